@@ -1,0 +1,19 @@
+"""The errors that are told to the user in a few lines, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A mistake in a file, flag or setting. The command exits with status 2."""
+
+
+class TrainingError(RuntimeError):
+    """Training could not go on, such as after a non-finite loss. The command exits with 1."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known names nearest to `word`, or nothing."""
+    by_lower = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), by_lower, n=2, cutoff=0.6)
+    return f" Did you mean {' or '.join(by_lower[name] for name in close)}?" if close else ""

@@ -1,0 +1,1 @@
+"""Multi-threaded Numba kernels with hand-written backward passes."""

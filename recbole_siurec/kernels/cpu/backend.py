@@ -1,0 +1,110 @@
+"""The Numba kernels behind the common interface."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from recbole_siurec.kernels.cpu import batch, layers, tiles
+from recbole_siurec.kernels.cpu.jit import threads
+from recbole_siurec.kernels.cpu.vectors import rows as view
+from recbole_siurec.kernels.graph import Graph, Rows
+from recbole_siurec.kernels.portable import TorchKernels
+from recbole_siurec.kernels.reference import MIN_NORM, reciprocal_above
+
+_LONGEST_INSERTED_LIST = 256
+
+
+class _Loss(torch.autograd.Function):
+    """A scalar whose gradient comes out of the same pass as its value."""
+
+    @staticmethod
+    def forward(ctx: Any, compute: Callable[[Tensor], tuple[float, Tensor]], x: Tensor) -> Tensor:
+        value, ctx.gradient = compute(x.detach().contiguous())
+        return x.new_tensor(value)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
+        return None, ctx.gradient * grad
+
+
+def _row_loss(kernel: Any, x: Tensor, *indices: Tensor) -> Tensor:
+    arrays = [index.contiguous().numpy() for index in indices]
+    if any(array.min() < 0 or array.max() >= len(x) for array in arrays):
+        raise IndexError(f"a row index is outside a table of {len(x)} rows")
+
+    def compute(x: Tensor) -> tuple[float, Tensor]:
+        gradient = torch.zeros_like(x)
+        return kernel(view(x), *arrays, view(gradient)), gradient
+
+    return _Loss.apply(compute, x)
+
+
+def _uniformity(x: Tensor) -> tuple[float, Tensor]:
+    n, width = x.shape
+    scale = reciprocal_above(x.norm(dim=1, keepdim=True), MIN_NORM)
+    unit = x * scale
+    keys = tiles.padded(unit.numpy(), tiles.LANES, tiles.DEPTH)
+    queries = tiles.panels(keys)
+    parts = threads()
+    scratch = np.empty((parts * tiles.KEYS_PER_TILE, tiles.LANES), np.float32)
+    sums, pulls = np.empty(len(queries)), np.zeros_like(queries)
+    tiles.potentials(
+        parts, n, keys.shape[1], keys.reshape(-1), view(queries),
+        scratch, view(scratch), sums, view(pulls),
+    )  # fmt: skip
+    potential = float(sums.sum())
+    pull = torch.from_numpy(pulls.transpose(0, 2, 1).reshape(keys.shape)[:n, :width])
+    gradient = torch.addcmul(pull, (pull * unit).sum(1, keepdim=True), unit, value=-1)
+    return math.log(potential / (n * (n - 1))) - 4, gradient.mul_(scale * (8 / potential))
+
+
+class NumbaKernels(TorchKernels):
+    name = "numba"
+
+    def linear_layer(
+        self, graph: Graph, x: Tensor, rows: Rows, last: bool
+    ) -> tuple[Tensor, Tensor]:
+        return layers.LinearLayer.apply(graph, x.contiguous(), rows, last)
+
+    def sub_interest_layer(
+        self, graph: Graph, x: Tensor, rows: Rows, last: bool
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        return layers.SubInterestLayer.apply(graph, x.contiguous(), rows, last)
+
+    def with_square_sum(self, graph: Graph, x: Tensor) -> tuple[Tensor, Tensor]:
+        return layers.WithSquareSum.apply(graph, x)
+
+    def row_square_sum(self, x: Tensor, rows: Tensor) -> Tensor:
+        return _row_loss(batch.row_square_sum, x, rows)
+
+    def bpr(self, x: Tensor, users: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
+        return _row_loss(batch.bpr, x, users, positives, negatives)
+
+    def uniformity(self, x: Tensor) -> Tensor:
+        return _Loss.apply(_uniformity, x) if len(x) > 1 else super().uniformity(x)
+
+    def top_items(
+        self, users: Tensor, items: Tensor, seen: sp.csr_array, k: int
+    ) -> tuple[Tensor, Tensor]:
+        if k > _LONGEST_INSERTED_LIST:
+            return super().top_items(users, items, seen, k)
+        seen = seen if seen.has_sorted_indices else seen.sorted_indices()
+        keys = tiles.padded(items.detach().numpy(), tiles.DEPTH, 1)
+        queries = tiles.panels(tiles.padded(users.detach().numpy(), tiles.LANES, 1))
+        parts = threads()
+        scratch = np.empty((parts * 2 * tiles.DEPTH, tiles.LANES), np.float32)
+        best = np.full((len(users), k), -np.inf, np.float32)
+        chosen = np.zeros((len(users), k), np.int64)
+        tiles.top_items(
+            parts, len(items), items.shape[1], keys.reshape(-1), view(queries),
+            seen.indptr.astype(np.int64), seen.indices.astype(np.int32),
+            scratch, view(scratch), best, chosen,
+        )  # fmt: skip
+        return torch.from_numpy(best), torch.from_numpy(chosen)

@@ -1,0 +1,114 @@
+"""Every operation written plainly, by gather and scatter under autograd.
+
+This class is the interface: the faster backends subclass it and are tested against it.
+A layer also returns its input at the batch's rows. The table then has one consumer, so a fused
+backend never has to add two table-sized gradients.
+"""
+
+import math
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from recbole_siurec.kernels.graph import Graph, Rows
+
+MIN_NORM = 1e-12
+MIN_SIMILARITY_SUM = 1e-6
+SCORES_PER_BLOCK = 1 << 22
+
+
+def reciprocal_above(x: Tensor, floor: float) -> Tensor:
+    """1/x, and zero with no gradient where x is at most `floor`."""
+    return (x > floor) / x.clamp_min(floor)
+
+
+def unit_rows(x: Tensor) -> Tensor:
+    """Rows at unit length; a zero row stays zero."""
+    return x * reciprocal_above(x.norm(dim=1, keepdim=True), MIN_NORM)
+
+
+def top_unseen(scores: Tensor, seen: sp.csr_array, k: int) -> tuple[Tensor, Tensor]:
+    """Each row's best scores and columns, without padding and `seen`. Overwrites `scores`.
+
+    Places for which no item is left hold item 0 and a score of minus infinity.
+    """
+    scores[:, 0] = -math.inf
+    rows, columns = (torch.from_numpy(index.astype(np.int64)) for index in seen.nonzero())
+    scores[rows, columns] = -math.inf
+    best, items = scores.topk(k, dim=1)
+    return best, items.masked_fill_(best == -math.inf, 0)
+
+
+class Kernels:
+    name = "reference"
+
+    def product(self, graph: Graph, x: Tensor) -> Tensor:
+        """Â x."""
+        messages = graph.weights[:, None] * x.index_select(0, graph.indices)
+        return torch.zeros_like(x).index_add(0, graph.edge_rows(), messages)
+
+    def similarity_mean(self, graph: Graph, guide: Tensor, x: Tensor) -> Tensor:
+        """The mean of `x` over each node's neighbours, weighted by (1 + cos)/2 in `guide`."""
+        rows, unit = graph.edge_rows(), unit_rows(guide)
+        cosine = (unit.index_select(0, rows) * unit.index_select(0, graph.indices)).sum(1)
+        similarity = (1 + cosine[:, None]) / 2
+        totals = x.new_zeros(len(x), 1).index_add(0, rows, similarity)
+        sums = torch.zeros_like(x).index_add(0, rows, similarity * x.index_select(0, graph.indices))
+        return sums * reciprocal_above(totals, MIN_SIMILARITY_SUM)
+
+    def linear_layer(
+        self, graph: Graph, x: Tensor, rows: Rows, last: bool
+    ) -> tuple[Tensor, Tensor]:
+        """Â x (only at `rows` in the last layer), and x at `rows`."""
+        out = self.product(graph, x)
+        return out.index_select(0, rows.nodes) if last else out, x.index_select(0, rows.nodes)
+
+    def sub_interest_layer(
+        self, graph: Graph, x: Tensor, rows: Rows, last: bool
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """SIURec's Z + F (only at `rows` in the last layer), x at `rows`, and F at `rows`."""
+        coarse = self.product(graph, x)
+        fine = self.similarity_mean(graph, coarse, x)
+        out = coarse + fine
+        return (
+            out.index_select(0, rows.nodes) if last else out,
+            x.index_select(0, rows.nodes),
+            fine.index_select(0, rows.nodes),
+        )
+
+    def with_square_sum(self, graph: Graph, x: Tensor) -> tuple[Tensor, Tensor]:
+        """`x`, to be used in its place from here on, and the sum of its squares."""
+        return x, x.square().sum()
+
+    def row_square_sum(self, x: Tensor, rows: Tensor) -> Tensor:
+        """The sum of squares of x[rows], repeats kept."""
+        return x.index_select(0, rows).square().sum()
+
+    def bpr(self, x: Tensor, users: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
+        """The mean of softplus(negative score - positive score) over triples of rows of `x`."""
+        gap = x.index_select(0, negatives) - x.index_select(0, positives)
+        return softplus((x.index_select(0, users) * gap).sum(1)).mean()
+
+    def uniformity(self, x: Tensor) -> Tensor:
+        """log mean exp(-2 |a - b|²) over the pairs of unit rows; 0 with fewer than two rows."""
+        n = len(x)
+        if n < 2:
+            return x.sum() * 0
+        unit = unit_rows(x)
+        diagonal = torch.eye(n, dtype=torch.bool, device=x.device)
+        potentials = torch.exp(4 * (unit @ unit.T - 1)).masked_fill(diagonal, 0)
+        return torch.log(potentials.sum() / (n * (n - 1)))
+
+    def top_items(
+        self, users: Tensor, items: Tensor, seen: sp.csr_array, k: int
+    ) -> tuple[Tensor, Tensor]:
+        """`top_unseen` of the inner products, which are never all held at once."""
+        step = max(1, SCORES_PER_BLOCK // len(items))
+        blocks = [
+            top_unseen(users[start : start + step] @ items.T, seen[start : start + step], k)
+            for start in range(0, len(users), step)
+        ]
+        return torch.cat([block[0] for block in blocks]), torch.cat([block[1] for block in blocks])
