@@ -1,0 +1,128 @@
+"""What all models share: a model supplies an encoder and named loss terms, the base the rest."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from recbole.config import Config
+from recbole.data.dataset import Dataset
+from recbole.data.interaction import Interaction
+from recbole.model.abstract_recommender import AbstractRecommender, GeneralRecommender
+from recbole.utils import InputType
+from torch import Tensor, nn
+
+from recbole_siurec.kernels import Kernels, choose
+from recbole_siurec.kernels.graph import Graph, Rows, pair_matrix
+
+
+class VectorRecommender(AbstractRecommender):
+    """Ranks by the inner product of user and item vectors, which it encodes once per evaluation."""
+
+    input_type = InputType.PAIRWISE
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self.backend: str = config["backend"] or "auto"
+        self._vectors: tuple[Tensor, Tensor] | None = None
+
+    def encode(self) -> tuple[Tensor, Tensor]:
+        """The vectors of all users and of all items."""
+        raise NotImplementedError
+
+    def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
+        """The weighted terms of a batch's loss, by name."""
+        raise NotImplementedError
+
+    def summary(self) -> dict[str, Any]:
+        """What training found besides the parameters; it joins the run's result."""
+        return {}
+
+    @property
+    def kernels(self) -> Kernels:
+        parameter = next(self.parameters())
+        return choose(self.backend, parameter.device, parameter.dtype)
+
+    @torch.no_grad()
+    def vectors(self) -> tuple[Tensor, Tensor]:
+        """`encode()` without dropout or noise, kept until the parameters can have changed."""
+        if self._vectors is None:
+            was_training = self.training
+            super().train(False)
+            self._vectors = self.encode()
+            super().train(was_training)
+        return self._vectors
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        self._vectors = None
+        return torch.stack(list(self.loss_terms(interaction).values())).sum()
+
+    def predict(self, interaction: Interaction) -> Tensor:
+        users, items = self.vectors()
+        return (users[interaction[self.USER_ID]] * items[interaction[self.ITEM_ID]]).sum(1)
+
+    def full_sort_predict(self, interaction: Interaction) -> Tensor:
+        users, items = self.vectors()
+        return (users[interaction[self.USER_ID]] @ items.T).view(-1)
+
+    def train(self, mode: bool = True) -> Self:
+        if mode or self.training:
+            self._vectors = None
+        return super().train(mode)
+
+    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
+        self._vectors = None
+        super()._load_from_state_dict(*arguments, **options)
+
+    def _apply(self, *arguments: Any, **options: Any) -> Self:
+        self._vectors = None
+        return super()._apply(*arguments, **options)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A batch's distinct nodes, and the place of each of its ids among them."""
+
+    rows: Rows
+    users: Tensor
+    positives: Tensor
+    negatives: Tensor  # empty for a model that samples none
+
+    @property
+    def everything(self) -> Tensor:
+        return torch.cat([self.users, self.positives, self.negatives])
+
+
+class GraphRecommender(VectorRecommender, GeneralRecommender):
+    """One table, users above items, and the graph of the training interactions."""
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self.n_layers: int = config["n_layers"]
+        pairs = dataset.inter_feat
+        self.interactions = pair_matrix(
+            pairs[self.USER_ID], pairs[self.ITEM_ID], (self.n_users, self.n_items)
+        )
+        self.graph = Graph(self.interactions)
+        self.table = nn.Parameter(torch.empty(self.graph.n_nodes, config["embedding_size"]))
+        for side in self.table.data.split([self.n_users, self.n_items]):
+            self.initialise(side)
+            side[0] = 0  # the padding row stays out of every whole-table sum
+
+    def initialise(self, side: Tensor) -> None:
+        nn.init.xavier_normal_(side)
+
+    def output(self, rows: Rows) -> Tensor:
+        """The final vectors of the given nodes."""
+        raise NotImplementedError
+
+    def encode(self) -> tuple[Tensor, Tensor]:
+        nodes = torch.arange(self.graph.n_nodes, device=self.table.device)
+        output = self.output(Rows.of(nodes, len(nodes)))
+        return output[: self.n_users], output[self.n_users :]
+
+    def batch(self, interaction: Interaction) -> Batch:
+        users, positives = interaction[self.USER_ID], interaction[self.ITEM_ID]
+        negatives = interaction.interaction.get(self.NEG_ITEM_ID, positives[:0])
+        nodes = [users, positives + self.n_users, negatives + self.n_users]
+        rows = Rows.of(torch.cat(nodes), self.graph.n_nodes)
+        return Batch(rows, *map(rows.places, nodes))

@@ -1,0 +1,31 @@
+"""LightGCN (He et al., SIGIR 2020)."""
+
+from recbole.config import Config
+from recbole.data.dataset import Dataset
+from recbole.data.interaction import Interaction
+from torch import Tensor, nn
+
+from recbole_siurec.kernels.graph import Rows
+from recbole_siurec.models.base import GraphRecommender
+from recbole_siurec.nn.propagation import layer_mean, linear_layers
+
+
+class LightGCN(GraphRecommender):
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self.reg_weight: float = config["reg_weight"]
+
+    def initialise(self, side: Tensor) -> None:
+        nn.init.normal_(side, std=0.1)
+
+    def output(self, rows: Rows) -> Tensor:
+        return layer_mean(linear_layers(self.kernels, self.graph, self.table, rows, self.n_layers))
+
+    def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
+        batch, kernels = self.batch(interaction), self.kernels
+        layers = linear_layers(kernels, self.graph, self.table, batch.rows, self.n_layers)
+        squares = kernels.row_square_sum(layers[0], batch.everything)
+        return {
+            "bpr": kernels.bpr(layer_mean(layers), batch.users, batch.positives, batch.negatives),
+            "l2": self.reg_weight / (2 * len(batch.users)) * squares,
+        }

@@ -1,0 +1,150 @@
+"""SIURec (Ma, Lian and Song): uniformity on each layer's sub-interests, weighted in one shot."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from recbole.config import Config
+from recbole.data.dataset import Dataset
+from recbole.data.interaction import Interaction
+from torch import Tensor
+
+from recbole_siurec.errors import InputError
+from recbole_siurec.kernels.graph import Rows
+from recbole_siurec.models.base import Batch, GraphRecommender
+from recbole_siurec.nn.one_shot import GradientWindow
+from recbole_siurec.nn.propagation import layer_sum, linear_layers, sub_interest_layers
+from recbole_siurec.nn.sampling import NegativeSampler
+
+_NEGLIGIBLE_OMEGA = 1e-3
+# With reg_weight: auto, the table's penalty weighs as much as this many interactions' BPR loss.
+_PRIOR_STRENGTH = 6.0
+
+
+class SIURec(GraphRecommender):
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self.variant: str = config["variant"]
+        self.reg_form: str = config["reg_form"]
+        self.reg_weight: float = config["reg_weight"]
+        if config["reg_weight"] == "auto":
+            self.reg_weight = _PRIOR_STRENGTH / self.interactions.nnz
+        self.uniformity_rows: int | None = config["uniformity_rows"]
+        self.alpha_factor: float = config["alpha_factor"]
+        self.window_steps: int = config["window_steps"]
+        self.window_batch_size: int = config["window_batch_size"]
+        self.window_learning_rate: float = config["window_learning_rate"]
+
+        n_terms = {"FSI": 0, "UU": 1}.get(self.variant, self.n_layers)
+        code_ranges = config["loss_ranges"] == "code"
+        self.loss_ranges = (0.6943, 7.48 * n_terms) if code_ranges else (2.0, 8.0)
+        self.solves_alpha = config["alpha_u"] is None and n_terms > 0
+        self.solves_omega = config["omega"] is None and n_terms > 1 and self.variant != "AO"
+        self.alpha_u: float = config["initial_alpha_u"] if self.solves_alpha else config["alpha_u"] or 0.0
+        self.omega: list[float] = list(config["omega"] or [1.0] * n_terms)
+        if len(self.omega) != n_terms:
+            raise InputError(f"omega: this model has {n_terms} uniformity terms, not {len(self.omega)}.")
+        self.solved = not (self.solves_alpha or self.solves_omega)
+
+    def _layers(self, table: Tensor, rows: Rows) -> tuple[list[Tensor], list[Tensor]]:
+        """Each layer's rows, and the sub-interests among or between them."""
+        if self.variant == "CSI":
+            layers = linear_layers(self.kernels, self.graph, table, rows, self.n_layers)
+            return layers, layers[1:]
+        return sub_interest_layers(self.kernels, self.graph, table, rows, self.n_layers)
+
+    def output(self, rows: Rows) -> Tensor:
+        return layer_sum(self._layers(self.table, rows)[0])
+
+    def _unweighted(self, batch: Batch, every_layer: bool) -> tuple[Tensor, dict[int, Tensor], Tensor]:
+        """BPR, each needed layer's uniformity, and the sum of squares."""
+        kernels, table = self.kernels, self.table
+        if self.reg_form == "table":
+            table, squares = kernels.with_square_sum(self.graph, self.table)
+        layers, interests = self._layers(table, batch.rows)
+        if self.reg_form == "batch":
+            squares = kernels.row_square_sum(layers[0], batch.everything)
+        output = layer_sum(layers)
+        targets = [output] if self.variant == "UU" else interests
+        users, items = (ids[: self.uniformity_rows].unique() for ids in (batch.users, batch.positives))
+        uniformities = {
+            layer: kernels.uniformity(targets[layer].index_select(0, users))
+            + kernels.uniformity(targets[layer].index_select(0, items))
+            for layer, weight in enumerate(self.omega)
+            if every_layer or weight >= _NEGLIGIBLE_OMEGA
+        }
+        bpr = kernels.bpr(output, batch.users, batch.positives, batch.negatives)
+        return bpr, uniformities, squares
+
+    def _weighted(self, bpr: Tensor, uniformities: dict[int, Tensor], squares: Tensor) -> dict[str, Tensor]:
+        spread = sum((self.omega[layer] * u for layer, u in uniformities.items()), bpr.new_zeros(()))
+        return {"bpr": bpr, "uniformity": self.alpha_u * spread, "l2": self.reg_weight * squares}
+
+    def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
+        return self._weighted(*self._unweighted(self.batch(interaction), every_layer=False))
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        """The entry for a plain RecBole trainer, which knows nothing of the weighting."""
+        if self.variant == "CW":
+            raise InputError(
+                "variant: CW solves its weights after every epoch, which a plain Trainer does not "
+                "do. Train it with recbole_siurec.training.SIURecTrainer."
+            )
+        if not self.solved and torch.is_grad_enabled():
+            self.solve_weights(torch.optim.Adam(self.parameters()))
+        return super().calculate_loss(interaction)
+
+    def observe(self, interaction: Interaction, window: GradientWindow) -> Tensor:
+        """Add a batch's gradients to `window`, and return its loss."""
+        batch = self.batch(interaction)
+        bpr, uniformities, squares = self._unweighted(batch, every_layer=True)
+        nodes = batch.rows.nodes[torch.cat([batch.users, batch.positives])]
+        gradients = [
+            torch.autograd.grad(term, self.table, retain_graph=True)[0][nodes]
+            for term in (bpr, *uniformities.values())
+        ]
+        window.add(gradients[0], gradients[1:])
+        return torch.stack(list(self._weighted(bpr, uniformities, squares).values())).sum()
+
+    def adopt(self, window: GradientWindow) -> None:
+        if self.solves_alpha:
+            self.alpha_u = self.alpha_factor * window.alpha(*self.loss_ranges)
+        if self.solves_omega:
+            self.omega = window.omega()
+        self.solved = True
+        omega = ", ".join(f"{weight:.3g}" for weight in self.omega)
+        self.logger.info(f"Solved weights: alpha_u = {self.alpha_u:.4g}, omega = ({omega})")
+
+    def solve_weights(self, optimizer: torch.optim.Optimizer) -> None:
+        """Train the window with `optimizer`, at the window's own rate, and keep its weights."""
+        window, rates = GradientWindow(), [group["lr"] for group in optimizer.param_groups]
+        for group in optimizer.param_groups:
+            group["lr"] = self.window_learning_rate
+        optimizer.zero_grad()
+        for interaction in self._window_batches():
+            self.observe(interaction, window).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        for group, rate in zip(optimizer.param_groups, rates, strict=True):
+            group["lr"] = rate
+        self.adopt(window)
+
+    def _window_batches(self) -> Iterator[Interaction]:
+        """Batches drawn with replacement, so that tiny data fills the window too."""
+        drawn = torch.randint(self.interactions.nnz, (self.window_steps, self.window_batch_size))
+        users, items = (torch.from_numpy(ids)[drawn].long() for ids in self.interactions.nonzero())
+        sampler = NegativeSampler(self.interactions)
+        for user, item in zip(users, items, strict=True):
+            fields = {self.USER_ID: user, self.ITEM_ID: item, self.NEG_ITEM_ID: sampler(user)}
+            yield Interaction(fields).to(self.table.device)
+
+    def summary(self) -> dict[str, Any]:
+        return {"weights": {"alpha_u": self.alpha_u, "omega": self.omega}}
+
+    def get_extra_state(self) -> Tensor:
+        """The weights travel in the state dict, so every kind of checkpoint holds them."""
+        return torch.tensor([self.solved, self.alpha_u, *self.omega], dtype=torch.float64)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        solved, self.alpha_u, *self.omega = state.tolist()
+        self.solved = bool(solved)

@@ -1,0 +1,1 @@
+"""Models that also learn from a knowledge graph."""
