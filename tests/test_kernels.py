@@ -106,14 +106,13 @@ def test_uniformity_at_its_bounds(backend):
 
 @pytest.mark.parametrize("width", WIDTHS)
 def test_batch_losses_match_the_reference(width):
-    graph = Graph(random_pairs())
     triples = torch.randint(70, (3, 200), generator=torch.Generator().manual_seed(0))
 
     def losses(kernels):
         return lambda x: (
             kernels.bpr(3 * x, *triples),
             kernels.row_square_sum(x, triples.flatten()),
-            *kernels.with_square_sum(graph, x),
+            *kernels.with_square_sum(x),
         )
 
     assert_same(losses(choose("numba", CPU)), losses(REFERENCE), normal(70, width))

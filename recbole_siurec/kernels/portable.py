@@ -8,7 +8,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn.functional import embedding_bag
 
+from recbole_siurec.kernels.composition import Spectrum, fold, from_spectrum
 from recbole_siurec.kernels.graph import Graph
+from recbole_siurec.kernels.relations import Csr, EdgeGroups, RelationGraph, Sparse
 from recbole_siurec.kernels.reference import (
     MIN_SIMILARITY_SUM,
     Kernels,
@@ -87,6 +89,44 @@ class _SimilarityMean(torch.autograd.Function):
         )
 
 
+class _SumOfProducts(torch.autograd.Function):
+    """Σ M_k x_k, added up in one buffer."""
+
+    @staticmethod
+    def forward(ctx: Any, kernels: "TorchKernels", matrices: list[Sparse], *tables: Tensor) -> Tensor:
+        ctx.kernels, ctx.matrices = kernels, matrices
+        total = kernels.csr_product(matrices[0].plain, tables[0])
+        for matrix, table in zip(matrices[1:], tables[1:], strict=True):
+            kernels.csr_product(matrix.plain, table, add_to=total)
+        return total
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *(ctx.kernels.csr_product(matrix.transposed, grad) for matrix in ctx.matrices)
+
+
+class _Sources(torch.autograd.Function):
+    """All that a CompGCN layer reads of x, so that its gradient is added up in one buffer."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, kernels: "TorchKernels", matrices: list[Sparse], x: Tensor, weight: Tensor, bias: Tensor
+    ) -> tuple[Tensor, ...]:
+        ctx.kernels, ctx.matrices = kernels, matrices
+        ctx.save_for_backward(x, weight)
+        return torch.addmm(bias, x, weight), *(kernels.csr_product(matrix.plain, x) for matrix in matrices)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor, *grad_groups: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        grad_x = grad @ weight.T
+        for matrix, groups in zip(ctx.matrices, grad_groups, strict=True):
+            ctx.kernels.csr_product(matrix.transposed, groups, add_to=grad_x)
+        return None, None, grad_x, x.T @ grad, grad.sum(0, keepdim=True)
+
+
 class TorchKernels(Kernels):
     name = "torch"
 
@@ -95,3 +135,38 @@ class TorchKernels(Kernels):
 
     def similarity_mean(self, graph: Graph, guide: Tensor, x: Tensor) -> Tensor:
         return _SimilarityMean.apply(graph, unit_rows(guide), x)
+
+    def csr_product(self, matrix: Csr, x: Tensor, add_to: Tensor | None = None) -> Tensor:
+        """M x, without gradients."""
+        product = weighted_sums(matrix.indptr, matrix.indices, matrix.weights, x)
+        return product if add_to is None else add_to.add_(product)
+
+    def times_relation(self, x: Tensor, z: Tensor, relations: Tensor) -> Tensor:
+        """Each row times the conjugate of its relation's row; `relations` is sorted."""
+        return x * z.conj().index_select(0, relations)
+
+    def relational_sums(
+        self, graph: RelationGraph, x: Tensor, z: Tensor, weights: Tensor, operator: str
+    ) -> Tensor:
+        # All self-loops share one relation, so their composition folds into W.
+        directions = (graph.outward, graph.inward)
+        gathers = [edges.gather for edges in directions]
+        loops, *groups = _Sources.apply(self, gathers, x, *fold(operator, z[-1:], weights[2]))
+        messages = [
+            self._messages(edges, entities, z, weight, operator)
+            for edges, entities, weight in zip(directions, groups, weights, strict=False)
+        ]
+        spreads = [graph.loops, *(edges.spread for edges in directions)]
+        return _SumOfProducts.apply(self, spreads, loops, *messages)
+
+    def _messages(self, edges: EdgeGroups, x: Tensor, z: Tensor, weight: Tensor, operator: str) -> Tensor:
+        if operator == "ccorr":
+            spectra = self.times_relation(Spectrum.apply(x), torch.fft.rfft(z), edges.relations)
+            composed, weight = torch.view_as_real(spectra).flatten(1), from_spectrum(weight)
+        elif operator == "mult":
+            composed = self.times_relation(x, z, edges.relations)
+        else:
+            composed = (z if operator == "add" else -z).index_select(0, edges.relations).add_(x)
+        if edges.merge is not None:
+            composed = _SumOfProducts.apply(self, [edges.merge], composed)
+        return composed @ weight

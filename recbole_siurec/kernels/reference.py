@@ -10,10 +10,12 @@ import math
 import numpy as np
 import scipy.sparse as sp
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from recbole_siurec.kernels.composition import compose
 from recbole_siurec.kernels.graph import Graph, Rows
+from recbole_siurec.kernels.relations import RelationGraph
 
 MIN_NORM = 1e-12
 MIN_SIMILARITY_SUM = 1e-6
@@ -79,7 +81,30 @@ class Kernels:
             fine.index_select(0, rows.nodes),
         )
 
-    def with_square_sum(self, graph: Graph, x: Tensor) -> tuple[Tensor, Tensor]:
+    def relational_sums(
+        self, graph: RelationGraph, x: Tensor, z: Tensor, weights: Tensor, operator: str
+    ) -> Tensor:
+        """CompGCN's normalised sum of messages. `weights` stacks W for out, in and loop edges."""
+        heads, relations, tails = graph.triples
+        nodes = torch.arange(len(x), device=x.device)
+        kinds = (
+            (heads, relations, tails),
+            (tails, relations + graph.n_relations, heads),
+            (nodes, torch.full_like(nodes, 2 * graph.n_relations), nodes),
+        )
+        sums = torch.zeros_like(x)
+        for weight, (source, relation, target) in zip(weights, kinds, strict=True):
+            messages = compose(operator, x.index_select(0, source), z.index_select(0, relation))
+            scale = (graph.degrees[source] * graph.degrees[target]).rsqrt()
+            sums = sums.index_add(0, target, scale[:, None] * (messages @ weight))
+        return sums
+
+    def normalise_and_activate(self, x: Tensor, norm: nn.BatchNorm1d, dropout: float, rectify: bool) -> Tensor:
+        """Batch norm, dropout while `norm` is training, and ReLU if `rectify`."""
+        x = nn.functional.dropout(norm(x), dropout, norm.training)
+        return x.relu() if rectify else x
+
+    def with_square_sum(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """`x`, to be used in its place from here on, and the sum of its squares."""
         return x, x.square().sum()
 

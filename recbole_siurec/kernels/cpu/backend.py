@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from recbole_siurec.kernels.cpu import batch, layers, tiles
+from recbole_siurec.kernels.cpu import batch, layers, relational, sparse, tiles
 from recbole_siurec.kernels.cpu.jit import threads
 from recbole_siurec.kernels.cpu.vectors import rows as view
 from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.kernels.portable import TorchKernels
 from recbole_siurec.kernels.reference import MIN_NORM, reciprocal_above
+from recbole_siurec.kernels.relations import Csr
 
 _LONGEST_INSERTED_LIST = 256
 
@@ -78,8 +79,26 @@ class NumbaKernels(TorchKernels):
     ) -> tuple[Tensor, Tensor, Tensor]:
         return layers.SubInterestLayer.apply(graph, x.contiguous(), rows, last)
 
-    def with_square_sum(self, graph: Graph, x: Tensor) -> tuple[Tensor, Tensor]:
-        return layers.WithSquareSum.apply(graph, x)
+    def csr_product(self, matrix: Csr, x: Tensor, add_to: Tensor | None = None) -> Tensor:
+        out = x.new_empty(len(matrix.indptr) - 1, x.shape[1]) if add_to is None else add_to
+        sparse.rectangular_product(
+            threads(), matrix.blocks, matrix.indptr.numpy(), matrix.indices.numpy(),
+            matrix.weights.numpy(), view(x.contiguous()), add_to is not None, view(out),
+        )  # fmt: skip
+        return out
+
+    def times_relation(self, x: Tensor, z: Tensor, relations: Tensor) -> Tensor:
+        threads()
+        return relational.TimesRelation.apply(x, z, relations)
+
+    def normalise_and_activate(self, x: Tensor, norm: nn.BatchNorm1d, dropout: float, rectify: bool) -> Tensor:
+        if not norm.training:
+            return super().normalise_and_activate(x, norm, dropout, rectify)
+        threads()
+        return relational.NormDropActivate.apply(x, norm.weight, norm.bias, norm, dropout, rectify)
+
+    def with_square_sum(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return layers.WithSquareSum.apply(x)
 
     def row_square_sum(self, x: Tensor, rows: Tensor) -> Tensor:
         return _row_loss(batch.row_square_sum, x, rows)

@@ -92,14 +92,12 @@ class SubInterestLayer(torch.autograd.Function):
 
 class WithSquareSum(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, graph: Graph, x: Tensor) -> tuple[Tensor, Tensor]:
-        ctx.graph = graph
+    def forward(ctx: Any, x: Tensor) -> tuple[Tensor, Tensor]:
         ctx.save_for_backward(x)
         return x.view_as(x), torch.linalg.vector_norm(x, dim=1).square().sum()
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor, grad_sum: Tensor) -> tuple[None, Tensor]:
+    def backward(ctx: Any, grad: Tensor, grad_sum: Tensor) -> Tensor:
         (x,) = ctx.saved_tensors
-        out = ctx.graph.pool.empty(*x.shape)
-        return None, torch.add(grad, x, alpha=2 * grad_sum.item(), out=out)
+        return torch.add(grad, x, alpha=2 * grad_sum.item())

@@ -192,3 +192,18 @@ def fine_backward(
                 if target >= 0:
                     row = row + load(grad_out, target)
                 store(grad_coarse, node, row)
+
+
+@parallel
+def rectangular_product(
+    parts: int, blocks: Any, indptr: Any, indices: Any, weights: Any, x: Any, add_to_out: bool, out: Any
+) -> None:
+    """out = M x, plus `out` if asked, for any CSR matrix M."""
+    for part in prange(parts):
+        for block in range(part, len(blocks) - 1, parts):
+            for node in range(blocks[block], blocks[block + 1]):
+                start, stop = indptr[node], indptr[node + 1]
+                if not add_to_out:
+                    store(out, node, _neighbour_sum(start, stop, indices, weights, x))
+                elif start < stop:
+                    store(out, node, load(out, node) + _neighbour_sum(start, stop, indices, weights, x))

@@ -17,8 +17,12 @@ from recbole_siurec.nn.propagation import layer_sum, linear_layers, sub_interest
 from recbole_siurec.nn.sampling import NegativeSampler
 
 _NEGLIGIBLE_OMEGA = 1e-3
-# With reg_weight: auto, the table's penalty weighs as much as this many interactions' BPR loss.
-_PRIOR_STRENGTH = 6.0
+
+
+def scaled_reg_weight(n_nodes: int, n_interactions: int) -> float:
+    """A table L2 for unknown data: BPR is a mean over the data, and sparse data needs more."""
+    mean_degree = 2 * n_interactions / n_nodes
+    return 32 / (n_interactions * mean_degree**0.5)
 
 
 class SIURec(GraphRecommender):
@@ -27,8 +31,8 @@ class SIURec(GraphRecommender):
         self.variant: str = config["variant"]
         self.reg_form: str = config["reg_form"]
         self.reg_weight: float = config["reg_weight"]
-        if config["reg_weight"] == "auto":
-            self.reg_weight = _PRIOR_STRENGTH / self.interactions.nnz
+        if config["reg_weight"] is None:
+            self.reg_weight = scaled_reg_weight(self.graph.n_nodes, self.interactions.nnz)
         self.uniformity_rows: int | None = config["uniformity_rows"]
         self.alpha_factor: float = config["alpha_factor"]
         self.window_steps: int = config["window_steps"]
@@ -60,7 +64,7 @@ class SIURec(GraphRecommender):
         """BPR, each needed layer's uniformity, and the sum of squares."""
         kernels, table = self.kernels, self.table
         if self.reg_form == "table":
-            table, squares = kernels.with_square_sum(self.graph, self.table)
+            table, squares = kernels.with_square_sum(self.table)
         layers, interests = self._layers(table, batch.rows)
         if self.reg_form == "batch":
             squares = kernels.row_square_sum(layers[0], batch.everything)

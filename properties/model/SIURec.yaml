@@ -1,0 +1,27 @@
+embedding_size: 64
+n_layers: 2
+variant: full
+reg_form: table
+reg_weight: ~                # empty: scaled to the number of training interactions
+uniformity_rows: 1024
+
+alpha_u: ~                   # empty: solved
+omega: ~                     # empty: solved
+alpha_factor: 1.0
+initial_alpha_u: 0.1
+loss_ranges: code
+window_steps: 40
+window_batch_size: 1024
+window_learning_rate: 1e-3
+
+learning_rate: 0.02
+lr_schedule: plateau
+train_batch_size: 4096
+max_batches: 50
+epochs: 100
+stopping_step: 5
+min_steps: ~                 # empty: long enough to leave the first plateau at this rate
+
+search_space: |
+  reg_weight choice [2e-6, 6e-6, 2e-5, 6e-5]
+  alpha_factor choice [0.25, 0.5, 1, 2]

@@ -1,0 +1,25 @@
+# Defaults for every model, on top of RecBole's. docs/settings.md explains each key.
+
+# Reading data. An empty value means that the reader works it out.
+format: auto
+encoding: ~
+field_separator: ~
+header: ~
+user_column: ~
+item_column: ~
+rating_column: ~
+time_column: ~
+time_format: ~
+keep_unlinked_items: true
+
+# Evaluation
+split_seed: ~
+topk: [10, 20]
+valid_metric: NDCG@10
+test_masks_valid: true
+
+# Training
+backend: auto
+min_steps: 0
+refit: false
+check_memory: true

@@ -1,0 +1,14 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from recbole_siurec.cli import options
+
+
+def export(run: options.Run, output: Annotated[Path, typer.Option(help="A new folder.")]) -> None:
+    """Write user and item vectors with their ids, for a nearest-neighbour index."""
+    from recbole_siurec.quick_start import load
+
+    manifest = load(run).export(output)
+    print("Wrote {users:,} user and {items:,} item vectors of width {width}".format(**manifest), "to", output)

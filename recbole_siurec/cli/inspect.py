@@ -1,0 +1,32 @@
+import json
+from typing import Annotated
+
+import typer
+
+from recbole_siurec.cli import options
+from recbole_siurec.config.settings import resolve
+
+
+def inspect(
+    context: typer.Context,
+    path: Annotated[str, typer.Argument(help="A file, a folder, or a data set's name.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    config_files: options.ConfigFiles = None,
+) -> None:
+    """Show how a data set is read. Takes the reader's flags: --format, --user_column, ..."""
+    settings, _ = resolve(None, path, None, config_files, options.settings_from(context))
+    from recbole_siurec.data.summary import summarise
+    from recbole_siurec.quick_start import find_data
+
+    summary = summarise(find_data(settings, path), settings.values)
+    if as_json:
+        print(json.dumps(summary, indent=2))
+        return
+    print("{users:,} users, {items:,} items, {interactions:,} interactions, density {density:.4%}".format(**summary))
+    print("split: {train:,} train, {valid:,} valid, {test:,} test".format(**summary["split"]))
+    if "triples" in summary:
+        print("knowledge graph: {triples:,} triples, {linked_items:,} linked items".format(**summary))
+    for decision in summary["decisions"]:
+        print(f"read: {decision}")
+    for warning in summary["warnings"]:
+        print(f"warning: {warning}")

@@ -1,0 +1,73 @@
+"""The `recbole-siurec` program. With no command it trains."""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from recbole_siurec.cli import execute, export, inspect, recommend, similar, train, tune
+from recbole_siurec.errors import InputError, TrainingError, suggestion
+
+_ANY_SETTING = {"allow_extra_args": True, "ignore_unknown_options": True}
+_COMMANDS = {
+    "train": (train.train, _ANY_SETTING),
+    "inspect": (inspect.inspect, _ANY_SETTING),
+    "recommend": (recommend.recommend, _ANY_SETTING),
+    "similar": (similar.similar, {}),
+    "export": (export.export, {}),
+    "tune": (tune.tune, _ANY_SETTING),
+    "exec": (execute.execute, _ANY_SETTING | {"allow_interspersed_args": False}),
+}
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    help="SIURec and its peers on RecBole. With no command it trains:\n\n"
+    "recbole-siurec --model=SIURec --dataset=my.csv --output=RUN\n\n"
+    "See `train --help` for its flags.",
+)
+for _name, (_function, _options) in _COMMANDS.items():
+    app.command(_name, context_settings=_options)(_function)
+
+
+class _Messages(logging.Handler):
+    """Writes to whatever standard error is now: a progress bar redirects it while it runs."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help")):
+        arguments.insert(0, "train")
+    root, handler = logging.getLogger(), _Messages()
+    if arguments[0] != "exec":  # RecBole sets up its own logging, unless there is a handler
+        root.addHandler(handler)
+        root.setLevel(logging.INFO)
+    try:
+        if not arguments[0].startswith("-") and arguments[0] not in _COMMANDS:
+            raise InputError(
+                f"Unknown command {arguments[0]!r}.{suggestion(arguments[0], _COMMANDS)} "
+                f"The commands are {', '.join(_COMMANDS)}."
+            )
+        app(arguments, prog_name="recbole-siurec")
+    except SystemExit as stop:
+        if stop.code is not None and not isinstance(stop.code, int):
+            raise
+        return stop.code or 0
+    except (InputError, TrainingError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except OSError as error:
+        if arguments[0] == "exec":
+            raise
+        print(f"error: {error}. What was saved before is intact.", file=sys.stderr)
+        return 1
+    finally:
+        root.removeHandler(handler)
+    return 0

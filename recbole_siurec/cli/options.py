@@ -1,0 +1,28 @@
+"""The options that `train` and `tune` share."""
+
+import logging
+from typing import Annotated, Any
+
+import typer
+
+from recbole_siurec.config.flags import parse_flags
+
+Model = Annotated[
+    str | None,
+    typer.Option(help="One of ours (default SIURec), or of RecBole's: BPR, recbole.LightGCN, ..."),
+]
+Dataset = Annotated[str | None, typer.Option(help="A name (default ml-100k), or a file or folder.")]
+Recipe = Annotated[str | None, typer.Option(help="A named set of settings: paper or slides.")]
+ConfigFiles = Annotated[
+    str | None, typer.Option("--config_files", help="YAML files of settings, separated by spaces.")
+]
+Resume = Annotated[bool, typer.Option("--resume", help="Continue the work in --output.")]
+Run = Annotated[str, typer.Argument(metavar="RUN", help="A finished run folder.")]
+
+
+def settings_from(context: typer.Context) -> dict[str, Any]:
+    flags = parse_flags(context.args)
+    level = logging.getLevelName(str(flags.get("state", "info")).upper())
+    if isinstance(level, int):
+        logging.getLogger().setLevel(level)
+    return flags

@@ -1,0 +1,30 @@
+"""Tables on standard output. Cells are plain text, never markup."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from recbole_siurec.config.settings import sampled_label
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for name in header:
+        table.add_column(Text(name), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(f"{cell:.4f}" if isinstance(cell, float) else str(cell)) for cell in row))
+    console = Console()
+    console.width = console.width if console.is_terminal else 10_000
+    console.print(table)
+
+
+def print_metrics(result: dict[str, Any]) -> None:
+    phases = [phase for phase in ("valid", "test") if result[phase]]
+    header = [f"{phase} {sampled_label(result, phase)}".strip() for phase in phases]
+    if phases:
+        rows = ([name, *(result[phase][name] for phase in phases)] for name in result[phases[0]])
+        print_table(["metric", *header], rows)

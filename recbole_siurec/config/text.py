@@ -1,0 +1,114 @@
+"""Settings from text: YAML files and single values. Nothing is evaluated."""
+
+import ast
+import codecs
+import re
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from recbole_siurec.errors import InputError
+
+MAX_FILE_BYTES = 1 << 20
+MAX_NESTING = 32
+MAX_VALUES = 100_000
+
+
+class _Loader(yaml.SafeLoader):
+    """Safe YAML in which 1e-3 is a number, a date stays text, and a repeated key is an error."""
+
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        if self.depth > MAX_NESTING:
+            raise yaml.MarkedYAMLError(
+                problem=f"nested more than {MAX_NESTING} deep", problem_mark=self.get_mark()
+            )
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+    def construct_document(self, node: Any) -> Any:
+        pending, count = [node], 0
+        while pending:  # aliases can make a few lines stand for a huge or endless value
+            part, count = pending.pop(), count + 1
+            if count + len(pending) > MAX_VALUES:
+                raise yaml.MarkedYAMLError(problem=f"it expands to more than {MAX_VALUES:,} values")
+            if isinstance(part, yaml.MappingNode):
+                pending.extend(value for _, value in part.value)
+            elif isinstance(part, yaml.SequenceNode):
+                pending.extend(part.value)
+        return super().construct_document(node)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    problem = f"the key {key.value} is given twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), "-+0123456789."
+)
+_Loader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^None$"), "N")
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+
+
+def read_small_text(path: Path) -> str:
+    """A settings or search file, in UTF-8, UTF-16 or Windows-1252."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    if len(raw) > MAX_FILE_BYTES:
+        raise InputError(f"{path}: a settings file may hold at most {MAX_FILE_BYTES:,} bytes.")
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = raw.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = raw.decode("cp1252", errors="replace")
+    return text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.load(re.sub(r"(?m)[ \t]+$", "", read_small_text(path)), _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: {error.problem}.") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: {str(error).splitlines()[0]}.") from None
+    if content is None:
+        return {}
+    if not isinstance(content, dict):
+        raise InputError(
+            f"{path}: expected lines of `key: value`, with a space after each colon, "
+            f"but found {str(content)[:60]!r}."
+        )
+    return {str(key): value for key, value in content.items()}
+
+
+def parse_value(text: str) -> Any:
+    """A flag's value, written as in Python or as in YAML. Anything else stays text."""
+    try:
+        return _as_lists(ast.literal_eval(text))
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        pass
+    try:
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, ValueError):
+        return text
+
+
+def _as_lists(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_lists(inner) for key, inner in value.items()}
+    return [_as_lists(inner) for inner in value] if isinstance(value, list | tuple) else value

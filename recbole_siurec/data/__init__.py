@@ -1,0 +1,1 @@
+"""Reading what users bring. Only `dataset`, `parts` and `loaders` import torch."""

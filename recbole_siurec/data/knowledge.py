@@ -1,0 +1,92 @@
+"""A knowledge graph's triples, and the links from items to its entities."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from recbole_siurec.data.interactions import Values
+from recbole_siurec.data.report import Report, counted, some
+from recbole_siurec.data.roles import Role
+from recbole_siurec.data.source import Source
+from recbole_siurec.data.table import Dialect, Table, read_table
+from recbole_siurec.data.values import join_twins, read_ids, whole_number_twins
+from recbole_siurec.errors import InputError
+
+
+@dataclass
+class Knowledge:
+    triples: pd.DataFrame  # under RecBole's field names
+    links: dict[str, str]  # item to entity
+
+
+def _open(
+    source: Source, suffix: str, roles: list[Role], settings: Values, report: Report
+) -> tuple[Table, list[NDArray[np.object_]]]:
+    path = source.side_file(suffix)
+    if path is None:
+        where = f"{source.prefix}.{suffix} is missing" if source.prefix else "data in memory has none"
+        raise InputError(f"A knowledge-graph model needs a .{suffix} file, and {where}.")
+    table = read_table(path, roles, Dialect(settings["encoding"]), report)
+    return table, [read_ids(table, table.roles[role.name], report) for role in roles]
+
+
+def _cleaned(table: Table, columns: dict[str, NDArray[np.object_]], noun: str, report: Report) -> pd.DataFrame:
+    """The rows without blanks and repeats; the index keeps their places in the table."""
+    frame = pd.DataFrame(columns)
+    blank = (frame == "").any(axis=1).to_numpy()
+    repeated = frame.duplicated().to_numpy() & ~blank
+    for rows, reason in ((blank, "with a blank cell"), (repeated, "as duplicates")):
+        if rows.any():
+            report.warnings.append(
+                f"{Path(table.source).name}: dropped {counted(rows.sum(), noun)} {reason} ({table.at(rows)})."
+            )
+    if blank.all():
+        raise InputError(f"{table.source}: every {noun} has a blank cell.")
+    return frame[~blank & ~repeated]
+
+
+def read_knowledge(source: Source, items: NDArray[np.object_], settings: Values, report: Report) -> Knowledge:
+    """Read NAME.kg and NAME.link for the distinct `items` of the interactions."""
+    head, relation, tail = (settings[f"{key}_ID_FIELD"] for key in ("HEAD_ENTITY", "RELATION", "TAIL_ENTITY"))
+    roles = [Role("head", head), Role("relation", relation), Role("tail", tail)]
+    kg, (heads, relations, tails) = _open(source, "kg", roles, settings, report)
+    roles = [Role("item", settings["ITEM_ID_FIELD"]), Role("entity", settings["ENTITY_ID_FIELD"])]
+    link, (linked, entities) = _open(source, "link", roles, settings, report)
+    heads, tails, entities = join_twins([heads, tails, entities], "entity", report)
+    twins = whole_number_twins(pd.unique(np.concatenate([items, linked])))
+    as_in_data = {twins.get(item, item): item for item in items}
+    linked = np.array([as_in_data.get(twins.get(item, item), item) for item in linked], object)
+
+    triples = _cleaned(kg, {head: heads, relation: relations, tail: tails}, "triple", report)
+    if len(loops := triples.index[triples[head] == triples[tail]]):
+        report.warnings.append(
+            f"{Path(kg.source).name}: kept {counted(len(loops), 'self-loop')} ({kg.at(loops)})."
+        )
+    links = _cleaned(link, {"item": linked, "entity": entities}, "link", report)
+    links = links[links["item"].isin(items)]
+    if links.empty:
+        raise InputError(
+            f"{link.source}: no item id in it occurs in the interactions. It has {some(linked[:3])}; "
+            f"they have {some(items[:3])}."
+        )
+    _check_one_to_one(link, links)
+    links = links[links["entity"].isin(triples[head]) | links["entity"].isin(triples[tail])]
+    if links.empty:
+        raise InputError(f"{link.source}: no entity id in it occurs in {Path(kg.source).name}.")
+    if len(unlinked := items[~pd.Index(items).isin(links["item"])]):
+        fate = "kept, each with an entity of its own" if settings["keep_unlinked_items"] else "dropped with their interactions"
+        report.warnings.append(f"{counted(len(unlinked), 'unlinked item')}, {fate}: {some(unlinked)}.")
+    return Knowledge(triples.reset_index(drop=True), dict(zip(links["item"], links["entity"], strict=True)))
+
+
+def _check_one_to_one(table: Table, links: pd.DataFrame) -> None:
+    for key in ("item", "entity"):
+        repeated = links[key][links[key].duplicated()]
+        if len(repeated):
+            rows = links[links[key] == repeated.iloc[0]]
+            items, entities = " and ".join(rows["item"].unique()), " and ".join(rows["entity"].unique())
+            cause = f"item {items} is linked twice, to {entities}" if key == "item" else f"items {items} share entity {entities}"
+            raise InputError(f"{table.source}, {table.at(rows.index)}: {cause}.")

@@ -1,0 +1,1 @@
+"""Scoring a model with RecBole's metric classes."""

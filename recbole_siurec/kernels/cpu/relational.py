@@ -1,0 +1,149 @@
+"""CompGCN's passes over whole tables. Sums over rows use fixed blocks, whatever the threads."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from recbole_siurec.kernels.cpu.jit import inlined, parallel
+
+_BLOCKS = 64
+_u32 = np.uint32
+
+
+@parallel
+def _times_relation(x: Any, z: Any, relations: Any, out: Any) -> None:
+    for row in prange(len(x)):
+        own, factor, result = x[row], z[relations[row]], out[row]
+        for column in range(len(own)):
+            result[column] = own[column] * np.conj(factor[column])
+
+
+@parallel
+def _times_relation_backward(x: Any, z: Any, relations: Any, grad: Any, grad_x: Any, grad_z: Any) -> None:
+    """Rows are sorted by relation, and each relation's gradient has one writer."""
+    starts = np.searchsorted(relations, np.arange(len(z) + 1))
+    first = relations[0]
+    for offset in prange(relations[-1] + 1 - first):
+        relation = first + np.int64(offset)
+        factor, total = z[relation], grad_z[relation]
+        for row in range(starts[relation], starts[relation + 1]):
+            own, incoming, result = x[row], grad[row], grad_x[row]
+            for column in range(len(own)):
+                result[column] = incoming[column] * factor[column]
+            for column in range(len(own)):
+                total[column] += own[column] * np.conj(incoming[column])
+
+
+def _array(tensor: Tensor) -> Any:
+    return tensor.detach().resolve_conj().contiguous().numpy()
+
+
+class TimesRelation(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, z: Tensor, relations: Tensor) -> Tensor:
+        ctx.save_for_backward(x, z, relations)
+        out = x.new_empty(x.shape)
+        _times_relation(_array(x), _array(z), relations.numpy(), out.numpy())
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        x, z, relations = ctx.saved_tensors
+        grad_x, grad_z = x.new_empty(x.shape), z.new_zeros(z.shape)
+        _times_relation_backward(*map(_array, (x, z, relations, grad)), grad_x.numpy(), grad_z.numpy())
+        return grad_x, grad_z, None
+
+
+@inlined
+def _random_bits(seed: Any, place: Any) -> Any:
+    """A hash of an entry's place, so that the backward pass needs no stored mask."""
+    bits = _u32(_u32(_u32(place) * _u32(0x9E3779B1)) + _u32(seed))
+    bits = _u32(_u32(bits ^ (bits >> _u32(16))) * _u32(0x85EBCA6B))
+    return _u32(_u32(bits ^ (bits >> _u32(13))) * _u32(0xC2B2AE35))
+
+
+@parallel
+def _moments(x: Any, sums: Any, squares: Any) -> None:
+    for block in prange(_BLOCKS):
+        total, square = sums[block], squares[block]
+        for row in range(len(x) * block // _BLOCKS, len(x) * (block + 1) // _BLOCKS):
+            own = x[row]
+            for column in range(len(own)):
+                value = np.float64(own[column])
+                total[column] += value
+                square[column] += value * value
+
+
+@parallel
+def _activate(x: Any, scale: Any, shift: Any, seed: int, cut: int, floor: Any, out: Any) -> None:
+    for row in prange(len(x)):
+        own, result, start = x[row], out[row], _u32(row * x.shape[1])
+        for column in range(len(own)):
+            value = own[column] * scale[column] + shift[column]
+            kept = _random_bits(seed, start + _u32(column)) >= _u32(cut)
+            result[column] = value if kept & (not value <= floor) else np.float32(0)
+
+
+@parallel
+def _masked_moments(x: Any, mean: Any, out: Any, grad: Any, sums: Any, products: Any) -> None:
+    for block in prange(_BLOCKS):
+        total, product = sums[block], products[block]
+        for row in range(len(x) * block // _BLOCKS, len(x) * (block + 1) // _BLOCKS):
+            own, result, incoming = x[row], out[row], grad[row]
+            for column in range(len(own)):
+                value = incoming[column] * np.float32(result[column] != 0)
+                total[column] += value
+                product[column] += value * (own[column] - mean[column])
+
+
+@parallel
+def _activate_backward(x: Any, out: Any, grad: Any, scale: Any, slope: Any, shift: Any, grad_x: Any) -> None:
+    for row in prange(len(x)):
+        own, result, incoming, outgoing = x[row], out[row], grad[row], grad_x[row]
+        for column in range(len(own)):
+            value = incoming[column] * np.float32(result[column] != 0)
+            outgoing[column] = value * scale[column] + own[column] * slope[column] + shift[column]
+
+
+class NormDropActivate(torch.autograd.Function):
+    """Batch norm, dropout and ReLU in training mode. A zero in the output marks a dead entry."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, norm: nn.BatchNorm1d, dropout: float, rectify: bool
+    ) -> Tensor:
+        n = len(x)
+        sums, squares = torch.zeros(2, _BLOCKS, x.shape[1], dtype=torch.float64)
+        _moments(_array(x), sums.numpy(), squares.numpy())
+        mean = sums.sum(0) / n
+        variance = (squares.sum(0) / n - mean**2).clamp_min(0).float()
+        mean, inverse = mean.float(), (variance + norm.eps).rsqrt()
+        for running, value in ((norm.running_mean, mean), (norm.running_var, variance * n / (n - 1))):
+            running.lerp_(value, norm.momentum)  # type: ignore[union-attr, arg-type]
+        ctx.boost = boost = 1 / (1 - dropout)
+        scale, out = weight * inverse * boost, x.new_empty(x.shape)
+        _activate(
+            _array(x), _array(scale), _array(bias * boost - mean * scale),
+            int(torch.randint(2**32, ())), int(dropout * 2**32),
+            np.float32(0 if rectify else -np.inf), out.numpy(),
+        )  # fmt: skip
+        ctx.save_for_backward(x, out, mean, inverse, scale)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None, None]:
+        x, out, mean, inverse, scale = ctx.saved_tensors
+        grad = grad.contiguous()
+        sums, products = torch.zeros(2, _BLOCKS, x.shape[1])
+        _masked_moments(*map(_array, (x, mean, out, grad, sums, products)))
+        total, product = sums.sum(0), products.sum(0) * inverse
+        slope = -scale * product * inverse / len(x)
+        shift, grad_x = -scale * total / len(x) - mean * slope, x.new_empty(x.shape)
+        _activate_backward(*map(_array, (x, out, grad, scale, slope, shift, grad_x)))
+        return grad_x, product * ctx.boost, total * ctx.boost, None, None, None

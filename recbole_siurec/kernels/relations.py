@@ -1,0 +1,84 @@
+"""A knowledge graph laid out for CompGCN."""
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from recbole_siurec.kernels.graph import balanced_blocks
+
+Ids = NDArray[np.int64]
+Weights = NDArray[np.float64]
+
+
+class Csr(nn.Module):
+    indptr: Tensor
+    indices: Tensor
+    weights: Tensor
+
+    def __init__(self, matrix: sp.csr_array) -> None:
+        super().__init__()
+        self.register_buffer("indptr", torch.tensor(matrix.indptr).int(), persistent=False)
+        self.register_buffer("indices", torch.tensor(matrix.indices).int(), persistent=False)
+        self.register_buffer("weights", torch.tensor(matrix.data).float(), persistent=False)
+        self.blocks = balanced_blocks(matrix.indptr)
+
+
+class Sparse(nn.Module):
+    """A constant sparse matrix beside its transpose, so that both directions gather."""
+
+    def __init__(self, values: Weights, rows: Ids, columns: Ids, shape: tuple[int, int]) -> None:
+        super().__init__()
+        matrix = sp.coo_array((values, (rows, columns)), shape=shape)
+        self.plain, self.transposed = Csr(matrix.tocsr()), Csr(matrix.T.tocsr())
+
+
+class EdgeGroups(nn.Module):
+    """One direction's edges, grouped by relation and by whichever end gives fewer groups.
+
+    Composition is affine in the entity, so a group is composed once. `gather` gives each group's
+    entity vector. W is applied to the groups, or to their sums at the targets (`merge`) if those
+    are fewer, and `spread` adds the result to the entities.
+    """
+
+    relations: Tensor
+
+    def __init__(self, sources: Ids, relations: Ids, targets: Ids, weights: Weights, n: int) -> None:
+        super().__init__()
+        by_source, by_target = (np.unique(relations * n + end, return_inverse=True) for end in (sources, targets))
+        shares_source = len(by_source[0]) <= len(by_target[0])
+        keys, group = by_source if shares_source else by_target
+        self.register_buffer("relations", torch.from_numpy(keys // n), persistent=False)
+        count, groups = len(keys), np.arange(len(keys))
+        if shares_source:
+            self.gather = Sparse(np.ones(count), groups, keys % n, (count, n))
+        else:
+            totals = np.bincount(group, weights)
+            self.gather = Sparse(weights / totals[group], group, sources, (count, n))
+            weights, targets, group = totals, keys % n, groups
+        distinct, place = np.unique(targets, return_inverse=True)
+        self.merge: Sparse | None = None
+        if len(distinct) < count:
+            self.merge = Sparse(weights, place, group, (len(distinct), count))
+            count = len(distinct)
+            weights, targets, group = np.ones(count), distinct, np.arange(count)
+        self.spread = Sparse(weights, targets, group, (n, count))
+
+
+class RelationGraph(nn.Module):
+    """Triples (ids from 0), their reverses under relations R to 2R-1, and self-loops under 2R."""
+
+    triples: Tensor
+    degrees: Tensor
+
+    def __init__(self, heads: Ids, relations: Ids, tails: Ids, n_entities: int, n_relations: int) -> None:
+        super().__init__()
+        self.n_relations = n_relations
+        degrees = 1.0 + np.bincount(np.concatenate([heads, tails]), minlength=n_entities)
+        self.register_buffer("triples", torch.tensor(np.stack([heads, relations, tails])), persistent=False)
+        self.register_buffer("degrees", torch.tensor(degrees).float(), persistent=False)
+        weights, nodes = (degrees[heads] * degrees[tails]) ** -0.5, np.arange(n_entities)
+        self.outward = EdgeGroups(heads, relations, tails, weights, n_entities)
+        self.inward = EdgeGroups(tails, relations + n_relations, heads, weights, n_entities)
+        self.loops = Sparse(1 / degrees, nodes, nodes, (n_entities, n_entities))

@@ -1,0 +1,48 @@
+"""CompGCN (Vashishth et al., ICLR 2020) as a recommender."""
+
+import torch
+from recbole.config import Config
+from recbole.data.dataset import KnowledgeBasedDataset
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from recbole_siurec.kernels.relations import RelationGraph
+from recbole_siurec.models.knowledge.base import TripleRecommender, xavier_table
+
+# Batch norm's output has unit variance; in a residual sum it must not drown the entity's own row.
+_RESIDUAL_SCALE = 0.01
+
+
+class _Layer(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.directions = nn.Parameter(torch.stack([xavier_table(width, width) for _ in range(3)]).detach())
+        self.relation = xavier_table(width, width)
+        self.norm = nn.BatchNorm1d(width)
+
+
+class CompGCN(TripleRecommender):
+    def __init__(self, config: Config, dataset: KnowledgeBasedDataset) -> None:
+        super().__init__(config, dataset)
+        width = config["embedding_size"]
+        self.operator = config["comp_op"]
+        self.dropout: float = config["dropout"]
+        self.residual: bool = config["residual"]
+        fields = (self.HEAD_ENTITY_ID, self.RELATION_ID, self.TAIL_ENTITY_ID)
+        heads, relations, tails = (dataset.kg_feat[field].numpy() - 1 for field in fields)
+        self.relation_graph = RelationGraph(heads, relations, tails, self.n_entities - 1, self.n_triple_relations)
+        self.bases = xavier_table(config["num_bases"], width)
+        self.mixtures = xavier_table(2 * self.n_triple_relations + 1, config["num_bases"])
+        self.layers = nn.ModuleList(_Layer(width) for _ in range(config["n_layers"]))
+        if self.residual:
+            nn.init.constant_(self.layers[-1].norm.weight, _RESIDUAL_SCALE)
+
+    def encode_graph(self) -> tuple[Tensor, Tensor]:
+        x: Tensor = self.entity_table
+        z = self.mixtures.softmax(dim=1) @ normalize(self.bases)
+        for layer in self.layers:
+            x = self.kernels.relational_sums(self.relation_graph, x, z, layer.directions, self.operator)
+            rectify = not (self.residual and layer is self.layers[-1])
+            x = self.kernels.normalise_and_activate(x, layer.norm, self.dropout, rectify)
+            z = (z @ layer.relation).relu()
+        return x + self.entity_table if self.residual else x, z

@@ -1,0 +1,16 @@
+"""Where this package's and RecBole's shipped files lie, found without importing RecBole."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel carries `properties/` inside the package; a checkout has it beside the package.
+_INSIDE = _PACKAGE / "properties"
+PROPERTIES = _INSIDE if (_INSIDE / "overall.yaml").is_file() else _PACKAGE.parent / "properties"
+
+
+def recbole_root() -> Path:
+    spec = find_spec("recbole")
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("RecBole is not installed: pip install 'recbole>=1.2.0,<1.3'")
+    return Path(spec.origin).parent

@@ -1,0 +1,79 @@
+"""`run()` and `load()`: the one place that wires a run together.
+
+Torch is imported only after the settings, the data's place and the output folder have been checked.
+"""
+
+import logging
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from recbole_siurec.config.settings import ConfigFiles, Settings, resolve
+from recbole_siurec.data.source import Source, locate
+from recbole_siurec.errors import InputError
+from recbole_siurec.storage import run_folder
+from recbole_siurec.storage.folder import check_usable, fresh_folder
+
+if TYPE_CHECKING:
+    from recbole_siurec.data.parts import Parts
+    from recbole_siurec.serving.recommender import Recommender
+
+logger = logging.getLogger(__name__)
+
+
+def run(
+    model: str | None = None,
+    dataset: Any = None,
+    *,
+    recipe: str | None = None,
+    config_files: ConfigFiles = None,
+    output: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Train and test a model, write its run folder, and return `result.json` with `output` added.
+
+    `dataset` is a name, a path, a DataFrame or a sparse matrix. Any setting is a keyword.
+    """
+    resolved, dataset = resolve(model, dataset, recipe, config_files, settings)
+    resolved = resolved.completed()
+    if resume and output is None:
+        raise InputError("--resume needs --output, the folder of the run to continue.")
+    if output is not None:
+        check_usable(Path(output), run_folder.MANIFEST, resume)
+    source = find_data(resolved, dataset)
+
+    from recbole_siurec.training.assembly import Training
+    from recbole_siurec.training.run import train_into
+
+    started = time.perf_counter()
+    parts = read_parts(resolved, source)
+    training = Training(resolved, parts)
+    name = f"{resolved.model.name}-{resolved.dataset}"
+    folder = Path(output) if output is not None else fresh_folder(Path(resolved["checkpoint_dir"]), name)
+    logger.info("Training %s into %s", resolved.model.label, folder)
+    return train_into(folder, training, parts, resume, started) | {"output": str(folder)}
+
+
+def find_data(settings: Settings, dataset: Any) -> Source:
+    return locate(dataset, settings["data_path"], settings["benchmark_filename"])
+
+
+def read_parts(settings: Settings, source: Source) -> "Parts":
+    from recbole_siurec.data.parts import Parts
+    from recbole_siurec.models.registry import build_config
+
+    parts = Parts.read(build_config(settings), source)
+    logger.info(
+        "{users:,} users, {items:,} items; {train:,} / {valid:,} / {test:,} interactions in "
+        "train / valid / test".format(**parts.counts())
+    )
+    return parts
+
+
+def load(run: str | os.PathLike[str], device: str | None = None) -> "Recommender":
+    """Open a finished run folder, on the CPU unless `device` names another. No data is needed."""
+    from recbole_siurec.serving.recommender import Recommender
+
+    return Recommender(Path(run), device or "cpu")

@@ -1,0 +1,63 @@
+"""RecBole's checkpoint files, in a form that holds no pickled objects."""
+
+import os
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+from recbole.config import Config
+
+from recbole_siurec.errors import InputError
+from recbole_siurec.storage import archive
+
+# Set by `register(trust_checkpoints=True)`.
+trust_pickles = False
+
+
+def on_device(values: Any, device: torch.device | str) -> Any:
+    """`values` with the tensors in it, or in its dictionaries, moved to `device`."""
+    if isinstance(values, dict):
+        return {key: on_device(value, device) for key, value in values.items()}
+    return values.to(device) if isinstance(values, torch.Tensor) else values
+
+
+def save_checkpoint(state: dict[str, Any], file: str | os.PathLike[str], **_: Any) -> None:
+    if isinstance(state.get("config"), Config):
+        state = state | {"config": state["config"].final_config_dict}
+    archive.save(Path(file), state)
+
+
+def load_checkpoint(
+    file: str | os.PathLike[str], map_location: torch.device | str = "cpu", **_: Any
+) -> dict[str, Any]:
+    path = Path(file)
+    with path.open("rb") as stream:
+        if stream.read(4) == b"PK\x03\x04":  # written by torch.save
+            return _load_torch_file(path, map_location)
+    state = archive.load(path)
+    if "config" in state:
+        state["config"] = _config_of(state["config"])
+    weights = {key: on_device(state[key], map_location) for key in ("state_dict", "other_parameter") if key in state}
+    return state | weights
+
+
+def _load_torch_file(path: Path, device: torch.device | str) -> dict[str, Any]:
+    try:
+        return torch.load(path, map_location=device, weights_only=not trust_pickles)
+    except pickle.UnpicklingError:
+        raise InputError(
+            f"{path} is a pickle, and opening one can run any code. If you trust it, call "
+            "recbole_siurec.register(trust_checkpoints=True), or pass --trust_checkpoints to exec."
+        ) from None
+
+
+def _config_of(values: dict[str, Any]) -> Config:
+    """A `Config` with these final values; its constructor would read the command line again."""
+    config = Config.__new__(Config)
+    config.final_config_dict = values
+    config._init_parameters_category()
+    config.yaml_loader = config._build_yaml_loader()
+    if not torch.cuda.is_available():
+        config["device"] = torch.device("cpu")
+    return config

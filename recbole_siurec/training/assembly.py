@@ -1,0 +1,43 @@
+"""One model, its trainer and its data, put together from settings."""
+
+from typing import Any
+
+from recbole.utils import init_seed
+
+from recbole_siurec.compat import without_litter
+from recbole_siurec.config.settings import Settings
+from recbole_siurec.data.parts import Parts
+from recbole_siurec.kernels.buffers import keep_freed_pages
+from recbole_siurec.models.registry import build_config, model_class
+from recbole_siurec.training import trainer_for
+from recbole_siurec.training.loaders import Loaders
+from recbole_siurec.training.loop import Metrics
+from recbole_siurec.training.memory import require_room
+
+
+class Training:
+    def __init__(self, settings: Settings, parts: Parts) -> None:
+        self.settings = settings = settings.for_catalogue(parts.train.item_num - 1)
+        self.config = config = build_config(settings)
+        require_room(config, parts.train, settings.model.ours)
+        keep_freed_pages()
+        self.loaders = Loaders(config, parts, settings.model.ours)
+        self.train_data, self.valid_data = self.loaders.train, self.loaders.held_out("valid")
+        init_seed(config["seed"], config["reproducibility"])
+        kind = model_class(settings.model)
+        self.model = kind(config, self.loaders.parts["train"]).to(config["device"])
+        with without_litter():
+            self.trainer = trainer_for(kind)(config, self.model)
+        self.trainer.saved_model_file = None
+
+    def fit(self, verbose: bool = True, **options: Any) -> Metrics | None:
+        """Train, leave the best weights in the model, and return their validation metrics."""
+        shown = verbose and self.config["show_progress"]
+        self.trainer.fit(self.train_data, self.valid_data, verbose=verbose, show_progress=shown, **options)
+        if self.trainer.best:
+            self.trainer.load_weights(self.trainer.best)
+        self.model.eval()
+        return self.trainer.best_valid_result
+
+    def test(self) -> Metrics | None:
+        return self.trainer.evaluate(self.loaders.held_out("test"), load_best_model=False)

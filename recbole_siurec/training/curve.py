@@ -1,0 +1,29 @@
+"""The learning curve as a picture."""
+
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from recbole_siurec.storage.atomic import replacing
+
+
+def draw_curve(path: Path, result: dict[str, Any], metric_label: str) -> None:
+    history, metric = result["history"], result["valid_metric"]
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    figure.suptitle(f"{result['model']} on {result['dataset']}", parse_math=False)
+    losses, scores = figure.subplots(1, 2, sharex=True)
+    epochs = [record["epoch"] for record in history]
+    for term in history[0]["loss"] if history else ():
+        losses.plot(epochs, [record["loss"].get(term) for record in history], ".-", label=term)
+        losses.legend()
+    losses.set(xlabel="epoch", ylabel="mean loss term")
+    losses.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if validated := [record for record in history if "valid" in record]:
+        scores.plot([r["epoch"] for r in validated], [r["valid"][metric] for r in validated], ".-")
+        scores.axvline(result["best_epoch"], color="grey", linestyle=":", label="best epoch")
+        scores.legend()
+    scores.set(xlabel="epoch", ylabel=f"validation {metric}\n{metric_label}".strip())
+    with replacing(path) as temporary:
+        figure.savefig(temporary, format="png", dpi=110)

@@ -1,0 +1,234 @@
+"""The epoch loop: validation, early stopping, and a state from which a run resumes exactly."""
+
+import copy
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from recbole.config import Config
+from recbole.data.dataloader import FullSortEvalDataLoader
+from recbole.model.abstract_recommender import AbstractRecommender
+from recbole.trainer import Trainer
+from recbole.utils import early_stopping
+from torch import Tensor
+
+from recbole_siurec.config.settings import sampled_label
+from recbole_siurec.errors import InputError, TrainingError
+from recbole_siurec.evaluation.full_ranking import FullRanking, top_lists_suffice
+from recbole_siurec.evaluation.ranking import require_finite
+from recbole_siurec.storage.checkpoint import load_checkpoint, on_device, save_checkpoint
+from recbole_siurec.training import random_state
+from recbole_siurec.training.progress import epoch_bar
+
+Metrics = dict[str, float]
+
+
+class LoopTrainer(Trainer):
+    """RecBole's trainer for any model. `start_epoch` counts the epochs done."""
+
+    start_epoch: int
+    cur_step: int
+    best_valid_score: float
+    best_valid_result: Metrics | None
+
+    def __init__(self, config: Config, model: AbstractRecommender) -> None:
+        if not config["single_spec"]:
+            raise InputError("nproc: this package's trainers run in a single process.")
+        super().__init__(config, model)
+        self.saved_model_file: str | None
+        self.history: list[dict[str, Any]] = []
+        self.steps = 0
+        self.stopped = False
+        self.best: dict[str, Any] | None = None
+        self.after_epoch: Callable[[], None] = lambda: None
+        self.show_epochs_done: Callable[[float], None] = lambda _: None
+        self._train_data: Any = None
+        self._random_state: dict[str, Any] | None = None
+        self._rankings: dict[FullSortEvalDataLoader, FullRanking] = {}
+
+    def fit(
+        self,
+        train_data: Any,
+        valid_data: Any = None,
+        verbose: bool = True,
+        saved: bool = True,
+        show_progress: bool = False,
+        callback_fn: Callable[[int, float], None] | None = None,
+    ) -> tuple[float, Metrics | None]:
+        self.eval_collector.data_collect(train_data if hasattr(train_data, "dataset") else train_data.general_dataloader)
+        if self.config["train_neg_sample_args"].get("dynamic"):
+            train_data.get_model(self.model)
+        self._train_data = train_data = self._prepare(train_data)
+        if self._random_state is not None:
+            random_state.restore(self._random_state, train_data, self.device)
+            self._random_state = None
+        with epoch_bar(self.epochs, show_progress) as self.show_epochs_done:
+            while self.start_epoch < self.epochs and not self.stopped:
+                record = self._run_epoch(train_data, valid_data, saved)
+                self.show_epochs_done(self.start_epoch)
+                self.after_epoch()
+                self._log(record, verbose)
+                if callback_fn and "valid" in record:
+                    callback_fn(record["epoch"] - 1, record["valid"][self.valid_metric])
+        self._add_hparam_to_tensorboard(self.best_valid_score)
+        return self.best_valid_score, self.best_valid_result
+
+    def _prepare(self, train_data: Any) -> Any:
+        """The batches to train on."""
+        return train_data
+
+    def _run_epoch(self, train_data: Any, valid_data: Any, saved: bool) -> dict[str, Any]:
+        epoch, started = self.start_epoch, time.perf_counter()
+        record: dict[str, Any] = {"epoch": epoch + 1, "learning_rate": self.optimizer.param_groups[0]["lr"]}
+        record["loss"] = self._mean_terms(self._train_epoch(train_data, epoch), len(train_data))
+        record["seconds"] = time.perf_counter() - started
+        self.train_loss_dict[epoch] = sum(record["loss"].values()) * len(train_data)
+        self.steps += len(train_data)
+        self.start_epoch += 1
+        self.history.append(record)
+        improved = self.eval_step <= 0 or not valid_data  # with nothing to go by, the last is best
+        if not improved and (self.start_epoch % self.eval_step == 0 or self.start_epoch == self.epochs):
+            started = time.perf_counter()
+            score, record["valid"] = self._valid_epoch(valid_data)
+            record["validation_seconds"] = time.perf_counter() - started
+            improved = self._judge(score, record["valid"])
+        if improved and saved:
+            self._save_checkpoint(epoch)
+        return record
+
+    def _mean_terms(self, total: Any, steps: int) -> Metrics:
+        """The mean of each loss term, from what `_train_epoch` returned."""
+        if isinstance(total, tuple):
+            return {f"loss{number}": value / steps for number, value in enumerate(total, 1)}
+        return {} if total is None else {"loss": total / steps}
+
+    def _judge(self, score: float, result: Metrics) -> bool:
+        if not math.isfinite(score):
+            raise TrainingError(f"Epoch {self.start_epoch}: {self.valid_metric} is not finite.")
+        self.best_valid_score, self.cur_step, self.stopped, improved = early_stopping(
+            score, self.best_valid_score, self.cur_step, self.stopping_step, self.valid_metric_bigger
+        )
+        min_steps = self.config["min_steps"]
+        if min_steps is None and "min_steps" in self.config:
+            min_steps = 3 / self.learning_rate  # SIURec sits near chance for about 2 / rate steps
+        if self.steps < (min_steps or 0):
+            self.cur_step, self.stopped = 0, False
+        if improved:
+            self.best_valid_result = result
+        return improved
+
+    def _log(self, record: dict[str, Any], verbose: bool) -> None:
+        epoch, valid = record["epoch"] - 1, record.get("valid", {})
+        self._add_train_loss_to_tensorboard(epoch, self.train_loss_dict[epoch])
+        self.wandblogger.log_metrics({"epoch": epoch, "train_step": epoch, **record["loss"]})
+        shown = record["loss"]
+        if valid:
+            shown = shown | {self.valid_metric: valid[self.valid_metric]}
+            self.tensorboard.add_scalar("Vaild_score", valid[self.valid_metric], epoch)  # RecBole's tag
+            self.wandblogger.log_metrics({**valid, "valid_step": epoch}, head="valid")
+        if verbose:
+            digits = self.config["loss_decimal_place"]
+            figures = "  ".join(f"{name} {value:.{digits}f}" for name, value in shown.items())
+            note = sampled_label(self.config["eval_args"], "valid") if valid else ""
+            self.logger.info(f"epoch {epoch + 1:>3}  {record['seconds']:5.1f} s  {figures}  {note}".rstrip())
+
+    def _check_nan(self, loss: Tensor) -> None:
+        if not loss.isfinite():
+            raise TrainingError(f"Epoch {self.start_epoch + 1}: the loss is not finite. Lower learning_rate.")
+
+    @torch.no_grad()
+    def evaluate(
+        self,
+        eval_data: Any,
+        load_best_model: bool = True,
+        model_file: str | None = None,
+        show_progress: bool = False,
+    ) -> Metrics | None:
+        if not eval_data:
+            return None
+        if load_best_model:
+            self.load_weights(
+                self.best if self.best and not model_file else load_checkpoint(Path(model_file or str(self.saved_model_file)))
+            )
+        if isinstance(eval_data, FullSortEvalDataLoader) and top_lists_suffice(self.config):
+            if eval_data not in self._rankings:
+                self._rankings[eval_data] = self._ranking_of(eval_data)
+            eval_data = self._rankings[eval_data]
+        if isinstance(eval_data, FullRanking):
+            self.model.eval()
+            eval_data.collect(self.model, self.eval_collector)
+            result = self.evaluator.evaluate(self.eval_collector.get_data_struct())
+            self.wandblogger.log_eval_metrics(result, head="eval")
+        else:
+            result = super().evaluate(eval_data, load_best_model=False)
+        return {name: float(value) for name, value in result.items()}
+
+    def _ranking_of(self, loader: FullSortEvalDataLoader) -> FullRanking:
+        return FullRanking.of_loader(loader)
+
+    def _full_sort_batch_eval(self, batched_data: Any) -> Any:
+        return self._checked(super()._full_sort_batch_eval(batched_data))
+
+    def _neg_sample_batch_eval(self, batched_data: Any) -> Any:
+        return self._checked(super()._neg_sample_batch_eval(batched_data))
+
+    @staticmethod
+    def _checked(outputs: Any) -> Any:
+        require_finite(outputs[1].max())  # hidden items are at minus infinity; a NaN spreads
+        return outputs
+
+    def weights(self) -> dict[str, Any]:
+        return {"state_dict": self.model.state_dict(), "other_parameter": self.model.other_parameter()}
+
+    def load_weights(self, weights: dict[str, Any]) -> None:
+        self.model.load_state_dict(weights["state_dict"])
+        self.model.load_other_parameter(on_device(weights.get("other_parameter"), self.device))
+
+    def _save_checkpoint(self, epoch: int, verbose: bool = True, **options: Any) -> None:
+        """Keep the present weights as the best, and on disk too if the trainer has a file."""
+        weights = self.weights()
+        self.best = {
+            "epoch": epoch,
+            "state_dict": {name: value.to("cpu", copy=True) for name, value in weights["state_dict"].items()},
+            "other_parameter": {
+                name: value.detach().clone() if isinstance(value, Tensor) else value
+                for name, value in weights["other_parameter"].items()
+            },
+        }
+        if file := options.get("saved_model_file", self.saved_model_file):
+            save_checkpoint(self.state() | {"config": self.config, "epoch": epoch, "best": None}, file)
+
+    def state(self) -> dict[str, Any]:
+        """RecBole's checkpoint fields, and all else that the next epoch depends on."""
+        return self.weights() | {
+            "epoch": self.start_epoch - 1,
+            "cur_step": self.cur_step,
+            "best_valid_score": self.best_valid_score,
+            "optimizer": self.optimizer.state_dict(),
+            "best_valid_result": self.best_valid_result,
+            "best": self.best,
+            "history": self.history,
+            "steps": self.steps,
+            "stopped": self.stopped,
+            "random_state": random_state.capture(self._train_data, self.device),
+        }
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        self.load_weights(state)
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.start_epoch, self.cur_step = state["epoch"] + 1, state["cur_step"]
+        self.best_valid_score = state["best_valid_score"]
+        # A checkpoint of RecBole's own trainer lacks the rest, and is itself the best so far.
+        self.best = state.get("best") or {key: state[key] for key in ("epoch", "state_dict", "other_parameter")}
+        self.best_valid_result = state.get("best_valid_result")
+        self.history = copy.deepcopy(state.get("history", []))
+        self.steps, self.stopped = state.get("steps", 0), state.get("stopped", False)
+        self._random_state = state.get("random_state")
+
+    def resume_checkpoint(self, resume_file: str | Path) -> None:
+        self.saved_model_file = str(resume_file)
+        self.load_state(load_checkpoint(Path(resume_file)))
+        self.logger.info(f"Checkpoint loaded. Resume training from epoch {self.start_epoch}")

@@ -1,0 +1,131 @@
+"""A training run that keeps its state in a folder and can be stopped at any moment."""
+
+import logging
+import time
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import yaml
+
+from recbole_siurec import __version__
+from recbole_siurec.config.schema import MachineSettings
+from recbole_siurec.config.settings import Settings, evaluation_mode, sampled_label
+from recbole_siurec.data.parts import Parts
+from recbole_siurec.models.base import VectorRecommender
+from recbole_siurec.storage import archive
+from recbole_siurec.storage import run_folder as files
+from recbole_siurec.storage.atomic import read_json, write_json, write_text
+from recbole_siurec.storage.folder import begin_or_match, claimed
+from recbole_siurec.training.assembly import Training
+from recbole_siurec.training.curve import draw_curve
+from recbole_siurec.training.vector import VectorTrainer
+
+logger = logging.getLogger(__name__)
+Result = dict[str, Any]
+FREE_ON_RESUME = {*MachineSettings.model_fields, "data_path"}
+_MOST_TIME_ON_CHECKPOINTS = 0.05
+
+
+def manifest_of(settings: Settings, parts: Parts) -> dict[str, Any]:
+    return {
+        "written_by": __version__,
+        "model": settings.model.label,
+        "dataset": settings.dataset,
+        "fingerprint": parts.fingerprint(),
+        "settings": settings.values,
+    }
+
+
+def settings_yaml(settings: Settings) -> str:
+    """The settings as a file for `--config_files`."""
+    return yaml.safe_dump({"model": settings.model.label, **settings.values}, allow_unicode=True)
+
+
+def train_into(folder: Path, training: Training, parts: Parts, resume: bool, started: float) -> Result:
+    """Train, test and save. `started` is the `time.perf_counter()` at which loading began."""
+    settings, loading = training.settings, time.perf_counter() - started
+    with claimed(folder, files.MANIFEST, resume):
+        manifest = {"format_version": files.FORMAT_VERSION, **manifest_of(settings, parts)}
+        begin_or_match(folder / files.MANIFEST, manifest, FREE_ON_RESUME)
+        if (folder / files.RESULT).is_file():
+            logger.info("%s is already finished.", folder)
+            return read_json(folder / files.RESULT)
+        saved = archive.load(folder / files.CHECKPOINT) if (folder / files.CHECKPOINT).exists() else {}
+        started -= saved.get("seconds", 0)
+        write_text(folder / files.SETTINGS, settings_yaml(settings))
+        archive.save(folder / files.DATA, parts.to_values())
+
+        result = saved.get("result")
+        if result is None:
+            if not training.valid_data:
+                logger.warning("There is no validation data, so all %d epochs run and the last is kept.", training.trainer.epochs)
+            _fit(training, folder, saved, None, started)
+            result, saved = _result(training, parts, loading), {}
+        if settings["refit"]:
+            training = _refit_training(settings, parts, result)
+            _fit(training, folder, saved, result, started)
+
+        model = training.model
+        vectors = model.vectors() if isinstance(model, VectorRecommender) else None
+        archive.save(folder / files.WEIGHTS, training.trainer.weights() | {"vectors": vectors})
+        draw_curve(folder / files.CURVE, result, sampled_label(settings["eval_args"], "valid"))
+        result["seconds"]["total"] = time.perf_counter() - started
+        write_json(folder / files.RESULT, result)
+        (folder / files.CHECKPOINT).unlink(missing_ok=True)
+        return result
+
+
+def _fit(training: Training, folder: Path, saved: dict[str, Any], result: Result | None, started: float) -> None:
+    """Train from `saved`, checkpointing after an epoch unless that would slow the run down."""
+    trainer, due = training.trainer, 0.0
+    if saved:
+        trainer.load_state(saved["trainer"])
+        logger.info("Resuming after epoch %d.", trainer.start_epoch)
+
+    def checkpoint() -> None:
+        nonlocal due
+        if (now := time.perf_counter()) >= due:
+            state = {"trainer": trainer.state(), "result": result, "seconds": now - started}
+            archive.save(folder / files.CHECKPOINT, state)
+            due = now + (time.perf_counter() - now) / _MOST_TIME_ON_CHECKPOINTS
+
+    trainer.after_epoch = checkpoint
+    training.fit()
+
+
+def _refit_training(settings: Settings, parts: Parts, result: Result) -> Training:
+    logger.info("Refitting on all the data for %d epochs.", result["best_epoch"])
+    training = Training(settings, parts.merged())
+    training.trainer.epochs = result["best_epoch"]
+    if isinstance(training.trainer, VectorTrainer):
+        training.trainer.planned_rates = [record["learning_rate"] for record in result["history"]]
+    return training
+
+
+def _result(training: Training, parts: Parts, loading: float) -> Result:
+    settings, trainer, model = training.settings, training.trainer, training.model
+    history, ours = trainer.history, isinstance(model, VectorRecommender)
+    validations = [record["validation_seconds"] for record in history if "valid" in record]
+    return {
+        "format_version": files.FORMAT_VERSION,
+        "model": settings.model.label,
+        "dataset": settings.dataset,
+        "seed": settings["seed"],
+        "best_epoch": trainer.best["epoch"] + 1 if trainer.best else trainer.epochs,
+        "epochs_run": len(history) or len(trainer.train_loss_dict),
+        "valid_metric": trainer.valid_metric,
+        "valid": trainer.best_valid_result or {},
+        "test": training.test() or {},
+        "mode": {phase: evaluation_mode(settings["eval_args"], phase) for phase in ("valid", "test")},
+        "refit": settings["refit"],
+        **(model.summary() if ours else {}),
+        "seconds": {
+            "load": loading,
+            "epoch": median([record["seconds"] for record in history] or [0.0]),
+            "validation": median(validations or [0.0]),
+        },
+        "data": parts.counts(),
+        "backend": model.kernels.name if ours else "recbole",
+        "history": history,
+    }

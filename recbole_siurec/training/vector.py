@@ -1,0 +1,118 @@
+"""The trainer of this package's models: fast batches, named loss terms, a rate schedule."""
+
+import math
+from typing import Any
+
+import torch
+from recbole.config import Config
+from recbole.data.dataloader import FullSortEvalDataLoader, KnowledgeBasedDataLoader
+from recbole.data.interaction import Interaction
+from recbole.utils import KGDataLoaderState
+from torch import Tensor
+from torch.nn.utils import clip_grad_norm_
+
+from recbole_siurec.errors import TrainingError
+from recbole_siurec.evaluation.full_ranking import FullRanking, pairs_of
+from recbole_siurec.evaluation.ranking import NonFiniteScoresError
+from recbole_siurec.models.base import VectorRecommender
+from recbole_siurec.training.batches import Batches, samples_plainly
+from recbole_siurec.training.loop import LoopTrainer, Metrics
+
+_PLATEAU_FACTOR = 0.3
+_PLATEAU_PATIENCE = 2
+
+
+class VectorTrainer(LoopTrainer):
+    model: VectorRecommender
+
+    def __init__(self, config: Config, model: VectorRecommender) -> None:
+        super().__init__(config, model)
+        self.term_names: list[str] = []
+        self.planned_rates: list[float] | None = None  # a refit repeats the first run's schedule
+
+    def _build_optimizer(self, **options: Any) -> torch.optim.Optimizer:
+        fused = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}.get(self.learner.lower())
+        if fused is None or options:
+            return super()._build_optimizer(**options)
+        return fused(self.model.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=True)
+
+    def _prepare(self, train_data: Any) -> Any:
+        if isinstance(train_data, Batches):
+            return train_data
+        if samples_plainly(self.config):
+            return Batches(self.config, train_data._dataset)
+        if isinstance(train_data, KnowledgeBasedDataLoader):
+            train_data.set_mode(KGDataLoaderState.RSKG)
+        return train_data
+
+    def _train_epoch(
+        self, train_data: Any, epoch_idx: int, loss_func: Any = None, show_progress: bool = False
+    ) -> tuple[float, ...]:
+        self.model.train()
+        steps, values = len(train_data), []
+        for step, interaction in enumerate(train_data):
+            self._schedule(epoch_idx + step / steps)
+            values.append(self._step(interaction.to(self.device), step))
+            if self.device.type == "cpu":  # on a GPU, looking at a value would stall the step
+                self._require_finite(values[-1][None])
+            self.show_epochs_done(epoch_idx + step / steps)
+        self._require_finite(torch.stack(values))
+        return tuple(torch.stack(values).sum(0).tolist())
+
+    def _step(self, interaction: Interaction, step: int) -> Tensor:
+        """One update; returns the loss terms."""
+        self.optimizer.zero_grad()
+        terms = self.model.loss_terms(interaction)
+        self.term_names = list(terms)
+        values = torch.stack(list(terms.values()))
+        values.sum().backward()
+        if self.clip_grad_norm:
+            clip_grad_norm_(self.model.parameters(), **self.clip_grad_norm)
+        self.optimizer.step()
+        return values.detach()
+
+    def _require_finite(self, values: Tensor) -> None:
+        """Name the terms of the first step, among these rows, at which any is not finite."""
+        failed = ~values.isfinite()
+        if failed.any():
+            first = failed[failed.any(1)][0]
+            names = " and ".join(repr(name) for name, bad in zip(self.term_names, first, strict=True) if bad)
+            raise TrainingError(
+                f"Epoch {self.start_epoch + 1}: the loss term {names} is not finite. Lower learning_rate."
+            )
+
+    def _valid_epoch(self, valid_data: Any, show_progress: bool = False) -> tuple[float, Metrics]:
+        try:
+            return super()._valid_epoch(valid_data, show_progress)
+        except NonFiniteScoresError as error:
+            with torch.no_grad():
+                terms = self.model.loss_terms(next(iter(self._train_data)).to(self.device))
+            figures = ", ".join(f"{name} = {value:.3g}" for name, value in terms.items())
+            raise TrainingError(
+                f"Epoch {self.start_epoch}: {error} The loss terms are now {figures}. Lower learning_rate."
+            ) from None
+
+    def _mean_terms(self, total: Any, steps: int) -> Metrics:
+        return {name: value / steps for name, value in zip(self.term_names, total, strict=True)}
+
+    def _set_rate(self, rate: float) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate
+
+    def _schedule(self, epochs_done: float) -> None:
+        if self.config["lr_schedule"] == "cosine":
+            self._set_rate(self.learning_rate * (1 + math.cos(math.pi * epochs_done / self.config["epochs"])) / 2)
+        elif self.planned_rates:
+            self._set_rate(self.planned_rates[int(epochs_done)])
+
+    def _judge(self, score: float, result: Metrics) -> bool:
+        improved = super()._judge(score, result)
+        stalled = self.cur_step > 0 and self.cur_step % _PLATEAU_PATIENCE == 0
+        if stalled and self.config["lr_schedule"] == "plateau":
+            self._set_rate(_PLATEAU_FACTOR * self.optimizer.param_groups[0]["lr"])
+        return improved
+
+    def _ranking_of(self, loader: FullSortEvalDataLoader) -> FullRanking:
+        if loader._sampler.phase == "test" and not self.config["test_masks_valid"] and not self.config["repeatable"]:
+            return FullRanking.of(loader._dataset, pairs_of(loader._sampler.datasets[0]))
+        return super()._ranking_of(loader)
