@@ -23,5 +23,5 @@ stopping_step: 5
 min_steps: ~                 # empty: long enough to leave the first plateau at this rate
 
 search_space: |
-  reg_weight choice [2e-6, 6e-6, 2e-5, 6e-5]
-  alpha_factor choice [0.25, 0.5, 1, 2]
+  reg_weight choice [2e-6, 8e-6, 3e-5, 1e-4]
+  alpha_factor choice [0.25, 1, 2]

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from recbole_siurec.cli import options
-from recbole_siurec.config.schema import READER_KEYS, DataSettings, check
+from recbole_siurec.config.schema import READER_KEYS
 from recbole_siurec.errors import InputError, suggestion
 
 
@@ -23,7 +23,6 @@ def recommend(
     reader = options.settings_from(context)
     for key in reader.keys() - READER_KEYS:
         raise InputError(f"recommend has no --{key}.{suggestion(key, [*READER_KEYS, *context.params])}")
-    check(DataSettings, reader, "settings")
     from recbole_siurec.quick_start import load
 
     count = load(run).write_recommendations(output, users, top=top, history=history, exclude=exclude, **reader)

@@ -18,7 +18,7 @@ def tune(
     ] = None,
     tool: Annotated[str, typer.Option(help="Hyperopt or Ray.")] = "Hyperopt",
     algo: Annotated[
-        str | None, typer.Option(help="exhaustive, random or bayes (default: exhaustive for a grid, else bayes).")
+        str | None, typer.Option(help="exhaustive, random or bayes (default: exhaustive for a grid without --max_evals, else bayes).")
     ] = None,
     max_evals: Annotated[int | None, typer.Option("--max_evals", min=1, help="Trials of random and bayes (default 20).")] = None,
     ray_address: Annotated[str | None, typer.Option("--ray_address", help="Join this Ray cluster.")] = None,
@@ -49,4 +49,4 @@ def tune(
     )
     print(f"\nBest: trial {best['number']}, " + ", ".join(f"{key}={value}" for key, value in best["params"].items()))
     print_metrics(best | {"mode": result["mode"]})
-    print(f"Saved in {result['output']}: best.yaml, and the winner's run in best/")
+    print(f"Saved in {result['output']}: best.yaml, and the winner's run in {best['run']}/")

@@ -62,6 +62,9 @@ class Parts:
         nothing = self.train.copy(everything[:0])
         return Parts(self.train.copy(everything), nothing, nothing)
 
+    def without_test(self) -> "Parts":
+        return Parts(self.train, self.valid, self.test.copy(self.test.inter_feat[:0]))
+
     def counts(self) -> dict[str, int]:
         sizes = {name: len(part) for name, part in self.named().items()}
         ids = {"users": self.train.user_num - 1, "items": self.train.item_num - 1}

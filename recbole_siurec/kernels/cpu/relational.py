@@ -61,7 +61,7 @@ class TimesRelation(torch.autograd.Function):
 
 @inlined
 def _random_bits(seed: Any, place: Any) -> Any:
-    """A hash of an entry's place, so that the backward pass needs no stored mask."""
+    """A hash of an entry's place: unlike a generator, it vectorises and ignores the threads."""
     bits = _u32(_u32(_u32(place) * _u32(0x9E3779B1)) + _u32(seed))
     bits = _u32(_u32(bits ^ (bits >> _u32(16))) * _u32(0x85EBCA6B))
     return _u32(_u32(bits ^ (bits >> _u32(13))) * _u32(0xC2B2AE35))
@@ -89,6 +89,11 @@ def _activate(x: Any, scale: Any, shift: Any, seed: int, cut: int, floor: Any, o
             result[column] = value if kept & (not value <= floor) else np.float32(0)
 
 
+@inlined
+def _unless_dead(output: Any, gradient: Any) -> Any:
+    return gradient if output != np.float32(0) else np.float32(0)
+
+
 @parallel
 def _masked_moments(x: Any, mean: Any, out: Any, grad: Any, sums: Any, products: Any) -> None:
     for block in prange(_BLOCKS):
@@ -96,7 +101,7 @@ def _masked_moments(x: Any, mean: Any, out: Any, grad: Any, sums: Any, products:
         for row in range(len(x) * block // _BLOCKS, len(x) * (block + 1) // _BLOCKS):
             own, result, incoming = x[row], out[row], grad[row]
             for column in range(len(own)):
-                value = incoming[column] * np.float32(result[column] != 0)
+                value = _unless_dead(result[column], incoming[column])
                 total[column] += value
                 product[column] += value * (own[column] - mean[column])
 
@@ -106,7 +111,7 @@ def _activate_backward(x: Any, out: Any, grad: Any, scale: Any, slope: Any, shif
     for row in prange(len(x)):
         own, result, incoming, outgoing = x[row], out[row], grad[row], grad_x[row]
         for column in range(len(own)):
-            value = incoming[column] * np.float32(result[column] != 0)
+            value = _unless_dead(result[column], incoming[column])
             outgoing[column] = value * scale[column] + own[column] * slope[column] + shift[column]
 
 

@@ -1,0 +1,1 @@
+"""Searching settings on validation data, with Hyperopt or Ray Tune."""

@@ -1,0 +1,101 @@
+"""Trials in parallel on Ray Tune, pruned by ASHA on each validation."""
+
+import logging
+import math
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import ray
+import torch
+from ray import tune
+from ray.tune.schedulers import ASHAScheduler
+from ray.tune.search import Searcher
+
+from recbole_siurec.config.settings import Settings
+from recbole_siurec.data.parts import Parts
+from recbole_siurec.errors import InputError
+from recbole_siurec.models.registry import build_config
+from recbole_siurec.search.study import Study
+from recbole_siurec.search.trial import Outcome, run_trial
+
+
+class _StudySearcher(Searcher):
+    def __init__(self, study: Study) -> None:
+        super().__init__(metric="score", mode="max")
+        self.study = study
+        self.numbers: dict[str, int] = {}
+
+    def suggest(self, trial_id: str) -> Any:
+        asked = self.study.ask()
+        if asked is None:
+            return Searcher.FINISHED
+        self.numbers[trial_id] = asked[0]
+        return {"pairs": list(asked[1].items())}  # as a list, so that Ray does not unpack it
+
+    def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
+        lost = {"status": "failed", "error": "Its worker died."}
+        self.study.tell(self.numbers[trial_id], lost if error or not result else dict(result["outcome"]))
+
+
+def _trainable(config: dict[str, Any], settings: Settings, data: dict[str, Any], cpus: int, sign: int) -> None:
+    """Runs in a worker, which gets the data from Ray's object store and imports the model itself."""
+
+    def report(outcome: Outcome) -> None:
+        valid = outcome.get("valid")
+        score = sign * valid[settings["valid_metric"].lower()] if valid else -math.inf
+        tune.report({"score": score, "outcome": list(outcome.items())})
+
+    torch.set_num_threads(cpus)
+    settings = settings.updated({"gpu_id": 0}, "Ray")  # a worker sees only the GPU it was given
+    parts = Parts.from_values(build_config(settings), data)
+    report(run_trial(settings, dict(config["pairs"]), parts, report))
+
+
+@contextmanager
+def _cluster(address: str | None) -> Iterator[None]:
+    if ray.is_initialized():
+        yield
+        return
+    quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
+    if address is None:
+        ray.init("local", _node_ip_address="127.0.0.1", include_dashboard=False, **quiet)
+    else:
+        try:
+            ray.init(address, **quiet)
+        except (ConnectionError, ValueError) as error:
+            raise InputError(f"ray_address: cannot join {address}: {error}") from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def run_on_ray(
+    study: Study, settings: Settings, parts: Parts, address: str | None, cpus: int, prune_after: int
+) -> None:
+    for name in ("SIGINT_HANDLER", "AUTO_CALLBACK_LOGGERS"):
+        os.environ.setdefault(f"TUNE_DISABLE_{name}", "1")
+    with _cluster(address), tempfile.TemporaryDirectory() as storage:
+        resources = ray.cluster_resources()
+        if cpus > resources.get("CPU", math.inf):
+            raise InputError(f"cpus_per_trial: {cpus} is more than Ray's {resources['CPU']:.0f} cores.")
+        gpus = int(settings["use_gpu"] and resources.get("GPU", 0) >= 1)
+        at_once = resources["GPU"] if gpus else resources.get("CPU", cpus) // cpus
+        trainable = tune.with_parameters(_trainable, settings=settings, data=parts.to_values(), cpus=cpus, sign=study.sign)
+        pruner = ASHAScheduler(max_t=1 << 20, grace_period=prune_after, reduction_factor=2) if prune_after else None
+        tune.Tuner(
+            tune.with_resources(trainable, {"cpu": cpus, "gpu": gpus}),
+            tune_config=tune.TuneConfig(
+                metric="score",
+                mode="max",
+                search_alg=_StudySearcher(study),
+                scheduler=pruner,
+                num_samples=-1,
+                max_concurrent_trials=int(at_once),
+                reuse_actors=True,
+            ),
+            run_config=tune.RunConfig(storage_path=storage, verbose=0),
+        ).fit()

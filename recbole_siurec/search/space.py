@@ -1,0 +1,121 @@
+"""Search spaces in RecBole's `hyper.test` format. Nothing is evaluated."""
+
+import logging
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from recbole_siurec.config.schema import CommonSettings, DataSettings, MetricSettings, ModelSettings
+from recbole_siurec.config.settings import Settings
+from recbole_siurec.config.text import parse_value
+from recbole_siurec.errors import InputError, suggestion
+
+logger = logging.getLogger(__name__)
+_ARGUMENTS = {"choice": "[a, b, ...]", "uniform": "low,high", "loguniform": "low,high", "quniform": "low,high,step"}
+_FIXED = {*DataSettings.model_fields, *MetricSettings.model_fields, "refit"}
+_LARGEST_LOGARITHM = 700
+MAX_GRID_POINTS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Dimension:
+    key: str
+    kind: str
+    arguments: list[Any]
+    origin: str  # file and line
+    whole: bool = False
+
+    def value(self, drawn: Any) -> Any:
+        """The setting's value for what Hyperopt drew: a choice's number, or a float."""
+        if self.kind == "choice":
+            return self.arguments[int(drawn)]
+        return round(drawn) if self.whole else float(f"{drawn:.12g}")
+
+    def drawn(self, value: Any) -> Any:
+        return self.arguments.index(value) if self.kind == "choice" else float(value)
+
+    def points(self) -> list[Any]:
+        if self.kind == "choice":
+            return self.arguments
+        if self.kind != "quniform":
+            raise InputError(
+                f"{self.origin}: {self.kind} has no finite set of points. Use choice or quniform, "
+                "or --algo=random or --algo=bayes."
+            )
+        low, high, step = self.arguments
+        multiples = range(round(low / step), round(high / step) + 1)
+        if multiples.stop - multiples.start > MAX_GRID_POINTS:
+            raise InputError(f"{self.origin}: more than {MAX_GRID_POINTS:,} points. Use --algo=bayes.")
+        return list(dict.fromkeys(self.value(multiple * step) for multiple in multiples))
+
+    def expression(self) -> Any:
+        from hyperopt import hp
+
+        return getattr(hp, self.kind)(self.key, *([self.arguments] if self.kind == "choice" else self.arguments))
+
+
+def parse_space(text: str, source: str) -> list[Dimension]:
+    space: dict[str, Dimension] = {}
+    for number, raw in enumerate(text.split("\n"), 1):
+        line, origin = re.sub(r"""(^|\s)#[^'"]*$|^\s*#.*""", "", raw).strip(), f"{source}, line {number}"
+        if not line:
+            continue
+        key, kind, rest = [*line.split(maxsplit=2), "", ""][:3]
+        if kind not in _ARGUMENTS:
+            raise InputError(
+                f"{origin}: expected `key kind values`, where kind is one of {', '.join(_ARGUMENTS)}."
+                f"{suggestion(kind, _ARGUMENTS)}"
+            )
+        if key in space:
+            raise InputError(f"{origin}: {key} is searched twice.")
+        space[key] = Dimension(key, kind, _arguments(kind, rest, origin), origin)
+    if not space:
+        raise InputError(f"{source}: there is nothing to search.")
+    return list(space.values())
+
+
+def _arguments(kind: str, text: str, origin: str) -> list[Any]:
+    values = parse_value(text)
+    malformed = InputError(f"{origin}: {kind} takes {_ARGUMENTS[kind]}, not {text[:60]!r}.")
+    if not isinstance(values, list) or not values:
+        raise malformed
+    if kind == "choice":
+        # RecBole's files write a list value as a quoted text: choice ['[64,64]', '[128]'].
+        values = [parse_value(value) if isinstance(value, str) else value for value in values]
+        return [value for place, value in enumerate(values) if value not in values[:place]]
+    numbers = all(isinstance(value, int | float) and math.isfinite(value) for value in values)
+    if not numbers or len(values) != _ARGUMENTS[kind].count(",") + 1:
+        raise malformed
+    if values[0] >= values[1] or (kind == "quniform" and values[2] <= 0):
+        raise InputError(f"{origin}: low must be below high, and a step above zero.")
+    if kind == "loguniform" and values[1] > _LARGEST_LOGARITHM:
+        raise InputError(f"{origin}: loguniform's bounds are natural logarithms, and e^{values[1]} is too large.")
+    if kind == "loguniform" and values[0] > 0:
+        logger.warning(
+            "%s: loguniform's bounds are natural logarithms, so this samples from %.6g to %.6g. For %g to %g, write %.3f,%.3f.",
+            origin, *map(math.exp, values), *values, *map(math.log, values),
+        )  # fmt: skip
+    return values
+
+
+def fit_space(space: Sequence[Dimension], settings: Settings) -> list[Dimension]:
+    """Check the keys against a model's settings, and mark those that take whole numbers."""
+    fields = CommonSettings.model_fields | (ModelSettings.model_fields if settings.model.ours else {})
+    fitted = []
+    for dimension in space:
+        key, *inner = dimension.key.split(".")
+        if key not in settings.known_keys():
+            raise InputError(
+                f"{dimension.origin}: {key} is not a setting of {settings.model.label}."
+                f"{suggestion(key, settings.known_keys())}"
+            )
+        if key in _FIXED:
+            raise InputError(
+                f"{dimension.origin}: {key} cannot be searched, as all trials share one split and one measure."
+            )
+        current = (settings[key] or {}).get(inner[0]) if inner else settings[key]
+        takes_floats = key in fields and not inner and "float" in str(fields[key].annotation)
+        fitted.append(replace(dimension, whole=isinstance(current, int) and not takes_floats))
+    return fitted

@@ -1,0 +1,87 @@
+"""What a search has tried and what it tries next. Both back ends ask and tell this one object."""
+
+import logging
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from hyperopt import JOB_STATE_DONE, STATUS_OK, Domain, Trials, rand, tpe
+from recbole.evaluator import smaller_metrics
+
+from recbole_siurec.config.settings import Settings, sampled_label
+from recbole_siurec.search.space import Dimension
+from recbole_siurec.storage.atomic import read_json, write_json
+
+logger = logging.getLogger(__name__)
+Params = dict[str, Any]
+Trial = dict[str, Any]
+_DRAWS_FOR_A_NEW_POINT = 200
+
+
+class Study:
+    def __init__(self, path: Path, space: list[Dimension], algo: str, max_evals: int, settings: Settings) -> None:
+        self.path, self.space, self.algo, self.seed = path, space, algo, settings["seed"]
+        self.metric: str = settings["valid_metric"].lower()
+        self.sign = -1 if self.metric.partition("@")[0] in smaller_metrics else 1
+        self.label = f"valid {self.metric} {sampled_label(settings['eval_args'], 'valid')}".strip()
+        self._axes = [dimension.points() for dimension in space] if algo == "exhaustive" else []
+        self.size = math.prod(map(len, self._axes)) if self._axes else max_evals
+        self.trials: list[Trial] = read_json(path)["trials"] if path.is_file() else []
+        self._running: dict[int, Params] = {}
+
+    def score(self, trial: Trial) -> float:
+        """Higher is better."""
+        return self.sign * trial["valid"][self.metric]
+
+    def ask(self) -> tuple[int, Params] | None:
+        """A trial's number and settings, or None when none is left to start."""
+        taken = {trial["number"]: trial["params"] for trial in self.trials} | self._running
+        number = next((number for number in range(1, self.size + 1) if number not in taken), None)
+        if number is None:
+            return None
+        if self._axes:
+            places = np.unravel_index(number - 1, [len(axis) for axis in self._axes])
+            params = {d.key: axis[place] for d, axis, place in zip(self.space, self._axes, places, strict=True)}
+        else:
+            draws = (self._draw(number, attempt) for attempt in range(_DRAWS_FOR_A_NEW_POINT))
+            params = next((draw for draw in draws if draw not in taken.values()), {})
+            if not params:
+                return None
+        self._running[number] = params
+        return number, params
+
+    def tell(self, number: int, outcome: Trial) -> None:
+        """Record a trial's `status` (finished, pruned or failed) and `valid` metrics on disk."""
+        trial = {"number": number, "params": self._running.pop(number), "valid": None} | outcome
+        self.trials = sorted([*self.trials, trial], key=lambda each: each["number"])
+        write_json(self.path, {"trials": self.trials})
+        said = trial.get("error") or f"{self.label} {trial['valid'][self.metric]:.4f}"
+        logger.info("trial %d of %d %s: %s, %s", number, self.size, trial["params"], trial["status"], said)
+
+    def _draw(self, number: int, attempt: int) -> Params:
+        domain = Domain(lambda _: 0, {dimension.key: dimension.expression() for dimension in self.space})
+        seed = int(np.random.SeedSequence([self.seed, number, attempt]).generate_state(1)[0])
+        if self.algo == "bayes" and attempt < 3:  # on a small grid TPE keeps offering its favourite
+            startup = min(20, max(3, self.size // 4))
+            (draw,) = tpe.suggest([number], domain, self._history(domain), seed, n_startup_jobs=startup)
+        else:
+            (draw,) = rand.suggest([number], domain, Trials(), seed)
+        return {dimension.key: dimension.value(draw["misc"]["vals"][dimension.key][0]) for dimension in self.space}
+
+    def _history(self, domain: Domain) -> Trials:
+        history = Trials()
+        for trial in self.trials:
+            number = trial["number"]
+            misc = {
+                "tid": number,
+                "cmd": domain.cmd,
+                "idxs": {dimension.key: [number] for dimension in self.space},
+                "vals": {d.key: [d.drawn(trial["params"][d.key])] for d in self.space},
+            }
+            result = {"status": STATUS_OK, "loss": -self.score(trial) if trial["valid"] else math.inf}
+            (document,) = history.new_trial_docs([number], [None], [result], [misc])
+            document["state"] = JOB_STATE_DONE
+            history.insert_trial_docs([document])
+        history.refresh()
+        return history

@@ -1,0 +1,182 @@
+"""What `recbole_siurec.load(RUN)` returns."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+import torch
+from recbole.model.abstract_recommender import AbstractRecommender
+from torch import Tensor
+
+from recbole_siurec.data.report import counted, some
+from recbole_siurec.data.source import PARTS
+from recbole_siurec.errors import InputError, suggestion
+from recbole_siurec.evaluation.ranking import top_items
+from recbole_siurec.kernels import choose
+from recbole_siurec.kernels.graph import pair_matrix
+from recbole_siurec.kernels.reference import unit_rows
+from recbole_siurec.serving import writers
+from recbole_siurec.serving.new_users import FoldIn
+from recbole_siurec.serving.requests import History, Ids, Users, parse_exclude, places_of, read_history, read_users
+from recbole_siurec.serving.stock_vectors import Vectors, stock_vectors
+from recbole_siurec.serving.stored import StoredRun
+
+logger = logging.getLogger(__name__)
+_ROWS_PER_BLOCK = 200_000
+
+
+class Recommender:
+    def __init__(self, folder: Path, device: str) -> None:
+        self._run = StoredRun(folder, device)
+        self._kernels = choose("auto", self._run.device)
+        self.result: dict[str, Any] = self._run.result
+        self.settings: dict[str, Any] = self._run.settings.values
+
+    @property
+    def model(self) -> AbstractRecommender:
+        """The trained RecBole model, rebuilt from the folder."""
+        return self._run.model
+
+    @property
+    def user_ids(self) -> list[str]:
+        return self._run.user_ids[1:].tolist()
+
+    @property
+    def item_ids(self) -> list[str]:
+        return self._run.item_ids[1:].tolist()
+
+    def recommend(
+        self,
+        users: Users = None,
+        top: int = 10,
+        history: History = None,
+        exclude: str | Iterable[str] = PARTS,
+        **reader: Any,
+    ) -> pd.DataFrame:
+        """Each user's best items: user_id, item_id, rank, score and source.
+
+        `users` is a list of ids or a file; by default everyone in `history`, or else in the run.
+        `history` holds the items of people to serve from those alone. `source` is model, history,
+        or popular for someone of whom no item is known.
+        """
+        blocks = list(self._blocks(users, top, history, exclude, reader))
+        return pd.concat(blocks, ignore_index=True) if blocks else writers.LIST_SCHEMA.empty_table().to_pandas()
+
+    def write_recommendations(
+        self,
+        output: str | os.PathLike[str],
+        users: Users = None,
+        top: int = 10,
+        history: History = None,
+        exclude: str | Iterable[str] = PARTS,
+        **reader: Any,
+    ) -> int:
+        """`recommend` into a .csv, .parquet or .jsonl file, block by block. Returns the rows."""
+        path, count = Path(output), 0
+        for given in (users, history):
+            if isinstance(given, str | os.PathLike) and Path(given).resolve() == path.resolve():
+                raise InputError(f"output: {path} is also an input, and would be overwritten.")
+
+        def counted_blocks() -> Iterator[pd.DataFrame]:
+            nonlocal count
+            for block in self._blocks(users, top, history, exclude, reader):
+                count += len(block)
+                yield block
+
+        writers.write_lists(path, counted_blocks())
+        return count
+
+    def similar(self, item: object, top: int = 10) -> pd.DataFrame:
+        """The items whose vectors have the highest cosine with this item's."""
+        ids = self._run.item_ids
+        (place,) = places_of(np.array([str(item).strip()], object), ids)
+        if not place:
+            raise InputError(f"The run has no item {str(item)!r}.{suggestion(str(item), ids[1:10_000])}")
+        unit = unit_rows(self._vectors.items)
+        itself = pair_matrix([0], [place], (1, len(ids)))
+        scores, items = self._kernels.top_items(unit[place : place + 1], unit, itself, self._length(top))
+        return self._frame(ids[[place]], scores, items, np.array(["model"]))[["item_id", "rank", "score"]]
+
+    def export(self, output: str | os.PathLike[str]) -> dict[str, Any]:
+        """Write vectors and ids into a new folder, and return its `export.json`."""
+        writers.check_export_folder(Path(output))
+        ids = {"user": self.user_ids, "item": self.item_ids}
+        return writers.write_export(Path(output), self._vectors, ids, self._run.settings.model.label)
+
+    def _require_user_model(self) -> None:
+        entry = self._run.settings.model
+        if entry.family == "sequential":
+            raise InputError(f"{entry.label} scores sequences, not users, so its run serves no lists or vectors.")
+
+    @cached_property
+    def _vectors(self) -> Vectors:
+        self._require_user_model()
+        if self._run.vectors:
+            return Vectors(*self._run.vectors)
+        vectors = stock_vectors(self.model, self._run.dataset)
+        if not vectors.exact:
+            logger.warning("%s has no vectors of its own; these approximate its scores.", self._run.settings.model.label)
+        return vectors
+
+    @cached_property
+    def _fold_in(self) -> FoldIn:
+        return FoldIn(self._vectors.users, self._vectors.items, self._run.trained_pairs)
+
+    def _length(self, top: int) -> int:
+        if isinstance(top, bool) or not isinstance(top, int | np.integer) or top < 1:
+            raise InputError(f"top: expected a whole number of at least 1, not {top!r}.")
+        return min(int(top), len(self._run.item_ids) - 1)
+
+    def _blocks(
+        self, users: Users, top: int, history: History, exclude: str | Iterable[str], reader: dict[str, Any]
+    ) -> Iterator[pd.DataFrame]:
+        self._require_user_model()
+        run, top = self._run, self._length(top)
+        excluded = run.pairs(parse_exclude(exclude))
+        people, histories = read_history(history, run.item_ids, run.settings, reader)
+        if users is not None:
+            ids = read_users(users, np.concatenate([run.user_ids, people]), run.settings)
+        else:
+            ids = run.user_ids[1:] if history is None else people
+        places = places_of(ids, run.user_ids)
+        nobody = sp.csr_array((1, len(run.item_ids)), dtype=bool)
+        given = sp.vstack([nobody, histories], format="csr")[pd.Index(people).get_indexer(ids) + 1]
+        seen = excluded[places] + given
+        trained = (np.diff(run.trained_pairs.indptr)[places] > 0) & (np.diff(given.indptr) == 0)
+        sources = np.where(trained, "model", np.where(np.diff(seen.indptr) > 0, "history", "popular"))
+        if len(cold := ids[sources == "popular"]):
+            logger.warning("Popular items go to %s with no known item: %s.", counted(len(cold), "user"), some(cold))
+
+        step = max(1, _ROWS_PER_BLOCK // top)
+        for start in range(0, len(ids), step):
+            block = slice(start, start + step)
+            scores = torch.empty(len(ids[block]), top)
+            items = torch.empty(scores.shape, dtype=torch.long)
+            for source in np.unique(sources[block]):
+                rows = np.flatnonzero(sources[block] == source)
+                best, chosen = self._rank(source, places[block][rows], seen[start + rows], top)
+                scores[rows], items[rows] = best.float().cpu(), chosen.cpu()
+            yield self._frame(ids[block], scores, items, sources[block])
+
+    def _rank(self, source: str, places: Any, seen: sp.csr_array, top: int) -> tuple[Tensor, Tensor]:
+        run = self._run
+        if source == "popular":
+            counts = torch.from_numpy(run.trained_pairs.sum(0)).float()[:, None].to(run.device)
+            return self._kernels.top_items(counts.new_ones(len(places), 1), counts, seen, top)
+        if source == "history":
+            return self._kernels.top_items(self._fold_in(seen).to(run.device), self._vectors.items, seen, top)
+        if run.vectors:
+            return self._kernels.top_items(run.vectors[0][places], run.vectors[1], seen, top)
+        return top_items(self.model, run.dataset, torch.from_numpy(places), seen, top)
+
+    def _frame(self, ids: Ids, scores: Tensor, items: Tensor, sources: Any) -> pd.DataFrame:
+        chosen = items.cpu().numpy()
+        rows, ranks = np.nonzero(chosen)  # a list is short when the user has nearly every item
+        columns = (ids[rows], self._run.item_ids[chosen[rows, ranks]], ranks + 1, scores.cpu().double().numpy()[rows, ranks], sources[rows])
+        return pd.DataFrame(dict(zip(writers.LIST_SCHEMA.names, columns, strict=True)))

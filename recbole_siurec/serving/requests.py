@@ -1,0 +1,105 @@
+"""Who is to be served: a list of users, or histories of new ones."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from recbole_siurec.config.schema import READER_KEYS
+from recbole_siurec.config.settings import Settings, resolve
+from recbole_siurec.data.interactions import read_interactions
+from recbole_siurec.data.report import Report, counted, some
+from recbole_siurec.data.roles import Role, is_name_of
+from recbole_siurec.data.source import PARTS, Source
+from recbole_siurec.data.table import Dialect, is_parquet, read_table
+from recbole_siurec.data.text import read_utf8
+from recbole_siurec.data.values import read_ids, whole_number_twins
+from recbole_siurec.errors import InputError, suggestion
+from recbole_siurec.kernels.graph import pair_matrix
+
+logger = logging.getLogger(__name__)
+Ids = NDArray[np.object_]
+Users = str | os.PathLike[str] | Iterable[object] | None
+History = str | os.PathLike[str] | pd.DataFrame | Mapping[Any, Iterable[object]] | None
+
+
+def places_of(ids: Ids, known: Ids) -> NDArray[np.int64]:
+    """Each id's place among the `known`, or the padding's 0. `101.0` finds `101`."""
+    index = pd.Index(known)
+    places = index.get_indexer(ids).clip(0)
+    missing = np.flatnonzero(places == 0)
+    if len(missing):
+        twins = whole_number_twins(np.concatenate([ids[missing], known]))
+        twins |= {plain: dotted for dotted, plain in twins.items()}
+        places[missing] = index.get_indexer([twins.get(text, text) for text in ids[missing]]).clip(0)
+    return places
+
+
+def parse_exclude(exclude: str | Iterable[str]) -> tuple[str, ...]:
+    words = exclude.split(",") if isinstance(exclude, str) else exclude
+    parts = tuple(word.strip() for word in words if word.strip() not in ("", "none"))
+    for part in set(parts) - set(PARTS):
+        raise InputError(f"exclude: {part!r} is not train, valid, test or none.{suggestion(part, PARTS)}")
+    return parts
+
+
+def read_users(users: str | os.PathLike[str] | Iterable[object], known: Ids, settings: Settings) -> Ids:
+    """Ids as given, or from a file: one a line, or the user column of a table with a header."""
+    if not isinstance(users, str | os.PathLike):
+        return pd.unique(np.array([str(user).strip() for user in users], object))
+    path, report = Path(users), Report()
+    roles = [Role("user", _named_column(settings, "user"))]
+    if is_parquet(path):
+        table = read_table(path, roles, Dialect(), report)
+        return pd.unique(read_ids(table, table.roles["user"], report))
+    lines = [text for line in read_utf8(path, None, report).decode().split("\n") if (text := line.strip())]
+    if lines[0] not in known:
+        if is_name_of(roles, lines[0]):
+            lines = lines[1:]
+        elif any(is_name_of(roles, cell) for cell in lines[0].replace("\t", ",").replace(";", ",").split(",")):
+            table = read_table(path, roles, Dialect(header=True), report)
+            lines = list(filter(None, read_ids(table, table.roles["user"], report)))
+    ids = np.array(lines, object)
+    for place in np.flatnonzero(places_of(ids, known) == 0):
+        if len(ids[place]) > 1 and ids[place][0] == ids[place][-1] == '"':  # saved as CSV
+            ids[place] = ids[place][1:-1].replace('""', '"')
+    return pd.unique(ids)
+
+
+def _named_column(settings: Settings, role: str) -> str:
+    chosen = settings[f"{role}_column"]
+    return chosen if isinstance(chosen, str) else settings[f"{role.upper()}_ID_FIELD"]
+
+
+def read_history(
+    history: History, item_ids: Ids, settings: Settings, reader: Mapping[str, Any]
+) -> tuple[Ids, sp.csr_array]:
+    """The people in `history`, and a row of known items for each."""
+    for key in reader.keys() - READER_KEYS:
+        raise InputError(f"recommend has no option {key}.{suggestion(key, READER_KEYS)}")
+    if history is None:
+        return np.array([], object), sp.csr_array((0, len(item_ids)), dtype=bool)
+    if isinstance(history, Mapping):
+        lists = [[str(item).strip() for item in ([given] if isinstance(given, str) else given)] for given in history.values()]
+        people = np.array([str(person) for person in history], object)
+        rows = np.repeat(np.arange(len(people)), [len(items) for items in lists])
+        items = np.array([item for items in lists for item in items], object)
+    else:
+        fields = {f"{role.upper()}_ID_FIELD": _named_column(settings, role) for role in ("user", "item")}
+        plain, _ = resolve(None, "history", flags=fields | dict(reader))
+        source = history if isinstance(history, pd.DataFrame) else Path(history)
+        data = read_interactions(Source({"all": source}, None), plain.values)
+        for warning in data.report.warnings:
+            logger.warning(warning)
+        rows, people = pd.factorize(data.frame[plain["USER_ID_FIELD"]].to_numpy())
+        items = data.frame[plain["ITEM_ID_FIELD"]].to_numpy()
+    places = places_of(items, item_ids)
+    if len(unknown := pd.unique(items[places == 0])):
+        logger.warning("history: ignored %s that the run does not know: %s.", counted(len(unknown), "item"), some(unknown))
+    return people, pair_matrix(rows[places > 0], places[places > 0], (len(people), len(item_ids)))
