@@ -1,0 +1,49 @@
+import os
+
+# Ray reads these when imported; with its defaults it would reach outside this machine.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+# Test processes run side by side, and spinning threads would fight over the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+import pytest
+from helpers import write_planted
+from hypothesis import settings
+
+from recbole_siurec.cli.main import main
+from recbole_siurec.data import download, source
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["pytest"])
+
+
+@pytest.fixture(autouse=True)
+def urls(monkeypatch):
+    """What can be downloaded: nothing, unless a test adds a loopback address."""
+    known = {}
+    for module in (download, source):
+        monkeypatch.setattr(module, "known_urls", lambda: known)
+    return known
+
+
+@pytest.fixture(scope="session")
+def planted(tmp_path_factory):
+    """A folder of atomic files in which users keep to one of four clusters of items."""
+    return write_planted(tmp_path_factory.mktemp("data") / "planted")
+
+
+@pytest.fixture
+def command(capsys):
+    """Run the program in this process; gives its status, output and messages."""
+
+    def call(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return call

@@ -1,0 +1,67 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from recbole_siurec.config.settings import resolve
+from recbole_siurec.quick_start import find_data, read_parts
+from recbole_siurec.training.assembly import Training
+
+ROOT = Path(__file__).resolve().parents[1]
+PROGRAM = [sys.executable, str(ROOT / "run_recbole_siurec.py")]
+SMALL = {"embedding_size": 16}
+
+
+def planted_frame(users=120, items=80, each=12, seed=0):
+    rng = np.random.default_rng(seed)
+    rows = [
+        (f"u{user}", f"i{item}", float(rng.integers(1, 6)), int(rng.integers(10**6)))
+        for user in range(users)
+        for item in rng.choice(np.arange(user % 4, items, 4), rng.integers(each - 4, each + 4), False)
+    ]
+    frame = pd.DataFrame(rows, columns=["user_id", "item_id", "rating", "timestamp"])
+    return frame.sample(frac=1, random_state=seed, ignore_index=True)
+
+
+def write_atomic(path, frame):
+    header = [f"{name}:{'token' if frame[name].dtype == object else 'float'}" for name in frame]
+    frame.to_csv(path, sep="\t", index=False, header=header)
+
+
+def write_planted(folder, linked=80):
+    folder.mkdir()
+    write_atomic(folder / f"{folder.name}.inter", planted_frame())
+    triples = [(f"e{item}", "genre", f"g{item % 4}") for item in range(80)]
+    triples += [(f"e{item}", "maker", f"m{item % 12}") for item in range(80)]
+    columns = ["head_id", "relation_id", "tail_id"]
+    write_atomic(folder / f"{folder.name}.kg", pd.DataFrame(triples, columns=columns))
+    links = pd.DataFrame([(f"i{n}", f"e{n}") for n in range(linked)], columns=["item_id", "entity_id"])
+    write_atomic(folder / f"{folder.name}.link", links)
+    return folder
+
+
+def prepare(model, dataset, recipe=None, **flags):
+    settings, dataset = resolve(model, dataset, recipe, None, flags)
+    settings = settings.completed()
+    return settings, read_parts(settings, find_data(settings, dataset))
+
+
+def assemble(model, dataset, **flags):
+    return Training(*prepare(model, dataset, **flags))
+
+
+def python(code, *arguments, **environment):
+    """Run code in a fresh interpreter that imports this checkout, and return its output."""
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    done = subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": path} | environment,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout

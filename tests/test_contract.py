@@ -1,0 +1,90 @@
+"""What every model of ours must do."""
+
+import pytest
+import torch
+from helpers import SMALL, assemble
+from recbole.data.interaction import Interaction
+from recbole.model.abstract_recommender import GeneralRecommender, KnowledgeRecommender
+
+import recbole_siurec
+from recbole_siurec.config.catalog import our_models
+from recbole_siurec.config.settings import resolve
+from recbole_siurec.search.space import fit_space, parse_space
+
+QUICK = SMALL | {"epochs": 25, "learning_rate": 0.03, "train_batch_size": 256}
+each_model = pytest.mark.parametrize("name", our_models())
+
+
+def test_the_registry_is_complete():
+    assert set(our_models()) == {"SIURec", "LightGCN", "DirectAU", "TransE", "CompGCN"}
+
+
+@each_model
+def test_every_parameter_gets_a_finite_gradient(name, planted):
+    training = assemble(name, planted, **SMALL)
+    assert isinstance(training.model, GeneralRecommender | KnowledgeRecommender)
+    training.model.calculate_loss(next(iter(training.train_data))).backward()
+    for parameter in training.model.parameters():
+        assert parameter.grad.isfinite().all()
+        assert parameter.grad.any()
+
+
+@each_model
+@pytest.mark.parametrize("backend", ["torch", "numba"])
+def test_a_step_is_the_same_on_every_backend(name, backend, planted):
+    results = []
+    for kernels in ("reference", backend):
+        options = {"dropout": 0} if name == "CompGCN" else {}
+        training = assemble(name, planted, backend=kernels, **SMALL, **options)
+        terms = training.model.loss_terms(next(iter(training.train_data)))
+        results.append((terms, torch.autograd.grad(sum(terms.values()), [*training.model.parameters()])))
+    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-5)
+
+
+@each_model
+def test_the_seed_decides_the_result(name, planted):
+    def trained(seed):
+        training = assemble(name, planted, seed=seed, split_seed=1, epochs=2, **SMALL)
+        training.fit()
+        return training.model.vectors()[0]
+
+    assert torch.equal(trained(1), trained(1))
+    assert not torch.equal(trained(1), trained(2))
+
+
+@each_model
+def test_it_learns_and_survives_saving(name, planted):
+    popular = recbole_siurec.run("Pop", planted)["test"]["recall@10"]
+    result = recbole_siurec.run(name, planted, **QUICK)
+    assert result["test"]["recall@10"] > max(2 * popular, 0.6)
+
+    loaded = recbole_siurec.load(result["output"])
+    model = loaded.model
+    users = torch.arange(1, 6)
+    ranked = model.full_sort_predict(Interaction({"user_id": users})).view(5, -1)
+    items = torch.tensor([3, 80, 1, 17, 40])
+    torch.testing.assert_close(
+        model.predict(Interaction({"user_id": users, "item_id": items})), ranked[range(5), items]
+    )
+    best = loaded.recommend(loaded.user_ids[:5], top=1, exclude="none")
+    torch.testing.assert_close(torch.tensor(best["score"]).float(), ranked[:, 1:].max(1).values)
+
+
+@each_model
+def test_scores_follow_the_weights(name, planted):
+    model = assemble(name, planted, **SMALL).model.eval()
+    asked = Interaction({"user_id": torch.tensor([1])})
+    before = model.full_sort_predict(asked)
+    other = assemble(name, planted, seed=7, split_seed=2020, **SMALL).model.eval()
+    model.load_state_dict(other.state_dict())
+    assert not torch.equal(model.full_sort_predict(asked), before)
+    assert torch.equal(model.full_sort_predict(asked), other.full_sort_predict(asked))
+
+
+@each_model
+def test_its_search_space_holds_valid_settings(name):
+    settings, _ = resolve(name, "data")
+    space = fit_space(parse_space(settings.model.search_space(), name), settings)
+    for dimension in space:
+        for value in dimension.points():
+            assert settings.updated({dimension.key: value}, name)[dimension.key] == value
