@@ -1,6 +1,6 @@
 """The accuracy tables of the docs. Run it again to resume; finished runs are only read.
 
-    python -m benchmarks.accuracy paper --data=DIR --output=runs
+python -m benchmarks.accuracy paper --data=DIR --output=runs
 """
 
 import argparse
@@ -62,7 +62,10 @@ def slides() -> Iterator[Row]:
 STUDIES: dict[str, tuple[Callable[[], Iterator[Row]], list[str]]] = {
     "paper": (paper, ["test recall@20", "test ndcg@20", "test recall@40", "test ndcg@40"]),
     "defaults": (defaults, ["test recall@10", "test ndcg@10", "test recall@20", "test ndcg@20"]),
-    "knowledge": (knowledge, [f"test {m}@10" for m in ("precision", "recall", "ndcg", "mrr", "hit")]),
+    "knowledge": (
+        knowledge,
+        [f"test {m}@10" for m in ("precision", "recall", "ndcg", "mrr", "hit")],
+    ),
     "slides": (slides, ["valid recall@10", "test recall@10", "test ndcg@10"]),
 }
 
@@ -101,9 +104,19 @@ def main() -> None:
     for row in rows():
         if re.search(options.only, f"{row.dataset} {row.label}"):
             results = run_row(row, options.data, options.output / options.study, options.epochs)
-            epochs = ", ".join(f"{result['best_epoch']} of {result['epochs_run']}" for result in results)
+            epochs = ", ".join(
+                f"{result['best_epoch']} of {result['epochs_run']}" for result in results
+            )
             seconds = mean(result["seconds"]["total"] for result in results)
-            table.append([row.dataset, row.label, *(cell(results, c) for c in columns), epochs, f"{seconds:.0f}"])
+            table.append(
+                [
+                    row.dataset,
+                    row.label,
+                    *(cell(results, c) for c in columns),
+                    epochs,
+                    f"{seconds:.0f}",
+                ]
+            )
     print_markdown(["data", "model", *columns, "best epoch", "seconds"], table)
 
 

@@ -29,10 +29,15 @@ def _loss_terms(self: LightGCN, interaction: Interaction) -> dict[str, Tensor]:
     layers = linear_layers(kernels, self.graph, self.table, batch.rows, self.n_layers)
     triple = (batch.users, batch.positives, batch.negatives)
     norms = sum(kernels.row_square_sum(layers[0], rows).sqrt() for rows in triple)
-    return {"bpr": kernels.bpr(layer_mean(layers), *triple), "l2": self.reg_weight * norms / len(batch.users)}
+    return {
+        "bpr": kernels.bpr(layer_mean(layers), *triple),
+        "l2": self.reg_weight * norms / len(batch.users),
+    }
 
 
 @contextmanager
 def as_stock() -> Iterator[None]:
-    with patch.multiple(LightGCN, loss_terms=_loss_terms, initialise=lambda _, side: nn.init.xavier_uniform_(side)):
+    with patch.multiple(
+        LightGCN, loss_terms=_loss_terms, initialise=lambda _, side: nn.init.xavier_uniform_(side)
+    ):
         yield

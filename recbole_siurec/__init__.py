@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["InputError", "TrainingError", "load", "register", "run", "tune"]
 
-_HOMES = {"run": "quick_start", "load": "quick_start", "register": "dropin", "tune": "search.tuning"}
+_HOMES = {
+    "run": "quick_start",
+    "load": "quick_start",
+    "register": "dropin",
+    "tune": "search.tuning",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -53,7 +53,9 @@ class PluginConfig(Config):
     def __init__(self, settings: Settings, model_class: type) -> None:
         repair_stack()
         try:
-            super().__init__(model_class, settings.dataset, config_dict=copy.deepcopy(settings.values))
+            super().__init__(
+                model_class, settings.dataset, config_dict=copy.deepcopy(settings.values)
+            )
         except (ValueError, NotImplementedError, RuntimeError) as error:
             raise InputError(f"settings: {error}") from None
 
@@ -70,7 +72,9 @@ class PluginConfig(Config):
         device, number = torch.device("cpu"), self["gpu_id"].split(",")[0]
         if self["use_gpu"] and number and torch.cuda.is_available():
             if int(number) >= torch.cuda.device_count():
-                raise ValueError(f"gpu_id is {number}, but {torch.cuda.device_count()} GPUs are visible.")
+                raise ValueError(
+                    f"gpu_id is {number}, but {torch.cuda.device_count()} GPUs are visible."
+                )
             device = torch.device("cuda", int(number))
         self.final_config_dict.update(single_spec=True, local_rank=0, device=device)
 

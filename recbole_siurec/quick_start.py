@@ -51,7 +51,9 @@ def run(
     parts = read_parts(resolved, source)
     training = Training(resolved, parts)
     name = f"{resolved.model.name}-{resolved.dataset}"
-    folder = Path(output) if output is not None else fresh_folder(Path(resolved["checkpoint_dir"]), name)
+    folder = (
+        Path(output) if output is not None else fresh_folder(Path(resolved["checkpoint_dir"]), name)
+    )
     logger.info("Training %s into %s", resolved.model.label, folder)
     return train_into(folder, training, parts, resume, started) | {"output": str(folder)}
 

@@ -20,7 +20,9 @@ def planted_frame(users=120, items=80, each=12, seed=0):
     rows = [
         (f"u{user}", f"i{item}", float(rng.integers(1, 6)), int(rng.integers(10**6)))
         for user in range(users)
-        for item in rng.choice(np.arange(user % 4, items, 4), rng.integers(each - 4, each + 4), False)
+        for item in rng.choice(
+            np.arange(user % 4, items, 4), rng.integers(each - 4, each + 4), False
+        )
     ]
     frame = pd.DataFrame(rows, columns=["user_id", "item_id", "rating", "timestamp"])
     return frame.sample(frac=1, random_state=seed, ignore_index=True)
@@ -38,7 +40,9 @@ def write_planted(folder, linked=80):
     triples += [(f"e{item}", "maker", f"m{item % 12}") for item in range(80)]
     columns = ["head_id", "relation_id", "tail_id"]
     write_atomic(folder / f"{folder.name}.kg", pd.DataFrame(triples, columns=columns))
-    links = pd.DataFrame([(f"i{n}", f"e{n}") for n in range(linked)], columns=["item_id", "entity_id"])
+    links = pd.DataFrame(
+        [(f"i{n}", f"e{n}") for n in range(linked)], columns=["item_id", "entity_id"]
+    )
     write_atomic(folder / f"{folder.name}.link", links)
     return folder
 

@@ -34,7 +34,10 @@ def stock_data(model, folder, **settings):
         {"seed": 7, "eval_args": {"split": {"RS": [7, 1, 2]}}},
         {"eval_args": {"order": "TO"}},
         {"eval_args": {"group_by": "none"}},
-        *({"eval_args": {"split": {"LS": mode}}} for mode in ("valid_and_test", "valid_only", "test_only")),
+        *(
+            {"eval_args": {"split": {"LS": mode}}}
+            for mode in ("valid_and_test", "valid_only", "test_only")
+        ),
         {"user_inter_num_interval": "[3,inf)", "item_inter_num_interval": "[8,inf)"},
         {"val_interval": {"rating": "[3,inf)"}, "rm_dup_inter": "first"},
     ],
@@ -64,14 +67,21 @@ def test_dropping_unlinked_items_gives_recboles_data(tmp_path):
 
 @pytest.mark.parametrize("name", ["SIURec", "BPR", "NeuMF"])
 def test_full_ranking_gives_recboles_metrics(planted, name):
-    scoring = {"metrics": METRICS, "topk": [3, 20], "valid_metric": "NDCG@3", "metric_decimal_place": 6}
+    scoring = {
+        "metrics": METRICS,
+        "topk": [3, 20],
+        "valid_metric": "NDCG@3",
+        "metric_decimal_place": 6,
+    }
     training = assemble(name, planted, epochs=2, **scoring)
     valid = training.fit()
     config, dataset = stock_data("BPR", planted, **scoring)
     train, *held_out = data_preparation(config, dataset)
     trainer = Trainer(config, training.model)
     trainer.eval_collector.data_collect(train)
-    assert [valid, training.test()] == [trainer.evaluate(data, load_best_model=False) for data in held_out]
+    assert [valid, training.test()] == [
+        trainer.evaluate(data, load_best_model=False) for data in held_out
+    ]
 
 
 @pytest.mark.parametrize("name", ["BPR", "LightGCN", "CKE", "EASE"])
@@ -80,7 +90,9 @@ def test_a_stock_model_gets_its_stock_result(planted, name):
     train, valid, _ = data_preparation(config, dataset)
     init_seed(config["seed"], config["reproducibility"])
     model = get_model(name)(config, train._dataset)
-    _, expected = get_trainer(config["MODEL_TYPE"], name)(config, model).fit(train, valid, saved=False)
+    _, expected = get_trainer(config["MODEL_TYPE"], name)(config, model).fit(
+        train, valid, saved=False
+    )
     flags = {"epochs": 3, "valid_metric": "MRR@10", "train_batch_size": 256}
     assert recbole_siurec.run(f"recbole.{name}", planted, **flags)["valid"] == expected
 
@@ -94,7 +106,9 @@ def test_lightgcn_scores_and_its_stock_form_match_recboles(planted):
         loss, expected = model.calculate_loss(batch), stock.calculate_loss(batch)
     torch.testing.assert_close(loss, expected.sum(), rtol=1e-6, atol=1e-7)
     gradient = torch.cat(torch.autograd.grad(expected, [*stock.parameters()]))
-    torch.testing.assert_close(torch.autograd.grad(loss, model.table)[0], gradient, rtol=1e-3, atol=1e-9)
+    torch.testing.assert_close(
+        torch.autograd.grad(loss, model.table)[0], gradient, rtol=1e-3, atol=1e-9
+    )
     users = Interaction({"user_id": torch.arange(1, 9)})
     torch.testing.assert_close(model.full_sort_predict(users), stock.full_sort_predict(users))
 
@@ -112,7 +126,11 @@ def test_the_papers_protocol_leaves_validation_items_in_the_running(planted):
     ("name", "flags", "metric"),
     [
         ("GRU4Rec", {"train_neg_sample_args": None, "MAX_ITEM_LIST_LENGTH": 5}, "ndcg@10"),
-        ("FM", {"threshold": {"rating": 4}, "load_col": {"inter": ["user_id", "item_id", "rating"]}}, "auc"),
+        (
+            "FM",
+            {"threshold": {"rating": 4}, "load_col": {"inter": ["user_id", "item_id", "rating"]}},
+            "auc",
+        ),
         ("MultiVAE", {}, "ndcg@10"),
         ("SIURec", {"metrics": ["GAUC"]}, "gauc"),
         ("SIURec", {"train_neg_sample_args": {"distribution": "popularity"}}, "ndcg@10"),

@@ -37,7 +37,9 @@ def test_a_step_is_the_same_on_every_backend(name, backend, planted):
         options = {"dropout": 0} if name == "CompGCN" else {}
         training = assemble(name, planted, backend=kernels, **SMALL, **options)
         terms = training.model.loss_terms(next(iter(training.train_data)))
-        results.append((terms, torch.autograd.grad(sum(terms.values()), [*training.model.parameters()])))
+        results.append(
+            (terms, torch.autograd.grad(sum(terms.values()), [*training.model.parameters()]))
+        )
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-5)
 
 

@@ -152,7 +152,8 @@ def test_only_the_reference_holds_edges_by_width(backend, holds):
     rows = Rows.of(torch.arange(400), 400)
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
         values_and_gradient(
-            lambda x: choose(backend, CPU).sub_interest_layer(graph, x, rows, False), normal(400, 64)
+            lambda x: choose(backend, CPU).sub_interest_layer(graph, x, rows, False),
+            normal(400, 64),
         )
     largest = max(event.self_cpu_memory_usage for event in profiler.events())
     assert (largest >= len(graph.indices) * 64 * 4) == holds

@@ -19,7 +19,9 @@ def test_lightgcn_without_layers_is_matrix_factorisation(planted):
     model, batch = training.model, next(iter(training.train_data))
     u = model.table[batch["user_id"]]
     i, j = (model.table[model.n_users + batch[field]] for field in ("item_id", "neg_item_id"))
-    expected = -logsigmoid((u * (i - j)).sum(1)).mean() + 0.1 * torch.cat([u, i, j]).square().sum() / (2 * len(u))
+    expected = -logsigmoid((u * (i - j)).sum(1)).mean() + 0.1 * torch.cat(
+        [u, i, j]
+    ).square().sum() / (2 * len(u))
     torch.testing.assert_close(model.calculate_loss(batch), expected)
 
 
@@ -57,11 +59,15 @@ def compgcn_by_hand(model, triples):
 def test_the_knowledge_loss_is_the_equation(planted, operator):
     flags = {"comp_op": operator, "dropout": 0} if operator else {}
     name = "CompGCN" if operator else "TransE"
-    training = assemble(name, planted, recipe="slides", margin=0.7, alpha=0.4, reg_weight=0.01, **SMALL, **flags)
+    training = assemble(
+        name, planted, recipe="slides", margin=0.7, alpha=0.4, reg_weight=0.01, **SMALL, **flags
+    )
     model, batch = training.model, next(iter(training.train_data))
     kg = training.loaders.parts["train"].kg_feat
     triples = (torch.stack([kg["head_id"], kg["relation_id"], kg["tail_id"]], 1) - 1).tolist()
-    x, z = compgcn_by_hand(model, triples) if operator else (model.entity_table, model.relation_table)
+    x, z = (
+        compgcn_by_hand(model, triples) if operator else (model.entity_table, model.relation_table)
+    )
     at = {field: batch[field] - 1 for field in batch.columns}
     moved = compose(operator or "add", x[at["head_id"]], z[at["relation_id"]])
     true, corrupt = ((moved - x[at[field]]).norm(dim=1) for field in ("tail_id", "neg_tail_id"))
@@ -75,7 +81,10 @@ def test_the_knowledge_loss_is_the_equation(planted, operator):
 
 
 def test_an_evaluation_encodes_once(planted, monkeypatch):
-    training, calls = assemble("CompGCN", planted, eval_args={"mode": "uni5"}, eval_batch_size=64, **SMALL), []
+    training, calls = (
+        assemble("CompGCN", planted, eval_args={"mode": "uni5"}, eval_batch_size=64, **SMALL),
+        [],
+    )
     encode = training.model.encode_graph
     monkeypatch.setattr(training.model, "encode_graph", lambda: calls.append(1) or encode())
     assert len(training.valid_data) > 1
@@ -89,7 +98,10 @@ def test_unlinked_items_keep_their_interactions(tmp_path):
     def rows(model, **flags):
         parts = assemble(model, folder, **flags).loaders.parts.values()
         return [
-            [part.id2token(field, part.inter_feat[field]).tolist() for field in ("user_id", "item_id")]
+            [
+                part.id2token(field, part.inter_feat[field]).tolist()
+                for field in ("user_id", "item_id")
+            ]
             for part in parts
         ]
 
@@ -106,5 +118,7 @@ def test_negatives_are_uniform_over_the_free_items(seed, pairs):
     for row, known in enumerate(taken.toarray()):
         free = ~known
         free[0] = known[1:].all()
-        np.testing.assert_allclose(np.bincount(drawn[:, row], minlength=8) / 4000, free / free.sum(), atol=0.04)
+        np.testing.assert_allclose(
+            np.bincount(drawn[:, row], minlength=8) / 4000, free / free.sum(), atol=0.04
+        )
         assert free[drawn[:, row]].all()

@@ -78,9 +78,14 @@ def test_fused_norm_matches_torch_under_the_same_mask(rectify, dropout):
 
     torch.manual_seed(0)
     results = []
-    for norm, function in ((fused, lambda x: activate(x, fused, dropout, rectify)), (plain, expected)):
+    for norm, function in (
+        (fused, lambda x: activate(x, fused, dropout, rectify)),
+        (plain, expected),
+    ):
         own = x.clone().requires_grad_()
         out = function(own)
-        gradients = torch.autograd.grad((out * normal(900, 7, seed=1)).sum(), [own, *norm.parameters()])
+        gradients = torch.autograd.grad(
+            (out * normal(900, 7, seed=1)).sum(), [own, *norm.parameters()]
+        )
         results.append([out, *gradients, norm.running_mean, norm.running_var])
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)

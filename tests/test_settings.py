@@ -12,7 +12,8 @@ from recbole_siurec.config.settings import resolve
 from recbole_siurec.models.registry import build_config
 
 BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
-    f"{new}: &{new} [{','.join(['*' + old] * 9)}]\n" for old, new in zip("abcdefg", "bcdefgh", strict=True)
+    f"{new}: &{new} [{','.join(['*' + old] * 9)}]\n"
+    for old, new in zip("abcdefg", "bcdefgh", strict=True)
 )
 
 
@@ -81,18 +82,29 @@ def test_a_near_data_set_is_suggested(command, planted):
 
 
 def test_layers_apply_weakest_first():
-    Path("a.yaml").write_text("\ufeffepochs: 5\nlearning_rate: 1e-3\nseed: 1\ngamma: 3\nmodel: SIURec\n")
+    Path("a.yaml").write_text(
+        "\ufeffepochs: 5\nlearning_rate: 1e-3\nseed: 1\ngamma: 3\nmodel: SIURec\n"
+    )
     Path("b.yaml").write_text("seed: 2\nn_layers: 4\neval_args: {mode: uni10}\n")
     Path("c.yaml").write_text("# nothing\n")
     flags = parse_flags(["--n_layers", "3", "--eval_args.split.LS=valid_and_test"])
     settings, _ = resolve(None, "ml-1m", "paper", "a.yaml b.yaml c.yaml", flags)
-    assert [settings[key] for key in ("embedding_size", "epochs", "learning_rate", "seed", "n_layers")] == [32, 5, 1e-3, 2, 3]
-    assert settings["eval_args"] == {"split": {"LS": "valid_and_test"}, "group_by": "user", "order": "TO", "mode": "uni10"}
+    assert [
+        settings[key] for key in ("embedding_size", "epochs", "learning_rate", "seed", "n_layers")
+    ] == [32, 5, 1e-3, 2, 3]
+    assert settings["eval_args"] == {
+        "split": {"LS": "valid_and_test"},
+        "group_by": "user",
+        "order": "TO",
+        "mode": "uni10",
+    }
     assert "gamma" not in settings.values
 
 
 def test_flags_are_never_evaluated():
-    flags = parse_flags(["--checkpoint_dir=2024-10-15", "--wandb_project=print(1)", "--topk=5,10", "--refit"])
+    flags = parse_flags(
+        ["--checkpoint_dir=2024-10-15", "--wandb_project=print(1)", "--topk=5,10", "--refit"]
+    )
     config = build_config(resolve("SIURec", "x", flags=flags)[0].completed())
     assert [config[key] for key in flags] == ["2024-10-15", "print(1)", [5, 10], True]
 
@@ -100,7 +112,9 @@ def test_flags_are_never_evaluated():
 def test_recboles_defaults_do_not_leak_into_a_model_of_the_same_name(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
     monkeypatch.setattr("sys.argv", ["script", "--n_layers=9"])
-    layers = [build_config(resolve(name, "x")[0])["n_layers"] for name in ("LightGCN", "recbole.LightGCN")]
+    layers = [
+        build_config(resolve(name, "x")[0])["n_layers"] for name in ("LightGCN", "recbole.LightGCN")
+    ]
     assert layers == [3, 2]
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "3"
 
@@ -138,8 +152,13 @@ def test_sampled_figures_are_labelled(command, planted):
     arguments = ["--model=TransE", "--recipe=slides", "--epochs=1", "--output=run"]
     _, printed, messages = command("--dataset", planted, *arguments)
     assert "valid (sampled negatives: uni100)" in printed
-    assert all(word in messages.splitlines()[-1] for word in ("kg", "bpr", "l2", "sampled negatives"))
-    assert json.loads(Path("run/result.json").read_text())["mode"] == {"valid": "uni100", "test": "full"}
+    assert all(
+        word in messages.splitlines()[-1] for word in ("kg", "bpr", "l2", "sampled negatives")
+    )
+    assert json.loads(Path("run/result.json").read_text())["mode"] == {
+        "valid": "uni100",
+        "test": "full",
+    }
 
 
 def test_the_paper_recipe_builds_the_papers_split():
@@ -149,8 +168,12 @@ def test_the_paper_recipe_builds_the_papers_split():
     write_atomic(Path("dataset/ml-1m/ml-1m.inter"), frame)
     settings, parts = prepare("SIURec", "ml-1m", "paper", **SMALL)
     latest = frame.sort_values("timestamp").groupby("user_id").tail(1)
-    tested = [parts.test.id2token(field, parts.test.inter_feat[field]) for field in ("user_id", "item_id")]
-    assert set(zip(*tested, strict=True)) == set(zip(latest["user_id"], latest["item_id"], strict=True))
+    tested = [
+        parts.test.id2token(field, parts.test.inter_feat[field]) for field in ("user_id", "item_id")
+    ]
+    assert set(zip(*tested, strict=True)) == set(
+        zip(latest["user_id"], latest["item_id"], strict=True)
+    )
     assert "rare" not in parts.train.field2token_id["item_id"]
     twin, _ = resolve("SIURec", "ml-1m-paper", "paper", flags=SMALL)
     assert all(settings[key] == twin[key] for key in twin.chosen)

@@ -31,10 +31,15 @@ def dense_terms(model, x, batch):
     out = sum(layers)
     u, i, j = batch["user_id"], batch["item_id"] + n, batch["neg_item_id"] + n
     uniformities = [
-        sum(torch.pdist(normalize(rows[ids.unique()])).square().mul(-2).exp().mean().log() for ids in (u, i))
+        sum(
+            torch.pdist(normalize(rows[ids.unique()])).square().mul(-2).exp().mean().log()
+            for ids in (u, i)
+        )
         for rows in {"FSI": [], "UU": [out]}.get(model.variant, interests)
     ]
-    squares = x.square().sum() if model.reg_form == "table" else x[torch.cat([u, i, j])].square().sum()
+    squares = (
+        x.square().sum() if model.reg_form == "table" else x[torch.cat([u, i, j])].square().sum()
+    )
     return softplus((out[u] * (out[j] - out[i])).sum(1)).mean(), uniformities, squares
 
 
@@ -52,34 +57,47 @@ def dense_terms(model, x, batch):
     ids=str,
 )
 def test_loss_and_gradient_are_the_equations(planted, flags):
-    training = assemble("SIURec", planted, alpha_u=0.3, reg_weight=1e-3, train_batch_size=200, **SMALL, **flags)
+    training = assemble(
+        "SIURec", planted, alpha_u=0.3, reg_weight=1e-3, train_batch_size=200, **SMALL, **flags
+    )
     model, batch = training.model, next(iter(training.train_data))
     x = model.table.detach().double().requires_grad_()
     bpr, uniformities, squares = dense_terms(model, x, batch)
     omega = flags.get("omega", [1] * len(uniformities))
-    expected = bpr + 0.3 * sum(w * u for w, u in zip(omega, uniformities, strict=True)) + 1e-3 * squares
+    expected = (
+        bpr + 0.3 * sum(w * u for w, u in zip(omega, uniformities, strict=True)) + 1e-3 * squares
+    )
     loss = model.calculate_loss(batch)
     torch.testing.assert_close(loss.double(), expected, rtol=1e-5, atol=1e-5)
-    gradients = torch.autograd.grad(loss, model.table)[0].double(), torch.autograd.grad(expected, x)[0]
+    gradients = (
+        torch.autograd.grad(loss, model.table)[0].double(),
+        torch.autograd.grad(expected, x)[0],
+    )
     torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-6)
 
 
 @pytest.mark.parametrize(("ranges", "ratio"), [("code", 7.48 * 2 / 0.6943), ("paper", 8 / 2)])
 def test_solved_weights_are_the_equations(planted, ranges, ratio):
-    training = assemble("SIURec", planted, loss_ranges=ranges, alpha_factor=0.5, train_batch_size=400, **SMALL)
+    training = assemble(
+        "SIURec", planted, loss_ranges=ranges, alpha_factor=0.5, train_batch_size=400, **SMALL
+    )
     model, window, sizes, shares = training.model, GradientWindow(), [], []
     for batch in training.train_data:
         model.observe(batch, window)
         x = model.table.detach().double().requires_grad_()
         bpr, uniformities, _ = dense_terms(model, x, batch)
         rows = torch.cat([batch["user_id"], batch["item_id"] + model.n_users])
-        b, g1, g2 = (torch.autograd.grad(t, x, retain_graph=True)[0][rows] for t in (bpr, *uniformities))
+        b, g1, g2 = (
+            torch.autograd.grad(t, x, retain_graph=True)[0][rows] for t in (bpr, *uniformities)
+        )
         sizes.append([b.abs().mean(), (g1 + g2).abs().mean()])
         shares.append((((g2 - g1) * g2).sum() / (g1 - g2).square().sum()).clamp(0, 1))
     model.adopt(window)
     (bpr_size, uniformity_size), share = np.mean(sizes, axis=0), np.mean(shares)
     assert model.alpha_u == pytest.approx(0.5 * ratio * bpr_size / uniformity_size, rel=1e-3)
-    assert model.omega == pytest.approx(np.array([share, 1 - share]) / max(share, 1 - share), abs=1e-3)
+    assert model.omega == pytest.approx(
+        np.array([share, 1 - share]) / max(share, 1 - share), abs=1e-3
+    )
 
 
 @given(st.integers(0, 10**6), st.integers(1, 5), st.integers(1, 6))
@@ -97,7 +115,9 @@ def test_the_window_ignores_the_main_rate_and_batch(planted, caplog):
     caplog.set_level(logging.INFO)
     solved = []
     for rate, batch in ((1e-3, 64), (0.2, 4096)):
-        training = assemble("SIURec", planted, learning_rate=rate, train_batch_size=batch, epochs=1, **SMALL)
+        training = assemble(
+            "SIURec", planted, learning_rate=rate, train_batch_size=batch, epochs=1, **SMALL
+        )
         training.fit()
         solved.append(training.model.summary())
         (state,) = training.trainer.optimizer.state.values()
@@ -123,7 +143,9 @@ def test_ao_solves_alpha_alone(planted):
 
 def test_early_stopping_waits_out_the_plateau(planted):
     def steps(**flags):
-        training = assemble("SIURec", planted, stopping_step=0, learning_rate=0.05, **SMALL, **flags)
+        training = assemble(
+            "SIURec", planted, stopping_step=0, learning_rate=0.05, **SMALL, **flags
+        )
         training.fit()
         return training.trainer.steps
 

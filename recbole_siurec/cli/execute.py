@@ -11,9 +11,12 @@ from recbole_siurec.errors import InputError
 def execute(
     context: typer.Context,
     script: Annotated[Path, typer.Argument(help="A Python script; what follows it is passed on.")],
-    replace: Annotated[bool, typer.Option("--replace", help="Our models take over RecBole's of the same name.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Our models take over RecBole's of the same name.")
+    ] = False,
     trust_checkpoints: Annotated[
-        bool, typer.Option("--trust_checkpoints", help="Open pickled .pth files, which can run code.")
+        bool,
+        typer.Option("--trust_checkpoints", help="Open pickled .pth files, which can run code."),
     ] = False,
 ) -> None:
     """Run an unmodified RecBole script with our models registered."""

@@ -11,4 +11,8 @@ def export(run: options.Run, output: Annotated[Path, typer.Option(help="A new fo
     from recbole_siurec.quick_start import load
 
     manifest = load(run).export(output)
-    print("Wrote {users:,} user and {items:,} item vectors of width {width}".format(**manifest), "to", output)
+    print(
+        "Wrote {users:,} user and {items:,} item vectors of width {width}".format(**manifest),
+        "to",
+        output,
+    )

@@ -22,10 +22,16 @@ def inspect(
     if as_json:
         print(json.dumps(summary, indent=2))
         return
-    print("{users:,} users, {items:,} items, {interactions:,} interactions, density {density:.4%}".format(**summary))
+    print(
+        "{users:,} users, {items:,} items, {interactions:,} interactions, density {density:.4%}".format(
+            **summary
+        )
+    )
     print("split: {train:,} train, {valid:,} valid, {test:,} test".format(**summary["split"]))
     if "triples" in summary:
-        print("knowledge graph: {triples:,} triples, {linked_items:,} linked items".format(**summary))
+        print(
+            "knowledge graph: {triples:,} triples, {linked_items:,} linked items".format(**summary)
+        )
     for decision in summary["decisions"]:
         print(f"read: {decision}")
     for warning in summary["warnings"]:

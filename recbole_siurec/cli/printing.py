@@ -16,7 +16,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for name in header:
         table.add_column(Text(name), overflow="fold")
     for row in rows:
-        table.add_row(*(Text(f"{cell:.4f}" if isinstance(cell, float) else str(cell)) for cell in row))
+        table.add_row(
+            *(Text(f"{cell:.4f}" if isinstance(cell, float) else str(cell)) for cell in row)
+        )
     console = Console()
     console.width = console.width if console.is_terminal else 10_000
     console.print(table)

@@ -13,17 +13,25 @@ def recommend(
     run: options.Run,
     output: Annotated[Path, typer.Option(help="A .csv, .parquet or .jsonl file.")],
     top: Annotated[int, typer.Option(min=1, help="Items per user.")] = 10,
-    users: Annotated[Path | None, typer.Option(help="A file with one user id a line (default: all).")] = None,
+    users: Annotated[
+        Path | None, typer.Option(help="A file with one user id a line (default: all).")
+    ] = None,
     history: Annotated[
         Path | None, typer.Option(help="Interactions of people to serve from their items alone.")
     ] = None,
-    exclude: Annotated[str, typer.Option(help="The parts whose items are left out.")] = "train,valid,test",
+    exclude: Annotated[
+        str, typer.Option(help="The parts whose items are left out.")
+    ] = "train,valid,test",
 ) -> None:
     """Write each user's top items. The reader's flags (--format, ...) apply to --history."""
     reader = options.settings_from(context)
     for key in reader.keys() - READER_KEYS:
-        raise InputError(f"recommend has no --{key}.{suggestion(key, [*READER_KEYS, *context.params])}")
+        raise InputError(
+            f"recommend has no --{key}.{suggestion(key, [*READER_KEYS, *context.params])}"
+        )
     from recbole_siurec.quick_start import load
 
-    count = load(run).write_recommendations(output, users, top=top, history=history, exclude=exclude, **reader)
+    count = load(run).write_recommendations(
+        output, users, top=top, history=history, exclude=exclude, **reader
+    )
     print(f"Wrote {count:,} recommendations to {output}")

@@ -10,21 +10,37 @@ from recbole_siurec.config.settings import sampled_label
 
 def tune(
     context: typer.Context,
-    output: Annotated[Path | None, typer.Option(help="The search's folder (default: a new one in saved/).")] = None,
+    output: Annotated[
+        Path | None, typer.Option(help="The search's folder (default: a new one in saved/).")
+    ] = None,
     model: options.Model = None,
     dataset: options.Dataset = None,
     params_file: Annotated[
-        Path | None, typer.Option("--params_file", help="A hyper.test file (default: the model's space).")
+        Path | None,
+        typer.Option("--params_file", help="A hyper.test file (default: the model's space)."),
     ] = None,
     tool: Annotated[str, typer.Option(help="Hyperopt or Ray.")] = "Hyperopt",
     algo: Annotated[
-        str | None, typer.Option(help="exhaustive, random or bayes (default: exhaustive for a grid without --max_evals, else bayes).")
+        str | None,
+        typer.Option(
+            help="exhaustive, random or bayes (default: exhaustive for a grid without --max_evals, else bayes)."
+        ),
     ] = None,
-    max_evals: Annotated[int | None, typer.Option("--max_evals", min=1, help="Trials of random and bayes (default 20).")] = None,
-    ray_address: Annotated[str | None, typer.Option("--ray_address", help="Join this Ray cluster.")] = None,
-    cpus_per_trial: Annotated[int, typer.Option("--cpus_per_trial", min=1, help="Ray: cores for each trial.")] = 1,
+    max_evals: Annotated[
+        int | None,
+        typer.Option("--max_evals", min=1, help="Trials of random and bayes (default 20)."),
+    ] = None,
+    ray_address: Annotated[
+        str | None, typer.Option("--ray_address", help="Join this Ray cluster.")
+    ] = None,
+    cpus_per_trial: Annotated[
+        int, typer.Option("--cpus_per_trial", min=1, help="Ray: cores for each trial.")
+    ] = 1,
     prune_after: Annotated[
-        int, typer.Option("--prune_after", min=0, help="Ray: validations before ASHA may prune; 0 never prunes.")
+        int,
+        typer.Option(
+            "--prune_after", min=0, help="Ray: validations before ASHA may prune; 0 never prunes."
+        ),
     ] = 5,
     recipe: options.Recipe = None,
     config_files: options.ConfigFiles = None,
@@ -41,12 +57,25 @@ def tune(
     )  # fmt: skip
     metric, best = result["valid_metric"], result["best"]
     print_table(
-        ["trial", *best["params"], f"valid {metric} {sampled_label(result, 'valid')}".strip(), "status"],
+        [
+            "trial",
+            *best["params"],
+            f"valid {metric} {sampled_label(result, 'valid')}".strip(),
+            "status",
+        ],
         (
-            [trial["number"], *map(str, trial["params"].values()), (trial["valid"] or {}).get(metric, ""), trial["status"]]
+            [
+                trial["number"],
+                *map(str, trial["params"].values()),
+                (trial["valid"] or {}).get(metric, ""),
+                trial["status"],
+            ]
             for trial in result["trials"]
         ),
     )
-    print(f"\nBest: trial {best['number']}, " + ", ".join(f"{key}={value}" for key, value in best["params"].items()))
+    print(
+        f"\nBest: trial {best['number']}, "
+        + ", ".join(f"{key}={value}" for key, value in best["params"].items())
+    )
     print_metrics(best | {"mode": result["mode"]})
     print(f"Saved in {result['output']}: best.yaml, and the winner's run in {best['run']}/")

@@ -70,7 +70,10 @@ def our_models() -> dict[str, ModelEntry]:
     sources = Path(__file__).parents[1] / "models"
     return {
         file.stem: ModelEntry(
-            file.stem, source.parent.name, f"recbole_siurec.models.{source.parent.name}.{source.stem}", True
+            file.stem,
+            source.parent.name,
+            f"recbole_siurec.models.{source.parent.name}.{source.stem}",
+            True,
         )
         for file in sorted((PROPERTIES / "model").glob("*.yaml"))
         for source in sources.glob(f"*/{file.stem.lower()}.py")

@@ -58,7 +58,9 @@ def _metric_at_cutoff(text: str) -> str:
 
 def _intervals(text: str) -> str:
     number = r"\s*[-+]?(inf|\d+\.?\d*([eE][-+]?\d+)?|\.\d+)\s*"
-    if not all(re.fullmatch(rf"\s*[\[(]{number},{number}[\])]\s*", part) for part in text.split(";")):
+    if not all(
+        re.fullmatch(rf"\s*[\[(]{number},{number}[\])]\s*", part) for part in text.split(";")
+    ):
         raise ValueError('expected an interval such as "[5,inf)"')
     return text
 
@@ -198,7 +200,9 @@ class MetricSettings(_Section):
     """What decides how a model is scored. A search holds these fixed too."""
 
     metrics: Annotated[
-        list[Annotated[str, AfterValidator(_metric)]], BeforeValidator(_as_list), Field(min_length=1)
+        list[Annotated[str, AfterValidator(_metric)]],
+        BeforeValidator(_as_list),
+        Field(min_length=1),
     ]
     topk: Annotated[list[Count], BeforeValidator(_as_list), Field(min_length=1)]
     valid_metric: Annotated[str, AfterValidator(_metric_at_cutoff)]
@@ -214,7 +218,9 @@ class MachineSettings(_Section):
     gpu_id: Annotated[str, BeforeValidator(_devices)]
     use_gpu: bool
     worker: Whole
-    state: Annotated[Literal["debug", "info", "warning", "error", "critical"], BeforeValidator(_lower)]
+    state: Annotated[
+        Literal["debug", "info", "warning", "error", "critical"], BeforeValidator(_lower)
+    ]
     checkpoint_dir: str
     show_progress: bool
     check_memory: bool
@@ -237,7 +243,8 @@ class CommonSettings(DataSettings, MetricSettings, MachineSettings):
     epochs: Count
     train_batch_size: Count
     learner: Annotated[
-        Literal["adam", "adamw", "sgd", "adagrad", "rmsprop", "sparse_adam"], BeforeValidator(_lower)
+        Literal["adam", "adamw", "sgd", "adagrad", "rmsprop", "sparse_adam"],
+        BeforeValidator(_lower),
     ]
     learning_rate: Positive
     train_neg_sample_args: NegativeSampling | None
@@ -291,7 +298,11 @@ READER_KEYS = {
 # A flag for one of these is never read as a number or a list: a folder may be named 2024-10-15.
 TEXT_KEYS = {
     *("encoding", "field_separator"),
-    *(key for key, field in CommonSettings.model_fields.items() if field.annotation in (str, str | None)),
+    *(
+        key
+        for key, field in CommonSettings.model_fields.items()
+        if field.annotation in (str, str | None)
+    ),
 }
 
 

@@ -16,7 +16,12 @@ from recbole_siurec.config.catalog import (
     recipe_files,
     stock_models,
 )
-from recbole_siurec.config.schema import METRICS_WITHOUT_CUTOFF, CommonSettings, ModelSettings, check
+from recbole_siurec.config.schema import (
+    METRICS_WITHOUT_CUTOFF,
+    CommonSettings,
+    ModelSettings,
+    check,
+)
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.paths import PROPERTIES
@@ -192,7 +197,9 @@ def resolve(
         plugin = {key: value for key, value in plugin.items() if key not in _METRIC_DEFAULTS}
     values = stock | plugin | (entry.defaults() if entry.ours else {})
     values["eval_args"] = {"group_by": "user"} | values["eval_args"]
-    settings = Settings(entry, name, values | optional_yaml(PROPERTIES / "dataset" / f"{name}.yaml"))
+    settings = Settings(
+        entry, name, values | optional_yaml(PROPERTIES / "dataset" / f"{name}.yaml")
+    )
     for path in recipe_files(recipe, entry, name) if recipe else []:
         settings = settings.updated(read_yaml(path), f"recipe {recipe}")
     for path, content in files.items():

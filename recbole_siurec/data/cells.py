@@ -68,7 +68,9 @@ def _guess_separator(text: bytes, ragged: bool) -> str:
 
 
 def _split_plainly(text: bytes, separator: str) -> Cells:
-    lines = pc.split_pattern(pa.array([text], pa.large_binary()).view(pa.large_string()), "\n").values
+    lines = pc.split_pattern(
+        pa.array([text], pa.large_binary()).view(pa.large_string()), "\n"
+    ).values
     if separator == " ":
         rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
     else:
@@ -87,7 +89,9 @@ def _split_quoted(path: Path, text: bytes, separator: str) -> Cells:
     content = text.decode()
     if separator != " " and '" ' in content:  # spaces after a closing quote are padding
         content = re.sub(r'("[^"]*") *(?=([^ ]|$))', _unpadded(separator), content)
-    reader = csv.reader(io.StringIO(content), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        io.StringIO(content), delimiter=separator, skipinitialspace=True, strict=True
+    )
     rows, lines, line = [], [], 1
     try:
         for row in reader:

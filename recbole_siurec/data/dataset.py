@@ -25,7 +25,9 @@ _KEEP_ALL = (None, "[0,inf)")
 class ReadDataset(Dataset):
     def __init__(self, config: Config, source: Source | None = None) -> None:
         folder = Path(config["data_path"])
-        self.source = source or locate(folder.name, str(folder.parent), config["benchmark_filename"])
+        self.source = source or locate(
+            folder.name, str(folder.parent), config["benchmark_filename"]
+        )
         self.report = Report()
         super().__init__(config)
         for warning in self.report.warnings:
@@ -41,7 +43,8 @@ class ReadDataset(Dataset):
         fields = [
             field
             for field in data.frame
-            if field in needed or ((listed is None or field in listed) and field not in (unlisted or ()))
+            if field in needed
+            or ((listed is None or field in listed) and field not in (unlisted or ()))
         ]
         self.inter_feat = pd.DataFrame({field: data.frame[field] for field in fields})
         for field in fields:
@@ -49,7 +52,9 @@ class ReadDataset(Dataset):
         if data.part_sizes is not None:
             self.benchmark_filename_list, self.file_size_list = list(PARTS), data.part_sizes
             if settings["val_interval"] or not self._keeps_all("user_inter", "item_inter"):
-                self.report.warnings.append("The data came split, so RecBole applies no filter to it.")
+                self.report.warnings.append(
+                    "The data came split, so RecBole applies no filter to it."
+                )
 
         prefix = self.source.prefix or Path(dataset_path, token)
         side = prefix.name, str(prefix.parent)
@@ -108,7 +113,9 @@ class ReadDataset(Dataset):
 
     def split_by_ratio(self, ratios: list[float], group_by: str | None = None) -> list[Dataset]:
         if group_by is None:
-            return self._cut(np.arange(len(self)), splits.ratio_sizes(np.array([len(self)]), ratios))
+            return self._cut(
+                np.arange(len(self)), splits.ratio_sizes(np.array([len(self)]), ratios)
+            )
         rows, totals = splits.groups_of(self.inter_feat[group_by].numpy())
         return self._cut_by_user(rows, splits.ratio_sizes(totals, ratios))
 
@@ -149,7 +156,9 @@ class ReadKnowledgeDataset(ReadDataset, KnowledgeBasedDataset):
     def _remap_ID_all(self) -> None:  # noqa: N802 (RecBole's name)
         items, entities = self._get_rec_item_token(), self._get_entity_token()
         self.item2entity = {
-            item: entity for item, entity in self.item2entity.items() if item in items and entity in entities
+            item: entity
+            for item, entity in self.item2entity.items()
+            if item in items and entity in entities
         }
         self.entity2item = {entity: item for item, entity in self.item2entity.items()}
         if not self.config["keep_unlinked_items"]:

@@ -36,7 +36,9 @@ def download(name: str, folder: Path) -> None:
             with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
                 size = int(response.headers.get("Content-Length", 0))
                 shown = size > 0 and sys.stderr.isatty()
-                with wrap_file(response, size or 1, console=Console(stderr=True), disable=not shown) as source:
+                with wrap_file(
+                    response, size or 1, console=Console(stderr=True), disable=not shown
+                ) as source:
                     shutil.copyfileobj(source, archive)
             folder.parent.mkdir(parents=True, exist_ok=True)
             with zipfile.ZipFile(archive) as content, replacing(folder) as temporary:
@@ -54,7 +56,10 @@ def _unpack(content: zipfile.ZipFile, name: str, folder: Path) -> None:
     for member in content.infolist():
         path = PurePosixPath(member.filename)
         if path.suffix in (".inter", ".user", ".item", ".kg", ".link") and path.name[0] != ".":
-            with content.open(member) as source, (folder / (name + path.suffix)).open("wb") as target:
+            with (
+                content.open(member) as source,
+                (folder / (name + path.suffix)).open("wb") as target,
+            ):
                 shutil.copyfileobj(source, target)
     if not (folder / f"{name}.inter").is_file():
         raise zipfile.BadZipFile("the archive holds no .inter file")

@@ -52,12 +52,18 @@ def read_interactions(source: Source, settings: Values) -> Interactions:
         for columns, ids in zip(parts, joined, strict=True):
             columns[field] = ids
     shared = [field for field in parts[0] if all(field in columns for columns in parts)]
-    frame = pd.DataFrame({field: np.concatenate([columns[field] for columns in parts]) for field in shared})
+    frame = pd.DataFrame(
+        {field: np.concatenate([columns[field] for columns in parts]) for field in shared}
+    )
     part_of = np.repeat(np.arange(len(parts)), [len(table.lines) for table in tables.values()])
     keep = _rows_to_keep(frame, part_of, tables, settings, report)
-    sizes = dict(zip(tables, np.bincount(part_of[keep], minlength=len(parts)).tolist(), strict=True))
+    sizes = dict(
+        zip(tables, np.bincount(part_of[keep], minlength=len(parts)).tolist(), strict=True)
+    )
     if not next(iter(sizes.values())):
-        raise InputError(f"{next(iter(tables.values())).source}: no row has both a user and an item.")
+        raise InputError(
+            f"{next(iter(tables.values())).source}: no row has both a user and an item."
+        )
     frame = frame if keep.all() else frame[keep].reset_index(drop=True)
     part_sizes = [sizes.get(part, 0) for part in PARTS] if source.is_split else None
     return Interactions(frame, {field: types[field] for field in shared}, part_sizes, report)
@@ -66,7 +72,11 @@ def read_interactions(source: Source, settings: Values) -> Interactions:
 def _open(source: Path | pd.DataFrame, settings: Values, report: Report) -> Table:
     dialect, layout = dialect_of(settings), settings["format"]
     if isinstance(source, Path):
-        if layout == "auto" and settings["user_column"] is None and looks_like_adjacency(source, dialect):
+        if (
+            layout == "auto"
+            and settings["user_column"] is None
+            and looks_like_adjacency(source, dialect)
+        ):
             layout = "adjacency"
         if layout in ("adjacency", "baskets"):
             return read_lists(source, dialect, layout == "adjacency", report)
@@ -97,7 +107,9 @@ def _read_columns(
         except InputError as error:
             if time in needed or settings["time_format"]:
                 raise
-            report.warnings.append(f"{error} The times are left out, as the split does not use them.")
+            report.warnings.append(
+                f"{error} The times are left out, as the split does not use them."
+            )
         else:
             columns[time] = _filled(table, "time", times, np.nanmin, "the earliest", report)
             types[time] = "float"
@@ -116,14 +128,20 @@ def _read_columns(
             columns[field] = _other_column(table, place, types[field], settings["seq_separator"])
     side_files = set(settings["load_col"] or ["user"]) - {"inter", "kg", "link"}
     for field in sorted(needed - set(columns)) if not side_files else []:
-        raise InputError(f"{table.source} has no column {field} to filter by.{suggestion(field, map(table.name_of, range(len(table.names))))}")
+        raise InputError(
+            f"{table.source} has no column {field} to filter by.{suggestion(field, map(table.name_of, range(len(table.names))))}"
+        )
     return columns
 
 
 def _kind_of(field: str, settings: Values) -> str:
     """The type of an untyped column, from the way the settings use it."""
     interval = isinstance((settings["val_interval"] or {}).get(field), str)
-    numeric = [*(settings["threshold"] or ()), *settings["numerical_features"], settings["LABEL_FIELD"]]
+    numeric = [
+        *(settings["threshold"] or ()),
+        *settings["numerical_features"],
+        settings["LABEL_FIELD"],
+    ]
     return "float" if interval or field in numeric else "token"
 
 
@@ -136,7 +154,9 @@ def _other_column(table: Table, place: int, kind: str, separator: str) -> NDArra
     sequences = np.empty(len(texts), object)
     for row, text in enumerate(texts):
         try:
-            sequences[row] = np.array([p for p in text.split(separator) if p], str if kind == "token_seq" else float)
+            sequences[row] = np.array(
+                [p for p in text.split(separator) if p], str if kind == "token_seq" else float
+            )
         except ValueError:
             raise InputError(
                 f"{table.source}, {table.at([row])}: column {table.name_of(place)} is not a list of numbers."
@@ -157,7 +177,11 @@ def _filled(
 
 
 def _rows_to_keep(
-    frame: pd.DataFrame, part_of: NDArray[np.int64], tables: dict[str, Table], settings: Values, report: Report
+    frame: pd.DataFrame,
+    part_of: NDArray[np.int64],
+    tables: dict[str, Table],
+    settings: Values,
+    report: Report,
 ) -> NDArray[np.bool_]:
     """Drop rows without an id, and repeated pairs, which would leak from training into the test."""
     (users, user_ids), (items, item_ids) = (
@@ -178,7 +202,9 @@ def _rows_to_keep(
             repeat = keep & (original != np.arange(len(frame)))
             dropped["as duplicates of an earlier pair"] = repeat & (part_of[original] == part_of)
             for number, part in enumerate(tables):
-                dropped[f"whose pairs are also in {part}"] = repeat & (part_of[original] == number) & (part_of > number)
+                dropped[f"whose pairs are also in {part}"] = (
+                    repeat & (part_of[original] == number) & (part_of > number)
+                )
             keep &= ~repeat
     for number, table in enumerate(tables.values()):
         for reason, rows in dropped.items():
@@ -186,8 +212,15 @@ def _rows_to_keep(
                 report.warnings.append(
                     f"{Path(table.source).name}: dropped {counted(own.sum(), 'row')} {reason} ({table.at(own)})."
                 )
-    for what, codes, ids in (("user", users, user_ids), ("item", items, item_ids)) if len(tables) > 1 else ():
-        seen, trained = (np.bincount(codes[rows], minlength=len(ids)) > 0 for rows in (keep, keep & (part_of == 0)))
+    for what, codes, ids in (
+        (("user", users, user_ids), ("item", items, item_ids)) if len(tables) > 1 else ()
+    ):
+        seen, trained = (
+            np.bincount(codes[rows], minlength=len(ids)) > 0
+            for rows in (keep, keep & (part_of == 0))
+        )
         if len(cold := ids[seen & ~trained]):
-            report.warnings.append(f"Not in train, so nothing is learned about {counted(len(cold), what)}: {some(cold)}.")
+            report.warnings.append(
+                f"Not in train, so nothing is learned about {counted(len(cold), what)}: {some(cold)}."
+            )
     return keep

@@ -27,13 +27,17 @@ def _open(
 ) -> tuple[Table, list[NDArray[np.object_]]]:
     path = source.side_file(suffix)
     if path is None:
-        where = f"{source.prefix}.{suffix} is missing" if source.prefix else "data in memory has none"
+        where = (
+            f"{source.prefix}.{suffix} is missing" if source.prefix else "data in memory has none"
+        )
         raise InputError(f"A knowledge-graph model needs a .{suffix} file, and {where}.")
     table = read_table(path, roles, Dialect(settings["encoding"]), report)
     return table, [read_ids(table, table.roles[role.name], report) for role in roles]
 
 
-def _cleaned(table: Table, columns: dict[str, NDArray[np.object_]], noun: str, report: Report) -> pd.DataFrame:
+def _cleaned(
+    table: Table, columns: dict[str, NDArray[np.object_]], noun: str, report: Report
+) -> pd.DataFrame:
     """The rows without blanks and repeats; the index keeps their places in the table."""
     frame = pd.DataFrame(columns)
     blank = (frame == "").any(axis=1).to_numpy()
@@ -48,9 +52,13 @@ def _cleaned(table: Table, columns: dict[str, NDArray[np.object_]], noun: str, r
     return frame[~blank & ~repeated]
 
 
-def read_knowledge(source: Source, items: NDArray[np.object_], settings: Values, report: Report) -> Knowledge:
+def read_knowledge(
+    source: Source, items: NDArray[np.object_], settings: Values, report: Report
+) -> Knowledge:
     """Read NAME.kg and NAME.link for the distinct `items` of the interactions."""
-    head, relation, tail = (settings[f"{key}_ID_FIELD"] for key in ("HEAD_ENTITY", "RELATION", "TAIL_ENTITY"))
+    head, relation, tail = (
+        settings[f"{key}_ID_FIELD"] for key in ("HEAD_ENTITY", "RELATION", "TAIL_ENTITY")
+    )
     roles = [Role("head", head), Role("relation", relation), Role("tail", tail)]
     kg, (heads, relations, tails) = _open(source, "kg", roles, settings, report)
     roles = [Role("item", settings["ITEM_ID_FIELD"]), Role("entity", settings["ENTITY_ID_FIELD"])]
@@ -77,9 +85,17 @@ def read_knowledge(source: Source, items: NDArray[np.object_], settings: Values,
     if links.empty:
         raise InputError(f"{link.source}: no entity id in it occurs in {Path(kg.source).name}.")
     if len(unlinked := items[~pd.Index(items).isin(links["item"])]):
-        fate = "kept, each with an entity of its own" if settings["keep_unlinked_items"] else "dropped with their interactions"
-        report.warnings.append(f"{counted(len(unlinked), 'unlinked item')}, {fate}: {some(unlinked)}.")
-    return Knowledge(triples.reset_index(drop=True), dict(zip(links["item"], links["entity"], strict=True)))
+        fate = (
+            "kept, each with an entity of its own"
+            if settings["keep_unlinked_items"]
+            else "dropped with their interactions"
+        )
+        report.warnings.append(
+            f"{counted(len(unlinked), 'unlinked item')}, {fate}: {some(unlinked)}."
+        )
+    return Knowledge(
+        triples.reset_index(drop=True), dict(zip(links["item"], links["entity"], strict=True))
+    )
 
 
 def _check_one_to_one(table: Table, links: pd.DataFrame) -> None:
@@ -87,6 +103,13 @@ def _check_one_to_one(table: Table, links: pd.DataFrame) -> None:
         repeated = links[key][links[key].duplicated()]
         if len(repeated):
             rows = links[links[key] == repeated.iloc[0]]
-            items, entities = " and ".join(rows["item"].unique()), " and ".join(rows["entity"].unique())
-            cause = f"item {items} is linked twice, to {entities}" if key == "item" else f"items {items} share entity {entities}"
+            items, entities = (
+                " and ".join(rows["item"].unique()),
+                " and ".join(rows["entity"].unique()),
+            )
+            cause = (
+                f"item {items} is linked twice, to {entities}"
+                if key == "item"
+                else f"items {items} share entity {entities}"
+            )
             raise InputError(f"{table.source}, {table.at(rows.index)}: {cause}.")

@@ -35,4 +35,6 @@ def read_lists(path: Path, dialect: Dialect, with_user: bool, report: Report) ->
     layout = "a user followed by items" if with_user else "a basket, whose user is its line number"
     report.decisions.append(f"{path.name}: each line is {layout}")
     lines = cells.lines[np.asarray(rows)]
-    return Table(str(path), ["user", "item"], (users, items).__getitem__, lines, {"user": 0, "item": 1})
+    return Table(
+        str(path), ["user", "item"], (users, items).__getitem__, lines, {"user": 0, "item": 1}
+    )

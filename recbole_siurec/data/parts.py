@@ -47,7 +47,11 @@ class Parts:
             dataset.logger.info(decision)
         torch.manual_seed(config["split_seed"])
         parts = cls(*dataset.build())
-        if not len(parts.valid) and not len(parts.test) and config["eval_args"]["split"].get("RS", [1, 1])[1:] != [0, 0]:
+        if (
+            not len(parts.valid)
+            and not len(parts.test)
+            and config["eval_args"]["split"].get("RS", [1, 1])[1:] != [0, 0]
+        ):
             raise InputError(
                 "The split leaves valid and test empty: no user has a second interaction to hold out."
             )
@@ -85,7 +89,10 @@ class Parts:
     def to_values(self) -> dict[str, Any]:
         """The id maps, the rows, and whatever else a model's constructor may read."""
         shared = {key: value for key, value in vars(self.train).items() if key not in _NOT_STORED}
-        return {"dataset": shared, "rows": {name: part.inter_feat for name, part in self.named().items()}}
+        return {
+            "dataset": shared,
+            "rows": {name: part.inter_feat for name, part in self.named().items()},
+        }
 
     @classmethod
     def from_values(cls, config: Config, values: dict[str, Any]) -> "Parts":

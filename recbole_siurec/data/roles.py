@@ -38,14 +38,23 @@ class Role:
     @property
     def flag(self) -> str:
         """The setting that settles this role."""
-        fields = {"head": "HEAD_ENTITY", "tail": "TAIL_ENTITY", "relation": "RELATION", "entity": "ENTITY"}
+        fields = {
+            "head": "HEAD_ENTITY",
+            "tail": "TAIL_ENTITY",
+            "relation": "RELATION",
+            "entity": "ENTITY",
+        }
         return f"--{fields[self.name]}_ID_FIELD" if self.name in fields else f"--{self.name}_column"
 
 
 def split_type(cell: str) -> tuple[str, str | None]:
     """A header cell's name and, as in RecBole's `name:token`, its type."""
     name, _, kind = cell.rpartition(":")
-    return (name.strip(), kind.strip().lower()) if kind.strip().lower() in FIELD_TYPES else (cell, None)
+    return (
+        (name.strip(), kind.strip().lower())
+        if kind.strip().lower() in FIELD_TYPES
+        else (cell, None)
+    )
 
 
 def _key(name: str) -> str:
@@ -63,10 +72,14 @@ def _rank(role: Role, name: str) -> tuple[int, int] | None:
     for tier, words in enumerate(_NAMES[role.name]):
         for word in words.split():
             forms = [word + "id", "id" + word, word, word + "s"]
-            forms += [word + ending for ending in ("no", "number", "code", "key", "idx", "name", "title")]
+            forms += [
+                word + ending for ending in ("no", "number", "code", "key", "idx", "name", "title")
+            ]
             if key in forms:
                 return (tier, forms.index(key))
-    if role.name == "time" and re.search(r"(?i:(^|[\W_])(date|time|timestamp)$)|[a-z](Date|Time)$|_at$", name):
+    if role.name == "time" and re.search(
+        r"(?i:(^|[\W_])(date|time|timestamp)$)|[a-z](Date|Time)$|_at$", name
+    ):
         return (2, 0)
     return None
 
@@ -83,7 +96,9 @@ def assign(source: str, names: Sequence[str], roles: Sequence[Role]) -> dict[str
             continue
         if isinstance(role.column, int):
             if role.column > len(names):
-                raise InputError(f"{source}: {role.flag}={role.column}, but there are {len(names)} columns.")
+                raise InputError(
+                    f"{source}: {role.flag}={role.column}, but there are {len(names)} columns."
+                )
             best = [role.column - 1]
         else:
             ranks = {

@@ -14,7 +14,11 @@ from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.paths import recbole_root
 
 PARTS = ("train", "valid", "test")
-_PART_NAMES = {"train": ("train",), "valid": ("valid", "val", "validation", "dev"), "test": ("test",)}
+_PART_NAMES = {
+    "train": ("train",),
+    "valid": ("valid", "val", "validation", "dev"),
+    "test": ("test",),
+}
 _SUFFIXES = (".inter", ".csv", ".tsv", ".txt", ".dat", ".parquet")
 
 
@@ -40,7 +44,9 @@ def locate(dataset: Any, data_path: str, split_names: list[str] | None = None) -
         matrix = sp.coo_array(dataset, copy=True)
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
-        dataset = pd.DataFrame({"user": matrix.row, "item": matrix.col, "rating": matrix.data.astype(float)})
+        dataset = pd.DataFrame(
+            {"user": matrix.row, "item": matrix.col, "rating": matrix.data.astype(float)}
+        )
     if isinstance(dataset, pd.DataFrame):
         return Source({"all": dataset}, None)
     if not isinstance(dataset, str | os.PathLike):
@@ -63,7 +69,9 @@ def _find(dataset: Path, data_path: Path) -> Path:
         candidates.append(recbole_root() / "dataset_example" / name)
     for path in candidates:
         # A failed download of RecBole's leaves an empty folder.
-        if path.exists() and not (name in known_urls() and path.is_dir() and not any(path.iterdir())):
+        if path.exists() and not (
+            name in known_urls() and path.is_dir() and not any(path.iterdir())
+        ):
             return path
     if name in known_urls():
         download(name, data_path / name)
@@ -86,8 +94,16 @@ def _stem(path: Path) -> str:
 
 def in_folder(folder: Path, split_names: list[str] | None = None) -> Source:
     name = folder.resolve().name
-    files = [p for p in sorted(folder.iterdir()) if p.name.removesuffix(".gz").lower().endswith(_SUFFIXES)]
-    files = [p for p in files if not p.name.startswith(".") and _stem(p).lower() not in ("readme", "license")]
+    files = [
+        p
+        for p in sorted(folder.iterdir())
+        if p.name.removesuffix(".gz").lower().endswith(_SUFFIXES)
+    ]
+    files = [
+        p
+        for p in files
+        if not p.name.startswith(".") and _stem(p).lower() not in ("readme", "license")
+    ]
     files = [p for p in files if ".inter" in p.suffixes] or files
     if split_names:
         parts: dict[str, Path | pd.DataFrame] = {}
@@ -101,10 +117,16 @@ def in_folder(folder: Path, split_names: list[str] | None = None) -> Source:
         part: [p for p in files if _stem(p).rpartition(".")[2].lower() in words]
         for part, words in _PART_NAMES.items()
     }
-    if len(found["train"]) == 1 and (found["test"] or found["valid"]) and all(len(p) <= 1 for p in found.values()):
+    if (
+        len(found["train"]) == 1
+        and (found["test"] or found["valid"])
+        and all(len(p) <= 1 for p in found.values())
+    ):
         prefix = folder / (_stem(found["train"][0]).rpartition(".")[0] or name)
         return Source({part: paths[0] for part, paths in found.items() if paths}, prefix)
-    usual = [p for p in files if _stem(p) == name] or [p for p in files if _stem(p) in ("ratings", "interactions")]
+    usual = [p for p in files if _stem(p) == name] or [
+        p for p in files if _stem(p) in ("ratings", "interactions")
+    ]
     if len(usual or files) == 1:
         (path,) = usual or files
         return Source({"all": path}, folder / _stem(path))

@@ -46,7 +46,9 @@ def split_warnings(sizes: Sizes, n_items: int) -> list[str]:
     if not sizes[:, 1:].any():
         warnings.append("Every user has a single interaction, so valid and test would be empty.")
     elif skipped := int((sizes[:, 1:].sum(1) == 0).sum()):
-        warnings.append(f"Not evaluated, for want of a second interaction: {skipped:,} of the users.")
+        warnings.append(
+            f"Not evaluated, for want of a second interaction: {skipped:,} of the users."
+        )
     if full := int((sizes.sum(1) >= n_items).sum()):
         warnings.append(f"No negative item is left for {full:,} of the users, who have every item.")
     return warnings

@@ -21,7 +21,9 @@ def summarise(source: Source, settings: Values) -> dict[str, Any]:
     if split is None:
         by_user = method == "LS" or settings["eval_args"]["group_by"] == "user"
         totals = per_user if by_user else np.array([len(frame)])
-        sizes = leave_one_out_sizes(totals, shares) if method == "LS" else ratio_sizes(totals, shares)
+        sizes = (
+            leave_one_out_sizes(totals, shares) if method == "LS" else ratio_sizes(totals, shares)
+        )
         split = sizes.sum(0).tolist()
         report.warnings += split_warnings(sizes, len(items)) if by_user else []
     summary = {

@@ -100,7 +100,9 @@ def _from_parquet(path: Path) -> Table:
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a readable Parquet file: {error}") from None
     rows = np.arange(1, len(content) + 1)
-    return Table(str(path), content.column_names, lambda i: content[i].combine_chunks(), rows, {}, "row")
+    return Table(
+        str(path), content.column_names, lambda i: content[i].combine_chunks(), rows, {}, "row"
+    )
 
 
 def _shape(cell: str) -> str:
@@ -114,8 +116,14 @@ def _first_row_is_header(path: Path, cells: Cells) -> bool:
     first, *rest = cells.head(_SAMPLE_ROWS)
     if first == [str(place) for place in range(len(first))] and len(first) > 2:
         return True  # pandas' default names
-    columns = [[row[place] for row in rest if place < len(row) and row[place]] for place in range(len(first))]
-    if any(_shape(cell) == "value" or cell in column for cell, column in zip(first, columns, strict=True)):
+    columns = [
+        [row[place] for row in rest if place < len(row) and row[place]]
+        for place in range(len(first))
+    ]
+    if any(
+        _shape(cell) == "value" or cell in column
+        for cell, column in zip(first, columns, strict=True)
+    ):
         return False
     for cell, column in zip(first, columns, strict=True):
         if column and _shape(cell) not in map(_shape, column):
@@ -153,7 +161,9 @@ def _from_cells(
     if start:
         report.warnings.append(f"{path.name}: skipped the text above line {cells.lines[start]}.")
     first, first_line = cells[start:].head(1)[0], cells.lines[start]
-    report.decisions.append(f"{path.name}: {f'header on line {first_line}' if named else 'no header'}")
+    report.decisions.append(
+        f"{path.name}: {f'header on line {first_line}' if named else 'no header'}"
+    )
     cells = cells[start + named :]
     if not len(cells.lines):
         return Table(str(path), first, cells.column, cells.lines, {}), named
@@ -183,7 +193,9 @@ def _without_repeats(path: Path, cells: Cells, header: list[str], report: Report
         repeated &= pc.equal(column, name).to_numpy(zero_copy_only=False)
         if not repeated.any():
             return cells
-    report.warnings.append(f"{path.name}: dropped the repeated header on line {some(cells.lines[repeated])}.")
+    report.warnings.append(
+        f"{path.name}: dropped the repeated header on line {some(cells.lines[repeated])}."
+    )
     return cells[~repeated]
 
 
@@ -208,7 +220,9 @@ def _fit_header(path: Path, cells: Cells, names: list[str], report: Report) -> l
         )
     leading = cells.column(0)[:_SAMPLE_ROWS].to_pylist()
     if cells.widths[0] == len(names) + 1 and leading == [str(n + 1) for n in range(len(leading))]:
-        report.warnings.append(f"{path.name}: the first column has no name and numbers the rows; it is ignored.")
+        report.warnings.append(
+            f"{path.name}: the first column has no name and numbers the rows; it is ignored."
+        )
         return ["", *names]
     report.warnings.append(
         f"{path.name}: the header names {counted(len(names), 'column')} and the rows have "

@@ -47,7 +47,9 @@ def read_ids(table: Table, place: int, report: Report) -> NDArray[np.object_]:
         return condition.to_numpy(zero_copy_only=False)[codes]
 
     if (rows := rows_where(pc.equal(ids, PADDING))).any():
-        raise InputError(f"{table.source}, {table.at(rows)}: the id {PADDING} is reserved by RecBole.")
+        raise InputError(
+            f"{table.source}, {table.at(rows)}: the id {PADDING} is reserved by RecBole."
+        )
     if (rows := rows_where(pc.greater(pc.utf8_length(ids), MAX_ID_LENGTH))).any():
         raise InputError(
             f"{table.source}, {table.at(rows)}: an id in column {name} has more than "
@@ -89,12 +91,16 @@ def _texts(column: pa.Array) -> pa.Array:
 
 def _plain_digits(table: Table, place: int, texts: pd.Series) -> pd.Series:
     """Numbers without thousands separators and with a decimal point."""
-    texts = texts.str.replace("\u2212", "-").str.replace("(?<=\\d)[ '\u00a0\u202f](?=\\d{3})", "", regex=True)
+    texts = texts.str.replace("\u2212", "-").str.replace(
+        "(?<=\\d)[ '\u00a0\u202f](?=\\d{3})", "", regex=True
+    )
     filled = texts.dropna()
     readings = [
         texts.str.replace(group, "").str.replace(point, ".")
         for group, point in ((",", "."), (".", ","))
-        if filled.str.fullmatch(rf"[-+]?(\d*|[1-9]\d{{0,2}}(\{group}\d{{3}})+)(\{point}\d*)?([eE][-+]?\d+)?").all()
+        if filled.str.fullmatch(
+            rf"[-+]?(\d*|[1-9]\d{{0,2}}(\{group}\d{{3}})+)(\{point}\d*)?([eE][-+]?\d+)?"
+        ).all()
     ]
     if len(readings) == 2 and not readings[0].equals(readings[1]):
         row = int((readings[0].ne(readings[1]) & texts.notna()).argmax())
@@ -115,7 +121,9 @@ def read_numbers(table: Table, place: int, flag: str | None = None) -> NDArray[n
         texts = _texts(column).to_pandas()
         numbers = pd.to_numeric(texts, errors="coerce").to_numpy(float)
         if (np.isnan(numbers) & texts.notna()).any():
-            numbers = pd.to_numeric(_plain_digits(table, place, texts), errors="coerce").to_numpy(float)
+            numbers = pd.to_numeric(_plain_digits(table, place, texts), errors="coerce").to_numpy(
+                float
+            )
         bad = ~np.isfinite(numbers) & texts.notna().to_numpy()
     if bad.any():
         row = int(bad.argmax())
@@ -198,5 +206,10 @@ def _short_year_layouts(example: str) -> list[str]:
     if not match:
         return []
     mark, year, clock, seconds, half = match.groups()
-    time = f" {'%I' if half else '%H'}:%M{':%S' * bool(seconds)}{' %p' * bool(half)}" if clock else ""
-    return [mark.join([*order, "%y" if len(year) == 2 else "%Y"]) + time for order in (("%m", "%d"), ("%d", "%m"))]
+    time = (
+        f" {'%I' if half else '%H'}:%M{':%S' * bool(seconds)}{' %p' * bool(half)}" if clock else ""
+    )
+    return [
+        mark.join([*order, "%y" if len(year) == 2 else "%Y"]) + time
+        for order in (("%m", "%d"), ("%d", "%m"))
+    ]

@@ -20,12 +20,21 @@ from recbole_siurec.data.dataset import ReadKnowledgeDataset
 from recbole_siurec.paths import PROPERTIES
 from recbole_siurec.training import trainer_for
 
-_CHECKED_COMMON_KEYS = ("epochs", "train_batch_size", "learner", "learning_rate", "backend", "min_steps")
+_CHECKED_COMMON_KEYS = (
+    "epochs",
+    "train_batch_size",
+    "learner",
+    "learning_rate",
+    "backend",
+    "min_steps",
+)
 
 
 def offer(name: str, model: Any) -> None:
     knowledge = model.type == ModelType.KNOWLEDGE
-    package = import_module(f"recbole.model.{'knowledge_aware' if knowledge else 'general'}_recommender")
+    package = import_module(
+        f"recbole.model.{'knowledge_aware' if knowledge else 'general'}_recommender"
+    )
     module = module_from_spec(ModuleSpec(f"{package.__name__}.{name.lower()}", None))
     sys.modules[module.__name__] = module
     setattr(package, name.lower(), module)
@@ -40,7 +49,9 @@ def offer(name: str, model: Any) -> None:
 def _entry_of(model: type) -> ModelEntry | None:
     """Our model that this class is, or extends."""
     by_module = {entry.module: entry for entry in our_models().values()}
-    return next((by_module[base.__module__] for base in model.__mro__ if base.__module__ in by_module), None)
+    return next(
+        (by_module[base.__module__] for base in model.__mro__ if base.__module__ in by_module), None
+    )
 
 
 @cache
@@ -73,7 +84,11 @@ def _add_defaults(defaults: dict[str, Any], given: dict[str, Any], entry: ModelE
     defaults |= read_yaml(PROPERTIES / "overall.yaml") | defaults | entry.defaults()
     if "train_batch_size" in given:
         defaults["max_batches"] = None
-    own = {key: given[key] for key in given if key in entry.own_keys and key in ModelSettings.model_fields}
+    own = {
+        key: given[key]
+        for key in given
+        if key in entry.own_keys and key in ModelSettings.model_fields
+    }
     common = {key: given[key] for key in _CHECKED_COMMON_KEYS if key in given}
     given |= check(ModelSettings, own, entry.name) | check(CommonSettings, common, entry.name)
     check_model_values(entry, defaults | given)

@@ -93,7 +93,9 @@ def _load_data_and_model(model_file: str) -> tuple[Any, ...]:
     return (config, model, dataset, *loaders)
 
 
-def _next_grid_point(new_ids: list[int], domain: Any, trials: Any, seed: int, **_: Any) -> list[Any]:
+def _next_grid_point(
+    new_ids: list[int], domain: Any, trials: Any, seed: int, **_: Any
+) -> list[Any]:
     """RecBole draws grid points at random, with a generator that Hyperopt no longer accepts."""
     axes = hyper_tuning._parameters(dict(domain.expr.named_args))
     if set(axes) != set(domain.params):
@@ -102,7 +104,13 @@ def _next_grid_point(new_ids: list[int], domain: Any, trials: Any, seed: int, **
     documents = []
     for number, point in zip(new_ids, points, strict=False):
         vals = {key: [int(value)] for key, value in zip(axes, point, strict=True)}
-        misc = {"tid": number, "cmd": domain.cmd, "workdir": domain.workdir, "idxs": {key: [number] for key in axes}, "vals": vals}
+        misc = {
+            "tid": number,
+            "cmd": domain.cmd,
+            "workdir": domain.workdir,
+            "idxs": {key: [number] for key in axes},
+            "vals": vals,
+        }
         documents += trials.new_trial_docs([number], [None], [domain.new_result()], [misc])
     return documents
 

@@ -31,7 +31,9 @@ def pairs_of(*datasets: Dataset) -> sp.csr_array:
 
 def top_lists_suffice(config: Config) -> bool:
     """Whether the metrics need no more than each user's top list, of a non-sequential model."""
-    return config["MODEL_TYPE"] != ModelType.SEQUENTIAL and not Register(config).need("rec.meanrank")
+    return config["MODEL_TYPE"] != ModelType.SEQUENTIAL and not Register(config).need(
+        "rec.meanrank"
+    )
 
 
 @dataclass(frozen=True)

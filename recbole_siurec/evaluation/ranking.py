@@ -38,7 +38,9 @@ def all_scores(model: AbstractRecommender, dataset: Dataset, users: Tensor) -> T
         pairs = asked.repeat_interleave(dataset.item_num)
         pairs.update(dataset.get_item_feature().to(device).repeat(len(users)))
         step = dataset.config["eval_batch_size"]
-        scores = torch.cat([model.predict(pairs[at : at + step]).reshape(-1) for at in range(0, len(pairs), step)])
+        scores = torch.cat(
+            [model.predict(pairs[at : at + step]).reshape(-1) for at in range(0, len(pairs), step)]
+        )
     scores = scores.reshape(len(users), dataset.item_num)
     require_finite(scores[:, 1:])
     return scores

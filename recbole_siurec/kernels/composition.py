@@ -36,7 +36,10 @@ class Spectrum(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> Tensor:
         # The inverse transform counts twice every frequency that has a mirror image.
         mirrored = 2 * torch.arange(grad.shape[1], device=grad.device) % ctx.width != 0
-        halved = torch.view_as_real(grad.resolve_conj()) * (1 - mirrored[:, None] / 2).expand(-1, 2).contiguous()
+        halved = (
+            torch.view_as_real(grad.resolve_conj())
+            * (1 - mirrored[:, None] / 2).expand(-1, 2).contiguous()
+        )
         return torch.fft.irfft(torch.view_as_complex(halved), n=ctx.width, norm="forward")
 
 

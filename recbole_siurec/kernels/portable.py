@@ -10,13 +10,13 @@ from torch.nn.functional import embedding_bag
 
 from recbole_siurec.kernels.composition import Spectrum, fold, from_spectrum
 from recbole_siurec.kernels.graph import Graph
-from recbole_siurec.kernels.relations import Csr, EdgeGroups, RelationGraph, Sparse
 from recbole_siurec.kernels.reference import (
     MIN_SIMILARITY_SUM,
     Kernels,
     reciprocal_above,
     unit_rows,
 )
+from recbole_siurec.kernels.relations import Csr, EdgeGroups, RelationGraph, Sparse
 
 
 def weighted_sums(indptr: Tensor, indices: Tensor, weights: Tensor, x: Tensor) -> Tensor:
@@ -93,7 +93,9 @@ class _SumOfProducts(torch.autograd.Function):
     """Σ M_k x_k, added up in one buffer."""
 
     @staticmethod
-    def forward(ctx: Any, kernels: "TorchKernels", matrices: list[Sparse], *tables: Tensor) -> Tensor:
+    def forward(
+        ctx: Any, kernels: "TorchKernels", matrices: list[Sparse], *tables: Tensor
+    ) -> Tensor:
         ctx.kernels, ctx.matrices = kernels, matrices
         total = kernels.csr_product(matrices[0].plain, tables[0])
         for matrix, table in zip(matrices[1:], tables[1:], strict=True):
@@ -103,7 +105,11 @@ class _SumOfProducts(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return None, None, *(ctx.kernels.csr_product(matrix.transposed, grad) for matrix in ctx.matrices)
+        return (
+            None,
+            None,
+            *(ctx.kernels.csr_product(matrix.transposed, grad) for matrix in ctx.matrices),
+        )
 
 
 class _Sources(torch.autograd.Function):
@@ -111,11 +117,18 @@ class _Sources(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, kernels: "TorchKernels", matrices: list[Sparse], x: Tensor, weight: Tensor, bias: Tensor
+        ctx: Any,
+        kernels: "TorchKernels",
+        matrices: list[Sparse],
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor,
     ) -> tuple[Tensor, ...]:
         ctx.kernels, ctx.matrices = kernels, matrices
         ctx.save_for_backward(x, weight)
-        return torch.addmm(bias, x, weight), *(kernels.csr_product(matrix.plain, x) for matrix in matrices)
+        return torch.addmm(bias, x, weight), *(
+            kernels.csr_product(matrix.plain, x) for matrix in matrices
+        )
 
     @staticmethod
     @once_differentiable
@@ -159,7 +172,9 @@ class TorchKernels(Kernels):
         spreads = [graph.loops, *(edges.spread for edges in directions)]
         return _SumOfProducts.apply(self, spreads, loops, *messages)
 
-    def _messages(self, edges: EdgeGroups, x: Tensor, z: Tensor, weight: Tensor, operator: str) -> Tensor:
+    def _messages(
+        self, edges: EdgeGroups, x: Tensor, z: Tensor, weight: Tensor, operator: str
+    ) -> Tensor:
         if operator == "ccorr":
             spectra = self.times_relation(Spectrum.apply(x), torch.fft.rfft(z), edges.relations)
             composed, weight = torch.view_as_real(spectra).flatten(1), from_spectrum(weight)

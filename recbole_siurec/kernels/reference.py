@@ -99,7 +99,9 @@ class Kernels:
             sums = sums.index_add(0, target, scale[:, None] * (messages @ weight))
         return sums
 
-    def normalise_and_activate(self, x: Tensor, norm: nn.BatchNorm1d, dropout: float, rectify: bool) -> Tensor:
+    def normalise_and_activate(
+        self, x: Tensor, norm: nn.BatchNorm1d, dropout: float, rectify: bool
+    ) -> Tensor:
         """Batch norm, dropout while `norm` is training, and ReLU if `rectify`."""
         x = nn.functional.dropout(norm(x), dropout, norm.training)
         return x.relu() if rectify else x

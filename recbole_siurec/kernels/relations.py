@@ -44,9 +44,13 @@ class EdgeGroups(nn.Module):
 
     relations: Tensor
 
-    def __init__(self, sources: Ids, relations: Ids, targets: Ids, weights: Weights, n: int) -> None:
+    def __init__(
+        self, sources: Ids, relations: Ids, targets: Ids, weights: Weights, n: int
+    ) -> None:
         super().__init__()
-        by_source, by_target = (np.unique(relations * n + end, return_inverse=True) for end in (sources, targets))
+        by_source, by_target = (
+            np.unique(relations * n + end, return_inverse=True) for end in (sources, targets)
+        )
         shares_source = len(by_source[0]) <= len(by_target[0])
         keys, group = by_source if shares_source else by_target
         self.register_buffer("relations", torch.from_numpy(keys // n), persistent=False)
@@ -72,11 +76,15 @@ class RelationGraph(nn.Module):
     triples: Tensor
     degrees: Tensor
 
-    def __init__(self, heads: Ids, relations: Ids, tails: Ids, n_entities: int, n_relations: int) -> None:
+    def __init__(
+        self, heads: Ids, relations: Ids, tails: Ids, n_entities: int, n_relations: int
+    ) -> None:
         super().__init__()
         self.n_relations = n_relations
         degrees = 1.0 + np.bincount(np.concatenate([heads, tails]), minlength=n_entities)
-        self.register_buffer("triples", torch.tensor(np.stack([heads, relations, tails])), persistent=False)
+        self.register_buffer(
+            "triples", torch.tensor(np.stack([heads, relations, tails])), persistent=False
+        )
         self.register_buffer("degrees", torch.tensor(degrees).float(), persistent=False)
         weights, nodes = (degrees[heads] * degrees[tails]) ** -0.5, np.arange(n_entities)
         self.outward = EdgeGroups(heads, relations, tails, weights, n_entities)

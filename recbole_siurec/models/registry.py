@@ -15,7 +15,9 @@ def model_class(entry: ModelEntry) -> Any:
     try:
         return getattr(import_module(entry.module), entry.name)
     except ModuleNotFoundError as error:
-        raise InputError(f"{entry.label} needs the package {error.name}, which is not installed.") from None
+        raise InputError(
+            f"{entry.label} needs the package {error.name}, which is not installed."
+        ) from None
 
 
 def build_config(settings: Settings) -> Config:

@@ -35,12 +35,18 @@ class _StudySearcher(Searcher):
         self.numbers[trial_id] = asked[0]
         return {"pairs": list(asked[1].items())}  # as a list, so that Ray does not unpack it
 
-    def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
         lost = {"status": "failed", "error": "Its worker died."}
-        self.study.tell(self.numbers[trial_id], lost if error or not result else dict(result["outcome"]))
+        self.study.tell(
+            self.numbers[trial_id], lost if error or not result else dict(result["outcome"])
+        )
 
 
-def _trainable(config: dict[str, Any], settings: Settings, data: dict[str, Any], cpus: int, sign: int) -> None:
+def _trainable(
+    config: dict[str, Any], settings: Settings, data: dict[str, Any], cpus: int, sign: int
+) -> None:
     """Runs in a worker, which gets the data from Ray's object store and imports the model itself."""
 
     def report(outcome: Outcome) -> None:
@@ -81,11 +87,19 @@ def run_on_ray(
     with _cluster(address), tempfile.TemporaryDirectory() as storage:
         resources = ray.cluster_resources()
         if cpus > resources.get("CPU", math.inf):
-            raise InputError(f"cpus_per_trial: {cpus} is more than Ray's {resources['CPU']:.0f} cores.")
+            raise InputError(
+                f"cpus_per_trial: {cpus} is more than Ray's {resources['CPU']:.0f} cores."
+            )
         gpus = int(settings["use_gpu"] and resources.get("GPU", 0) >= 1)
         at_once = resources["GPU"] if gpus else resources.get("CPU", cpus) // cpus
-        trainable = tune.with_parameters(_trainable, settings=settings, data=parts.to_values(), cpus=cpus, sign=study.sign)
-        pruner = ASHAScheduler(max_t=1 << 20, grace_period=prune_after, reduction_factor=2) if prune_after else None
+        trainable = tune.with_parameters(
+            _trainable, settings=settings, data=parts.to_values(), cpus=cpus, sign=study.sign
+        )
+        pruner = (
+            ASHAScheduler(max_t=1 << 20, grace_period=prune_after, reduction_factor=2)
+            if prune_after
+            else None
+        )
         tune.Tuner(
             tune.with_resources(trainable, {"cpu": cpus, "gpu": gpus}),
             tune_config=tune.TuneConfig(

@@ -20,8 +20,18 @@ def write_table(path: Path, study: Study) -> None:
         writer.writerow(["trial", *keys, study.label, "status", "error"])
         for trial in study.trials:
             score = (trial["valid"] or {}).get(study.metric, "")
-            cells = [*(trial["params"][key] for key in keys), score, trial["status"], trial.get("error", "")]
-            writer.writerow([trial["number"], *(as_spreadsheet_text(c) if isinstance(c, str) else c for c in cells)])
+            cells = [
+                *(trial["params"][key] for key in keys),
+                score,
+                trial["status"],
+                trial.get("error", ""),
+            ]
+            writer.writerow(
+                [
+                    trial["number"],
+                    *(as_spreadsheet_text(c) if isinstance(c, str) else c for c in cells),
+                ]
+            )
 
 
 def draw_settings(path: Path, study: Study, best: dict[str, Any]) -> None:
@@ -31,7 +41,10 @@ def draw_settings(path: Path, study: Study, best: dict[str, Any]) -> None:
     figure = Figure(figsize=(1.2 + 3.4 * columns, 3 * rows), layout="constrained")
     groups = {
         "finished": ([t for t in study.trials if t["status"] == "finished"], {"marker": "o"}),
-        "pruned": ([t for t in study.trials if t["status"] == "pruned"], {"marker": "x", "color": "grey"}),
+        "pruned": (
+            [t for t in study.trials if t["status"] == "pruned"],
+            {"marker": "x", "color": "grey"},
+        ),
         "best": ([best], {"marker": "*", "color": "crimson", "s": 160}),
     }
     for place, dimension in enumerate(study.space, 1):
@@ -40,9 +53,15 @@ def draw_settings(path: Path, study: Study, best: dict[str, Any]) -> None:
         for label, (trials, style) in groups.items():
             if trials:
                 spots = [dimension.drawn(trial["params"][dimension.key]) for trial in trials]
-                axes.scatter(spots, [trial["valid"][study.metric] for trial in trials], label=label, **style)
+                axes.scatter(
+                    spots, [trial["valid"][study.metric] for trial in trials], label=label, **style
+                )
         if chosen:
-            axes.set_xticks(range(len(dimension.arguments)), list(map(str, dimension.arguments)), parse_math=False)
+            axes.set_xticks(
+                range(len(dimension.arguments)),
+                list(map(str, dimension.arguments)),
+                parse_math=False,
+            )
         elif dimension.kind == "loguniform":
             axes.set_xscale("log")
         axes.set_xlabel(dimension.key, parse_math=False)

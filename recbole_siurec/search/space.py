@@ -13,7 +13,12 @@ from recbole_siurec.config.text import parse_value
 from recbole_siurec.errors import InputError, suggestion
 
 logger = logging.getLogger(__name__)
-_ARGUMENTS = {"choice": "[a, b, ...]", "uniform": "low,high", "loguniform": "low,high", "quniform": "low,high,step"}
+_ARGUMENTS = {
+    "choice": "[a, b, ...]",
+    "uniform": "low,high",
+    "loguniform": "low,high",
+    "quniform": "low,high,step",
+}
 _FIXED = {*DataSettings.model_fields, *MetricSettings.model_fields, "refit"}
 _LARGEST_LOGARITHM = 700
 MAX_GRID_POINTS = 1_000_000
@@ -47,19 +52,26 @@ class Dimension:
         low, high, step = self.arguments
         multiples = range(round(low / step), round(high / step) + 1)
         if multiples.stop - multiples.start > MAX_GRID_POINTS:
-            raise InputError(f"{self.origin}: more than {MAX_GRID_POINTS:,} points. Use --algo=bayes.")
+            raise InputError(
+                f"{self.origin}: more than {MAX_GRID_POINTS:,} points. Use --algo=bayes."
+            )
         return list(dict.fromkeys(self.value(multiple * step) for multiple in multiples))
 
     def expression(self) -> Any:
         from hyperopt import hp
 
-        return getattr(hp, self.kind)(self.key, *([self.arguments] if self.kind == "choice" else self.arguments))
+        return getattr(hp, self.kind)(
+            self.key, *([self.arguments] if self.kind == "choice" else self.arguments)
+        )
 
 
 def parse_space(text: str, source: str) -> list[Dimension]:
     space: dict[str, Dimension] = {}
     for number, raw in enumerate(text.split("\n"), 1):
-        line, origin = re.sub(r"""(^|\s)#[^'"]*$|^\s*#.*""", "", raw).strip(), f"{source}, line {number}"
+        line, origin = (
+            re.sub(r"""(^|\s)#[^'"]*$|^\s*#.*""", "", raw).strip(),
+            f"{source}, line {number}",
+        )
         if not line:
             continue
         key, kind, rest = [*line.split(maxsplit=2), "", ""][:3]
@@ -91,7 +103,9 @@ def _arguments(kind: str, text: str, origin: str) -> list[Any]:
     if values[0] >= values[1] or (kind == "quniform" and values[2] <= 0):
         raise InputError(f"{origin}: low must be below high, and a step above zero.")
     if kind == "loguniform" and values[1] > _LARGEST_LOGARITHM:
-        raise InputError(f"{origin}: loguniform's bounds are natural logarithms, and e^{values[1]} is too large.")
+        raise InputError(
+            f"{origin}: loguniform's bounds are natural logarithms, and e^{values[1]} is too large."
+        )
     if kind == "loguniform" and values[0] > 0:
         logger.warning(
             "%s: loguniform's bounds are natural logarithms, so this samples from %.6g to %.6g. For %g to %g, write %.3f,%.3f.",
@@ -102,7 +116,9 @@ def _arguments(kind: str, text: str, origin: str) -> list[Any]:
 
 def fit_space(space: Sequence[Dimension], settings: Settings) -> list[Dimension]:
     """Check the keys against a model's settings, and mark those that take whole numbers."""
-    fields = CommonSettings.model_fields | (ModelSettings.model_fields if settings.model.ours else {})
+    fields = CommonSettings.model_fields | (
+        ModelSettings.model_fields if settings.model.ours else {}
+    )
     fitted = []
     for dimension in space:
         key, *inner = dimension.key.split(".")

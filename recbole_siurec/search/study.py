@@ -20,7 +20,9 @@ _DRAWS_FOR_A_NEW_POINT = 200
 
 
 class Study:
-    def __init__(self, path: Path, space: list[Dimension], algo: str, max_evals: int, settings: Settings) -> None:
+    def __init__(
+        self, path: Path, space: list[Dimension], algo: str, max_evals: int, settings: Settings
+    ) -> None:
         self.path, self.space, self.algo, self.seed = path, space, algo, settings["seed"]
         self.metric: str = settings["valid_metric"].lower()
         self.sign = -1 if self.metric.partition("@")[0] in smaller_metrics else 1
@@ -42,7 +44,10 @@ class Study:
             return None
         if self._axes:
             places = np.unravel_index(number - 1, [len(axis) for axis in self._axes])
-            params = {d.key: axis[place] for d, axis, place in zip(self.space, self._axes, places, strict=True)}
+            params = {
+                d.key: axis[place]
+                for d, axis, place in zip(self.space, self._axes, places, strict=True)
+            }
         else:
             draws = (self._draw(number, attempt) for attempt in range(_DRAWS_FOR_A_NEW_POINT))
             params = next((draw for draw in draws if draw not in taken.values()), {})
@@ -57,17 +62,26 @@ class Study:
         self.trials = sorted([*self.trials, trial], key=lambda each: each["number"])
         write_json(self.path, {"trials": self.trials})
         said = trial.get("error") or f"{self.label} {trial['valid'][self.metric]:.4f}"
-        logger.info("trial %d of %d %s: %s, %s", number, self.size, trial["params"], trial["status"], said)
+        logger.info(
+            "trial %d of %d %s: %s, %s", number, self.size, trial["params"], trial["status"], said
+        )
 
     def _draw(self, number: int, attempt: int) -> Params:
-        domain = Domain(lambda _: 0, {dimension.key: dimension.expression() for dimension in self.space})
+        domain = Domain(
+            lambda _: 0, {dimension.key: dimension.expression() for dimension in self.space}
+        )
         seed = int(np.random.SeedSequence([self.seed, number, attempt]).generate_state(1)[0])
         if self.algo == "bayes" and attempt < 3:  # on a small grid TPE keeps offering its favourite
             startup = min(20, max(3, self.size // 4))
-            (draw,) = tpe.suggest([number], domain, self._history(domain), seed, n_startup_jobs=startup)
+            (draw,) = tpe.suggest(
+                [number], domain, self._history(domain), seed, n_startup_jobs=startup
+            )
         else:
             (draw,) = rand.suggest([number], domain, Trials(), seed)
-        return {dimension.key: dimension.value(draw["misc"]["vals"][dimension.key][0]) for dimension in self.space}
+        return {
+            dimension.key: dimension.value(draw["misc"]["vals"][dimension.key][0])
+            for dimension in self.space
+        }
 
     def _history(self, domain: Domain) -> Trials:
         history = Trials()
@@ -79,7 +93,10 @@ class Study:
                 "idxs": {dimension.key: [number] for dimension in self.space},
                 "vals": {d.key: [d.drawn(trial["params"][d.key])] for d in self.space},
             }
-            result = {"status": STATUS_OK, "loss": -self.score(trial) if trial["valid"] else math.inf}
+            result = {
+                "status": STATUS_OK,
+                "loss": -self.score(trial) if trial["valid"] else math.inf,
+            }
             (document,) = history.new_trial_docs([number], [None], [result], [misc])
             document["state"] = JOB_STATE_DONE
             history.insert_trial_docs([document])

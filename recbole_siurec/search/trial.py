@@ -16,7 +16,10 @@ def with_params(settings: Settings, params: dict[str, Any]) -> Settings:
 
 
 def run_trial(
-    settings: Settings, params: dict[str, Any], parts: Parts, on_validation: Callable[[Outcome], None] = lambda _: None
+    settings: Settings,
+    params: dict[str, Any],
+    parts: Parts,
+    on_validation: Callable[[Outcome], None] = lambda _: None,
 ) -> Outcome:
     """`on_validation` gets, after each validation, what the outcome would be if pruned there."""
     started = time.perf_counter()

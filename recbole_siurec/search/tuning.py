@@ -27,16 +27,22 @@ _DEFAULT_EVALS = 20
 
 def _one_of(name: str, value: str, allowed: tuple[str, ...]) -> str:
     if value.lower() not in allowed:
-        raise InputError(f"{name}: {value!r} is not one of {', '.join(allowed)}.{suggestion(value, allowed)}")
+        raise InputError(
+            f"{name}: {value!r} is not one of {', '.join(allowed)}.{suggestion(value, allowed)}"
+        )
     return value.lower()
 
 
 def _read_space(params_file: str | os.PathLike[str] | None, settings: Settings) -> list[Dimension]:
     if params_file is not None:
-        return fit_space(parse_space(read_small_text(Path(params_file)), str(params_file)), settings)
+        return fit_space(
+            parse_space(read_small_text(Path(params_file)), str(params_file)), settings
+        )
     text = settings.model.search_space()
     if text is None:
-        raise InputError(f"{settings.model.label} has no default search space. Give one with --params_file.")
+        raise InputError(
+            f"{settings.model.label} has no default search space. Give one with --params_file."
+        )
     return fit_space(parse_space(text, f"{settings.model.name}'s search space"), settings)
 
 
@@ -44,7 +50,10 @@ def _check_algo(algo: str | None, max_evals: int | None, space: list[Dimension])
     is_grid = all(dimension.kind in ("choice", "quniform") for dimension in space)
     default = "exhaustive" if is_grid and max_evals is None else "bayes"
     algo = _one_of("algo", algo or default, ("exhaustive", "random", "bayes"))
-    if algo == "exhaustive" and math.prod(len(dimension.points()) for dimension in space) > MAX_GRID_POINTS:
+    if (
+        algo == "exhaustive"
+        and math.prod(len(dimension.points()) for dimension in space) > MAX_GRID_POINTS
+    ):
         raise InputError(f"The grid has more than {MAX_GRID_POINTS:,} points. Use --algo=bayes.")
     return algo
 
@@ -52,12 +61,16 @@ def _check_algo(algo: str | None, max_evals: int | None, space: list[Dimension])
 def _prepare_ray(local: bool) -> None:
     """Ray reads these when it is imported. Without the first, it probes a public address."""
     if find_spec("ray") is None:
-        raise InputError("tool: Ray is not installed. Install this package with its extra: pip install '.[ray]'")
+        raise InputError(
+            "tool: Ray is not installed. Install this package with its extra: pip install '.[ray]'"
+        )
     if local:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if tuple(map(int, version("ray").split(".")[:2])) < (2, 47):
-        raise InputError(f"tool: Ray {version('ray')} is too old. Install this package with its extra: pip install '.[ray]'")
+        raise InputError(
+            f"tool: Ray {version('ray')} is too old. Install this package with its extra: pip install '.[ray]'"
+        )
 
 
 def tune(
@@ -101,7 +114,9 @@ def tune(
     from recbole_siurec.training.run import FREE_ON_RESUME, manifest_of
 
     name = f"tune-{base.model.name}-{base.dataset}"
-    folder = Path(output) if output is not None else fresh_folder(Path(base["checkpoint_dir"]), name)
+    folder = (
+        Path(output) if output is not None else fresh_folder(Path(base["checkpoint_dir"]), name)
+    )
     with claimed(folder, MANIFEST, resume):
         searched = {"algo": algo, "space": [[d.key, d.kind, d.arguments] for d in space]}
         manifest = {"format_version": FORMAT_VERSION, **searched, **manifest_of(base, parts)}
@@ -126,7 +141,9 @@ def _conclude(folder: Path, study: "Study", base: Settings, parts: "Parts") -> d
     write_table(folder / "trials.csv", study)
     scored = [trial for trial in study.trials if trial["valid"]]
     if not scored:
-        raise TrainingError(f"Every trial failed; see {folder / 'trials.csv'}. The first: {study.trials[0]['error']}")
+        raise TrainingError(
+            f"Every trial failed; see {folder / 'trials.csv'}. The first: {study.trials[0]['error']}"
+        )
     winner = max(scored, key=study.score)
     settings, run_name = with_params(base, winner["params"]), f"trial-{winner['number']}"
     write_text(folder / "best.yaml", settings_yaml(settings))
@@ -139,7 +156,13 @@ def _conclude(folder: Path, study: "Study", base: Settings, parts: "Parts") -> d
         "algo": study.algo,
         "valid_metric": study.metric,
         "mode": {phase: evaluation_mode(base["eval_args"], phase) for phase in ("valid", "test")},
-        "best": {"number": winner["number"], "params": winner["params"], "valid": run["valid"], "test": run["test"], "run": run_name},
+        "best": {
+            "number": winner["number"],
+            "params": winner["params"],
+            "valid": run["valid"],
+            "test": run["test"],
+            "run": run_name,
+        },
         "trials": study.trials,
     }
     write_json(folder / "result.json", result)

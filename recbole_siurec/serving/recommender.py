@@ -23,7 +23,15 @@ from recbole_siurec.kernels.graph import pair_matrix
 from recbole_siurec.kernels.reference import unit_rows
 from recbole_siurec.serving import writers
 from recbole_siurec.serving.new_users import FoldIn
-from recbole_siurec.serving.requests import History, Ids, Users, parse_exclude, places_of, read_history, read_users
+from recbole_siurec.serving.requests import (
+    History,
+    Ids,
+    Users,
+    parse_exclude,
+    places_of,
+    read_history,
+    read_users,
+)
 from recbole_siurec.serving.stock_vectors import Vectors, stock_vectors
 from recbole_siurec.serving.stored import StoredRun
 
@@ -66,7 +74,11 @@ class Recommender:
         or popular for someone of whom no item is known.
         """
         blocks = list(self._blocks(users, top, history, exclude, reader))
-        return pd.concat(blocks, ignore_index=True) if blocks else writers.LIST_SCHEMA.empty_table().to_pandas()
+        return (
+            pd.concat(blocks, ignore_index=True)
+            if blocks
+            else writers.LIST_SCHEMA.empty_table().to_pandas()
+        )
 
     def write_recommendations(
         self,
@@ -97,22 +109,32 @@ class Recommender:
         ids = self._run.item_ids
         (place,) = places_of(np.array([str(item).strip()], object), ids)
         if not place:
-            raise InputError(f"The run has no item {str(item)!r}.{suggestion(str(item), ids[1:10_000])}")
+            raise InputError(
+                f"The run has no item {str(item)!r}.{suggestion(str(item), ids[1:10_000])}"
+            )
         unit = unit_rows(self._vectors.items)
         itself = pair_matrix([0], [place], (1, len(ids)))
-        scores, items = self._kernels.top_items(unit[place : place + 1], unit, itself, self._length(top))
-        return self._frame(ids[[place]], scores, items, np.array(["model"]))[["item_id", "rank", "score"]]
+        scores, items = self._kernels.top_items(
+            unit[place : place + 1], unit, itself, self._length(top)
+        )
+        return self._frame(ids[[place]], scores, items, np.array(["model"]))[
+            ["item_id", "rank", "score"]
+        ]
 
     def export(self, output: str | os.PathLike[str]) -> dict[str, Any]:
         """Write vectors and ids into a new folder, and return its `export.json`."""
         writers.check_export_folder(Path(output))
         ids = {"user": self.user_ids, "item": self.item_ids}
-        return writers.write_export(Path(output), self._vectors, ids, self._run.settings.model.label)
+        return writers.write_export(
+            Path(output), self._vectors, ids, self._run.settings.model.label
+        )
 
     def _require_user_model(self) -> None:
         entry = self._run.settings.model
         if entry.family == "sequential":
-            raise InputError(f"{entry.label} scores sequences, not users, so its run serves no lists or vectors.")
+            raise InputError(
+                f"{entry.label} scores sequences, not users, so its run serves no lists or vectors."
+            )
 
     @cached_property
     def _vectors(self) -> Vectors:
@@ -121,7 +143,10 @@ class Recommender:
             return Vectors(*self._run.vectors)
         vectors = stock_vectors(self.model, self._run.dataset)
         if not vectors.exact:
-            logger.warning("%s has no vectors of its own; these approximate its scores.", self._run.settings.model.label)
+            logger.warning(
+                "%s has no vectors of its own; these approximate its scores.",
+                self._run.settings.model.label,
+            )
         return vectors
 
     @cached_property
@@ -134,7 +159,12 @@ class Recommender:
         return min(int(top), len(self._run.item_ids) - 1)
 
     def _blocks(
-        self, users: Users, top: int, history: History, exclude: str | Iterable[str], reader: dict[str, Any]
+        self,
+        users: Users,
+        top: int,
+        history: History,
+        exclude: str | Iterable[str],
+        reader: dict[str, Any],
     ) -> Iterator[pd.DataFrame]:
         self._require_user_model()
         run, top = self._run, self._length(top)
@@ -149,9 +179,15 @@ class Recommender:
         given = sp.vstack([nobody, histories], format="csr")[pd.Index(people).get_indexer(ids) + 1]
         seen = excluded[places] + given
         trained = (np.diff(run.trained_pairs.indptr)[places] > 0) & (np.diff(given.indptr) == 0)
-        sources = np.where(trained, "model", np.where(np.diff(seen.indptr) > 0, "history", "popular"))
+        sources = np.where(
+            trained, "model", np.where(np.diff(seen.indptr) > 0, "history", "popular")
+        )
         if len(cold := ids[sources == "popular"]):
-            logger.warning("Popular items go to %s with no known item: %s.", counted(len(cold), "user"), some(cold))
+            logger.warning(
+                "Popular items go to %s with no known item: %s.",
+                counted(len(cold), "user"),
+                some(cold),
+            )
 
         step = max(1, _ROWS_PER_BLOCK // top)
         for start in range(0, len(ids), step):
@@ -164,13 +200,17 @@ class Recommender:
                 scores[rows], items[rows] = best.float().cpu(), chosen.cpu()
             yield self._frame(ids[block], scores, items, sources[block])
 
-    def _rank(self, source: str, places: Any, seen: sp.csr_array, top: int) -> tuple[Tensor, Tensor]:
+    def _rank(
+        self, source: str, places: Any, seen: sp.csr_array, top: int
+    ) -> tuple[Tensor, Tensor]:
         run = self._run
         if source == "popular":
             counts = torch.from_numpy(run.trained_pairs.sum(0)).float()[:, None].to(run.device)
             return self._kernels.top_items(counts.new_ones(len(places), 1), counts, seen, top)
         if source == "history":
-            return self._kernels.top_items(self._fold_in(seen).to(run.device), self._vectors.items, seen, top)
+            return self._kernels.top_items(
+                self._fold_in(seen).to(run.device), self._vectors.items, seen, top
+            )
         if run.vectors:
             return self._kernels.top_items(run.vectors[0][places], run.vectors[1], seen, top)
         return top_items(self.model, run.dataset, torch.from_numpy(places), seen, top)
@@ -178,5 +218,11 @@ class Recommender:
     def _frame(self, ids: Ids, scores: Tensor, items: Tensor, sources: Any) -> pd.DataFrame:
         chosen = items.cpu().numpy()
         rows, ranks = np.nonzero(chosen)  # a list is short when the user has nearly every item
-        columns = (ids[rows], self._run.item_ids[chosen[rows, ranks]], ranks + 1, scores.cpu().double().numpy()[rows, ranks], sources[rows])
+        columns = (
+            ids[rows],
+            self._run.item_ids[chosen[rows, ranks]],
+            ranks + 1,
+            scores.cpu().double().numpy()[rows, ranks],
+            sources[rows],
+        )
         return pd.DataFrame(dict(zip(writers.LIST_SCHEMA.names, columns, strict=True)))

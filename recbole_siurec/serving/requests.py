@@ -37,7 +37,9 @@ def places_of(ids: Ids, known: Ids) -> NDArray[np.int64]:
     if len(missing):
         twins = whole_number_twins(np.concatenate([ids[missing], known]))
         twins |= {plain: dotted for dotted, plain in twins.items()}
-        places[missing] = index.get_indexer([twins.get(text, text) for text in ids[missing]]).clip(0)
+        places[missing] = index.get_indexer([twins.get(text, text) for text in ids[missing]]).clip(
+            0
+        )
     return places
 
 
@@ -45,11 +47,15 @@ def parse_exclude(exclude: str | Iterable[str]) -> tuple[str, ...]:
     words = exclude.split(",") if isinstance(exclude, str) else exclude
     parts = tuple(word.strip() for word in words if word.strip() not in ("", "none"))
     for part in set(parts) - set(PARTS):
-        raise InputError(f"exclude: {part!r} is not train, valid, test or none.{suggestion(part, PARTS)}")
+        raise InputError(
+            f"exclude: {part!r} is not train, valid, test or none.{suggestion(part, PARTS)}"
+        )
     return parts
 
 
-def read_users(users: str | os.PathLike[str] | Iterable[object], known: Ids, settings: Settings) -> Ids:
+def read_users(
+    users: str | os.PathLike[str] | Iterable[object], known: Ids, settings: Settings
+) -> Ids:
     """Ids as given, or from a file: one a line, or the user column of a table with a header."""
     if not isinstance(users, str | os.PathLike):
         return pd.unique(np.array([str(user).strip() for user in users], object))
@@ -58,11 +64,18 @@ def read_users(users: str | os.PathLike[str] | Iterable[object], known: Ids, set
     if is_parquet(path):
         table = read_table(path, roles, Dialect(), report)
         return pd.unique(read_ids(table, table.roles["user"], report))
-    lines = [text for line in read_utf8(path, None, report).decode().split("\n") if (text := line.strip())]
+    lines = [
+        text
+        for line in read_utf8(path, None, report).decode().split("\n")
+        if (text := line.strip())
+    ]
     if lines[0] not in known:
         if is_name_of(roles, lines[0]):
             lines = lines[1:]
-        elif any(is_name_of(roles, cell) for cell in lines[0].replace("\t", ",").replace(";", ",").split(",")):
+        elif any(
+            is_name_of(roles, cell)
+            for cell in lines[0].replace("\t", ",").replace(";", ",").split(",")
+        ):
             table = read_table(path, roles, Dialect(header=True), report)
             lines = list(filter(None, read_ids(table, table.roles["user"], report)))
     ids = np.array(lines, object)
@@ -86,12 +99,17 @@ def read_history(
     if history is None:
         return np.array([], object), sp.csr_array((0, len(item_ids)), dtype=bool)
     if isinstance(history, Mapping):
-        lists = [[str(item).strip() for item in ([given] if isinstance(given, str) else given)] for given in history.values()]
+        lists = [
+            [str(item).strip() for item in ([given] if isinstance(given, str) else given)]
+            for given in history.values()
+        ]
         people = np.array([str(person) for person in history], object)
         rows = np.repeat(np.arange(len(people)), [len(items) for items in lists])
         items = np.array([item for items in lists for item in items], object)
     else:
-        fields = {f"{role.upper()}_ID_FIELD": _named_column(settings, role) for role in ("user", "item")}
+        fields = {
+            f"{role.upper()}_ID_FIELD": _named_column(settings, role) for role in ("user", "item")
+        }
         plain, _ = resolve(None, "history", flags=fields | dict(reader))
         source = history if isinstance(history, pd.DataFrame) else Path(history)
         data = read_interactions(Source({"all": source}, None), plain.values)
@@ -101,5 +119,9 @@ def read_history(
         items = data.frame[plain["ITEM_ID_FIELD"]].to_numpy()
     places = places_of(items, item_ids)
     if len(unknown := pd.unique(items[places == 0])):
-        logger.warning("history: ignored %s that the run does not know: %s.", counted(len(unknown), "item"), some(unknown))
+        logger.warning(
+            "history: ignored %s that the run does not know: %s.",
+            counted(len(unknown), "item"),
+            some(unknown),
+        )
     return people, pair_matrix(rows[places > 0], places[places > 0], (len(people), len(item_ids)))

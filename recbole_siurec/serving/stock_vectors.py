@@ -30,11 +30,17 @@ def _own_tables(model: AbstractRecommender) -> Iterator[tuple[Tensor, Tensor]]:
     ):
         tables = [getattr(model, name, None) for name in (user_name, item_name)]
         users, items = (getattr(table, "weight", table) for table in tables)
-        if isinstance(users, Tensor) and isinstance(items, Tensor) and users.shape[1:] == items.shape[1:]:
+        if (
+            isinstance(users, Tensor)
+            and isinstance(items, Tensor)
+            and users.shape[1:] == items.shape[1:]
+        ):
             yield users.detach(), items.detach()[: model.n_items]
 
 
-def _centred_scores(model: AbstractRecommender, dataset: Dataset, users: Tensor) -> Iterator[Tensor]:
+def _centred_scores(
+    model: AbstractRecommender, dataset: Dataset, users: Tensor
+) -> Iterator[Tensor]:
     for block in user_blocks(dataset, users):
         scores = all_scores(model, dataset, block).float()[:, 1:]
         yield torch.nn.functional.pad(scores - scores.mean(1, keepdim=True), (1, 0))
@@ -47,12 +53,16 @@ def stock_vectors(model: AbstractRecommender, dataset: Dataset) -> Vectors:
     scores = all_scores(model, dataset, everyone[1:9]).float()[:, 1:]
     for users, items in _own_tables(model):
         products = users[1:9] @ items[1:].T
-        if products.shape == scores.shape and torch.allclose(products, scores, rtol=1e-3, atol=1e-5):
+        if products.shape == scores.shape and torch.allclose(
+            products, scores, rtol=1e-3, atol=1e-5
+        ):
             return Vectors(users, items)
 
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        drawn = 1 + torch.randperm(len(everyone) - 1)[: max(_RANK, _SAMPLED_SCORES // dataset.item_num)]
+        drawn = (
+            1 + torch.randperm(len(everyone) - 1)[: max(_RANK, _SAMPLED_SCORES // dataset.item_num)]
+        )
         sample = torch.cat(list(_centred_scores(model, dataset, drawn)))
         _, strengths, basis = torch.svd_lowrank(sample, q=min(_RANK, *sample.shape))
     root = strengths.sqrt().clamp_min(1e-12)

@@ -39,11 +39,19 @@ class StoredRun:
         manifest = read_json(folder / files.MANIFEST)
         check_version(folder / files.MANIFEST, manifest.get("format_version"), files.FORMAT_VERSION)
         if not (folder / files.RESULT).is_file():
-            raise InputError(f"{folder} is not finished. Repeat its training command with --resume.")
-        self.folder, self.device, self.result = folder, _device(device), read_json(folder / files.RESULT)
+            raise InputError(
+                f"{folder} is not finished. Repeat its training command with --resume."
+            )
+        self.folder, self.device, self.result = (
+            folder,
+            _device(device),
+            read_json(folder / files.RESULT),
+        )
         try:
             defaults, _ = resolve(manifest["model"], manifest["dataset"])
-            stored = {key: value for key, value in manifest["settings"].items() if defaults[key] != value}
+            stored = {
+                key: value for key, value in manifest["settings"].items() if defaults[key] != value
+            }
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{folder / files.MANIFEST} is damaged: {error!r}.") from None
         self.settings: Settings = defaults.updated(stored, str(folder / files.MANIFEST))
@@ -57,7 +65,12 @@ class StoredRun:
 
     def pairs(self, parts: tuple[str, ...]) -> sp.csr_array:
         users, items = (
-            torch.cat([torch.zeros(0, dtype=torch.long), *(self._data["rows"][part][field] for part in parts)])
+            torch.cat(
+                [
+                    torch.zeros(0, dtype=torch.long),
+                    *(self._data["rows"][part][field] for part in parts),
+                ]
+            )
             for field in self._fields
         )
         return pair_matrix(users, items, (len(self.user_ids), len(self.item_ids)))

@@ -16,7 +16,13 @@ from recbole_siurec.storage.atomic import replacing, write_json
 
 EXPORT_FORMAT_VERSION = 1
 LIST_SCHEMA = pa.schema(
-    {"user_id": pa.string(), "item_id": pa.string(), "rank": pa.int64(), "score": pa.float64(), "source": pa.string()}
+    {
+        "user_id": pa.string(),
+        "item_id": pa.string(),
+        "rank": pa.int64(),
+        "score": pa.float64(),
+        "source": pa.string(),
+    }
 )
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?$)[=+\-@\t\r]")
 Blocks = Iterable[pd.DataFrame]
@@ -32,7 +38,9 @@ def _write_csv(path: Path, blocks: Blocks) -> None:
         file.write(",".join(LIST_SCHEMA.names) + "\n")
         for block in blocks:
             ids = {name: block[name].map(as_spreadsheet_text) for name in ("user_id", "item_id")}
-            block.assign(**ids).to_csv(file, header=False, index=False, lineterminator="\n", float_format="%.7g")
+            block.assign(**ids).to_csv(
+                file, header=False, index=False, lineterminator="\n", float_format="%.7g"
+            )
 
 
 def _write_json_lines(path: Path, blocks: Blocks) -> None:
@@ -69,7 +77,9 @@ def check_export_folder(folder: Path) -> None:
         raise InputError(f"{folder} exists and is not an empty folder. Choose another --output.")
 
 
-def write_export(folder: Path, vectors: Vectors, ids: dict[str, list[str]], model: str) -> dict[str, Any]:
+def write_export(
+    folder: Path, vectors: Vectors, ids: dict[str, list[str]], model: str
+) -> dict[str, Any]:
     manifest = {
         "format_version": EXPORT_FORMAT_VERSION,
         "model": model,
@@ -83,7 +93,10 @@ def write_export(folder: Path, vectors: Vectors, ids: dict[str, list[str]], mode
     with replacing(folder.resolve()) as temporary:
         temporary.mkdir()
         for side, table in (("user", vectors.users), ("item", vectors.items)):
-            np.save(temporary / f"{side}_vectors.npy", np.ascontiguousarray(table[1:].cpu().numpy(), np.float32))
+            np.save(
+                temporary / f"{side}_vectors.npy",
+                np.ascontiguousarray(table[1:].cpu().numpy(), np.float32),
+            )
             write_json(temporary / f"{side}_ids.json", ids[side])
         write_json(temporary / "export.json", manifest)
     return manifest

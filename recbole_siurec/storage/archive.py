@@ -22,7 +22,8 @@ from recbole_siurec.storage.atomic import check_version, replacing
 
 FORMAT_VERSION = 1
 _ENUMS = {
-    kind.__name__: kind for kind in (EvaluatorType, FeatureSource, FeatureType, InputType, ModelType)
+    kind.__name__: kind
+    for kind in (EvaluatorType, FeatureSource, FeatureType, InputType, ModelType)
 }
 Arrays = dict[str, NDArray[Any]]
 

@@ -38,7 +38,11 @@ def load_checkpoint(
     state = archive.load(path)
     if "config" in state:
         state["config"] = _config_of(state["config"])
-    weights = {key: on_device(state[key], map_location) for key in ("state_dict", "other_parameter") if key in state}
+    weights = {
+        key: on_device(state[key], map_location)
+        for key in ("state_dict", "other_parameter")
+        if key in state
+    }
     return state | weights
 
 

@@ -86,6 +86,8 @@ def begin_or_match(path: Path, manifest: dict[str, Any], free_keys: set[str]) ->
         if key in before and key not in ignored and before[key] != now[key]
     ]
     if changes:
-        raise InputError(f"Cannot resume {path.parent}: the settings changed: {'; '.join(changes)}.")
+        raise InputError(
+            f"Cannot resume {path.parent}: the settings changed: {'; '.join(changes)}."
+        )
     if stored.get("fingerprint") != manifest["fingerprint"]:
         raise InputError(f"Cannot resume {path.parent}: the data changed since it was started.")

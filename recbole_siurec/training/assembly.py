@@ -33,7 +33,9 @@ class Training:
     def fit(self, verbose: bool = True, **options: Any) -> Metrics | None:
         """Train, leave the best weights in the model, and return their validation metrics."""
         shown = verbose and self.config["show_progress"]
-        self.trainer.fit(self.train_data, self.valid_data, verbose=verbose, show_progress=shown, **options)
+        self.trainer.fit(
+            self.train_data, self.valid_data, verbose=verbose, show_progress=shown, **options
+        )
         if self.trainer.best:
             self.trainer.load_weights(self.trainer.best)
         self.model.eval()

@@ -18,7 +18,11 @@ from recbole_siurec.nn.sampling import NegativeSampler
 def samples_plainly(config: Config) -> bool:
     """Whether `Batches` can stand in for RecBole's loader."""
     sampling = config["train_neg_sample_args"]
-    return sampling["distribution"] != "popularity" and not sampling["dynamic"] and not config["repeatable"]
+    return (
+        sampling["distribution"] != "popularity"
+        and not sampling["dynamic"]
+        and not config["repeatable"]
+    )
 
 
 def batch_size(config: Config, rows: int) -> int:
@@ -31,8 +35,14 @@ class Batches:
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         self.config, self.dataset = config, dataset
-        device, sampling, pairs = config["device"], config["train_neg_sample_args"], pairs_of(dataset)
-        self.users, self.items = (dataset.inter_feat[field].to(device) for field in (dataset.uid_field, dataset.iid_field))
+        device, sampling, pairs = (
+            config["device"],
+            config["train_neg_sample_args"],
+            pairs_of(dataset),
+        )
+        self.users, self.items = (
+            dataset.inter_feat[field].to(device) for field in (dataset.uid_field, dataset.iid_field)
+        )
         self.sampler, self.repeats = None, 1
         if sampling["distribution"] != "none":
             self.sampler, self.repeats = NegativeSampler(pairs).to(device), sampling["sample_num"]
@@ -40,7 +50,9 @@ class Batches:
             if has_negative.any():
                 self.users, self.items = self.users[has_negative], self.items[has_negative]
         self.size = batch_size(config, len(self.users) * self.repeats)
-        self.triples = _Triples(config, dataset) if config["MODEL_TYPE"] == ModelType.KNOWLEDGE else None
+        self.triples = (
+            _Triples(config, dataset) if config["MODEL_TYPE"] == ModelType.KNOWLEDGE else None
+        )
 
     def __len__(self) -> int:
         return math.ceil(len(self.users) / max(1, self.size // self.repeats))
@@ -50,11 +62,18 @@ class Batches:
         arrange = torch.randperm if self.config["shuffle"] else torch.arange
         order = arrange(len(self.users), device=self.users.device)
         # Drawn in the data's order, which is by user, so that the searches stay in the cache.
-        negatives = self.sampler(self.users.repeat(self.repeats)).view(self.repeats, -1) if self.sampler else None
+        negatives = (
+            self.sampler(self.users.repeat(self.repeats)).view(self.repeats, -1)
+            if self.sampler
+            else None
+        )
         triples = self.triples.batches(self.size) if self.triples else None
         for rows in order.tensor_split(len(self)):
             repeated = rows.repeat(self.repeats)
-            fields = {user: self.users.index_select(0, repeated), item: self.items.index_select(0, repeated)}
+            fields = {
+                user: self.users.index_select(0, repeated),
+                item: self.items.index_select(0, repeated),
+            }
             if negatives is not None:
                 fields[self.config["NEG_PREFIX"] + item] = negatives[:, rows].flatten()
             yield Interaction(fields | (next(triples) if triples else {}))
@@ -66,13 +85,17 @@ class _Triples:
         self.corrupt = config["NEG_PREFIX"] + self.tail
         fields = (self.head, dataset.relation_field, self.tail)
         self.columns = {field: dataset.kg_feat[field].to(config["device"]) for field in fields}
-        known = pair_matrix(dataset.kg_feat[self.head], dataset.kg_feat[self.tail], (dataset.entity_num,) * 2)
+        known = pair_matrix(
+            dataset.kg_feat[self.head], dataset.kg_feat[self.tail], (dataset.entity_num,) * 2
+        )
         self.sampler = NegativeSampler(known).to(config["device"])
 
     def batches(self, size: int) -> Iterator[dict[str, Tensor]]:
         """Shuffled passes over the triples, without end."""
         heads = self.columns[self.head]
         while True:
-            for rows in torch.randperm(len(heads), device=heads.device).tensor_split(math.ceil(len(heads) / size)):
+            for rows in torch.randperm(len(heads), device=heads.device).tensor_split(
+                math.ceil(len(heads) / size)
+            ):
                 batch = {field: column[rows] for field, column in self.columns.items()}
                 yield batch | {self.corrupt: self.sampler(batch[self.head]).clamp_min(1)}

@@ -25,7 +25,11 @@ class Loaders:
         """The parts whose items a user has by this phase."""
         skips_valid = phase == "test" and not self.config["test_masks_valid"]
         names = list(self.parts)
-        return [name for name in names[: names.index(phase) + 1] if not (skips_valid and name == "valid")]
+        return [
+            name
+            for name in names[: names.index(phase) + 1]
+            if not (skips_valid and name == "valid")
+        ]
 
     def _sampler(self, phase: str) -> Any:
         sampling = self.config[f"{phase}_neg_sample_args"]
@@ -33,9 +37,13 @@ class Loaders:
             return None
         options = sampling["distribution"], sampling.get("alpha", 1.0)
         if self.config["repeatable"]:
-            return RepeatableSampler(list(self.parts), self.parts["train"], *options).set_phase(phase)
+            return RepeatableSampler(list(self.parts), self.parts["train"], *options).set_phase(
+                phase
+            )
         names = self._known_in(phase)
-        return TolerantSampler(names, [self.parts[name] for name in names], *options).set_phase(phase)
+        return TolerantSampler(names, [self.parts[name] for name in names], *options).set_phase(
+            phase
+        )
 
     @cached_property
     def train(self) -> Any:
@@ -53,6 +61,12 @@ class Loaders:
         config, dataset = self.config, self.parts[phase]
         if not len(dataset):
             return None
-        if config["eval_args"]["mode"][phase] == "full" and top_lists_suffice(config) and not config["repeatable"]:
-            return FullRanking.of(dataset, pairs_of(*(self.parts[name] for name in self._known_in(phase))))
+        if (
+            config["eval_args"]["mode"][phase] == "full"
+            and top_lists_suffice(config)
+            and not config["repeatable"]
+        ):
+            return FullRanking.of(
+                dataset, pairs_of(*(self.parts[name] for name in self._known_in(phase)))
+            )
         return get_dataloader(config, phase)(config, dataset, self._sampler(phase), shuffle=False)

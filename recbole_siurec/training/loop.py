@@ -58,7 +58,9 @@ class LoopTrainer(Trainer):
         show_progress: bool = False,
         callback_fn: Callable[[int, float], None] | None = None,
     ) -> tuple[float, Metrics | None]:
-        self.eval_collector.data_collect(train_data if hasattr(train_data, "dataset") else train_data.general_dataloader)
+        self.eval_collector.data_collect(
+            train_data if hasattr(train_data, "dataset") else train_data.general_dataloader
+        )
         if self.config["train_neg_sample_args"].get("dynamic"):
             train_data.get_model(self.model)
         self._train_data = train_data = self._prepare(train_data)
@@ -82,7 +84,10 @@ class LoopTrainer(Trainer):
 
     def _run_epoch(self, train_data: Any, valid_data: Any, saved: bool) -> dict[str, Any]:
         epoch, started = self.start_epoch, time.perf_counter()
-        record: dict[str, Any] = {"epoch": epoch + 1, "learning_rate": self.optimizer.param_groups[0]["lr"]}
+        record: dict[str, Any] = {
+            "epoch": epoch + 1,
+            "learning_rate": self.optimizer.param_groups[0]["lr"],
+        }
         record["loss"] = self._mean_terms(self._train_epoch(train_data, epoch), len(train_data))
         record["seconds"] = time.perf_counter() - started
         self.train_loss_dict[epoch] = sum(record["loss"].values()) * len(train_data)
@@ -90,7 +95,9 @@ class LoopTrainer(Trainer):
         self.start_epoch += 1
         self.history.append(record)
         improved = self.eval_step <= 0 or not valid_data  # with nothing to go by, the last is best
-        if not improved and (self.start_epoch % self.eval_step == 0 or self.start_epoch == self.epochs):
+        if not improved and (
+            self.start_epoch % self.eval_step == 0 or self.start_epoch == self.epochs
+        ):
             started = time.perf_counter()
             score, record["valid"] = self._valid_epoch(valid_data)
             record["validation_seconds"] = time.perf_counter() - started
@@ -109,7 +116,11 @@ class LoopTrainer(Trainer):
         if not math.isfinite(score):
             raise TrainingError(f"Epoch {self.start_epoch}: {self.valid_metric} is not finite.")
         self.best_valid_score, self.cur_step, self.stopped, improved = early_stopping(
-            score, self.best_valid_score, self.cur_step, self.stopping_step, self.valid_metric_bigger
+            score,
+            self.best_valid_score,
+            self.cur_step,
+            self.stopping_step,
+            self.valid_metric_bigger,
         )
         min_steps = self.config["min_steps"]
         if min_steps is None and "min_steps" in self.config:
@@ -127,17 +138,23 @@ class LoopTrainer(Trainer):
         shown = record["loss"]
         if valid:
             shown = shown | {self.valid_metric: valid[self.valid_metric]}
-            self.tensorboard.add_scalar("Vaild_score", valid[self.valid_metric], epoch)  # RecBole's tag
+            self.tensorboard.add_scalar(
+                "Vaild_score", valid[self.valid_metric], epoch
+            )  # RecBole's tag
             self.wandblogger.log_metrics({**valid, "valid_step": epoch}, head="valid")
         if verbose:
             digits = self.config["loss_decimal_place"]
             figures = "  ".join(f"{name} {value:.{digits}f}" for name, value in shown.items())
             note = sampled_label(self.config["eval_args"], "valid") if valid else ""
-            self.logger.info(f"epoch {epoch + 1:>3}  {record['seconds']:5.1f} s  {figures}  {note}".rstrip())
+            self.logger.info(
+                f"epoch {epoch + 1:>3}  {record['seconds']:5.1f} s  {figures}  {note}".rstrip()
+            )
 
     def _check_nan(self, loss: Tensor) -> None:
         if not loss.isfinite():
-            raise TrainingError(f"Epoch {self.start_epoch + 1}: the loss is not finite. Lower learning_rate.")
+            raise TrainingError(
+                f"Epoch {self.start_epoch + 1}: the loss is not finite. Lower learning_rate."
+            )
 
     @torch.no_grad()
     def evaluate(
@@ -151,7 +168,9 @@ class LoopTrainer(Trainer):
             return None
         if load_best_model:
             self.load_weights(
-                self.best if self.best and not model_file else load_checkpoint(Path(model_file or str(self.saved_model_file)))
+                self.best
+                if self.best and not model_file
+                else load_checkpoint(Path(model_file or str(self.saved_model_file)))
             )
         if isinstance(eval_data, FullSortEvalDataLoader) and top_lists_suffice(self.config):
             if eval_data not in self._rankings:
@@ -181,7 +200,10 @@ class LoopTrainer(Trainer):
         return outputs
 
     def weights(self) -> dict[str, Any]:
-        return {"state_dict": self.model.state_dict(), "other_parameter": self.model.other_parameter()}
+        return {
+            "state_dict": self.model.state_dict(),
+            "other_parameter": self.model.other_parameter(),
+        }
 
     def load_weights(self, weights: dict[str, Any]) -> None:
         self.model.load_state_dict(weights["state_dict"])
@@ -192,14 +214,18 @@ class LoopTrainer(Trainer):
         weights = self.weights()
         self.best = {
             "epoch": epoch,
-            "state_dict": {name: value.to("cpu", copy=True) for name, value in weights["state_dict"].items()},
+            "state_dict": {
+                name: value.to("cpu", copy=True) for name, value in weights["state_dict"].items()
+            },
             "other_parameter": {
                 name: value.detach().clone() if isinstance(value, Tensor) else value
                 for name, value in weights["other_parameter"].items()
             },
         }
         if file := options.get("saved_model_file", self.saved_model_file):
-            save_checkpoint(self.state() | {"config": self.config, "epoch": epoch, "best": None}, file)
+            save_checkpoint(
+                self.state() | {"config": self.config, "epoch": epoch, "best": None}, file
+            )
 
     def state(self) -> dict[str, Any]:
         """RecBole's checkpoint fields, and all else that the next epoch depends on."""
@@ -222,7 +248,9 @@ class LoopTrainer(Trainer):
         self.start_epoch, self.cur_step = state["epoch"] + 1, state["cur_step"]
         self.best_valid_score = state["best_valid_score"]
         # A checkpoint of RecBole's own trainer lacks the rest, and is itself the best so far.
-        self.best = state.get("best") or {key: state[key] for key in ("epoch", "state_dict", "other_parameter")}
+        self.best = state.get("best") or {
+            key: state[key] for key in ("epoch", "state_dict", "other_parameter")
+        }
         self.best_valid_result = state.get("best_valid_result")
         self.history = copy.deepcopy(state.get("history", []))
         self.steps, self.stopped = state.get("steps", 0), state.get("stopped", False)

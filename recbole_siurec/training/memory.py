@@ -27,7 +27,9 @@ def estimate(config: Config, train: Dataset, ours: bool) -> int:
     layers = config["n_layers"] or 0
     tables = _TABLES + layers * _TABLES_PER_LAYER.get(config["model"], 2)
     batch_rows = min(nodes, 3 * batch_size(config, len(train)))
-    total = (tables * nodes + (6 + 3 * layers) * batch_rows) * row + _BYTES_PER_INTERACTION * len(train)
+    total = (tables * nodes + (6 + 3 * layers) * batch_rows) * row + _BYTES_PER_INTERACTION * len(
+        train
+    )
     if config["backend"] == "reference":
         total += 6 * layers * 2 * len(train) * row
     return total

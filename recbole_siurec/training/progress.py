@@ -21,6 +21,8 @@ def epoch_bar(epochs: int, shown: bool) -> Iterator[Callable[[float], None]]:
     if not (shown and sys.stderr.isatty()):
         yield lambda _: None
         return
-    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=2) as bar:
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, refresh_per_second=2
+    ) as bar:
         task = bar.add_task("", total=epochs)
         yield lambda done: bar.update(task, completed=done)

@@ -9,7 +9,10 @@ import torch
 
 def _loader_generators(loader: Any) -> list[torch.Generator]:
     """RecBole's loaders shuffle with generators of their own."""
-    loaders = [loader, *(getattr(loader, name, None) for name in ("general_dataloader", "kg_dataloader"))]
+    loaders = [
+        loader,
+        *(getattr(loader, name, None) for name in ("general_dataloader", "kg_dataloader")),
+    ]
     return [each.generator for each in loaders if getattr(each, "generator", None) is not None]
 
 

@@ -42,7 +42,9 @@ def settings_yaml(settings: Settings) -> str:
     return yaml.safe_dump({"model": settings.model.label, **settings.values}, allow_unicode=True)
 
 
-def train_into(folder: Path, training: Training, parts: Parts, resume: bool, started: float) -> Result:
+def train_into(
+    folder: Path, training: Training, parts: Parts, resume: bool, started: float
+) -> Result:
     """Train, test and save. `started` is the `time.perf_counter()` at which loading began."""
     settings, loading = training.settings, time.perf_counter() - started
     with claimed(folder, files.MANIFEST, resume):
@@ -51,7 +53,9 @@ def train_into(folder: Path, training: Training, parts: Parts, resume: bool, sta
         if (folder / files.RESULT).is_file():
             logger.info("%s is already finished.", folder)
             return read_json(folder / files.RESULT)
-        saved = archive.load(folder / files.CHECKPOINT) if (folder / files.CHECKPOINT).exists() else {}
+        saved = (
+            archive.load(folder / files.CHECKPOINT) if (folder / files.CHECKPOINT).exists() else {}
+        )
         started -= saved.get("seconds", 0)
         write_text(folder / files.SETTINGS, settings_yaml(settings))
         archive.save(folder / files.DATA, parts.to_values())
@@ -59,7 +63,10 @@ def train_into(folder: Path, training: Training, parts: Parts, resume: bool, sta
         result = saved.get("result")
         if result is None:
             if not training.valid_data:
-                logger.warning("There is no validation data, so all %d epochs run and the last is kept.", training.trainer.epochs)
+                logger.warning(
+                    "There is no validation data, so all %d epochs run and the last is kept.",
+                    training.trainer.epochs,
+                )
             _fit(training, folder, saved, None, started)
             result, saved = _result(training, parts, loading), {}
         if settings["refit"]:
@@ -76,7 +83,9 @@ def train_into(folder: Path, training: Training, parts: Parts, resume: bool, sta
         return result
 
 
-def _fit(training: Training, folder: Path, saved: dict[str, Any], result: Result | None, started: float) -> None:
+def _fit(
+    training: Training, folder: Path, saved: dict[str, Any], result: Result | None, started: float
+) -> None:
     """Train from `saved`, checkpointing after an epoch unless that would slow the run down."""
     trainer, due = training.trainer, 0.0
     if saved:
@@ -117,7 +126,9 @@ def _result(training: Training, parts: Parts, loading: float) -> Result:
         "valid_metric": trainer.valid_metric,
         "valid": trainer.best_valid_result or {},
         "test": training.test() or {},
-        "mode": {phase: evaluation_mode(settings["eval_args"], phase) for phase in ("valid", "test")},
+        "mode": {
+            phase: evaluation_mode(settings["eval_args"], phase) for phase in ("valid", "test")
+        },
         "refit": settings["refit"],
         **(model.summary() if ours else {}),
         "seconds": {

@@ -34,7 +34,9 @@ class VectorTrainer(LoopTrainer):
         fused = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}.get(self.learner.lower())
         if fused is None or options:
             return super()._build_optimizer(**options)
-        return fused(self.model.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=True)
+        return fused(
+            self.model.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=True
+        )
 
     def _prepare(self, train_data: Any) -> Any:
         if isinstance(train_data, Batches):
@@ -76,7 +78,9 @@ class VectorTrainer(LoopTrainer):
         failed = ~values.isfinite()
         if failed.any():
             first = failed[failed.any(1)][0]
-            names = " and ".join(repr(name) for name, bad in zip(self.term_names, first, strict=True) if bad)
+            names = " and ".join(
+                repr(name) for name, bad in zip(self.term_names, first, strict=True) if bad
+            )
             raise TrainingError(
                 f"Epoch {self.start_epoch + 1}: the loss term {names} is not finite. Lower learning_rate."
             )
@@ -101,7 +105,11 @@ class VectorTrainer(LoopTrainer):
 
     def _schedule(self, epochs_done: float) -> None:
         if self.config["lr_schedule"] == "cosine":
-            self._set_rate(self.learning_rate * (1 + math.cos(math.pi * epochs_done / self.config["epochs"])) / 2)
+            self._set_rate(
+                self.learning_rate
+                * (1 + math.cos(math.pi * epochs_done / self.config["epochs"]))
+                / 2
+            )
         elif self.planned_rates:
             self._set_rate(self.planned_rates[int(epochs_done)])
 
@@ -113,6 +121,10 @@ class VectorTrainer(LoopTrainer):
         return improved
 
     def _ranking_of(self, loader: FullSortEvalDataLoader) -> FullRanking:
-        if loader._sampler.phase == "test" and not self.config["test_masks_valid"] and not self.config["repeatable"]:
+        if (
+            loader._sampler.phase == "test"
+            and not self.config["test_masks_valid"]
+            and not self.config["repeatable"]
+        ):
             return FullRanking.of(loader._dataset, pairs_of(loader._sampler.datasets[0]))
         return super()._ranking_of(loader)

@@ -91,7 +91,9 @@ class NumbaKernels(TorchKernels):
         threads()
         return relational.TimesRelation.apply(x, z, relations)
 
-    def normalise_and_activate(self, x: Tensor, norm: nn.BatchNorm1d, dropout: float, rectify: bool) -> Tensor:
+    def normalise_and_activate(
+        self, x: Tensor, norm: nn.BatchNorm1d, dropout: float, rectify: bool
+    ) -> Tensor:
         if not norm.training:
             return super().normalise_and_activate(x, norm, dropout, rectify)
         threads()

@@ -23,7 +23,9 @@ def _times_relation(x: Any, z: Any, relations: Any, out: Any) -> None:
 
 
 @parallel
-def _times_relation_backward(x: Any, z: Any, relations: Any, grad: Any, grad_x: Any, grad_z: Any) -> None:
+def _times_relation_backward(
+    x: Any, z: Any, relations: Any, grad: Any, grad_x: Any, grad_z: Any
+) -> None:
     """Rows are sorted by relation, and each relation's gradient has one writer."""
     starts = np.searchsorted(relations, np.arange(len(z) + 1))
     first = relations[0]
@@ -55,7 +57,9 @@ class TimesRelation(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
         x, z, relations = ctx.saved_tensors
         grad_x, grad_z = x.new_empty(x.shape), z.new_zeros(z.shape)
-        _times_relation_backward(*map(_array, (x, z, relations, grad)), grad_x.numpy(), grad_z.numpy())
+        _times_relation_backward(
+            *map(_array, (x, z, relations, grad)), grad_x.numpy(), grad_z.numpy()
+        )
         return grad_x, grad_z, None
 
 
@@ -107,7 +111,9 @@ def _masked_moments(x: Any, mean: Any, out: Any, grad: Any, sums: Any, products:
 
 
 @parallel
-def _activate_backward(x: Any, out: Any, grad: Any, scale: Any, slope: Any, shift: Any, grad_x: Any) -> None:
+def _activate_backward(
+    x: Any, out: Any, grad: Any, scale: Any, slope: Any, shift: Any, grad_x: Any
+) -> None:
     for row in prange(len(x)):
         own, result, incoming, outgoing = x[row], out[row], grad[row], grad_x[row]
         for column in range(len(own)):
@@ -120,7 +126,13 @@ class NormDropActivate(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, norm: nn.BatchNorm1d, dropout: float, rectify: bool
+        ctx: Any,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        norm: nn.BatchNorm1d,
+        dropout: float,
+        rectify: bool,
     ) -> Tensor:
         n = len(x)
         sums, squares = torch.zeros(2, _BLOCKS, x.shape[1], dtype=torch.float64)
@@ -128,7 +140,10 @@ class NormDropActivate(torch.autograd.Function):
         mean = sums.sum(0) / n
         variance = (squares.sum(0) / n - mean**2).clamp_min(0).float()
         mean, inverse = mean.float(), (variance + norm.eps).rsqrt()
-        for running, value in ((norm.running_mean, mean), (norm.running_var, variance * n / (n - 1))):
+        for running, value in (
+            (norm.running_mean, mean),
+            (norm.running_var, variance * n / (n - 1)),
+        ):
             running.lerp_(value, norm.momentum)  # type: ignore[union-attr, arg-type]
         ctx.boost = boost = 1 / (1 - dropout)
         scale, out = weight * inverse * boost, x.new_empty(x.shape)

@@ -30,7 +30,9 @@ def _neighbour_sum(start: int, stop: int, indices: Any, weights: Any, x: Any) ->
 
 
 @inlined
-def _edges_to_batch(start: int, stop: int, indices: Any, slot: Any, keep_all: bool, kept: Any) -> int:
+def _edges_to_batch(
+    start: int, stop: int, indices: Any, slot: Any, keep_all: bool, kept: Any
+) -> int:
     """List the edges that end in the batch, without a branch that would be mispredicted."""
     count = 0
     for edge in range(start, stop):
@@ -166,7 +168,9 @@ def fine_backward(
                         other = indices[_at(edge)]
                         cross = total(own_scaled * load(x, other) + own_x * load(scaled, other))
                         similarity = _HALF + _HALF * total(own_unit * load(unit, other))
-                        grad_unit = grad_unit + (cross - own_shift - shift[_at(other)]) * load(unit, other)
+                        grad_unit = grad_unit + (cross - own_shift - shift[_at(other)]) * load(
+                            unit, other
+                        )
                         direct = direct + similarity * load(scaled, other)
                 else:
                     if target >= 0:
@@ -178,7 +182,9 @@ def fine_backward(
                             other = indices[_at(edge)]
                             cross = total(own_scaled * load(x, other)) - own_shift
                             grad_unit = grad_unit + cross * load(unit, other)
-                    count = _edges_to_batch(indptr[node], indptr[node + 1], indices, slot, False, kept)
+                    count = _edges_to_batch(
+                        indptr[node], indptr[node + 1], indices, slot, False, kept
+                    )
                     for at in range(count):
                         other = indices[kept[at]]
                         place = _at(slot[_at(other)])
@@ -196,7 +202,14 @@ def fine_backward(
 
 @parallel
 def rectangular_product(
-    parts: int, blocks: Any, indptr: Any, indices: Any, weights: Any, x: Any, add_to_out: bool, out: Any
+    parts: int,
+    blocks: Any,
+    indptr: Any,
+    indices: Any,
+    weights: Any,
+    x: Any,
+    add_to_out: bool,
+    out: Any,
 ) -> None:
     """out = M x, plus `out` if asked, for any CSR matrix M."""
     for part in prange(parts):
@@ -206,4 +219,8 @@ def rectangular_product(
                 if not add_to_out:
                     store(out, node, _neighbour_sum(start, stop, indices, weights, x))
                 elif start < stop:
-                    store(out, node, load(out, node) + _neighbour_sum(start, stop, indices, weights, x))
+                    store(
+                        out,
+                        node,
+                        load(out, node) + _neighbour_sum(start, stop, indices, weights, x),
+                    )

@@ -37,7 +37,9 @@ def panels(x: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 @inlined
-def _tile(flat: Any, start: int, across: int, along: int, panel: Any, first: int, length: int) -> Any:
+def _tile(
+    flat: Any, start: int, across: int, along: int, panel: Any, first: int, length: int
+) -> Any:
     """For a = 0..3, the sum over k of flat[start + a across + k along] * panel[first + k]."""
     a, b, c, d = zeros(panel), zeros(panel), zeros(panel), zeros(panel)
     for k in range(length):

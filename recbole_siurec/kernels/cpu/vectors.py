@@ -72,7 +72,9 @@ def _chunks(context: Any, builder: Any, kind: Any, value: Any, row: Row) -> list
     """The chunks of a row, or of a scalar repeated across one."""
     if isinstance(kind, Row):
         return cgutils.unpack_tuple(builder, value, row.chunks)
-    first = builder.insert_element(_ZERO, context.cast(builder, value, kind, types.float32), _INT(0))
+    first = builder.insert_element(
+        _ZERO, context.cast(builder, value, kind, types.float32), _INT(0)
+    )
     spread = builder.shuffle_vector(first, _ZERO, ir.Constant(ir.VectorType(_INT, _LANES), None))
     return [spread] * row.chunks
 
@@ -95,7 +97,9 @@ def load(typing: Any, table: Any, index: Any) -> Any:
                 chunks.append(builder.load(pointer, align=4))
             else:
                 name = "llvm.masked.load.v8f32.p0"
-                chunks.append(_call(builder, name, _CHUNK, pointer, _INT(4), row.mask(chunk), _ZERO))
+                chunks.append(
+                    _call(builder, name, _CHUNK, pointer, _INT(4), row.mask(chunk), _ZERO)
+                )
         return cgutils.pack_array(builder, chunks)
 
     return row(table, index), generate
@@ -163,7 +167,9 @@ def above(typing: Any, row: Any, bar: Any) -> Any:
 
 @intrinsic
 def lowest_bit(typing: Any, bits: Any) -> Any:
-    return bits(bits), lambda _c, builder, _s, arguments: builder.cttz(arguments[0], cgutils.true_bit)
+    return bits(bits), lambda _c, builder, _s, arguments: builder.cttz(
+        arguments[0], cgutils.true_bit
+    )
 
 
 def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:

@@ -24,5 +24,7 @@ class DirectAU(GraphRecommender):
         batch, uniformity = self.batch(interaction), self.kernels.uniformity
         output = self.output(batch.rows)
         users, items = output.index_select(0, batch.users), output.index_select(0, batch.positives)
-        spread = uniformity(users[: self.uniformity_rows]) + uniformity(items[: self.uniformity_rows])
+        spread = uniformity(users[: self.uniformity_rows]) + uniformity(
+            items[: self.uniformity_rows]
+        )
         return {"alignment": alignment(users, items), "uniformity": self.gamma / 2 * spread}

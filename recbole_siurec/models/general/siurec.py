@@ -44,10 +44,14 @@ class SIURec(GraphRecommender):
         self.loss_ranges = (0.6943, 7.48 * n_terms) if code_ranges else (2.0, 8.0)
         self.solves_alpha = config["alpha_u"] is None and n_terms > 0
         self.solves_omega = config["omega"] is None and n_terms > 1 and self.variant != "AO"
-        self.alpha_u: float = config["initial_alpha_u"] if self.solves_alpha else config["alpha_u"] or 0.0
+        self.alpha_u: float = (
+            config["initial_alpha_u"] if self.solves_alpha else config["alpha_u"] or 0.0
+        )
         self.omega: list[float] = list(config["omega"] or [1.0] * n_terms)
         if len(self.omega) != n_terms:
-            raise InputError(f"omega: this model has {n_terms} uniformity terms, not {len(self.omega)}.")
+            raise InputError(
+                f"omega: this model has {n_terms} uniformity terms, not {len(self.omega)}."
+            )
         self.solved = not (self.solves_alpha or self.solves_omega)
 
     def _layers(self, table: Tensor, rows: Rows) -> tuple[list[Tensor], list[Tensor]]:
@@ -60,7 +64,9 @@ class SIURec(GraphRecommender):
     def output(self, rows: Rows) -> Tensor:
         return layer_sum(self._layers(self.table, rows)[0])
 
-    def _unweighted(self, batch: Batch, every_layer: bool) -> tuple[Tensor, dict[int, Tensor], Tensor]:
+    def _unweighted(
+        self, batch: Batch, every_layer: bool
+    ) -> tuple[Tensor, dict[int, Tensor], Tensor]:
         """BPR, each needed layer's uniformity, and the sum of squares."""
         kernels, table = self.kernels, self.table
         if self.reg_form == "table":
@@ -70,7 +76,9 @@ class SIURec(GraphRecommender):
             squares = kernels.row_square_sum(layers[0], batch.everything)
         output = layer_sum(layers)
         targets = [output] if self.variant == "UU" else interests
-        users, items = (ids[: self.uniformity_rows].unique() for ids in (batch.users, batch.positives))
+        users, items = (
+            ids[: self.uniformity_rows].unique() for ids in (batch.users, batch.positives)
+        )
         uniformities = {
             layer: kernels.uniformity(targets[layer].index_select(0, users))
             + kernels.uniformity(targets[layer].index_select(0, items))
@@ -80,8 +88,12 @@ class SIURec(GraphRecommender):
         bpr = kernels.bpr(output, batch.users, batch.positives, batch.negatives)
         return bpr, uniformities, squares
 
-    def _weighted(self, bpr: Tensor, uniformities: dict[int, Tensor], squares: Tensor) -> dict[str, Tensor]:
-        spread = sum((self.omega[layer] * u for layer, u in uniformities.items()), bpr.new_zeros(()))
+    def _weighted(
+        self, bpr: Tensor, uniformities: dict[int, Tensor], squares: Tensor
+    ) -> dict[str, Tensor]:
+        spread = sum(
+            (self.omega[layer] * u for layer, u in uniformities.items()), bpr.new_zeros(())
+        )
         return {"bpr": bpr, "uniformity": self.alpha_u * spread, "l2": self.reg_weight * squares}
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:

@@ -46,7 +46,9 @@ class TripleRecommender(VectorRecommender, KnowledgeRecommender):
         if not self.interaction_layers:
             return table
         rows = Rows.of(torch.arange(len(table), device=table.device), len(table))
-        return layer_mean(linear_layers(self.kernels, self.graph, table, rows, self.interaction_layers))
+        return layer_mean(
+            linear_layers(self.kernels, self.graph, table, rows, self.interaction_layers)
+        )
 
     def encode(self) -> tuple[Tensor, Tensor]:
         nodes = self._nodes(self.encode_graph()[0][: self.n_items - 1])
@@ -62,8 +64,12 @@ class TripleRecommender(VectorRecommender, KnowledgeRecommender):
         wanted = [interaction[field] - 1 for field in ends]
         wanted.append(torch.arange(self.n_items - 1, device=entities.device))
         # One gather makes one table-sized gradient.
-        heads, tails, corrupt, items = entities.index_select(0, torch.cat(wanted)).split(list(map(len, wanted)))
-        moved = compose(self.operator, heads, relations.index_select(0, interaction[self.RELATION_ID] - 1))
+        heads, tails, corrupt, items = entities.index_select(0, torch.cat(wanted)).split(
+            list(map(len, wanted))
+        )
+        moved = compose(
+            self.operator, heads, relations.index_select(0, interaction[self.RELATION_ID] - 1)
+        )
 
         nodes = self._nodes(items)
         users = nodes.index_select(0, interaction[self.USER_ID] - 1)

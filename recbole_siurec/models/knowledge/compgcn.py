@@ -16,7 +16,9 @@ _RESIDUAL_SCALE = 0.01
 class _Layer(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.directions = nn.Parameter(torch.stack([xavier_table(width, width) for _ in range(3)]).detach())
+        self.directions = nn.Parameter(
+            torch.stack([xavier_table(width, width) for _ in range(3)]).detach()
+        )
         self.relation = xavier_table(width, width)
         self.norm = nn.BatchNorm1d(width)
 
@@ -30,7 +32,9 @@ class CompGCN(TripleRecommender):
         self.residual: bool = config["residual"]
         fields = (self.HEAD_ENTITY_ID, self.RELATION_ID, self.TAIL_ENTITY_ID)
         heads, relations, tails = (dataset.kg_feat[field].numpy() - 1 for field in fields)
-        self.relation_graph = RelationGraph(heads, relations, tails, self.n_entities - 1, self.n_triple_relations)
+        self.relation_graph = RelationGraph(
+            heads, relations, tails, self.n_entities - 1, self.n_triple_relations
+        )
         self.bases = xavier_table(config["num_bases"], width)
         self.mixtures = xavier_table(2 * self.n_triple_relations + 1, config["num_bases"])
         self.layers = nn.ModuleList(_Layer(width) for _ in range(config["n_layers"]))
@@ -41,7 +45,9 @@ class CompGCN(TripleRecommender):
         x: Tensor = self.entity_table
         z = self.mixtures.softmax(dim=1) @ normalize(self.bases)
         for layer in self.layers:
-            x = self.kernels.relational_sums(self.relation_graph, x, z, layer.directions, self.operator)
+            x = self.kernels.relational_sums(
+                self.relation_graph, x, z, layer.directions, self.operator
+            )
             rectify = not (self.residual and layer is self.layers[-1])
             x = self.kernels.normalise_and_activate(x, layer.norm, self.dropout, rectify)
             z = (z @ layer.relation).relu()
