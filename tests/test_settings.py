@@ -183,7 +183,8 @@ def test_help_mistakes_and_inspect_need_no_torch(planted):
     code = """
 import sys
 from recbole_siurec.cli.main import main
-calls = [["--help"], ["train", "--help"], ["--epochs=0"], ["--model=x"], ["tune", "--algo=x"], ["inspect", sys.argv[1]]]
+calls = [["--help"], ["train", "--help"], ["--epochs=0"], ["--model=x"]]
+calls += [["tune", "--algo=x"], ["inspect", sys.argv[1]]]
 print([main(call) for call in calls], [name in sys.modules for name in ("torch", "recbole")])
 """
     assert python(code, planted).splitlines()[-1] == "[0, 0, 2, 2, 2, 0] [False, False]"

@@ -23,9 +23,8 @@ def inspect(
         print(json.dumps(summary, indent=2))
         return
     print(
-        "{users:,} users, {items:,} items, {interactions:,} interactions, density {density:.4%}".format(
-            **summary
-        )
+        "{users:,} users, {items:,} items, {interactions:,} interactions, "
+        "density {density:.4%}".format(**summary)
     )
     print("split: {train:,} train, {valid:,} valid, {test:,} test".format(**summary["split"]))
     if "triples" in summary:

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import typer
 
@@ -10,7 +10,7 @@ from recbole_siurec.cli import execute, export, inspect, recommend, similar, tra
 from recbole_siurec.errors import InputError, TrainingError, suggestion
 
 _ANY_SETTING = {"allow_extra_args": True, "ignore_unknown_options": True}
-_COMMANDS = {
+_COMMANDS: dict[str, tuple[Callable[..., None], dict[str, bool]]] = {
     "train": (train.train, _ANY_SETTING),
     "inspect": (inspect.inspect, _ANY_SETTING),
     "recommend": (recommend.recommend, _ANY_SETTING),

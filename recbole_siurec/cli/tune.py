@@ -23,7 +23,8 @@ def tune(
     algo: Annotated[
         str | None,
         typer.Option(
-            help="exhaustive, random or bayes (default: exhaustive for a grid without --max_evals, else bayes)."
+            help="exhaustive, random or bayes (default: exhaustive for a grid without --max_evals, "
+            "else bayes)."
         ),
     ] = None,
     max_evals: Annotated[

@@ -170,7 +170,7 @@ def dataset_name(dataset: Any) -> str:
     """The name of a data set that is given by name, by path or in memory."""
     if not isinstance(dataset, str | os.PathLike):
         return "data"
-    path = Path(os.path.abspath(dataset))
+    path = Path(os.path.abspath(dataset))  # noqa: PTH100 (a link keeps its own name)
     if path.is_file():
         return Path(path.name.removesuffix(".gz")).stem
     return path.name

@@ -129,7 +129,8 @@ def _read_columns(
     side_files = set(settings["load_col"] or ["user"]) - {"inter", "kg", "link"}
     for field in sorted(needed - set(columns)) if not side_files else []:
         raise InputError(
-            f"{table.source} has no column {field} to filter by.{suggestion(field, map(table.name_of, range(len(table.names))))}"
+            f"{table.source} has no column {field} to filter by."
+            f"{suggestion(field, map(table.name_of, range(len(table.names))))}"
         )
     return columns
 
@@ -150,7 +151,8 @@ def _other_column(table: Table, place: int, kind: str, separator: str) -> NDArra
         return read_numbers(table, place)
     texts = as_text(table.column(place)).to_numpy(zero_copy_only=False)
     if kind == "token":
-        return np.where(texts == "", None, texts)
+        texts[texts == ""] = None
+        return texts
     sequences = np.empty(len(texts), object)
     for row, text in enumerate(texts):
         try:
@@ -159,7 +161,8 @@ def _other_column(table: Table, place: int, kind: str, separator: str) -> NDArra
             )
         except ValueError:
             raise InputError(
-                f"{table.source}, {table.at([row])}: column {table.name_of(place)} is not a list of numbers."
+                f"{table.source}, {table.at([row])}: column {table.name_of(place)} is not a list "
+                "of numbers."
             ) from None
     return sequences
 
@@ -210,7 +213,8 @@ def _rows_to_keep(
         for reason, rows in dropped.items():
             if (own := rows[part_of == number]).any():
                 report.warnings.append(
-                    f"{Path(table.source).name}: dropped {counted(own.sum(), 'row')} {reason} ({table.at(own)})."
+                    f"{Path(table.source).name}: dropped {counted(own.sum(), 'row')} {reason} "
+                    f"({table.at(own)})."
                 )
     for what, codes, ids in (
         (("user", users, user_ids), ("item", items, item_ids)) if len(tables) > 1 else ()
@@ -221,6 +225,7 @@ def _rows_to_keep(
         )
         if len(cold := ids[seen & ~trained]):
             report.warnings.append(
-                f"Not in train, so nothing is learned about {counted(len(cold), what)}: {some(cold)}."
+                f"Not in train, so nothing is learned about {counted(len(cold), what)}: "
+                f"{some(cold)}."
             )
     return keep

@@ -45,7 +45,8 @@ def _cleaned(
     for rows, reason in ((blank, "with a blank cell"), (repeated, "as duplicates")):
         if rows.any():
             report.warnings.append(
-                f"{Path(table.source).name}: dropped {counted(rows.sum(), noun)} {reason} ({table.at(rows)})."
+                f"{Path(table.source).name}: dropped {counted(rows.sum(), noun)} {reason} "
+                f"({table.at(rows)})."
             )
     if blank.all():
         raise InputError(f"{table.source}: every {noun} has a blank cell.")
@@ -77,7 +78,8 @@ def read_knowledge(
     links = links[links["item"].isin(items)]
     if links.empty:
         raise InputError(
-            f"{link.source}: no item id in it occurs in the interactions. It has {some(linked[:3])}; "
+            f"{link.source}: no item id in it occurs in the interactions. It has "
+            f"{some(linked[:3])}; "
             f"they have {some(items[:3])}."
         )
     _check_one_to_one(link, links)

@@ -53,7 +53,8 @@ class Parts:
             and config["eval_args"]["split"].get("RS", [1, 1])[1:] != [0, 0]
         ):
             raise InputError(
-                "The split leaves valid and test empty: no user has a second interaction to hold out."
+                "The split leaves valid and test empty: no user has a second interaction to hold "
+                "out."
             )
         return parts
 
@@ -97,7 +98,7 @@ class Parts:
     @classmethod
     def from_values(cls, config: Config, values: dict[str, Any]) -> "Parts":
         kind = _dataset_class(config["model"], config["MODEL_TYPE"])
-        dataset = kind.__new__(kind)
+        dataset = object.__new__(kind)
         vars(dataset).update(values["dataset"], config=config, logger=logging.getLogger())
         # Models add fields of their own to these.
         for name in ("field2type", "field2source", "field2seqlen"):

@@ -39,7 +39,7 @@ class Source:
 
 
 def locate(dataset: Any, data_path: str, split_names: list[str] | None = None) -> Source:
-    """Find a data set given by name, by path or in memory. A known name is downloaded if need be."""
+    """Find a data set given by name, by path or in memory; download a known one if need be."""
     if sp.issparse(dataset):
         matrix = sp.coo_array(dataset, copy=True)
         matrix.sum_duplicates()
@@ -51,7 +51,8 @@ def locate(dataset: Any, data_path: str, split_names: list[str] | None = None) -
         return Source({"all": dataset}, None)
     if not isinstance(dataset, str | os.PathLike):
         raise InputError(
-            f"dataset: expected a name, a path, a DataFrame or a sparse matrix, not a {type(dataset).__name__}."
+            "dataset: expected a name, a path, a DataFrame or a sparse matrix, not a "
+            f"{type(dataset).__name__}."
         )
     path = _find(Path(dataset).expanduser(), Path(data_path).expanduser())
     if path.is_dir() and path.suffix != ".parquet":
@@ -133,6 +134,7 @@ def in_folder(folder: Path, split_names: list[str] | None = None) -> Source:
     if not files:
         raise InputError(f"{folder} holds no {name}.inter, and no CSV, TSV or Parquet file.")
     raise InputError(
-        f"{folder} holds several tables ({some([p.name for p in files])}). Give the path of the one "
+        f"{folder} holds several tables ({some([p.name for p in files])}). Give the path of the "
+        "one "
         "with the interactions."
     )

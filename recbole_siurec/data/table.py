@@ -177,7 +177,8 @@ def _from_cells(
             uneven = np.array([len(row) != width for row in cells.head(_SAMPLE_ROWS)])
             place = uneven.argmax() if uneven.any() else _filled_beyond(cells, width).argmax()
             raise InputError(
-                f"{path}, line {cells.lines[place]}: no header, and lines of different lengths. Use "
+                f"{path}, line {cells.lines[place]}: no header, and lines of different lengths. "
+                "Use "
                 "--format=baskets if each line is a list of items, or --format=adjacency if it is "
                 "a user followed by items."
             )
@@ -215,7 +216,8 @@ def _fit_header(path: Path, cells: Cells, names: list[str], report: Report) -> l
         return names
     if (cells.widths != cells.widths[0]).any():
         raise InputError(
-            f"{path}, line {cells.lines[longer.argmax()]}: more cells than the header's {len(names)}. "
+            f"{path}, line {cells.lines[longer.argmax()]}: more cells than the header's "
+            f"{len(names)}. "
             "Put quotes around a value that holds the separator."
         )
     leading = cells.column(0)[:_SAMPLE_ROWS].to_pylist()

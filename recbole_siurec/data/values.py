@@ -78,7 +78,8 @@ def join_twins(
     if not twins:
         return columns
     report.warnings.append(
-        f"Joined {counted(len(twins), f'{what} id')} written with .0 to the same without it: {some(list(twins))}."
+        f"Joined {counted(len(twins), f'{what} id')} written with .0 to the same without it: "
+        f"{some(list(twins))}."
     )
     return [np.array([twins.get(text, text) for text in column], object) for column in columns]
 

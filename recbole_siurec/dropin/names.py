@@ -41,7 +41,7 @@ def offer(name: str, model: Any) -> None:
     for home in (module, package):
         setattr(home, name, model)
     setattr(recbole.trainer, f"{name}Trainer", trainer_for(model))
-    # A general model keeps RecBole's data set, so that it shares its split with a benchmark's others.
+    # A general model keeps RecBole's data set, and so the split of a benchmark's other models.
     if knowledge:
         setattr(recbole.data.dataset, f"{name}Dataset", ReadKnowledgeDataset)
 

@@ -55,7 +55,7 @@ def user_blocks(dataset: Dataset, users: Tensor) -> tuple[Tensor, ...]:
 def top_items(
     model: AbstractRecommender, dataset: Dataset, users: Tensor, seen: sp.csr_array, k: int
 ) -> tuple[Tensor, Tensor]:
-    """The scores and ids of the best k items outside `seen`, which has a row for each of `users`."""
+    """The scores and ids of the best k items outside `seen`, which has a row for each user."""
     if isinstance(model, VectorRecommender):
         user_vectors, item_vectors = model.vectors()
         # No inner product is larger than this.

@@ -58,7 +58,7 @@ class EdgeGroups(nn.Module):
         if shares_source:
             self.gather = Sparse(np.ones(count), groups, keys % n, (count, n))
         else:
-            totals = np.bincount(group, weights)
+            totals = np.bincount(group, weights).astype(np.float64)
             self.gather = Sparse(weights / totals[group], group, sources, (count, n))
             weights, targets, group = totals, keys % n, groups
         distinct, place = np.unique(targets, return_inverse=True)

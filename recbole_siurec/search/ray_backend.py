@@ -47,7 +47,7 @@ class _StudySearcher(Searcher):
 def _trainable(
     config: dict[str, Any], settings: Settings, data: dict[str, Any], cpus: int, sign: int
 ) -> None:
-    """Runs in a worker, which gets the data from Ray's object store and imports the model itself."""
+    """Runs in a worker, which gets the data from Ray's object store and imports the model."""
 
     def report(outcome: Outcome) -> None:
         valid = outcome.get("valid")

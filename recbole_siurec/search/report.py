@@ -39,7 +39,7 @@ def draw_settings(path: Path, study: Study, best: dict[str, Any]) -> None:
     columns = min(_COLUMNS, len(study.space))
     rows = -(-len(study.space) // columns)
     figure = Figure(figsize=(1.2 + 3.4 * columns, 3 * rows), layout="constrained")
-    groups = {
+    groups: dict[str, tuple[list[dict[str, Any]], dict[str, Any]]] = {
         "finished": ([t for t in study.trials if t["status"] == "finished"], {"marker": "o"}),
         "pruned": (
             [t for t in study.trials if t["status"] == "pruned"],

@@ -77,7 +77,8 @@ def parse_space(text: str, source: str) -> list[Dimension]:
         key, kind, rest = [*line.split(maxsplit=2), "", ""][:3]
         if kind not in _ARGUMENTS:
             raise InputError(
-                f"{origin}: expected `key kind values`, where kind is one of {', '.join(_ARGUMENTS)}."
+                f"{origin}: expected `key kind values`, where kind is one of "
+                f"{', '.join(_ARGUMENTS)}."
                 f"{suggestion(kind, _ARGUMENTS)}"
             )
         if key in space:
@@ -108,7 +109,8 @@ def _arguments(kind: str, text: str, origin: str) -> list[Any]:
         )
     if kind == "loguniform" and values[0] > 0:
         logger.warning(
-            "%s: loguniform's bounds are natural logarithms, so this samples from %.6g to %.6g. For %g to %g, write %.3f,%.3f.",
+            "%s: loguniform's bounds are natural logarithms, so this samples from %.6g to %.6g. "
+            "For %g to %g, write %.3f,%.3f.",
             origin, *map(math.exp, values), *values, *map(math.log, values),
         )  # fmt: skip
     return values
@@ -129,7 +131,8 @@ def fit_space(space: Sequence[Dimension], settings: Settings) -> list[Dimension]
             )
         if key in _FIXED:
             raise InputError(
-                f"{dimension.origin}: {key} cannot be searched, as all trials share one split and one measure."
+                f"{dimension.origin}: {key} cannot be searched, as all trials share one split and "
+                "one measure."
             )
         current = (settings[key] or {}).get(inner[0]) if inner else settings[key]
         takes_floats = key in fields and not inner and "float" in str(fields[key].annotation)

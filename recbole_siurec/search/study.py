@@ -58,7 +58,11 @@ class Study:
 
     def tell(self, number: int, outcome: Trial) -> None:
         """Record a trial's `status` (finished, pruned or failed) and `valid` metrics on disk."""
-        trial = {"number": number, "params": self._running.pop(number), "valid": None} | outcome
+        trial: Trial = {
+            "number": number,
+            "params": self._running.pop(number),
+            "valid": None,
+        } | outcome
         self.trials = sorted([*self.trials, trial], key=lambda each: each["number"])
         write_json(self.path, {"trials": self.trials})
         said = trial.get("error") or f"{self.label} {trial['valid'][self.metric]:.4f}"

@@ -69,7 +69,8 @@ def _prepare_ray(local: bool) -> None:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if tuple(map(int, version("ray").split(".")[:2])) < (2, 47):
         raise InputError(
-            f"tool: Ray {version('ray')} is too old. Install this package with its extra: pip install '.[ray]'"
+            f"tool: Ray {version('ray')} is too old. Install this package with its extra: pip "
+            "install '.[ray]'"
         )
 
 
@@ -142,7 +143,8 @@ def _conclude(folder: Path, study: "Study", base: Settings, parts: "Parts") -> d
     scored = [trial for trial in study.trials if trial["valid"]]
     if not scored:
         raise TrainingError(
-            f"Every trial failed; see {folder / 'trials.csv'}. The first: {study.trials[0]['error']}"
+            f"Every trial failed; see {folder / 'trials.csv'}. The first: "
+            f"{study.trials[0]['error']}"
         )
     winner = max(scored, key=study.score)
     settings, run_name = with_params(base, winner["params"]), f"trial-{winner['number']}"

@@ -12,7 +12,7 @@ _RIDGE = 1e-3
 
 
 class FoldIn:
-    """A linear map from a history's summed item vectors to a user vector, fitted to the known users."""
+    """A linear map from a history's summed item vectors to a user vector, fitted to known users."""
 
     def __init__(self, users: Tensor, items: Tensor, trained: sp.csr_array) -> None:
         counts = torch.from_numpy(trained.sum(0)).clamp_min(1)[:, None]

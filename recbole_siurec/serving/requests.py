@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ from recbole_siurec.kernels.graph import pair_matrix
 logger = logging.getLogger(__name__)
 Ids = NDArray[np.object_]
 Users = str | os.PathLike[str] | Iterable[object] | None
-History = str | os.PathLike[str] | pd.DataFrame | Mapping[Any, Iterable[object]] | None
+History: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[Any, Iterable[object]] | None
 
 
 def places_of(ids: Ids, known: Ids) -> NDArray[np.int64]:

@@ -5,8 +5,9 @@ import json
 import re
 import zlib
 from collections.abc import Mapping
+from enum import Enum
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -65,7 +66,7 @@ def _describe(value: Any) -> tuple[str, Any]:
     if isinstance(value, torch.device):
         return "device", str(value)
     if isinstance(value, tuple(_ENUMS.values())):
-        return "enum", [type(value).__name__, value.name]
+        return "enum", [type(value).__name__, cast(Enum, value).name]
     raise TypeError(f"A {type(value).__name__} cannot be saved without pickling it.")
 
 

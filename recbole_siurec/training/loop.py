@@ -18,7 +18,7 @@ from torch import Tensor
 from recbole_siurec.config.settings import sampled_label
 from recbole_siurec.errors import InputError, TrainingError
 from recbole_siurec.evaluation.full_ranking import FullRanking, top_lists_suffice
-from recbole_siurec.evaluation.ranking import require_finite
+from recbole_siurec.evaluation.ranking import NonFiniteScoresError, require_finite
 from recbole_siurec.storage.checkpoint import load_checkpoint, on_device, save_checkpoint
 from recbole_siurec.training import random_state
 from recbole_siurec.training.progress import epoch_bar
@@ -105,6 +105,18 @@ class LoopTrainer(Trainer):
         if improved and saved:
             self._save_checkpoint(epoch)
         return record
+
+    def _valid_epoch(self, valid_data: Any, show_progress: bool = False) -> tuple[float, Metrics]:
+        try:
+            return super()._valid_epoch(valid_data, show_progress)
+        except NonFiniteScoresError as error:
+            raise TrainingError(
+                f"Epoch {self.start_epoch}: {error} {self._state_of_loss()} Lower learning_rate."
+            ) from None
+
+    def _state_of_loss(self) -> str:
+        terms = self.history[-1]["loss"] if self.history else {}
+        return f"Its mean loss was {sum(terms.values()):.3g}."
 
     def _mean_terms(self, total: Any, steps: int) -> Metrics:
         """The mean of each loss term, from what `_train_epoch` returned."""

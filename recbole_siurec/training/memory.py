@@ -50,7 +50,8 @@ def require_room(config: Config, train: Dataset, ours: bool) -> None:
         needed, free = estimate(config, train, ours), available()
         if needed > free:
             raise InputError(
-                f"This run needs about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is "
+                f"This run needs about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB "
+                "is "
                 "free. Lower embedding_size or n_layers, filter the data, or try regardless with "
                 "--check_memory=False."
             )

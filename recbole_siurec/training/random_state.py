@@ -9,7 +9,7 @@ import torch
 
 def _loader_generators(loader: Any) -> list[torch.Generator]:
     """RecBole's loaders shuffle with generators of their own."""
-    loaders = [
+    loaders: list[Any] = [
         loader,
         *(getattr(loader, name, None) for name in ("general_dataloader", "kg_dataloader")),
     ]

@@ -15,7 +15,7 @@ class SIURecTrainer(VectorTrainer):
     _window: GradientWindow | None = None
 
     def _prepare(self, train_data: Any) -> Any:
-        """Train the weighting window first. Training goes on from its tables and optimiser state."""
+        """Train the weighting window first; training goes on from its tables and optimiser."""
         if not self.model.solved:
             self.model.train()
             self.model.solve_weights(self.optimizer)

@@ -13,7 +13,6 @@ from torch.nn.utils import clip_grad_norm_
 
 from recbole_siurec.errors import TrainingError
 from recbole_siurec.evaluation.full_ranking import FullRanking, pairs_of
-from recbole_siurec.evaluation.ranking import NonFiniteScoresError
 from recbole_siurec.models.base import VectorRecommender
 from recbole_siurec.training.batches import Batches, samples_plainly
 from recbole_siurec.training.loop import LoopTrainer, Metrics
@@ -82,19 +81,15 @@ class VectorTrainer(LoopTrainer):
                 repr(name) for name, bad in zip(self.term_names, first, strict=True) if bad
             )
             raise TrainingError(
-                f"Epoch {self.start_epoch + 1}: the loss term {names} is not finite. Lower learning_rate."
+                f"Epoch {self.start_epoch + 1}: the loss term {names} is not finite. Lower "
+                "learning_rate."
             )
 
-    def _valid_epoch(self, valid_data: Any, show_progress: bool = False) -> tuple[float, Metrics]:
-        try:
-            return super()._valid_epoch(valid_data, show_progress)
-        except NonFiniteScoresError as error:
-            with torch.no_grad():
-                terms = self.model.loss_terms(next(iter(self._train_data)).to(self.device))
-            figures = ", ".join(f"{name} = {value:.3g}" for name, value in terms.items())
-            raise TrainingError(
-                f"Epoch {self.start_epoch}: {error} The loss terms are now {figures}. Lower learning_rate."
-            ) from None
+    @torch.no_grad()
+    def _state_of_loss(self) -> str:
+        terms = self.model.loss_terms(next(iter(self._train_data)).to(self.device))
+        figures = ", ".join(f"{name} = {value:.3g}" for name, value in terms.items())
+        return f"The loss terms are now {figures}."
 
     def _mean_terms(self, total: Any, steps: int) -> Metrics:
         return {name: value / steps for name, value in zip(self.term_names, total, strict=True)}

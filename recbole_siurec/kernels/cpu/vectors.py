@@ -187,10 +187,11 @@ def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
         return row(left, right), generate
 
     @overload(operation, jit_options={"forceinline": True})
-    def choose(left, right):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
-        if isinstance(left, Row) or isinstance(right, Row):
-            return lambda left, right: apply(left, right)
-        return None
+    def choose(left: Any, right: Any) -> Any:
+        def applied(left: Any, right: Any) -> Any:
+            return apply(left, right)
+
+        return applied if isinstance(left, Row) or isinstance(right, Row) else None
 
 
 _define(operator.add, "fadd")

@@ -17,12 +17,13 @@ from recbole_siurec.nn.propagation import layer_sum, linear_layers, sub_interest
 from recbole_siurec.nn.sampling import NegativeSampler
 
 _NEGLIGIBLE_OMEGA = 1e-3
+_MOST_SCALED_L2 = 1e-4  # more pulls the tables of tiny data to zero
 
 
 def scaled_reg_weight(n_nodes: int, n_interactions: int) -> float:
     """A table L2 for unknown data: BPR is a mean over the data, and sparse data needs more."""
     mean_degree = 2 * n_interactions / n_nodes
-    return 32 / (n_interactions * mean_degree**0.5)
+    return min(_MOST_SCALED_L2, 32 / (n_interactions * mean_degree**0.5))
 
 
 class SIURec(GraphRecommender):
@@ -68,7 +69,8 @@ class SIURec(GraphRecommender):
         self, batch: Batch, every_layer: bool
     ) -> tuple[Tensor, dict[int, Tensor], Tensor]:
         """BPR, each needed layer's uniformity, and the sum of squares."""
-        kernels, table = self.kernels, self.table
+        kernels = self.kernels
+        table: Tensor = self.table
         if self.reg_form == "table":
             table, squares = kernels.with_square_sum(self.table)
         layers, interests = self._layers(table, batch.rows)

@@ -19,7 +19,7 @@ def xavier_table(rows: int, width: int) -> nn.Parameter:
 
 
 class TripleRecommender(VectorRecommender, KnowledgeRecommender):
-    """The tables have no padding row, so RecBole's id n is row n - 1. Items are the first entities."""
+    """Items are the first entities. There is no padding row, so RecBole's id n is row n - 1."""
 
     operator: str
 

@@ -1,5 +1,7 @@
 """CompGCN (Vashishth et al., ICLR 2020) as a recommender."""
 
+from typing import Any
+
 import torch
 from recbole.config import Config
 from recbole.data.dataset import KnowledgeBasedDataset
@@ -24,6 +26,8 @@ class _Layer(nn.Module):
 
 
 class CompGCN(TripleRecommender):
+    layers: Any  # a ModuleList forgets the type of its members
+
     def __init__(self, config: Config, dataset: KnowledgeBasedDataset) -> None:
         super().__init__(config, dataset)
         width = config["embedding_size"]
