@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recbole_siurec.config.settings import resolve
+from recbole_siurec.data.interactions import read_interactions
 from recbole_siurec.quick_start import find_data, read_parts
 from recbole_siurec.training.assembly import Training
 
@@ -45,6 +46,13 @@ def write_planted(folder, linked=80):
     )
     write_atomic(folder / f"{folder.name}.link", links)
     return folder
+
+
+def read_rows(source, **flags):
+    """The reader's rows and warnings."""
+    settings, _ = resolve(None, source, flags=flags)
+    data = read_interactions(find_data(settings, source), settings.values)
+    return data.frame, data.report.warnings
 
 
 def prepare(model, dataset, recipe=None, **flags):

@@ -1,5 +1,6 @@
 """The `recbole-siurec` program. With no command it trains."""
 
+import io
 import logging
 import sys
 from collections.abc import Callable, Sequence
@@ -45,6 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help")):
         arguments.insert(0, "train")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an id may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     root, handler = logging.getLogger(), _Messages()
     if arguments[0] != "exec":  # RecBole sets up its own logging, unless there is a handler
         root.addHandler(handler)

@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 ConfigFiles = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 _MERGED_KEYS = ("eval_args", "train_neg_sample_args")
+_STOCK_ONLY = ("enable_amp", "enable_scaler")
 _METRIC_DEFAULTS = ("topk", "valid_metric")
 
 
@@ -93,6 +94,10 @@ class Settings:
         if values["clip_grad_norm"] and "max_norm" not in values["clip_grad_norm"]:
             raise InputError("clip_grad_norm needs max_norm.")
         self._match_metrics(values)
+        for key in ("save_dataset", "save_dataloaders", *_STOCK_ONLY * self.model.ours):
+            if values[key]:
+                logger.warning("%s has no effect here; see docs/settings.md.", key)
+                values[key] = False
         if self.model.ours:
             if "train_batch_size" in self.chosen and "max_batches" not in self.chosen:
                 values["max_batches"] = None

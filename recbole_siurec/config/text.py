@@ -83,7 +83,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
         content = yaml.load(re.sub(r"(?m)[ \t]+$", "", read_small_text(path)), _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: {error.problem}.") from None
+        tabbed = "'\\t'" in str(error.problem)
+        cause = "YAML is indented with spaces, not tabs" if tabbed else error.problem
+        raise InputError(f"{path}{line}: {cause}.") from None
     except yaml.YAMLError as error:
         raise InputError(f"{path}: {str(error).splitlines()[0]}.") from None
     if content is None:

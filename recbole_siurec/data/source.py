@@ -135,6 +135,5 @@ def in_folder(folder: Path, split_names: list[str] | None = None) -> Source:
         raise InputError(f"{folder} holds no {name}.inter, and no CSV, TSV or Parquet file.")
     raise InputError(
         f"{folder} holds several tables ({some([p.name for p in files])}). Give the path of the "
-        "one "
-        "with the interactions."
+        "one with the interactions."
     )

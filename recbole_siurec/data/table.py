@@ -178,9 +178,8 @@ def _from_cells(
             place = uneven.argmax() if uneven.any() else _filled_beyond(cells, width).argmax()
             raise InputError(
                 f"{path}, line {cells.lines[place]}: no header, and lines of different lengths. "
-                "Use "
-                "--format=baskets if each line is a list of items, or --format=adjacency if it is "
-                "a user followed by items."
+                "Use --format=baskets if each line is a list of items, or --format=adjacency if "
+                "it is a user followed by items."
             )
         names = [f"column {place + 1}" for place in range(width)]
     return Table(str(path), names, cells.column, cells.lines, {}), named
@@ -241,7 +240,11 @@ def _settle_roles(table: Table, roles: Sequence[Role], named: bool) -> dict[str,
     if missing and not by_position:
         flags = " and ".join(role.flag for role in missing)
         if len(table.names) == 1:
-            cause = "only one column was found. Name the separator with --field_separator"
+            cause = "only one column was found. " + (
+                "Name the separator with --field_separator"
+                if roles[0].name == "user"
+                else "Separate the columns by tabs or commas"
+            )
         elif named:
             cause = (
                 f"no column is named like {' or '.join(f'the {role.name}' for role in missing)}. "

@@ -18,7 +18,7 @@ from recbole_siurec.errors import InputError
 
 PADDING = "[PAD]"
 MAX_ID_LENGTH = 1000
-_NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", "\\n", "?")
+_NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
 _LARGEST_EXACT_FLOAT = 2**53
 _MOST_LIKELY_NUMBER = r"^\s*[-+]?[\d.,' \x{a0}\x{202f}]+([eE][-+]?\d+)?\s*$"
 

@@ -2,7 +2,9 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -24,6 +26,7 @@ from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.kernels.graph import pair_matrix
 
 logger = logging.getLogger(__name__)
+_HEADER_SEARCH_LINES = 30
 Ids = NDArray[np.object_]
 Users = str | os.PathLike[str] | Iterable[object] | None
 History: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[Any, Iterable[object]] | None
@@ -64,25 +67,31 @@ def read_users(
     if is_parquet(path):
         table = read_table(path, roles, Dialect(), report)
         return pd.unique(read_ids(table, table.roles["user"], report))
-    lines = [
-        text
-        for line in read_utf8(path, None, report).decode().split("\n")
-        if (text := line.strip())
-    ]
-    if lines[0] not in known:
-        if is_name_of(roles, lines[0]):
-            lines = lines[1:]
-        elif any(
-            is_name_of(roles, cell)
-            for cell in lines[0].replace("\t", ",").replace(";", ",").split(",")
-        ):
-            table = read_table(path, roles, Dialect(header=True), report)
-            lines = list(filter(None, read_ids(table, table.roles["user"], report)))
+    text = read_utf8(path, None, report).decode()
+    lines = [stripped for line in text.split("\n") if (stripped := line.strip())]
     ids = np.array(lines, object)
-    for place in np.flatnonzero(places_of(ids, known) == 0):
-        if len(ids[place]) > 1 and ids[place][0] == ids[place][-1] == '"':  # saved as CSV
-            ids[place] = ids[place][1:-1].replace('""', '"')
+    unknown = places_of(ids, known) == 0
+    for place in np.flatnonzero(unknown):
+        ids[place] = _as_one_cell(ids[place])
+    # A header, and any title above it, come before the first known id.
+    for place in takewhile(unknown.__getitem__, range(min(len(ids), _HEADER_SEARCH_LINES))):
+        if is_name_of(roles, ids[place]):
+            ids = ids[place + 1 :]
+            break
+        if any(is_name_of(roles, cell) for cell in re.split("[\t;,]", ids[place])):
+            table = read_table(path, roles, Dialect(header=True), report)
+            ids = read_ids(table, table.roles["user"], report)
+            break
+    if not len(ids := ids[ids != ""]):
+        raise InputError(f"{path} lists no user.")
     return pd.unique(ids)
+
+
+def _as_one_cell(line: str) -> str:
+    """A line without what saving it as CSV added."""
+    line = line.rstrip(",;").strip()
+    quoted = len(line) > 1 and line[0] == line[-1] == '"'
+    return line[1:-1].replace('""', '"') if quoted else line
 
 
 def _named_column(settings: Settings, role: str) -> str:

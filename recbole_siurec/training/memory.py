@@ -51,7 +51,6 @@ def require_room(config: Config, train: Dataset, ours: bool) -> None:
         if needed > free:
             raise InputError(
                 f"This run needs about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB "
-                "is "
-                "free. Lower embedding_size or n_layers, filter the data, or try regardless with "
-                "--check_memory=False."
+                "is free. Lower embedding_size or n_layers, filter the data, or try regardless "
+                "with --check_memory=False."
             )

@@ -1,0 +1,65 @@
+"""Random tables, written in random dialects and read back."""
+
+import csv
+import gzip
+import io
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+from helpers import read_rows
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+ID = st.one_of(
+    st.integers(0, 10**20).map(str),
+    st.sampled_from(["NA", "null", "007", "1e5", "=A1", "#1", "True"]),
+    st.text("abZ09 ,;|'\"éß张-_/:", min_size=1, max_size=8).map(str.strip).filter(bool),
+)
+ROW = st.tuples(ID, ID, st.integers(1, 10).map(lambda n: n / 2), st.integers(10**9, 2 * 10**9))
+TABLE = st.lists(ROW, min_size=1, max_size=12, unique_by=lambda row: row[:2])
+NAMES = st.tuples(
+    st.sampled_from(["user_id:token", "userId", "Customer ID", "USER"]),
+    st.sampled_from(["item_id:token", "movieId", "product", "SKU"]),
+    st.sampled_from(["rating:float", "Rating", "stars"]),
+    st.sampled_from(["timestamp:float", "Time", "created_at"]),
+)
+DIALECT = st.fixed_dictionaries(
+    {
+        "delimiter": st.sampled_from(",;\t|"),
+        "lineterminator": st.sampled_from(["\n", "\r\n"]),
+        "quoting": st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC]),
+    }
+)
+ENCODING = st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+
+
+@settings(max_examples=300)
+@given(TABLE, NAMES, st.permutations(range(4)), DIALECT, ENCODING, st.booleans(), st.booleans())
+def test_a_table_with_a_header_reads_back(rows, names, order, dialect, encoding, dates, packed):
+    shown = [(*row[:3], pd.Timestamp(row[3], unit="s") if dates else row[3]) for row in rows]
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows([row[at] for at in order] for row in [names, *shown])
+    content = text.getvalue().encode(encoding)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table.csv.gz" if packed else "table.csv")
+        path.write_bytes(gzip.compress(content) if packed else content)
+        frame, warnings = read_rows(path)
+    assert list(frame.itertuples(index=False, name=None)) == rows
+    assert not warnings
+
+
+@given(
+    st.dictionaries(
+        st.integers(0, 99), st.sets(st.integers(0, 99), min_size=1), min_size=1, max_size=8
+    ),
+    st.sampled_from(" \t"),
+    st.sampled_from(["\n", " \n", "\r\n"]),
+)
+def test_adjacency_lists_read_back(lists, separator, end):
+    lines = (separator.join(map(str, [user, *items])) + end for user, items in lists.items())
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "train.txt")
+        path.write_bytes("".join(lines).encode())
+        frame, _ = read_rows(path)
+    assert frame.astype(int).groupby("user_id")["item_id"].agg(set).to_dict() == lists
