@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -77,3 +78,16 @@ def python(code, *arguments, **environment):
     )
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
+
+
+def spawn(*command, **options):
+    return subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, **options)
+
+
+def wait_for(condition, process, seconds=300):
+    """Poll until `condition()` holds, while `process` is alive."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert process.poll() is None, "the process ended first"
+        assert time.monotonic() < deadline
+        time.sleep(0.005)

@@ -78,9 +78,8 @@ def test_loss_and_gradient_are_the_equations(planted, flags):
 
 @pytest.mark.parametrize(("ranges", "ratio"), [("code", 7.48 * 2 / 0.6943), ("paper", 8 / 2)])
 def test_solved_weights_are_the_equations(planted, ranges, ratio):
-    training = assemble(
-        "SIURec", planted, loss_ranges=ranges, alpha_factor=0.5, train_batch_size=400, **SMALL
-    )
+    flags = {"alpha_factor": 0.5, "full_alpha_pairs": 1, "train_batch_size": 400}
+    training = assemble("SIURec", planted, loss_ranges=ranges, **flags, **SMALL)
     model, window, sizes, shares = training.model, GradientWindow(), [], []
     for batch in training.train_data:
         model.observe(batch, window)
@@ -150,6 +149,11 @@ def test_early_stopping_waits_out_the_plateau(planted):
         return training.trainer.steps
 
     assert steps(min_steps=0) < 3 / 0.05 <= steps()
+
+
+def test_small_data_gets_a_smaller_alpha_and_so_learns(planted):
+    scaled, full = (assemble("SIURec", planted, full_alpha_pairs=n) for n in (65536, 1))
+    assert scaled.fit()["recall@10"] > 0.8 > full.fit()["recall@10"]
 
 
 def test_omega_needs_one_weight_a_layer(planted):

@@ -8,16 +8,17 @@ uniformity_rows: 1024
 alpha_u: ~                   # empty: solved
 omega: ~                     # empty: solved
 alpha_factor: 1.0
+full_alpha_pairs: 65536      # with fewer training pairs, the solved alpha_u is scaled down
 initial_alpha_u: 0.1
 loss_ranges: code
 window_steps: 40
 window_batch_size: 1024
 window_learning_rate: 1e-3
 
-learning_rate: 0.02
+learning_rate: 0.05
 lr_schedule: plateau
-train_batch_size: 4096
-max_batches: 50
+train_batch_size: 2048
+max_batches: 20
 epochs: 100
 stopping_step: 5
 min_steps: ~                 # empty: long enough to leave the first plateau at this rate

@@ -276,6 +276,7 @@ class ModelSettings(_Section):
     alpha_u: Weight | None
     omega: Annotated[list[Weight], BeforeValidator(_as_list)] | None
     alpha_factor: Weight
+    full_alpha_pairs: Count
     initial_alpha_u: Weight
     loss_ranges: Literal["code", "paper"]
     window_steps: Count

@@ -35,7 +35,9 @@ class SIURec(GraphRecommender):
         if config["reg_weight"] is None:
             self.reg_weight = scaled_reg_weight(self.graph.n_nodes, self.interactions.nnz)
         self.uniformity_rows: int | None = config["uniformity_rows"]
-        self.alpha_factor: float = config["alpha_factor"]
+        # The solved α_U swamps BPR on small data; docs/siurec.md has the measurements.
+        fullness = min(1.0, self.interactions.nnz / config["full_alpha_pairs"])
+        self.alpha_factor: float = config["alpha_factor"] * fullness**3
         self.window_steps: int = config["window_steps"]
         self.window_batch_size: int = config["window_batch_size"]
         self.window_learning_rate: float = config["window_learning_rate"]

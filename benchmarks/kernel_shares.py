@@ -1,0 +1,111 @@
+"""Each kernel's share of a training step, and its rate beside the machine's.
+
+python -m benchmarks.kernel_shares --data=DIR
+
+A pass over the graph is credited with the table rows that it must read and write. Rows that stay
+in a cache let it exceed the memory's bandwidth.
+"""
+
+import argparse
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import torch
+
+from benchmarks.speed import DATASETS, SHARED, SIUREC
+from benchmarks.tables import print_markdown
+from benchmarks.timing import assemble, machine, seconds, stepper
+from recbole_siurec.kernels.cpu import sparse, tiles
+from recbole_siurec.training.assembly import Training
+
+_STEPS = 30
+_ROW_BYTES = 4 * SHARED["embedding_size"]
+Work = Callable[..., float]
+
+
+def peaks() -> tuple[float, float]:
+    """Bytes a second of a large copy, and the better of NumPy's and torch's matrix products."""
+    source, target, square = torch.ones(1 << 26), torch.ones(1 << 26), torch.randn(2048, 2048)
+    copy = min(seconds(lambda: target.copy_(source)) for _ in range(5))
+    product = min(seconds(lambda x=x: x @ x) for x in (square, square.numpy()) for _ in range(5))
+    return 2 * source.nbytes / copy, 2 * 2048**3 / product
+
+
+def _graph_pass(slot_at: int | None, last_at: int | None, per_edge: int, per_node: int) -> Work:
+    """Bytes moved, from the places of `slot` and `at_batch` among the kernel's arguments."""
+
+    def work(*arguments: Any) -> float:
+        degrees = np.diff(arguments[2])
+        if slot_at and (last_at is None or arguments[last_at]):
+            degrees = degrees[arguments[slot_at] >= 0]
+        return _ROW_BYTES * float(per_edge * degrees.sum() + per_node * len(degrees))
+
+    return work
+
+
+def kernels_of(training: Training) -> dict[str, tuple[Any, str, Work]]:
+    table_bytes = training.model.table.nbytes
+    return {
+        "Â x": (sparse, "product", _graph_pass(5, 7, 1, 1)),
+        "Â x from the batch": (sparse, "product_from_batch", _graph_pass(5, None, 1, 1)),
+        "coarse forward": (sparse, "coarse_forward", _graph_pass(None, None, 1, 1)),
+        "fine forward": (sparse, "fine_forward", _graph_pass(4, 5, 2, 2)),
+        "fine backward": (sparse, "fine_backward", _graph_pass(4, 5, 3, 5)),
+        "uniformity": (tiles, "potentials", lambda _, n, width, *__: 4.0 * n * n * width),
+        "Adam": (training.trainer.optimizer, "step", lambda: 7.0 * table_bytes),
+    }
+
+
+def profile(training: Training, bandwidth: float, flops: float) -> dict[str, str]:
+    step, calls = stepper(training), defaultdict(list)
+    kernels = kernels_of(training)
+    step()
+
+    def timed(label: str, kernel: Callable[..., Any], work: Work) -> Callable[..., None]:
+        def call(*arguments: Any) -> None:
+            took = seconds(lambda: kernel(*arguments))
+            started = time.perf_counter()
+            calls[label].append((took, work(*arguments), time.perf_counter() - started))
+
+        return call
+
+    with ExitStack() as patches:
+        for label, (home, name, work) in kernels.items():
+            patches.enter_context(patch.object(home, name, timed(label, getattr(home, name), work)))
+        total = seconds(lambda: [step() for _ in range(_STEPS)])
+    sums = {label: np.sum(calls[label], axis=0) for label in kernels if calls[label]}
+    total -= sum(counting for _, _, counting in sums.values())
+    peak = {"uniformity": flops}
+    cells = {
+        label: f"{took / total:.0%} at {work / took / peak.get(label, bandwidth):.1f}"
+        for label, (took, work, _) in sums.items()
+    }
+    rest = 1 - sum(took for took, _, _ in sums.values()) / total
+    return cells | {"the rest": f"{rest:.0%}", "a step": f"{1e3 * total / _STEPS:.0f} ms"}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of the data sets")
+    parser.add_argument("--threads", type=int, default=2)
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    bandwidth, flops = peaks()
+    print(f"{machine()}; copy {bandwidth / 1e9:.0f} GB/s, product {flops / 1e9:.0f} GFLOP/s")
+    for model, settings in (("LightGCN", SHARED), ("SIURec", SIUREC)):
+        columns = [
+            profile(assemble(model, options.data / name, **settings), bandwidth, flops)
+            for name in DATASETS
+        ]
+        rows = ([label, *(column[label] for column in columns)] for label in columns[0])
+        print_markdown([f"{model}: share at rate / machine's", *DATASETS], rows)
+
+
+if __name__ == "__main__":
+    main()

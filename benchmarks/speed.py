@@ -1,0 +1,119 @@
+"""This package beside stock RecBole and the reference kernels. Run it on a quiet machine.
+
+python -m benchmarks.speed --data=DIR
+
+If `torch_geometric` is installed, it joins the comparison.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+
+import torch
+
+from benchmarks.rivals import Stock, other_products
+from benchmarks.tables import print_markdown
+from benchmarks.timing import assemble, machine, seconds, stepper, take_turns
+from recbole_siurec.training.assembly import Training
+
+DATASETS = ["beauty-paper", "ml-1m-paper", "gowalla-lightgcn"]
+SHARED = {"embedding_size": 64, "n_layers": 2, "train_batch_size": 2048, "topk": [10, 20]}
+# Fixed weights keep both layers' uniformity; solved ones may drop a layer, which is faster.
+SIUREC = SHARED | {"alpha_u": 0.1, "omega": [1, 1]}
+Times = dict[str, float]
+COMPARISONS = {
+    "LightGCN epoch against stock's": ("stock", "LightGCN"),
+    "SIURec epoch against stock LightGCN's": ("stock", "SIURec"),
+    "SIURec step against its reference": ("reference step", "SIURec step"),
+    "validation against stock's default": ("stock validation", "validation"),
+    "validation against stock's best batch": ("tuned validation", "validation"),
+    "loading, splitting and the graph": ("stock loading", "loading"),
+    "LightGCN epoch against torch CSR": ("torch CSR", "LightGCN"),
+    "LightGCN epoch against PyTorch Geometric": ("PyTorch Geometric", "LightGCN"),
+}
+
+
+def epochs(stock: Stock, ours: dict[str, Training], folder: Path) -> Times:
+    """An epoch is its steps, plus what ours draw for the whole epoch before the first."""
+    steps = {name: stepper(training) for name, training in ours.items()}
+    steps["stock"] = stock.stepper()
+    steps |= {name: stock.stepper(product) for name, product in other_products().items()}
+    steps["reference"] = stepper(assemble("SIURec", folder, backend="reference", **SIUREC))
+    step = take_turns(steps)
+    times = {name: step[name] * len(stock.train) for name in step}
+    for name, training in ours.items():
+        times[name] += seconds(lambda batches=training.train_data: next(iter(batches)))
+    return times | {"SIURec step": step["SIURec"], "reference step": step["reference"]}
+
+
+def validations(stock: Stock, ours: Training) -> Times:
+    """Both rank with the same weights, and must give the same metrics."""
+    ours.model.table.data.copy_(stock.model.get_ego_embeddings().detach())
+    results = []
+
+    def validate() -> None:
+        ours.model.train()  # forgets the encoded vectors
+        results.append(ours.trainer.evaluate(ours.valid_data, load_best_model=False))
+
+    default = stock.validator()
+    times = take_turns({"validation": validate})
+    times["stock validation"] = seconds(lambda: results.append(default()))
+    torch.testing.assert_close(results[0], dict(results[-1]), rtol=0, atol=2e-4, check_dtype=False)
+    times["tuned validation"] = min(seconds(stock.validator(users)) for users in (64, 256, 1024))
+    return times
+
+
+def loading(folder: Path) -> Times:
+    """From one unsplit atomic file to a model and its batches."""
+    files = [path.read_text().splitlines() for path in sorted(folder.glob("*.inter"))]
+    lines = [files[0][0], *(line for file in files for line in file[1:])]
+    with tempfile.TemporaryDirectory() as temporary:
+        whole = Path(temporary, "whole")
+        whole.mkdir()
+        (whole / "whole.inter").write_text("\n".join(lines) + "\n")
+
+        def load() -> None:
+            assemble("LightGCN", whole, **SHARED).loaders.held_out("test")
+
+        return {
+            "loading": median(seconds(load) for _ in range(3)),
+            "stock loading": seconds(lambda: Stock(whole, **SHARED)),
+        }
+
+
+def measure(folder: Path) -> Times:
+    stock = Stock(folder, **SHARED)
+    ours = {
+        "LightGCN": assemble("LightGCN", folder, **SHARED),
+        "SIURec": assemble("SIURec", folder, **SIUREC),
+    }
+    return epochs(stock, ours, folder) | validations(stock, ours["LightGCN"]) | loading(folder)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of the data sets")
+    parser.add_argument("--datasets", nargs="+", default=DATASETS)
+    parser.add_argument("--threads", type=int, default=2)
+    options = parser.parse_args()
+    del sys.argv[1:]  # RecBole would read them as settings
+    torch.set_num_threads(options.threads)
+    measured = [measure(options.data / name) for name in options.datasets]
+    print(machine())
+    print_markdown(
+        ["speed-up (their seconds / ours)", *options.datasets],
+        (
+            [
+                label,
+                *(f"{t[rival] / t[own]:.1f}× ({t[rival]:.3g} / {t[own]:.3g})" for t in measured),
+            ]
+            for label, (rival, own) in COMPARISONS.items()
+            if rival in measured[0]
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main()

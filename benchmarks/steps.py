@@ -1,0 +1,44 @@
+"""A training step on the fast backends against the reference, at a recipe's sizes.
+
+python -m benchmarks.steps --data=DIR
+"""
+
+import argparse
+from pathlib import Path
+
+import torch
+
+from benchmarks.accuracy import OPERATORS
+from benchmarks.tables import print_markdown
+from benchmarks.timing import assemble, machine, stepper, take_turns
+
+SIUREC = {"train_batch_size": 1024, "alpha_u": 0.1, "omega": [1, 1]}
+CASES = [
+    *(("SIURec", "SIURec", name, "paper", SIUREC) for name in ("beauty-paper", "ml-1m-paper")),
+    *((f"CompGCN {op}", "CompGCN", "ml-100k", "slides", {"comp_op": op}) for op in OPERATORS),
+]
+BACKENDS = ("reference", "torch", "numba")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of the data sets")
+    parser.add_argument("--threads", type=int, default=2)
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    rows = []
+    for label, *case, flags in CASES:
+        times = take_turns(
+            {
+                backend: stepper(assemble(*case, backend=backend, data_path=options.data, **flags))
+                for backend in BACKENDS
+            }
+        )
+        ratio = times["reference"] / times["numba"]
+        rows.append([label, case[1], *(f"{1e3 * t:.0f}" for t in times.values()), f"{ratio:.1f}×"])
+    print(machine())
+    print_markdown(["model", "data", *(f"{name}, ms" for name in BACKENDS), "speed-up"], rows)
+
+
+if __name__ == "__main__":
+    main()

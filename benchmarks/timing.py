@@ -1,0 +1,67 @@
+"""Timing that compares within one run: contenders take turns, and the median round counts."""
+
+import os
+import platform
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import torch
+
+from recbole_siurec.config.settings import resolve
+from recbole_siurec.quick_start import find_data, read_parts
+from recbole_siurec.training.assembly import Training
+
+ROUNDS = 5
+_SECONDS_A_TURN = 1.0
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def take_turns(contenders: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+    """Seconds a call, after a call that warms up."""
+    for work in contenders.values():
+        work()
+    rounds: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(ROUNDS):
+        for name, work in contenders.items():
+            times = [seconds(work)]
+            while sum(times) < _SECONDS_A_TURN:
+                times.append(seconds(work))
+            rounds[name].append(sum(times) / len(times))
+    return {name: median(times) for name, times in rounds.items()}
+
+
+def endless(batches: Iterable[Any]) -> Iterator[Any]:
+    while True:
+        yield from batches
+
+
+def assemble(model: str, dataset: Path | str, recipe: str | None = None, **flags: Any) -> Training:
+    settings = resolve(model, dataset, recipe, None, {"use_gpu": False, **flags})[0].completed()
+    return Training(settings, read_parts(settings, find_data(settings, dataset)))
+
+
+def stepper(training: Training) -> Callable[[], object]:
+    """One call draws a batch and makes one update."""
+    batches = endless(training.train_data)
+    training.model.train()
+    return lambda: training.trainer._step(next(batches), 0)
+
+
+def machine() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    name = next((line.split(": ")[1] for line in lines if "model name" in line), platform.machine())
+    libraries = ", ".join(f"{each} {version(each)}" for each in ("torch", "numba", "recbole"))
+    return (
+        f"{name}, {torch.backends.cpu.get_cpu_capability()}, {os.cpu_count()} cores, "
+        f"{torch.get_num_threads()} threads; {libraries}"
+    )

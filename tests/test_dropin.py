@@ -1,0 +1,191 @@
+"""Our models inside unmodified RecBole code. `make test` runs this on RecBole 1.2.0 and 1.2.1."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+from helpers import PROGRAM, SMALL, python, spawn
+from recbole.config import Config
+from recbole.data import create_dataset, data_preparation
+from recbole.trainer import HyperTuning, Trainer
+from recbole.utils import get_model, get_trainer, init_seed
+from recbole.utils.case_study import full_sort_topk
+
+import recbole_siurec
+from recbole_siurec import InputError
+from recbole_siurec.config.catalog import our_models
+from recbole_siurec.models.general.lightgcn import LightGCN
+from recbole_siurec.models.general.siurec import SIURec
+from recbole_siurec.storage import checkpoint
+from recbole_siurec.training import SIURecTrainer
+
+each_model = pytest.mark.parametrize("entry", our_models().values(), ids=lambda entry: entry.name)
+
+
+@pytest.fixture
+def stock():
+    """RecBole's entry points, which can be imported only after `register()`."""
+    recbole_siurec.register()
+    from recbole import quick_start
+
+    return quick_start
+
+
+@pytest.fixture
+def given(planted, stock):
+    return SMALL | {"data_path": str(planted.parent), "epochs": 3, "show_progress": False}
+
+
+def by_hand(model, given, trainer_class=None):
+    config = Config(model, "planted", config_dict=given)
+    init_seed(config["seed"], config["reproducibility"])
+    train, valid, test = data_preparation(config, create_dataset(config))
+    init_seed(config["seed"], config["reproducibility"])
+    model = get_model(config["model"])(config, train._dataset)
+    trainer_class = trainer_class or get_trainer(config["MODEL_TYPE"], config["model"])
+    return trainer_class(config, model), train, valid, test
+
+
+@each_model
+def test_a_run_by_name_is_our_run_and_loads_again(entry, stock, given, planted):
+    result = stock.run_recbole(entry.name_in_recbole, "planted", config_dict=given)
+    same_scoring = {"topk": 10, "valid_metric": "MRR@10", "epochs": 3, **SMALL}
+    ours = recbole_siurec.run(entry.name, planted, output="run", **same_scoring)
+    assert (result["best_valid_result"], result["test_result"]) == (ours["valid"], ours["test"])
+
+    (saved,) = Path("saved").glob("*.pth")
+    _, model, dataset, _, _, test = stock.load_data_and_model(str(saved))
+    _, items = full_sort_topk(dataset.token2id("user_id", ["u5"]), model, test, k=5)
+    expected = recbole_siurec.load("run").recommend(["u5"], top=5, exclude="train,valid")
+    assert dataset.id2token("item_id", items[0]).tolist() == expected["item_id"].tolist()
+
+
+@each_model
+def test_resuming_a_checkpoint_continues_exactly(entry, given):
+    trainers = []
+    for epochs in (4, 1, 4):
+        settings = given | {"epochs": epochs, "lr_schedule": "constant"}
+        trainer, train, valid, _ = by_hand(entry.name_in_recbole, settings)
+        if len(trainers) == 2:
+            trainer.resume_checkpoint(trainers[1].saved_model_file)
+            assert trainer.start_epoch == 1
+        trainer.fit(train, valid)
+        trainers.append(trainer)
+    assert torch.equal(trainers[0].model.vectors()[0], trainers[2].model.vectors()[0])
+
+
+def test_names_lead_to_the_right_class_defaults_and_trainer(given):
+    assert get_model("FastLightGCN") is LightGCN
+    assert get_model("LightGCN").__module__.startswith("recbole.")
+    assert [Config(name, "x")["n_layers"] for name in ("FastLightGCN", "LightGCN")] == [3, 2]
+    assert get_trainer(SIURec.type, "SIURec") is SIURecTrainer
+    with pytest.raises(InputError, match="variant"):
+        Config("SIURec", "x", config_dict={"variant": "fully"})
+
+
+def test_a_class_works_in_place_of_a_name(stock, given):
+    class Shallow(LightGCN):
+        pass
+
+    by_name = stock.run_recbole("FastLightGCN", "planted", config_dict=given)
+    for model in (LightGCN, Shallow):
+        assert stock.run_recbole(model, "planted", config_dict=given) == by_name
+
+
+def test_a_plain_trainer_still_gets_the_weighting(given):
+    plain, train, valid, test = by_hand("SIURec", given | {"epochs": 10}, Trainer)
+    plain.fit(train, valid)
+    assert plain.model.solved
+    assert plain.model.alpha_u != plain.config["initial_alpha_u"]
+    assert plain.evaluate(test)["hit@10"] > 0.5
+    plain, train, valid, _ = by_hand("SIURec", given | {"variant": "CW"}, Trainer)
+    with pytest.raises(InputError, match="SIURecTrainer"):
+        plain.fit(train, valid)
+
+
+def test_hyper_tuning_visits_every_point(stock, given):
+    fixed = given | {"model": "FastLightGCN", "dataset": "planted", "epochs": 1}
+    Path("fixed.yaml").write_text(yaml.safe_dump(fixed))
+    Path("hyper.test").write_text("n_layers choice [1,2,3]\nreg_weight\tchoice\t[0,1e-3]\n")
+    search = HyperTuning(
+        stock.objective_function,
+        algo="exhaustive",
+        early_stop=1,
+        params_file="hyper.test",
+        fixed_config_file_list=["fixed.yaml"],
+    )
+    search.run()
+    search.export_result("hyper.result")
+    assert len(search.params2result) == 6
+    best = stock.objective_function(search.best_params, ["fixed.yaml"])
+    assert best["best_valid_score"] == search.best_score
+
+
+def test_a_pickled_checkpoint_opens_only_when_trusted(stock, given, monkeypatch):
+    trainer, *_ = by_hand("BPR", given)
+    torch.save({"config": trainer.config, "state_dict": trainer.model.state_dict()}, "old.pth")
+    with pytest.raises(InputError, match="trust_checkpoints"):
+        stock.load_data_and_model("old.pth")
+    monkeypatch.setattr(checkpoint, "trust_pickles", False)  # restored after the test
+    recbole_siurec.register(trust_checkpoints=True)
+    model = stock.load_data_and_model("old.pth")[1]
+    assert torch.equal(model.user_embedding.weight, trainer.model.user_embedding.weight)
+    with pytest.raises(Exception, match="Weights only load failed"):
+        torch.load("old.pth")
+
+
+def test_stock_models_keep_their_results_and_replace_is_opt_in(planted):
+    code = """
+import json, sys
+import recbole_siurec
+from recbole_siurec.compat import repair_stack
+from recbole.config import Config
+from recbole.data import create_dataset, data_preparation
+from recbole.utils import get_model, get_trainer, init_seed
+
+def valid(name):
+    config = Config(name, "planted", config_dict={"data_path": folder, "epochs": 2})
+    init_seed(1, True)
+    train, valid, _ = data_preparation(config, create_dataset(config))
+    model = get_model(name)(config, train.dataset)
+    trainer = get_trainer(config["MODEL_TYPE"], name)(config, model)
+    return trainer.fit(train, valid, saved=False)[1]
+
+folder = sys.argv.pop()
+repair_stack()
+before = [valid(name) for name in ("BPR", "LightGCN")]
+recbole_siurec.register()
+after = [valid(name) for name in ("BPR", "LightGCN")]
+recbole_siurec.register(replace=True)
+print(json.dumps([before, after, valid("LightGCN"), valid("FastLightGCN")]))
+"""
+    before, after, replaced, ours = json.loads(python(code, planted.parent))
+    assert before == after
+    assert replaced == ours != before[1]
+
+
+def test_exec_runs_an_unedited_script(planted):
+    Path("group.py").write_text(
+        """
+import argparse, json
+from recbole.quick_start import run
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--model_list")
+models = parser.parse_known_args()[0].model_list.split(",")
+if __name__ == "__main__":
+    json.dump({name: run(name, "planted") for name in models}, open("group.json", "w"))
+    raise SystemExit(7)
+"""
+    )
+    flags = ["--model_list=SIURec,LightGCN", f"--data_path={planted.parent}", "--epochs=1"]
+    assert spawn(*PROGRAM, "exec", "group.py", *flags).wait() == 7
+    results = json.loads(Path("group.json").read_text())
+    assert [result["test_result"]["hit@10"] > 0 for result in results.values()] == [True, True]
+
+
+def test_importing_the_package_loads_nothing():
+    code = "import sys, recbole_siurec; print({'torch', 'recbole', 'ray'} & set(sys.modules))"
+    assert python(code).strip() == "set()"
