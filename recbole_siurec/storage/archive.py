@@ -1,8 +1,6 @@
 """Nested values and their arrays in one safetensors file. Reading one runs no code from it."""
 
-import errno
 import json
-import re
 import zlib
 from collections.abc import Mapping
 from enum import Enum
@@ -16,7 +14,7 @@ from numpy.typing import NDArray
 from recbole.data.interaction import Interaction
 from recbole.utils import EvaluatorType, FeatureSource, FeatureType, InputType, ModelType
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save as serialise
 
 from recbole_siurec.errors import InputError
 from recbole_siurec.storage.atomic import check_version, replacing
@@ -119,11 +117,8 @@ def save(path: Path, value: Any) -> None:
     arrays["tree"] = np.frombuffer(tree.encode(), np.uint8)
     metadata = {"format_version": str(FORMAT_VERSION), "crc32": _checksum(arrays)}
     with replacing(path) as temporary:
-        try:
-            save_file(arrays, temporary, metadata)
-        except SafetensorError as error:
-            code = re.search(r"os error (\d+)", str(error))
-            raise OSError(int(code[1]) if code else errno.EIO, str(error), str(path)) from None
+        # safetensors' own writer makes a file that only its owner can read.
+        temporary.write_bytes(serialise(arrays, metadata))
 
 
 def load(path: Path) -> Any:

@@ -1,0 +1,52 @@
+"""Writes a small example of everything that users store, in today's formats.
+
+Run it in a new folder, `tests/stored/vN`, whenever a format version changes. Old folders stay.
+"""
+
+import json
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+from unittest.mock import patch
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from helpers import planted_frame, write_atomic
+
+import recbole_siurec
+from recbole_siurec.training.loop import LoopTrainer
+
+TINY = {"embedding_size": 3, "epochs": 3}
+
+folder = Path("dataset/tiny")
+folder.mkdir(parents=True)
+write_atomic(folder / "tiny.inter", planted_frame(users=8, items=40, each=6))
+(folder / "tiny.kg").write_text("head\trelation\ttail\na\tlike\tb\nb\tlike\tc\n")
+(folder / "tiny.link").write_text("item\tentity\n" + "i0\ta\ni1\tb\ni2\tc\n")
+
+expected = {}
+for model in ("SIURec", "CompGCN", "BPR"):
+    recbole_siurec.run(model, "tiny", output=model, **TINY)
+    expected[model] = recbole_siurec.load(model).recommend(["u1"], top=3).to_dict("list")
+Path("expected.json").write_text(json.dumps(expected, indent=1))
+recbole_siurec.load("SIURec").export("export")
+
+with patch.object(LoopTrainer, "_log", side_effect=KeyboardInterrupt), suppress(KeyboardInterrupt):
+    recbole_siurec.run("SIURec", "tiny", output="unfinished", **TINY)
+
+Path("space.test").write_text("n_layers choice [1, 2]\n")
+with patch("recbole_siurec.search.study.logger.info", side_effect=KeyboardInterrupt):  # noqa: SIM117
+    with suppress(KeyboardInterrupt):
+        recbole_siurec.tune("SIURec", "tiny", params_file="space.test", output="search", **TINY)
+
+recbole_siurec.register()
+from recbole.quick_start import run_recbole  # noqa: E402
+
+run_recbole("SIURec", "tiny", config_dict=TINY)
+next(Path("saved").iterdir()).rename("dropin.pth")
+
+for litter in ("saved", "log", "log_tensorboard"):
+    shutil.rmtree(litter)
+for litter in [*Path().rglob(".lock"), *Path().rglob("*.png")]:
+    litter.unlink()

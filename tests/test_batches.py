@@ -1,0 +1,28 @@
+"""An epoch's batches."""
+
+from collections import Counter
+
+import pytest
+from helpers import SMALL, assemble
+
+
+def pairs(interaction, field="item_id"):
+    return list(zip(interaction["user_id"].tolist(), interaction[field].tolist(), strict=True))
+
+
+@pytest.mark.parametrize("negatives", [1, 3])
+def test_an_epoch_is_one_pass_with_unknown_items_as_negatives(planted, negatives):
+    sampling = {"train_neg_sample_args": {"sample_num": negatives}}
+    training = assemble("LightGCN", planted, train_batch_size=100, **sampling, **SMALL)
+    known, batches = pairs(training.loaders.parts["train"].inter_feat), list(training.train_data)
+    assert Counter(pair for batch in batches for pair in pairs(batch)) == Counter(known * negatives)
+    assert set(known).isdisjoint(pair for batch in batches for pair in pairs(batch, "neg_item_id"))
+    assert max(map(len, batches)) <= 100
+    assert pairs(batches[0]) != pairs(next(iter(training.train_data)))
+
+
+@pytest.mark.parametrize(("flags", "steps"), [({}, 115), ({"max_batches": 7}, 7)])
+def test_the_batch_grows_with_the_data_unless_it_was_chosen(planted, flags, steps):
+    training = assemble("SIURec", planted, train_batch_size=10, **flags, **SMALL)
+    assert len(training.loaders.parts["train"]) == 1150
+    assert len(training.train_data) == steps

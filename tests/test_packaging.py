@@ -1,0 +1,51 @@
+"""The package as it is installed: from a wheel, read-only, far from this checkout."""
+
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, python
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """The unpacked wheel, built from the source distribution."""
+    folder = tmp_path_factory.mktemp("packaging")
+    source = shutil.copytree(
+        ROOT, folder / "source", ignore=shutil.ignore_patterns(".*", "__pycache__", "saved", "runs")
+    )
+    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, source]
+    subprocess.run(build, check=True, capture_output=True)
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+        wheel.extractall(folder / "site")
+    return folder / "site"
+
+
+def test_the_wheel_has_every_module_and_default(installed):
+    def files(root, pattern):
+        return {path.relative_to(root) for path in root.rglob(pattern)}
+
+    package = installed / "recbole_siurec"
+    assert files(package, "*.py") == files(ROOT / "recbole_siurec", "*.py")
+    assert files(package / "properties", "*.yaml") == files(ROOT / "properties", "*.yaml")
+    (entry_points,) = installed.glob("*.dist-info/entry_points.txt")
+    assert "recbole-siurec = recbole_siurec.cli.main:main" in entry_points.read_text()
+
+
+def test_a_read_only_install_trains_and_caches_its_kernels(installed, planted):
+    # A file in the folder's place stops even a superuser from caching beside the source.
+    (installed / "recbole_siurec/kernels/cpu/__pycache__").touch()
+    code = """
+import sys, recbole_siurec
+from recbole_siurec.kernels.cpu import sparse
+result = recbole_siurec.run("LightGCN", sys.argv[1], epochs=1)
+print(recbole_siurec.__file__, result["backend"], bool(sparse.product.stats.cache_hits))
+"""
+    home = {"PYTHONPATH": str(installed), "HOME": str(Path.cwd()), "XDG_CACHE_HOME": "cache"}
+    for cached in ("False", "True"):
+        location, *rest = python(code, planted, **home).split()
+        assert Path(location).is_relative_to(installed)
+        assert rest == ["numba", cached]

@@ -1,0 +1,74 @@
+"""What each released format version stored still opens. `stored/write.py` makes the examples."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import recbole_siurec
+from recbole_siurec import InputError
+
+VERSIONS = sorted(Path(__file__).with_name("stored").glob("v*"))
+
+
+@pytest.fixture(params=VERSIONS, ids=lambda folder: folder.name, autouse=True)
+def stored(request, in_own_folder):
+    shutil.copytree(request.param, ".", dirs_exist_ok=True)
+
+
+def read(path):
+    return json.loads(Path(path).read_text())
+
+
+def test_run_folders_give_their_lists():
+    for name, lists in read("expected.json").items():
+        run = recbole_siurec.load(name)
+        pd.testing.assert_frame_equal(run.recommend(["u1"], top=3), pd.DataFrame(lists), atol=1e-6)
+        assert run.model.n_items == len(run.item_ids) + 1
+
+
+def test_an_export_is_written_as_before():
+    recbole_siurec.load("SIURec").export("today")
+    assert read("export/export.json").items() <= read("today/export.json").items()
+    for side in ("user", "item"):
+        assert read(f"export/{side}_ids.json") == read(f"today/{side}_ids.json")
+        np.testing.assert_array_equal(
+            *(np.load(f"{f}/{side}_vectors.npy") for f in ("export", "today"))
+        )
+
+
+def test_an_unfinished_run_resumes():
+    files = "unfinished/settings.yaml"
+    result = recbole_siurec.run(None, "tiny", config_files=files, output="unfinished", resume=True)
+    whole = read("SIURec/result.json")
+    assert result["weights"] == whole["weights"]
+    assert result["history"][-1]["loss"] == pytest.approx(whole["history"][-1]["loss"], rel=1e-3)
+
+
+def test_a_search_resumes():
+    (first,), settings = (
+        read("search/trials.json")["trials"],
+        read("search/search.json")["settings"],
+    )
+    result = recbole_siurec.tune(
+        "SIURec", "tiny", params_file="space.test", output="search", resume=True, **settings
+    )
+    assert result["trials"][0] == first
+    assert result["trials"][1]["status"] == "finished"
+
+
+def test_a_drop_in_checkpoint_loads():
+    recbole_siurec.register()
+    from recbole.quick_start import load_data_and_model
+
+    model = load_data_and_model("dropin.pth")[1]
+    assert model.summary()["weights"] == read("SIURec/result.json")["weights"]
+
+
+def test_a_later_format_is_refused():
+    Path("SIURec/run.json").write_text(json.dumps(read("SIURec/run.json") | {"format_version": 99}))
+    with pytest.raises(InputError, match="Upgrade"):
+        recbole_siurec.load("SIURec")
