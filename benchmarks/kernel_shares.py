@@ -56,7 +56,8 @@ def kernels_of(training: Training) -> dict[str, tuple[Any, str, Work]]:
         "Â x from the batch": (sparse, "product_from_batch", _graph_pass(5, None, 1, 1)),
         "coarse forward": (sparse, "coarse_forward", _graph_pass(None, None, 1, 1)),
         "fine forward": (sparse, "fine_forward", _graph_pass(4, 5, 2, 2)),
-        "fine backward": (sparse, "fine_backward", _graph_pass(4, 5, 3, 5)),
+        "fine backward": (sparse, "fine_backward", _graph_pass(4, 5, 1, 2)),
+        "coarse backward": (sparse, "coarse_backward", _graph_pass(4, 5, 1, 3)),
         "uniformity": (tiles, "potentials", lambda _, n, width, *__: 4.0 * n * n * width),
         "Adam": (training.trainer.optimizer, "step", lambda: 7.0 * table_bytes),
     }

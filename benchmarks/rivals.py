@@ -11,6 +11,7 @@ from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
 from recbole.model.general_recommender.lightgcn import LightGCN
 from recbole.trainer import Trainer
+from recbole.utils import init_seed
 from torch import Tensor
 
 from benchmarks.timing import endless
@@ -51,6 +52,7 @@ class Stock:
             settings["benchmark_filename"] = ["train", "valid", "test"]
         settings |= {"data_path": str(folder.parent), "use_gpu": False}
         self.config = Config("LightGCN", folder.name, config_dict=settings)
+        init_seed(self.config["seed"], reproducibility=True)
         self.train, self.valid, _ = data_preparation(self.config, create_dataset(self.config))
         self.model = LightGCN(self.config, self.train.dataset)
 

@@ -1,6 +1,7 @@
 """The sparse structures that kernels work on."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -52,6 +53,13 @@ class Graph(nn.Module):
         self.max_degree = int(degrees.max())
         self.blocks = balanced_blocks(indptr)
         self.pool = BufferPool()
+
+    @cached_property
+    def reverse(self) -> NDArray[np.int32]:
+        """For each entry (r, c), the place of the entry (c, r)."""
+        places = np.arange(len(self.indices), dtype=np.int32)
+        arrays = places, self.indices.numpy(force=True), self.indptr.numpy(force=True)
+        return sp.csr_array(arrays, shape=(self.n_nodes,) * 2).T.tocsr().data
 
     def edge_rows(self) -> Tensor:
         """The row of each entry."""

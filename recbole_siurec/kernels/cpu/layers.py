@@ -56,13 +56,14 @@ class SubInterestLayer(torch.autograd.Function):
         unit, norm = graph.pool.empty(*x.shape), np.empty(len(x), np.float32)
         out, fine = _output(graph, x, rows, last), _output(graph, x, rows, True)
         scale = np.empty(len(out), np.float32)
-        walk = _walk(graph)
+        walk, similarities = _walk(graph), graph.pool.empty(len(graph.indices))
         sparse.coarse_forward(*walk, graph.weights.numpy(), view(x), view(unit), norm)
         sparse.fine_forward(
-            *walk, rows.slot.numpy(), last, view(x), view(unit), norm, view(out), scale, view(fine)
-        )
+            *walk, rows.slot.numpy(), last, view(x), view(unit), norm,
+            view(out), scale, view(fine), similarities.numpy(),
+        )  # fmt: skip
         ctx.graph, ctx.rows, ctx.last, ctx.norm, ctx.scale = graph, rows, last, norm, scale
-        ctx.save_for_backward(x, unit, out)
+        ctx.save_for_backward(x, unit, out, similarities)
         return out, x.index_select(0, rows.nodes), fine
 
     @staticmethod
@@ -70,7 +71,7 @@ class SubInterestLayer(torch.autograd.Function):
     def backward(
         ctx: Any, grad_out: Tensor, grad_own: Tensor, grad_fine: Tensor
     ) -> tuple[None, Tensor, None, None]:
-        x, unit, out = ctx.saved_tensors
+        x, unit, out, similarities = ctx.saved_tensors
         graph, slot, walk = ctx.graph, ctx.rows.slot.numpy(), _walk(ctx.graph)
         incoming = view(grad_out.contiguous())
         scaled, shift = view(_output(graph, x, ctx.rows, ctx.last)), np.empty(len(out), np.float32)
@@ -79,10 +80,12 @@ class SubInterestLayer(torch.autograd.Function):
             incoming, view(grad_fine.contiguous()), scaled, shift,
         )  # fmt: skip
         grad_coarse, grad = view(graph.pool.empty(*x.shape)), graph.pool.empty(*x.shape)
+        pulls = graph.pool.empty(len(similarities)).numpy()
+        edges = (*walk, slot, ctx.last, graph.max_degree, graph.reverse)
         sparse.fine_backward(
-            *walk, slot, ctx.last, graph.max_degree, view(x), view(unit), ctx.norm,
-            scaled, shift, incoming, grad_coarse, view(grad),
-        )  # fmt: skip
+            *edges, similarities.numpy(), view(x), scaled, shift, pulls, view(grad)
+        )
+        sparse.coarse_backward(*edges, pulls, view(unit), ctx.norm, incoming, grad_coarse)
         sparse.product(
             *walk, graph.weights.numpy(), slot,
             grad_coarse, False, True, view(grad_own.contiguous()), view(grad),

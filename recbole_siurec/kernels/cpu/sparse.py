@@ -30,14 +30,12 @@ def _neighbour_sum(start: int, stop: int, indices: Any, weights: Any, x: Any) ->
 
 
 @inlined
-def _edges_to_batch(
-    start: int, stop: int, indices: Any, slot: Any, keep_all: bool, kept: Any
-) -> int:
+def _edges_to_batch(start: int, stop: int, indices: Any, slot: Any, kept: Any) -> int:
     """List the edges that end in the batch, without a branch that would be mispredicted."""
     count = 0
     for edge in range(start, stop):
         kept[_at(count)] = edge
-        count += keep_all | (slot[_at(indices[_at(edge)])] >= 0)
+        count += slot[_at(indices[_at(edge)])] >= 0
     return count
 
 
@@ -72,7 +70,7 @@ def product_from_batch(
         for block in range(part, len(blocks) - 1, parts):
             for node in range(blocks[block], blocks[block + 1]):
                 row = load(extra, slot[node]) if slot[node] >= 0 else zeros(x)
-                count = _edges_to_batch(indptr[node], indptr[node + 1], indices, slot, False, kept)
+                count = _edges_to_batch(indptr[node], indptr[node + 1], indices, slot, kept)
                 for at in range(count):
                     edge = kept[at]
                     row = row + weights[edge] * load(x, slot[_at(indices[edge])])
@@ -97,9 +95,9 @@ def coarse_forward(
 @parallel
 def fine_forward(
     parts: int, blocks: Any, indptr: Any, indices: Any, slot: Any, at_batch: bool,
-    x: Any, unit: Any, norm: Any, out: Any, scale: Any, fine: Any,
+    x: Any, unit: Any, norm: Any, out: Any, scale: Any, fine: Any, similarities: Any,
 ) -> None:  # fmt: skip
-    """out = Z + F and scale = 1/D, at the batch if asked; fine = F at the batch."""
+    """out = Z + F and scale = 1/D, at the batch if asked; fine = F at the batch; s on edges."""
     final = len(indices) - 1
     for part in prange(parts):
         for block in range(part, len(blocks) - 1, parts):
@@ -114,6 +112,7 @@ def fine_forward(
                     prefetch(x, ahead)
                     other = indices[_at(edge)]
                     similarity = _HALF + _HALF * total(own * load(unit, other))
+                    similarities[_at(edge)] = similarity
                     weight += similarity
                     row = row + similarity * load(x, other)
                 inverse = _ONE / weight if weight > MIN_SIMILARITY_SUM else _ZERO
@@ -146,55 +145,61 @@ def scale_fine_gradient(
 @parallel
 def fine_backward(
     parts: int, blocks: Any, indptr: Any, indices: Any, slot: Any, at_batch: bool, max_degree: int,
-    x: Any, unit: Any, norm: Any, scaled: Any, shift: Any, grad_out: Any,
-    grad_coarse: Any, grad_x: Any,
+    reverse: Any, similarities: Any, x: Any, scaled: Any, shift: Any, pulls: Any, grad_x: Any,
 ) -> None:  # fmt: skip
-    """grad_coarse = dZ, and grad_x = the part of dX that does not pass through Z."""
+    """grad_x = the part of dX that does not pass through Z; pulls = X_r·H_c - q_c on each edge."""
     final = len(indices) - 1
     for part in prange(parts):
         kept = np.empty(max_degree, np.uint32)
         for block in range(part, len(blocks) - 1, parts):
             for node in range(blocks[block], blocks[block + 1]):
-                target = slot[node] if at_batch else node
-                own_unit, own_x = load(unit, node), load(x, node)
-                grad_unit, direct = zeros(x), zeros(x)
-                if not at_batch:
-                    own_scaled, own_shift = load(scaled, node), shift[node]
-                    for edge in range(indptr[node], indptr[node + 1]):
-                        ahead = indices[_at(min(edge + _AHEAD, final))]
-                        prefetch(unit, ahead)
-                        prefetch(x, ahead)
-                        prefetch(scaled, ahead)
-                        other = indices[_at(edge)]
-                        cross = total(own_scaled * load(x, other) + own_x * load(scaled, other))
-                        similarity = _HALF + _HALF * total(own_unit * load(unit, other))
-                        grad_unit = grad_unit + (cross - own_shift - shift[_at(other)]) * load(
-                            unit, other
-                        )
-                        direct = direct + similarity * load(scaled, other)
+                start, stop, own, row = indptr[node], indptr[node + 1], load(x, node), zeros(x)
+                if at_batch:
+                    for edge in range(start, stop):
+                        pulls[_at(edge)] = 0
+                    for at in range(_edges_to_batch(start, stop, indices, slot, kept)):
+                        entry = kept[at]
+                        place = _at(slot[_at(indices[entry])])
+                        incoming = load(scaled, place)
+                        pulls[entry] = total(own * incoming) - shift[place]
+                        # The forward pass visited this edge only from its end in the batch.
+                        row = row + similarities[_at(reverse[entry])] * incoming
                 else:
-                    if target >= 0:
-                        own_scaled, own_shift = load(scaled, target), shift[target]
-                        for edge in range(indptr[node], indptr[node + 1]):
-                            ahead = indices[_at(min(edge + _AHEAD, final))]
-                            prefetch(unit, ahead)
-                            prefetch(x, ahead)
-                            other = indices[_at(edge)]
-                            cross = total(own_scaled * load(x, other)) - own_shift
-                            grad_unit = grad_unit + cross * load(unit, other)
-                    count = _edges_to_batch(
-                        indptr[node], indptr[node + 1], indices, slot, False, kept
-                    )
-                    for at in range(count):
-                        other = indices[kept[at]]
-                        place = _at(slot[_at(other)])
-                        cross = total(own_x * load(scaled, place)) - shift[place]
-                        similarity = _HALF + _HALF * total(own_unit * load(unit, other))
-                        grad_unit = grad_unit + cross * load(unit, other)
-                        direct = direct + similarity * load(scaled, place)
-                store(grad_x, node, direct)
+                    for edge in range(start, stop):
+                        prefetch(scaled, indices[_at(min(edge + _AHEAD, final))])
+                        other = _at(indices[_at(edge)])
+                        incoming = load(scaled, other)
+                        pulls[_at(edge)] = total(own * incoming) - shift[other]
+                        row = row + similarities[_at(edge)] * incoming
+                store(grad_x, node, row)
+
+
+@parallel
+def coarse_backward(
+    parts: int, blocks: Any, indptr: Any, indices: Any, slot: Any, at_batch: bool, max_degree: int,
+    reverse: Any, pulls: Any, unit: Any, norm: Any, grad_out: Any, grad_coarse: Any,
+) -> None:  # fmt: skip
+    """grad_coarse = dZ. An edge's 2t is its pull plus its reverse's."""
+    final = len(indices) - 1
+    for part in prange(parts):
+        kept, both = np.empty(max_degree, np.uint32), np.empty(max_degree, np.float32)
+        for block in range(part, len(blocks) - 1, parts):
+            for node in range(blocks[block], blocks[block + 1]):
+                start, stop, row = indptr[node], indptr[node + 1], zeros(unit)
+                target = slot[node] if at_batch else node
+                if target >= 0:
+                    # In a loop of their own, many of these scattered reads are under way at once.
+                    for edge in range(start, stop):
+                        both[_at(edge - start)] = pulls[_at(edge)] + pulls[_at(reverse[_at(edge)])]
+                    for edge in range(start, stop):
+                        prefetch(unit, indices[_at(min(edge + _AHEAD, final))])
+                        row = row + both[_at(edge - start)] * load(unit, indices[_at(edge)])
+                else:
+                    for at in range(_edges_to_batch(start, stop, indices, slot, kept)):
+                        row = row + pulls[kept[at]] * load(unit, indices[kept[at]])
+                own = load(unit, node)
                 inverse = _HALF / norm[node] if norm[node] > MIN_NORM else _ZERO
-                row = (grad_unit - total(grad_unit * own_unit) * own_unit) * inverse
+                row = (row - total(row * own) * own) * inverse
                 if target >= 0:
                     row = row + load(grad_out, target)
                 store(grad_coarse, node, row)
