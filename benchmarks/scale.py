@@ -38,9 +38,8 @@ def train(model: str, data: Path) -> tuple[float, float, float]:
     """Seconds an epoch, peak gigabytes, and seconds a validation."""
     run = data.with_name(f"{model}-{data.stem}")
     flags = [f"--model={model}", f"--dataset={data}", f"--output={run}", "--use_gpu=False"]
-    process = subprocess.Popen(
-        [sys.executable, PROGRAM, *flags, "--epochs=3", "--eval_step=3"], stdout=sys.stderr
-    )
+    flags += ["--window_steps=1"] * (model == "SIURec")  # the window is no part of an epoch
+    process = subprocess.Popen([sys.executable, PROGRAM, *flags, "--epochs=1"], stdout=sys.stderr)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{model} failed on {data.name}")

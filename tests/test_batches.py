@@ -5,6 +5,8 @@ from collections import Counter
 import pytest
 from helpers import SMALL, assemble
 
+from recbole_siurec.training.batches import batch_size
+
 
 def pairs(interaction, field="item_id"):
     return list(zip(interaction["user_id"].tolist(), interaction[field].tolist(), strict=True))
@@ -26,3 +28,8 @@ def test_the_batch_grows_with_the_data_unless_it_was_chosen(planted, flags, step
     training = assemble("SIURec", planted, train_batch_size=10, **flags, **SMALL)
     assert len(training.loaders.parts["train"]) == 1150
     assert len(training.train_data) == steps
+
+
+def test_very_large_data_takes_down_to_half_the_steps():
+    config = {"train_batch_size": 2048, "max_batches": 20}
+    assert [rows / batch_size(config, rows) for rows in (10**6, 10**7, 10**9)] == [20, 10, 10]

@@ -161,27 +161,31 @@ class TorchKernels(Kernels):
     def relational_sums(
         self, graph: RelationGraph, x: Tensor, z: Tensor, weights: Tensor, operator: str
     ) -> Tensor:
-        # All self-loops share one relation, so their composition folds into W.
-        directions = (graph.outward, graph.inward)
+        additive = operator in ("add", "sub")
+        directions = (
+            (graph.plain_outward, graph.plain_inward) if additive else (graph.outward, graph.inward)
+        )
         gathers = [edges.gather for edges in directions]
+        # All self-loops share one relation, so their composition folds into W.
         loops, *groups = _Sources.apply(self, gathers, x, *fold(operator, z[-1:], weights[2]))
-        messages = [
-            self._messages(edges, entities, z, weight, operator)
-            for edges, entities, weight in zip(directions, groups, weights, strict=False)
-        ]
-        spreads = [graph.loops, *(edges.spread for edges in directions)]
-        return _SumOfProducts.apply(self, spreads, loops, *messages)
+        spreads, tables = [graph.loops, *(edges.spread for edges in directions)], [loops]
+        for edges, entities, weight in zip(directions, groups, weights, strict=False):
+            if not additive:
+                entities, weight = self._composed(edges, entities, z, weight, operator)
+            if edges.merge is not None:
+                entities = _SumOfProducts.apply(self, [edges.merge], entities)
+            tables.append(entities @ weight)
+        if additive:
+            moves = (z[:-1].unflatten(0, (2, -1)) @ weights[:2]).flatten(0, 1)
+            spreads.append(graph.relation_weights)
+            tables.append(moves if operator == "add" else -moves)
+        return _SumOfProducts.apply(self, spreads, *tables)
 
-    def _messages(
+    def _composed(
         self, edges: EdgeGroups, x: Tensor, z: Tensor, weight: Tensor, operator: str
-    ) -> Tensor:
-        if operator == "ccorr":
-            spectra = self.times_relation(Spectrum.apply(x), torch.fft.rfft(z), edges.relations)
-            composed, weight = torch.view_as_real(spectra).flatten(1), from_spectrum(weight)
-        elif operator == "mult":
-            composed = self.times_relation(x, z, edges.relations)
-        else:
-            composed = (z if operator == "add" else -z).index_select(0, edges.relations).add_(x)
-        if edges.merge is not None:
-            composed = _SumOfProducts.apply(self, [edges.merge], composed)
-        return composed @ weight
+    ) -> tuple[Tensor, Tensor]:
+        """Each group's message, and the matrix that is still to be applied to it."""
+        if operator == "mult":
+            return self.times_relation(x, z, edges.relations), weight
+        spectra = self.times_relation(Spectrum.apply(x), torch.fft.rfft(z), edges.relations)
+        return torch.view_as_real(spectra).flatten(1), from_spectrum(weight)

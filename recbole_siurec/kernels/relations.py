@@ -89,4 +89,13 @@ class RelationGraph(nn.Module):
         weights, nodes = (degrees[heads] * degrees[tails]) ** -0.5, np.arange(n_entities)
         self.outward = EdgeGroups(heads, relations, tails, weights, n_entities)
         self.inward = EdgeGroups(tails, relations + n_relations, heads, weights, n_entities)
+        # An added relation leaves the sum over entities, so those edges group by node alone.
+        self.plain_outward = EdgeGroups(heads, 0 * relations, tails, weights, n_entities)
+        self.plain_inward = EdgeGroups(tails, 0 * relations, heads, weights, n_entities)
+        self.relation_weights = Sparse(
+            np.tile(weights, 2),
+            np.concatenate([tails, heads]),
+            np.concatenate([relations, relations + n_relations]),
+            (n_entities, 2 * n_relations),
+        )
         self.loops = Sparse(1 / degrees, nodes, nodes, (n_entities, n_entities))

@@ -14,6 +14,8 @@ from recbole_siurec.evaluation.full_ranking import pairs_of
 from recbole_siurec.kernels.graph import pair_matrix
 from recbole_siurec.nn.sampling import NegativeSampler
 
+_ROWS_IN_CACHE = 2_000_000
+
 
 def samples_plainly(config: Config) -> bool:
     """Whether `Batches` can stand in for RecBole's loader."""
@@ -27,7 +29,11 @@ def samples_plainly(config: Config) -> bool:
 
 def batch_size(config: Config, rows: int) -> int:
     """A step costs the whole graph, so the batch grows once an epoch has `max_batches` steps."""
-    return max(config["train_batch_size"], math.ceil(rows / (config["max_batches"] or rows)))
+    if not config["max_batches"]:
+        return config["train_batch_size"]
+    # Once the tables outgrow the caches, an edge costs twice as much; fewer steps make up for it.
+    fewer = min(2.0, max(1.0, math.sqrt(rows / _ROWS_IN_CACHE)))
+    return max(config["train_batch_size"], math.ceil(fewer * rows / config["max_batches"]))
 
 
 class Batches:
