@@ -18,7 +18,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from benchmarks.speed import DATASETS, SHARED, SIUREC
+from benchmarks.speed import DATASETS, SHARED
 from benchmarks.tables import print_markdown
 from benchmarks.timing import assemble, machine, seconds, stepper
 from recbole_siurec.kernels.cpu import sparse, tiles
@@ -99,9 +99,9 @@ def main() -> None:
     torch.set_num_threads(options.threads)
     bandwidth, flops = peaks()
     print(f"{machine()}; copy {bandwidth / 1e9:.0f} GB/s, product {flops / 1e9:.0f} GFLOP/s")
-    for model, settings in (("LightGCN", SHARED), ("SIURec", SIUREC)):
+    for model in ("LightGCN", "SIURec"):
         columns = [
-            profile(assemble(model, options.data / name, **settings), bandwidth, flops)
+            profile(assemble(model, options.data / name, **SHARED), bandwidth, flops)
             for name in DATASETS
         ]
         rows = ([label, *(column[label] for column in columns)] for label in columns[0])

@@ -1,7 +1,10 @@
 """Stock RecBole, and the best that a user could make of its LightGCN without this package."""
 
 import copy
+import multiprocessing
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -96,3 +99,48 @@ class Stock:
             return trainer.evaluate(valid, load_best_model=False)
 
         return validate
+
+
+_kept: dict[str, Any] = {}  # in the process of `Apart`
+
+
+def _load(folder: Path, settings: dict[str, Any]) -> None:
+    _kept["data"] = Stock(folder, **settings)
+
+
+def _prepare_steps() -> tuple[list[str], int]:
+    products = {"stock": None, **other_products()}
+    _kept.update({name: _kept["data"].stepper(product) for name, product in products.items()})
+    return list(products), len(_kept["data"].train)
+
+
+def _prepare_validation(users_a_batch: int | None) -> Any:
+    _kept["validation"] = _kept["data"].validator(users_a_batch)
+    return _kept["data"].model.get_ego_embeddings().detach().numpy()
+
+
+def _call(name: str) -> Any:
+    return _kept[name]()
+
+
+class Apart(ProcessPoolExecutor):
+    """`Stock` in a process of its own, since this package changes how its process allocates."""
+
+    def __init__(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        super().__init__(1, context, torch.set_num_threads, (torch.get_num_threads(),))
+
+    def _do(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        return self.submit(work, *arguments).result()
+
+    def load(self, folder: Path, settings: dict[str, Any]) -> None:
+        self._do(_load, folder, settings)
+
+    def steppers(self) -> tuple[dict[str, Callable[[], Any]], int]:
+        """A step with each sparse product, and the steps of an epoch."""
+        names, steps = self._do(_prepare_steps)
+        return {name: partial(self._do, _call, name) for name in names}, steps
+
+    def validator(self, users_a_batch: int | None = None) -> tuple[Callable[[], Any], Any]:
+        """A validation, and the table that it ranks with."""
+        return partial(self._do, _call, "validation"), self._do(_prepare_validation, users_a_batch)

@@ -13,15 +13,13 @@ from statistics import median
 
 import torch
 
-from benchmarks.rivals import Stock, other_products
+from benchmarks.rivals import Apart
 from benchmarks.tables import print_markdown
 from benchmarks.timing import assemble, machine, seconds, stepper, take_turns
 from recbole_siurec.training.assembly import Training
 
 DATASETS = ["beauty-paper", "ml-1m-paper", "gowalla-lightgcn"]
 SHARED = {"embedding_size": 64, "n_layers": 2, "train_batch_size": 2048, "topk": [10, 20]}
-# Fixed weights keep both layers' uniformity; solved ones may drop a layer, which is faster.
-SIUREC = SHARED | {"alpha_u": 0.1, "omega": [1, 1]}
 Times = dict[str, float]
 COMPARISONS = {
     "LightGCN epoch against stock's": ("stock", "LightGCN"),
@@ -35,37 +33,37 @@ COMPARISONS = {
 }
 
 
-def epochs(stock: Stock, ours: dict[str, Training], folder: Path) -> Times:
+def epochs(stock: Apart, ours: dict[str, Training], folder: Path) -> Times:
     """An epoch is its steps, plus what ours draw for the whole epoch before the first."""
-    steps = {name: stepper(training) for name, training in ours.items()}
-    steps["stock"] = stock.stepper()
-    steps |= {name: stock.stepper(product) for name, product in other_products().items()}
-    steps["reference"] = stepper(assemble("SIURec", folder, backend="reference", **SIUREC))
-    step = take_turns(steps)
-    times = {name: step[name] * len(stock.train) for name in step}
+    rivals, count = stock.steppers()
+    step = take_turns(rivals | {name: stepper(training) for name, training in ours.items()})
+    times = {name: step[name] * count for name in step}
     for name, training in ours.items():
         times[name] += seconds(lambda batches=training.train_data: next(iter(batches)))
-    return times | {"SIURec step": step["SIURec"], "reference step": step["reference"]}
+    solved = ours["SIURec"].model.summary()["weights"]
+    reference = assemble("SIURec", folder, backend="reference", **solved, **SHARED)
+    pair = {"SIURec step": stepper(ours["SIURec"]), "reference step": stepper(reference)}
+    return times | take_turns(pair, rounds=3)
 
 
-def validations(stock: Stock, ours: Training) -> Times:
+def validations(stock: Apart, ours: Training) -> Times:
     """Both rank with the same weights, and must give the same metrics."""
-    ours.model.table.data.copy_(stock.model.get_ego_embeddings().detach())
+    default, table = stock.validator()
+    ours.model.table.data.copy_(torch.from_numpy(table))
     results = []
 
     def validate() -> None:
         ours.model.train()  # forgets the encoded vectors
         results.append(ours.trainer.evaluate(ours.valid_data, load_best_model=False))
 
-    default = stock.validator()
     times = take_turns({"validation": validate})
     times["stock validation"] = seconds(lambda: results.append(default()))
     torch.testing.assert_close(results[0], dict(results[-1]), rtol=0, atol=2e-4, check_dtype=False)
-    times["tuned validation"] = min(seconds(stock.validator(users)) for users in (64, 256, 1024))
+    times["tuned validation"] = min(seconds(stock.validator(n)[0]) for n in (64, 256, 1024))
     return times
 
 
-def loading(folder: Path) -> Times:
+def loading(stock: Apart, folder: Path) -> Times:
     """From one unsplit atomic file to a model and its batches."""
     files = [path.read_text().splitlines() for path in sorted(folder.glob("*.inter"))]
     lines = [files[0][0], *(line for file in files for line in file[1:])]
@@ -79,17 +77,16 @@ def loading(folder: Path) -> Times:
 
         return {
             "loading": median(seconds(load) for _ in range(3)),
-            "stock loading": seconds(lambda: Stock(whole, **SHARED)),
+            "stock loading": seconds(lambda: stock.load(whole, SHARED)),
         }
 
 
 def measure(folder: Path) -> Times:
-    stock = Stock(folder, **SHARED)
-    ours = {
-        "LightGCN": assemble("LightGCN", folder, **SHARED),
-        "SIURec": assemble("SIURec", folder, **SIUREC),
-    }
-    return epochs(stock, ours, folder) | validations(stock, ours["LightGCN"]) | loading(folder)
+    ours = {name: assemble(name, folder, **SHARED) for name in ("LightGCN", "SIURec")}
+    with Apart() as stock:
+        stock.load(folder, SHARED)
+        times = epochs(stock, ours, folder) | validations(stock, ours["LightGCN"])
+        return times | loading(stock, folder)
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ from benchmarks.accuracy import OPERATORS
 from benchmarks.tables import print_markdown
 from benchmarks.timing import assemble, machine, stepper, take_turns
 
+# With fixed weights the reference need not train the weighting window.
 SIUREC = {"train_batch_size": 1024, "alpha_u": 0.1, "omega": [1, 1]}
 CASES = [
     *(("SIURec", "SIURec", name, "paper", SIUREC) for name in ("beauty-paper", "ml-1m-paper")),
@@ -32,7 +33,8 @@ def main() -> None:
             {
                 backend: stepper(assemble(*case, backend=backend, data_path=options.data, **flags))
                 for backend in BACKENDS
-            }
+            },
+            rounds=3,
         )
         ratio = times["reference"] / times["numba"]
         rows.append([label, case[1], *(f"{1e3 * t:.0f}" for t in times.values()), f"{ratio:.1f}×"])

@@ -15,8 +15,7 @@ from recbole_siurec.config.settings import resolve
 from recbole_siurec.quick_start import find_data, read_parts
 from recbole_siurec.training.assembly import Training
 
-ROUNDS = 5
-_SECONDS_A_TURN = 1.0
+_SECONDS_A_TURN = 0.5
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -25,18 +24,18 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def take_turns(contenders: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+def take_turns(contenders: Mapping[str, Callable[[], object]], rounds: int = 7) -> dict[str, float]:
     """Seconds a call, after a call that warms up."""
     for work in contenders.values():
         work()
-    rounds: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(ROUNDS):
+    means: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):
         for name, work in contenders.items():
             times = [seconds(work)]
             while sum(times) < _SECONDS_A_TURN:
                 times.append(seconds(work))
-            rounds[name].append(sum(times) / len(times))
-    return {name: median(times) for name, times in rounds.items()}
+            means[name].append(sum(times) / len(times))
+    return {name: median(times) for name, times in means.items()}
 
 
 def endless(batches: Iterable[Any]) -> Iterator[Any]:
@@ -51,7 +50,7 @@ def assemble(model: str, dataset: Path | str, recipe: str | None = None, **flags
 
 def stepper(training: Training) -> Callable[[], object]:
     """One call draws a batch and makes one update."""
-    batches = endless(training.train_data)
+    batches = endless(training.trainer._prepare(training.train_data))  # SIURec solves its weights
     training.model.train()
     return lambda: training.trainer._step(next(batches), 0)
 

@@ -4,20 +4,21 @@ comp_op: mult
 num_bases: 8
 dropout: 0.1
 residual: true
-interaction_layers: 0
+interaction_layers: 2
 margin: 1.0
 alpha: 1.0
-kg_weight: 1.0
-reg_weight: 1.0
+kg_weight: 0.1
+reg_weight: 0.03
 
-learning_rate: 0.01
-lr_schedule: plateau
-train_batch_size: 4096
-max_batches: 50
-epochs: 200
-stopping_step: 7
+learning_rate: 0.04
+lr_schedule: cosine
+train_batch_size: 1024
+max_batches: 20
+train_neg_sample_args:
+  {distribution: uniform, sample_num: 4, alpha: 1.0, dynamic: false, candidate_num: 0}
+epochs: 24
 
 search_space: |
-  alpha choice [0.5, 1, 2, 5]
+  alpha choice [0.5, 1, 2]
   margin choice [0.5, 1, 2]
-  reg_weight choice [0.3, 1, 3]
+  reg_weight choice [0.01, 0.03, 0.1]

@@ -7,6 +7,7 @@ one another and with scalars.
 
 import operator
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -26,10 +27,16 @@ _ZERO = ir.Constant(_CHUNK, None)
 _FUSE = ("contract",)
 
 
-def rows(table: Tensor | NDArray[np.float32]) -> NDArray[np.bytes_]:
+@cache
+def _row_type(width: int) -> np.dtype[np.void]:
+    """A record, because Numba's dispatcher looks up any other such type in Python on each call."""
+    return np.dtype([("row", f"S{4 * width}")])
+
+
+def rows(table: Tensor | NDArray[np.float32]) -> NDArray[np.void]:
     """A contiguous float32 table as an array of whole rows, sharing its memory."""
     array = table.detach().numpy() if isinstance(table, Tensor) else table
-    return array.reshape(-1).view(f"S{4 * array.shape[-1]}")
+    return array.reshape(-1).view(_row_type(array.shape[-1]))
 
 
 class Row(types.Type):
@@ -52,7 +59,7 @@ class _RowModel(models.PrimitiveModel):
 
 
 def _row_of(table: Any) -> Row:
-    return Row(table.dtype.count // 4)
+    return Row(table.dtype.size // 4)
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
