@@ -1,9 +1,10 @@
 embedding_size: 32
 n_layers: 2
-reg_weight: 2.5e-6
+reg_form: batch
+reg_weight: 4e-7
 
-learning_rate: 0.15
+learning_rate: 1.2
 lr_schedule: cosine
 train_batch_size: 65536
-epochs: 40
-eval_step: 4
+epochs: 60
+eval_step: 6
