@@ -1,8 +1,8 @@
 embedding_size: 32
 n_layers: 2
-reg_weight: 1e-4
+reg_weight: 7e-5
 
-learning_rate: 0.06
+learning_rate: 0.15
 lr_schedule: cosine
 train_batch_size: 16384
 epochs: 24
