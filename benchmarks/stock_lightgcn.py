@@ -12,7 +12,8 @@ from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
 from recbole_siurec.models.general.lightgcn import LightGCN
-from recbole_siurec.nn.propagation import layer_mean, linear_layers
+from recbole_siurec.nn.losses import norm_sum
+from recbole_siurec.nn.propagation import layer_mean
 
 STOCK_DEFAULTS = {
     "n_layers": 2,
@@ -26,9 +27,9 @@ STOCK_DEFAULTS = {
 
 def _loss_terms(self: LightGCN, interaction: Interaction) -> dict[str, Tensor]:
     batch, kernels = self.batch(interaction), self.kernels
-    layers = linear_layers(kernels, self.graph, self.table, batch.rows, self.n_layers)
+    layers = self.layers(batch.rows)
     triple = (batch.users, batch.positives, batch.negatives)
-    norms = sum(kernels.row_square_sum(layers[0], rows).sqrt() for rows in triple)
+    norms = norm_sum(kernels, layers[0], *triple)
     return {
         "bpr": kernels.bpr(layer_mean(layers), *triple),
         "l2": self.reg_weight * norms / len(batch.users),

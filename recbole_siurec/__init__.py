@@ -10,17 +10,19 @@ from recbole_siurec.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
     from recbole_siurec.dropin import register
+    from recbole_siurec.experiment.benchmark import benchmark
     from recbole_siurec.quick_start import load, run
     from recbole_siurec.search.tuning import tune
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "TrainingError", "load", "register", "run", "tune"]
+__all__ = ["InputError", "TrainingError", "benchmark", "load", "register", "run", "tune"]
 
 _HOMES = {
     "run": "quick_start",
     "load": "quick_start",
     "register": "dropin",
     "tune": "search.tuning",
+    "benchmark": "experiment.benchmark",
 }
 
 

@@ -6,6 +6,8 @@ os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 # Test processes run side by side, and spinning threads would fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+from importlib.metadata import version
+
 import pytest
 from helpers import write_planted
 from hypothesis import settings
@@ -36,6 +38,12 @@ def urls(monkeypatch):
 def planted(tmp_path_factory):
     """A folder of atomic files in which users keep to one of four clusters of items."""
     return write_planted(tmp_path_factory.mktemp("data") / "planted")
+
+
+@pytest.fixture
+def safe_ray():
+    """Other versions reach outside the machine when they start, whatever their settings."""
+    assert version("ray") == "2.47.1", "install the locked Ray: these tests start no other"
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """What every model of ours must do."""
 
+from functools import partial
+
 import pytest
 import torch
 from helpers import SMALL, assemble
@@ -16,17 +18,24 @@ each_model = pytest.mark.parametrize("name", our_models())
 
 
 def test_the_registry_is_complete():
-    assert set(our_models()) == {"SIURec", "LightGCN", "DirectAU", "TransE", "CompGCN"}
+    assert set(our_models()) == {
+        *("SIURec", "LightGCN", "SGL", "SimGCL", "XSimGCL", "AdaGCL", "DCCF", "BOD"),
+        *("DirectAU", "GraphAU", "ProtoAU", "AUPlus", "TransE", "CompGCN"),
+    }
 
 
 @each_model
 def test_every_parameter_gets_a_finite_gradient(name, planted):
-    training = assemble(name, planted, **SMALL)
+    training = assemble(name, planted, epochs=1, **SMALL)
     assert isinstance(training.model, GeneralRecommender | KnowledgeRecommender)
-    training.model.calculate_loss(next(iter(training.train_data))).backward()
-    for parameter in training.model.parameters():
-        assert parameter.grad.isfinite().all()
-        assert parameter.grad.any()
+    gradients = {}
+    for key, parameter in training.model.named_parameters():
+        parameter.register_hook(partial(gradients.__setitem__, key))
+    training.fit()
+    assert gradients.keys() == dict(training.model.named_parameters()).keys()
+    for gradient in gradients.values():
+        assert gradient.isfinite().all()
+        assert gradient.any()
 
 
 @each_model
@@ -35,10 +44,16 @@ def test_a_step_is_the_same_on_every_backend(name, backend, planted):
     results = []
     for kernels in ("reference", backend):
         options = {"dropout": 0} if name == "CompGCN" else {}
+        options |= {"noise": 0} if "noise" in our_models()[name].own_keys else {}
         training = assemble(name, planted, backend=kernels, **SMALL, **options)
         terms = training.model.loss_terms(next(iter(training.train_data)))
         results.append(
-            (terms, torch.autograd.grad(sum(terms.values()), [*training.model.parameters()]))
+            (
+                terms,
+                torch.autograd.grad(
+                    sum(terms.values()), [*training.model.parameters()], allow_unused=True
+                ),
+            )
         )
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-5)
 

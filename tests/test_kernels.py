@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.profiler import ProfilerActivity, profile
 
-from recbole_siurec.kernels import choose
+from recbole_siurec.kernels import choose, portable
 from recbole_siurec.kernels.graph import Graph, Rows, pair_matrix
 
 CPU = torch.device("cpu")
@@ -129,6 +129,25 @@ def test_top_items_are_the_best_unseen(backend, k):
         ranked = [item for item in np.argsort(-scores[user]) if item and not known[item]][:k]
         assert chosen[user].tolist() == ranked + [0] * (k - len(ranked))
         np.testing.assert_allclose(best[user, : len(ranked)], scores[user, ranked], atol=1e-5)
+
+
+@pytest.mark.parametrize("skip_own", [False, True])
+def test_the_log_partition_matches_the_reference_across_blocks(skip_own, monkeypatch):
+    monkeypatch.setattr(portable, "_LOGITS_PER_BLOCK", 1)
+    assert_same(
+        lambda x: choose("torch", CPU).log_partition(*x.split(150), skip_own),
+        lambda x: REFERENCE.log_partition(*x.split(150), skip_own),
+        3 * normal(300, 5),
+    )
+
+
+def test_the_weighted_product_matches_the_reference():
+    graph = Graph(random_pairs())
+
+    def product(kernels):
+        return lambda flat: kernels.weighted_product(graph, flat[210:], flat[:210].view(70, 3))
+
+    assert_same(product(choose("torch", CPU)), product(REFERENCE), normal(210 + len(graph.indices)))
 
 
 def test_the_thread_count_changes_nothing():

@@ -135,6 +135,7 @@ def test_a_full_disk_leaves_the_last_good_state(command, planted, unbroken, inte
         ("CompGCN", {}, 2),
         ("TransE", {"eval_args": {"mode": "uni5"}}, 2),
         ("DirectAU", {}, 5),
+        *((name, {}, 2) for name in ("SGL", "AdaGCL", "BOD")),
         ("BPR", {}, 2),
         ("CKE", {}, 2),
     ],

@@ -5,7 +5,6 @@ import math
 import os
 import subprocess
 import sys
-from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
@@ -33,12 +32,6 @@ def search(dataset, space, **options):
 
 def column(result, key):
     return [each[key] for each in result["trials"]]
-
-
-@pytest.fixture
-def safe_ray():
-    """Other versions reach outside the machine when they start, whatever their settings."""
-    assert version("ray") == "2.47.1", "install the locked Ray: these tests start no other"
 
 
 def test_a_search_writes_its_files_and_a_winner_that_trains_again(command, planted):

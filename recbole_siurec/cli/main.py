@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import typer
 
-from recbole_siurec.cli import execute, export, inspect, recommend, similar, train, tune
+from recbole_siurec.cli import benchmark, execute, export, inspect, recommend, similar, train, tune
 from recbole_siurec.errors import InputError, TrainingError, suggestion
 
 _ANY_SETTING = {"allow_extra_args": True, "ignore_unknown_options": True}
@@ -18,6 +18,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], dict[str, bool]]] = {
     "similar": (similar.similar, {}),
     "export": (export.export, {}),
     "tune": (tune.tune, _ANY_SETTING),
+    "benchmark": (benchmark.benchmark, _ANY_SETTING),
     "exec": (execute.execute, _ANY_SETTING | {"allow_interspersed_args": False}),
 }
 

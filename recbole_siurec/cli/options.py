@@ -1,4 +1,4 @@
-"""The options that `train` and `tune` share."""
+"""The options that several commands share."""
 
 import logging
 from typing import Annotated, Any
@@ -17,6 +17,10 @@ ConfigFiles = Annotated[
     str | None, typer.Option("--config_files", help="YAML files of settings, separated by spaces.")
 ]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue the work in --output.")]
+RayAddress = Annotated[str | None, typer.Option("--ray_address", help="Join this Ray cluster.")]
+CpusPerTrial = Annotated[
+    int, typer.Option("--cpus_per_trial", min=1, help="Ray: cores for each training.")
+]
 Run = Annotated[str, typer.Argument(metavar="RUN", help="A finished run folder.")]
 
 

@@ -31,12 +31,8 @@ def tune(
         int | None,
         typer.Option("--max_evals", min=1, help="Trials of random and bayes (default 20)."),
     ] = None,
-    ray_address: Annotated[
-        str | None, typer.Option("--ray_address", help="Join this Ray cluster.")
-    ] = None,
-    cpus_per_trial: Annotated[
-        int, typer.Option("--cpus_per_trial", min=1, help="Ray: cores for each trial.")
-    ] = 1,
+    ray_address: options.RayAddress = None,
+    cpus_per_trial: options.CpusPerTrial = 1,
     prune_after: Annotated[
         int,
         typer.Option(

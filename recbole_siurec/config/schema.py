@@ -290,6 +290,26 @@ class ModelSettings(_Section):
     dropout: Annotated[float, Field(ge=0, lt=1)]
     residual: bool
     interaction_layers: Whole
+    cl_weight: Weight
+    temperature: Positive
+    contrast_rows: Annotated[int, Field(ge=2)] | None
+    contrast_layer: Whole
+    noise: Weight
+    augmentation: Literal["edge", "node", "walk"]
+    drop_ratio: Annotated[float, Field(ge=0, lt=1)]
+    ib_weight: Weight
+    sparsity_weight: Weight
+    gate_low: Annotated[float, Field(lt=0, allow_inf_nan=False)]
+    gate_high: Annotated[float, Field(gt=1, allow_inf_nan=False)]
+    n_intents: Count
+    intent_reg_weight: Weight
+    bpr_weight: Weight
+    alignment_weight: Weight
+    uniformity_weight: Weight
+    pair_weights: Literal["code", "intended"]
+    hop_weight: Weight
+    n_prototypes: Count
+    prototype_weight: Weight
 
 
 READER_KEYS = {

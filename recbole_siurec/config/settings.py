@@ -31,6 +31,7 @@ logger = logging.getLogger(__name__)
 ConfigFiles = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 _MERGED_KEYS = ("eval_args", "train_neg_sample_args")
 _STOCK_ONLY = ("enable_amp", "enable_scaler")
+_WORK_WITHOUT_LAYERS = ("LightGCN", "DirectAU", "GraphAU", "BOD", "TransE")
 _METRIC_DEFAULTS = ("topk", "valid_metric")
 
 
@@ -141,8 +142,10 @@ def check_model_values(model: ModelEntry, values: Mapping[str, Any]) -> None:
         raise InputError(f"train_neg_sample_args: {model.name} needs negative items.")
     if model.defaults().get("reg_weight") is not None and values["reg_weight"] is None:
         raise InputError(f"reg_weight: {model.name} needs a number.")
-    if model.name in ("SIURec", "CompGCN") and values["n_layers"] < 1:
+    if values.get("n_layers") == 0 and model.name not in _WORK_WITHOUT_LAYERS:
         raise InputError(f"n_layers: {model.name} needs at least 1.")
+    if "contrast_layer" in model.own_keys and values["contrast_layer"] > values["n_layers"]:
+        raise InputError(f"contrast_layer: there are only {values['n_layers']} layers.")
 
 
 def evaluation_mode(eval_args: Mapping[str, Any], phase: str) -> str:

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import numpy as np
 import recbole.data.dataset
 import torch
+from pandas.util import hash_array
 from recbole.config import Config
 from recbole.data.dataset import Dataset, SequentialDataset
 from recbole.data.interaction import cat_interactions
@@ -85,6 +87,19 @@ class Parts:
             for field in sorted(table.columns):
                 digest.update(f"{field}{len(table)}".encode())
                 digest.update(table[field].contiguous().numpy().tobytes())
+        return digest.hexdigest()
+
+    def split_digest(self) -> str:
+        """Equal for two readings with the same pairs in each part, however they number the ids."""
+        digest = hashlib.sha256()
+        for part in self.named().values():
+            users, items = (
+                hash_array(part.field2id_token[field].astype(object))[
+                    part.inter_feat[field].numpy()
+                ]
+                for field in (part.uid_field, part.iid_field)
+            )
+            digest.update(b"part" + np.sort(hash_array(users) ^ items).tobytes())
         return digest.hexdigest()
 
     def to_values(self) -> dict[str, Any]:

@@ -80,5 +80,10 @@ class Rows:
         slot[distinct] = torch.arange(len(distinct), dtype=torch.int32, device=nodes.device)
         return cls(distinct, slot)
 
+    @classmethod
+    def everything(cls, table: Tensor) -> "Rows":
+        nodes = torch.arange(len(table), device=table.device)
+        return cls(nodes, nodes.int())
+
     def places(self, nodes: Tensor) -> Tensor:
         return self.slot.index_select(0, nodes).long()

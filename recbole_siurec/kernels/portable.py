@@ -1,5 +1,6 @@
 """Kernels for any device, from torch operations that never hold an edges x width tensor."""
 
+import math
 import warnings
 from typing import Any
 
@@ -17,6 +18,8 @@ from recbole_siurec.kernels.reference import (
     unit_rows,
 )
 from recbole_siurec.kernels.relations import Csr, EdgeGroups, RelationGraph, Sparse
+
+_LOGITS_PER_BLOCK = 1 << 21
 
 
 def weighted_sums(indptr: Tensor, indices: Tensor, weights: Tensor, x: Tensor) -> Tensor:
@@ -58,6 +61,51 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
         return None, _Product.apply(ctx.graph, grad)  # Â is symmetric
+
+
+class _WeightedProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, graph: Graph, values: Tensor, x: Tensor) -> Tensor:
+        ctx.graph = graph
+        ctx.save_for_backward(values, x)
+        return _neighbour_sums(graph, values, x)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor | None, Tensor]:
+        graph, (values, x) = ctx.graph, ctx.saved_tensors
+        transposed = values.index_select(0, torch.from_numpy(graph.reverse).to(x.device))
+        grad_values = _edge_products(graph, grad, x) if ctx.needs_input_grad[1] else None
+        return None, grad_values, _neighbour_sums(graph, transposed, grad)
+
+
+class _LogPartition(torch.autograd.Function):
+    """The value and both gradients come from one pass over blocks of queries."""
+
+    @staticmethod
+    def forward(ctx: Any, queries: Tensor, keys: Tensor, skip_own: bool) -> Tensor:
+        total, step = queries.new_zeros(()), max(64, _LOGITS_PER_BLOCK // len(keys))
+        ctx.gradients = grad_queries, grad_keys = torch.empty_like(queries), torch.zeros_like(keys)
+        for start in range(0, len(queries), step):
+            block = queries[start : start + step]
+            logits = block @ keys.T
+            if skip_own:
+                logits.diagonal(start).fill_(-math.inf)
+            largest = logits.amax(1, keepdim=True)
+            powers = logits.sub_(largest).mul_(math.log2(math.e)).exp2_()
+            sums = powers.sum(1, keepdim=True)
+            total += (largest + sums.log()).sum()
+            grad_queries[start : start + step] = powers @ keys / sums
+            if ctx.needs_input_grad[1]:
+                grad_keys.addmm_(powers.T, block / sums)
+        return total / len(queries)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        grad_queries, grad_keys = ctx.gradients
+        share = grad / len(grad_queries)
+        return grad_queries * share, grad_keys * share, None
 
 
 class _SimilarityMean(torch.autograd.Function):
@@ -145,6 +193,12 @@ class TorchKernels(Kernels):
 
     def product(self, graph: Graph, x: Tensor) -> Tensor:
         return _Product.apply(graph, x)
+
+    def weighted_product(self, graph: Graph, values: Tensor, x: Tensor) -> Tensor:
+        return _WeightedProduct.apply(graph, values, x)
+
+    def log_partition(self, queries: Tensor, keys: Tensor, skip_own: bool = False) -> Tensor:
+        return _LogPartition.apply(queries, keys, skip_own)
 
     def similarity_mean(self, graph: Graph, guide: Tensor, x: Tensor) -> Tensor:
         return _SimilarityMean.apply(graph, unit_rows(guide), x)

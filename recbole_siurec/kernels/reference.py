@@ -49,7 +49,11 @@ class Kernels:
 
     def product(self, graph: Graph, x: Tensor) -> Tensor:
         """Â x."""
-        messages = graph.weights[:, None] * x.index_select(0, graph.indices)
+        return self.weighted_product(graph, graph.weights, x)
+
+    def weighted_product(self, graph: Graph, values: Tensor, x: Tensor) -> Tensor:
+        """M x, where M has these values on the graph's edges and need not be symmetric."""
+        messages = values[:, None] * x.index_select(0, graph.indices)
         return torch.zeros_like(x).index_add(0, graph.edge_rows(), messages)
 
     def similarity_mean(self, graph: Graph, guide: Tensor, x: Tensor) -> Tensor:
@@ -128,6 +132,13 @@ class Kernels:
         diagonal = torch.eye(n, dtype=torch.bool, device=x.device)
         potentials = torch.exp(4 * (unit @ unit.T - 1)).masked_fill(diagonal, 0)
         return torch.log(potentials.sum() / (n * (n - 1)))
+
+    def log_partition(self, queries: Tensor, keys: Tensor, skip_own: bool = False) -> Tensor:
+        """The mean over a of log Σ_b exp(query_a · key_b); without b = a if `skip_own`."""
+        logits = queries @ keys.T
+        if skip_own:
+            logits = logits.diagonal_scatter(logits.new_full([len(queries)], -math.inf))
+        return logits.logsumexp(1).mean()
 
     def top_items(
         self, users: Tensor, items: Tensor, seen: sp.csr_array, k: int

@@ -1,5 +1,6 @@
 """What all models share: a model supplies an encoder and named loss terms, the base the rest."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,14 +12,18 @@ from recbole.model.abstract_recommender import AbstractRecommender, GeneralRecom
 from recbole.utils import InputType
 from torch import Tensor, nn
 
+from recbole_siurec.errors import InputError
 from recbole_siurec.kernels import Kernels, choose
 from recbole_siurec.kernels.graph import Graph, Rows, pair_matrix
+from recbole_siurec.nn.propagation import linear_layers
+from recbole_siurec.nn.sampling import NegativeSampler
 
 
 class VectorRecommender(AbstractRecommender):
     """Ranks by the inner product of user and item vectors, which it encodes once per evaluation."""
 
     input_type = InputType.PAIRWISE
+    needs_trainer: str | None = None  # named by a model that one loss cannot train
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
@@ -32,6 +37,9 @@ class VectorRecommender(AbstractRecommender):
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         """The weighted terms of a batch's loss, by name."""
         raise NotImplementedError
+
+    def after_step(self) -> None:
+        """Restore any constraint on the parameters."""
 
     def summary(self) -> dict[str, Any]:
         """What training found besides the parameters; it joins the run's result."""
@@ -53,7 +61,14 @@ class VectorRecommender(AbstractRecommender):
         return self._vectors
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
+        """The entry for a plain RecBole trainer."""
+        if self.needs_trainer:
+            raise InputError(
+                f"A plain Trainer would skip a part of {type(self).__name__}'s training. Use "
+                f"recbole_siurec.training.{self.needs_trainer}, which get_trainer also returns."
+            )
         self._vectors = None
+        self.after_step()
         return torch.stack(list(self.loss_terms(interaction).values())).sum()
 
     def predict(self, interaction: Interaction) -> Tensor:
@@ -91,6 +106,14 @@ class Batch:
     def everything(self) -> Tensor:
         return torch.cat([self.users, self.positives, self.negatives])
 
+    def pairs(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The user's and the item's row of `x` for each pair."""
+        return x.index_select(0, self.users), x.index_select(0, self.positives)
+
+    def distinct(self, most_pairs: int | None) -> tuple[Tensor, Tensor]:
+        """The distinct users and the distinct items of the first pairs."""
+        return self.users[:most_pairs].unique(), self.positives[:most_pairs].unique()
+
 
 class GraphRecommender(VectorRecommender, GeneralRecommender):
     """One table, users above items, and the graph of the training interactions."""
@@ -103,26 +126,46 @@ class GraphRecommender(VectorRecommender, GeneralRecommender):
             pairs[self.USER_ID], pairs[self.ITEM_ID], (self.n_users, self.n_items)
         )
         self.graph = Graph(self.interactions)
-        self.table = nn.Parameter(torch.empty(self.graph.n_nodes, config["embedding_size"]))
-        for side in self.table.data.split([self.n_users, self.n_items]):
+        self.table = nn.Parameter(self.new_table(config["embedding_size"]))
+
+    def new_table(self, width: int) -> Tensor:
+        table = torch.empty(self.graph.n_nodes, width)
+        for side in table.split([self.n_users, self.n_items]):
             self.initialise(side)
             side[0] = 0  # the padding row stays out of every whole-table sum
+        return table
 
     def initialise(self, side: Tensor) -> None:
         nn.init.xavier_normal_(side)
+
+    def layers(self, rows: Rows) -> list[Tensor]:
+        """The table and each propagated layer, for the given nodes."""
+        return linear_layers(self.kernels, self.graph, self.table, rows, self.n_layers)
 
     def output(self, rows: Rows) -> Tensor:
         """The final vectors of the given nodes."""
         raise NotImplementedError
 
     def encode(self) -> tuple[Tensor, Tensor]:
-        nodes = torch.arange(self.graph.n_nodes, device=self.table.device)
-        output = self.output(Rows.of(nodes, len(nodes)))
+        output = self.output(Rows.everything(self.table))
         return output[: self.n_users], output[self.n_users :]
 
-    def batch(self, interaction: Interaction) -> Batch:
+    def nodes(self, interaction: Interaction) -> list[Tensor]:
+        """The table's rows for a batch's users, positive items and negative items."""
         users, positives = interaction[self.USER_ID], interaction[self.ITEM_ID]
         negatives = interaction.interaction.get(self.NEG_ITEM_ID, positives[:0])
-        nodes = [users, positives + self.n_users, negatives + self.n_users]
+        return [users, positives + self.n_users, negatives + self.n_users]
+
+    def batch(self, interaction: Interaction) -> Batch:
+        nodes = self.nodes(interaction)
         rows = Rows.of(torch.cat(nodes), self.graph.n_nodes)
         return Batch(rows, *map(rows.places, nodes))
+
+    def drawn_batches(self, count: int, size: int) -> Iterator[Interaction]:
+        """Batches drawn with replacement, so that tiny data fills them too."""
+        drawn = torch.randint(self.interactions.nnz, (count, size))
+        users, items = (torch.from_numpy(ids)[drawn].long() for ids in self.interactions.nonzero())
+        sampler = NegativeSampler(self.interactions)
+        for user, item in zip(users, items, strict=True):
+            fields = {self.USER_ID: user, self.ITEM_ID: item, self.NEG_ITEM_ID: sampler(user)}
+            yield Interaction(fields).to(self.table.device)

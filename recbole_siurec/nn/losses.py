@@ -1,14 +1,59 @@
-"""Loss terms that are cheap enough to need no kernel of their own."""
+"""Loss terms that several models share."""
 
+from collections.abc import Sequence
+
+import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from recbole_siurec.kernels import Kernels
 from recbole_siurec.kernels.reference import unit_rows
 
 
 def alignment(x: Tensor, y: Tensor) -> Tensor:
     """The mean squared distance between matching unit rows."""
     return (unit_rows(x) - unit_rows(y)).square().sum(1).mean()
+
+
+def align_and_spread(
+    kernels: Kernels, users: Tensor, items: Tensor, gamma: float, most_rows: int | None
+) -> dict[str, Tensor]:
+    """DirectAU's two terms, for a row of each side for each pair."""
+    spread = kernels.uniformity(users[:most_rows]) + kernels.uniformity(items[:most_rows])
+    return {"alignment": alignment(users, items), "uniformity": gamma / 2 * spread}
+
+
+def info_nce(
+    kernels: Kernels,
+    x: Tensor,
+    y: Tensor,
+    temperature: float,
+    pool: Tensor | None = None,
+    without_positive: bool = False,
+) -> Tensor:
+    """Each row of x must pick its row of y, by cosine, out of `pool` or else out of y."""
+    queries, positives = unit_rows(x) / temperature, unit_rows(y)
+    keys = positives if pool is None else unit_rows(pool)
+    return (
+        kernels.log_partition(queries, keys, without_positive) - (queries * positives).sum(1).mean()
+    )
+
+
+def side_contrast(
+    kernels: Kernels, views: Sequence[Tensor], sides: Sequence[Tensor], temperature: float
+) -> Tensor:
+    """InfoNCE from the first view to the second, summed over sets of rows."""
+    first, second = views
+    terms = [
+        info_nce(kernels, first.index_select(0, ids), second.index_select(0, ids), temperature)
+        for ids in sides
+    ]
+    return torch.stack(terms).sum()
+
+
+def norm_sum(kernels: Kernels, x: Tensor, *sides: Tensor) -> Tensor:
+    """The sum of the unsquared norms of x[rows], for each set of rows."""
+    return torch.stack([kernels.row_square_sum(x, rows) for rows in sides]).sqrt().sum()
 
 
 def knowledge_loss(

@@ -1,22 +1,36 @@
 """Stacks of graph layers, evaluated for the rows that a batch reads."""
 
+from collections.abc import Callable, Sequence
+
 from torch import Tensor
 
 from recbole_siurec.kernels import Kernels
 from recbole_siurec.kernels.graph import Graph, Rows
 
 
+def layers_on(
+    kernels: Kernels,
+    graphs: Sequence[Graph],
+    table: Tensor,
+    rows: Rows,
+    perturb: Callable[[Tensor], Tensor] = lambda layer: layer,
+) -> list[Tensor]:
+    """The table and its product with each graph in turn, at `rows`."""
+    if not graphs:
+        return [table.index_select(0, rows.nodes)]
+    layers = []
+    for depth, graph in enumerate(graphs, 1):
+        table, layer = kernels.linear_layer(graph, table, rows, last=depth == len(graphs))
+        table = perturb(table)
+        layers.append(layer)
+    return [*layers, table]
+
+
 def linear_layers(
     kernels: Kernels, graph: Graph, table: Tensor, rows: Rows, n_layers: int
 ) -> list[Tensor]:
     """E, ÂE, ..., Â^L E at `rows`."""
-    if n_layers == 0:
-        return [table.index_select(0, rows.nodes)]
-    layers = []
-    for depth in range(1, n_layers + 1):
-        table, layer = kernels.linear_layer(graph, table, rows, last=depth == n_layers)
-        layers.append(layer)
-    return [*layers, table]
+    return layers_on(kernels, [graph] * n_layers, table, rows)
 
 
 def sub_interest_layers(

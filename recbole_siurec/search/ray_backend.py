@@ -1,14 +1,10 @@
 """Trials in parallel on Ray Tune, pruned by ASHA on each validation."""
 
-import logging
 import math
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-import ray
 import torch
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
@@ -16,8 +12,8 @@ from ray.tune.search import Searcher
 
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.data.parts import Parts
-from recbole_siurec.errors import InputError
 from recbole_siurec.models.registry import build_config
+from recbole_siurec.search.ray_cluster import cluster
 from recbole_siurec.search.study import Study
 from recbole_siurec.search.trial import Outcome, run_trial
 
@@ -60,36 +56,12 @@ def _trainable(
     report(run_trial(settings, dict(config["pairs"]), parts, report))
 
 
-@contextmanager
-def _cluster(address: str | None) -> Iterator[None]:
-    if ray.is_initialized():
-        yield
-        return
-    quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
-    if address is None:
-        ray.init("local", _node_ip_address="127.0.0.1", include_dashboard=False, **quiet)
-    else:
-        try:
-            ray.init(address, **quiet)
-        except (ConnectionError, ValueError) as error:
-            raise InputError(f"ray_address: cannot join {address}: {error}") from None
-    try:
-        yield
-    finally:
-        ray.shutdown()
-
-
 def run_on_ray(
     study: Study, settings: Settings, parts: Parts, address: str | None, cpus: int, prune_after: int
 ) -> None:
     for name in ("SIGINT_HANDLER", "AUTO_CALLBACK_LOGGERS"):
         os.environ.setdefault(f"TUNE_DISABLE_{name}", "1")
-    with _cluster(address), tempfile.TemporaryDirectory() as storage:
-        resources = ray.cluster_resources()
-        if cpus > resources.get("CPU", math.inf):
-            raise InputError(
-                f"cpus_per_trial: {cpus} is more than Ray's {resources['CPU']:.0f} cores."
-            )
+    with cluster(address, cpus) as resources, tempfile.TemporaryDirectory() as storage:
         gpus = int(settings["use_gpu"] and resources.get("GPU", 0) >= 1)
         at_once = resources["GPU"] if gpus else resources.get("CPU", cpus) // cpus
         trainable = tune.with_parameters(

@@ -3,8 +3,6 @@
 import math
 import os
 import time
-from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +10,7 @@ from recbole_siurec.config.settings import ConfigFiles, Settings, evaluation_mod
 from recbole_siurec.config.text import read_small_text
 from recbole_siurec.errors import InputError, TrainingError, suggestion
 from recbole_siurec.quick_start import find_data, read_parts
+from recbole_siurec.search.ray_cluster import prepare_ray
 from recbole_siurec.search.space import MAX_GRID_POINTS, Dimension, fit_space, parse_space
 from recbole_siurec.storage.atomic import write_json, write_text
 from recbole_siurec.storage.folder import begin_or_match, check_usable, claimed, fresh_folder
@@ -58,22 +57,6 @@ def _check_algo(algo: str | None, max_evals: int | None, space: list[Dimension])
     return algo
 
 
-def _prepare_ray(local: bool) -> None:
-    """Ray reads these when it is imported. Without the first, it probes a public address."""
-    if find_spec("ray") is None:
-        raise InputError(
-            "tool: Ray is not installed. Install this package with its extra: pip install '.[ray]'"
-        )
-    if local:
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if tuple(map(int, version("ray").split(".")[:2])) < (2, 47):
-        raise InputError(
-            f"tool: Ray {version('ray')} is too old. Install this package with its extra: pip "
-            "install '.[ray]'"
-        )
-
-
 def tune(
     model: str | None = None,
     dataset: Any = None,
@@ -100,7 +83,7 @@ def tune(
     if ray_address and not on_ray:
         raise InputError("ray_address needs --tool=Ray.")
     if on_ray:
-        _prepare_ray(local=ray_address is None)
+        prepare_ray(local=ray_address is None)
     if resume and output is None:
         raise InputError("--resume needs --output, the folder of the search to continue.")
     if output is not None:

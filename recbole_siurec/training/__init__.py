@@ -6,18 +6,33 @@ from recbole.trainer import Trainer
 from recbole.utils import get_trainer
 
 from recbole_siurec.models.base import VectorRecommender
+from recbole_siurec.models.general.adagcl import AdaGCL
+from recbole_siurec.models.general.bod import BOD
 from recbole_siurec.models.general.siurec import SIURec
+from recbole_siurec.training.alternating import AdaGCLTrainer, BODTrainer
 from recbole_siurec.training.loop import LoopTrainer
 from recbole_siurec.training.siurec import SIURecTrainer
 from recbole_siurec.training.vector import VectorTrainer
 
-__all__ = ["LoopTrainer", "SIURecTrainer", "VectorTrainer", "trainer_for"]
+__all__ = [
+    "AdaGCLTrainer",
+    "BODTrainer",
+    "LoopTrainer",
+    "SIURecTrainer",
+    "VectorTrainer",
+    "trainer_for",
+]
+_TRAINERS: dict[type, type[LoopTrainer]] = {
+    SIURec: SIURecTrainer,
+    AdaGCL: AdaGCLTrainer,
+    BOD: BODTrainer,
+}
 
 
 @cache
 def trainer_for(model: type) -> type[LoopTrainer]:
     """A stock model keeps whatever its own trainer overrides, on top of this package's loop."""
     if issubclass(model, VectorRecommender):
-        return SIURecTrainer if issubclass(model, SIURec) else VectorTrainer
+        return next((_TRAINERS[base] for base in model.__mro__ if base in _TRAINERS), VectorTrainer)
     stock = get_trainer(model.type, model.__name__)  # type: ignore[attr-defined]
     return LoopTrainer if stock is Trainer else type(stock.__name__, (stock, LoopTrainer), {})

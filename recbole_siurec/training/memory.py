@@ -12,7 +12,7 @@ from recbole_siurec.training.batches import batch_size
 
 # A parameter, its gradient, Adam's two moments, the best copy, and the encoded vectors.
 _TABLES = 6
-_TABLES_PER_LAYER = {"SIURec": 5, "CompGCN": 10}
+_TABLES_PER_LAYER = {"SIURec": 5, "CompGCN": 10, "DCCF": 16, "AdaGCL": 12, "SimGCL": 5, "SGL": 5}
 _BYTES_PER_INTERACTION = 100  # the graph, the sampler, an epoch's order and negatives
 _DENSE_ITEM_MODELS = {"EASE": 4, "ADMMSLIM": 7}
 

@@ -37,6 +37,11 @@ def manifest_of(settings: Settings, parts: Parts) -> dict[str, Any]:
     }
 
 
+def match_manifest(folder: Path, settings: Settings, parts: Parts) -> None:
+    manifest = {"format_version": files.FORMAT_VERSION, **manifest_of(settings, parts)}
+    begin_or_match(folder / files.MANIFEST, manifest, FREE_ON_RESUME)
+
+
 def settings_yaml(settings: Settings) -> str:
     """The settings as a file for `--config_files`."""
     return yaml.safe_dump({"model": settings.model.label, **settings.values}, allow_unicode=True)
@@ -48,8 +53,7 @@ def train_into(
     """Train, test and save. `started` is the `time.perf_counter()` at which loading began."""
     settings, loading = training.settings, time.perf_counter() - started
     with claimed(folder, files.MANIFEST, resume):
-        manifest = {"format_version": files.FORMAT_VERSION, **manifest_of(settings, parts)}
-        begin_or_match(folder / files.MANIFEST, manifest, FREE_ON_RESUME)
+        match_manifest(folder, settings, parts)
         if (folder / files.RESULT).is_file():
             logger.info("%s is already finished.", folder)
             return read_json(folder / files.RESULT)

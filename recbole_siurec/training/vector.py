@@ -34,8 +34,11 @@ class VectorTrainer(LoopTrainer):
         if fused is None or options:
             return super()._build_optimizer(**options)
         return fused(
-            self.model.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=True
+            self._parameter_groups(), self.learning_rate, weight_decay=self.weight_decay, fused=True
         )
+
+    def _parameter_groups(self) -> list[dict[str, Any]]:
+        return [{"params": list(self.model.parameters())}]
 
     def _prepare(self, train_data: Any) -> Any:
         if isinstance(train_data, Batches):
@@ -62,15 +65,20 @@ class VectorTrainer(LoopTrainer):
 
     def _step(self, interaction: Interaction, step: int) -> Tensor:
         """One update; returns the loss terms."""
+        return self._values(self._descend(self.model.loss_terms(interaction)))
+
+    def _descend(self, terms: dict[str, Tensor]) -> dict[str, Tensor]:
         self.optimizer.zero_grad()
-        terms = self.model.loss_terms(interaction)
-        self.term_names = list(terms)
-        values = torch.stack(list(terms.values()))
-        values.sum().backward()
+        torch.stack(list(terms.values())).sum().backward()
         if self.clip_grad_norm:
             clip_grad_norm_(self.model.parameters(), **self.clip_grad_norm)
         self.optimizer.step()
-        return values.detach()
+        self.model.after_step()
+        return terms
+
+    def _values(self, terms: dict[str, Tensor]) -> Tensor:
+        self.term_names = list(terms)
+        return torch.stack(list(terms.values())).detach()
 
     def _require_finite(self, values: Tensor) -> None:
         """Name the terms of the first step, among these rows, at which any is not finite."""

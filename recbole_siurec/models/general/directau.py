@@ -7,8 +7,8 @@ from torch import Tensor
 
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.base import GraphRecommender
-from recbole_siurec.nn.losses import alignment
-from recbole_siurec.nn.propagation import layer_mean, linear_layers
+from recbole_siurec.nn.losses import align_and_spread
+from recbole_siurec.nn.propagation import layer_mean
 
 
 class DirectAU(GraphRecommender):
@@ -18,13 +18,9 @@ class DirectAU(GraphRecommender):
         self.uniformity_rows: int | None = config["uniformity_rows"]
 
     def output(self, rows: Rows) -> Tensor:
-        return layer_mean(linear_layers(self.kernels, self.graph, self.table, rows, self.n_layers))
+        return layer_mean(self.layers(rows))
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
-        batch, uniformity = self.batch(interaction), self.kernels.uniformity
-        output = self.output(batch.rows)
-        users, items = output.index_select(0, batch.users), output.index_select(0, batch.positives)
-        spread = uniformity(users[: self.uniformity_rows]) + uniformity(
-            items[: self.uniformity_rows]
-        )
-        return {"alignment": alignment(users, items), "uniformity": self.gamma / 2 * spread}
+        batch = self.batch(interaction)
+        users, items = batch.pairs(self.output(batch.rows))
+        return align_and_spread(self.kernels, users, items, self.gamma, self.uniformity_rows)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.base import GraphRecommender
-from recbole_siurec.nn.propagation import layer_mean, linear_layers
+from recbole_siurec.nn.propagation import layer_mean
 
 
 class LightGCN(GraphRecommender):
@@ -19,11 +19,11 @@ class LightGCN(GraphRecommender):
         nn.init.normal_(side, std=0.1)
 
     def output(self, rows: Rows) -> Tensor:
-        return layer_mean(linear_layers(self.kernels, self.graph, self.table, rows, self.n_layers))
+        return layer_mean(self.layers(rows))
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         batch, kernels = self.batch(interaction), self.kernels
-        layers = linear_layers(kernels, self.graph, self.table, batch.rows, self.n_layers)
+        layers = self.layers(batch.rows)
         squares = kernels.row_square_sum(layers[0], batch.everything)
         return {
             "bpr": kernels.bpr(layer_mean(layers), batch.users, batch.positives, batch.negatives),

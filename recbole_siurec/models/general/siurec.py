@@ -1,6 +1,5 @@
 """SIURec (Ma, Lian and Song): uniformity on each layer's sub-interests, weighted in one shot."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -14,7 +13,6 @@ from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.base import Batch, GraphRecommender
 from recbole_siurec.nn.one_shot import GradientWindow
 from recbole_siurec.nn.propagation import layer_sum, linear_layers, sub_interest_layers
-from recbole_siurec.nn.sampling import NegativeSampler
 
 _NEGLIGIBLE_OMEGA = 1e-3
 _MOST_SCALED_L2 = 1e-4  # more pulls the tables of tiny data to zero
@@ -30,6 +28,7 @@ class SIURec(GraphRecommender):
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
         self.variant: str = config["variant"]
+        self.needs_trainer = "SIURecTrainer" if self.variant == "CW" else None
         self.reg_form: str = config["reg_form"]
         self.reg_weight: float = config["reg_weight"]
         if config["reg_weight"] is None:
@@ -64,8 +63,11 @@ class SIURec(GraphRecommender):
             return layers, layers[1:]
         return sub_interest_layers(self.kernels, self.graph, table, rows, self.n_layers)
 
+    def layers(self, rows: Rows) -> list[Tensor]:
+        return self._layers(self.table, rows)[0]
+
     def output(self, rows: Rows) -> Tensor:
-        return layer_sum(self._layers(self.table, rows)[0])
+        return layer_sum(self.layers(rows))
 
     def _unweighted(
         self, batch: Batch, every_layer: bool
@@ -80,9 +82,7 @@ class SIURec(GraphRecommender):
             squares = kernels.row_square_sum(layers[0], batch.everything)
         output = layer_sum(layers)
         targets = [output] if self.variant == "UU" else interests
-        users, items = (
-            ids[: self.uniformity_rows].unique() for ids in (batch.users, batch.positives)
-        )
+        users, items = batch.distinct(self.uniformity_rows)
         uniformities = {
             layer: kernels.uniformity(targets[layer].index_select(0, users))
             + kernels.uniformity(targets[layer].index_select(0, items))
@@ -105,12 +105,7 @@ class SIURec(GraphRecommender):
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         """The entry for a plain RecBole trainer, which knows nothing of the weighting."""
-        if self.variant == "CW":
-            raise InputError(
-                "variant: CW solves its weights after every epoch, which a plain Trainer does not "
-                "do. Train it with recbole_siurec.training.SIURecTrainer."
-            )
-        if not self.solved and torch.is_grad_enabled():
+        if not (self.solved or self.needs_trainer) and torch.is_grad_enabled():
             self.solve_weights(torch.optim.Adam(self.parameters()))
         return super().calculate_loss(interaction)
 
@@ -141,22 +136,13 @@ class SIURec(GraphRecommender):
         for group in optimizer.param_groups:
             group["lr"] = self.window_learning_rate
         optimizer.zero_grad()
-        for interaction in self._window_batches():
+        for interaction in self.drawn_batches(self.window_steps, self.window_batch_size):
             self.observe(interaction, window).backward()
             optimizer.step()
             optimizer.zero_grad()
         for group, rate in zip(optimizer.param_groups, rates, strict=True):
             group["lr"] = rate
         self.adopt(window)
-
-    def _window_batches(self) -> Iterator[Interaction]:
-        """Batches drawn with replacement, so that tiny data fills the window too."""
-        drawn = torch.randint(self.interactions.nnz, (self.window_steps, self.window_batch_size))
-        users, items = (torch.from_numpy(ids)[drawn].long() for ids in self.interactions.nonzero())
-        sampler = NegativeSampler(self.interactions)
-        for user, item in zip(users, items, strict=True):
-            fields = {self.USER_ID: user, self.ITEM_ID: item, self.NEG_ITEM_ID: sampler(user)}
-            yield Interaction(fields).to(self.table.device)
 
     def summary(self) -> dict[str, Any]:
         return {"weights": {"alpha_u": self.alpha_u, "omega": self.omega}}

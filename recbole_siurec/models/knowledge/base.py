@@ -45,7 +45,7 @@ class TripleRecommender(VectorRecommender, KnowledgeRecommender):
         table = torch.cat([self.user_table, items])
         if not self.interaction_layers:
             return table
-        rows = Rows.of(torch.arange(len(table), device=table.device), len(table))
+        rows = Rows.everything(table)
         return layer_mean(
             linear_layers(self.kernels, self.graph, table, rows, self.interaction_layers)
         )

@@ -1,0 +1,18 @@
+embedding_size: 64
+n_layers: 3
+reg_weight: 1e-4
+gamma: 1.0
+cl_weight: 0.5
+temperature: 0.2
+noise: 0.2
+contrast_rows: 2048
+uniformity_rows: 2048
+
+lr_schedule: constant
+max_batches: 400
+train_neg_sample_args: ~
+
+search_space: |
+  gamma choice [0.2, 0.5, 1, 2]
+  cl_weight choice [0.05, 0.2, 0.5, 1]
+  noise choice [0.1, 0.2]

@@ -1,0 +1,20 @@
+embedding_size: 64
+n_layers: 2
+reg_weight: 1e-5
+cl_weight: 0.1
+ib_weight: 0.01
+temperature: 0.5
+sparsity_weight: 1e-4
+gate_low: -0.45
+gate_high: 1.05
+contrast_rows: 4096
+
+lr_schedule: constant
+train_batch_size: 4096
+max_batches: 200
+epochs: 200
+
+search_space: |
+  cl_weight choice [0.01, 0.1, 1]
+  temperature choice [0.2, 0.5]
+  sparsity_weight choice [1e-4, 1e-2]

@@ -1,0 +1,16 @@
+embedding_size: 64
+n_layers: 2
+bpr_weight: 1.0
+alignment_weight: 1.0
+uniformity_weight: 0.5
+pair_weights: code
+uniformity_rows: 1024
+
+lr_schedule: constant
+train_batch_size: 512
+max_batches: 1000
+epochs: 100
+
+search_space: |
+  uniformity_weight choice [0.1, 0.2, 0.5, 1, 2, 5]
+  bpr_weight choice [0.1, 1]

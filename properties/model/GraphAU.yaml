@@ -1,0 +1,16 @@
+embedding_size: 64
+n_layers: 3                  # hops; the authors' "layers" is one more
+hop_weight: 1.4
+gamma: 0.4
+uniformity_rows: 2048
+
+lr_schedule: constant
+learning_rate: 0.1           # goes with tables drawn from N(0, 1)
+weight_decay: 1e-6
+max_batches: 400
+train_neg_sample_args: ~
+
+search_space: |
+  n_layers choice [1, 2, 3]
+  hop_weight choice [0.5, 1, 1.4]
+  gamma choice [0.2, 0.4, 1, 1.7, 3]

@@ -1,0 +1,1 @@
+"""Comparing models: runs on one split, their statistics, and a report."""

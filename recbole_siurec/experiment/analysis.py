@@ -1,0 +1,90 @@
+"""A finished run's test lists, looked at by user, by item and by layer."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from recbole.evaluator.metrics import NDCG, Recall
+
+from recbole_siurec.evaluation.ranking import top_items
+from recbole_siurec.kernels.graph import Rows
+from recbole_siurec.models.base import GraphRecommender
+from recbole_siurec.nn.losses import alignment
+from recbole_siurec.serving.stored import StoredRun
+
+GROUPS = 5
+_SAMPLED_PAIRS = 2048
+
+
+@dataclass(frozen=True)
+class Analysis:
+    per_user: pd.DataFrame  # a column a metric, indexed by the users' own ids
+    figures: dict[str, Any]
+
+
+def _groups(sizes: NDArray[Any]) -> NDArray[np.int64]:
+    """About equally many entries in each of GROUPS, from small to large; ties stay together."""
+    return np.searchsorted(np.quantile(sizes, np.arange(1, GROUPS) / GROUPS), sizes)
+
+
+def _means(values: NDArray[Any], sizes: NDArray[Any]) -> dict[str, float]:
+    groups = _groups(sizes)
+    return {
+        f"{sizes[own].min()}–{sizes[own].max()}": float(values[own].mean())
+        for own in (groups == group for group in np.unique(groups))
+    }
+
+
+@torch.no_grad()
+def _geometry(model: GraphRecommender) -> dict[str, list[float]]:
+    """Each layer's alignment of training pairs, and the uniformity of their users and items."""
+    drawn = np.random.default_rng(0).permutation(model.interactions.nnz)[:_SAMPLED_PAIRS]
+    users, items = (torch.from_numpy(ids[drawn]).long() for ids in model.interactions.nonzero())
+    sides, layers = (users, items + model.n_users), model.layers(Rows.everything(model.table))
+    return {
+        "alignment": [alignment(x[sides[0]], x[sides[1]]).item() for x in layers],
+        "uniformity": [
+            sum(model.kernels.uniformity(x[ids.unique()]).item() for ids in sides) / 2
+            for x in layers
+        ],
+    }
+
+
+def analyse(folder: Path) -> Analysis:
+    """Everything here ranks all items, whatever the run's own mode of evaluation."""
+    run = StoredRun(folder, "cpu")
+    config, test, trained = run.dataset.config, run.pairs(("test",)), run.trained_pairs
+    users = np.flatnonzero(np.diff(test.indptr))
+    hidden = run.pairs(("train", "valid") if config["test_masks_valid"] else ("train",)) > test
+    lists = top_items(
+        run.model, run.dataset, torch.from_numpy(users), hidden[users], max(config["topk"])
+    )[1].numpy()
+    hits = np.reshape(test[np.repeat(users, lists.shape[1]), lists.ravel().copy()], lists.shape)
+    wanted = np.diff(test.indptr)[users]
+    per_user = pd.DataFrame(
+        {
+            f"{kind.__name__.lower()}@{k}": kind(config).metric_info(hits, wanted)[:, k - 1]
+            for kind in (Recall, NDCG)
+            for k in config["topk"]
+        },
+        index=run.user_ids[users],
+    )
+
+    k = 20 if 20 in config["topk"] else config["topk"][0]
+    pair_users, pair_items = test[users].nonzero()
+    found = (lists[pair_users, :k] == pair_items[:, None]).any(1)
+    figures = {
+        "cutoff": k,
+        "recall": per_user[f"recall@{k}"].mean(),
+        "recall_by_activity": _means(
+            per_user[f"recall@{k}"].to_numpy(), np.diff(trained.indptr)[users]
+        ),
+        "recall_by_popularity": _means(found, trained.sum(0)[pair_items]),
+        "coverage": np.count_nonzero(np.unique(lists[:, :k])) / (test.shape[1] - 1),
+    }
+    graph = isinstance(run.model, GraphRecommender)
+    return Analysis(per_user, figures | (_geometry(run.model) if graph else {}))

@@ -1,0 +1,91 @@
+"""AdaGCL (Jiang, Huang and Huang, KDD 2023): a contrast between two learned views of the graph."""
+
+import torch
+from recbole.config import Config
+from recbole.data.dataset import Dataset
+from recbole.data.interaction import Interaction
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from recbole_siurec.kernels.graph import Rows
+from recbole_siurec.models.base import GraphRecommender
+from recbole_siurec.nn.losses import info_nce
+from recbole_siurec.nn.view_generators import Autoencoder, Gate, LoopedGraph
+
+
+class AdaGCL(GraphRecommender):
+    needs_trainer = "AdaGCLTrainer"
+    first_table: Tensor
+
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self.reg_weight: float = config["reg_weight"]
+        self.sparsity_weight: float = config["sparsity_weight"]
+        self.temperature: float = config["temperature"]
+        self.contrast_rows: int | None = config["contrast_rows"]
+        self.looped = LoopedGraph(self.graph, self.n_users)
+        self.autoencoder = Autoencoder(self.new_table(self.table.shape[1]))
+        self.gates = [
+            Gate(self.table.shape[1], config["gate_low"], config["gate_high"])
+            for _ in range(self.n_layers)
+        ]
+        self.denoiser = nn.ModuleList(self.gates)
+        # As in the authors' code, the denoiser trains on the start values for ever.
+        self.register_buffer("first_table", self.table.detach().clone())
+
+    def initialise(self, side: Tensor) -> None:
+        nn.init.xavier_uniform_(side)
+
+    def _encode(self, table: Tensor, values: Tensor) -> Tensor:
+        return self.looped.encode(self.kernels, table, self.n_layers, lambda *_: values)
+
+    def output(self, rows: Rows) -> Tensor:
+        return self._encode(self.table, self.looped.plain).index_select(0, rows.nodes)
+
+    @torch.no_grad()
+    def draw_graph(self) -> Tensor:
+        encoded = self._encode(self.autoencoder.table, self.looped.plain)
+        return self.autoencoder.view(self.looped, encoded)
+
+    @torch.no_grad()
+    def denoised(self, layer: int, x: Tensor) -> Tensor:
+        gate = self.gates[layer]
+        return self.looped.normalised(gate(gate.logits(self.looped, x)))
+
+    def two_views(self, interaction: Interaction, drawn: Tensor) -> tuple[Tensor, Tensor]:
+        """The batch's users above its items, on the drawn graph and on the denoised one."""
+        nodes = torch.cat([ids[: self.contrast_rows] for ids in self.nodes(interaction)[:2]])
+        second = self.looped.encode(self.kernels, self.table, self.n_layers, self.denoised)
+        return self._encode(self.table, drawn).index_select(0, nodes), second.index_select(0, nodes)
+
+    def contrast(self, first: Tensor, second: Tensor) -> Tensor:
+        return info_nce(self.kernels, first, second, self.temperature, without_positive=True)
+
+    def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
+        table, squares = self.kernels.with_square_sum(self.table)
+        bpr = self.kernels.bpr(self._encode(table, self.looped.plain), *self.nodes(interaction))
+        return {"bpr": bpr, "l2": self.reg_weight * squares}
+
+    def autoencoder_loss(self, interaction: Interaction) -> Tensor:
+        generator, (users, positives, negatives) = self.autoencoder, self.nodes(interaction)
+        x, divergence = generator.sample(self._encode(generator.table, self.looped.plain))
+        known, unknown = (generator.logits(x, users, items) for items in (positives, negatives))
+        return (
+            (softplus(-known) + softplus(unknown)).mean()
+            + 0.1 * divergence[self.looped.real[-len(x) :]].mean()
+            + self.kernels.bpr(x, users, positives, negatives)
+            + self.reg_weight * generator.square_sum()
+        )
+
+    def denoiser_loss(self, interaction: Interaction, temperature: float) -> Tensor:
+        penalties = [self.reg_weight * p.square().sum() for p in self.denoiser.parameters()]
+
+        def gated(layer: int, x: Tensor) -> Tensor:
+            gate = self.gates[layer]
+            logits = gate.logits(self.looped, x)
+            open_share = gate.chance_open(logits, temperature)[self.looped.real].mean()
+            penalties.append(self.sparsity_weight * open_share)
+            return self.looped.normalised(gate(logits, temperature))
+
+        x = self.looped.encode(self.kernels, self.first_table, self.n_layers, gated)
+        return self.kernels.bpr(x, *self.nodes(interaction)) + torch.stack(penalties).sum()

@@ -1,0 +1,58 @@
+"""SGL (Wu et al., SIGIR 2021): LightGCN, with a contrast between two sampled graphs."""
+
+from typing import Self
+
+from recbole.config import Config
+from recbole.data.dataset import Dataset
+from recbole.data.interaction import Interaction
+from torch import Tensor, nn
+
+from recbole_siurec.kernels.graph import Graph, Rows
+from recbole_siurec.models.general.lightgcn import LightGCN
+from recbole_siurec.nn.augmentation import subgraph
+from recbole_siurec.nn.losses import info_nce
+from recbole_siurec.nn.propagation import layer_mean, layers_on
+
+
+class SGL(LightGCN):
+    def __init__(self, config: Config, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self.cl_weight: float = config["cl_weight"]
+        self.temperature: float = config["temperature"]
+        self.contrast_rows: int | None = config["contrast_rows"]
+        self.augmentation: str = config["augmentation"]
+        self.drop_ratio: float = config["drop_ratio"]
+        self.views: list[list[Graph]] = []
+
+    def initialise(self, side: Tensor) -> None:
+        nn.init.xavier_uniform_(side)
+
+    def train(self, mode: bool = True) -> Self:
+        """Every trainer calls this as an epoch starts, and each epoch has its own graphs."""
+        self.views = []
+        return super().train(mode)
+
+    def _draw_view(self) -> list[Graph]:
+        """A graph for each layer."""
+        count = self.n_layers if self.augmentation == "walk" else 1
+        graphs = [
+            subgraph(self.interactions, self.drop_ratio, self.augmentation == "node")
+            for _ in range(count)
+        ]
+        return [graph.to(self.table.device) for graph in graphs] * (self.n_layers // count)
+
+    def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
+        self.views = self.views or [self._draw_view(), self._draw_view()]
+        batch, kernels = self.batch(interaction[: self.contrast_rows]), self.kernels
+        anchors = layer_mean(layers_on(kernels, self.views[0], self.table, batch.rows))
+        everyone = Rows.everything(self.table)
+        others = layer_mean(layers_on(kernels, self.views[1], self.table, everyone))
+        sides = (
+            (batch.users, others[1 : self.n_users]),
+            (batch.positives, others[self.n_users + 1 :]),
+        )
+        contrast = sum(
+            info_nce(kernels, anchors[ids], others[batch.rows.nodes[ids]], self.temperature, pool)
+            for ids, pool in sides
+        )
+        return super().loss_terms(interaction) | {"contrast": self.cl_weight * contrast}
