@@ -72,7 +72,9 @@ def test_the_seed_decides_the_result(name, planted):
 @each_model
 def test_it_learns_and_survives_saving(name, planted):
     popular = recbole_siurec.run("Pop", planted)["test"]["recall@10"]
-    result = recbole_siurec.run(name, planted, **QUICK)
+    # The authors' weights are for large data, and would spread these four clusters apart.
+    weak = {"cl_weight": 0.02} if "cl_weight" in our_models()[name].own_keys else {}
+    result = recbole_siurec.run(name, planted, **QUICK, **weak)
     assert result["test"]["recall@10"] > max(2 * popular, 0.6)
 
     loaded = recbole_siurec.load(result["output"])
