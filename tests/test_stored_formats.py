@@ -60,6 +60,15 @@ def test_a_search_resumes():
     assert result["trials"][1]["status"] == "finished"
 
 
+def test_a_benchmark_is_extended():
+    (before,), files = read("benchmark/result.json")["runs"], "benchmark/runs/pop-seed-2020/settings.yaml"
+    result = recbole_siurec.benchmark(
+        "Pop", "tiny", seeds=2, config_files=files, output="benchmark", resume=True
+    )
+    assert result["runs"][0]["seconds"] == before["seconds"]
+    assert result["runs"][1]["seed"] == 2021
+
+
 def test_a_drop_in_checkpoint_loads():
     recbole_siurec.register()
     from recbole.quick_start import load_data_and_model

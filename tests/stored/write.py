@@ -40,6 +40,9 @@ with patch("recbole_siurec.search.study.logger.info", side_effect=KeyboardInterr
     with suppress(KeyboardInterrupt):
         recbole_siurec.tune("SIURec", "tiny", params_file="space.test", output="search", **TINY)
 
+recbole_siurec.benchmark("Pop", "tiny", output="benchmark")
+Path("benchmark/report.html").unlink()
+
 recbole_siurec.register()
 from recbole.quick_start import run_recbole  # noqa: E402
 

@@ -132,6 +132,7 @@ class SIURec(GraphRecommender):
 
     def solve_weights(self, optimizer: torch.optim.Optimizer) -> None:
         """Train the window with `optimizer`, at the window's own rate, and keep its weights."""
+        self.logger.info(f"Solving the loss weights in {self.window_steps} steps")
         window, rates = GradientWindow(), [group["lr"] for group in optimizer.param_groups]
         for group in optimizer.param_groups:
             group["lr"] = self.window_learning_rate
