@@ -113,6 +113,7 @@ def test_batch_losses_match_the_reference(width):
             kernels.bpr(3 * x, *triples),
             kernels.row_square_sum(x, triples.flatten()),
             *kernels.with_square_sum(x),
+            *kernels.mean_bpr([x, x.flip(0), x.sin()], *triples),
         )
 
     assert_same(losses(choose("numba", CPU)), losses(REFERENCE), normal(70, width))

@@ -61,7 +61,10 @@ def test_a_search_resumes():
 
 
 def test_a_benchmark_is_extended():
-    (before,), files = read("benchmark/result.json")["runs"], "benchmark/runs/pop-seed-2020/settings.yaml"
+    (before,), files = (
+        read("benchmark/result.json")["runs"],
+        "benchmark/runs/pop-seed-2020/settings.yaml",
+    )
     result = recbole_siurec.benchmark(
         "Pop", "tiny", seeds=2, config_files=files, output="benchmark", resume=True
     )

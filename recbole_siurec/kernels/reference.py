@@ -123,6 +123,13 @@ class Kernels:
         gap = x.index_select(0, negatives) - x.index_select(0, positives)
         return softplus((x.index_select(0, users) * gap).sum(1)).mean()
 
+    def mean_bpr(
+        self, layers: list[Tensor], users: Tensor, positives: Tensor, negatives: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """`bpr` of the layers' mean, and the sum of squares of the triples' rows of the first."""
+        mean, rows = sum(layers[1:], layers[0]) / len(layers), (users, positives, negatives)
+        return self.bpr(mean, *rows), self.row_square_sum(layers[0], torch.cat(rows))
+
     def uniformity(self, x: Tensor) -> Tensor:
         """log mean exp(-2 |a - b|²) over the pairs of unit rows; 0 with fewer than two rows."""
         n = len(x)

@@ -158,8 +158,9 @@ class GraphRecommender(VectorRecommender, GeneralRecommender):
 
     def batch(self, interaction: Interaction) -> Batch:
         nodes = self.nodes(interaction)
-        rows = Rows.of(torch.cat(nodes), self.graph.n_nodes)
-        return Batch(rows, *map(rows.places, nodes))
+        joined = torch.cat(nodes)
+        rows = Rows.of(joined, self.graph.n_nodes)
+        return Batch(rows, *rows.places(joined).split(list(map(len, nodes))))
 
     def drawn_batches(self, count: int, size: int) -> Iterator[Interaction]:
         """Batches drawn with replacement, so that tiny data fills them too."""

@@ -35,10 +35,40 @@ class _Loss(torch.autograd.Function):
         return None, ctx.gradient * grad
 
 
-def _row_loss(kernel: Any, x: Tensor, *indices: Tensor) -> Tensor:
-    arrays = [index.contiguous().numpy() for index in indices]
-    if any(array.min() < 0 or array.max() >= len(x) for array in arrays):
+class _MeanBpr(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, triples: Tensor, *layers: Tensor) -> tuple[Tensor, Tensor]:
+        first, tables = layers[0], tuple(view(layer.contiguous()) for layer in layers)
+        pulls, terms = (
+            first.new_empty(2 * len(triples), first.shape[1]),
+            np.empty((2, len(triples))),
+        )
+        ctx.arrays, ctx.count = (tables[0], _inside(triples, first), view(pulls)), len(layers)
+        ctx.width = first.shape[1]
+        threads()
+        batch.mean_bpr(tables, ctx.arrays[1], terms, ctx.arrays[2])
+        return first.new_tensor(terms[0].mean()), first.new_tensor(terms[1].sum())
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad_bpr: Tensor, grad_squares: Tensor) -> tuple[Tensor | None, ...]:
+        first, triples, _ = ctx.arrays
+        grads = grad_bpr.new_empty(2, len(first), ctx.width)
+        scales = grad_bpr.item() / len(triples), 2 * grad_squares.item()
+        batch.mean_bpr_backward(*ctx.arrays, *scales, view(grads))
+        return None, grads[0], *[grads[1]] * (ctx.count - 1)
+
+
+def _inside(index: Tensor, x: Tensor) -> Any:
+    """The index as an array. The kernels check no bounds."""
+    array = index.contiguous().numpy()
+    if array.min() < 0 or array.max() >= len(x):
         raise IndexError(f"a row index is outside a table of {len(x)} rows")
+    return array
+
+
+def _row_loss(kernel: Any, x: Tensor, *indices: Tensor) -> Tensor:
+    arrays = [_inside(index, x) for index in indices]
 
     def compute(x: Tensor) -> tuple[float, Tensor]:
         gradient = torch.zeros_like(x)
@@ -107,6 +137,11 @@ class NumbaKernels(TorchKernels):
 
     def bpr(self, x: Tensor, users: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
         return _row_loss(batch.bpr, x, users, positives, negatives)
+
+    def mean_bpr(
+        self, layers: list[Tensor], users: Tensor, positives: Tensor, negatives: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        return _MeanBpr.apply(torch.stack([users, positives, negatives], dim=1), *layers)
 
     def uniformity(self, x: Tensor) -> Tensor:
         return _Loss.apply(_uniformity, x) if len(x) > 1 else super().uniformity(x)

@@ -22,10 +22,8 @@ class LightGCN(GraphRecommender):
         return layer_mean(self.layers(rows))
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
-        batch, kernels = self.batch(interaction), self.kernels
-        layers = self.layers(batch.rows)
-        squares = kernels.row_square_sum(layers[0], batch.everything)
-        return {
-            "bpr": kernels.bpr(layer_mean(layers), batch.users, batch.positives, batch.negatives),
-            "l2": self.reg_weight / (2 * len(batch.users)) * squares,
-        }
+        batch = self.batch(interaction)
+        bpr, squares = self.kernels.mean_bpr(
+            self.layers(batch.rows), batch.users, batch.positives, batch.negatives
+        )
+        return {"bpr": bpr, "l2": self.reg_weight / (2 * len(batch.users)) * squares}
