@@ -17,7 +17,7 @@ _HIGHEST_MMAP_THRESHOLD = 32 << 20
 
 
 def keep_freed_pages(table_bytes: int) -> None:
-    """Have glibc keep freed blocks of a table's size for torch's next step, in this whole process."""
+    """Have glibc keep freed blocks of a table's size for the next step, in this whole process."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_THRESHOLD, _HIGHEST_MMAP_THRESHOLD)
