@@ -51,14 +51,14 @@ filter_inter_by_user_or_item: true
 format: auto
 gpu_id: '0'
 header: null
-interaction_layers: 0
+interaction_layers: 2
 item_column: null
 item_inter_num_interval: '[0,inf)'
 keep_unlinked_items: true
 kg_reverse_r: false
-kg_weight: 1.0
+kg_weight: 0.1
 learner: adam
-learning_rate: 0.01
+learning_rate: 0.04
 load_col:
   inter:
   - user_id
@@ -74,9 +74,9 @@ load_col:
   - entity_id
 log_wandb: false
 loss_decimal_place: 4
-lr_schedule: plateau
+lr_schedule: cosine
 margin: 1.0
-max_batches: 50
+max_batches: 20
 metric_decimal_place: 4
 metrics:
 - Recall
@@ -94,7 +94,7 @@ numerical_features: []
 preload_weight: null
 rating_column: null
 refit: false
-reg_weight: 1.0
+reg_weight: 0.03
 relation_kg_num_interval: '[0,inf)'
 repeatable: false
 reproducibility: true
@@ -110,7 +110,7 @@ show_progress: true
 shuffle: true
 split_seed: 2020
 state: INFO
-stopping_step: 7
+stopping_step: 10
 test_masks_valid: true
 threshold: null
 time_column: null
@@ -118,13 +118,13 @@ time_format: null
 topk:
 - 10
 - 20
-train_batch_size: 4096
+train_batch_size: 1024
 train_neg_sample_args:
   alpha: 1.0
   candidate_num: 0
   distribution: uniform
   dynamic: false
-  sample_num: 1
+  sample_num: 4
 transform: null
 unload_col: null
 unused_col: null
