@@ -27,7 +27,10 @@ def _curves(by_epoch: Axes, by_time: Axes, runs: list[Run], style: dict[str, Any
         seconds = np.cumsum([record["seconds"] for record in history])
         places = [place for place, record in enumerate(history) if "valid" in record]
         scores = [history[place]["valid"][metric] for place in places]
-        line = style | {"markevery": [len(places) - 1] if places else None, "linewidth": 1}
+        line: dict[str, Any] = style | {
+            "markevery": [len(places) - 1] if places else None,
+            "linewidth": 1,
+        }
         by_epoch.plot(np.add(places, 1), scores, **line)
         by_time.plot(seconds[places], scores, **line)
     label = f"validation {metric} {sampled_label(run, 'valid')}".strip()
@@ -73,7 +76,10 @@ def charts(result: dict[str, Any]) -> Iterator[tuple[str, Figure]]:
         figure = Figure(figsize=(11, max(3.8, 0.25 * len(result["summary"]))), layout="constrained")
         (left, right), legend = figure.subplots(1, 2), {}
         for number, label in enumerate(result["summary"]):
-            style = {"color": colormaps["tab10"](number % 10), "marker": "osD^vPX"[number % 7]}
+            style: dict[str, Any] = {
+                "color": colormaps["tab10"](number % 10),
+                "marker": "osD^vPX"[number % 7],
+            }
             runs = [run for run in result["runs"] if run["label"] == label]
             if needed in runs[0]["analysis"]:
                 draw(left, right, runs, style)

@@ -27,8 +27,8 @@ def _table(table: Table) -> str:
     return '<div class="table"><table>\n' + "\n".join(rows) + "\n</table></div>"
 
 
-def _listing(title: str, header: list[str], rows: list[list[object]]) -> str:
-    table = [[Cell(str(value)) for value in row] for row in (header, *rows)]
+def _listing(title: str, header: list[str], rows: list[list[str]]) -> str:
+    table = [[Cell(str(value)) for value in row] for row in [header, *rows]]
     return f"<h2>{title}</h2>\n{_table(table)}" if rows else ""
 
 

@@ -12,18 +12,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 _CACHE_LINE = 64
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # glibc's numbers for these options
-_HIGHEST_MMAP_THRESHOLD = 32 << 20
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for these options
 
 
-def keep_freed_pages(table_bytes: int) -> None:
-    """Have glibc keep freed blocks of a table's size for the next step, in this whole process."""
+def keep_freed_pages() -> None:
+    """Have glibc keep freed blocks of up to 32 MB for torch's next step, in this whole process."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_MMAP_THRESHOLD, _HIGHEST_MMAP_THRESHOLD)
-        mallopt(_TRIM_THRESHOLD, 2**31 - 1)
-        if table_bytes > _HIGHEST_MMAP_THRESHOLD:
-            mallopt(_MMAP_MAX, 0)
+        mallopt(_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_TRIM_THRESHOLD, 1 << 30)
 
 
 class BufferPool:

@@ -71,8 +71,7 @@ def read_users(
     lines = [stripped for line in text.split("\n") if (stripped := line.strip())]
     ids = np.array(lines, object)
     unknown = places_of(ids, known) == 0
-    for place in np.flatnonzero(unknown):
-        ids[place] = _as_one_cell(ids[place])
+    ids[unknown] = [_as_one_cell(line) for line in ids[unknown]]
     # A header, and any title above it, come before the first known id.
     for place in takewhile(unknown.__getitem__, range(min(len(ids), _HEADER_SEARCH_LINES))):
         if is_name_of(roles, ids[place]):

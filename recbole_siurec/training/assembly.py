@@ -20,12 +20,12 @@ class Training:
         self.settings = settings = settings.for_catalogue(parts.train.item_num - 1)
         self.config = config = build_config(settings)
         require_room(config, parts.train, settings.model.ours)
+        keep_freed_pages()
         self.loaders = Loaders(config, parts, settings.model.ours)
         self.train_data, self.valid_data = self.loaders.train, self.loaders.held_out("valid")
         init_seed(config["seed"], config["reproducibility"])
         kind = model_class(settings.model)
         self.model = kind(config, self.loaders.parts["train"]).to(config["device"])
-        keep_freed_pages(max((table.nbytes for table in self.model.parameters()), default=0))
         with without_litter():
             self.trainer = trainer_for(kind)(config, self.model)
         self.trainer.saved_model_file = None

@@ -51,8 +51,8 @@ class SGL(LightGCN):
             (batch.users, others[1 : self.n_users]),
             (batch.positives, others[self.n_users + 1 :]),
         )
-        contrast = sum(
+        users, items = (
             info_nce(kernels, anchors[ids], others[batch.rows.nodes[ids]], self.temperature, pool)
             for ids, pool in sides
         )
-        return super().loss_terms(interaction) | {"contrast": self.cl_weight * contrast}
+        return super().loss_terms(interaction) | {"contrast": self.cl_weight * (users + items)}
