@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,7 @@ from recbole_siurec.storage.folder import fresh_folder
 from recbole_siurec.training import run as runs
 from recbole_siurec.training.loop import LoopTrainer
 
-SETTINGS = SMALL | {"epochs": 40, "stopping_step": 100, "train_batch_size": 256}
+SETTINGS = SMALL | {"epochs": 60, "stopping_step": 100, "train_batch_size": 256}
 FLAGS = [f"--{key}={value}" for key, value in SETTINGS.items()]
 
 
@@ -67,7 +68,10 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(command, planted, 
         return checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
 
     for stop in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL):
-        process, before = spawn(*PROGRAM, *arguments, stderr=subprocess.PIPE), written()
+        # A background job would hand down that it ignores Ctrl-C.
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        before = written()
+        process = spawn(*PROGRAM, *arguments, stderr=subprocess.PIPE, preexec_fn=heed)
         wait_for(lambda before=before: written() > before, process)
         process.send_signal(signal.SIGSTOP)
         assert "in use by another process" in command(*arguments)[2]
