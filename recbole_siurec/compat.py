@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from recbole.config import Config
+from recbole.evaluator import Collector
 from recbole.sampler import Sampler
 from recbole.utils import ModelType
 
@@ -38,9 +39,22 @@ def repair_stack() -> None:
     # LightGCN, NGCF and others fill their adjacency through this private method.
     if not hasattr(sp.dok_matrix, "_update"):
         sp.dok_matrix._update = lambda self, entries: self._dict.update(entries)
+    Collector.get_data_struct = _collected
     # Notices about RecBole's own use of pandas and torch, on which a user cannot act.
     warnings.filterwarnings("ignore", category=FutureWarning, module=r"recbole\.")
     warnings.filterwarnings("ignore", ".*(deprecated|Sparse invariant)", module=r"recbole\.")
+
+
+def _collected(self: Collector) -> Any:
+    """RecBole 1.2.1 calls `.cpu()` on counts too, which breaks ItemCoverage and its like."""
+    collected, values = copy.copy(self.data_struct), self.data_struct._data_dict
+    collected._data_dict = {
+        key: value.cpu() if isinstance(value, torch.Tensor) else value
+        for key, value in values.items()
+    }
+    for key in [key for key in values if key.startswith("rec.") or key == "data.label"]:
+        del values[key]  # these belong to one evaluation
+    return collected
 
 
 class PluginConfig(Config):

@@ -39,8 +39,9 @@ class CompGCN(TripleRecommender):
         self.relation_graph = RelationGraph(
             heads, relations, tails, self.n_entities - 1, self.n_triple_relations
         )
-        self.bases = xavier_table(config["num_bases"], width)
-        self.mixtures = xavier_table(2 * self.n_triple_relations + 1, config["num_bases"])
+        # Standard normal, as in the source: small logits would start all relations alike.
+        self.bases = nn.Parameter(torch.randn(config["num_bases"], width))
+        self.mixtures = nn.Parameter(torch.randn(2 * self.n_triple_relations + 1, len(self.bases)))
         self.layers = nn.ModuleList(_Layer(width) for _ in range(config["n_layers"]))
         if self.residual:
             nn.init.constant_(self.layers[-1].norm.weight, _RESIDUAL_SCALE)
