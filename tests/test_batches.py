@@ -33,3 +33,18 @@ def test_the_batch_grows_with_the_data_unless_it_was_chosen(planted, flags, step
 def test_very_large_data_takes_down_to_half_the_steps():
     config = {"train_batch_size": 2048, "max_batches": 20}
     assert [rows / batch_size(config, rows) for rows in (10**6, 10**7, 10**9)] == [20, 10, 10]
+
+
+@pytest.mark.parametrize(
+    ("flags", "rate"),
+    [
+        ({}, 0.05),
+        ({"rate_batch_size": 1024}, 0.2),
+        ({"rate_batch_size": 8}, 0.6),
+        ({"train_batch_size": 10**5, "learning_rate": 0.01}, 0.01),
+    ],
+)
+def test_the_rate_grows_with_a_large_batch_unless_it_was_chosen(planted, flags, rate):
+    training = assemble("SIURec", planted, epochs=1, window_steps=2, **flags, **SMALL)
+    training.fit()
+    assert training.trainer.history[0]["learning_rate"] == pytest.approx(rate)

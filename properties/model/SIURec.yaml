@@ -19,6 +19,7 @@ learning_rate: 0.05
 lr_schedule: plateau
 train_batch_size: 2048
 max_batches: 20
+rate_batch_size: 8192        # the rate grows with a batch that has grown past this
 epochs: 100
 stopping_step: 5
 min_steps: ~                 # empty: long enough to leave the first plateau at this rate

@@ -268,6 +268,7 @@ class ModelSettings(_Section):
     n_layers: Whole
     reg_weight: Weight | None
     max_batches: Count | None
+    rate_batch_size: Count | None
     lr_schedule: Literal["constant", "cosine", "plateau"]
     uniformity_rows: Annotated[int, Field(ge=2)] | None
     gamma: Weight

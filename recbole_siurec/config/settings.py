@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -100,8 +100,7 @@ class Settings:
                 logger.warning("%s has no effect here; see docs/settings.md.", key)
                 values[key] = False
         if self.model.ours:
-            if "train_batch_size" in self.chosen and "max_batches" not in self.chosen:
-                values["max_batches"] = None
+            values |= scaling_switched_off(self.model, self.chosen)
             check_model_values(self.model, values)
         return replace(self, values=values)
 
@@ -130,6 +129,16 @@ class Settings:
         topk = [k for k in self["topk"] if k <= n_items] or [n_items]
         metric = f"{name}@{min(int(cutoff), topk[-1])}" if cutoff else name
         return replace(self, values=self.values | {"topk": topk, "valid_metric": metric})
+
+
+def scaling_switched_off(model: ModelEntry, chosen: Container[str]) -> dict[str, None]:
+    """A batch size or a rate that the user chose is taken as it is."""
+    rules = {"max_batches": "train_batch_size", "rate_batch_size": "learning_rate"}
+    return {
+        rule: None
+        for rule, scaled in rules.items()
+        if rule in model.own_keys and scaled in chosen and rule not in chosen
+    }
 
 
 def check_model_values(model: ModelEntry, values: Mapping[str, Any]) -> None:

@@ -14,7 +14,7 @@ from recbole.utils import ModelType
 
 from recbole_siurec.config.catalog import ModelEntry, our_models
 from recbole_siurec.config.schema import CommonSettings, ModelSettings, check
-from recbole_siurec.config.settings import check_model_values
+from recbole_siurec.config.settings import check_model_values, scaling_switched_off
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.data.dataset import ReadKnowledgeDataset
 from recbole_siurec.paths import PROPERTIES
@@ -82,8 +82,7 @@ def teach_config() -> None:
 def _add_defaults(defaults: dict[str, Any], given: dict[str, Any], entry: ModelEntry) -> None:
     """Our own keys and the model's. How models are scored stays the benchmark's business."""
     defaults |= read_yaml(PROPERTIES / "overall.yaml") | defaults | entry.defaults()
-    if "train_batch_size" in given:
-        defaults["max_batches"] = None
+    defaults |= scaling_switched_off(entry, given)
     own = {
         key: given[key]
         for key in given

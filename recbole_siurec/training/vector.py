@@ -17,6 +17,7 @@ from recbole_siurec.models.base import VectorRecommender
 from recbole_siurec.training.batches import Batches, samples_plainly
 from recbole_siurec.training.loop import LoopTrainer, Metrics
 
+_MOST_RATE_FACTOR = 12
 _PLATEAU_FACTOR = 0.3
 _PLATEAU_PATIENCE = 2
 
@@ -27,6 +28,7 @@ class VectorTrainer(LoopTrainer):
     def __init__(self, config: Config, model: VectorRecommender) -> None:
         super().__init__(config, model)
         self.term_names: list[str] = []
+        self.peak_rate: float = self.learning_rate
         self.planned_rates: list[float] | None = None  # a refit repeats the first run's schedule
 
     def _build_optimizer(self, **options: Any) -> torch.optim.Optimizer:
@@ -41,12 +43,16 @@ class VectorTrainer(LoopTrainer):
         return [{"params": list(self.model.parameters())}]
 
     def _prepare(self, train_data: Any) -> Any:
-        if isinstance(train_data, Batches):
-            return train_data
-        if samples_plainly(self.config):
-            return Batches(self.config, train_data._dataset)
+        if not isinstance(train_data, Batches) and samples_plainly(self.config):
+            train_data = Batches(self.config, train_data._dataset)
         if isinstance(train_data, KnowledgeBasedDataLoader):
             train_data.set_mode(KGDataLoaderState.RSKG)
+        if isinstance(train_data, Batches) and self.config["rate_batch_size"]:
+            growth = train_data.size / self.config["rate_batch_size"]
+            factor = min(_MOST_RATE_FACTOR, max(1.0, growth) ** 2)
+            self.peak_rate = self.learning_rate * factor
+            if not self.start_epoch:  # a resumed optimiser has its rate already
+                self._set_rate(self.peak_rate)
         return train_data
 
     def _train_epoch(
@@ -109,9 +115,7 @@ class VectorTrainer(LoopTrainer):
     def _schedule(self, epochs_done: float) -> None:
         if self.config["lr_schedule"] == "cosine":
             self._set_rate(
-                self.learning_rate
-                * (1 + math.cos(math.pi * epochs_done / self.config["epochs"]))
-                / 2
+                self.peak_rate * (1 + math.cos(math.pi * epochs_done / self.config["epochs"])) / 2
             )
         elif self.planned_rates:
             self._set_rate(self.planned_rates[int(epochs_done)])

@@ -15,12 +15,13 @@ from recbole_siurec.nn.one_shot import GradientWindow
 from recbole_siurec.nn.propagation import layer_sum, linear_layers, sub_interest_layers
 
 _NEGLIGIBLE_OMEGA = 1e-3
+_DENSE_DEGREE = 32
 _MOST_SCALED_L2 = 1e-4  # more pulls the tables of tiny data to zero
 
 
 def scaled_reg_weight(n_nodes: int, n_interactions: int) -> float:
     """A table L2 for unknown data: BPR is a mean over the data, and sparse data needs more."""
-    mean_degree = 2 * n_interactions / n_nodes
+    mean_degree = min(_DENSE_DEGREE, 2 * n_interactions / n_nodes)
     return min(_MOST_SCALED_L2, 32 / (n_interactions * mean_degree**0.5))
 
 
