@@ -82,6 +82,7 @@ normalize_field: null
 numerical_features: []
 omega: null
 preload_weight: null
+rate_batch_size: 8192
 rating_column: null
 refit: false
 reg_form: table
