@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 from unittest.mock import MagicMock, patch
 
@@ -43,6 +45,12 @@ def repair_stack() -> None:
     # Notices about RecBole's own use of pandas and torch, on which a user cannot act.
     warnings.filterwarnings("ignore", category=FutureWarning, module=r"recbole\.")
     warnings.filterwarnings("ignore", ".*(deprecated|Sparse invariant)", module=r"recbole\.")
+
+
+def import_quietly(name: str) -> ModuleType:
+    """Importing any sequential model imports SINE, which turns on torch's slow anomaly checks."""
+    with torch.autograd.set_detect_anomaly(torch.is_anomaly_enabled()):  # restores it on leaving
+        return import_module(name)
 
 
 def _collected(self: Collector) -> Any:

@@ -85,6 +85,11 @@ def test_names_lead_to_the_right_class_defaults_and_trainer(given):
         Config("SIURec", "x", config_dict={"variant": "fully"})
 
 
+def test_registering_leaves_torchs_anomaly_checks_off(stock):
+    get_model("TransE")  # looks among the sequential models on its way
+    assert not torch.is_anomaly_enabled()
+
+
 def test_a_class_works_in_place_of_a_name(stock, given):
     class Shallow(LightGCN):
         pass

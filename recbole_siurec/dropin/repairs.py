@@ -12,7 +12,7 @@ import torch
 from recbole.data.dataset import Dataset
 from recbole.trainer import HyperTuning, hyper_tuning
 
-from recbole_siurec.compat import repair_stack
+from recbole_siurec.compat import import_quietly, repair_stack
 from recbole_siurec.config.text import read_small_text
 from recbole_siurec.data.source import locate
 from recbole_siurec.search.space import parse_space
@@ -40,7 +40,7 @@ def repair_recbole() -> None:
     repair_stack()
     # RecBole pickles its Config into each checkpoint, and torch's safe loader refuses those.
     for name in _CHECKPOINT_READERS:
-        vars(import_module(f"recbole.{name}"))["torch"] = _TorchWithSafeFiles()
+        vars(import_quietly(f"recbole.{name}"))["torch"] = _TorchWithSafeFiles()
     # RecBole ends a download with a distributed barrier, and a failed one leaves an empty folder.
     Dataset._download = _download
     _repair_quick_start()

@@ -1,11 +1,10 @@
 """From a catalogue entry to its class and its RecBole `Config`."""
 
-from importlib import import_module
 from typing import Any
 
 from recbole.config import Config
 
-from recbole_siurec.compat import PluginConfig
+from recbole_siurec.compat import PluginConfig, import_quietly
 from recbole_siurec.config.catalog import ModelEntry
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.errors import InputError
@@ -13,7 +12,7 @@ from recbole_siurec.errors import InputError
 
 def model_class(entry: ModelEntry) -> Any:
     try:
-        return getattr(import_module(entry.module), entry.name)
+        return getattr(import_quietly(entry.module), entry.name)
     except ModuleNotFoundError as error:
         raise InputError(
             f"{entry.label} needs the package {error.name}, which is not installed."
