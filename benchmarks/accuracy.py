@@ -3,7 +3,6 @@
 python -m benchmarks.accuracy paper --data=DIR --output=runs
 """
 
-import argparse
 import logging
 import re
 from collections.abc import Callable, Iterator
@@ -16,9 +15,12 @@ from typing import Any
 import recbole_siurec
 from benchmarks.stock_lightgcn import STOCK_DEFAULTS, as_stock
 from benchmarks.tables import print_markdown
+from benchmarks.timing import data_parser
 from recbole_siurec.config.settings import sampled_label
 
 STOCK_LIGHTGCN = "stock LightGCN"
+# Ranking all items costs KGCN as much as a hundred epochs.
+SLOW_RANKER = {"eval_step": 20, "stopping_step": 0}
 OPERATORS = ("sub", "add", "mult", "ccorr")
 
 
@@ -45,7 +47,7 @@ def defaults() -> Iterator[Row]:
 def knowledge() -> Iterator[Row]:
     for dataset in ("lastfm-kg", "ml-100k"):
         for model in ("BPR", "ItemKNN", "CKE", "KGCN", "CFKG"):
-            yield Row(model, model, dataset)
+            yield Row(model, model, dataset, SLOW_RANKER if model == "KGCN" else {})
         ours = [("TransE", "TransE", {})]
         ours += [(f"CompGCN {name}", "CompGCN", {"comp_op": name}) for name in OPERATORS]
         for label, model, settings in ours:
@@ -91,9 +93,8 @@ def cell(results: list[dict[str, Any]], column: str) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = data_parser(__doc__)
     parser.add_argument("study", choices=STUDIES)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of the data sets")
     parser.add_argument("--output", type=Path, default=Path("runs"))
     parser.add_argument("--only", default="", help="a pattern for `dataset label`")
     parser.add_argument("--epochs", type=int, help="train at most this many")

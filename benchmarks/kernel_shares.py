@@ -6,12 +6,10 @@ A pass over the graph is credited with the table rows that it must read and writ
 in a cache let it exceed the memory's bandwidth.
 """
 
-import argparse
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -20,7 +18,7 @@ import torch
 
 from benchmarks.speed import DATASETS, SHARED
 from benchmarks.tables import print_markdown
-from benchmarks.timing import assemble, machine, seconds, stepper
+from benchmarks.timing import assemble, data_parser, machine, parse_with_threads, seconds, stepper
 from recbole_siurec.kernels.cpu import sparse, tiles
 from recbole_siurec.training.assembly import Training
 
@@ -92,11 +90,7 @@ def profile(training: Training, bandwidth: float, flops: float) -> dict[str, str
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of the data sets")
-    parser.add_argument("--threads", type=int, default=2)
-    options = parser.parse_args()
-    torch.set_num_threads(options.threads)
+    options = parse_with_threads(data_parser(__doc__))
     bandwidth, flops = peaks()
     print(f"{machine()}; copy {bandwidth / 1e9:.0f} GB/s, product {flops / 1e9:.0f} GFLOP/s")
     for model in ("LightGCN", "SIURec"):

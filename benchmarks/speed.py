@@ -5,7 +5,6 @@ python -m benchmarks.speed --data=DIR
 If `torch_geometric` is installed, it joins the comparison.
 """
 
-import argparse
 import sys
 import tempfile
 from pathlib import Path
@@ -15,7 +14,15 @@ import torch
 
 from benchmarks.rivals import Apart
 from benchmarks.tables import print_markdown
-from benchmarks.timing import assemble, machine, seconds, stepper, take_turns
+from benchmarks.timing import (
+    assemble,
+    data_parser,
+    machine,
+    parse_with_threads,
+    seconds,
+    stepper,
+    take_turns,
+)
 from recbole_siurec.training.assembly import Training
 
 DATASETS = ["beauty-paper", "ml-1m-paper", "gowalla-lightgcn"]
@@ -90,13 +97,10 @@ def measure(folder: Path) -> Times:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of the data sets")
+    parser = data_parser(__doc__)
     parser.add_argument("--datasets", nargs="+", default=DATASETS)
-    parser.add_argument("--threads", type=int, default=2)
-    options = parser.parse_args()
+    options = parse_with_threads(parser)
     del sys.argv[1:]  # RecBole would read them as settings
-    torch.set_num_threads(options.threads)
     measured = [measure(options.data / name) for name in options.datasets]
     print(machine())
     print_markdown(

@@ -3,14 +3,18 @@
 python -m benchmarks.steps --data=DIR
 """
 
-import argparse
-from pathlib import Path
 
-import torch
 
 from benchmarks.accuracy import OPERATORS
 from benchmarks.tables import print_markdown
-from benchmarks.timing import assemble, machine, stepper, take_turns
+from benchmarks.timing import (
+    assemble,
+    data_parser,
+    machine,
+    parse_with_threads,
+    stepper,
+    take_turns,
+)
 
 # With fixed weights the reference need not train the weighting window.
 SIUREC = {"train_batch_size": 1024, "alpha_u": 0.1, "omega": [1, 1]}
@@ -22,11 +26,7 @@ BACKENDS = ("reference", "torch", "numba")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of the data sets")
-    parser.add_argument("--threads", type=int, default=2)
-    options = parser.parse_args()
-    torch.set_num_threads(options.threads)
+    options = parse_with_threads(data_parser(__doc__))
     rows = []
     for label, *case, flags in CASES:
         times = take_turns(

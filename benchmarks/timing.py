@@ -1,5 +1,6 @@
 """Timing that compares within one run: contenders take turns, and the median round counts."""
 
+import argparse
 import os
 import platform
 import time
@@ -16,6 +17,19 @@ from recbole_siurec.quick_start import find_data, read_parts
 from recbole_siurec.training.assembly import Training
 
 _SECONDS_A_TURN = 0.5
+
+
+def data_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of the data sets")
+    return parser
+
+
+def parse_with_threads(parser: argparse.ArgumentParser) -> argparse.Namespace:
+    parser.add_argument("--threads", type=int, default=2)
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    return options
 
 
 def seconds(work: Callable[[], object]) -> float:

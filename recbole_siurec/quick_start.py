@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from recbole_siurec.config.settings import ConfigFiles, Settings, resolve
 from recbole_siurec.data.source import Source, locate
-from recbole_siurec.errors import InputError
 from recbole_siurec.storage import run_folder
-from recbole_siurec.storage.folder import check_usable, fresh_folder
+from recbole_siurec.storage.folder import Output, check_output, output_folder
 
 if TYPE_CHECKING:
     from recbole_siurec.data.parts import Parts
@@ -28,7 +27,7 @@ def run(
     *,
     recipe: str | None = None,
     config_files: ConfigFiles = None,
-    output: str | os.PathLike[str] | None = None,
+    output: Output = None,
     resume: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
@@ -38,10 +37,7 @@ def run(
     """
     resolved, dataset = resolve(model, dataset, recipe, config_files, settings)
     resolved = resolved.completed()
-    if resume and output is None:
-        raise InputError("--resume needs --output, the folder of the run to continue.")
-    if output is not None:
-        check_usable(Path(output), run_folder.MANIFEST, resume)
+    check_output(output, run_folder.MANIFEST, resume)
     source = find_data(resolved, dataset)
 
     from recbole_siurec.training.assembly import Training
@@ -51,9 +47,7 @@ def run(
     parts = read_parts(resolved, source)
     training = Training(resolved, parts)
     name = f"{resolved.model.name}-{resolved.dataset}"
-    folder = (
-        Path(output) if output is not None else fresh_folder(Path(resolved["checkpoint_dir"]), name)
-    )
+    folder = output_folder(output, resolved["checkpoint_dir"], name)
     logger.info("Training %s into %s", resolved.model.label, folder)
     return train_into(folder, training, parts, resume, started) | {"output": str(folder)}
 

@@ -24,6 +24,7 @@ _SAMPLED_PAIRS = 2048
 class Analysis:
     per_user: pd.DataFrame  # a column a metric, indexed by the users' own ids
     figures: dict[str, Any]
+    result: dict[str, Any]  # the run's own
 
 
 def _groups(sizes: NDArray[Any]) -> NDArray[np.int64]:
@@ -87,4 +88,4 @@ def analyse(folder: Path) -> Analysis:
         "coverage": np.count_nonzero(np.unique(lists[:, :k])) / (test.shape[1] - 1),
     }
     graph = isinstance(run.model, GraphRecommender)
-    return Analysis(per_user, figures | (_geometry(run.model) if graph else {}))
+    return Analysis(per_user, figures | (_geometry(run.model) if graph else {}), run.result)

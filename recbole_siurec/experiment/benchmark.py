@@ -11,8 +11,14 @@ from recbole_siurec.experiment.plan import Job, Models, plan
 from recbole_siurec.quick_start import find_data, read_parts
 from recbole_siurec.search.ray_cluster import prepare_ray
 from recbole_siurec.storage import run_folder
-from recbole_siurec.storage.atomic import read_json, write_json, write_text
-from recbole_siurec.storage.folder import begin_or_match, check_usable, claimed, fresh_folder
+from recbole_siurec.storage.atomic import write_json, write_text
+from recbole_siurec.storage.folder import (
+    Output,
+    begin_or_match,
+    check_output,
+    claimed,
+    output_folder,
+)
 
 if TYPE_CHECKING:
     from recbole_siurec.data.parts import Parts
@@ -33,7 +39,7 @@ def benchmark(
     cpus_per_trial: int = 1,
     recipe: str | None = None,
     config_files: ConfigFiles = None,
-    output: str | os.PathLike[str] | None = None,
+    output: Output = None,
     resume: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
@@ -46,16 +52,12 @@ def benchmark(
         raise InputError("tool: a benchmark runs in this process, or with --tool=Ray.")
     if tool:
         prepare_ray(local=ray_address is None)
-    if resume and output is None:
-        raise InputError("--resume needs --output, the folder of the benchmark to continue.")
-    if output is not None:
-        check_usable(Path(output), MANIFEST, resume)
+    check_output(output, MANIFEST, resume)
     first, data = jobs[0].settings, _one_split(jobs, dataset)
 
     from recbole_siurec.experiment.runner import run_here, run_on_ray
 
-    name = f"benchmark-{first.dataset}"
-    folder = Path(output) if output else fresh_folder(Path(first["checkpoint_dir"]), name)
+    folder = output_folder(output, first["checkpoint_dir"], f"benchmark-{first.dataset}")
     with claimed(folder, MANIFEST, resume):
         split = data[first.model.family].split_digest()
         begin_or_match(
@@ -109,11 +111,7 @@ def _conclude(folder: Path, jobs: list[Job], errors: dict[str, str]) -> dict[str
             failures.append(named | {"error": errors[job.folder]})
             continue
         analysis = analyse(folder / job.folder)
-        runs.append(
-            named
-            | read_json(folder / job.folder / run_folder.RESULT)
-            | {"analysis": analysis.figures}
-        )
+        runs.append(named | analysis.result | {"analysis": analysis.figures})
         per_user.setdefault(job.label, []).append(analysis.per_user)
     if not runs:
         raise TrainingError("Every run failed.")

@@ -13,7 +13,13 @@ from recbole_siurec.quick_start import find_data, read_parts
 from recbole_siurec.search.ray_cluster import prepare_ray
 from recbole_siurec.search.space import MAX_GRID_POINTS, Dimension, fit_space, parse_space
 from recbole_siurec.storage.atomic import write_json, write_text
-from recbole_siurec.storage.folder import begin_or_match, check_usable, claimed, fresh_folder
+from recbole_siurec.storage.folder import (
+    Output,
+    begin_or_match,
+    check_output,
+    claimed,
+    output_folder,
+)
 
 if TYPE_CHECKING:
     from recbole_siurec.data.parts import Parts
@@ -70,7 +76,7 @@ def tune(
     prune_after: int = 5,
     recipe: str | None = None,
     config_files: ConfigFiles = None,
-    output: str | os.PathLike[str] | None = None,
+    output: Output = None,
     resume: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
@@ -84,10 +90,7 @@ def tune(
         raise InputError("ray_address needs --tool=Ray.")
     if on_ray:
         prepare_ray(local=ray_address is None)
-    if resume and output is None:
-        raise InputError("--resume needs --output, the folder of the search to continue.")
-    if output is not None:
-        check_usable(Path(output), MANIFEST, resume)
+    check_output(output, MANIFEST, resume)
     parts = read_parts(base, find_data(base, dataset))
     if not len(parts.valid):
         raise InputError("Trials are ranked on validation data, and this split has none.")
@@ -98,9 +101,7 @@ def tune(
     from recbole_siurec.training.run import FREE_ON_RESUME, manifest_of
 
     name = f"tune-{base.model.name}-{base.dataset}"
-    folder = (
-        Path(output) if output is not None else fresh_folder(Path(base["checkpoint_dir"]), name)
-    )
+    folder = output_folder(output, base["checkpoint_dir"], name)
     with claimed(folder, MANIFEST, resume):
         searched = {"algo": algo, "space": [[d.key, d.kind, d.arguments] for d in space]}
         manifest = {"format_version": FORMAT_VERSION, **searched, **manifest_of(base, parts)}

@@ -1,5 +1,6 @@
 """An output folder that belongs to one piece of work, and to one process at a time."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from recbole_siurec.errors import InputError
 from recbole_siurec.storage.atomic import PARTIAL, check_version, read_json, write_json
 
 _LOCK = ".lock"
+Output = str | os.PathLike[str] | None
 
 
 def fresh_folder(parent: Path, name: str) -> Path:
@@ -47,6 +49,20 @@ def check_usable(path: Path, manifest: str, resume: bool) -> None:
         not path.is_dir() or any(e.name != _LOCK and not _is_leftover(e) for e in path.iterdir())
     ):
         raise InputError(f"{path} exists and holds other files. Choose another --output.")
+
+
+def check_output(output: Output, manifest: str, resume: bool) -> None:
+    """Refuse an `--output` and `--resume` that cannot work, before any data is read."""
+    if output is not None:
+        check_usable(Path(output), manifest, resume)
+    elif resume:
+        raise InputError(
+            f"--resume needs --output, the folder of the {Path(manifest).stem} to continue."
+        )
+
+
+def output_folder(output: Output, parent: str, name: str) -> Path:
+    return fresh_folder(Path(parent), name) if output is None else Path(output)
 
 
 @contextmanager
