@@ -3,8 +3,6 @@
 python -m benchmarks.steps --data=DIR
 """
 
-
-
 from benchmarks.accuracy import OPERATORS
 from benchmarks.tables import print_markdown
 from benchmarks.timing import (

@@ -19,6 +19,7 @@ from recbole.sampler import Sampler
 from recbole.utils import ModelType
 
 from recbole_siurec.config.settings import Settings
+from recbole_siurec.devices import training_device
 from recbole_siurec.errors import InputError
 
 _NUMPY_ALIASES = {
@@ -91,13 +92,8 @@ class PluginConfig(Config):
         self.internal_config_dict: dict[str, ModelType] = {"MODEL_TYPE": model_class.type}
 
     def _init_device(self) -> None:
-        device, number = torch.device("cpu"), self["gpu_id"].split(",")[0]
-        if self["use_gpu"] and number and torch.cuda.is_available():
-            if int(number) >= torch.cuda.device_count():
-                raise ValueError(
-                    f"gpu_id is {number}, but {torch.cuda.device_count()} GPUs are visible."
-                )
-            device = torch.device("cuda", int(number))
+        number = self["gpu_id"].split(",")[0]
+        device = training_device(self["use_gpu"], int(number) if number else None)
         self.final_config_dict.update(single_spec=True, local_rank=0, device=device)
 
 

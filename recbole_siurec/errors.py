@@ -17,3 +17,14 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     by_lower = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower(), by_lower, n=2, cutoff=0.6)
     return f" Did you mean {' or '.join(by_lower[name] for name in close)}?" if close else ""
+
+
+def one_of(key: str, value: str, allowed: Iterable[str]) -> str:
+    """The allowed name that `value` is, in any case of letters."""
+    by_lower = {name.lower(): name for name in allowed}
+    if str(value).lower() not in by_lower:
+        names = by_lower.values()
+        raise InputError(
+            f"{key}: {value!r} is not one of {', '.join(names)}.{suggestion(str(value), names)}"
+        )
+    return by_lower[value.lower()]

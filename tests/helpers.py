@@ -6,6 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
+import torch
+from recbole.data.interaction import Interaction
 
 from recbole_siurec.config.settings import resolve
 from recbole_siurec.data.interactions import read_interactions
@@ -47,6 +50,32 @@ def write_planted(folder, linked=80):
     )
     write_atomic(folder / f"{folder.name}.link", links)
     return folder
+
+
+def planted_graph(nodes=123):
+    """The arrays of a graph whose edges and features mostly follow three classes."""
+    rng = np.random.default_rng(0)
+    labels = np.arange(nodes) % 3
+    features = sp.csr_array(
+        rng.random((nodes, 12)) < 0.1 + 0.6 * (np.arange(12) % 3 == labels[:, None])
+    )
+    linked = rng.random((nodes, nodes)) < 0.002 + 0.1 * (labels == labels[:, None])
+    labels[:3] = -1
+    parts = {
+        f"x_{name}": np.array(getattr(features, name))
+        for name in ("data", "indices", "indptr", "shape")
+    }
+    return parts | {"edges": np.argwhere(np.triu(linked, 1)), "labels": labels}
+
+
+def known_to(model, settings):
+    """Those of the settings that this model has."""
+    keys = resolve(model, "data")[0].known_keys()
+    return {key: value for key, value in settings.items() if key in keys}
+
+
+def scores_of(model):
+    return model.eval().full_sort_predict(Interaction({"user_id": torch.arange(1, 6)})).view(5, -1)
 
 
 def read_rows(source, **flags):

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 import torch
-from helpers import SMALL, assemble
+from helpers import SMALL, assemble, known_to, scores_of
 from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import GeneralRecommender, KnowledgeRecommender
 
@@ -15,16 +15,19 @@ from recbole_siurec.search.space import fit_space, parse_space
 
 QUICK = SMALL | {"epochs": 25, "learning_rate": 0.03, "train_batch_size": 256}
 each_model = pytest.mark.parametrize("name", our_models())
+UNTRAINED = {"NormEASE", "Cooccurrence"}
+each_trained = pytest.mark.parametrize("name", sorted(our_models().keys() - UNTRAINED))
 
 
 def test_the_registry_is_complete():
     assert set(our_models()) == {
         *("SIURec", "LightGCN", "SGL", "SimGCL", "XSimGCL", "AdaGCL", "DCCF", "BOD"),
         *("DirectAU", "GraphAU", "ProtoAU", "AUPlus", "TransE", "CompGCN"),
+        *("SIURecPlus", "NormEASE", "DPP", "Cooccurrence", "NAC"),
     }
 
 
-@each_model
+@each_trained
 def test_every_parameter_gets_a_finite_gradient(name, planted):
     training = assemble(name, planted, epochs=1, **SMALL)
     assert isinstance(training.model, GeneralRecommender | KnowledgeRecommender)
@@ -38,7 +41,7 @@ def test_every_parameter_gets_a_finite_gradient(name, planted):
         assert gradient.any()
 
 
-@each_model
+@each_trained
 @pytest.mark.parametrize("backend", ["torch", "numba"])
 def test_a_step_is_the_same_on_every_backend(name, backend, planted):
     results = []
@@ -58,23 +61,30 @@ def test_a_step_is_the_same_on_every_backend(name, backend, planted):
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-5)
 
 
-@each_model
+@each_trained
 def test_the_seed_decides_the_result(name, planted):
     def trained(seed):
         training = assemble(name, planted, seed=seed, split_seed=1, epochs=2, **SMALL)
         training.fit()
-        return training.model.vectors()[0]
+        return scores_of(training.model)
 
-    assert torch.equal(trained(1), trained(1))
-    assert not torch.equal(trained(1), trained(2))
+    first = trained(1)
+    assert torch.equal(first, trained(1))
+    assert not torch.equal(first, trained(2))
+
+
+@pytest.fixture(scope="module")
+def popular(planted, tmp_path_factory):
+    return recbole_siurec.run("Pop", planted, output=tmp_path_factory.mktemp("pop"))["test"][
+        "recall@10"
+    ]
 
 
 @each_model
-def test_it_learns_and_survives_saving(name, planted):
-    popular = recbole_siurec.run("Pop", planted)["test"]["recall@10"]
+def test_it_learns_and_survives_saving(name, planted, popular):
     # The authors' weights are for large data, and would spread these four clusters apart.
     weak = {"cl_weight": 0.02} if "cl_weight" in our_models()[name].own_keys else {}
-    result = recbole_siurec.run(name, planted, **QUICK, **weak)
+    result = recbole_siurec.run(name, planted, **known_to(name, QUICK), **weak)
     assert result["test"]["recall@10"] > max(2 * popular, 0.6)
 
     loaded = recbole_siurec.load(result["output"])
@@ -89,7 +99,7 @@ def test_it_learns_and_survives_saving(name, planted):
     torch.testing.assert_close(torch.tensor(best["score"]).float(), ranked[:, 1:].max(1).values)
 
 
-@each_model
+@each_trained
 def test_scores_follow_the_weights(name, planted):
     model = assemble(name, planted, **SMALL).model.eval()
     asked = Interaction({"user_id": torch.tensor([1])})

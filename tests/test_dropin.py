@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from helpers import PROGRAM, SMALL, python, spawn
+from helpers import PROGRAM, SMALL, known_to, python, scores_of, spawn
 from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
 from recbole.trainer import HyperTuning, Trainer
@@ -52,7 +52,9 @@ def by_hand(model, given, trainer_class=None):
 def test_a_run_by_name_is_our_run_and_loads_again(entry, stock, given, planted):
     result = stock.run_recbole(entry.name_in_recbole, "planted", config_dict=given)
     same_scoring = {"topk": 10, "valid_metric": "MRR@10", "epochs": 3, **SMALL}
-    ours = recbole_siurec.run(entry.name, planted, output="run", **same_scoring)
+    ours = recbole_siurec.run(
+        entry.name, planted, output="run", **known_to(entry.name, same_scoring)
+    )
     assert (result["best_valid_result"], result["test_result"]) == (ours["valid"], ours["test"])
 
     (saved,) = Path("saved").glob("*.pth")
@@ -73,7 +75,7 @@ def test_resuming_a_checkpoint_continues_exactly(entry, given):
             assert trainer.start_epoch == 1
         trainer.fit(train, valid)
         trainers.append(trainer)
-    assert torch.equal(trainers[0].model.vectors()[0], trainers[2].model.vectors()[0])
+    assert torch.equal(scores_of(trainers[0].model), scores_of(trainers[2].model))
 
 
 def test_names_lead_to_the_right_class_defaults_and_trainer(given):

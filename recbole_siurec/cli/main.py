@@ -7,7 +7,18 @@ from collections.abc import Callable, Sequence
 
 import typer
 
-from recbole_siurec.cli import benchmark, execute, export, inspect, recommend, similar, train, tune
+from recbole_siurec.cli import (
+    baskets,
+    benchmark,
+    execute,
+    export,
+    inspect,
+    nas,
+    recommend,
+    similar,
+    train,
+    tune,
+)
 from recbole_siurec.errors import InputError, TrainingError, suggestion
 
 _ANY_SETTING = {"allow_extra_args": True, "ignore_unknown_options": True}
@@ -19,6 +30,8 @@ _COMMANDS: dict[str, tuple[Callable[..., None], dict[str, bool]]] = {
     "export": (export.export, {}),
     "tune": (tune.tune, _ANY_SETTING),
     "benchmark": (benchmark.benchmark, _ANY_SETTING),
+    "baskets": (baskets.baskets, _ANY_SETTING),
+    "nas": (nas.nas, _ANY_SETTING),
     "exec": (execute.execute, _ANY_SETTING | {"allow_interspersed_args": False}),
 }
 

@@ -12,9 +12,14 @@ Model = Annotated[
     typer.Option(help="One of ours (default SIURec), or of RecBole's: BPR, recbole.LightGCN, ..."),
 ]
 Dataset = Annotated[str | None, typer.Option(help="A name (default ml-100k), or a file or folder.")]
-Recipe = Annotated[str | None, typer.Option(help="A named set of settings: paper or slides.")]
+Recipe = Annotated[
+    str | None, typer.Option(help="A named set of settings: paper, table2 or slides.")
+]
 ConfigFiles = Annotated[
     str | None, typer.Option("--config_files", help="YAML files of settings, separated by spaces.")
+]
+RunFolder = Annotated[
+    str | None, typer.Option(help="The run folder (default: a new one in saved/).")
 ]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue the work in --output.")]
 RayAddress = Annotated[str | None, typer.Option("--ray_address", help="Join this Ray cluster.")]

@@ -22,6 +22,12 @@ def recommend(
     exclude: Annotated[
         str, typer.Option(help="The parts whose items are left out.")
     ] = "train,valid,test",
+    diversity: Annotated[
+        float, typer.Option(min=0, max=1, help="Trade score for variety within a list.")
+    ] = 0.0,
+    candidates: Annotated[
+        int, typer.Option(min=1, help="How many of the best items --diversity chooses from.")
+    ] = 100,
 ) -> None:
     """Write each user's top items. The reader's flags (--format, ...) apply to --history."""
     reader = options.settings_from(context)
@@ -32,6 +38,6 @@ def recommend(
     from recbole_siurec.quick_start import load
 
     count = load(run).write_recommendations(
-        output, users, top=top, history=history, exclude=exclude, **reader
+        output, users, top, history, exclude, diversity=diversity, candidates=candidates, **reader
     )
     print(f"Wrote {count:,} recommendations to {output}")

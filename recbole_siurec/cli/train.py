@@ -1,9 +1,7 @@
-from typing import Annotated
-
 import typer
 
 from recbole_siurec.cli import options
-from recbole_siurec.cli.printing import print_metrics
+from recbole_siurec.cli.printing import print_metrics, print_table
 
 
 def train(
@@ -12,9 +10,7 @@ def train(
     dataset: options.Dataset = None,
     recipe: options.Recipe = None,
     config_files: options.ConfigFiles = None,
-    output: Annotated[
-        str | None, typer.Option(help="The run folder (default: a new one in saved/).")
-    ] = None,
+    output: options.RunFolder = None,
     resume: options.Resume = False,
 ) -> None:
     """Train and test a model. Any setting is a flag: --data_path=DIR, --epochs=20, ..."""
@@ -35,6 +31,15 @@ def train(
         f"{result['epochs_run']}, {result['seconds']['total']:.0f} s, backend {result['backend']}"
     )
     print_metrics(result)
-    print(
-        f"Saved in {result['output']}" + (", refitted on all the data" if result["refit"] else "")
-    )
+    if "chosen" in result:
+        print_table(
+            ["setting", "chosen"], ((key, _short(x)) for key, x in result["chosen"].items())
+        )
+    if result.get("parts"):
+        print_table(["part", f"valid {result['valid_metric']}"], result["parts"].items())
+    refitted = {True: ", refitted on all the data", "valid": ", refitted on train and valid"}
+    print(f"Saved in {result['output']}{refitted.get(result['refit'], '')}")
+
+
+def _short(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)

@@ -21,6 +21,9 @@ METRICS = (
     *("AUC", "MAE", "RMSE", "LogLoss"),
 )
 METRICS_WITHOUT_CUTOFF = ("gauc", "auc", "mae", "rmse", "logloss")
+Backend = Literal["auto", "reference", "torch", "numba", "triton"]
+# NAC's checkpoints hold places in this list, so a new name goes at its end.
+Operator = Literal["self", "sym", "mean", "spread", "sum", "gcn", "two", "high", "fine"]
 Format = Literal["auto", "table", "adjacency", "baskets"]
 
 
@@ -30,7 +33,7 @@ def _no_truth_value(value: Any) -> Any:
     return value
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",")]
     return [value] if isinstance(value, int | float) else value
@@ -109,6 +112,7 @@ Whole = Annotated[int, _Number, Field(ge=0)]
 Seed = Annotated[int, _Number, Field(ge=0, lt=2**32)]
 Positive = Annotated[float, _Number, Field(gt=0, allow_inf_nan=False)]
 Weight = Annotated[float, _Number, Field(ge=0, allow_inf_nan=False)]
+Share = Annotated[float, _Number, Field(ge=0, le=1)]
 Intervals = Annotated[str, AfterValidator(_intervals)]
 Columns = dict[str, list[str] | Literal["*"]]
 Column = Count | str | None
@@ -201,10 +205,10 @@ class MetricSettings(_Section):
 
     metrics: Annotated[
         list[Annotated[str, AfterValidator(_metric)]],
-        BeforeValidator(_as_list),
+        BeforeValidator(as_list),
         Field(min_length=1),
     ]
-    topk: Annotated[list[Count], BeforeValidator(_as_list), Field(min_length=1)]
+    topk: Annotated[list[Count], BeforeValidator(as_list), Field(min_length=1)]
     valid_metric: Annotated[str, AfterValidator(_metric_at_cutoff)]
     valid_metric_bigger: bool
     test_masks_valid: bool
@@ -257,8 +261,8 @@ class CommonSettings(DataSettings, MetricSettings, MachineSettings):
     enable_amp: bool
     enable_scaler: bool
     transform: str | None
-    backend: Literal["auto", "reference", "torch", "numba"]
-    refit: bool
+    backend: Backend
+    refit: bool | Literal["valid"]
 
 
 class ModelSettings(_Section):
@@ -275,8 +279,8 @@ class ModelSettings(_Section):
     variant: Literal["full", "FSI", "CSI", "UU", "CW", "AO"]
     reg_form: Literal["table", "batch"]
     alpha_u: Weight | None
-    omega: Annotated[list[Weight], BeforeValidator(_as_list)] | None
-    alpha_factor: Weight
+    omega: Annotated[list[Weight], BeforeValidator(as_list)] | None
+    alpha_factor: Weight | None
     full_alpha_pairs: Count
     initial_alpha_u: Weight
     loss_ranges: Literal["code", "paper"]
@@ -311,6 +315,28 @@ class ModelSettings(_Section):
     hop_weight: Weight
     n_prototypes: Count
     prototype_weight: Weight
+    item_l2: Positive | None
+    user_power: Annotated[float, _Number, Field(ge=-2, le=2)] | None
+    item_power: Annotated[float, _Number, Field(ge=-2, le=2)] | None
+    item_dropout: Annotated[float, _Number, Field(ge=0, lt=1)] | None
+    half_life: Weight | None
+    item_solver: Literal["auto", "dense", "iterative"]
+    blend: Share | None
+    item_trials: Whole
+    graph_trials: Whole
+    probe_epochs: Count
+    search_users: Count
+    method: Literal["LR", "DYN", "EXP", "NCE", "PROD", "NDPP"]
+    skew_rank: Count
+    max_basket_size: Count | None
+    negative_ratio: Annotated[float, _Number, Field(gt=0, le=100)]
+    negative_weight: Share
+    ignore_basket: bool
+    architecture: Annotated[list[Operator], BeforeValidator(as_list), Field(min_length=1)] | None
+    search_rank: Count
+    search_steps: Count
+    search_rate: Positive
+    sparsity: Weight
 
 
 READER_KEYS = {

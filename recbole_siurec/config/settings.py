@@ -101,6 +101,8 @@ class Settings:
                 values[key] = False
         if self.model.ours:
             values |= scaling_switched_off(self.model, self.chosen)
+            if values.get("architecture"):
+                values["n_layers"] = len(values["architecture"])
             check_model_values(self.model, values)
         return replace(self, values=values)
 
@@ -149,12 +151,23 @@ def check_model_values(model: ModelEntry, values: Mapping[str, Any]) -> None:
     needs_negatives = model.defaults().get("train_neg_sample_args", True)
     if needs_negatives and sampling.get("distribution", "uniform") in (None, "none"):
         raise InputError(f"train_neg_sample_args: {model.name} needs negative items.")
-    if model.defaults().get("reg_weight") is not None and values["reg_weight"] is None:
-        raise InputError(f"reg_weight: {model.name} needs a number.")
+    for key in ("reg_weight", "alpha_factor"):
+        if model.defaults().get(key) is not None and values[key] is None:
+            raise InputError(f"{key}: {model.name} needs a number.")
     if values.get("n_layers") == 0 and model.name not in _WORK_WITHOUT_LAYERS:
         raise InputError(f"n_layers: {model.name} needs at least 1.")
+    if model.name == "DPP" and (values["max_basket_size"] or 1) >= values["embedding_size"]:
+        raise InputError(
+            "max_basket_size: it must be below the rank (embedding_size, now "
+            f"{values['embedding_size']}), as a basket that large leaves no room for another item."
+        )
     if "contrast_layer" in model.own_keys and values["contrast_layer"] > values["n_layers"]:
         raise InputError(f"contrast_layer: there are only {values['n_layers']} layers.")
+
+
+def trained_parts(settings: Settings) -> tuple[str, ...]:
+    """The parts of the data on which a run's stored model is trained."""
+    return ("train", "valid", "test")[: {False: 1, "valid": 2, True: 3}[settings["refit"]]]
 
 
 def evaluation_mode(eval_args: Mapping[str, Any], phase: str) -> str:

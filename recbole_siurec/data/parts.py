@@ -20,7 +20,7 @@ from recbole_siurec.data.dataset import ReadDataset, ReadKnowledgeDataset
 from recbole_siurec.data.source import PARTS, Source
 from recbole_siurec.errors import InputError
 
-_NOT_STORED = ("config", "logger", "report", "inter_feat", "field2token_id")
+_NOT_STORED = ("config", "logger", "report", "shuffle", "inter_feat", "field2token_id")
 
 
 @cache
@@ -41,13 +41,15 @@ class Parts:
     test: Dataset
 
     @classmethod
-    def read(cls, config: Config, source: Source) -> "Parts":
+    def read(cls, config: Config, source: Source, shuffle: bool = True) -> "Parts":
         if "TS" in config["eval_args"]["split"] and not hasattr(Dataset, "time_based_split"):
             raise InputError("eval_args.split: TS needs RecBole 1.2.1.")
         dataset = _dataset_class(config["model"], config["MODEL_TYPE"])(config, source)
         for decision in dataset.report.decisions:
             dataset.logger.info(decision)
         torch.manual_seed(config["split_seed"])
+        if not shuffle:
+            dataset.shuffle = lambda: None
         parts = cls(*dataset.build())
         if (
             not len(parts.valid)
@@ -63,11 +65,11 @@ class Parts:
     def named(self) -> dict[str, Dataset]:
         return {name: getattr(self, name) for name in PARTS}
 
-    def merged(self) -> "Parts":
-        """Everything as training data."""
-        everything = cat_interactions([part.inter_feat for part in self.named().values()])
-        nothing = self.train.copy(everything[:0])
-        return Parts(self.train.copy(everything), nothing, nothing)
+    def merged(self, names: tuple[str, ...] = PARTS) -> "Parts":
+        """These parts as training data, and the others as they are."""
+        rows = cat_interactions([getattr(self, name).inter_feat for name in names])
+        emptied = dict.fromkeys(names, self.train.copy(rows[:0]))
+        return Parts(**self.named() | emptied | {"train": self.train.copy(rows)})
 
     def without_test(self) -> "Parts":
         return Parts(self.train, self.valid, self.test.copy(self.test.inter_feat[:0]))

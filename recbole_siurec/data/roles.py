@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from recbole_siurec.errors import InputError, suggestion
 
 FIELD_TYPES = ("token", "token_seq", "float", "float_seq")
+_BASKET_NAMES = "session basket order invoice transaction cart playlist"
 # Each role's usual names, in tiers: a name of an earlier tier wins.
 _NAMES = {
     "user": (
         "user uid u customer client member visitor reviewer account person buyer shopper reader "
         "listener viewer player student cust usr",
-        "session basket order invoice transaction cart playlist",
+        _BASKET_NAMES,
     ),
+    "basket": (_BASKET_NAMES,),
     "item": (
         "item iid i product movie film book isbn asin sku stockcode article song track artist "
         "video game business anime recipe course place poi venue location content news app prod",

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -94,11 +95,22 @@ def _from_frame(frame: pd.DataFrame) -> Table:
     return Table("the DataFrame", names, column, np.arange(1, len(frame) + 1), {}, "row")
 
 
-def _from_parquet(path: Path) -> Table:
+@contextmanager
+def _reading_parquet(path: Path) -> Iterator[None]:
     try:
-        content = pq.read_table(path)
+        yield
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a readable Parquet file: {error}") from None
+
+
+def parquet_names(path: Path) -> list[str]:
+    with _reading_parquet(path):
+        return pq.ParquetDataset(path).schema.names
+
+
+def _from_parquet(path: Path) -> Table:
+    with _reading_parquet(path):
+        content = pq.read_table(path)
     rows = np.arange(1, len(content) + 1)
     return Table(
         str(path), content.column_names, lambda i: content[i].combine_chunks(), rows, {}, "row"

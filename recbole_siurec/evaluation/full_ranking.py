@@ -63,8 +63,16 @@ class FullRanking:
     def __len__(self) -> int:
         return len(self.users)
 
+    def sample(self, most_users: int) -> "FullRanking":
+        """The same users at every call."""
+        rows = np.sort(np.random.default_rng(0).permutation(len(self))[:most_users])
+        return FullRanking(self.dataset, self.users[rows], self.positives[rows], self.seen[rows])
+
     def collect(self, model: AbstractRecommender, collector: Collector) -> None:
         _, items = top_items(model, self.dataset, self.users, self.seen, max(collector.topk))
+        self.collect_lists(items, collector)
+
+    def collect_lists(self, items: Tensor, collector: Collector) -> None:
         items = items.cpu()
         rows = np.repeat(np.arange(len(items)), items.shape[1])
         hits = np.reshape(self.positives[rows, items.numpy().ravel().copy()], items.shape)

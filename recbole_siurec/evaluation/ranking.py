@@ -11,6 +11,7 @@ from torch import Tensor
 from recbole_siurec.errors import TrainingError
 from recbole_siurec.kernels.reference import top_unseen
 from recbole_siurec.models.base import VectorRecommender
+from recbole_siurec.models.history import HistoryRecommender
 
 # Some stock models expand every user-item pair of a block to several vectors.
 _STOCK_SCORES_PER_BLOCK = 1 << 18
@@ -22,7 +23,7 @@ class NonFiniteScoresError(TrainingError):
 
 
 def require_finite(scores: Tensor) -> Tensor:
-    if not scores.isfinite().all():
+    if not torch.stack(scores.aminmax()).isfinite().all():  # a NaN reaches both
         raise NonFiniteScoresError
     return scores
 
@@ -46,7 +47,9 @@ def all_scores(model: AbstractRecommender, dataset: Dataset, users: Tensor) -> T
     return scores
 
 
-def user_blocks(dataset: Dataset, users: Tensor) -> tuple[Tensor, ...]:
+def user_blocks(dataset: Dataset, users: Tensor, model: object = None) -> tuple[Tensor, ...]:
+    if isinstance(model, HistoryRecommender):
+        return users.split(model.users_per_block)
     budget = max(_STOCK_SCORES_PER_BLOCK, dataset.config["eval_batch_size"])
     return users.split(max(1, budget // dataset.item_num))
 
@@ -56,12 +59,12 @@ def top_items(
     model: AbstractRecommender, dataset: Dataset, users: Tensor, seen: sp.csr_array, k: int
 ) -> tuple[Tensor, Tensor]:
     """The scores and ids of the best k items outside `seen`, which has a row for each user."""
-    if isinstance(model, VectorRecommender):
+    if isinstance(model, VectorRecommender) and model.ranks_by_vectors:
         user_vectors, item_vectors = model.vectors()
         # No inner product is larger than this.
         require_finite(user_vectors.norm(dim=1).max() * item_vectors.norm(dim=1).max())
         return model.kernels.top_items(user_vectors[users], item_vectors, seen, k)
-    blocks = user_blocks(dataset, users)
+    blocks = user_blocks(dataset, users, model)
     starts = np.cumsum([0, *map(len, blocks)])
     best = [
         top_unseen(all_scores(model, dataset, block), seen[start : start + len(block)], k)

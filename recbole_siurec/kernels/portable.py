@@ -203,8 +203,10 @@ class TorchKernels(Kernels):
     def similarity_mean(self, graph: Graph, guide: Tensor, x: Tensor) -> Tensor:
         return _SimilarityMean.apply(graph, unit_rows(guide), x)
 
+    def sparse_product(self, matrix: Sparse, x: Tensor) -> Tensor:
+        return _SumOfProducts.apply(self, [matrix], x)
+
     def csr_product(self, matrix: Csr, x: Tensor, add_to: Tensor | None = None) -> Tensor:
-        """M x, without gradients."""
         product = weighted_sums(matrix.indptr, matrix.indices, matrix.weights, x)
         return product if add_to is None else add_to.add_(product)
 

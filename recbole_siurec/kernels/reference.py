@@ -15,7 +15,7 @@ from torch.nn.functional import softplus
 
 from recbole_siurec.kernels.composition import compose
 from recbole_siurec.kernels.graph import Graph, Rows
-from recbole_siurec.kernels.relations import RelationGraph
+from recbole_siurec.kernels.relations import Csr, RelationGraph, Sparse
 
 MIN_NORM = 1e-12
 MIN_SIMILARITY_SUM = 1e-6
@@ -55,6 +55,20 @@ class Kernels:
         """M x, where M has these values on the graph's edges and need not be symmetric."""
         messages = values[:, None] * x.index_select(0, graph.indices)
         return torch.zeros_like(x).index_add(0, graph.edge_rows(), messages)
+
+    def sparse_product(self, matrix: Sparse, x: Tensor) -> Tensor:
+        """M x for any constant sparse M."""
+        plain = matrix.plain
+        counts, messages = plain.indptr.diff(), plain.weights[:, None] * x[plain.indices]
+        out = x.new_zeros(len(counts), x.shape[1])
+        return out.index_add(0, torch.repeat_interleave(counts), messages)
+
+    def csr_product(self, matrix: Csr, x: Tensor, add_to: Tensor | None = None) -> Tensor:
+        """M x for any sparse M, added in place to `add_to` if given. It has no gradient."""
+        counts = matrix.indptr.diff().long()
+        out = x.new_zeros(len(counts), x.shape[1]) if add_to is None else add_to
+        messages = matrix.weights[:, None] * x.detach().index_select(0, matrix.indices)
+        return out.index_add_(0, torch.repeat_interleave(counts), messages)
 
     def similarity_mean(self, graph: Graph, guide: Tensor, x: Tensor) -> Tensor:
         """The mean of `x` over each node's neighbours, weighted by (1 + cos)/2 in `guide`."""

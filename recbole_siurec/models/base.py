@@ -19,8 +19,8 @@ from recbole_siurec.nn.propagation import linear_layers
 from recbole_siurec.nn.sampling import NegativeSampler
 
 
-class VectorRecommender(AbstractRecommender):
-    """Ranks by the inner product of user and item vectors, which it encodes once per evaluation."""
+class PluginRecommender(AbstractRecommender):
+    """Any model of this package: named loss terms, on the chosen kernels."""
 
     input_type = InputType.PAIRWISE
     needs_trainer: str | None = None  # named by a model that one loss cannot train
@@ -28,11 +28,6 @@ class VectorRecommender(AbstractRecommender):
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
         self.backend: str = config["backend"] or "auto"
-        self._vectors: tuple[Tensor, Tensor] | None = None
-
-    def encode(self) -> tuple[Tensor, Tensor]:
-        """The vectors of all users and of all items."""
-        raise NotImplementedError
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         """The weighted terms of a batch's loss, by name."""
@@ -42,13 +37,45 @@ class VectorRecommender(AbstractRecommender):
         """Restore any constraint on the parameters."""
 
     def summary(self) -> dict[str, Any]:
-        """What training found besides the parameters; it joins the run's result."""
+        """What training found besides the parameters; it joins the run's result.
+
+        Its entry `chosen` holds settings that a refit takes over.
+        """
         return {}
 
     @property
     def kernels(self) -> Kernels:
         parameter = next(self.parameters())
         return choose(self.backend, parameter.device, parameter.dtype)
+
+    @property
+    def ranks_by_vectors(self) -> bool:
+        """Whether the scores are the inner products of `vectors()`."""
+        return False
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        """The entry for a plain RecBole trainer."""
+        if self.needs_trainer:
+            raise InputError(
+                f"A plain Trainer would skip a part of {type(self).__name__}'s training. Use "
+                f"recbole_siurec.training.{self.needs_trainer}, which get_trainer also returns."
+            )
+        self.after_step()
+        return torch.stack(list(self.loss_terms(interaction).values())).sum()
+
+
+class VectorRecommender(PluginRecommender):
+    """Ranks by the inner product of user and item vectors, which it encodes once per evaluation."""
+
+    _vectors: tuple[Tensor, Tensor] | None = None
+
+    def encode(self) -> tuple[Tensor, Tensor]:
+        """The vectors of all users and of all items."""
+        raise NotImplementedError
+
+    @property
+    def ranks_by_vectors(self) -> bool:
+        return True
 
     @torch.no_grad()
     def vectors(self) -> tuple[Tensor, Tensor]:
@@ -61,15 +88,8 @@ class VectorRecommender(AbstractRecommender):
         return self._vectors
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
-        """The entry for a plain RecBole trainer."""
-        if self.needs_trainer:
-            raise InputError(
-                f"A plain Trainer would skip a part of {type(self).__name__}'s training. Use "
-                f"recbole_siurec.training.{self.needs_trainer}, which get_trainer also returns."
-            )
         self._vectors = None
-        self.after_step()
-        return torch.stack(list(self.loss_terms(interaction).values())).sum()
+        return super().calculate_loss(interaction)
 
     def predict(self, interaction: Interaction) -> Tensor:
         users, items = self.vectors()

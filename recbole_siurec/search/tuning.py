@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from recbole_siurec.config.settings import ConfigFiles, Settings, evaluation_mode, resolve
 from recbole_siurec.config.text import read_small_text
-from recbole_siurec.errors import InputError, TrainingError, suggestion
+from recbole_siurec.errors import InputError, TrainingError, one_of
 from recbole_siurec.quick_start import find_data, read_parts
 from recbole_siurec.search.ray_cluster import prepare_ray
 from recbole_siurec.search.space import MAX_GRID_POINTS, Dimension, fit_space, parse_space
@@ -30,14 +30,6 @@ MANIFEST = "search.json"
 _DEFAULT_EVALS = 20
 
 
-def _one_of(name: str, value: str, allowed: tuple[str, ...]) -> str:
-    if value.lower() not in allowed:
-        raise InputError(
-            f"{name}: {value!r} is not one of {', '.join(allowed)}.{suggestion(value, allowed)}"
-        )
-    return value.lower()
-
-
 def _read_space(params_file: str | os.PathLike[str] | None, settings: Settings) -> list[Dimension]:
     if params_file is not None:
         return fit_space(
@@ -54,7 +46,7 @@ def _read_space(params_file: str | os.PathLike[str] | None, settings: Settings) 
 def _check_algo(algo: str | None, max_evals: int | None, space: list[Dimension]) -> str:
     is_grid = all(dimension.kind in ("choice", "quniform") for dimension in space)
     default = "exhaustive" if is_grid and max_evals is None else "bayes"
-    algo = _one_of("algo", algo or default, ("exhaustive", "random", "bayes"))
+    algo = one_of("algo", algo or default, ("exhaustive", "random", "bayes"))
     if (
         algo == "exhaustive"
         and math.prod(len(dimension.points()) for dimension in space) > MAX_GRID_POINTS
@@ -85,7 +77,7 @@ def tune(
     base = base.completed()
     space = _read_space(params_file, base)
     algo = _check_algo(algo, max_evals, space)
-    on_ray = _one_of("tool", tool, ("hyperopt", "ray")) == "ray"
+    on_ray = one_of("tool", tool, ("hyperopt", "ray")) == "ray"
     if ray_address and not on_ray:
         raise InputError("ray_address needs --tool=Ray.")
     if on_ray:

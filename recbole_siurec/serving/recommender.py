@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,13 @@ from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.evaluation.ranking import top_items
 from recbole_siurec.kernels import choose
 from recbole_siurec.kernels.graph import pair_matrix
-from recbole_siurec.kernels.reference import unit_rows
+from recbole_siurec.kernels.reference import top_unseen, unit_rows
+from recbole_siurec.models.base import VectorRecommender
+from recbole_siurec.models.general.dpp import DPP
+from recbole_siurec.models.history import HistoryRecommender
+from recbole_siurec.nn.histories import followed_by
 from recbole_siurec.serving import writers
+from recbole_siurec.serving.diversity import diversify, similarity_features
 from recbole_siurec.serving.new_users import FoldIn
 from recbole_siurec.serving.requests import (
     History,
@@ -65,15 +71,19 @@ class Recommender:
         top: int = 10,
         history: History = None,
         exclude: str | Iterable[str] = PARTS,
+        *,
+        diversity: float = 0.0,
+        candidates: int = 100,
         **reader: Any,
     ) -> pd.DataFrame:
         """Each user's best items: user_id, item_id, rank, score and source.
 
         `users` is a list of ids or a file; by default everyone in `history`, or else in the run.
         `history` holds the items of people to serve from those alone. `source` is model, history,
-        or popular for someone of whom no item is known.
+        or popular for someone of whom no item is known. A `diversity` above 0, up to 1, picks
+        items that differ from one another out of the best `candidates`.
         """
-        blocks = list(self._blocks(users, top, history, exclude, reader))
+        blocks = list(self._blocks(users, top, history, exclude, diversity, candidates, reader))
         return (
             pd.concat(blocks, ignore_index=True)
             if blocks
@@ -87,6 +97,9 @@ class Recommender:
         top: int = 10,
         history: History = None,
         exclude: str | Iterable[str] = PARTS,
+        *,
+        diversity: float = 0.0,
+        candidates: int = 100,
         **reader: Any,
     ) -> int:
         """`recommend` into a .csv, .parquet or .jsonl file, block by block. Returns the rows."""
@@ -97,12 +110,16 @@ class Recommender:
 
         def counted_blocks() -> Iterator[pd.DataFrame]:
             nonlocal count
-            for block in self._blocks(users, top, history, exclude, reader):
+            for block in self._blocks(users, top, history, exclude, diversity, candidates, reader):
                 count += len(block)
                 yield block
 
         writers.write_lists(path, counted_blocks())
         return count
+
+    def complete(self, basket: Iterable[object], top: int = 10) -> pd.DataFrame:
+        """The best items to add to one basket: item_id, rank and score."""
+        return self.recommend(history={"": basket}, top=top)[["item_id", "rank", "score"]]
 
     def similar(self, item: object, top: int = 10) -> pd.DataFrame:
         """The items whose vectors have the highest cosine with this item's."""
@@ -141,6 +158,8 @@ class Recommender:
         self._require_user_model()
         if self._run.vectors:
             return Vectors(*self._run.vectors)
+        if isinstance(self.model, VectorRecommender):  # a blend's graph part
+            return Vectors(*self.model.vectors(), exact=False)
         vectors = stock_vectors(self.model, self._run.dataset)
         if not vectors.exact:
             logger.warning(
@@ -150,12 +169,18 @@ class Recommender:
         return vectors
 
     @cached_property
+    def _features(self) -> Tensor:
+        if not self._run.vectors and isinstance(model := self.model, DPP):
+            return similarity_features(model.table.detach()[:, : model.rank], signs_matter=False)
+        return similarity_features(self._vectors.items)
+
+    @cached_property
     def _fold_in(self) -> FoldIn:
         return FoldIn(self._vectors.users, self._vectors.items, self._run.trained_pairs)
 
-    def _length(self, top: int) -> int:
+    def _length(self, top: int, key: str = "top") -> int:
         if isinstance(top, bool) or not isinstance(top, int | np.integer) or top < 1:
-            raise InputError(f"top: expected a whole number of at least 1, not {top!r}.")
+            raise InputError(f"{key}: expected a whole number of at least 1, not {top!r}.")
         return min(int(top), len(self._run.item_ids) - 1)
 
     def _blocks(
@@ -164,20 +189,28 @@ class Recommender:
         top: int,
         history: History,
         exclude: str | Iterable[str],
+        diversity: float,
+        candidates: int,
         reader: dict[str, Any],
     ) -> Iterator[pd.DataFrame]:
         self._require_user_model()
         run, top = self._run, self._length(top)
-        excluded = run.pairs(parse_exclude(exclude))
-        people, histories = read_history(history, run.item_ids, run.settings, reader)
+        if not isinstance(diversity, Real) or not 0 <= float(diversity) <= 1:
+            raise InputError(f"diversity: expected a number from 0 to 1, not {diversity!r}.")
+        ranked = max(top, self._length(candidates, "candidates")) if diversity else top
+        parts = parse_exclude(exclude)
+        of_baskets = "baskets" in run.result
+        people, histories = read_history(history, run.item_ids, run.settings, reader, of_baskets)
         if users is not None:
             ids = read_users(users, np.concatenate([run.user_ids, people]), run.settings)
         else:
             ids = run.user_ids[1:] if history is None else people
         places = places_of(ids, run.user_ids)
+        if of_baskets:  # line 1 of a new file is not basket 1 of the old one
+            places[pd.Index(ids).isin(people)] = 0
         nobody = sp.csr_array((1, len(run.item_ids)), dtype=bool)
         given = sp.vstack([nobody, histories], format="csr")[pd.Index(people).get_indexer(ids) + 1]
-        seen = excluded[places] + given
+        seen = followed_by(run.histories(parts)[places], given)
         trained = (np.diff(run.trained_pairs.indptr)[places] > 0) & (np.diff(given.indptr) == 0)
         sources = np.where(
             trained, "model", np.where(np.diff(seen.indptr) > 0, "history", "popular")
@@ -189,14 +222,16 @@ class Recommender:
                 some(cold),
             )
 
-        step = max(1, _ROWS_PER_BLOCK // top)
+        step = max(1, _ROWS_PER_BLOCK // ranked)
         for start in range(0, len(ids), step):
             block = slice(start, start + step)
             scores = torch.empty(len(ids[block]), top)
             items = torch.empty(scores.shape, dtype=torch.long)
             for source in np.unique(sources[block]):
                 rows = np.flatnonzero(sources[block] == source)
-                best, chosen = self._rank(source, places[block][rows], seen[start + rows], top)
+                best, chosen = self._rank(source, places[block][rows], seen[start + rows], ranked)
+                if diversity:
+                    best, chosen = diversify(best, chosen, self._features, top, diversity)
                 scores[rows], items[rows] = best.float().cpu(), chosen.cpu()
             yield self._frame(ids[block], scores, items, sources[block])
 
@@ -207,13 +242,27 @@ class Recommender:
         if source == "popular":
             counts = torch.from_numpy(run.trained_pairs.sum(0)).float()[:, None].to(run.device)
             return self._kernels.top_items(counts.new_ones(len(places), 1), counts, seen, top)
+        if source == "history" and not run.vectors and isinstance(self.model, HistoryRecommender):
+            return self._rank_histories(self.model, seen, top)
         if source == "history":
-            return self._kernels.top_items(
-                self._fold_in(seen).to(run.device), self._vectors.items, seen, top
-            )
+            return self._kernels.top_items(self._new_vectors(seen), self._vectors.items, seen, top)
         if run.vectors:
             return self._kernels.top_items(run.vectors[0][places], run.vectors[1], seen, top)
         return top_items(self.model, run.dataset, torch.from_numpy(places), seen, top)
+
+    def _new_vectors(self, histories: sp.csr_array) -> Tensor:
+        return self._fold_in(histories.astype(bool)).to(self._run.device)
+
+    @torch.no_grad()
+    def _rank_histories(
+        self, model: HistoryRecommender, histories: sp.csr_array, top: int
+    ) -> tuple[Tensor, Tensor]:
+        best = []
+        for start in range(0, histories.shape[0], model.users_per_block):
+            block = histories[start : start + model.users_per_block]
+            vectors = self._new_vectors(block) if isinstance(model, VectorRecommender) else None
+            best.append(top_unseen(model.score_histories(block, vectors), block, top))
+        return torch.cat([each[0] for each in best]), torch.cat([each[1] for each in best])
 
     def _frame(self, ids: Ids, scores: Tensor, items: Tensor, sources: Any) -> pd.DataFrame:
         chosen = items.cpu().numpy()

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from recbole_siurec.config.schema import READER_KEYS
 from recbole_siurec.config.settings import Settings, resolve
+from recbole_siurec.data.baskets import basket_settings
 from recbole_siurec.data.interactions import read_interactions
 from recbole_siurec.data.report import Report, counted, some
 from recbole_siurec.data.roles import Role, is_name_of
@@ -23,7 +24,7 @@ from recbole_siurec.data.table import Dialect, is_parquet, read_table
 from recbole_siurec.data.text import read_utf8
 from recbole_siurec.data.values import read_ids, whole_number_twins
 from recbole_siurec.errors import InputError, suggestion
-from recbole_siurec.kernels.graph import pair_matrix
+from recbole_siurec.nn.histories import history_matrix
 
 logger = logging.getLogger(__name__)
 _HEADER_SEARCH_LINES = 30
@@ -99,13 +100,18 @@ def _named_column(settings: Settings, role: str) -> str:
 
 
 def read_history(
-    history: History, item_ids: Ids, settings: Settings, reader: Mapping[str, Any]
+    history: History,
+    item_ids: Ids,
+    settings: Settings,
+    reader: Mapping[str, Any],
+    of_baskets: bool = False,
 ) -> tuple[Ids, sp.csr_array]:
-    """The people in `history`, and a row of known items for each."""
+    """The people in `history`, and a row of known items for each, counted from the latest."""
     for key in reader.keys() - READER_KEYS:
         raise InputError(f"recommend has no option {key}.{suggestion(key, READER_KEYS)}")
     if history is None:
         return np.array([], object), sp.csr_array((0, len(item_ids)), dtype=bool)
+    times = None
     if isinstance(history, Mapping):
         lists = [
             [str(item).strip() for item in ([given] if isinstance(given, str) else given)]
@@ -119,12 +125,17 @@ def read_history(
             f"{role.upper()}_ID_FIELD": _named_column(settings, role) for role in ("user", "item")
         }
         plain, _ = resolve(None, "history", flags=fields | dict(reader))
-        source = history if isinstance(history, pd.DataFrame) else Path(history)
-        data = read_interactions(Source({"all": source}, None), plain.values)
+        source = Source(
+            {"all": history if isinstance(history, pd.DataFrame) else Path(history)}, None
+        )
+        if of_baskets:
+            plain = plain.updated(basket_settings(source, plain.values), "history")
+        data = read_interactions(source, plain.values)
         for warning in data.report.warnings:
             logger.warning(warning)
         rows, people = pd.factorize(data.frame[plain["USER_ID_FIELD"]].to_numpy())
         items = data.frame[plain["ITEM_ID_FIELD"]].to_numpy()
+        times = data.frame.get(plain["TIME_FIELD"])
     places = places_of(items, item_ids)
     if len(unknown := pd.unique(items[places == 0])):
         logger.warning(
@@ -132,4 +143,6 @@ def read_history(
             counted(len(unknown), "item"),
             some(unknown),
         )
-    return people, pair_matrix(rows[places > 0], places[places > 0], (len(people), len(item_ids)))
+    known, shape = places > 0, (len(people), len(item_ids))
+    times = None if times is None else times[known]
+    return people, history_matrix(rows[known], places[known], shape, times)

@@ -41,7 +41,7 @@ def _own_tables(model: AbstractRecommender) -> Iterator[tuple[Tensor, Tensor]]:
 def _centred_scores(
     model: AbstractRecommender, dataset: Dataset, users: Tensor
 ) -> Iterator[Tensor]:
-    for block in user_blocks(dataset, users):
+    for block in user_blocks(dataset, users, model):
         scores = all_scores(model, dataset, block).float()[:, 1:]
         yield torch.nn.functional.pad(scores - scores.mean(1, keepdim=True), (1, 0))
 

@@ -13,12 +13,12 @@ from recbole.model.abstract_recommender import AbstractRecommender
 from recbole.utils import init_seed
 from torch import Tensor
 
-from recbole_siurec.config.settings import Settings, resolve
+from recbole_siurec.config.settings import Settings, resolve, trained_parts
 from recbole_siurec.data.parts import Parts
-from recbole_siurec.data.source import PARTS
 from recbole_siurec.errors import InputError
 from recbole_siurec.kernels.graph import pair_matrix
 from recbole_siurec.models.registry import build_config, model_class
+from recbole_siurec.nn.histories import history_matrix
 from recbole_siurec.storage import archive
 from recbole_siurec.storage import run_folder as files
 from recbole_siurec.storage.atomic import check_version, read_json
@@ -63,25 +63,28 @@ class StoredRun:
         self.user_ids: NDArray[np.object_] = tokens[self._fields[0]].astype(object)
         self.item_ids: NDArray[np.object_] = tokens[self._fields[1]].astype(object)
 
+    def _column(self, parts: tuple[str, ...], field: str) -> Tensor:
+        columns = (self._data["rows"][part][field] for part in parts)
+        return torch.cat([torch.zeros(0, dtype=torch.long), *columns])
+
     def pairs(self, parts: tuple[str, ...]) -> sp.csr_array:
-        users, items = (
-            torch.cat(
-                [
-                    torch.zeros(0, dtype=torch.long),
-                    *(self._data["rows"][part][field] for part in parts),
-                ]
-            )
-            for field in self._fields
-        )
+        users, items = (self._column(parts, field) for field in self._fields)
         return pair_matrix(users, items, (len(self.user_ids), len(self.item_ids)))
+
+    def histories(self, parts: tuple[str, ...]) -> sp.csr_array:
+        """`pairs`, in which each user's items count back from the latest."""
+        users, items = (self._column(parts, field) for field in self._fields)
+        time = self.settings["TIME_FIELD"]
+        times = self._column(parts, time) if time in self._data["rows"]["train"] else None
+        return history_matrix(users, items, (len(self.user_ids), len(self.item_ids)), times)
 
     @cached_property
     def trained_pairs(self) -> sp.csr_array:
-        return self.pairs(PARTS if self.settings["refit"] else ("train",))
+        return self.pairs(trained_parts(self.settings))
 
     @cached_property
     def vectors(self) -> tuple[Tensor, Tensor] | None:
-        """The user and item vectors of one of our models."""
+        """The user and item vectors of one of our models, if they give its scores."""
         stored = self._weights["vectors"]
         return (stored[0].to(self.device), stored[1].to(self.device)) if stored else None
 
@@ -90,8 +93,7 @@ class StoredRun:
         """The training data, as the model's constructor saw it."""
         config = build_config(self.settings.updated({"use_gpu": False, "backend": "auto"}, "load"))
         config["device"] = self.device
-        parts = Parts.from_values(config, self._data)
-        return (parts.merged() if self.settings["refit"] else parts).train
+        return Parts.from_values(config, self._data).merged(trained_parts(self.settings)).train
 
     @cached_property
     def model(self) -> AbstractRecommender:

@@ -5,19 +5,32 @@ from functools import cache
 from recbole.trainer import Trainer
 from recbole.utils import get_trainer
 
-from recbole_siurec.models.base import VectorRecommender
+from recbole_siurec.models.base import PluginRecommender
 from recbole_siurec.models.general.adagcl import AdaGCL
 from recbole_siurec.models.general.bod import BOD
+from recbole_siurec.models.general.dpp import DPP
+from recbole_siurec.models.general.nac import NAC
+from recbole_siurec.models.general.normease import NormEASE
 from recbole_siurec.models.general.siurec import SIURec
+from recbole_siurec.models.general.siurecplus import SIURecPlus
+from recbole_siurec.models.history import Untrained
 from recbole_siurec.training.alternating import AdaGCLTrainer, BODTrainer
+from recbole_siurec.training.baskets import DPPTrainer
+from recbole_siurec.training.choosing import NormEASETrainer, SIURecPlusTrainer
 from recbole_siurec.training.loop import LoopTrainer
+from recbole_siurec.training.nac import NACTrainer
 from recbole_siurec.training.siurec import SIURecTrainer
+from recbole_siurec.training.untrained import OnePassTrainer
 from recbole_siurec.training.vector import VectorTrainer
 
 __all__ = [
     "AdaGCLTrainer",
     "BODTrainer",
+    "DPPTrainer",
     "LoopTrainer",
+    "NACTrainer",
+    "NormEASETrainer",
+    "SIURecPlusTrainer",
     "SIURecTrainer",
     "VectorTrainer",
     "trainer_for",
@@ -26,13 +39,18 @@ _TRAINERS: dict[type, type[LoopTrainer]] = {
     SIURec: SIURecTrainer,
     AdaGCL: AdaGCLTrainer,
     BOD: BODTrainer,
+    DPP: DPPTrainer,
+    NAC: NACTrainer,
+    Untrained: OnePassTrainer,
+    NormEASE: NormEASETrainer,
+    SIURecPlus: SIURecPlusTrainer,
 }
 
 
 @cache
 def trainer_for(model: type) -> type[LoopTrainer]:
     """A stock model keeps whatever its own trainer overrides, on top of this package's loop."""
-    if issubclass(model, VectorRecommender):
+    if issubclass(model, PluginRecommender):
         return next((_TRAINERS[base] for base in model.__mro__ if base in _TRAINERS), VectorTrainer)
     stock = get_trainer(model.type, model.__name__)  # type: ignore[attr-defined]
     return LoopTrainer if stock is Trainer else type(stock.__name__, (stock, LoopTrainer), {})

@@ -43,3 +43,7 @@ class Training:
 
     def test(self) -> Metrics | None:
         return self.trainer.evaluate(self.loaders.held_out("test"), load_best_model=False)
+
+    def summary(self) -> dict[str, Any]:
+        """What the run's result holds beyond the usual."""
+        return self.model.summary() if self.settings.model.ours else {}

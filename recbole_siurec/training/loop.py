@@ -17,6 +17,7 @@ from torch import Tensor
 
 from recbole_siurec.config.settings import sampled_label
 from recbole_siurec.errors import InputError, TrainingError
+from recbole_siurec.evaluation.baskets import BasketCases
 from recbole_siurec.evaluation.full_ranking import FullRanking, top_lists_suffice
 from recbole_siurec.evaluation.ranking import NonFiniteScoresError, require_finite
 from recbole_siurec.storage.checkpoint import load_checkpoint, on_device, save_checkpoint
@@ -24,6 +25,10 @@ from recbole_siurec.training import random_state
 from recbole_siurec.training.progress import epoch_bar
 
 Metrics = dict[str, float]
+
+
+def _as_floats(result: dict[str, Any]) -> Metrics:
+    return {name: float(value) for name, value in result.items()}
 
 
 class LoopTrainer(Trainer):
@@ -184,18 +189,27 @@ class LoopTrainer(Trainer):
                 if self.best and not model_file
                 else load_checkpoint(Path(model_file or str(self.saved_model_file)))
             )
-        if isinstance(eval_data, FullSortEvalDataLoader) and top_lists_suffice(self.config):
-            if eval_data not in self._rankings:
-                self._rankings[eval_data] = self._ranking_of(eval_data)
-            eval_data = self._rankings[eval_data]
-        if isinstance(eval_data, FullRanking):
-            self.model.eval()
-            eval_data.collect(self.model, self.eval_collector)
-            result = self.evaluator.evaluate(self.eval_collector.get_data_struct())
-            self.wandblogger.log_eval_metrics(result, head="eval")
-        else:
-            result = super().evaluate(eval_data, load_best_model=False)
-        return {name: float(value) for name, value in result.items()}
+        if isinstance(eval_data, BasketCases):
+            return eval_data.metrics(self.model.eval())
+        eval_data = self._fastest_form(eval_data)
+        if not isinstance(eval_data, FullRanking):
+            return _as_floats(super().evaluate(eval_data, load_best_model=False))
+        self.model.eval()
+        eval_data.collect(self.model, self.eval_collector)
+        result = self._collected_metrics()
+        self.wandblogger.log_eval_metrics(result, head="eval")
+        return result
+
+    def _collected_metrics(self) -> Metrics:
+        return _as_floats(self.evaluator.evaluate(self.eval_collector.get_data_struct()))
+
+    def _fastest_form(self, eval_data: Any) -> Any:
+        """A `FullRanking` if the data can be one."""
+        if not (isinstance(eval_data, FullSortEvalDataLoader) and top_lists_suffice(self.config)):
+            return eval_data
+        if eval_data not in self._rankings:
+            self._rankings[eval_data] = self._ranking_of(eval_data)
+        return self._rankings[eval_data]
 
     def _ranking_of(self, loader: FullSortEvalDataLoader) -> FullRanking:
         return FullRanking.of_loader(loader)

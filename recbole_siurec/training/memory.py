@@ -8,11 +8,20 @@ from recbole.data.dataset import Dataset
 from recbole.utils import ModelType
 
 from recbole_siurec.errors import InputError
+from recbole_siurec.nn.item_item import BLOCK, solves_densely
 from recbole_siurec.training.batches import batch_size
 
 # A parameter, its gradient, Adam's two moments, the best copy, and the encoded vectors.
 _TABLES = 6
-_TABLES_PER_LAYER = {"SIURec": 5, "CompGCN": 10, "DCCF": 16, "AdaGCL": 12, "SimGCL": 5, "SGL": 5}
+_TABLES_PER_LAYER = {
+    "SIURec": 5,
+    "SIURecPlus": 7,
+    "CompGCN": 10,
+    "DCCF": 16,
+    "AdaGCL": 12,
+    "SimGCL": 5,
+    "SGL": 5,
+}
 _BYTES_PER_INTERACTION = 100  # the graph, the sampler, an epoch's order and negatives
 _DENSE_ITEM_MODELS = {"EASE": 4, "ADMMSLIM": 7}
 
@@ -30,6 +39,9 @@ def estimate(config: Config, train: Dataset, ours: bool) -> int:
     total = (tables * nodes + (6 + 3 * layers) * batch_rows) * row + _BYTES_PER_INTERACTION * len(
         train
     )
+    if solver := config["item_solver"]:
+        dense = solves_densely(solver, train.user_num, train.item_num, len(train))
+        total += 4 * train.item_num * (3 * train.item_num if dense else 8 * BLOCK)
     if config["backend"] == "reference":
         total += 6 * layers * 2 * len(train) * row
     return total

@@ -10,9 +10,10 @@ import yaml
 
 from recbole_siurec import __version__
 from recbole_siurec.config.schema import MachineSettings
-from recbole_siurec.config.settings import Settings, evaluation_mode, sampled_label
+from recbole_siurec.config.settings import Settings, evaluation_mode, sampled_label, trained_parts
 from recbole_siurec.data.parts import Parts
-from recbole_siurec.models.base import VectorRecommender
+from recbole_siurec.data.report import counted
+from recbole_siurec.models.base import PluginRecommender, VectorRecommender
 from recbole_siurec.storage import archive
 from recbole_siurec.storage import run_folder as files
 from recbole_siurec.storage.atomic import read_json, write_json, write_text
@@ -76,9 +77,11 @@ def train_into(
         if settings["refit"]:
             training = _refit_training(settings, parts, result)
             _fit(training, folder, saved, result, started)
+            result["test"] = training.test() or result["test"]
 
         model = training.model
-        vectors = model.vectors() if isinstance(model, VectorRecommender) else None
+        by_vectors = isinstance(model, VectorRecommender) and model.ranks_by_vectors
+        vectors = model.vectors() if by_vectors else None
         archive.save(folder / files.WEIGHTS, training.trainer.weights() | {"vectors": vectors})
         draw_curve(folder / files.CURVE, result, sampled_label(settings["eval_args"], "valid"))
         result["seconds"]["total"] = time.perf_counter() - started
@@ -108,8 +111,11 @@ def _fit(
 
 
 def _refit_training(settings: Settings, parts: Parts, result: Result) -> Training:
-    logger.info("Refitting on all the data for %d epochs.", result["best_epoch"])
-    training = Training(settings, parts.merged())
+    names = trained_parts(settings)
+    logger.info(
+        "Refitting on %s for %s.", " + ".join(names), counted(result["best_epoch"], "epoch")
+    )
+    training = Training(settings.updated(result.get("chosen", {}), "refit"), parts.merged(names))
     training.trainer.epochs = result["best_epoch"]
     if isinstance(training.trainer, VectorTrainer):
         training.trainer.planned_rates = [record["learning_rate"] for record in result["history"]]
@@ -118,7 +124,7 @@ def _refit_training(settings: Settings, parts: Parts, result: Result) -> Trainin
 
 def _result(training: Training, parts: Parts, loading: float) -> Result:
     settings, trainer, model = training.settings, training.trainer, training.model
-    history, ours = trainer.history, isinstance(model, VectorRecommender)
+    history, ours = trainer.history, isinstance(model, PluginRecommender)
     validations = [record["validation_seconds"] for record in history if "valid" in record]
     return {
         "format_version": files.FORMAT_VERSION,
@@ -129,12 +135,12 @@ def _result(training: Training, parts: Parts, loading: float) -> Result:
         "epochs_run": len(history) or len(trainer.train_loss_dict),
         "valid_metric": trainer.valid_metric,
         "valid": trainer.best_valid_result or {},
-        "test": training.test() or {},
+        "test": {} if settings["refit"] == "valid" else training.test() or {},
         "mode": {
             phase: evaluation_mode(settings["eval_args"], phase) for phase in ("valid", "test")
         },
         "refit": settings["refit"],
-        **(model.summary() if ours else {}),
+        **training.summary(),
         "seconds": {
             "load": loading,
             "epoch": median([record["seconds"] for record in history] or [0.0]),

@@ -1,6 +1,7 @@
 """The trainer of this package's models: fast batches, named loss terms, a rate schedule."""
 
 import math
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from torch.nn.utils import clip_grad_norm_
 
 from recbole_siurec.errors import TrainingError
 from recbole_siurec.evaluation.full_ranking import FullRanking, pairs_of
-from recbole_siurec.models.base import VectorRecommender
+from recbole_siurec.models.base import PluginRecommender
 from recbole_siurec.training.batches import Batches, samples_plainly
 from recbole_siurec.training.loop import LoopTrainer, Metrics
 
@@ -23,9 +24,9 @@ _PLATEAU_PATIENCE = 2
 
 
 class VectorTrainer(LoopTrainer):
-    model: VectorRecommender
+    model: PluginRecommender
 
-    def __init__(self, config: Config, model: VectorRecommender) -> None:
+    def __init__(self, config: Config, model: PluginRecommender) -> None:
         super().__init__(config, model)
         self.term_names: list[str] = []
         self.peak_rate: float = self.learning_rate
@@ -107,6 +108,10 @@ class VectorTrainer(LoopTrainer):
 
     def _mean_terms(self, total: Any, steps: int) -> Metrics:
         return {name: value / steps for name, value in zip(self.term_names, total, strict=True)}
+
+    def _aside(self) -> AbstractContextManager[None]:
+        """What is drawn inside leaves the training's own random numbers as they were."""
+        return torch.random.fork_rng([self.device] if self.device.type == "cuda" else [])
 
     def _set_rate(self, rate: float) -> None:
         for group in self.optimizer.param_groups:

@@ -36,8 +36,8 @@ class SIURec(GraphRecommender):
             self.reg_weight = scaled_reg_weight(self.graph.n_nodes, self.interactions.nnz)
         self.uniformity_rows: int | None = config["uniformity_rows"]
         # The solved α_U swamps BPR on small data; docs/siurec.md has the measurements.
-        fullness = min(1.0, self.interactions.nnz / config["full_alpha_pairs"])
-        self.alpha_factor: float = config["alpha_factor"] * fullness**3
+        self.small_data_factor = min(1.0, self.interactions.nnz / config["full_alpha_pairs"]) ** 3
+        self.alpha_factor: float = 1.0 if config["alpha_factor"] is None else config["alpha_factor"]
         self.window_steps: int = config["window_steps"]
         self.window_batch_size: int = config["window_batch_size"]
         self.window_learning_rate: float = config["window_learning_rate"]
@@ -124,7 +124,8 @@ class SIURec(GraphRecommender):
 
     def adopt(self, window: GradientWindow) -> None:
         if self.solves_alpha:
-            self.alpha_u = self.alpha_factor * window.alpha(*self.loss_ranges)
+            factor = self.alpha_factor * self.small_data_factor
+            self.alpha_u = factor * window.alpha(*self.loss_ranges)
         if self.solves_omega:
             self.omega = window.omega()
         self.solved = True

@@ -1,0 +1,53 @@
+"""The four searches and two controls on citation graphs. Run it again to resume.
+
+python -m benchmarks.nas --data=DIR --output=runs
+"""
+
+import re
+from pathlib import Path
+from statistics import mean, stdev
+
+import recbole_siurec
+from benchmarks.tables import print_markdown
+from benchmarks.timing import data_parser
+from recbole_siurec.config.flags import parse_flags
+
+ROWS = {
+    "LNAC": ("LNAC", {}),
+    "XNAC": ("XNAC", {}),
+    "SANE": ("SANE", {}),
+    "random search": ("random", {}),
+    "gcn in all layers": ("random", {"architecture": ["gcn"] * 3}),
+    "one random architecture": ("random", {"random_trials": 1}),
+}
+
+
+def main() -> None:
+    parser = data_parser(__doc__)
+    parser.add_argument("--output", type=Path, default=Path("runs"))
+    parser.add_argument("--runs", type=int, default=4)
+    parser.add_argument("--only", default="", help="a pattern for `graph row`")
+    options, flags = parser.parse_known_args()  # the rest are settings of `nas`
+    table = []
+    for graph in ("cora", "citeseer"):
+        for label, (method, own) in ROWS.items():
+            if not re.search(options.only, f"{graph} {label}"):
+                continue
+            results = [
+                recbole_siurec.nas(
+                    options.data / graph / f"{graph}.npz", method, seed=seed, resume=True,
+                    output=options.output / "nas" / f"{graph}-{label}-{seed}".replace(" ", "-"),
+                    **parse_flags(flags) | own,
+                )
+                for seed in range(1, options.runs + 1)
+            ]  # fmt: skip
+            scores = [result["test_accuracy"] for result in results]
+            accuracy = f"{mean(scores):.2f}" + (f" ± {stdev(scores):.2f}" if scores[1:] else "")
+            search = f"{mean(result['seconds']['search'] for result in results):.0f}"
+            found = "; ".join(" ".join(result["architecture"]) for result in results)
+            table.append([graph, label, accuracy, search, found])
+    print_markdown(["graph", "method", "test accuracy, %", "search, s", "architectures"], table)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,7 @@
+ignore_basket: false         # true: plain popularity
+
+train_neg_sample_args: ~
+epochs: 1
+
+search_space: |
+  ignore_basket choice [false, true]

@@ -1,0 +1,18 @@
+architecture: ~              # empty: searched
+n_layers: 3
+search_rank: 32
+search_steps: 20
+search_rate: 0.15
+sparsity: 1e-3
+
+# The training that follows is LightGCN's.
+embedding_size: 64
+reg_weight: 1e-4
+lr_schedule: constant
+max_batches: 400
+epochs: 1000
+stopping_step: 20
+
+search_space: |
+  n_layers choice [2, 3, 4]
+  reg_weight choice [1e-5, 1e-4, 1e-3]

@@ -1,0 +1,16 @@
+# Empty: chosen on validation.
+item_l2: ~
+user_power: ~
+item_dropout: ~
+item_power: ~
+half_life: ~
+item_solver: auto
+item_trials: 16
+search_users: 4096
+
+train_neg_sample_args: ~
+epochs: 1
+
+search_space: |
+  item_l2 choice [10, 30, 100, 300, 1000]
+  user_power choice [0, 0.5]

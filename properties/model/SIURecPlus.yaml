@@ -1,0 +1,45 @@
+# Empty: chosen on validation.
+reg_weight: ~
+alpha_factor: ~
+item_l2: ~
+user_power: ~
+item_dropout: ~
+item_power: ~
+half_life: ~
+blend: ~
+
+# The budget of that choice.
+graph_trials: 6
+probe_epochs: 5
+item_trials: 16
+search_users: 4096
+item_solver: auto
+
+# The rest is as in SIURec.yaml.
+embedding_size: 64
+n_layers: 2
+variant: full
+reg_form: table
+uniformity_rows: 1024
+
+alpha_u: ~
+omega: ~
+full_alpha_pairs: 65536
+initial_alpha_u: 0.1
+loss_ranges: code
+window_steps: 40
+window_batch_size: 1024
+window_learning_rate: 1e-3
+
+learning_rate: 0.05
+lr_schedule: plateau
+train_batch_size: 2048
+max_batches: 20
+rate_batch_size: 8192
+epochs: 100
+stopping_step: 5
+min_steps: ~
+
+search_space: |
+  n_layers choice [1, 2, 3]
+  embedding_size choice [64, 128]

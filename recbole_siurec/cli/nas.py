@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from recbole_siurec.cli import options
+
+
+def nas(
+    context: typer.Context,
+    graph: Annotated[Path, typer.Option(help="An .npz file of features, edges and labels.")],
+    method: Annotated[str, typer.Option(help="LNAC, XNAC, SANE or random.")] = "LNAC",
+    output: options.RunFolder = None,
+    config_files: options.ConfigFiles = None,
+    resume: options.Resume = False,
+) -> None:
+    """Search a graph network for node classification. Its settings are flags: --seed, ..."""
+    settings = options.settings_from(context)
+    from recbole_siurec.node_search.run import nas as run_nas
+
+    result = run_nas(
+        graph, method, config_files=config_files, output=output, resume=resume, **settings
+    )
+    print(f"{result['method']} on {result['graph']}: {', '.join(result['architecture'])}")
+    print("accuracy {test_accuracy:.2f}% on test, {valid_accuracy:.2f}% on valid".format(**result))
+    print("search {search:.0f} s, retraining {retrain:.0f} s".format(**result["seconds"]))
+    print(f"Saved in {result['output']}")

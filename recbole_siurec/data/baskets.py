@@ -1,0 +1,59 @@
+"""Telling a list of baskets from a table of orders."""
+
+from pathlib import Path
+from typing import Any
+
+from recbole_siurec.data.cells import read_cells
+from recbole_siurec.data.interactions import Values, dialect_of
+from recbole_siurec.data.report import Report
+from recbole_siurec.data.roles import Role, assign, is_name_of, split_type
+from recbole_siurec.data.source import Source
+from recbole_siurec.data.table import is_parquet, parquet_names
+from recbole_siurec.errors import InputError
+
+_SAMPLE_LINES = 1000
+_HEADER_SEARCH_LINES = 30
+
+
+def _header(path: Path, settings: Values) -> list[str] | None:
+    """A table's column names; None for a list of baskets."""
+    if is_parquet(path):
+        return parquet_names(path)
+    dialect = dialect_of(settings)
+    rows = read_cells(path, dialect.encoding, dialect.separator, Report(), True).head(_SAMPLE_LINES)
+    roles = [
+        Role(name, settings[f"{name.upper()}_ID_FIELD"], settings[f"{name}_column"])
+        for name in ("user", "item")
+    ]
+    for row in rows[:_HEADER_SEARCH_LINES] if dialect.header is not False else ():
+        if all(any(is_name_of([role], cell) for cell in row) for role in roles):
+            return row
+    if settings["format"] == "table" or settings["user_column"] or settings["item_column"]:
+        return []
+    if (
+        len(rows) > _HEADER_SEARCH_LINES
+        and len(widths := set(map(len, rows))) == 1
+        and widths != {1}
+    ):
+        raise InputError(
+            f"{path}: every line has {widths.pop()} cells, and no header names an order and an "
+            "item. Use --format=table if a line is one item of an order, or --format=baskets if "
+            "it is a whole basket."
+        )
+    return None
+
+
+def basket_settings(source: Source, settings: Values) -> dict[str, Any]:
+    """The reader's settings under which each basket of `source` is a user."""
+    if source.is_split:
+        raise InputError("baskets makes its own split. Give it one file, not train and test files.")
+    if settings["format"] not in ("auto", "table"):
+        return {}
+    data = source.parts["all"]
+    names = _header(data, settings) if isinstance(data, Path) else list(map(str, data.columns))
+    if names is None:
+        return {"format": "baskets"}
+    # Where a table has both, the order makes the basket, not the customer.
+    found = {} if settings["user_column"] else assign("", names, [Role("basket", required=False)])
+    column = {"user_column": split_type(names[found["basket"]])[0]} if found else {}
+    return {"format": "table"} | column

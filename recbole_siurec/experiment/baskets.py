@@ -1,0 +1,65 @@
+"""`baskets()`: a run whose users are baskets, split and scored as in the DPP paper."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from recbole_siurec.config.settings import ConfigFiles, resolve
+from recbole_siurec.data.baskets import basket_settings
+from recbole_siurec.errors import InputError, one_of
+from recbole_siurec.quick_start import find_data
+from recbole_siurec.storage import run_folder
+from recbole_siurec.storage.folder import Output, check_output, output_folder
+
+_METHODS: dict[str, tuple[str, dict[str, Any]]] = {
+    **{name: ("DPP", {"method": name}) for name in ("LR", "DYN", "EXP", "NCE", "PROD", "NDPP")},
+    "popularity": ("Cooccurrence", {"ignore_basket": True}),
+    "cooccurrence": ("Cooccurrence", {"ignore_basket": False}),
+}
+_UNSPLIT = {"eval_args": {"split": {"RS": [1, 0, 0]}, "group_by": "none"}}
+_NOT_APPLICABLE = ("eval_args", "metrics", "topk", "valid_metric", "refit", "repeatable")
+
+
+def _as_table(lists: Iterable[Iterable[object]]) -> pd.DataFrame:
+    pairs = []
+    for number, basket in enumerate(lists, 1):
+        if isinstance(basket, str) or not isinstance(basket, Iterable):
+            raise InputError(f"baskets: entry {number} is {basket!r}, not a list of items.")
+        pairs += [(number, str(item)) for item in basket]
+    return pd.DataFrame(pairs, columns=["basket", "item"])
+
+
+def baskets(
+    data: Any,
+    method: str = "NDPP",
+    *,
+    config_files: ConfigFiles = None,
+    output: Output = None,
+    resume: bool = False,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Train and test basket completion, write a run folder, and return its `result.json`.
+
+    `data` is a file of baskets or of orders, a DataFrame of orders, or a list of lists of items.
+    """
+    method = one_of("method", method, _METHODS)
+    model, own = _METHODS[method]
+    data = _as_table(data) if isinstance(data, list | tuple) else data
+    resolved, data = resolve(model, data, None, config_files, settings | own)
+    for key in resolved.chosen.intersection(_NOT_APPLICABLE):
+        raise InputError(f"{key}: baskets has its own split and metrics.")
+    resolved = resolved.updated(_UNSPLIT, "baskets").completed()
+    check_output(output, run_folder.MANIFEST, resume)
+    source = find_data(resolved, data)
+    resolved = resolved.updated(basket_settings(source, resolved.values), "baskets")
+
+    from recbole_siurec.training.basket_run import BasketTraining, read_baskets
+    from recbole_siurec.training.run import train_into
+
+    started = time.perf_counter()
+    parts = read_baskets(resolved, source)
+    training = BasketTraining(resolved, parts, method)
+    folder = output_folder(output, resolved["checkpoint_dir"], f"{method}-{resolved.dataset}")
+    return train_into(folder, training, parts, resume, started) | {"output": str(folder)}

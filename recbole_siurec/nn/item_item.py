@@ -1,0 +1,178 @@
+"""Normalised EASE. docs/siurec-plus.md gives the formula.
+
+With Λ the diagonal penalty and Q = D_U^(-b/2) R Λ^(-1/2), the inverse that it needs is
+Λ^(-1/2) (I + QᵀQ)⁻¹ Λ^(-1/2). The middle factor is either held whole or applied as a polynomial.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from recbole_siurec.kernels import Kernels
+from recbole_siurec.kernels.portable import weighted_sums
+from recbole_siurec.kernels.relations import Csr
+from recbole_siurec.nn.histories import entries
+
+BLOCK = 64
+MOST_DENSE_ITEMS = 16_384
+_DENSE_FLOPS_PER_PAIR_AND_USER = 200  # what the polynomial costs, at a dense product's speed
+_TOLERANCE = 2e-3
+_PROBE_BLOCKS = 8
+_OLDEST_WEIGHT = 0.05
+
+
+@dataclass(frozen=True)
+class ItemSettings:
+    item_l2: float
+    user_power: float
+    item_dropout: float
+    item_power: float
+    half_life: float  # in interactions; 0 weights all alike
+
+
+def solves_densely(solver: str, n_users: int, n_items: int, n_pairs: int) -> bool:
+    cheaper = n_items**3 <= _DENSE_FLOPS_PER_PAIR_AND_USER * n_users * n_pairs
+    return solver == "dense" or (solver == "auto" and cheaper and n_items <= MOST_DENSE_ITEMS)
+
+
+class _Gram:
+    """Products with a multiple of QᵀQ."""
+
+    def __init__(
+        self, kernels: Kernels, q: sp.csr_array, scale: float, device: torch.device
+    ) -> None:
+        self.kernels = kernels
+        self.inner, self.outer = Csr(q).to(device), Csr((scale * q.T).tocsr()).to(device)
+
+    def times(self, x: Tensor, add_to: Tensor | None = None) -> Tensor:
+        return self.kernels.csr_product(self.outer, self.kernels.csr_product(self.inner, x), add_to)
+
+
+class _DenseInverse:
+    def __init__(self, kernels: Kernels, q: sp.csr_array, device: torch.device) -> None:
+        n, gram = q.shape[1], _Gram(kernels, q, 1, device)
+        matrix = torch.empty(n, n, device=device)
+        for start in range(0, n, BLOCK):
+            unit = matrix.new_zeros(n, BLOCK)
+            unit.diagonal(-start).fill_(1)
+            matrix[start : start + BLOCK] = gram.times(unit).T[: n - start]
+        matrix.diagonal().add_(1)
+        factor, failed = torch.linalg.cholesky_ex(matrix)
+        if failed:  # a tiny item_l2 is lost in float32's rounding
+            matrix.diagonal().add_(1e-5 * matrix.diagonal().max())
+            factor = torch.linalg.cholesky(matrix)
+        del matrix
+        self.inverse = torch.cholesky_inverse(factor).T.contiguous()
+        self.diagonal = self.inverse.diagonal()
+
+    def solve(self, rows: sp.csr_array) -> Tensor:
+        given = Csr(rows).to(self.inverse.device)
+        return weighted_sums(given.indptr, given.indices, given.weights, self.inverse)
+
+
+class _PolynomialInverse:
+    """The Chebyshev series of 1 / (1 + t) over the spectrum of QᵀQ, in memory linear in Q."""
+
+    def __init__(self, kernels: Kernels, q: sp.csr_array, device: torch.device) -> None:
+        self.device, self.n_items, top = device, q.shape[1], _spectral_bound(q)
+        self.root = math.sqrt(1 + top)
+        self.ratio = (self.root - 1) / (self.root + 1)
+        self.degree = max(1, math.ceil(math.log(_TOLERANCE) / math.log(self.ratio)))
+        self.gram = _Gram(kernels, q, -4 / top, device)
+        # Hutchinson's estimate, with fixed probes so that a stored run gives the same scores.
+        generator = np.random.default_rng(0)
+        self.diagonal = torch.zeros(self.n_items, device=device)
+        for _ in range(_PROBE_BLOCKS):
+            signs = generator.integers(2, size=(self.n_items, BLOCK), dtype=np.int8)
+            probes = torch.from_numpy(2 * signs - 1).float().to(device)
+            self.diagonal += (probes * self._apply(probes)).mean(1) / _PROBE_BLOCKS
+        self.diagonal.clamp_min_(1 / (1 + top))
+
+    def _apply(self, x: Tensor) -> Tensor:
+        """Clenshaw's recurrence in I - 2 QᵀQ / top, where the coefficients are ratio^k."""
+        newer, older = torch.zeros(2, self.n_items, BLOCK, device=self.device)
+        newer.add_(x, alpha=self.ratio**self.degree)
+        for power in range(self.degree - 1, 0, -1):
+            older.lerp_(newer, 2).add_(x, alpha=self.ratio**power)
+            newer, older = self.gram.times(newer, add_to=older), newer
+        return self.gram.times(newer, add_to=older.sub_(newer).mul_(-2).add_(x)).div_(self.root)
+
+    def solve(self, rows: sp.csr_array) -> Tensor:
+        out = torch.empty(rows.shape, device=self.device)
+        for start in range(0, len(out), BLOCK):
+            block = rows[start : start + BLOCK].tocoo()
+            x = torch.sparse_coo_tensor(
+                np.stack([block.col, block.row]), block.data, (self.n_items, BLOCK),
+                dtype=torch.float32, device=self.device, check_invariants=False,
+            )  # fmt: skip
+            out[start : start + BLOCK] = self._apply(x).T[: block.shape[0]]
+        return out
+
+
+def _spectral_bound(q: sp.csr_array) -> float:
+    """At least the largest eigenvalue of QᵀQ: Collatz and Wielandt's bound, as Q ≥ 0."""
+    x = np.ones(q.shape[1])
+    for _ in range(12):
+        product = q.T @ (q @ x)
+        bound = max((product / x).max(), 1e-6)
+        x = product / bound + 1e-12
+    return float(bound)
+
+
+class ItemItem:
+    """Scores histories against the training `pairs`. It keeps the inverse for its last settings."""
+
+    def __init__(self, pairs: sp.csr_array, solver: str) -> None:
+        self.pairs = pairs.astype(bool).astype(np.float64)
+        self.dense = solves_densely(solver, *pairs.shape, pairs.nnz)
+        self.user_degrees, self.item_degrees = (self.pairs.sum(axis).clip(1) for axis in (1, 0))
+        self._key: tuple[object, ...] = ()
+        self._inverse: _DenseInverse | _PolynomialInverse | None = None
+
+    def typical_l2(self, user_power: float) -> float:
+        """A start for the search: seven times the mean of the Gram matrix's diagonal."""
+        return float(7 * (self.user_degrees ** (1 - user_power)).sum() / len(self.item_degrees))
+
+    def scores(
+        self,
+        kernels: Kernels,
+        device: torch.device,
+        settings: ItemSettings,
+        histories: sp.csr_array,
+    ) -> Tensor:
+        odds = settings.item_dropout / (1 - settings.item_dropout)
+        root = (settings.item_l2 + odds * self.item_degrees) ** -0.5
+        key = kernels.name, device, settings.item_l2, settings.user_power, odds
+        if key != self._key or self._inverse is None:
+            self._inverse = None  # frees the old one first
+            q = self.pairs * self.user_degrees[:, None] ** (-settings.user_power / 2) * root
+            kind = _DenseInverse if self.dense else _PolynomialInverse
+            self._key, self._inverse = key, kind(kernels, q.tocsr(), device)
+
+        weights = np.ones(histories.nnz)
+        if settings.half_life:
+            weights = _OLDEST_WEIGHT + 2 ** ((1 - histories.data) / settings.half_life)
+        scale = root * self.item_degrees**settings.item_power
+        given = sp.csr_array(
+            (weights * scale[histories.indices], histories.indices, histories.indptr),
+            histories.shape,
+        )
+        scores = self._inverse.solve(given)
+        scores /= -self._inverse.diagonal * torch.tensor(scale).to(scores)
+        scores[entries(histories)] += torch.tensor(weights).to(scores)
+        return scores
+
+
+def standardised(scores: Tensor, histories: sp.csr_array) -> Tensor:
+    """In place: zero mean and unit variance over each row's unseen items."""
+    seen = entries(histories)
+    own, scores[seen], scores[:, 0] = scores[seen], 0, 0
+    count = (scores.shape[1] - 1 - torch.tensor(np.diff(histories.indptr))).clamp_min(1).to(scores)
+    mean = scores.sum(1) / count
+    spread = (scores.norm(dim=1).square() / count - mean.square()).clamp_min(1e-24).sqrt()
+    scores[seen] = own
+    return scores.sub_(mean[:, None]).div_(spread[:, None])

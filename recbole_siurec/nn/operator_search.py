@@ -1,0 +1,78 @@
+"""NAC on a user-item graph: which mixture of filtered SVD features predicts held-out pairs?"""
+
+import math
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from recbole_siurec.kernels import Kernels
+from recbole_siurec.kernels.graph import Graph, pair_matrix
+from recbole_siurec.nn.coefficients import Coefficients, search
+from recbole_siurec.nn.operators import OPERATORS, Operators
+from recbole_siurec.nn.sampling import NegativeSampler
+
+_HELD_OUT = 0.2
+_PAIRS_PER_STEP = 1 << 14
+_POWER_STEPS = 4
+
+
+def spectral_features(kernels: Kernels, graph: Graph, n_users: int, rank: int) -> Tensor:
+    """[U; Q] Σ^½ from the truncated SVD of Â's user-item block, by subspace iteration."""
+    x = torch.randn(graph.n_nodes, 2 * rank, device=graph.weights.device)
+    for _ in range(_POWER_STEPS):
+        x = kernels.product(graph, kernels.product(graph, x))
+        basis = torch.linalg.qr(x[:n_users])[0]
+        x = torch.nn.functional.pad(basis, (0, x.shape[1] - basis.shape[1], 0, len(x) - n_users))
+    items, values, turn = torch.linalg.svd(kernels.product(graph, x)[n_users:], full_matrices=False)
+    features = torch.cat([x[:n_users] @ turn.T, items])[:, :rank] * values[:rank].sqrt()
+    return torch.nn.functional.pad(features, (0, rank - features.shape[1]))
+
+
+def _inverse_size(x: Tensor) -> Tensor:
+    """1 / the root mean square of the rows' lengths, so that no operator wins by its scale."""
+    return math.sqrt(len(x)) / x.norm().clamp_min(1e-12)
+
+
+def _mixed(weights: Tensor, outputs: list[Tensor]) -> Tensor:
+    stacked = torch.stack(outputs)
+    sizes = stacked.flatten(1).norm(dim=1).clamp_min(1e-12)
+    return torch.tensordot(weights * math.sqrt(stacked.shape[1]) / sizes, stacked, 1)
+
+
+def search_operators(
+    kernels: Kernels, pairs: sp.csr_array, device: torch.device, *,
+    n_layers: int, rank: int, steps: int, rate: float, sparsity: float,
+) -> Coefficients:  # fmt: skip
+    users, items = pairs.nonzero()
+    held = (torch.randperm(len(users)) < max(1, _HELD_OUT * len(users))).numpy()
+    rest = pair_matrix(users[~held], items[~held], pairs.shape)
+    operators, n_users = Operators(Graph(rest), rest).to(device), pairs.shape[0]
+    sampler = NegativeSampler(pairs).to(device)
+    positives = torch.from_numpy(np.stack([users[held], items[held]])).long().to(device)
+
+    features = spectral_features(kernels, operators.graph, n_users, rank)
+    features = features * _inverse_size(features)
+    first = torch.stack([x * _inverse_size(x) for x in operators(kernels, OPERATORS, features)])
+    log_scale = torch.ones((), device=device, requires_grad=True)
+
+    def loss_of(mixture: Tensor) -> Tensor:
+        h, total = torch.tensordot(mixture[0], first, 1), features
+        for weights in mixture[1:]:
+            h = h * _inverse_size(h)
+            total = total + h
+            h = _mixed(weights, operators(kernels, OPERATORS, h))
+        total = total + h * _inverse_size(h)
+        user, item = positives[
+            :, torch.randperm(positives.shape[1], device=device)[:_PAIRS_PER_STEP]
+        ]
+        scaled = total * (_inverse_size(total) * (log_scale / 2).exp())
+        return kernels.bpr(scaled, user, item + n_users, sampler(user) + n_users)
+
+    start = torch.ones(n_layers, len(OPERATORS), device=device)
+    coefficients = Coefficients(start, non_negative=True)
+    search(
+        coefficients, loss_of, steps=steps, rate=rate, sparsity=sparsity, also_learned=[log_scale]
+    )
+    return coefficients

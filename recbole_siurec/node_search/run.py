@@ -1,0 +1,91 @@
+"""`nas()`: search, retrain and report. Torch is imported only once the input has been checked."""
+
+import logging
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from recbole_siurec.config.settings import ConfigFiles
+from recbole_siurec.data.node_graph import NodeGraph, read_node_graph
+from recbole_siurec.errors import one_of
+from recbole_siurec.node_search.settings import METHODS, NasSettings, resolve
+from recbole_siurec.storage.atomic import read_json, write_json
+from recbole_siurec.storage.folder import (
+    Output,
+    begin_or_match,
+    check_output,
+    claimed,
+    output_folder,
+)
+
+logger = logging.getLogger(__name__)
+FORMAT_VERSION = 1
+MANIFEST = "nas.json"
+_FREE_ON_RESUME = {"use_gpu", "gpu_id", "state"}
+
+
+def nas(
+    graph: str | os.PathLike[str],
+    method: str = "LNAC",
+    *,
+    config_files: ConfigFiles = None,
+    output: Output = None,
+    resume: bool = False,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Find and test an architecture, write a folder, and return its `result.json` with `output`."""
+    path, method = Path(graph), one_of("method", method, METHODS)
+    resolved = resolve(path.stem, method, config_files, settings)
+    check_output(output, MANIFEST, resume)
+    data = read_node_graph(path)
+    folder = output_folder(output, "saved", f"nas-{method}-{path.stem}")
+    named = {"format_version": FORMAT_VERSION, "graph": path.stem, "method": method}
+    with claimed(folder, MANIFEST, resume):
+        manifest = named | {"fingerprint": data.fingerprint(), "settings": resolved.model_dump()}
+        begin_or_match(folder / MANIFEST, manifest, _FREE_ON_RESUME)
+        if not (folder / "result.json").is_file():
+            result = _search_and_retrain(folder, data, method, resolved, f"{method} on {path.stem}")
+            write_json(folder / "result.json", named | {"seed": resolved.seed} | result)
+        return read_json(folder / "result.json") | {"output": str(folder)}
+
+
+def _search_and_retrain(
+    folder: Path, data: NodeGraph, method: str, settings: NasSettings, title: str
+) -> dict[str, Any]:
+    import torch
+
+    from recbole_siurec.devices import training_device
+    from recbole_siurec.kernels.buffers import keep_freed_pages
+    from recbole_siurec.node_search import drawing, methods
+    from recbole_siurec.node_search.networks import Task
+
+    keep_freed_pages()
+    device = training_device(settings.use_gpu, settings.gpu_id)
+    task = Task(data, settings.seed, settings.backend).to(device)
+    torch.manual_seed(settings.seed)
+    if not (folder / "search.json").is_file():
+        started = time.perf_counter()
+        found: dict[str, Any] = {"architecture": settings.architecture}
+        if method == "random" and not settings.architecture:
+            found = methods.search_randomly(task, settings)
+        elif not settings.architecture:
+            net = methods.build_supernet(task, settings)
+            found = methods.search_mixture(task, net, method, settings)
+        found["seconds"] = time.perf_counter() - started
+        if found.get("trials"):
+            drawing.draw_trials(folder / "trials.png", title, found["trials"])
+        if (weights := found.pop("path", None)) is not None:
+            drawing.draw_coefficients(folder / "coefficients.png", title, weights)
+            names = methods.AGGREGATORS
+            found["coefficients"] = [
+                dict(zip(names, row, strict=True)) for row in weights[-1].tolist()
+            ]
+        write_json(folder / "search.json", found)
+    found = read_json(folder / "search.json")
+    logger.info("Training %s for %d epochs", ", ".join(found["architecture"]), settings.epochs)
+    started = time.perf_counter()
+    best = methods.retrain(task, found["architecture"], settings, settings.epochs)
+    accuracy = methods.accuracy_on(best.pop("predictions"), task.labels_of("test")).item()
+    seconds = {"search": found["seconds"], "retrain": time.perf_counter() - started}
+    return found | best | {"test_accuracy": accuracy, "seconds": seconds}

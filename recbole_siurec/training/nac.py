@@ -1,0 +1,16 @@
+"""The trainer that searches NAC's operators before it trains them."""
+
+from typing import Any
+
+from recbole_siurec.models.general.nac import NAC
+from recbole_siurec.training.vector import VectorTrainer
+
+
+class NACTrainer(VectorTrainer):
+    model: NAC
+
+    def _prepare(self, train_data: Any) -> Any:
+        if not self.model.searched:
+            with self._aside():  # so that giving the found architecture repeats this very run
+                self.model.search()
+        return super()._prepare(train_data)
