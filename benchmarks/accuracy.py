@@ -12,15 +12,29 @@ from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
 
+import numpy as np
+
 import recbole_siurec
 from benchmarks.stock_lightgcn import STOCK_DEFAULTS, as_stock
 from benchmarks.tables import print_markdown
 from benchmarks.timing import data_parser
 from recbole_siurec.config.settings import sampled_label
+from recbole_siurec.nn.operators import OPERATORS as NAC_OPERATORS
 
 STOCK_LIGHTGCN = "stock LightGCN"
 # Ranking all items costs KGCN as much as a hundred epochs.
 SLOW_RANKER = {"eval_step": 20, "stopping_step": 0}
+BY_TIME = {
+    "user_inter_num_interval": "[5,inf)",
+    "item_inter_num_interval": "[5,inf)",
+    "eval_args.order": "TO",
+}
+BEAUTY_ITEMS = {"item_l2": 30, "user_power": 0.5, "item_dropout": 0.3, "item_power": 0}
+NAC_SCHEDULES = {
+    "ml-100k": {"learning_rate": 0.05, "train_batch_size": 4096, "epochs": 32},
+    "beauty-paper": {"learning_rate": 0.04, "train_batch_size": 8192, "epochs": 16},
+    "ml-1m-paper": {"learning_rate": 0.1, "train_batch_size": 32768, "epochs": 16},
+}
 OPERATORS = ("sub", "add", "mult", "ccorr")
 
 
@@ -61,6 +75,31 @@ def slides() -> Iterator[Row]:
         yield Row(f"CompGCN {name}", "CompGCN", "ml-100k", {"recipe": "slides", "comp_op": name})
 
 
+def plus() -> Iterator[Row]:
+    unmasked = {"test_masks_valid": False}
+    refit = unmasked | {"refit": "valid"}
+    yield Row("SIURecPlus", "SIURecPlus", "beauty-paper", unmasked)
+    yield Row("SIURecPlus", "SIURecPlus", "ml-1m-paper", unmasked)
+    yield Row("SIURecPlus, refitted", "SIURecPlus", "gowalla-lightgcn", refit)
+    for model, suffix, own in (("SIURecPlus", "", unmasked), ("NormEASE", ", refitted", refit)):
+        yield Row(f"{model}{suffix}, no recency", model, "ml-1m", own | BY_TIME | {"half_life": 0})
+        yield Row(f"{model}{suffix}, recency", model, "ml-1m", own | BY_TIME)
+    for solver in ("iterative", "dense"):
+        settings = unmasked | BEAUTY_ITEMS | {"item_solver": solver}
+        yield Row(f"NormEASE, {solver}", "NormEASE", "beauty-paper", settings)
+
+
+def nac() -> Iterator[Row]:
+    for dataset, schedule in NAC_SCHEDULES.items():
+        shared = schedule | {"lr_schedule": "cosine", "reg_weight": 1e-3, "eval_step": 4}
+        yield Row("NAC", "NAC", dataset, shared)
+        yield Row("LightGCN", "LightGCN", dataset, shared)
+        drawn = np.random.default_rng(0).choice(NAC_OPERATORS, (2, 3)).tolist()
+        for names in (*drawn, ["self"] * 3):
+            yield Row(" ".join(names), "NAC", dataset, shared | {"architecture": names})
+
+
+AT_20 = ["test recall@20", "test ndcg@20"]
 STUDIES: dict[str, tuple[Callable[[], Iterator[Row]], list[str]]] = {
     "paper": (paper, ["test recall@20", "test ndcg@20", "test recall@40", "test ndcg@40"]),
     "defaults": (defaults, ["test recall@10", "test ndcg@10", "test recall@20", "test ndcg@20"]),
@@ -68,6 +107,8 @@ STUDIES: dict[str, tuple[Callable[[], Iterator[Row]], list[str]]] = {
         knowledge,
         [f"test {m}@10" for m in ("precision", "recall", "ndcg", "mrr", "hit")],
     ),
+    "plus": (plus, ["valid recall@20", *AT_20]),
+    "nac": (nac, ["valid ndcg@10", "test ndcg@10", *AT_20]),
     "slides": (slides, ["valid recall@10", "test recall@10", "test ndcg@10"]),
 }
 

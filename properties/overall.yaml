@@ -23,3 +23,10 @@ backend: auto
 min_steps: 0
 refit: false
 check_memory: true
+
+# Several processes, as in RecBole's run_recbole.py
+nproc: 1
+world_size: -1
+group_offset: 0
+ip: localhost
+port: 5678

@@ -34,9 +34,15 @@ def run(
     """Train and test a model, write its run folder, and return `result.json` with `output` added.
 
     `dataset` is a name, a path, a DataFrame or a sparse matrix. Any setting is a keyword.
+    A machine that only lends its processes, with `group_offset`, returns an empty result.
     """
     resolved, dataset = resolve(model, dataset, recipe, config_files, settings)
     resolved = resolved.completed()
+    if resolved["group_offset"]:
+        from recbole_siurec.training.team import team
+
+        with team(resolved):
+            return {}
     check_output(output, run_folder.MANIFEST, resume)
     source = find_data(resolved, dataset)
 

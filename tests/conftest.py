@@ -1,8 +1,11 @@
 import os
+import shutil
 
 # Ray reads these when imported; with its defaults it would reach outside this machine.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+# Without a GPU, Triton's kernels run in its interpreter. It reads this when imported.
+os.environ.setdefault("TRITON_INTERPRET", "0" if shutil.which("nvidia-smi") else "1")
 # Test processes run side by side, and spinning threads would fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 

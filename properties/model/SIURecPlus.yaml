@@ -10,10 +10,15 @@ blend: ~
 
 # The budget of that choice.
 graph_trials: 6
-probe_epochs: 5
+probe_epochs: 4
 item_trials: 16
 search_users: 4096
 item_solver: auto
+
+# A contrast between users and items, which SIURec lacks.
+cl_weight: 0.1
+temperature: 0.2
+contrast_rows: 1024
 
 # The rest is as in SIURec.yaml.
 embedding_size: 64

@@ -26,6 +26,9 @@ def train(
         resume=resume,
         **settings,
     )
+    if not result:
+        print("Done. The machine with group_offset 0 has the run.")
+        return
     print(
         f"{result['model']} on {result['dataset']}: best epoch {result['best_epoch']} of "
         f"{result['epochs_run']}, {result['seconds']['total']:.0f} s, backend {result['backend']}"

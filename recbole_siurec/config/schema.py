@@ -221,6 +221,11 @@ class MachineSettings(_Section):
 
     gpu_id: Annotated[str, BeforeValidator(_devices)]
     use_gpu: bool
+    nproc: Count
+    world_size: Annotated[int, _Number, Field(ge=-1)]
+    group_offset: Whole
+    ip: str
+    port: Annotated[int, _Number, Field(ge=1, le=65535)]
     worker: Whole
     state: Annotated[
         Literal["debug", "info", "warning", "error", "critical"], BeforeValidator(_lower)

@@ -94,6 +94,8 @@ class Settings:
             values["split_seed"] = values["seed"]
         if values["clip_grad_norm"] and "max_norm" not in values["clip_grad_norm"]:
             raise InputError("clip_grad_norm needs max_norm.")
+        if values["group_offset"] + values["nproc"] > world_size(self):
+            raise InputError("world_size: it must be at least group_offset + nproc.")
         self._match_metrics(values)
         for key in ("save_dataset", "save_dataloaders", *_STOCK_ONLY * self.model.ours):
             if values[key]:
@@ -163,6 +165,17 @@ def check_model_values(model: ModelEntry, values: Mapping[str, Any]) -> None:
         )
     if "contrast_layer" in model.own_keys and values["contrast_layer"] > values["n_layers"]:
         raise InputError(f"contrast_layer: there are only {values['n_layers']} layers.")
+
+
+def world_size(settings: Settings) -> int:
+    """The number of processes, on all machines, that share one training."""
+    return settings["world_size"] if settings["world_size"] > 0 else settings["nproc"]
+
+
+def require_one_process(settings: Settings, command: str) -> None:
+    if world_size(settings) > 1:
+        advice = "" if command == "baskets" else " Use --tool=Ray to run several at once."
+        raise InputError(f"nproc: {command} gives each training one process.{advice}")
 
 
 def trained_parts(settings: Settings) -> tuple[str, ...]:

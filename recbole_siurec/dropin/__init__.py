@@ -2,6 +2,7 @@
 
 from recbole_siurec.config.catalog import our_models
 from recbole_siurec.dropin.names import offer, teach_config
+from recbole_siurec.dropin.processes import teach_devices
 from recbole_siurec.dropin.repairs import repair_recbole
 from recbole_siurec.models.registry import model_class
 from recbole_siurec.storage import checkpoint
@@ -15,6 +16,7 @@ def register(replace: bool = False, trust_checkpoints: bool = False) -> None:
     """
     repair_recbole()
     teach_config()
+    teach_devices()
     checkpoint.trust_pickles |= trust_checkpoints
     for entry in our_models().values():
         for name in {entry.name_in_recbole, entry.name} if replace else {entry.name_in_recbole}:

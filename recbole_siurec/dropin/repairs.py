@@ -15,6 +15,7 @@ from recbole.trainer import HyperTuning, hyper_tuning
 from recbole_siurec.compat import import_quietly, repair_stack
 from recbole_siurec.config.text import read_small_text
 from recbole_siurec.data.source import locate
+from recbole_siurec.dropin.processes import run_rank
 from recbole_siurec.search.space import parse_space
 from recbole_siurec.storage.checkpoint import load_checkpoint, save_checkpoint
 
@@ -70,7 +71,8 @@ def _repair_quick_start() -> None:
         del sys.modules["ray"]
         if real is not None:
             sys.modules["ray"] = real
-    vars(module)["tune"] = tune
+    vars(module).update(tune=tune, run_recboles=run_rank)
+    vars(import_module("recbole.quick_start"))["run_recboles"] = run_rank
     # Swapping the code also reaches scripts that imported the function before `register()`.
     module.load_data_and_model.__code__ = _load_data_and_model.__code__
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from recbole_siurec.config.settings import ConfigFiles, resolve
+from recbole_siurec.config.settings import ConfigFiles, require_one_process, resolve
 from recbole_siurec.data.baskets import basket_settings
 from recbole_siurec.errors import InputError, one_of
 from recbole_siurec.quick_start import find_data
@@ -51,6 +51,7 @@ def baskets(
     for key in resolved.chosen.intersection(_NOT_APPLICABLE):
         raise InputError(f"{key}: baskets has its own split and metrics.")
     resolved = resolved.updated(_UNSPLIT, "baskets").completed()
+    require_one_process(resolved, "baskets")
     check_output(output, run_folder.MANIFEST, resume)
     source = find_data(resolved, data)
     resolved = resolved.updated(basket_settings(source, resolved.values), "baskets")

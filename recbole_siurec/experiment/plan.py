@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from recbole_siurec.config.flags import parse_flags
 from recbole_siurec.config.schema import Count, DataSettings, MetricSettings, check
-from recbole_siurec.config.settings import ConfigFiles, Settings, resolve
+from recbole_siurec.config.settings import ConfigFiles, Settings, require_one_process, resolve
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.errors import InputError
 
@@ -71,6 +71,7 @@ def plan(
         )
         settings = settings.updated(given.get("settings", {}), str(study), shared=True)
         settings = settings.updated(flags, "settings", shared=True).updated(own, label).completed()
+        require_one_process(settings, "benchmark")
         for key in {key.partition(".")[0] for key in own} & _SAME_FOR_ALL:
             raise InputError(f"{label}: {key} cannot differ between the models of a benchmark.")
         if settings.model.family not in ("general", "knowledge") or settings["refit"]:

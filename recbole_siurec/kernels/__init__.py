@@ -1,5 +1,6 @@
-"""The heavy operations, each as a plain reference, in portable torch and in Numba."""
+"""The heavy operations, each as a plain reference, in portable torch, Numba and Triton."""
 
+import logging
 from functools import cache
 
 import torch
@@ -9,19 +10,28 @@ from recbole_siurec.kernels.portable import TorchKernels
 from recbole_siurec.kernels.reference import Kernels
 
 __all__ = ["Kernels", "choose"]
+logger = logging.getLogger(__name__)
 
 
 @cache
 def choose(backend: str, device: torch.device, dtype: torch.dtype = torch.float32) -> Kernels:
     """The kernels that the setting `backend` stands for, on tensors of this device and type."""
-    numba_fits = device.type == "cpu" and dtype == torch.float32
+    fused = {"cpu": "numba", "cuda": "triton"}.get(device.type) if dtype == torch.float32 else None
     if backend == "reference":
         return Kernels()
-    if backend == "torch" or (backend == "auto" and not numba_fits):
+    if backend == "torch" or (backend == "auto" and not fused):
         return TorchKernels()
+    if backend == "triton":
+        return _triton(device, dtype)
+    if backend == "auto" and fused == "triton":
+        try:
+            return _triton(device, dtype)
+        except InputError as error:
+            logger.warning("%s Using the portable torch path.", error)
+            return TorchKernels()
     if backend not in ("auto", "numba"):
-        raise InputError(f"backend: {backend!r} is not auto, reference, torch or numba.")
-    if not numba_fits:
+        raise InputError(f"backend: {backend!r} is not auto, reference, torch, numba or triton.")
+    if fused != "numba":
         raise InputError(
             f"backend: numba needs float32 on the CPU, not {dtype} on {device}. "
             "Use --backend=auto, or --use_gpu=False."
@@ -29,3 +39,20 @@ def choose(backend: str, device: torch.device, dtype: torch.dtype = torch.float3
     from recbole_siurec.kernels.cpu.backend import NumbaKernels
 
     return NumbaKernels()
+
+
+def _triton(device: torch.device, dtype: torch.dtype) -> Kernels:
+    try:
+        from recbole_siurec.kernels.gpu.backend import INTERPRETED
+        from recbole_siurec.kernels.gpu.checked import CheckedKernels
+    except Exception as error:  # absent, or a version that cannot load these kernels
+        raise InputError(
+            f"backend: Triton cannot be loaded ({error}). Install this package with its extra: "
+            "pip install '.[triton]'."
+        ) from None
+    if dtype != torch.float32 or not (device.type == "cuda" or INTERPRETED):
+        raise InputError(
+            f"backend: triton needs float32 on a GPU, not {dtype} on {device}. To try it slowly on "
+            "the CPU, set TRITON_INTERPRET=1."
+        )
+    return CheckedKernels()

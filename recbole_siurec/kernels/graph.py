@@ -33,6 +33,7 @@ class Graph(nn.Module):
     indptr: Tensor
     indices: Tensor
     weights: Tensor
+    _reverse: Tensor | None
 
     def __init__(self, interactions: sp.csr_array) -> None:
         super().__init__()
@@ -59,6 +60,7 @@ class Graph(nn.Module):
         }
         for name, array in arrays.items():
             self.register_buffer(name, torch.from_numpy(array), persistent=False)
+        self.register_buffer("_reverse", None, persistent=False)
         self.n_nodes = len(degrees)
         self.max_degree = int(degrees.max())
         self.blocks = balanced_blocks(indptr)
@@ -70,6 +72,11 @@ class Graph(nn.Module):
         places = np.arange(len(self.indices), dtype=np.int32)
         arrays = places, self.indices.numpy(force=True), self.indptr.numpy(force=True)
         return sp.csr_array(arrays, shape=(self.n_nodes,) * 2).T.tocsr().data
+
+    def reverse_on_device(self) -> Tensor:
+        if self._reverse is None:
+            self._reverse = torch.from_numpy(self.reverse).to(self.indices.device)
+        return self._reverse
 
     def edge_rows(self) -> Tensor:
         """The row of each entry."""

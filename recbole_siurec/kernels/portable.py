@@ -34,10 +34,6 @@ def weighted_sums(indptr: Tensor, indices: Tensor, weights: Tensor, x: Tensor) -
     )
 
 
-def _neighbour_sums(graph: Graph, weights: Tensor, x: Tensor) -> Tensor:
-    return weighted_sums(graph.indptr, graph.indices, weights, x)
-
-
 def _edge_products(graph: Graph, left: Tensor, right: Tensor) -> Tensor:
     """left[row] · right[column] for each entry."""
     with warnings.catch_warnings():
@@ -54,74 +50,81 @@ def _edge_products(graph: Graph, left: Tensor, right: Tensor) -> Tensor:
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, graph: Graph, x: Tensor) -> Tensor:
-        ctx.graph = graph
-        return _neighbour_sums(graph, graph.weights, x)
+    def forward(ctx: Any, kernels: "TorchKernels", graph: Graph, x: Tensor) -> Tensor:
+        ctx.kernels, ctx.graph = kernels, graph
+        return kernels.neighbour_sums(graph, graph.weights, x)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
-        return None, _Product.apply(ctx.graph, grad)  # Â is symmetric
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, None, Tensor]:
+        return None, None, _Product.apply(ctx.kernels, ctx.graph, grad)  # Â is symmetric
 
 
 class _WeightedProduct(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, graph: Graph, values: Tensor, x: Tensor) -> Tensor:
-        ctx.graph = graph
+    def forward(
+        ctx: Any, kernels: "TorchKernels", graph: Graph, values: Tensor, x: Tensor
+    ) -> Tensor:
+        ctx.kernels, ctx.graph = kernels, graph
         ctx.save_for_backward(values, x)
-        return _neighbour_sums(graph, values, x)
+        return kernels.neighbour_sums(graph, values, x)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor | None, Tensor]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         graph, (values, x) = ctx.graph, ctx.saved_tensors
-        transposed = values.index_select(0, torch.from_numpy(graph.reverse).to(x.device))
+        transposed = values.index_select(0, graph.reverse_on_device())
         grad_values = _edge_products(graph, grad, x) if ctx.needs_input_grad[1] else None
-        return None, grad_values, _neighbour_sums(graph, transposed, grad)
+        return None, None, grad_values, ctx.kernels.neighbour_sums(graph, transposed, grad)
 
 
 class _LogPartition(torch.autograd.Function):
     """The value and both gradients come from one pass over blocks of queries."""
 
     @staticmethod
-    def forward(ctx: Any, queries: Tensor, keys: Tensor, skip_own: bool) -> Tensor:
+    def forward(
+        ctx: Any, queries: Tensor, keys: Tensor, skip_own: bool, keep: Tensor | None
+    ) -> Tensor:
         total, step = queries.new_zeros(()), max(64, _LOGITS_PER_BLOCK // len(keys))
+        shares = (queries.new_ones(len(queries)) if keep is None else keep.to(queries))[:, None]
+        shares = shares / shares.sum()
         ctx.gradients = grad_queries, grad_keys = torch.empty_like(queries), torch.zeros_like(keys)
         for start in range(0, len(queries), step):
-            block = queries[start : start + step]
+            block, share = queries[start : start + step], shares[start : start + step]
             logits = block @ keys.T
+            if keep is not None:
+                logits.masked_fill_(~keep, -math.inf)
             if skip_own:
                 logits.diagonal(start).fill_(-math.inf)
             largest = logits.amax(1, keepdim=True)
             powers = logits.sub_(largest).mul_(math.log2(math.e)).exp2_()
             sums = powers.sum(1, keepdim=True)
-            total += (largest + sums.log()).sum()
-            grad_queries[start : start + step] = powers @ keys / sums
+            total += (share * (largest + sums.log())).sum()
+            grad_queries[start : start + step] = powers @ keys * (share / sums)
             if ctx.needs_input_grad[1]:
-                grad_keys.addmm_(powers.T, block / sums)
-        return total / len(queries)
+                grad_keys.addmm_(powers.T, block * (share / sums))
+        return total
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
         grad_queries, grad_keys = ctx.gradients
-        share = grad / len(grad_queries)
-        return grad_queries * share, grad_keys * share, None
+        return grad_queries * grad, grad_keys * grad, None, None
 
 
 class _SimilarityMean(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, graph: Graph, unit: Tensor, x: Tensor) -> Tensor:
+    def forward(ctx: Any, kernels: "TorchKernels", graph: Graph, unit: Tensor, x: Tensor) -> Tensor:
         similarity = (1 + _edge_products(graph, unit, unit)) / 2
-        totals = _neighbour_sums(graph, similarity, x.new_ones(len(x), 1))
+        totals = kernels.neighbour_sums(graph, similarity, x.new_ones(len(x), 1))
         scale = reciprocal_above(totals, MIN_SIMILARITY_SUM)
-        mean = _neighbour_sums(graph, similarity, x) * scale
-        ctx.graph = graph
+        mean = kernels.neighbour_sums(graph, similarity, x) * scale
+        ctx.kernels, ctx.graph = kernels, graph
         ctx.save_for_backward(unit, x, similarity, scale, mean)
         return mean
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, None, Tensor, Tensor]:
         unit, x, similarity, scale, mean = ctx.saved_tensors
         scaled = grad * scale
         shift = (scaled * mean).sum(1, keepdim=True)
@@ -132,8 +135,9 @@ class _SimilarityMean(torch.autograd.Function):
         grad_cosine = _edge_products(ctx.graph, left, right) / 2
         return (
             None,
-            _neighbour_sums(ctx.graph, grad_cosine, unit),
-            _neighbour_sums(ctx.graph, similarity, scaled),
+            None,
+            ctx.kernels.neighbour_sums(ctx.graph, grad_cosine, unit),
+            ctx.kernels.neighbour_sums(ctx.graph, similarity, scaled),
         )
 
 
@@ -191,23 +195,29 @@ class _Sources(torch.autograd.Function):
 class TorchKernels(Kernels):
     name = "torch"
 
+    def neighbour_sums(self, matrix: Graph | Csr, weights: Tensor, x: Tensor) -> Tensor:
+        """M x without gradients, where M has these values at the matrix's entries."""
+        return weighted_sums(matrix.indptr, matrix.indices, weights, x)
+
     def product(self, graph: Graph, x: Tensor) -> Tensor:
-        return _Product.apply(graph, x)
+        return _Product.apply(self, graph, x)
 
     def weighted_product(self, graph: Graph, values: Tensor, x: Tensor) -> Tensor:
-        return _WeightedProduct.apply(graph, values, x)
+        return _WeightedProduct.apply(self, graph, values, x)
 
-    def log_partition(self, queries: Tensor, keys: Tensor, skip_own: bool = False) -> Tensor:
-        return _LogPartition.apply(queries, keys, skip_own)
+    def log_partition(
+        self, queries: Tensor, keys: Tensor, skip_own: bool = False, keep: Tensor | None = None
+    ) -> Tensor:
+        return _LogPartition.apply(queries, keys, skip_own, keep)
 
     def similarity_mean(self, graph: Graph, guide: Tensor, x: Tensor) -> Tensor:
-        return _SimilarityMean.apply(graph, unit_rows(guide), x)
+        return _SimilarityMean.apply(self, graph, unit_rows(guide), x)
 
     def sparse_product(self, matrix: Sparse, x: Tensor) -> Tensor:
         return _SumOfProducts.apply(self, [matrix], x)
 
     def csr_product(self, matrix: Csr, x: Tensor, add_to: Tensor | None = None) -> Tensor:
-        product = weighted_sums(matrix.indptr, matrix.indices, matrix.weights, x)
+        product = self.neighbour_sums(matrix, matrix.weights, x)
         return product if add_to is None else add_to.add_(product)
 
     def times_relation(self, x: Tensor, z: Tensor, relations: Tensor) -> Tensor:

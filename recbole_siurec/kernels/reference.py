@@ -32,6 +32,10 @@ def unit_rows(x: Tensor) -> Tensor:
     return x * reciprocal_above(x.norm(dim=1, keepdim=True), MIN_NORM)
 
 
+def mean_of_kept(values: Tensor, keep: Tensor | None) -> Tensor:
+    return values.mean() if keep is None else values.where(keep, 0).sum() / keep.sum()
+
+
 def top_unseen(scores: Tensor, seen: sp.csr_array, k: int) -> tuple[Tensor, Tensor]:
     """Each row's best scores and columns, without padding and `seen`. Overwrites `scores`.
 
@@ -46,6 +50,10 @@ def top_unseen(scores: Tensor, seen: sp.csr_array, k: int) -> tuple[Tensor, Tens
 
 class Kernels:
     name = "reference"
+
+    def keeps_shapes(self, x: Tensor) -> bool:
+        """Whether no shape may depend on a tensor's values: a GPU would stall to report them."""
+        return x.device.type != "cpu"
 
     def product(self, graph: Graph, x: Tensor) -> Tensor:
         """Â x."""
@@ -144,22 +152,29 @@ class Kernels:
         mean, rows = sum(layers[1:], layers[0]) / len(layers), (users, positives, negatives)
         return self.bpr(mean, *rows), self.row_square_sum(layers[0], torch.cat(rows))
 
-    def uniformity(self, x: Tensor) -> Tensor:
-        """log mean exp(-2 |a - b|²) over the pairs of unit rows; 0 with fewer than two rows."""
-        n = len(x)
-        if n < 2:
-            return x.sum() * 0
-        unit = unit_rows(x)
-        diagonal = torch.eye(n, dtype=torch.bool, device=x.device)
-        potentials = torch.exp(4 * (unit @ unit.T - 1)).masked_fill(diagonal, 0)
-        return torch.log(potentials.sum() / (n * (n - 1)))
+    def uniformity(self, x: Tensor, keep: Tensor | None = None) -> Tensor:
+        """log mean exp(-2 |a - b|²) over the pairs of unit rows; 0 with fewer than two rows.
 
-    def log_partition(self, queries: Tensor, keys: Tensor, skip_own: bool = False) -> Tensor:
-        """The mean over a of log Σ_b exp(query_a · key_b); without b = a if `skip_own`."""
+        Only the rows marked in `keep` count, if it is given.
+        """
+        pairs, unit = ~torch.eye(len(x), dtype=torch.bool, device=x.device), unit_rows(x)
+        pairs = pairs if keep is None else pairs & keep & keep[:, None]
+        potential = torch.exp(4 * (unit @ unit.T - 1)).where(pairs, 0).sum()
+        none = pairs.sum() == 0
+        return torch.log((potential + none) / (pairs.sum() + none))
+
+    def log_partition(
+        self, queries: Tensor, keys: Tensor, skip_own: bool = False, keep: Tensor | None = None
+    ) -> Tensor:
+        """The mean over a of log Σ_b exp(query_a · key_b); without b = a if `skip_own`.
+
+        `keep` marks the rows that count, as queries and as keys alike.
+        """
         logits = queries @ keys.T
         if skip_own:
             logits = logits.diagonal_scatter(logits.new_full([len(queries)], -math.inf))
-        return logits.logsumexp(1).mean()
+        logits = logits if keep is None else logits.where(keep, -math.inf)
+        return mean_of_kept(logits.logsumexp(1), keep)
 
     def top_items(
         self, users: Tensor, items: Tensor, seen: sp.csr_array, k: int

@@ -23,6 +23,7 @@ class PluginRecommender(AbstractRecommender):
     """Any model of this package: named loss terms, on the chosen kernels."""
 
     input_type = InputType.PAIRWISE
+    n_ranks = 1  # a loss term that sums over the batch sees only one rank's share of it
     needs_trainer: str | None = None  # named by a model that one loss cannot train
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
@@ -121,6 +122,7 @@ class Batch:
     users: Tensor
     positives: Tensor
     negatives: Tensor  # empty for a model that samples none
+    keeps_shapes: bool = False  # then `rows` holds every node
 
     @property
     def everything(self) -> Tensor:
@@ -131,8 +133,16 @@ class Batch:
         return x.index_select(0, self.users), x.index_select(0, self.positives)
 
     def distinct(self, most_pairs: int | None) -> tuple[Tensor, Tensor]:
-        """The distinct users and the distinct items of the first pairs."""
-        return self.users[:most_pairs].unique(), self.positives[:most_pairs].unique()
+        """The distinct users and the distinct items of the first pairs, for `picked`."""
+        return self._once_each(self.users[:most_pairs]), self._once_each(
+            self.positives[:most_pairs]
+        )
+
+    def _once_each(self, ids: Tensor) -> Tensor:
+        if not self.keeps_shapes:
+            return ids.unique()
+        ids = ids.sort().values
+        return ids.where(ids.diff(prepend=ids[:1] - 1) > 0, -1)
 
 
 class GraphRecommender(VectorRecommender, GeneralRecommender):
@@ -178,6 +188,9 @@ class GraphRecommender(VectorRecommender, GeneralRecommender):
 
     def batch(self, interaction: Interaction) -> Batch:
         nodes = self.nodes(interaction)
+        if self.kernels.keeps_shapes(self.table):
+            users, positives, negatives = nodes
+            return Batch(Rows.everything(self.table), users, positives, negatives, True)
         joined = torch.cat(nodes)
         rows = Rows.of(joined, self.graph.n_nodes)
         return Batch(rows, *rows.places(joined).split(list(map(len, nodes))))

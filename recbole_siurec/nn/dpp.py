@@ -17,6 +17,9 @@ _PRODUCTS_PER_BLOCK = 1 << 21
 
 def _by_size(sets: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     """Rows of about equal size, and their sets without most of the padding."""
+    if sets.device.type != "cpu":  # a GPU would stall to report the sizes
+        yield torch.arange(len(sets), device=sets.device), sets
+        return
     sets = sets.sort(dim=1, descending=True).values
     sizes, low = (sets > 0).sum(1), 0
     while low < sets.shape[1]:
@@ -83,10 +86,10 @@ class Kernel:
         for rows, group in _by_size(sets):
             own, minors = self._minors(group, _CONDITIONING_JITTER)
             if self.skew_rank:
-                right = torch.linalg.solve(minors, self._turned(own))
+                right = torch.linalg.solve_ex(minors, self._turned(own))[0]
                 left = 2 * own * self._is_symmetric_column - self._turned(own)
             else:  # orthonormal rows keep float32's products accurate
-                root = torch.linalg.cholesky(minors)
+                root = torch.linalg.cholesky_ex(minors)[0]
                 left = right = torch.linalg.solve_triangular(root, own, upper=False)
             step = max(1, _PRODUCTS_PER_BLOCK // (group.shape[1] * len(self.factors)))
             for at in range(0, len(rows), step):

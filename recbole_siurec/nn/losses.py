@@ -7,12 +7,19 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from recbole_siurec.kernels import Kernels
-from recbole_siurec.kernels.reference import unit_rows
+from recbole_siurec.kernels.reference import mean_of_kept, unit_rows
 
 
-def alignment(x: Tensor, y: Tensor) -> Tensor:
+def picked(kernels: Kernels, x: Tensor, ids: Tensor) -> tuple[Tensor, Tensor | None]:
+    """The rows for `Batch.distinct`, and which of them count: with fixed shapes a repeat is -1."""
+    if not kernels.keeps_shapes(x):
+        return x.index_select(0, ids), None
+    return x.index_select(0, ids.clamp_min(0)), ids >= 0
+
+
+def alignment(x: Tensor, y: Tensor, keep: Tensor | None = None) -> Tensor:
     """The mean squared distance between matching unit rows."""
-    return (unit_rows(x) - unit_rows(y)).square().sum(1).mean()
+    return mean_of_kept((unit_rows(x) - unit_rows(y)).square().sum(1), keep)
 
 
 def align_and_spread(
@@ -30,24 +37,23 @@ def info_nce(
     temperature: float,
     pool: Tensor | None = None,
     without_positive: bool = False,
+    keep: Tensor | None = None,
 ) -> Tensor:
     """Each row of x must pick its row of y, by cosine, out of `pool` or else out of y."""
     queries, positives = unit_rows(x) / temperature, unit_rows(y)
     keys = positives if pool is None else unit_rows(pool)
-    return (
-        kernels.log_partition(queries, keys, without_positive) - (queries * positives).sum(1).mean()
-    )
+    matches = mean_of_kept((queries * positives).sum(1), keep)
+    return kernels.log_partition(queries, keys, without_positive, keep) - matches
 
 
 def side_contrast(
     kernels: Kernels, views: Sequence[Tensor], sides: Sequence[Tensor], temperature: float
 ) -> Tensor:
     """InfoNCE from the first view to the second, summed over sets of rows."""
-    first, second = views
-    terms = [
-        info_nce(kernels, first.index_select(0, ids), second.index_select(0, ids), temperature)
-        for ids in sides
-    ]
+    terms = []
+    for ids in sides:
+        (first, keep), (second, _) = (picked(kernels, view, ids) for view in views)
+        terms.append(info_nce(kernels, first, second, temperature, keep=keep))
     return torch.stack(terms).sum()
 
 

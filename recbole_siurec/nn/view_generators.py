@@ -76,9 +76,8 @@ class Autoencoder(nn.Module):
         blocks = (ends.split(_ENTRIES_PER_BLOCK) for ends in (looped.rows, looped.columns))
         logits = torch.cat([self.logits(x, *ends) for ends in zip(*blocks, strict=True)])
         kept = (logits >= 0) & looped.real
-        return (
-            looped.plain * kept * (looped.real.sum() / kept.sum()) if kept.any() else looped.plain
-        )
+        kept = kept.where(kept.any(), looped.real)
+        return looped.plain * kept * (looped.real.sum() / kept.sum())
 
     def square_sum(self) -> Tensor:
         parameters = [self.table, *self.mean.parameters(), *self.spread.parameters()]

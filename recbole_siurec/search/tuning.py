@@ -6,7 +6,13 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from recbole_siurec.config.settings import ConfigFiles, Settings, evaluation_mode, resolve
+from recbole_siurec.config.settings import (
+    ConfigFiles,
+    Settings,
+    evaluation_mode,
+    require_one_process,
+    resolve,
+)
 from recbole_siurec.config.text import read_small_text
 from recbole_siurec.errors import InputError, TrainingError, one_of
 from recbole_siurec.quick_start import find_data, read_parts
@@ -75,6 +81,7 @@ def tune(
     """Search, write the search's folder, and return its `result.json` with `output` added."""
     base, dataset = resolve(model, dataset, recipe, config_files, settings)
     base = base.completed()
+    require_one_process(base, "tune")
     space = _read_space(params_file, base)
     algo = _check_algo(algo, max_evals, space)
     on_ray = one_of("tool", tool, ("hyperopt", "ray")) == "ray"

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from recbole.data.interaction import Interaction
 from recbole.utils import EvaluatorType, FeatureSource, FeatureType, InputType, ModelType
 from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load as deserialise
 from safetensors.numpy import save as serialise
 
 from recbole_siurec.errors import InputError
@@ -111,14 +112,23 @@ def _checksum(arrays: Arrays) -> str:
     return f"{checksum:08x}"
 
 
-def save(path: Path, value: Any) -> None:
+def to_bytes(value: Any) -> bytes:
     arrays: Arrays = {}
     tree = json.dumps(_pack(value, arrays))
     arrays["tree"] = np.frombuffer(tree.encode(), np.uint8)
-    metadata = {"format_version": str(FORMAT_VERSION), "crc32": _checksum(arrays)}
+    return serialise(arrays, {"format_version": str(FORMAT_VERSION), "crc32": _checksum(arrays)})
+
+
+def from_bytes(content: bytes) -> Any:
+    arrays = deserialise(content)
+    return _unpack(json.loads(arrays["tree"].tobytes()), arrays)
+
+
+def save(path: Path, value: Any) -> None:
+    content = to_bytes(value)
     with replacing(path) as temporary:
         # safetensors' own writer makes a file that only its owner can read.
-        temporary.write_bytes(serialise(arrays, metadata))
+        temporary.write_bytes(content)
 
 
 def load(path: Path) -> Any:

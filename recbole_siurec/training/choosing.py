@@ -14,6 +14,7 @@ from recbole_siurec.models.general.normease import ItemItemRecommender
 from recbole_siurec.models.general.siurecplus import SIURecPlus
 from recbole_siurec.nn.item_item import ItemSettings
 from recbole_siurec.storage.checkpoint import load_checkpoint, save_checkpoint
+from recbole_siurec.training import ranks
 from recbole_siurec.training.climb import Point, climb
 from recbole_siurec.training.loop import Metrics
 from recbole_siurec.training.siurec import SIURecTrainer
@@ -29,7 +30,7 @@ _ITEM_AXES = {
     "user_power": (0, 0.25, 0.5, 0.75, 1),
 }
 _GRAPH_AXES = {
-    "alpha_factor": tuple(4.0**power for power in range(-3, 3)),
+    "alpha_factor": tuple(2.5**power for power in range(-4, 4)),
     "reg_weight": tuple(2.0**power for power in range(-5, 4)),
 }
 _BLENDS = (0.15, 0.3, 0.45, 0.6, 0.8, 1.0)
@@ -109,7 +110,7 @@ class SIURecPlusTrainer(_Chooser, SIURecTrainer):
         self.logger.info(f"Chosen: {_listed(self.model.summary()['chosen'])}")
         if self.best:
             self._add_choices_to(self.best)
-            if self.saved_model_file:
+            if self.saved_model_file and ranks.is_first():
                 state = load_checkpoint(self.saved_model_file)
                 self._add_choices_to(state)
                 save_checkpoint(state, self.saved_model_file)
@@ -184,6 +185,10 @@ class SIURecPlusTrainer(_Chooser, SIURecTrainer):
             for model.blend in blends:
                 results.append(self._valid_epoch(valid_data)[1])
             return results
+        return ranks.from_first(lambda: self._rank_under(blends, valid_data))
+
+    def _rank_under(self, blends: list[float], valid_data: FullRanking) -> list[Metrics]:
+        model, results = self.model, []
         k, lists = max(self.config["topk"]), []
         for start in range(0, len(valid_data), model.users_per_block):
             block = slice(start, start + model.users_per_block)

@@ -4,6 +4,7 @@ import copy
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from recbole_siurec.evaluation.baskets import BasketCases
 from recbole_siurec.evaluation.full_ranking import FullRanking, top_lists_suffice
 from recbole_siurec.evaluation.ranking import NonFiniteScoresError, require_finite
 from recbole_siurec.storage.checkpoint import load_checkpoint, on_device, save_checkpoint
-from recbole_siurec.training import random_state
+from recbole_siurec.training import random_state, ranks
 from recbole_siurec.training.progress import epoch_bar
 
 Metrics = dict[str, float]
@@ -41,7 +42,7 @@ class LoopTrainer(Trainer):
 
     def __init__(self, config: Config, model: AbstractRecommender) -> None:
         if not config["single_spec"]:
-            raise InputError("nproc: this package's trainers run in a single process.")
+            raise InputError("nproc: call recbole_siurec.register() before making the Config.")
         super().__init__(config, model)
         self.saved_model_file: str | None
         self.history: list[dict[str, Any]] = []
@@ -72,6 +73,8 @@ class LoopTrainer(Trainer):
         if self._random_state is not None:
             random_state.restore(self._random_state, train_data, self.device)
             self._random_state = None
+        if ranks.count() > 1:
+            self.optimizer.load_state_dict(ranks.from_first(self.optimizer.state_dict))
         with epoch_bar(self.epochs, show_progress) as self.show_epochs_done:
             while self.start_epoch < self.epochs and not self.stopped:
                 record = self._run_epoch(train_data, valid_data, saved)
@@ -86,6 +89,32 @@ class LoopTrainer(Trainer):
     def _prepare(self, train_data: Any) -> Any:
         """The batches to train on."""
         return train_data
+
+    def _agree(self) -> None:
+        """Give every rank the weights of rank 0, solved ones included, and its random numbers."""
+        if ranks.count() > 1:
+            state = ranks.from_first(
+                lambda: (
+                    self.model.state_dict(),
+                    random_state.capture(self._train_data, self.device),
+                )
+            )
+            self.model.load_state_dict(state[0])
+            random_state.restore(state[1], self._train_data, self.device)
+
+    def _average_gradients(self, *_: Any) -> None:
+        ranks.average(parameter.grad for parameter in self.model.parameters())
+
+    def _train_epoch(
+        self, train_data: Any, epoch_idx: int, loss_func: Any = None, show_progress: bool = False
+    ) -> Any:
+        """RecBole's epoch, for one of its own models, on this rank's share of each batch."""
+        self._agree()
+        whole = loss_func or self.model.calculate_loss
+        with self.optimizer.register_step_pre_hook(self._average_gradients):
+            return super()._train_epoch(
+                train_data, epoch_idx, lambda batch: whole(ranks.own_share(batch)), show_progress
+            )
 
     def _run_epoch(self, train_data: Any, valid_data: Any, saved: bool) -> dict[str, Any]:
         epoch, started = self.start_epoch, time.perf_counter()
@@ -113,7 +142,7 @@ class LoopTrainer(Trainer):
 
     def _valid_epoch(self, valid_data: Any, show_progress: bool = False) -> tuple[float, Metrics]:
         try:
-            return super()._valid_epoch(valid_data, show_progress)
+            return ranks.from_first(partial(super()._valid_epoch, valid_data, show_progress))
         except NonFiniteScoresError as error:
             raise TrainingError(
                 f"Epoch {self.start_epoch}: {error} {self._state_of_loss()} Lower learning_rate."
@@ -248,7 +277,7 @@ class LoopTrainer(Trainer):
                 for name, value in weights["other_parameter"].items()
             },
         }
-        if file := options.get("saved_model_file", self.saved_model_file):
+        if (file := options.get("saved_model_file", self.saved_model_file)) and ranks.is_first():
             save_checkpoint(
                 self.state() | {"config": self.config, "epoch": epoch, "best": None}, file
             )

@@ -20,6 +20,7 @@ from recbole_siurec.storage.atomic import read_json, write_json, write_text
 from recbole_siurec.storage.folder import begin_or_match, claimed
 from recbole_siurec.training.assembly import Training
 from recbole_siurec.training.curve import draw_curve
+from recbole_siurec.training.team import share, team
 from recbole_siurec.training.vector import VectorTrainer
 
 logger = logging.getLogger(__name__)
@@ -65,19 +66,8 @@ def train_into(
         write_text(folder / files.SETTINGS, settings_yaml(settings))
         archive.save(folder / files.DATA, parts.to_values())
 
-        result = saved.get("result")
-        if result is None:
-            if not training.valid_data:
-                logger.warning(
-                    "There is no validation data, so all %d epochs run and the last is kept.",
-                    training.trainer.epochs,
-                )
-            _fit(training, folder, saved, None, started)
-            result, saved = _result(training, parts, loading), {}
-        if settings["refit"]:
-            training = _refit_training(settings, parts, result)
-            _fit(training, folder, saved, result, started)
-            result["test"] = training.test() or result["test"]
+        with team(settings):
+            training, result = _train(training, folder, parts, saved, started, loading)
 
         model = training.model
         by_vectors = isinstance(model, VectorRecommender) and model.ranks_by_vectors
@@ -88,6 +78,32 @@ def train_into(
         write_json(folder / files.RESULT, result)
         (folder / files.CHECKPOINT).unlink(missing_ok=True)
         return result
+
+
+def _train(
+    training: Training,
+    folder: Path,
+    parts: Parts,
+    saved: dict[str, Any],
+    started: float,
+    loading: float,
+) -> tuple[Training, Result]:
+    """The result, and the training whose model is to be stored."""
+    settings = training.settings
+    result = saved.get("result")
+    if result is None:
+        if not training.valid_data:
+            logger.warning(
+                "There is no validation data, so all %d epochs run and the last is kept.",
+                training.trainer.epochs,
+            )
+        _fit(training, folder, saved, None, started)
+        result, saved = _result(training, parts, loading), {}
+    if settings["refit"]:
+        training = _refit_training(settings, parts, result)
+        _fit(training, folder, saved, result, started)
+        result["test"] = training.test() or result["test"]
+    return training, result
 
 
 def _fit(
@@ -107,6 +123,7 @@ def _fit(
             due = now + (time.perf_counter() - now) / _MOST_TIME_ON_CHECKPOINTS
 
     trainer.after_epoch = checkpoint
+    share(training, saved.get("trainer"))
     training.fit()
 
 

@@ -15,6 +15,7 @@ from torch.nn.utils import clip_grad_norm_
 from recbole_siurec.errors import TrainingError
 from recbole_siurec.evaluation.full_ranking import FullRanking, pairs_of
 from recbole_siurec.models.base import PluginRecommender
+from recbole_siurec.training import ranks
 from recbole_siurec.training.batches import Batches, samples_plainly
 from recbole_siurec.training.loop import LoopTrainer, Metrics
 
@@ -59,16 +60,18 @@ class VectorTrainer(LoopTrainer):
     def _train_epoch(
         self, train_data: Any, epoch_idx: int, loss_func: Any = None, show_progress: bool = False
     ) -> tuple[float, ...]:
-        self.model.train()
+        self._agree()
+        self.model.train().n_ranks = ranks.count()
         steps, values = len(train_data), []
         for step, interaction in enumerate(train_data):
             self._schedule(epoch_idx + step / steps)
-            values.append(self._step(interaction.to(self.device), step))
+            values.append(self._step(ranks.own_share(interaction).to(self.device), step))
             if self.device.type == "cpu":  # on a GPU, looking at a value would stall the step
                 self._require_finite(values[-1][None])
             self.show_epochs_done(epoch_idx + step / steps)
-        self._require_finite(torch.stack(values))
-        return tuple(torch.stack(values).sum(0).tolist())
+        ranks.average([stacked := torch.stack(values)])
+        self._require_finite(stacked)
+        return tuple(stacked.sum(0).tolist())
 
     def _step(self, interaction: Interaction, step: int) -> Tensor:
         """One update; returns the loss terms."""
@@ -77,6 +80,7 @@ class VectorTrainer(LoopTrainer):
     def _descend(self, terms: dict[str, Tensor]) -> dict[str, Tensor]:
         self.optimizer.zero_grad()
         torch.stack(list(terms.values())).sum().backward()
+        self._average_gradients()
         if self.clip_grad_norm:
             clip_grad_norm_(self.model.parameters(), **self.clip_grad_norm)
         self.optimizer.step()

@@ -143,7 +143,8 @@ class NumbaKernels(TorchKernels):
     ) -> tuple[Tensor, Tensor]:
         return _MeanBpr.apply(torch.stack([users, positives, negatives], dim=1), *layers)
 
-    def uniformity(self, x: Tensor) -> Tensor:
+    def uniformity(self, x: Tensor, keep: Tensor | None = None) -> Tensor:
+        x = x if keep is None else x[keep]
         return _Loss.apply(_uniformity, x) if len(x) > 1 else super().uniformity(x)
 
     def top_items(

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from recbole_siurec.kernels.graph import Rows
+from recbole_siurec.kernels.reference import mean_of_kept
 from recbole_siurec.models.base import GraphRecommender
 from recbole_siurec.nn.losses import info_nce
 from recbole_siurec.nn.view_generators import Autoencoder, Gate, LoopedGraph
@@ -72,7 +73,7 @@ class AdaGCL(GraphRecommender):
         known, unknown = (generator.logits(x, users, items) for items in (positives, negatives))
         return (
             (softplus(-known) + softplus(unknown)).mean()
-            + 0.1 * divergence[self.looped.real[-len(x) :]].mean()
+            + 0.1 * mean_of_kept(divergence, self.looped.real[-len(x) :])
             + self.kernels.bpr(x, users, positives, negatives)
             + self.reg_weight * generator.square_sum()
         )
@@ -83,7 +84,7 @@ class AdaGCL(GraphRecommender):
         def gated(layer: int, x: Tensor) -> Tensor:
             gate = self.gates[layer]
             logits = gate.logits(self.looped, x)
-            open_share = gate.chance_open(logits, temperature)[self.looped.real].mean()
+            open_share = mean_of_kept(gate.chance_open(logits, temperature), self.looped.real)
             penalties.append(self.sparsity_weight * open_share)
             return self.looped.normalised(gate(logits, temperature))
 

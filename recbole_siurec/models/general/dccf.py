@@ -59,6 +59,8 @@ class DCCF(GraphRecommender):
         return {
             "bpr": kernels.bpr(layer_sum(layers), batch.users, batch.positives, batch.negatives),
             "contrast": self.cl_weight * torch.stack(contrasts).sum(),
-            "l2": self.reg_weight * kernels.row_square_sum(layers[0], batch.everything)
+            "l2": self.reg_weight
+            * self.n_ranks
+            * kernels.row_square_sum(layers[0], batch.everything)
             + self.intent_reg_weight * self.intents.square().sum(),
         }

@@ -5,10 +5,11 @@ from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
-from recbole_siurec.kernels.reference import unit_rows
+from recbole_siurec.kernels.reference import mean_of_kept, unit_rows
 from recbole_siurec.models.general.xsimgcl import XSimGCL
-from recbole_siurec.nn.losses import alignment, norm_sum
+from recbole_siurec.nn.losses import alignment, norm_sum, picked
 from recbole_siurec.nn.prototypes import sinkhorn
 
 
@@ -25,20 +26,24 @@ class ProtoAU(XSimGCL):
         for side in self.prototypes.data:
             side.copy_(unit_rows(side))
 
-    def _prototype_loss(self, prototypes: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    def _prototype_loss(
+        self, prototypes: Tensor, views: tuple[Tensor, Tensor], ids: Tensor
+    ) -> Tensor:
+        (first, keep), (second, _) = (picked(self.kernels, view, ids) for view in views)
         scores = first @ prototypes.T, second @ prototypes.T
-        swap = sum(
-            nn.functional.cross_entropy(own / self.temperature, sinkhorn(other))
+        forward, backward = (
+            cross_entropy(own / self.temperature, sinkhorn(other, keep=keep), reduction="none")
             for own, other in (scores, scores[::-1])
         )
-        nearest = (prototypes[each.argmax(1)] for each in scores)
-        return swap / 2 + alignment(*nearest) + self.kernels.uniformity(prototypes)
+        one, other = (prototypes[each.argmax(1)] for each in scores)
+        swap = mean_of_kept(forward + backward, keep) / 2
+        return swap + alignment(one, other, keep) + self.kernels.uniformity(prototypes)
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         batch, kernels = self.batch(interaction), self.kernels
         output, layer = self.two_views(batch.rows)
         users, items = (
-            self._prototype_loss(prototypes, output[ids], layer[ids])
+            self._prototype_loss(prototypes, (output, layer), ids)
             for prototypes, ids in zip(
                 self.prototypes, batch.distinct(self.contrast_rows), strict=True
             )

@@ -11,6 +11,7 @@ from torch import Tensor
 from recbole_siurec.errors import InputError
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.base import Batch, GraphRecommender
+from recbole_siurec.nn.losses import picked
 from recbole_siurec.nn.one_shot import GradientWindow
 from recbole_siurec.nn.propagation import layer_sum, linear_layers, sub_interest_layers
 
@@ -72,34 +73,36 @@ class SIURec(GraphRecommender):
 
     def _unweighted(
         self, batch: Batch, every_layer: bool
-    ) -> tuple[Tensor, dict[int, Tensor], Tensor]:
-        """BPR, each needed layer's uniformity, and the sum of squares."""
+    ) -> tuple[dict[str, Tensor], dict[int, Tensor], Tensor]:
+        """The ranking terms, each needed layer's uniformity, and the sum of squares."""
         kernels = self.kernels
         table: Tensor = self.table
         if self.reg_form == "table":
             table, squares = kernels.with_square_sum(self.table)
         layers, interests = self._layers(table, batch.rows)
         if self.reg_form == "batch":
-            squares = kernels.row_square_sum(layers[0], batch.everything)
+            squares = self.n_ranks * kernels.row_square_sum(layers[0], batch.everything)
         output = layer_sum(layers)
         targets = [output] if self.variant == "UU" else interests
         users, items = batch.distinct(self.uniformity_rows)
         uniformities = {
-            layer: kernels.uniformity(targets[layer].index_select(0, users))
-            + kernels.uniformity(targets[layer].index_select(0, items))
+            layer: kernels.uniformity(*picked(kernels, targets[layer], users))
+            + kernels.uniformity(*picked(kernels, targets[layer], items))
             for layer, weight in enumerate(self.omega)
             if every_layer or weight >= _NEGLIGIBLE_OMEGA
         }
-        bpr = kernels.bpr(output, batch.users, batch.positives, batch.negatives)
-        return bpr, uniformities, squares
+        return self.ranking_terms(batch, output), uniformities, squares
+
+    def ranking_terms(self, batch: Batch, output: Tensor) -> dict[str, Tensor]:
+        return {"bpr": self.kernels.bpr(output, batch.users, batch.positives, batch.negatives)}
 
     def _weighted(
-        self, bpr: Tensor, uniformities: dict[int, Tensor], squares: Tensor
+        self, ranking: dict[str, Tensor], uniformities: dict[int, Tensor], squares: Tensor
     ) -> dict[str, Tensor]:
         spread = sum(
-            (self.omega[layer] * u for layer, u in uniformities.items()), bpr.new_zeros(())
+            (self.omega[layer] * u for layer, u in uniformities.items()), squares.new_zeros(())
         )
-        return {"bpr": bpr, "uniformity": self.alpha_u * spread, "l2": self.reg_weight * squares}
+        return ranking | {"uniformity": self.alpha_u * spread, "l2": self.reg_weight * squares}
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         return self._weighted(*self._unweighted(self.batch(interaction), every_layer=False))
@@ -113,14 +116,14 @@ class SIURec(GraphRecommender):
     def observe(self, interaction: Interaction, window: GradientWindow) -> Tensor:
         """Add a batch's gradients to `window`, and return its loss."""
         batch = self.batch(interaction)
-        bpr, uniformities, squares = self._unweighted(batch, every_layer=True)
+        ranking, uniformities, squares = self._unweighted(batch, every_layer=True)
         nodes = batch.rows.nodes[torch.cat([batch.users, batch.positives])]
         gradients = [
             torch.autograd.grad(term, self.table, retain_graph=True)[0][nodes]
-            for term in (bpr, *uniformities.values())
+            for term in (ranking["bpr"], *uniformities.values())
         ]
         window.add(gradients[0], gradients[1:])
-        return torch.stack(list(self._weighted(bpr, uniformities, squares).values())).sum()
+        return torch.stack(list(self._weighted(ranking, uniformities, squares).values())).sum()
 
     def adopt(self, window: GradientWindow) -> None:
         if self.solves_alpha:

@@ -8,21 +8,35 @@ from recbole.config import Config
 from recbole.data.dataset import Dataset
 from torch import Tensor
 
+from recbole_siurec.models.base import Batch
 from recbole_siurec.models.general.normease import ItemItemRecommender
 from recbole_siurec.models.general.siurec import SIURec
 from recbole_siurec.nn.item_item import standardised
+from recbole_siurec.nn.losses import info_nce
 
 
 class SIURecPlus(ItemItemRecommender, SIURec):
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
         self.needs_trainer = "SIURecPlusTrainer"
+        self.cl_weight: float = config["cl_weight"]
+        self.temperature: float = config["temperature"]
+        self.contrast_rows: int | None = config["contrast_rows"]
         self.blend = 0.0  # the item-item model's share; the graph model trains alone
         self.part_scores: dict[str, float] = {}
 
     @property
     def ranks_by_vectors(self) -> bool:
         return self.blend == 0
+
+    def ranking_terms(self, batch: Batch, output: Tensor) -> dict[str, Tensor]:
+        """Besides BPR, each user must pick their item out of the batch's (after BIGCF)."""
+        users, items = (
+            output.index_select(0, ids[: self.contrast_rows])
+            for ids in (batch.users, batch.positives)
+        )
+        contrast = self.cl_weight * info_nce(self.kernels, users, items, self.temperature)
+        return super().ranking_terms(batch, output) | {"contrast": contrast}
 
     def parts(self, histories: sp.csr_array, vectors: Tensor) -> tuple[Tensor, Tensor]:
         """The graph model's and the item-item model's scores, on one scale."""

@@ -1,0 +1,158 @@
+"""Starting the other processes of `--nproc`, and what each of them does.
+
+The caller is the first process of its machine. Rank 0 alone reads and writes: the others get the
+settings, the data and the state to resume from as a message.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from recbole_siurec.config.catalog import find_model
+from recbole_siurec.config.settings import Settings, world_size
+from recbole_siurec.data.parts import Parts
+from recbole_siurec.devices import training_device
+from recbole_siurec.errors import InputError, TrainingError
+from recbole_siurec.models.registry import build_config
+from recbole_siurec.storage.atomic import read_json, write_json
+from recbole_siurec.training import ranks
+from recbole_siurec.training.assembly import Training
+from recbole_siurec.training.vector import VectorTrainer
+
+_TIME_TO_MEET = timedelta(minutes=30)
+_FOLLOWER = "import sys; from recbole_siurec.training.team import main; main(*sys.argv[1:])"
+Place = dict[str, Any]
+
+
+def _places(settings: Settings, folder: Path) -> list[Place]:
+    """Where each process of this machine runs, and how it finds the others."""
+    nproc, gpus = settings["nproc"], [int(n) for n in settings["gpu_id"].split(",") if n]
+    if len(gpus) == 1:
+        gpus = list(range(gpus[0], gpus[0] + nproc))
+    on_gpus = bool(gpus) and training_device(settings["use_gpu"], gpus[0]).type == "cuda"
+    if on_gpus and (
+        len(set(gpus[:nproc])) < nproc or max(gpus[:nproc]) >= torch.cuda.device_count()
+    ):
+        raise InputError(
+            f"nproc: {nproc} processes need a GPU each. gpu_id names {gpus}, and "
+            f"{torch.cuda.device_count()} are visible."
+        )
+    shared = {key: settings[key] for key in ("ip", "port")} | {
+        "size": world_size(settings),
+        "file": str(folder / "store") if world_size(settings) == nproc else None,
+        "threads": max(1, torch.get_num_threads() // nproc),
+    }
+    return [
+        shared | {"rank": settings["group_offset"] + local, "gpu": gpus[local] if on_gpus else None}
+        for local in range(nproc)
+    ]
+
+
+def _join(place: Place, started: list[subprocess.Popen[bytes]]) -> None:
+    """One machine's processes meet in a file, so that no port is opened for it."""
+    rank, size, address = place["rank"], place["size"], (place["ip"], place["port"])
+    try:
+        store: dist.Store = (
+            dist.FileStore(place["file"], size)
+            if place["file"]
+            else dist.TCPStore(*address, size, rank == 0, _TIME_TO_MEET, wait_for_workers=False)
+        )
+    except dist.DistError as error:
+        raise InputError("ip, port: cannot meet at {}:{}: {}".format(*address, error)) from None
+    store.set(f"ready {rank}", "")
+    while started and not store.check([f"ready {other}" for other in range(size)]):
+        if any(process.poll() is not None for process in started):
+            raise TrainingError("A process of nproc ended before training began.")
+        time.sleep(0.05)
+    torch.set_num_threads(place["threads"])
+    ranks.join(training_device(True, place["gpu"]), rank, size, place["ip"], store=store)
+
+
+@contextmanager
+def team(settings: Settings) -> Iterator[None]:
+    """Inside, this process is one rank of a group. A machine without rank 0 only follows."""
+    if world_size(settings) == 1:
+        yield
+        return
+    with ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        (own, *others), started = _places(settings, folder), []
+        for place in others:
+            write_json(file := folder / f"{place['rank']}.json", place)
+            # A session of its own keeps Ctrl-C from printing a traceback for each process.
+            process = subprocess.Popen(
+                [sys.executable, "-c", _FOLLOWER, file],
+                cwd=Path(__file__).parents[2],
+                start_new_session=True,
+            )
+            cleanup.callback(process.wait)
+            cleanup.callback(process.kill)
+            started.append(process)
+        cleanup.callback(torch.set_num_threads, torch.get_num_threads())
+        _join(own, started)
+        cleanup.callback(dist.destroy_process_group)
+        try:
+            if own["rank"]:
+                _follow(own)
+            yield
+            if not own["rank"]:
+                ranks.from_first(lambda: None)  # tells the others that no work is left
+        except RuntimeError as error:
+            if not _lost_contact(error):
+                raise
+            raise TrainingError(f"Lost another process of this training: {error}") from None
+
+
+def _lost_contact(error: RuntimeError) -> bool:
+    return isinstance(error, dist.DistError) or "gloo" in str(error)
+
+
+def share(training: Training, state: dict[str, Any] | None) -> None:
+    """Have the other ranks take part in `training.fit()`, from this state."""
+    if ranks.count() > 1:
+        settings, trainer = training.settings, training.trainer
+        work = {
+            "model": settings.model.label,
+            "dataset": settings.dataset,
+            "settings": settings.values,
+            "data": Parts(**training.loaders.parts).without_test().to_values(),
+            "state": state,
+            "epochs": trainer.epochs,
+            "rates": getattr(trainer, "planned_rates", None),
+        }
+        ranks.from_first(lambda: work)
+
+
+def _follow(place: Place) -> None:
+    work: Any
+    while work := ranks.from_first(dict):
+        own = {"gpu_id": "" if place["gpu"] is None else str(place["gpu"]), "log_wandb": False}
+        settings = Settings(find_model(work["model"]), work["dataset"], work["settings"] | own)
+        training = Training(settings, Parts.from_values(build_config(settings), work["data"]))
+        training.trainer.epochs = work["epochs"]
+        if isinstance(training.trainer, VectorTrainer):
+            training.trainer.planned_rates = work["rates"]
+        if work["state"]:
+            training.trainer.load_state(work["state"])
+        training.fit(verbose=False)
+
+
+def main(file: str) -> None:
+    place = read_json(Path(file))
+    _join(place, [])
+    try:
+        _follow(place)
+    except RuntimeError as error:
+        if not _lost_contact(error):  # otherwise the cause is told where it arose
+            raise
+        sys.exit(1)
+    dist.destroy_process_group()

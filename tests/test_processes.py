@@ -1,0 +1,103 @@
+"""Training in two processes, on this machine's loopback."""
+
+import json
+import socket
+from pathlib import Path
+from unittest.mock import patch
+
+import psutil
+import pytest
+import torch
+from helpers import PROGRAM, SMALL, python, scores_of, spawn
+
+import recbole_siurec
+from recbole_siurec import InputError, TrainingError
+from recbole_siurec.training.loop import LoopTrainer
+
+QUICK = SMALL | {"epochs": 3, "train_batch_size": 278, "use_gpu": False}  # batches of even size
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def assert_same_model(first, second, **tolerance):
+    scores = (scores_of(recbole_siurec.load(result["output"]).model) for result in (first, second))
+    torch.testing.assert_close(*scores, **tolerance)
+
+
+def test_two_ranks_train_the_model_of_one_across_a_lost_process(planted):
+    """BPR and L2 split exactly over the ranks; uniformity, left out here, does not."""
+    options = QUICK | {"variant": "FSI", "reg_form": "batch", "reg_weight": 1e-3, "refit": True}
+    before = set(psutil.Process().children())
+
+    def end_the_other_rank(*_):
+        for process in set(psutil.Process().children()) - before:
+            process.kill()
+
+    with (
+        patch.object(LoopTrainer, "_log", end_the_other_rank),
+        pytest.raises(TrainingError, match="Lost"),
+    ):
+        recbole_siurec.run("SIURec", planted, nproc=2, output="two", **options)
+    assert Path("two/checkpoint.safetensors").is_file()
+    two = recbole_siurec.run("SIURec", planted, nproc=2, output="two", resume=True, **options)
+    one = recbole_siurec.run("SIURec", planted, **options)
+    assert two["history"][-1]["loss"] == pytest.approx(one["history"][-1]["loss"], rel=1e-4)
+    assert_same_model(one, two, atol=2e-3, rtol=2e-3)
+    assert set(psutil.Process().children()) == before
+
+
+def test_another_machine_lends_its_process_to_a_stock_model(planted):
+    meeting = {"world_size": 2, "ip": "127.0.0.1", "port": free_port()}
+    helper = spawn(
+        *PROGRAM, "--group_offset=1", "--use_gpu=False", *(f"--{k}={v}" for k, v in meeting.items())
+    )
+    try:
+        two = recbole_siurec.run("BPR", planted, output="two", **QUICK, **meeting)
+        assert helper.wait(120) == 0
+    finally:
+        helper.kill()
+    assert [path.name for path in Path().iterdir()] == ["two"]
+    assert_same_model(recbole_siurec.run("BPR", planted, **QUICK), two, atol=1e-4, rtol=1e-3)
+
+
+def test_recboles_own_nproc_agrees_on_the_weights_and_writes_once(planted):
+    given = QUICK | {"data_path": str(planted.parent), "variant": "CW", "window_steps": 2}
+    Path("script.py").write_text(
+        f"""
+import json, os, recbole_siurec
+recbole_siurec.register()
+from recbole.quick_start import run
+from recbole_siurec.training import SIURecTrainer
+
+step = SIURecTrainer._step
+def noted(self, *arguments):
+    values = step(self, *arguments)
+    state = [self.model.summary(), self.model.table.sum().item()]
+    print(json.dumps([state, values[0].item()]), file=open(f"{{os.getpid()}}.jsonl", "a"))
+    return values
+SIURecTrainer._step = noted
+
+if __name__ == "__main__":
+    meeting = dict(nproc=2, ip="127.0.0.1", port={free_port()})
+    result = run("SIURec", "planted", config_dict={given}, **meeting)
+    print(result["test_result"]["hit@10"])
+"""
+    )
+    assert float(python("import runpy; runpy.run_path('script.py', run_name='__main__')")) > 0.5
+    first, second = ([*map(json.loads, f.read_text().splitlines())] for f in Path().glob("*.jsonl"))
+    assert len(first) == 15
+    for (state, loss), (other_state, other_loss) in zip(first, second, strict=True):
+        assert state == other_state
+        assert loss != other_loss
+    assert len(list(Path("saved").iterdir())) == 1
+
+
+def test_settings_that_cannot_work_are_refused(planted):
+    with pytest.raises(InputError, match="world_size"):
+        recbole_siurec.run("SIURec", planted, nproc=2, world_size=3, group_offset=2)
+    for entry in (recbole_siurec.tune, recbole_siurec.benchmark):
+        with pytest.raises(InputError, match="Ray"):
+            entry("SIURec", planted, nproc=2)
