@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 OTHER_RECBOLE := .venv/recbole-1.2.1
+TRITON := .venv/.triton
+INSTALL := $(BIN)/pip install -q --no-compile
 
 .PHONY: run test lint lock
 
@@ -10,9 +12,9 @@ run: $(READY)
 
 # The lock holds RecBole 1.2.0, the one that allows a current Ray. What touches RecBole's
 # internals runs again on 1.2.1.
-test: $(READY) $(OTHER_RECBOLE)
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile
-	PYTHONPATH=$(CURDIR)/$(OTHER_RECBOLE) $(BIN)/python -m pytest -q -n 2 --dist loadfile \
+test: $(READY) $(OTHER_RECBOLE) $(TRITON)
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal
+	PYTHONPATH=$(CURDIR)/$(OTHER_RECBOLE) $(BIN)/python -m pytest -q -n 2 --dist worksteal \
 		tests/test_dropin.py tests/test_against_recbole.py
 
 lint: $(READY)
@@ -22,14 +24,19 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 lock:
-	$(BIN)/pip freeze --all --exclude pip --exclude-editable | sed 's/+cpu$$//' > requirements.lock
+	$(BIN)/pip freeze --all --exclude pip --exclude triton --exclude-editable | sed 's/+cpu$$//' > requirements.lock
 
 $(READY): requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q $$(grep '^torch==' requirements.lock)
-	$(BIN)/pip install -q -r requirements.lock
-	$(BIN)/pip install -q --no-deps -e .
+	$(INSTALL) $$(grep '^torch==' requirements.lock)
+	$(INSTALL) --no-deps -r requirements.lock
+	$(INSTALL) --no-deps --no-build-isolation -e .
 	touch $@
 
 $(OTHER_RECBOLE): | $(READY)
-	$(BIN)/pip install -q --no-deps --target $@ recbole==1.2.1
+	$(INSTALL) --no-deps --target $@ recbole==1.2.1
+
+# A CUDA build of torch brings its own Triton.
+$(TRITON): | $(READY)
+	$(BIN)/pip show -q triton 2>/dev/null || $(INSTALL) 'triton==3.9.0; sys_platform == "linux"'
+	touch $@

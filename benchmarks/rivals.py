@@ -53,11 +53,11 @@ class Stock:
         repair_stack()
         if (folder / f"{folder.name}.train.inter").exists():
             settings["benchmark_filename"] = ["train", "valid", "test"]
-        settings |= {"data_path": str(folder.parent), "use_gpu": False}
+        settings = {"data_path": str(folder.parent), "gpu_id": ""} | settings
         self.config = Config("LightGCN", folder.name, config_dict=settings)
         init_seed(self.config["seed"], reproducibility=True)
         self.train, self.valid, _ = data_preparation(self.config, create_dataset(self.config))
-        self.model = LightGCN(self.config, self.train.dataset)
+        self.model = LightGCN(self.config, self.train.dataset).to(self.config["device"])
 
     def stepper(self, product: Product | None = None) -> Callable[[], None]:
         """The body of RecBole's epoch loop, with its own sparse product or another."""
@@ -66,7 +66,7 @@ class Stock:
 
         def step() -> None:
             optimizer.zero_grad()
-            model.calculate_loss(next(batches)).backward()
+            model.calculate_loss(next(batches).to(self.config["device"])).backward()
             optimizer.step()
 
         return step

@@ -18,6 +18,9 @@ from recbole_siurec.training.assembly import Training
 ROOT = Path(__file__).resolve().parents[1]
 PROGRAM = [sys.executable, str(ROOT / "run_recbole_siurec.py")]
 SMALL = {"embedding_size": 16}
+# What some models do before their first epoch, cut short.
+BRIEF = {"graph_trials": 2, "probe_epochs": 1, "item_trials": 3, "window_steps": 2}
+BRIEF |= {"search_steps": 2, "search_rank": 16, "n_prototypes": 32}
 
 
 def planted_frame(users=120, items=80, each=12, seed=0):
@@ -75,7 +78,8 @@ def known_to(model, settings):
 
 
 def scores_of(model):
-    return model.eval().full_sort_predict(Interaction({"user_id": torch.arange(1, 6)})).view(5, -1)
+    users = torch.arange(1, 6, device=next(model.parameters()).device)
+    return model.eval().full_sort_predict(Interaction({"user_id": users})).view(5, -1)
 
 
 def read_rows(source, **flags):

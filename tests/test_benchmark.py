@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import PROGRAM, SMALL, spawn, wait_for, write_planted
+from helpers import PROGRAM, ROOT, SMALL, spawn, wait_for, write_planted
 from scipy import stats
 
 import recbole_siurec
+from recbole_siurec.config.text import read_yaml
 from recbole_siurec.experiment.analysis import analyse
+from recbole_siurec.experiment.plan import plan
 from recbole_siurec.experiment.statistics import holm, paired_tests
 
 ODD = "=<script>a_b|$x^$"
@@ -114,6 +116,22 @@ def test_a_killed_benchmark_resumes_from_its_study_file(command, planted, result
     assert command(*arguments, "--resume")[0] == 0
     assert first.read_text() == before
     assert metrics(json.loads(Path("out/result.json").read_text())) == metrics(result)
+
+
+def test_a_model_can_take_fewer_seeds(planted):
+    jobs, _ = plan({"BPR": None, "Pop": {"seeds": 1}}, planted, 2, None, None, None, {})
+    assert [job.label for job in jobs] == ["BPR", "Pop", "BPR"]
+
+
+def test_the_studies_and_the_recipe_agree_with_the_trials():
+    studies = ROOT / "benchmarks" / "studies"
+    for study in set(studies.iterdir()) - {studies / "trials.yaml"}:
+        assert plan(None, None, None, study, None, None, {})[0]
+    for dataset, models in read_yaml(studies / "trials.yaml").items():
+        assert len({len(tried["trials"]) for tried in models.values()}) == 1
+        for model, tried in models.items():
+            recipe = read_yaml(ROOT / "properties/recipe/table2" / dataset / f"{model}.yaml")
+            assert recipe in [tried["shared"] | trial for trial in tried["trials"]]
 
 
 def test_ray_gives_the_same_runs(planted, result, safe_ray):

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 import torch
-from helpers import SMALL, assemble, known_to, scores_of
+from helpers import BRIEF, SMALL, assemble, known_to, scores_of
 from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import GeneralRecommender, KnowledgeRecommender
 
@@ -13,7 +13,7 @@ from recbole_siurec.config.catalog import our_models
 from recbole_siurec.config.settings import resolve
 from recbole_siurec.search.space import fit_space, parse_space
 
-QUICK = SMALL | {"epochs": 25, "learning_rate": 0.03, "train_batch_size": 256}
+QUICK = SMALL | BRIEF | {"epochs": 25, "learning_rate": 0.03, "train_batch_size": 256}
 each_model = pytest.mark.parametrize("name", our_models())
 UNTRAINED = {"NormEASE", "Cooccurrence"}
 each_trained = pytest.mark.parametrize("name", sorted(our_models().keys() - UNTRAINED))
@@ -29,7 +29,7 @@ def test_the_registry_is_complete():
 
 @each_trained
 def test_every_parameter_gets_a_finite_gradient(name, planted):
-    training = assemble(name, planted, epochs=1, **SMALL)
+    training = assemble(name, planted, epochs=1, **SMALL, **known_to(name, BRIEF))
     assert isinstance(training.model, GeneralRecommender | KnowledgeRecommender)
     gradients = {}
     for key, parameter in training.model.named_parameters():
@@ -42,7 +42,7 @@ def test_every_parameter_gets_a_finite_gradient(name, planted):
 
 
 @each_trained
-@pytest.mark.parametrize("backend", ["torch", "numba"])
+@pytest.mark.parametrize("backend", ["torch", "auto"])
 def test_a_step_is_the_same_on_every_backend(name, backend, planted):
     results = []
     for kernels in ("reference", backend):
@@ -64,7 +64,9 @@ def test_a_step_is_the_same_on_every_backend(name, backend, planted):
 @each_trained
 def test_the_seed_decides_the_result(name, planted):
     def trained(seed):
-        training = assemble(name, planted, seed=seed, split_seed=1, epochs=2, **SMALL)
+        training = assemble(
+            name, planted, seed=seed, split_seed=1, epochs=2, **SMALL, **known_to(name, BRIEF)
+        )
         training.fit()
         return scores_of(training.model)
 
@@ -102,12 +104,11 @@ def test_it_learns_and_survives_saving(name, planted, popular):
 @each_trained
 def test_scores_follow_the_weights(name, planted):
     model = assemble(name, planted, **SMALL).model.eval()
-    asked = Interaction({"user_id": torch.tensor([1])})
-    before = model.full_sort_predict(asked)
+    before = scores_of(model)
     other = assemble(name, planted, seed=7, split_seed=2020, **SMALL).model.eval()
     model.load_state_dict(other.state_dict())
-    assert not torch.equal(model.full_sort_predict(asked), before)
-    assert torch.equal(model.full_sort_predict(asked), other.full_sort_predict(asked))
+    assert not torch.equal(scores_of(model), before)
+    assert torch.equal(scores_of(model), scores_of(other))
 
 
 @each_model

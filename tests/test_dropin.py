@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from helpers import PROGRAM, SMALL, known_to, python, scores_of, spawn
+from helpers import BRIEF, PROGRAM, SMALL, known_to, python, scores_of, spawn
 from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
 from recbole.trainer import HyperTuning, Trainer
@@ -50,8 +50,8 @@ def by_hand(model, given, trainer_class=None):
 
 @each_model
 def test_a_run_by_name_is_our_run_and_loads_again(entry, stock, given, planted):
-    result = stock.run_recbole(entry.name_in_recbole, "planted", config_dict=given)
-    same_scoring = {"topk": 10, "valid_metric": "MRR@10", "epochs": 3, **SMALL}
+    result = stock.run_recbole(entry.name_in_recbole, "planted", config_dict=given | BRIEF)
+    same_scoring = {"topk": 10, "valid_metric": "MRR@10", "epochs": 3, **SMALL, **BRIEF}
     ours = recbole_siurec.run(
         entry.name, planted, output="run", **known_to(entry.name, same_scoring)
     )
@@ -68,7 +68,7 @@ def test_a_run_by_name_is_our_run_and_loads_again(entry, stock, given, planted):
 def test_resuming_a_checkpoint_continues_exactly(entry, given):
     trainers = []
     for epochs in (4, 1, 4):
-        settings = given | {"epochs": epochs, "lr_schedule": "constant"}
+        settings = given | BRIEF | {"epochs": epochs, "lr_schedule": "constant", "eval_step": 1}
         trainer, train, valid, _ = by_hand(entry.name_in_recbole, settings)
         if len(trainers) == 2:
             trainer.resume_checkpoint(trainers[1].saved_model_file)

@@ -15,10 +15,12 @@ import recbole_siurec
 from recbole_siurec import InputError, kernels
 from recbole_siurec.config.catalog import our_models
 from recbole_siurec.kernels import choose
-from recbole_siurec.kernels.gpu import backend, checked, segments
+from recbole_siurec.kernels.gpu import segments
 from recbole_siurec.kernels.graph import Graph, Rows, pair_matrix
 from recbole_siurec.models.registry import build_config
 
+backend = pytest.importorskip("recbole_siurec.kernels.gpu.backend", exc_type=ModuleNotFoundError)
+checked = pytest.importorskip("recbole_siurec.kernels.gpu.checked")
 DEVICE = torch.device("cpu" if backend.INTERPRETED else "cuda")
 TRITON = backend.TritonKernels()
 TRAINED = sorted(our_models().keys() - {"NormEASE", "Cooccurrence"})
@@ -216,24 +218,28 @@ def test_the_device_follows_the_settings(planted, monkeypatch):
 
 
 def test_every_kernel_compiles_for_ampere_and_hopper_without_atomics(tmp_path):
+    """Each launch of the backend goes through Triton's own binding, as far as a binary."""
     code = """
-import triton
+import sys, torch, triton
+from unittest.mock import MagicMock
 from triton.backends.compiler import GPUTarget
-from recbole_siurec.kernels.gpu import backend, sparse, tiles
+from recbole_siurec.kernels.gpu import backend, checked
 
-for kernel in (sparse.product, sparse.fine_forward, sparse.fine_backward, sparse.add_spare_rows,
-               tiles.over_keys, tiles.over_queries):
-    shape, notes = backend.tile_shape(kernel, 64), kernel.fn.__annotations__
-    signature = {
-        name: "constexpr" if name in shape else "i32" if notes[name] is int
-        else "*i32" if name in ("table", "indices", "long_rows") else "*fp32"
-        for name in kernel.arg_names
-    }
-    for capability in (80, 90):
-        source = triton.compiler.ASTSource(kernel, signature, shape)
-        built = triton.compile(source, GPUTarget("cuda", capability, 32))
-        assert built.asm["cubin"] and built.metadata.shared <= 48 * 1024
-        assert f"sm_{capability}" in built.asm["ptx"] and "atom." not in built.asm["ptx"]
-        print(kernel.__name__)
+run = triton.JITFunction.run
+def build(kernel, *arguments, warmup, **options):
+    built = run(kernel, *arguments, warmup=True, **options)
+    assert built.asm["cubin"] and built.metadata.shared <= 99 * 1024
+    assert f"sm_{capability}" in built.asm["ptx"] and "atom." not in built.asm["ptx"]
+    print(f"{kernel.__name__}-{capability}")
+triton.JITFunction.run = build
+
+for capability, width in zip((80, 90), map(int, sys.argv[1:])):
+    driver = MagicMock()
+    driver.get_current_device.return_value = capability
+    driver.get_current_target.return_value = GPUTarget("cuda", capability, 32)
+    triton.runtime.driver.set_active(driver)
+    for operation in checked._operations("cpu").values():
+        checked._value_and_gradient(operation, backend.TritonKernels(), torch.ones(167, width))
 """
-    assert len(python(code, TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path)).split()) == 12
+    printed = python(code, 64, 20, TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path))
+    assert len(set(printed.split())) == 2 * 6

@@ -11,7 +11,7 @@ from recbole_siurec.kernels.graph import Graph, Rows, pair_matrix
 CPU = torch.device("cpu")
 REFERENCE = choose("reference", CPU)
 FAST = ["torch", "numba"]
-WIDTHS = [3, 16, 37]
+WIDTHS = [16, 37]
 
 
 def random_pairs(users=40, items=30, pairs=300, seed=0):

@@ -65,13 +65,14 @@ def test_lightgcn_and_matrix_factorisation_are_architectures(planted, operator, 
 
 def test_the_features_are_the_truncated_svd(planted):
     model = assemble("NAC", planted, **SMALL).model
-    users, items = spectral_features(model.kernels, model.graph, 121, 4).split([121, 81])
+    users, items = spectral_features(model.kernels, model.graph, 121, 16)[:, :4].split([121, 81])
     u, values, v = torch.linalg.svd(dense("sym", model, torch.eye(202))[:121, 121:])
     torch.testing.assert_close(users @ items.T, u[:, :4] * values[:4] @ v[:4], atol=1e-3, rtol=0)
 
 
 def test_the_architecture_is_printed_saved_and_accepted_back(planted, command):
     flags = ["--model=NAC", f"--dataset={planted}", "--epochs=3", "--embedding_size=16"]
+    flags.append("--search_rank=16")
     _, _, logged = command(*flags, "--output=found")
     found = recbole_siurec.load("found")
     setting = "--architecture=" + ",".join(found.result["architecture"])

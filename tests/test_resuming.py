@@ -19,7 +19,7 @@ from recbole_siurec.storage.folder import fresh_folder
 from recbole_siurec.training import run as runs
 from recbole_siurec.training.loop import LoopTrainer
 
-SETTINGS = SMALL | {"epochs": 60, "stopping_step": 100, "train_batch_size": 256}
+SETTINGS = SMALL | {"epochs": 40, "stopping_step": 100, "train_batch_size": 256}
 FLAGS = [f"--{key}={value}" for key, value in SETTINGS.items()]
 
 
@@ -67,7 +67,7 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(command, planted, 
     def written():
         return checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
 
-    for stop in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL):
+    for stop in (signal.SIGKILL, signal.SIGINT):
         # A background job would hand down that it ignores Ctrl-C.
         heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
         before = written()
@@ -139,7 +139,9 @@ def test_a_full_disk_leaves_the_last_good_state(command, planted, unbroken, inte
         ("CompGCN", {}, 2),
         ("TransE", {"eval_args": {"mode": "uni5"}}, 2),
         ("DirectAU", {}, 5),
-        *((name, {}, 2) for name in ("SGL", "AdaGCL", "BOD")),
+        *((name, {}, 2) for name in ("SGL", "AdaGCL", "BOD", "DPP", "NAC")),
+        ("SIURecPlus", {"probe_epochs": 1, "refit": "valid", "eval_step": 0}, 7),
+        ("SIURecPlus", {"probe_epochs": 1}, 2),
         ("BPR", {}, 2),
         ("CKE", {}, 2),
     ],

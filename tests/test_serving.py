@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SMALL, planted_frame, prepare
+from helpers import BRIEF, SMALL, known_to, planted_frame, prepare
 
 import recbole_siurec
 from recbole_siurec.config.catalog import our_models
@@ -54,7 +54,9 @@ def test_from_a_csv_to_a_top_ten_in_two_commands(command):
 
 @pytest.mark.parametrize("model", [*our_models(), "BPR", "EASE", "ItemKNN", "NeuMF", "CKE", "Pop"])
 def test_every_model_serves_lists_that_give_its_metrics(planted, model):
-    result = recbole_siurec.run(model, planted, epochs=2, output="run")
+    result = recbole_siurec.run(
+        model, planted, epochs=2, output="run", **known_to(model, SMALL | BRIEF)
+    )
     loaded, test = recbole_siurec.load("run"), prepare(model, planted)[1].test
     held_out = pd.DataFrame(
         {field: test.id2token(field, test.inter_feat[field]) for field in ("user_id", "item_id")}

@@ -20,7 +20,7 @@ cl_weight: 0.1
 temperature: 0.2
 contrast_rows: 1024
 
-# The rest is as in SIURec.yaml.
+# As in SIURec.yaml.
 embedding_size: 64
 n_layers: 2
 variant: full
@@ -36,14 +36,14 @@ window_steps: 40
 window_batch_size: 1024
 window_learning_rate: 1e-3
 
+# A fixed number of steps, whatever the size of the data.
 learning_rate: 0.05
-lr_schedule: plateau
-train_batch_size: 2048
+lr_schedule: cosine
+train_batch_size: 128
 max_batches: 20
 rate_batch_size: 8192
-epochs: 100
-stopping_step: 5
-min_steps: ~
+epochs: 24
+eval_step: 4
 
 search_space: |
   n_layers choice [1, 2, 3]

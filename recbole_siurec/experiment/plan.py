@@ -1,5 +1,6 @@
 """What a benchmark runs, from flags or from a study file, checked before any of it starts."""
 
+import math
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -65,7 +66,10 @@ def plan(
     given |= check(_StudyFile, {} if seeds is None else {"seeds": seeds}, "settings")
     dataset = given.get("dataset") if dataset is None else dataset
     contenders: dict[str, tuple[str, Settings]] = {}
+    most_seeds: dict[str, int] = {}
     for label, own in _labelled(models or given.get("models")).items():
+        if "seeds" in own:  # a model that draws nothing needs only one
+            most_seeds[label] = check(_StudyFile, {"seeds": own.pop("seeds")}, label)["seeds"]
         settings, dataset = resolve(
             own.pop("model"), dataset, recipe or given.get("recipe"), config_files
         )
@@ -86,6 +90,7 @@ def plan(
         Job(label, f"runs/{name}-seed-{seed}", settings.updated({"seed": seed}, "seeds"))
         for offset in range(given.get("seeds", 1))
         for name, (label, settings) in contenders.items()
+        if offset < most_seeds.get(label, math.inf)
         for seed in [settings["seed"] + offset]
     ]
     return jobs, dataset

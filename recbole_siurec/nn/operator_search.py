@@ -20,13 +20,13 @@ _POWER_STEPS = 4
 
 def spectral_features(kernels: Kernels, graph: Graph, n_users: int, rank: int) -> Tensor:
     """[U; Q] Σ^½ from the truncated SVD of Â's user-item block, by subspace iteration."""
-    x = torch.randn(graph.n_nodes, 2 * rank, device=graph.weights.device)
+    x = torch.randn(graph.n_nodes, rank, device=graph.weights.device)
     for _ in range(_POWER_STEPS):
         x = kernels.product(graph, kernels.product(graph, x))
         basis = torch.linalg.qr(x[:n_users])[0]
         x = torch.nn.functional.pad(basis, (0, x.shape[1] - basis.shape[1], 0, len(x) - n_users))
     items, values, turn = torch.linalg.svd(kernels.product(graph, x)[n_users:], full_matrices=False)
-    features = torch.cat([x[:n_users] @ turn.T, items])[:, :rank] * values[:rank].sqrt()
+    features = torch.cat([x[:n_users] @ turn.T, items]) * values.sqrt()
     return torch.nn.functional.pad(features, (0, rank - features.shape[1]))
 
 

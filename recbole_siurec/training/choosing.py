@@ -33,6 +33,7 @@ _GRAPH_AXES = {
     "alpha_factor": tuple(2.5**power for power in range(-4, 4)),
     "reg_weight": tuple(2.0**power for power in range(-5, 4)),
 }
+_PROBE_MARGIN = 0.02  # a short probe is noisy, and favours whatever converges first
 _BLENDS = (0.15, 0.3, 0.45, 0.6, 0.8, 1.0)
 _BLEND_WITHOUT_VALIDATION = 0.5
 
@@ -155,7 +156,8 @@ class SIURecPlusTrainer(_Chooser, SIURecTrainer):
             self._probing = False
             return self._try(settings, sample)
 
-        use(climb(axes, dict.fromkeys(_GRAPH_AXES, 1.0), probe, self.config["graph_trials"]))
+        start = dict.fromkeys(_GRAPH_AXES, 1.0)
+        use(climb(axes, start, probe, self.config["graph_trials"], _PROBE_MARGIN))
 
     def _blend(self, valid_data: Any) -> None:
         model, given = self.model, self.config["blend"]

@@ -6,9 +6,16 @@ Point = dict[str, float]
 
 
 def climb(
-    axes: Mapping[str, Sequence[float]], start: Point, score: Callable[[Point], float], budget: int
+    axes: Mapping[str, Sequence[float]],
+    start: Point,
+    score: Callable[[Point], float],
+    budget: int,
+    margin: float = 0.0,
 ) -> Point:
-    """The best of at most `budget` points. Each axis is followed while that helps, in turn."""
+    """The best of at most `budget` points. Each axis is followed while that helps, in turn.
+
+    A step must gain more than the share `margin`.
+    """
     scores: dict[tuple[float, ...], float] = {}
 
     def value(point: Point) -> float:
@@ -24,7 +31,7 @@ def climb(
             place = axis.index(best[name])
             for direction in (axis[:place][::-1], axis[place + 1 :]):
                 for candidate in direction:
-                    if value(best) >= value(best | {name: candidate}):
+                    if value(best) + margin * abs(value(best)) >= value(best | {name: candidate}):
                         break
                     best = best | {name: candidate}
                 if best[name] != axis[place]:

@@ -31,12 +31,15 @@ class SIURecPlus(ItemItemRecommender, SIURec):
 
     def ranking_terms(self, batch: Batch, output: Tensor) -> dict[str, Tensor]:
         """Besides BPR, each user must pick their item out of the batch's (after BIGCF)."""
+        terms = super().ranking_terms(batch, output)
+        if not self.solved:  # the weighting window is plain SIURec's
+            return terms
         users, items = (
             output.index_select(0, ids[: self.contrast_rows])
             for ids in (batch.users, batch.positives)
         )
         contrast = self.cl_weight * info_nce(self.kernels, users, items, self.temperature)
-        return super().ranking_terms(batch, output) | {"contrast": contrast}
+        return terms | {"contrast": contrast}
 
     def parts(self, histories: sp.csr_array, vectors: Tensor) -> tuple[Tensor, Tensor]:
         """The graph model's and the item-item model's scores, on one scale."""

@@ -1,0 +1,8 @@
+reg_form: batch
+reg_weight: 4e-7
+
+learning_rate: 1.2
+lr_schedule: cosine
+train_batch_size: 65536
+epochs: 24
+eval_step: 8
