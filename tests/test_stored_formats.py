@@ -30,6 +30,20 @@ def test_run_folders_give_their_lists():
         assert run.model.n_items == len(run.item_ids) + 1
 
 
+def test_runs_of_the_later_models_give_their_lists():
+    for name, lists in read("expected-from-histories.json").items():
+        found = recbole_siurec.load(name).recommend(history={"new": ["i1", "i5"]}, top=3)
+        pd.testing.assert_frame_equal(found, pd.DataFrame(lists), atol=1e-4)
+    assert recbole_siurec.load("NAC").model.architecture == read("NAC/result.json")["architecture"]
+
+
+def test_an_architecture_search_resumes():
+    settings = read("nas/nas.json")["settings"]
+    result = recbole_siurec.nas("graph.npz", output="nas", resume=True, **settings)
+    assert result["coefficients"] == read("nas/search.json")["coefficients"]
+    assert result["seconds"]["search"] == read("nas/search.json")["seconds"]
+
+
 def test_an_export_is_written_as_before():
     recbole_siurec.load("SIURec").export("today")
     assert read("export/export.json").items() <= read("today/export.json").items()

@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import psutil
@@ -135,7 +135,7 @@ def _labels(arrays: _Arrays, n_nodes: int) -> NDArray[np.int64]:
 
 def read_node_graph(path: Path) -> NodeGraph:
     try:
-        content = np.lib.npyio.NpzFile(path, allow_pickle=False)
+        content = np.lib.npyio.NpzFile(cast(Any, path), allow_pickle=False)
     except (OSError, zipfile.BadZipFile) as error:
         cause = getattr(error, "strerror", None) or "not an .npz file; write one with numpy.savez"
         raise InputError(f"{path}: {cause}.") from None

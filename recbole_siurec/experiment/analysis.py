@@ -35,7 +35,7 @@ def _groups(sizes: NDArray[Any]) -> NDArray[np.int64]:
 def _means(values: NDArray[Any], sizes: NDArray[Any]) -> dict[str, float]:
     groups = _groups(sizes)
     return {
-        f"{sizes[own].min()}–{sizes[own].max()}": float(values[own].mean())
+        "–".join(map(str, sorted({sizes[own].min(), sizes[own].max()}))): float(values[own].mean())
         for own in (groups == group for group in np.unique(groups))
     }
 

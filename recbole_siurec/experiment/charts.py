@@ -24,7 +24,7 @@ def _mean(runs: list[Run], key: str) -> pd.Series:
 def _curves(by_epoch: Axes, by_time: Axes, runs: list[Run], style: dict[str, Any]) -> None:
     for run in runs:
         history, metric = run["history"], run["valid_metric"]
-        seconds = np.cumsum([record["seconds"] for record in history])
+        seconds = run["seconds"]["load"] + np.cumsum([record["seconds"] for record in history])
         places = [place for place, record in enumerate(history) if "valid" in record]
         scores = [history[place]["valid"][metric] for place in places]
         line: dict[str, Any] = style | {

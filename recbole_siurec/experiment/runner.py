@@ -22,8 +22,9 @@ Errors = dict[str, str]  # by the run's folder
 
 
 def _attempt(folder: Path, settings: Settings, parts: Parts) -> str | None:
+    started = time.perf_counter()  # EASE and ItemKNN do all their work while they are built
     try:
-        train_into(folder, Training(settings, parts), parts, True, time.perf_counter())
+        train_into(folder, Training(settings, parts), parts, True, started)
     except OSError:  # a full disk would fail every other run too
         raise
     except Exception as error:

@@ -106,7 +106,7 @@ class _PolynomialInverse:
         for start in range(0, len(out), BLOCK):
             block = rows[start : start + BLOCK].tocoo()
             x = torch.sparse_coo_tensor(
-                np.stack([block.col, block.row]), block.data, (self.n_items, BLOCK),
+                torch.tensor(np.stack([block.col, block.row])), block.data, (self.n_items, BLOCK),
                 dtype=torch.float32, device=self.device, check_invariants=False,
             )  # fmt: skip
             out[start : start + BLOCK] = self._apply(x).T[: block.shape[0]]
@@ -128,7 +128,7 @@ class ItemItem:
 
     def __init__(self, pairs: sp.csr_array, solver: str) -> None:
         self.pairs = pairs.astype(bool).astype(np.float64)
-        self.dense = solves_densely(solver, *pairs.shape, pairs.nnz)
+        self.dense = solves_densely(solver, pairs.shape[0], pairs.shape[1], pairs.nnz)
         self.user_degrees, self.item_degrees = (self.pairs.sum(axis).clip(1) for axis in (1, 0))
         self._key: tuple[object, ...] = ()
         self._inverse: _DenseInverse | _PolynomialInverse | None = None

@@ -74,20 +74,16 @@ def random_architectures(count: int, n_layers: int, seed: int) -> list[list[str]
 
 
 def search_randomly(task: Task, settings: NasSettings) -> dict[str, Any]:
-    drawn, trials = (
-        random_architectures(settings.random_trials, settings.n_layers, settings.seed),
-        [],
-    )
+    drawn = random_architectures(settings.random_trials, settings.n_layers, settings.seed)
+    if len(drawn) == 1:  # there is nothing to compare it with
+        return {"architecture": drawn[0]}
+    trials: list[dict[str, Any]] = []
     for number, architecture in enumerate(drawn, 1):
-        accuracy = 0.0
-        if len(drawn) > 1:  # a single draw needs no comparison
-            accuracy = retrain(task, architecture, settings, settings.trial_epochs)[
-                "valid_accuracy"
-            ]
-            logger.info("trial %d of %d, %s: %.2f%%", number, len(drawn), architecture, accuracy)
+        accuracy = retrain(task, architecture, settings, settings.trial_epochs)["valid_accuracy"]
+        logger.info("trial %d of %d, %s: %.2f%%", number, len(drawn), architecture, accuracy)
         trials.append({"architecture": architecture, "valid_accuracy": accuracy})
     best = max(trials, key=lambda trial: trial["valid_accuracy"])
-    return {"architecture": best["architecture"], "trials": trials if len(drawn) > 1 else []}
+    return {"architecture": best["architecture"], "trials": trials}
 
 
 def accuracy_on(predictions: Tensor, labels: Tensor) -> Tensor:

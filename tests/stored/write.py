@@ -12,7 +12,8 @@ from unittest.mock import patch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from helpers import planted_frame, write_atomic
+import numpy as np
+from helpers import planted_frame, planted_graph, write_atomic
 
 import recbole_siurec
 from recbole_siurec.training.loop import LoopTrainer
@@ -42,6 +43,20 @@ with patch("recbole_siurec.search.study.logger.info", side_effect=KeyboardInterr
 
 recbole_siurec.benchmark("Pop", "tiny", output="benchmark")
 Path("benchmark/report.html").unlink()
+
+# Models that also serve from a history, and the folders of `baskets` and `nas`.
+recbole_siurec.run("SIURecPlus", "tiny", output="SIURecPlus", blend=0.5, **TINY)
+recbole_siurec.run("NormEASE", "tiny", output="NormEASE")
+recbole_siurec.run("NAC", "tiny", output="NAC", search_rank=3, **TINY)
+recbole_siurec.baskets("dataset/tiny/tiny.inter", output="baskets", skew_rank=1, **TINY)
+from_histories = {
+    name: recbole_siurec.load(name).recommend(history={"new": ["i1", "i5"]}, top=3).to_dict("list")
+    for name in ("SIURecPlus", "NormEASE", "NAC", "baskets")
+}
+Path("expected-from-histories.json").write_text(json.dumps(from_histories, indent=1))
+np.savez_compressed("graph.npz", **planted_graph(24))
+recbole_siurec.nas("graph.npz", output="nas", search_steps=2, width=16, epochs=2)
+Path("nas/result.json").unlink()
 
 recbole_siurec.register()
 from recbole.quick_start import run_recbole  # noqa: E402

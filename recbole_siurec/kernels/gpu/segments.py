@@ -1,6 +1,7 @@
 """A sparse matrix's rows cut into segments, so that no program gets far more edges than another."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -35,8 +36,5 @@ class Segments:
         long = np.flatnonzero(pieces > 1)
         table = np.stack([rows, starts, lengths, written], 1)[np.argsort(-lengths, kind="stable")]
         long_rows = np.stack([long, written[firsts[long]], pieces[long]], 1)
-        table, long_rows = (
-            torch.tensor(each, dtype=torch.int32, device=indptr.device)
-            for each in (table, long_rows)
-        )
-        return cls(table, long_rows, n_rows, int(is_spare.sum()))
+        moved = partial(torch.tensor, dtype=torch.int32, device=indptr.device)
+        return cls(moved(table), moved(long_rows), n_rows, int(is_spare.sum()))

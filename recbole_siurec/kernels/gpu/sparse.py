@@ -3,10 +3,12 @@
 docs/performance.md derives the backward pass. Tables are contiguous float32.
 """
 
+from typing import TypeAlias
+
 import triton
 import triton.language as tl
 
-Pointer = tl.tensor
+Pointer: TypeAlias = tl.tensor
 
 
 @triton.jit
