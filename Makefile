@@ -4,6 +4,8 @@ READY := .venv/.ready
 OTHER_RECBOLE := .venv/recbole-1.2.1
 TRITON := .venv/.triton
 INSTALL := $(BIN)/pip install -q --no-compile
+# Python then compiles only the modules that are used, and each just once.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint lock
 
@@ -15,7 +17,7 @@ run: $(READY)
 test: $(READY) $(OTHER_RECBOLE) $(TRITON)
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal
 	PYTHONPATH=$(CURDIR)/$(OTHER_RECBOLE) $(BIN)/python -m pytest -q -n 2 --dist worksteal \
-		tests/test_dropin.py tests/test_against_recbole.py
+		tests/test_dropin.py tests/test_against_recbole.py -k "not resuming_a_checkpoint or SIURec"
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -16,8 +16,11 @@ from helpers import write_planted
 from hypothesis import settings
 
 from recbole_siurec.cli.main import main
+from recbole_siurec.compat import import_quietly
 from recbole_siurec.data import download, source
 
+# A test that scans RecBole's models would turn on anomaly checks for all that follow it.
+import_quietly("recbole.model.sequential_recommender")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

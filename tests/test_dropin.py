@@ -87,11 +87,6 @@ def test_names_lead_to_the_right_class_defaults_and_trainer(given):
         Config("SIURec", "x", config_dict={"variant": "fully"})
 
 
-def test_registering_leaves_torchs_anomaly_checks_off(stock):
-    get_model("TransE")  # looks among the sequential models on its way
-    assert not torch.is_anomaly_enabled()
-
-
 def test_a_class_works_in_place_of_a_name(stock, given):
     class Shallow(LightGCN):
         pass
@@ -145,7 +140,7 @@ def test_a_pickled_checkpoint_opens_only_when_trusted(stock, given, monkeypatch)
 
 def test_stock_models_keep_their_results_and_replace_is_opt_in(planted):
     code = """
-import json, sys
+import json, sys, torch
 import recbole_siurec
 from recbole_siurec.compat import repair_stack
 from recbole.config import Config
@@ -165,6 +160,8 @@ repair_stack()
 before = [valid(name) for name in ("BPR", "LightGCN")]
 recbole_siurec.register()
 after = [valid(name) for name in ("BPR", "LightGCN")]
+get_model("TransE")  # looks among the sequential models on its way
+assert not torch.is_anomaly_enabled()
 recbole_siurec.register(replace=True)
 print(json.dumps([before, after, valid("LightGCN"), valid("FastLightGCN")]))
 """

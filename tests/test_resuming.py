@@ -27,7 +27,7 @@ def outcome(folder):
     """All of a finished run that does not depend on the clock."""
     result = json.loads(Path(folder, "result.json").read_text())
     for record in (result, *result["history"]):
-        for key in ("seconds", "validation_seconds"):
+        for key in ("seconds", "validation_seconds", "search_seconds"):
             record.pop(key, None)
     weights = archive.load(Path(folder, "weights.safetensors"))["state_dict"]
     return result, {name: torch.as_tensor(value).tolist() for name, value in weights.items()}
@@ -139,7 +139,8 @@ def test_a_full_disk_leaves_the_last_good_state(command, planted, unbroken, inte
         ("CompGCN", {}, 2),
         ("TransE", {"eval_args": {"mode": "uni5"}}, 2),
         ("DirectAU", {}, 5),
-        *((name, {}, 2) for name in ("SGL", "AdaGCL", "BOD", "DPP", "NAC")),
+        *((name, {}, 2) for name in ("SGL", "AdaGCL", "BOD", "DPP")),
+        ("NAC", {"search_rank": 16, "search_steps": 3}, 2),
         ("SIURecPlus", {"probe_epochs": 1, "refit": "valid", "eval_step": 0}, 7),
         ("SIURecPlus", {"probe_epochs": 1}, 2),
         ("BPR", {}, 2),

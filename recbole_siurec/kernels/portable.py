@@ -73,7 +73,7 @@ class _WeightedProduct(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         graph, (values, x) = ctx.graph, ctx.saved_tensors
         transposed = values.index_select(0, graph.reverse_on_device())
-        grad_values = _edge_products(graph, grad, x) if ctx.needs_input_grad[1] else None
+        grad_values = _edge_products(graph, grad, x) if ctx.needs_input_grad[2] else None
         return None, None, grad_values, ctx.kernels.neighbour_sums(graph, transposed, grad)
 
 

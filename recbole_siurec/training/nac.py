@@ -14,3 +14,10 @@ class NACTrainer(VectorTrainer):
             with self._aside():  # so that giving the found architecture repeats this very run
                 self.model.search()
         return super()._prepare(train_data)
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"search_seconds": self.model.search_seconds}
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        super().load_state(state)
+        self.model.search_seconds = state.get("search_seconds", 0.0)

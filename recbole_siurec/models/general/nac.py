@@ -65,8 +65,8 @@ class NAC(LightGCN):
 
     def get_extra_state(self) -> Tensor:
         places = map(OPERATORS.index, self.architecture)
-        return torch.tensor([self.searched, self.search_seconds, *places], dtype=torch.float64)
+        return torch.tensor([self.searched, *places])
 
     def set_extra_state(self, state: Tensor) -> None:
-        searched, self.search_seconds, *places = state.tolist()
-        self.searched, self.architecture = bool(searched), [OPERATORS[int(at)] for at in places]
+        searched, *places = state.tolist()
+        self.searched, self.architecture = bool(searched), [OPERATORS[at] for at in places]
