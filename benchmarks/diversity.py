@@ -71,7 +71,7 @@ def main() -> None:
     features = similarity_features(run.vectors[1])
 
     def measured(lists: Tensor) -> list[float]:
-        hits = test[users.repeat(TOP), lists.flatten().numpy()].reshape(lists.shape)
+        hits = test[users.repeat(TOP), lists.flatten().numpy().copy()].reshape(lists.shape)
         ndcg = NDCG(run.dataset.config).metric_info(hits, np.diff(test.indptr)[users])[:, -1].mean()
         apart = (1 - features[lists] @ features[lists].mT).triu(1).sum((1, 2)).mean().item()
         return [
