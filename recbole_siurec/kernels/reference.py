@@ -48,6 +48,13 @@ def top_unseen(scores: Tensor, seen: sp.csr_array, k: int) -> tuple[Tensor, Tens
     return best, items.masked_fill_(best == -math.inf, 0)
 
 
+def _scattered_product(matrix: Csr, x: Tensor, add_to: Tensor | None = None) -> Tensor:
+    counts = matrix.indptr.diff().long()
+    out = x.new_zeros(len(counts), x.shape[1]) if add_to is None else add_to
+    messages = matrix.weights[:, None] * x.index_select(0, matrix.indices)
+    return out.index_add_(0, torch.repeat_interleave(counts), messages)
+
+
 class Kernels:
     name = "reference"
 
@@ -66,17 +73,11 @@ class Kernels:
 
     def sparse_product(self, matrix: Sparse, x: Tensor) -> Tensor:
         """M x for any constant sparse M."""
-        plain = matrix.plain
-        counts, messages = plain.indptr.diff(), plain.weights[:, None] * x[plain.indices]
-        out = x.new_zeros(len(counts), x.shape[1])
-        return out.index_add(0, torch.repeat_interleave(counts), messages)
+        return _scattered_product(matrix.plain, x)
 
     def csr_product(self, matrix: Csr, x: Tensor, add_to: Tensor | None = None) -> Tensor:
         """M x for any sparse M, added in place to `add_to` if given. It has no gradient."""
-        counts = matrix.indptr.diff().long()
-        out = x.new_zeros(len(counts), x.shape[1]) if add_to is None else add_to
-        messages = matrix.weights[:, None] * x.detach().index_select(0, matrix.indices)
-        return out.index_add_(0, torch.repeat_interleave(counts), messages)
+        return _scattered_product(matrix, x.detach(), add_to)
 
     def similarity_mean(self, graph: Graph, guide: Tensor, x: Tensor) -> Tensor:
         """The mean of `x` over each node's neighbours, weighted by (1 + cos)/2 in `guide`."""

@@ -49,11 +49,6 @@ class PluginRecommender(AbstractRecommender):
         parameter = next(self.parameters())
         return choose(self.backend, parameter.device, parameter.dtype)
 
-    @property
-    def ranks_by_vectors(self) -> bool:
-        """Whether the scores are the inner products of `vectors()`."""
-        return False
-
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         """The entry for a plain RecBole trainer."""
         if self.needs_trainer:
@@ -76,6 +71,7 @@ class VectorRecommender(PluginRecommender):
 
     @property
     def ranks_by_vectors(self) -> bool:
+        """Whether the scores are the inner products of `vectors()`."""
         return True
 
     @torch.no_grad()

@@ -169,8 +169,15 @@ class Recommender:
         return vectors
 
     @cached_property
+    def _history_model(self) -> HistoryRecommender | None:
+        """The model, if it scores from a person's items rather than by stored vectors."""
+        if self._run.vectors or not self._run.settings.model.ours:
+            return None
+        return self.model if isinstance(self.model, HistoryRecommender) else None
+
+    @cached_property
     def _features(self) -> Tensor:
-        if not self._run.vectors and isinstance(model := self.model, DPP):
+        if isinstance(model := self._history_model, DPP):
             return similarity_features(model.table.detach()[:, : model.rank], signs_matter=False)
         return similarity_features(self._vectors.items)
 
@@ -210,7 +217,10 @@ class Recommender:
             places[pd.Index(ids).isin(people)] = 0
         nobody = sp.csr_array((1, len(run.item_ids)), dtype=bool)
         given = sp.vstack([nobody, histories], format="csr")[pd.Index(people).get_indexer(ids) + 1]
-        seen = followed_by(run.histories(parts)[places], given)
+        if self._history_model is None:  # putting all the data in order is slow
+            seen = run.pairs(parts)[places] + given.astype(bool)
+        else:
+            seen = followed_by(run.histories(parts)[places], given)
         trained = (np.diff(run.trained_pairs.indptr)[places] > 0) & (np.diff(given.indptr) == 0)
         sources = np.where(
             trained, "model", np.where(np.diff(seen.indptr) > 0, "history", "popular")
@@ -242,8 +252,8 @@ class Recommender:
         if source == "popular":
             counts = torch.from_numpy(run.trained_pairs.sum(0)).float()[:, None].to(run.device)
             return self._kernels.top_items(counts.new_ones(len(places), 1), counts, seen, top)
-        if source == "history" and not run.vectors and isinstance(self.model, HistoryRecommender):
-            return self._rank_histories(self.model, seen, top)
+        if source == "history" and self._history_model is not None:
+            return self._rank_histories(self._history_model, seen, top)
         if source == "history":
             return self._kernels.top_items(self._new_vectors(seen), self._vectors.items, seen, top)
         if run.vectors:

@@ -1,7 +1,6 @@
 """Trainers that choose settings on validation: NormEASE's, and all of SIURecPlus's."""
 
 import copy
-import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -129,8 +128,7 @@ class SIURecPlusTrainer(_Chooser, SIURecTrainer):
 
     def _schedule(self, epochs_done: float) -> None:
         if self._probing:
-            angle = math.pi * epochs_done / self.config["probe_epochs"]
-            self._set_rate(self.peak_rate * (1 + math.cos(angle)) / 2)
+            self._decay_rate(epochs_done, self.config["probe_epochs"])
         else:
             super()._schedule(epochs_done)
 

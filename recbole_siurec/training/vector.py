@@ -121,11 +121,12 @@ class VectorTrainer(LoopTrainer):
         for group in self.optimizer.param_groups:
             group["lr"] = rate
 
+    def _decay_rate(self, epochs_done: float, epochs: int) -> None:
+        self._set_rate(self.peak_rate * (1 + math.cos(math.pi * epochs_done / epochs)) / 2)
+
     def _schedule(self, epochs_done: float) -> None:
         if self.config["lr_schedule"] == "cosine":
-            self._set_rate(
-                self.peak_rate * (1 + math.cos(math.pi * epochs_done / self.config["epochs"])) / 2
-            )
+            self._decay_rate(epochs_done, self.config["epochs"])
         elif self.planned_rates:
             self._set_rate(self.planned_rates[int(epochs_done)])
 
