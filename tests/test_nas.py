@@ -13,7 +13,7 @@ from helpers import planted_graph
 
 import recbole_siurec
 from recbole_siurec.data.node_graph import read_node_graph
-from recbole_siurec.nn.aggregators import AGGREGATORS, Neighbourhoods, dropped
+from recbole_siurec.nn.aggregators import AGGREGATORS, Neighbourhoods
 from recbole_siurec.nn.coefficients import Coefficients, search
 from recbole_siurec.node_search import methods
 from recbole_siurec.node_search.networks import Task
@@ -85,12 +85,6 @@ def test_an_aggregator_is_its_dense_formula(name, backend):
 def test_the_settings_name_every_aggregator():
     assert list(get_args(Aggregator)) == list(AGGREGATORS)
     assert len(AGGREGATORS) == 13
-
-
-def test_dropout_drops_its_share_and_keeps_the_mean():
-    torch.manual_seed(0)
-    out = dropped(torch.ones(333, 301), 0.6, True)
-    assert ((out == 0).float().mean(), out.mean()) == pytest.approx((0.6, 1), abs=0.015)
 
 
 @pytest.mark.parametrize("non_negative", [False, True])

@@ -40,17 +40,7 @@ class Graph(nn.Module):
         n_users = interactions.shape[0]
         by_item = interactions.T.tocsr()
         degrees = np.concatenate([np.diff(interactions.indptr), np.diff(by_item.indptr)])
-        self._build(degrees, np.concatenate([interactions.indices + n_users, by_item.indices]))
-
-    @classmethod
-    def symmetric(cls, adjacency: sp.csr_array) -> "Graph":
-        """Any undirected graph."""
-        graph = cls.__new__(cls)
-        nn.Module.__init__(graph)
-        graph._build(np.diff(adjacency.indptr), adjacency.sorted_indices().indices)
-        return graph
-
-    def _build(self, degrees: NDArray[np.integer], indices: NDArray[np.integer]) -> None:
+        indices = np.concatenate([interactions.indices + n_users, by_item.indices])
         indptr = np.concatenate([[0], np.cumsum(degrees)])
         scale = (np.maximum(degrees, 1) ** -0.5).astype(np.float32)
         arrays = {

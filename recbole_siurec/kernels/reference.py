@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from recbole_siurec.kernels.composition import compose
+from recbole_siurec.kernels.edges import Edges
 from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.kernels.relations import Csr, RelationGraph, Sparse
 
@@ -132,6 +133,30 @@ class Kernels:
         """Batch norm, dropout while `norm` is training, and ReLU if `rectify`."""
         x = nn.functional.dropout(norm(x), dropout, norm.training)
         return x.relu() if rectify else x
+
+    def dropped(self, x: Tensor, share: float) -> Tensor:
+        return nn.functional.dropout(x, share)
+
+    def pooled(self, edges: Edges, z: Tensor, largest: bool, dropout: float) -> Tensor:
+        """The sum or the entry-wise maximum of each node's messages, after dropout on them."""
+        messages = self.dropped(z.index_select(0, edges.senders), dropout)
+        return (edges.max_at_receivers if largest else edges.sum_at_receivers)(messages)
+
+    def head_dots(self, edges: Edges, own: Tensor, other: Tensor) -> Tensor:
+        """own[receiver] · other[sender], as edges x heads. Tables are nodes x heads x width."""
+        return torch.linalg.vecdot(
+            own.index_select(0, edges.receivers), other.index_select(0, edges.senders)
+        )
+
+    def edge_softmax(self, edges: Edges, scores: Tensor) -> Tensor:
+        """The softmax of each column over each receiver's edges."""
+        largest = edges.max_at_receivers(scores.detach())
+        powers = (scores - largest.index_select(0, edges.receivers)).exp()
+        return powers / edges.sum_at_receivers(powers).index_select(0, edges.receivers)
+
+    def head_sums(self, edges: Edges, weights: Tensor, z: Tensor) -> Tensor:
+        """The sums of z (nodes x heads x width) under these weights (edges x heads)."""
+        return edges.sum_at_receivers(weights[..., None] * z.index_select(0, edges.senders))
 
     def with_square_sum(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """`x`, to be used in its place from here on, and the sum of its squares."""

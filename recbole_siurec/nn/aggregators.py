@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, normalize
 
 from recbole_siurec.kernels import Kernels, choose
-from recbole_siurec.kernels.graph import Graph
+from recbole_siurec.kernels.edges import Edges
 from recbole_siurec.kernels.relations import Sparse
 
 HEADS = 8
@@ -18,31 +18,15 @@ _MESSAGE_DROPOUT = 0.5
 _CHEBYSHEV_TERMS = 5
 
 
-def dropped(x: Tensor, share: float, training: bool) -> Tensor:
-    """Dropout. On a CPU, torch's own spends most of its time drawing the mask."""
-    if not (training and share):
-        return x
-    # One random 64-bit number decides four entries.
-    bits = torch.empty(-(-x.numel() // 4), dtype=torch.int64, device=x.device).random_(
-        -(2**63), None
-    )
-    kept = bits.view(torch.int16)[: x.numel()].view(x.shape) >= round((share - 0.5) * 2**16)
-    return x * kept.to(x.dtype).mul_(1 / (1 - share))
-
-
-class Neighbourhoods(nn.Module):
-    """An undirected graph. Its edge lists give each node its neighbours and itself."""
-
-    receivers: Tensor
-    senders: Tensor
-    reverse: Tensor
+class Neighbourhoods(Edges):
+    """An undirected graph. Its edges give each node its neighbours and itself."""
 
     def __init__(self, adjacency: sp.csr_array, backend: str = "auto") -> None:
-        super().__init__()
-        self.n_nodes, self.backend = adjacency.shape[0], backend
-        looped = (adjacency + sp.eye_array(self.n_nodes, dtype=bool)).tocsr().sorted_indices()
-        rows, columns = (ids.astype(np.int64) for ids in looped.nonzero())
-        sizes = np.diff(looped.indptr).astype(float)
+        looped = (adjacency + sp.eye_array(adjacency.shape[0], dtype=bool)).tocsr()
+        super().__init__(looped)
+        self.backend = backend
+        rows, columns = self.receivers.numpy(), self.senders.numpy()
+        sizes = np.bincount(rows).astype(float)
         degrees = (sizes - 1).clip(1)
         values = {
             "sum": np.ones(len(rows)),
@@ -53,13 +37,6 @@ class Neighbourhoods(nn.Module):
         self.matrices = nn.ModuleDict(
             {name: Sparse(value, rows, columns, looped.shape) for name, value in values.items()}
         )
-        edges = {"receivers": rows, "senders": columns, "reverse": np.lexsort((rows, columns))}
-        # One copy of the graph for each head, as attention gives each its own weights.
-        self.by_heads = nn.ModuleDict(
-            {str(n): Graph.symmetric(sp.block_diag([looped] * n, "csr")) for n in (1, HEADS)}
-        )
-        for name, ids in edges.items():
-            self.register_buffer(name, torch.from_numpy(ids), persistent=False)
 
     def kernels(self, x: Tensor) -> Kernels:
         return choose(self.backend, x.device, x.dtype)
@@ -67,26 +44,12 @@ class Neighbourhoods(nn.Module):
     def times(self, name: str, x: Tensor) -> Tensor:
         return self.kernels(x).sparse_product(self.matrices[name], x)  # type: ignore[arg-type]
 
-    def attended(self, weights: Tensor, z: Tensor) -> Tensor:
-        """The sums of z (nodes x heads x width) under these weights (edges x heads)."""
-        graph, table = self.by_heads[str(z.shape[1])], z.transpose(0, 1).flatten(0, 1)
-        sums = self.kernels(z).weighted_product(graph, weights.T.flatten(), table)  # type: ignore[arg-type]
-        return sums.unflatten(0, (z.shape[1], -1)).transpose(0, 1).flatten(1)
+    def ends_added(self, own: Tensor, other: Tensor) -> Tensor:
+        """own[receiver] + other[sender] for each edge."""
+        return self.kernels(own).sparse_product(self.ends, torch.cat([own, other]))
 
-    def sum_at_receivers(self, messages: Tensor) -> Tensor:
-        sums = messages.new_zeros(self.n_nodes, *messages.shape[1:])
-        return sums.index_add_(0, self.receivers, messages)
-
-    def max_at_receivers(self, messages: Tensor) -> Tensor:
-        places = self.receivers[:, None].expand_as(messages)
-        lowest = messages.new_full((self.n_nodes, messages.shape[1]), -torch.inf)
-        return lowest.scatter_reduce(0, places, messages, "amax")
-
-    def softmax(self, scores: Tensor) -> Tensor:
-        """Over each receiver's edges."""
-        largest = self.max_at_receivers(scores.detach())
-        powers = (scores - largest.index_select(0, self.receivers)).exp()
-        return powers / self.sum_at_receivers(powers).index_select(0, self.receivers)
+    def dropped(self, x: Tensor, share: float, training: bool) -> Tensor:
+        return self.kernels(x).dropped(x, share) if training else x
 
 
 class Linear(nn.Module):
@@ -99,11 +62,9 @@ class Linear(nn.Module):
 
     def forward(self, graph: Neighbourhoods, h: Tensor) -> Tensor:
         z = self.linear(h)
-        if self.pooling in ("sum", "max") and (self.training or self.pooling == "max"):
-            messages = dropped(z.index_select(0, graph.senders), _MESSAGE_DROPOUT, self.training)
-            z = (graph.max_at_receivers if self.pooling == "max" else graph.sum_at_receivers)(
-                messages
-            )
+        if self.pooling == "max" or (self.pooling == "sum" and self.training):
+            dropout = _MESSAGE_DROPOUT if self.training else 0
+            z = graph.kernels(z).pooled(graph, z, self.pooling == "max", dropout)
         elif self.pooling != "none":
             z = graph.times(self.pooling, z)
         return z + self.bias
@@ -142,6 +103,12 @@ class Chebyshev(nn.Module):
         return sum(rest, first)
 
 
+def _by_head(z: Tensor, vectors: Tensor) -> Tensor:
+    """Each head's part of a row times that head's vector, as one matrix product."""
+    identity = torch.eye(len(vectors), dtype=z.dtype, device=z.device)
+    return z.flatten(1) @ (vectors[..., None] * identity[:, None]).flatten(0, 1)
+
+
 class Attention(nn.Module):
     def __init__(self, width: int, kind: str, heads: int = HEADS) -> None:
         super().__init__()
@@ -155,26 +122,21 @@ class Attention(nn.Module):
 
     def _scores(self, graph: Neighbourhoods, z: Tensor) -> Tensor:
         a, b, *g = self.vectors
+        if self.kind == "gat_cos":
+            return graph.kernels(z).head_dots(graph, a * b * z, z)
+        if self.kind == "gat_gen_linear":
+            return _by_head(graph.ends_added((a * z).flatten(1), (b * z).flatten(1)).tanh_(), g[0])
         if self.kind == "gat_linear":
-            return ((a + b) * z).sum(2).tanh().index_select(0, graph.senders)
-        if self.kind in ("gat_cos", "gat_gen_linear"):
-            own, other = (
-                (a * z).index_select(0, graph.receivers),
-                (b * z).index_select(0, graph.senders),
-            )
-            if self.kind == "gat_cos":
-                return torch.linalg.vecdot(own, other)
-            return own.add_(other).tanh_().flatten(1) @ torch.block_diag(*g[0]).T
-        own, other = (a * z).sum(2), (b * z).sum(2)
-        scores = leaky_relu(
-            own.index_select(0, graph.receivers) + other.index_select(0, graph.senders), 0.2
-        )
+            return _by_head(z, a + b).tanh().index_select(0, graph.senders)
+        scores = leaky_relu(graph.ends_added(_by_head(z, a), _by_head(z, b)), 0.2)
         return scores + scores.index_select(0, graph.reverse) if self.kind == "gat_sym" else scores
 
     def forward(self, graph: Neighbourhoods, h: Tensor) -> Tensor:
         z = self.linear(h).unflatten(1, (self.heads, -1))
-        weights = dropped(graph.softmax(self._scores(graph, z)), _MESSAGE_DROPOUT, self.training)
-        return graph.attended(weights, z) + self.bias
+        kernels = graph.kernels(z)
+        shares = kernels.edge_softmax(graph, self._scores(graph, z))
+        weights = graph.dropped(shares, _MESSAGE_DROPOUT, self.training)
+        return kernels.head_sums(graph, weights, z).flatten(1) + self.bias
 
 
 class GeniePath(nn.Module):

@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy, elu
 
 from recbole_siurec.data.node_graph import NodeGraph
 from recbole_siurec.kernels.relations import Sparse
-from recbole_siurec.nn.aggregators import AGGREGATORS, Neighbourhoods, dropped
+from recbole_siurec.nn.aggregators import AGGREGATORS, Neighbourhoods
 
 _INITS = {
     "orthogonal": nn.init.orthogonal_,
@@ -75,13 +75,17 @@ class Supernet(nn.Module):
     def forward(self, task: Task, mixture: Tensor) -> Tensor:
         outputs = self._first_outputs
         if outputs is None:
-            h = dropped(task.embed(self.input), self.dropout, self.training)
+            h = task.graph.dropped(task.embed(self.input), self.dropout, self.training)
             outputs = self._outputs(self.layers[0], task, h)
         for depth, weights in enumerate(mixture, 1):
-            h = dropped(torch.tensordot(weights, outputs, 1), self.dropout, self.training)
+            h = task.graph.dropped(
+                torch.tensordot(weights, outputs, 1), self.dropout, self.training
+            )
             if depth < len(mixture):
                 outputs = self._outputs(self.layers[depth], task, h)
-        return self.output(dropped(self.middle(h.relu()).relu(), self.dropout, self.training))
+        return self.output(
+            task.graph.dropped(self.middle(h.relu()).relu(), self.dropout, self.training)
+        )
 
 
 class Network(nn.Module):
@@ -97,7 +101,7 @@ class Network(nn.Module):
     def forward(self, task: Task) -> Tensor:
         h = task.embed(self.input) + self.input_bias
         for layer in self.layers:
-            h = layer(task.graph, dropped(h, self.dropout, self.training)).relu()
+            h = layer(task.graph, task.graph.dropped(h, self.dropout, self.training)).relu()
             if self.standardise:
                 h = nn.functional.layer_norm(h, h.shape)
-        return self.output(dropped(h, self.dropout, self.training))
+        return self.output(task.graph.dropped(h, self.dropout, self.training))

@@ -10,9 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from recbole_siurec.kernels.cpu import batch, layers, relational, sparse, tiles
+from recbole_siurec.kernels.cpu import batch, layers, messages, relational, sparse, tiles
+from recbole_siurec.kernels.cpu.dropout import Dropout
 from recbole_siurec.kernels.cpu.jit import threads
 from recbole_siurec.kernels.cpu.vectors import rows as view
+from recbole_siurec.kernels.edges import Edges
 from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.kernels.portable import TorchKernels
 from recbole_siurec.kernels.reference import MIN_NORM, reciprocal_above
@@ -128,6 +130,26 @@ class NumbaKernels(TorchKernels):
             return super().normalise_and_activate(x, norm, dropout, rectify)
         threads()
         return relational.NormDropActivate.apply(x, norm.weight, norm.bias, norm, dropout, rectify)
+
+    def dropped(self, x: Tensor, share: float) -> Tensor:
+        threads()
+        return Dropout.apply(x, share) if share else x
+
+    def pooled(self, edges: Edges, z: Tensor, largest: bool, dropout: float) -> Tensor:
+        threads()
+        return messages.Pooled.apply(edges, z, largest, dropout)
+
+    def head_dots(self, edges: Edges, own: Tensor, other: Tensor) -> Tensor:
+        threads()
+        return messages.HeadDots.apply(edges, own, other)
+
+    def edge_softmax(self, edges: Edges, scores: Tensor) -> Tensor:
+        threads()
+        return messages.EdgeSoftmax.apply(edges, scores)
+
+    def head_sums(self, edges: Edges, weights: Tensor, z: Tensor) -> Tensor:
+        threads()
+        return messages.HeadSums.apply(edges, weights, z)
 
     def with_square_sum(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return layers.WithSquareSum.apply(x)

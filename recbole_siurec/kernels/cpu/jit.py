@@ -41,6 +41,10 @@ def inlined(function: Callable[..., Any]) -> Any:
     return numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function)
 
 
+def array(tensor: torch.Tensor) -> Any:
+    return tensor.detach().resolve_conj().contiguous().numpy()
+
+
 @cache
 def _most_threads() -> int:
     wanted = torch.get_num_threads()

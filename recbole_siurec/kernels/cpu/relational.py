@@ -8,7 +8,8 @@ from numba import prange
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from recbole_siurec.kernels.cpu.jit import inlined, parallel
+from recbole_siurec.kernels.cpu.dropout import draw_mask, is_kept
+from recbole_siurec.kernels.cpu.jit import array, inlined, parallel
 
 _BLOCKS = 64
 _u32 = np.uint32
@@ -40,16 +41,12 @@ def _times_relation_backward(
                 total[column] += own[column] * np.conj(incoming[column])
 
 
-def _array(tensor: Tensor) -> Any:
-    return tensor.detach().resolve_conj().contiguous().numpy()
-
-
 class TimesRelation(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, z: Tensor, relations: Tensor) -> Tensor:
         ctx.save_for_backward(x, z, relations)
         out = x.new_empty(x.shape)
-        _times_relation(_array(x), _array(z), relations.numpy(), out.numpy())
+        _times_relation(array(x), array(z), relations.numpy(), out.numpy())
         return out
 
     @staticmethod
@@ -58,17 +55,9 @@ class TimesRelation(torch.autograd.Function):
         x, z, relations = ctx.saved_tensors
         grad_x, grad_z = x.new_empty(x.shape), z.new_zeros(z.shape)
         _times_relation_backward(
-            *map(_array, (x, z, relations, grad)), grad_x.numpy(), grad_z.numpy()
+            *map(array, (x, z, relations, grad)), grad_x.numpy(), grad_z.numpy()
         )
         return grad_x, grad_z, None
-
-
-@inlined
-def _random_bits(seed: Any, place: Any) -> Any:
-    """A hash of an entry's place: unlike a generator, it vectorises and ignores the threads."""
-    bits = _u32(_u32(_u32(place) * _u32(0x9E3779B1)) + _u32(seed))
-    bits = _u32(_u32(bits ^ (bits >> _u32(16))) * _u32(0x85EBCA6B))
-    return _u32(_u32(bits ^ (bits >> _u32(13))) * _u32(0xC2B2AE35))
 
 
 @parallel
@@ -89,7 +78,7 @@ def _activate(x: Any, scale: Any, shift: Any, seed: int, cut: int, floor: Any, o
         own, result, start = x[row], out[row], _u32(row * x.shape[1])
         for column in range(len(own)):
             value = own[column] * scale[column] + shift[column]
-            kept = _random_bits(seed, start + _u32(column)) >= _u32(cut)
+            kept = is_kept(seed, cut, start + _u32(column))
             result[column] = value if kept & (not value <= floor) else np.float32(0)
 
 
@@ -136,7 +125,7 @@ class NormDropActivate(torch.autograd.Function):
     ) -> Tensor:
         n = len(x)
         sums, squares = torch.zeros(2, _BLOCKS, x.shape[1], dtype=torch.float64)
-        _moments(_array(x), sums.numpy(), squares.numpy())
+        _moments(array(x), sums.numpy(), squares.numpy())
         mean = sums.sum(0) / n
         variance = (squares.sum(0) / n - mean**2).clamp_min(0).float()
         mean, inverse = mean.float(), (variance + norm.eps).rsqrt()
@@ -148,8 +137,8 @@ class NormDropActivate(torch.autograd.Function):
         ctx.boost = boost = 1 / (1 - dropout)
         scale, out = weight * inverse * boost, x.new_empty(x.shape)
         _activate(
-            _array(x), _array(scale), _array(bias * boost - mean * scale),
-            int(torch.randint(2**32, ())), int(dropout * 2**32),
+            array(x), array(scale), array(bias * boost - mean * scale),
+            *draw_mask(dropout)[:2],
             np.float32(0 if rectify else -np.inf), out.numpy(),
         )  # fmt: skip
         ctx.save_for_backward(x, out, mean, inverse, scale)
@@ -161,9 +150,9 @@ class NormDropActivate(torch.autograd.Function):
         x, out, mean, inverse, scale = ctx.saved_tensors
         grad = grad.contiguous()
         sums, products = torch.zeros(2, _BLOCKS, x.shape[1])
-        _masked_moments(*map(_array, (x, mean, out, grad, sums, products)))
+        _masked_moments(*map(array, (x, mean, out, grad, sums, products)))
         total, product = sums.sum(0), products.sum(0) * inverse
         slope = -scale * product * inverse / len(x)
         shift, grad_x = -scale * total / len(x) - mean * slope, x.new_empty(x.shape)
-        _activate_backward(*map(_array, (x, out, grad, scale, slope, shift, grad_x)))
+        _activate_backward(*map(array, (x, out, grad, scale, slope, shift, grad_x)))
         return grad_x, product * ctx.boost, total * ctx.boost, None, None, None
