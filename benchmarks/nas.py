@@ -14,12 +14,17 @@ from recbole_siurec.config.flags import parse_flags
 
 ROWS = {
     "LNAC": ("LNAC", {}),
+    "LNAC, solved readout": ("LNAC", {"readout": "solved"}),
     "XNAC": ("XNAC", {}),
     "SANE": ("SANE", {}),
     "random search": ("random", {}),
     "gcn in all layers": ("random", {"architecture": ["gcn"] * 3}),
     "one random architecture": ("random", {"random_trials": 1}),
 }
+
+
+def with_spread(values: list[float]) -> str:
+    return f"{mean(values):.2f}" + (f" ± {stdev(values):.2f}" if values[1:] else "")
 
 
 def main() -> None:
@@ -36,17 +41,21 @@ def main() -> None:
             results = [
                 recbole_siurec.nas(
                     options.data / graph / f"{graph}.npz", method, seed=seed, resume=True,
-                    output=options.output / "nas" / f"{graph}-{label}-{seed}".replace(" ", "-"),
+                    output=options.output / "nas" / re.sub(r"\W+", "-", f"{graph} {label} {seed}"),
                     **parse_flags(flags) | own,
                 )
                 for seed in range(1, options.runs + 1)
             ]  # fmt: skip
-            scores = [result["test_accuracy"] for result in results]
-            accuracy = f"{mean(scores):.2f}" + (f" ± {stdev(scores):.2f}" if scores[1:] else "")
+            accuracies = [
+                with_spread([result[f"{part}_accuracy"] for result in results])
+                for part in ("valid", "test")
+            ]
             search = f"{mean(result['seconds']['search'] for result in results):.0f}"
             found = "; ".join(" ".join(result["architecture"]) for result in results)
-            table.append([graph, label, accuracy, search, found])
-    print_markdown(["graph", "method", "test accuracy, %", "search, s", "architectures"], table)
+            table.append([graph, label, *accuracies, search, found])
+    print_markdown(
+        ["graph", "method", "validation, %", "test, %", "search, s", "architectures"], table
+    )
 
 
 if __name__ == "__main__":

@@ -8,12 +8,14 @@ n_layers: 3
 architecture: ~
 
 init: orthogonal
+readout: random
 search_width: 32
 search_dropout: 0.5
 search_steps: 100
 search_rate: 3e-4
 search_weight_decay: 1e-3
 sparsity: {LNAC: 0.2, XNAC: 0.2}
+settled: 0.9
 random_trials: 100
 trial_epochs: 100
 

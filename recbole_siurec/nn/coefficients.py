@@ -42,10 +42,12 @@ def search(
     weight_decay: float = 0.0,
     also_learned: Sequence[Tensor] = (),
     weight_step: Callable[[Tensor], None] | None = None,
+    settled: float = 0.0,
 ) -> Tensor:
     """Minimise the loss of the mixture plus an L1 penalty. Returns its weights after each step.
 
     The network's own weights stay as they are, unless `weight_step` trains them between steps.
+    It ends early once every layer has a weight of at least `settled`, unless that is 0.
     """
     learned = [coefficients.values, *also_learned]
     optimizer, path = torch.optim.Adam(learned, rate, _BETAS, weight_decay=weight_decay), []
@@ -58,6 +60,8 @@ def search(
         path.append(coefficients().detach())
         if weight_step:
             weight_step(path[-1])
+        if settled and path[-1].amax(1).min() >= settled:
+            break
     if not path[-1].isfinite().all():
         raise TrainingError("The search's coefficients are not finite. Lower search_rate.")
     return torch.stack(path)

@@ -42,12 +42,14 @@ class NasSettings(BaseModel):
     architecture: Annotated[list[Aggregator], BeforeValidator(as_list), Field(min_length=1)] | None
 
     init: Literal["orthogonal", "normal", "uniform"]
+    readout: Literal["random", "solved"]
     search_width: Width
     search_dropout: Dropout
     search_steps: Count
     search_rate: Positive
     search_weight_decay: Weight
     sparsity: Weight
+    settled: Annotated[float, Field(ge=0, le=1)]
     random_trials: Count
     trial_epochs: Count
 
@@ -74,4 +76,8 @@ def resolve(
     settings = NasSettings(**values | check(NasSettings, dict(flags), "settings"))
     if method == "SANE" and settings.sparsity:
         raise InputError("sparsity: SANE's weights are a softmax, whose L1 norm is constant.")
+    if method != "LNAC" and settings.readout == "solved":
+        raise InputError(
+            f"readout: solved is for LNAC, whose output layer is frozen, not {method}."
+        )
     return settings
