@@ -3,10 +3,11 @@
 import pytest
 import torch
 from helpers import SMALL, assemble
+from test_kernels import assert_same, normal
 
 import recbole_siurec
 from recbole_siurec.kernels.graph import Rows
-from recbole_siurec.nn.operator_search import spectral_features
+from recbole_siurec.nn.operator_search import mixed, spectral_features
 from recbole_siurec.nn.operators import OPERATORS
 
 
@@ -61,6 +62,18 @@ def test_lightgcn_and_matrix_factorisation_are_architectures(planted, operator, 
         training.fit()
         vectors.append(training.model.vectors())
     torch.testing.assert_close(*vectors)
+
+
+def test_a_mixture_weighs_its_tables_at_unit_size():
+    def plain(weights, *tables):
+        return sum(
+            w * x / x.square().sum(1).mean().sqrt() for w, x in zip(weights, tables, strict=True)
+        )
+
+    def of(combine):
+        return lambda x: combine(x[0], x[1:8], 9 * x[8:15], x[15:] / 9)
+
+    assert_same(of(lambda weights, *tables: mixed(weights, list(tables))), of(plain), normal(22, 3))
 
 
 def test_the_features_are_the_truncated_svd(planted):

@@ -1,11 +1,13 @@
 """NAC on a user-item graph: which mixture of filtered SVD features predicts held-out pairs?"""
 
 import math
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 from recbole_siurec.kernels import Kernels
 from recbole_siurec.kernels.graph import Graph, pair_matrix
@@ -35,10 +37,34 @@ def _inverse_size(x: Tensor) -> Tensor:
     return math.sqrt(len(x)) / x.norm().clamp_min(1e-12)
 
 
-def _mixed(weights: Tensor, outputs: list[Tensor]) -> Tensor:
-    stacked = torch.stack(outputs)
-    sizes = stacked.flatten(1).norm(dim=1).clamp_min(1e-12)
-    return torch.tensordot(weights * math.sqrt(stacked.shape[1]) / sizes, stacked, 1)
+class _Mixture(torch.autograd.Function):
+    """Σ w_k x_k, with each x_k at unit size. Stacking them would cost more than computing them."""
+
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor, *tables: Tensor) -> Tensor:
+        inverses = torch.stack([_inverse_size(x) for x in tables])
+        ctx.save_for_backward(weights, inverses, *tables)
+        total = torch.zeros_like(tables[0])
+        for factor, x in zip(weights * inverses, tables, strict=True):
+            total.addcmul_(x, factor)
+        return total
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        weights, inverses, *tables = ctx.saved_tensors
+        flat = grad.flatten()
+        grad_weights = torch.stack([flat @ x.flatten() for x in tables]) * inverses
+        factors = weights * inverses
+        along = -factors * grad_weights * inverses / len(grad)
+        return grad_weights, *(
+            (grad * factors[k]).addcmul_(x, along[k]) if ctx.needs_input_grad[k + 1] else None
+            for k, x in enumerate(tables)
+        )
+
+
+def mixed(weights: Tensor, tables: list[Tensor]) -> Tensor:
+    return _Mixture.apply(weights, *tables)
 
 
 def search_operators(
@@ -54,15 +80,15 @@ def search_operators(
 
     features = spectral_features(kernels, operators.graph, n_users, rank)
     features = features * _inverse_size(features)
-    first = torch.stack([x * _inverse_size(x) for x in operators(kernels, OPERATORS, features)])
+    first = operators(kernels, OPERATORS, features)
     log_scale = torch.ones((), device=device, requires_grad=True)
 
     def loss_of(mixture: Tensor) -> Tensor:
-        h, total = torch.tensordot(mixture[0], first, 1), features
+        h, total = mixed(mixture[0], first), features
         for weights in mixture[1:]:
             h = h * _inverse_size(h)
             total = total + h
-            h = _mixed(weights, operators(kernels, OPERATORS, h))
+            h = mixed(weights, operators(kernels, OPERATORS, h))
         total = total + h * _inverse_size(h)
         user, item = positives[
             :, torch.randperm(positives.shape[1], device=device)[:_PAIRS_PER_STEP]
