@@ -133,7 +133,8 @@ def _conclude(folder: Path, study: "Study", base: Settings, parts: "Parts") -> d
     settings, run_name = with_params(base, winner["params"]), f"trial-{winner['number']}"
     write_text(folder / "best.yaml", settings_yaml(settings))
     draw_settings(folder / "trials.png", study, winner)
-    run = train_into(folder / run_name, Training(settings, parts), parts, True, time.perf_counter())
+    started = time.perf_counter()  # before the model is built, which is all that some of them do
+    run = train_into(folder / run_name, Training(settings, parts), parts, True, started)
     result = {
         "format_version": FORMAT_VERSION,
         "model": base.model.label,
