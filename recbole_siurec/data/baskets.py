@@ -8,11 +8,10 @@ from recbole_siurec.data.interactions import Values, dialect_of
 from recbole_siurec.data.report import Report
 from recbole_siurec.data.roles import Role, assign, is_name_of, split_type
 from recbole_siurec.data.source import Source
-from recbole_siurec.data.table import is_parquet, parquet_names
+from recbole_siurec.data.table import HEADER_SEARCH_ROWS, is_parquet, parquet_names
 from recbole_siurec.errors import InputError
 
 _SAMPLE_LINES = 1000
-_HEADER_SEARCH_LINES = 30
 
 
 def _header(path: Path, settings: Values) -> list[str] | None:
@@ -25,16 +24,12 @@ def _header(path: Path, settings: Values) -> list[str] | None:
         Role(name, settings[f"{name.upper()}_ID_FIELD"], settings[f"{name}_column"])
         for name in ("user", "item")
     ]
-    for row in rows[:_HEADER_SEARCH_LINES] if dialect.header is not False else ():
+    for row in rows[:HEADER_SEARCH_ROWS] if dialect.header is not False else ():
         if all(any(is_name_of([role], cell) for cell in row) for role in roles):
             return row
     if settings["format"] == "table" or settings["user_column"] or settings["item_column"]:
         return []
-    if (
-        len(rows) > _HEADER_SEARCH_LINES
-        and len(widths := set(map(len, rows))) == 1
-        and widths != {1}
-    ):
+    if len(rows) > HEADER_SEARCH_ROWS and len(widths := set(map(len, rows))) == 1 and widths != {1}:
         raise InputError(
             f"{path}: every line has {widths.pop()} cells, and no header names an order and an "
             "item. Use --format=table if a line is one item of an order, or --format=baskets if "

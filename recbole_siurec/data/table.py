@@ -20,7 +20,7 @@ from recbole_siurec.data.report import Report, counted, some
 from recbole_siurec.data.roles import Role, assign, is_name_of, split_type
 from recbole_siurec.errors import InputError
 
-_HEADER_SEARCH_ROWS = 30
+HEADER_SEARCH_ROWS = 30
 _SAMPLE_ROWS = 1000
 _SMALLEST_TIME = 1e7
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
@@ -152,7 +152,7 @@ def _locate_start(
     path: Path, cells: Cells, roles: Sequence[Role], header: bool | None
 ) -> tuple[int, bool]:
     """The first row of the table proper, below any title, and whether it is a header."""
-    rows = cells.head(_HEADER_SEARCH_ROWS)
+    rows = cells.head(HEADER_SEARCH_ROWS)
     usual_width = Counter(map(len, rows)).most_common(1)[0][0]
     for place, row in enumerate(rows):
         names = sum(is_name_of(roles, cell) or split_type(cell)[1] is not None for cell in row)

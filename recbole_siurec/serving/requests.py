@@ -20,14 +20,13 @@ from recbole_siurec.data.interactions import read_interactions
 from recbole_siurec.data.report import Report, counted, some
 from recbole_siurec.data.roles import Role, is_name_of
 from recbole_siurec.data.source import PARTS, Source
-from recbole_siurec.data.table import Dialect, is_parquet, read_table
+from recbole_siurec.data.table import HEADER_SEARCH_ROWS, Dialect, is_parquet, read_table
 from recbole_siurec.data.text import read_utf8
 from recbole_siurec.data.values import read_ids, whole_number_twins
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.nn.histories import history_matrix
 
 logger = logging.getLogger(__name__)
-_HEADER_SEARCH_LINES = 30
 Ids = NDArray[np.object_]
 Users = str | os.PathLike[str] | Iterable[object] | None
 History: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[Any, Iterable[object]] | None
@@ -74,7 +73,7 @@ def read_users(
     unknown = places_of(ids, known) == 0
     ids[unknown] = [_as_one_cell(line) for line in ids[unknown]]
     # A header, and any title above it, come before the first known id.
-    for place in takewhile(unknown.__getitem__, range(min(len(ids), _HEADER_SEARCH_LINES))):
+    for place in takewhile(unknown.__getitem__, range(min(len(ids), HEADER_SEARCH_ROWS))):
         if is_name_of(roles, ids[place]):
             ids = ids[place + 1 :]
             break
