@@ -7,7 +7,7 @@ import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
@@ -35,6 +35,8 @@ NAC_SCHEDULES = {
     "beauty-paper": {"learning_rate": 0.04, "train_batch_size": 8192, "epochs": 16},
     "ml-1m-paper": {"learning_rate": 0.1, "train_batch_size": 32768, "epochs": 16},
 }
+# Smoothing regularises, so no one weight suits all architectures.
+NAC_REG_WEIGHTS = (3e-4, 1e-3, 3e-3)
 OPERATORS = ("sub", "add", "mult", "ccorr")
 
 
@@ -45,6 +47,7 @@ class Row:
     dataset: str
     settings: dict[str, Any] = field(default_factory=dict)
     seeds: tuple[int, ...] = (2020,)
+    reg_weights: tuple[float, ...] = ()  # the best of these on validation is reported
 
 
 def paper() -> Iterator[Row]:
@@ -91,12 +94,14 @@ def plus() -> Iterator[Row]:
 
 def nac() -> Iterator[Row]:
     for dataset, schedule in NAC_SCHEDULES.items():
-        shared = schedule | {"lr_schedule": "cosine", "reg_weight": 1e-3, "eval_step": 4}
-        yield Row("NAC", "NAC", dataset, shared)
-        yield Row("LightGCN", "LightGCN", dataset, shared)
+        shared = schedule | {"lr_schedule": "cosine", "eval_step": 4}
+        seeds = (1, 2, 3) if dataset == "ml-100k" else (2020,)
+        for model in ("NAC", "LightGCN"):
+            yield Row(model, model, dataset, shared, seeds, NAC_REG_WEIGHTS)
         drawn = np.random.default_rng(0).choice(NAC_OPERATORS, (2, 3)).tolist()
         for names in (*drawn, ["self"] * 3):
-            yield Row(" ".join(names), "NAC", dataset, shared | {"architecture": names})
+            settings = shared | {"architecture": names}
+            yield Row(" ".join(names), "NAC", dataset, settings, seeds, NAC_REG_WEIGHTS)
 
 
 AT_20 = ["test recall@20", "test ndcg@20"]
@@ -126,6 +131,28 @@ def run_row(row: Row, data: Path, output: Path, epochs: int | None) -> list[dict
         ]  # fmt: skip
 
 
+def run_best(
+    row: Row, data: Path, output: Path, epochs: int | None
+) -> tuple[str, list[dict[str, Any]]]:
+    """The label and the runs of the row's best L2 weight, if it has a choice."""
+    variants = [
+        replace(
+            row, label=f"{row.label}, L2 {weight}", settings=row.settings | {"reg_weight": weight}
+        )
+        for weight in row.reg_weights
+    ]
+    runs = {each.label: run_row(each, data, output, epochs) for each in variants or [row]}
+    return max(runs.items(), key=lambda item: mean(run["valid"]["ndcg@10"] for run in item[1]))
+
+
+def searches(results: list[dict[str, Any]]) -> str:
+    return "; ".join(
+        f"{','.join(result['architecture'])} in {result['search_seconds']:.1f} s"
+        for result in results
+        if result.get("search_seconds")
+    )
+
+
 def cell(results: list[dict[str, Any]], column: str) -> str:
     phase, metric = column.split()
     values = [result[phase][metric] for result in results]
@@ -145,7 +172,8 @@ def main() -> None:
     table = []
     for row in rows():
         if re.search(options.only, f"{row.dataset} {row.label}"):
-            results = run_row(row, options.data, options.output / options.study, options.epochs)
+            output = options.output / options.study
+            label, results = run_best(row, options.data, output, options.epochs)
             epochs = ", ".join(
                 f"{result['best_epoch']} of {result['epochs_run']}" for result in results
             )
@@ -153,7 +181,7 @@ def main() -> None:
             table.append(
                 [
                     row.dataset,
-                    row.label,
+                    f"{label} {searches(results)}".strip(),
                     *(cell(results, c) for c in columns),
                     epochs,
                     f"{seconds:.0f}",
