@@ -16,10 +16,10 @@ N, RELATIONS = 30, 3
 
 
 def triples():
-    """Few heads and many tails, so that the two directions group their edges differently."""
+    """Two relations have few heads and one has few tails, so that they are grouped differently."""
     rng = np.random.default_rng(0)
     rows = np.unique(rng.integers(0, [4, RELATIONS, N - 1], (70, 3)), axis=0)
-    return rows.T.copy()
+    return np.where(rows[:, 1:2] == 1, rows[:, ::-1] % [8, RELATIONS, N], rows).T.copy()
 
 
 def layer(kernels, operator, width):

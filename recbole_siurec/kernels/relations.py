@@ -35,9 +35,9 @@ class Sparse(nn.Module):
 
 
 class EdgeGroups(nn.Module):
-    """One direction's edges, grouped by relation and by whichever end gives fewer groups.
+    """One direction's edges, grouped by relation and, in each, by the end with fewer entities.
 
-    Composition is affine in the entity, so a group is composed once. `gather` gives each group's
+    Composition is linear in the entity, so a group is composed once. `gather` gives each group's
     entity vector. W is applied to the groups, or to their sums at the targets (`merge`) if those
     are fewer, and `spread` adds the result to the entities.
     """
@@ -48,19 +48,20 @@ class EdgeGroups(nn.Module):
         self, sources: Ids, relations: Ids, targets: Ids, weights: Weights, n: int
     ) -> None:
         super().__init__()
-        by_source, by_target = (
-            np.unique(relations * n + end, return_inverse=True) for end in (sources, targets)
+        n_sources, n_targets = (
+            np.bincount(np.unique(relations * n + end) // n) for end in (sources, targets)
         )
-        shares_source = len(by_source[0]) <= len(by_target[0])
-        keys, group = by_source if shares_source else by_target
+        shares_source = (n_sources <= n_targets)[relations]
+        keys, group, sizes = np.unique(
+            relations * n + np.where(shares_source, sources, targets),
+            return_inverse=True,
+            return_counts=True,
+        )
         self.register_buffer("relations", torch.from_numpy(keys // n), persistent=False)
-        count, groups = len(keys), np.arange(len(keys))
-        if shares_source:
-            self.gather = Sparse(np.ones(count), groups, keys % n, (count, n))
-        else:
-            totals = np.bincount(group, weights).astype(np.float64)
-            self.gather = Sparse(weights / totals[group], group, sources, (count, n))
-            weights, targets, group = totals, keys % n, groups
+        # An edge's weight goes to the end that is its own. At the shared end, a group adds up to 1.
+        count, share = len(keys), 1 / sizes[group]
+        self.gather = Sparse(np.where(shares_source, share, weights), group, sources, (count, n))
+        weights = np.where(shares_source, weights, share)
         distinct, place = np.unique(targets, return_inverse=True)
         self.merge: Sparse | None = None
         if len(distinct) < count:
