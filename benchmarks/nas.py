@@ -14,7 +14,6 @@ from recbole_siurec.config.flags import parse_flags
 
 ROWS = {
     "LNAC": ("LNAC", {}),
-    "LNAC, solved readout": ("LNAC", {"readout": "solved"}),
     "XNAC": ("XNAC", {}),
     "SANE": ("SANE", {}),
     "random search": ("random", {}),

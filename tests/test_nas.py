@@ -10,14 +10,13 @@ import pytest
 import scipy.sparse as sp
 import torch
 from helpers import planted_graph
-from test_kernels import assert_same, normal
 
 import recbole_siurec
 from recbole_siurec.data.node_graph import read_node_graph
 from recbole_siurec.nn.aggregators import AGGREGATORS, Neighbourhoods
 from recbole_siurec.nn.coefficients import Coefficients, search
 from recbole_siurec.node_search import methods
-from recbole_siurec.node_search.networks import Task, unexplained_share
+from recbole_siurec.node_search.networks import Task
 from recbole_siurec.node_search.settings import Aggregator, resolve
 
 QUICK = {"search_steps": 3, "epochs": 40, "width": 16, "random_trials": 3, "trial_epochs": 3}
@@ -137,31 +136,6 @@ def test_lnac_ends_once_settled_with_the_architecture_of_the_whole_search(graph)
     assert early["search_steps"] < whole["search_steps"] == 60
     assert early["architecture"] == whole["architecture"]
     assert min(max(layer.values()) for layer in early["coefficients"]) >= 0.9
-
-
-def test_the_solved_readout_is_least_squares_at_any_scale():
-    labels = torch.arange(40) % 4 - 1
-
-    def plain(x):
-        x, y = x[labels >= 0], torch.eye(3).double()[labels[labels >= 0]]
-        x = torch.cat([x, x.new_ones(30, 1)], dim=1)
-        return (x @ x.pinverse() @ y - y).square().sum() / (y - y.mean(0)).square().sum()
-
-    assert_same(lambda x: unexplained_share(x / 100, labels, 3), plain, normal(40, 5))
-
-
-def test_the_solved_readout_is_lnacs_alone_and_changes_no_weight(graph, command):
-    task = Task(read_node_graph(graph), 0, "auto")
-    paths, net = [], methods.build_supernet(task, resolve("", "LNAC", None, QUICK))
-    before = copy.deepcopy(net.state_dict())
-    for readout in ("random", "solved"):
-        torch.manual_seed(0)
-        settings = resolve("", "LNAC", None, QUICK | {"readout": readout})
-        paths.append(methods.search_mixture(task, net, "LNAC", settings)["path"])
-    assert not np.allclose(*paths, atol=0.01)
-    torch.testing.assert_close(net.state_dict(), before, rtol=0, atol=0)
-    status, _, message = command("nas", f"--graph={graph}", "--method=SANE", "--readout=solved")
-    assert (status, "readout" in message) == (2, True)
 
 
 def test_the_split_is_stratified_and_skips_unlabelled_nodes(graph):

@@ -8,7 +8,6 @@ n_layers: 3
 architecture: ~
 
 init: orthogonal
-readout: random
 search_width: 32
 search_dropout: 0.5
 search_steps: 100

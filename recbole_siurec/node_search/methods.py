@@ -11,13 +11,12 @@ from torch import Tensor, nn
 from recbole_siurec.errors import TrainingError
 from recbole_siurec.nn.aggregators import AGGREGATORS
 from recbole_siurec.nn.coefficients import Coefficients, search
-from recbole_siurec.node_search.networks import Network, Supernet, Task, loss_on, unexplained_share
+from recbole_siurec.node_search.networks import Network, Supernet, Task, loss_on
 from recbole_siurec.node_search.settings import NasSettings
 
 logger = logging.getLogger(__name__)
 _MOST_GRADIENT_NORM = 5
 _START = 1e-3
-_SHARE_WEIGHT = 10  # random features explain little, and the L1 penalty must not drown that
 
 
 def _descent(network: nn.Module, optimizer: Any, steps: int) -> Callable[[Tensor], None]:
@@ -53,17 +52,11 @@ def search_mixture(task: Task, net: Supernet, method: str, settings: NasSettings
     def train_weights(mixture: Tensor) -> None:
         descend(loss_on(net(task, mixture), for_weights))
 
-    def loss_of(mixture: Tensor) -> Tensor:
-        if settings.readout == "random":
-            return loss_on(net(task, mixture), for_mixture)
-        share = unexplained_share(net.features(task, mixture), for_mixture, task.n_classes)
-        return _SHARE_WEIGHT * share
-
     if method == "LNAC":
         net.freeze(task)
     path = search(
         coefficients,
-        loss_of,
+        lambda mixture: loss_on(net(task, mixture), for_mixture),
         steps=settings.search_steps,
         rate=settings.search_rate,
         sparsity=settings.sparsity,

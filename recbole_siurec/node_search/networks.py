@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, elu, one_hot
+from torch.nn.functional import cross_entropy, elu
 
 from recbole_siurec.data.node_graph import NodeGraph
 from recbole_siurec.kernels.relations import Sparse
 from recbole_siurec.nn.aggregators import AGGREGATORS, Neighbourhoods
 
-_RIDGE = 1e-4  # only so that a feature which is always zero leaves the fit solvable
 _INITS = {
     "orthogonal": nn.init.orthogonal_,
     "normal": nn.init.xavier_normal_,
@@ -47,22 +46,6 @@ def loss_on(logits: Tensor, labels: Tensor) -> Tensor:
     return cross_entropy(logits, labels, ignore_index=-1)
 
 
-def unexplained_share(features: Tensor, labels: Tensor, n_classes: int) -> Tensor:
-    """The share of the one-hot labels' variance that a least-squares fit on the features leaves.
-
-    Cross-entropy behind a random output layer is least for the smallest outputs, whatever they
-    know of the labels. This ignores their scale.
-    """
-    known = labels >= 0
-    x, y = features[known], one_hot(labels[known], n_classes).to(features.dtype)
-    x, y = x - x.mean(0), y - y.mean(0)
-    with torch.no_grad():  # at the optimum, the fit's own change adds nothing to the gradient
-        gram = x.T @ x
-        gram.diagonal().add_(_RIDGE * gram.diagonal().mean().clamp_min(1e-20))
-        fit = torch.linalg.solve(gram, x.T @ y)
-    return (x @ fit - y).square().sum() / y.square().sum()
-
-
 def _input_weights(task: Task, width: int) -> nn.Parameter:
     bound = task.n_features**-0.5  # as nn.Linear starts
     return nn.Parameter(torch.empty(task.n_features, width).uniform_(-bound, bound))
@@ -89,8 +72,7 @@ class Supernet(nn.Module):
         self._first_outputs = self._outputs(self.layers[0], task, task.embed(self.input))
         self.train()
 
-    def features(self, task: Task, mixture: Tensor) -> Tensor:
-        """What the output layer reads."""
+    def forward(self, task: Task, mixture: Tensor) -> Tensor:
         outputs = self._first_outputs
         if outputs is None:
             h = task.graph.dropped(task.embed(self.input), self.dropout, self.training)
@@ -101,10 +83,9 @@ class Supernet(nn.Module):
             )
             if depth < len(mixture):
                 outputs = self._outputs(self.layers[depth], task, h)
-        return task.graph.dropped(self.middle(h.relu()).relu(), self.dropout, self.training)
-
-    def forward(self, task: Task, mixture: Tensor) -> Tensor:
-        return self.output(self.features(task, mixture))
+        return self.output(
+            task.graph.dropped(self.middle(h.relu()).relu(), self.dropout, self.training)
+        )
 
 
 class Network(nn.Module):

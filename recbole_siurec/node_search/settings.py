@@ -42,7 +42,6 @@ class NasSettings(BaseModel):
     architecture: Annotated[list[Aggregator], BeforeValidator(as_list), Field(min_length=1)] | None
 
     init: Literal["orthogonal", "normal", "uniform"]
-    readout: Literal["random", "solved"]
     search_width: Width
     search_dropout: Dropout
     search_steps: Count
@@ -76,8 +75,4 @@ def resolve(
     settings = NasSettings(**values | check(NasSettings, dict(flags), "settings"))
     if method == "SANE" and settings.sparsity:
         raise InputError("sparsity: SANE's weights are a softmax, whose L1 norm is constant.")
-    if method != "LNAC" and settings.readout == "solved":
-        raise InputError(
-            f"readout: solved is for LNAC, whose output layer is frozen, not {method}."
-        )
     return settings
