@@ -3,10 +3,10 @@
 import pytest
 import torch
 from helpers import SMALL, assemble
-from test_kernels import assert_same, normal
+from test_kernels import REFERENCE, assert_same, normal, random_pairs
 
 import recbole_siurec
-from recbole_siurec.kernels.graph import Rows
+from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.nn.operator_search import mixed, spectral_features
 from recbole_siurec.nn.operators import OPERATORS
 
@@ -81,6 +81,14 @@ def test_the_features_are_the_truncated_svd(planted):
     users, items = spectral_features(model.kernels, model.graph, 121, 16)[:, :4].split([121, 81])
     u, values, v = torch.linalg.svd(dense("sym", model, torch.eye(202))[:121, 121:])
     torch.testing.assert_close(users @ items.T, u[:, :4] * values[:4] @ v[:4], atol=1e-3, rtol=0)
+
+
+def test_the_features_converge_on_a_sparse_graph():
+    torch.manual_seed(0)
+    graph = Graph(random_pairs(300, 200, 900))
+    features = spectral_features(REFERENCE, graph, 300, 16)
+    values = torch.linalg.svdvals(REFERENCE.product(graph, torch.eye(500))[:300, 300:])
+    torch.testing.assert_close(features[:300].square().sum(0), values[:16], atol=0.01, rtol=0)
 
 
 def test_the_architecture_is_printed_saved_and_accepted_back(planted, command):

@@ -1,6 +1,6 @@
 architecture: ~              # empty: searched
 n_layers: 3
-search_rank: 32
+search_rank: 64
 search_steps: 20
 search_rate: 0.15
 sparsity: 1e-3

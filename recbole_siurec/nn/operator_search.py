@@ -17,16 +17,23 @@ from recbole_siurec.nn.sampling import NegativeSampler
 
 _HELD_OUT = 0.2
 _PAIRS_PER_STEP = 1 << 14
-_POWER_STEPS = 4
+# A sparse graph's spectrum is flat. With features that have not converged, the search picks
+# whichever operators carry on the iteration.
+_MOST_POWER_STEPS = 64
+_CONVERGED = 1e-4
 
 
 def spectral_features(kernels: Kernels, graph: Graph, n_users: int, rank: int) -> Tensor:
     """[U; Q] Σ^½ from the truncated SVD of Â's user-item block, by subspace iteration."""
     x = torch.randn(graph.n_nodes, rank, device=graph.weights.device)
-    for _ in range(_POWER_STEPS):
+    captured = 0.0
+    for _ in range(_MOST_POWER_STEPS):
         x = kernels.product(graph, kernels.product(graph, x))
-        basis = torch.linalg.qr(x[:n_users])[0]
+        basis, triangle = torch.linalg.qr(x[:n_users])
         x = torch.nn.functional.pad(basis, (0, x.shape[1] - basis.shape[1], 0, len(x) - n_users))
+        before, captured = captured, triangle.diagonal().abs().sum().item()
+        if abs(captured - before) <= _CONVERGED * captured:
+            break
     items, values, turn = torch.linalg.svd(kernels.product(graph, x)[n_users:], full_matrices=False)
     features = torch.cat([x[:n_users] @ turn.T, items]) * values.sqrt()
     return torch.nn.functional.pad(features, (0, rank - features.shape[1]))
