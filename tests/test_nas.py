@@ -161,6 +161,12 @@ def test_the_command_searches_retrains_and_reports(graph, method, command):
     assert [command("nas", *flags, *more)[0] for more in ([], ["--resume"])] == [2, 0]
 
 
+def test_the_defaults_train_through_aggregators_with_small_outputs(graph):
+    assert (
+        recbole_siurec.nas(graph, architecture=["geniepath"] * 3, epochs=20)["test_accuracy"] > 80
+    )
+
+
 def test_test_labels_decide_nothing(graph):
     task, settings = Task(read_node_graph(graph), 0, "auto"), resolve("", "XNAC", None, QUICK)
     outcomes = []

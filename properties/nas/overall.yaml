@@ -22,6 +22,6 @@ width: 64
 dropout: 0.5
 learning_rate: 5e-3
 weight_decay: 5e-4
-standardise: false
+standardise: true  # without it, the small outputs of geniepath can stall the training
 epochs: 400
 stopping_step: 0
