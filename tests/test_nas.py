@@ -186,7 +186,7 @@ def test_a_known_name_brings_the_published_settings(caplog):
     assert resolve("Cora", "XNAC", None, {"dropout": 0.1}).model_dump().items() >= {
         *{"width": 256, "sparsity": 0.001, "dropout": 0.1}.items()
     }
-    assert "published settings" in caplog.text
+    assert "that graph's settings" in caplog.text
 
 
 def changed(name, change):

@@ -67,7 +67,7 @@ def resolve(
     folder = PROPERTIES / "nas"
     published = optional_yaml(folder / f"{graph.lower()}.yaml") if graph != "overall" else {}
     if published:
-        logger.info("The file is named %s, so its published settings apply.", graph)
+        logger.info("The file is named %s, so that graph's settings apply.", graph)
     values = read_yaml(folder / "overall.yaml") | published
     values["sparsity"] = values["sparsity"].get(method, 0)
     for path in config_paths(config_files):
