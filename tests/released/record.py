@@ -1,0 +1,75 @@
+"""Writes what a release offers, and what a few seeded runs gave, into a JSON file.
+
+Run it with that release importable: `python record.py vN.json`. Old files stay as they are.
+"""
+
+import inspect
+import json
+import os
+import pkgutil
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from helpers import write_planted
+
+import recbole_siurec
+from recbole_siurec.config.catalog import our_models
+from recbole_siurec.config.settings import resolve
+
+# What someone who writes a model or a trainer builds on.
+BUILT_ON = ("models", "nn", "kernels", "training", "errors", "compat")
+QUICK = {"embedding_size": 16, "epochs": 4, "train_batch_size": 256, "use_gpu": False}
+RUNS = {
+    "SIURec": QUICK | {"window_steps": 4},
+    "SIURecPlus": QUICK | {"window_steps": 4, "graph_trials": 0, "item_trials": 0, "blend": 0.5},
+    "NormEASE": {"item_trials": 4, "refit": "valid"},
+    "XSimGCL": QUICK | {"learning_rate": 0.02},
+    "TransE": QUICK,
+    "DPP": QUICK,
+    "BPR": QUICK | {"learning_rate": 0.02},
+}
+
+
+def names():
+    found = {}
+    for info in pkgutil.walk_packages(recbole_siurec.__path__, "recbole_siurec."):
+        path = info.name.split(".")[1:]
+        if path[0] in BUILT_ON and not {"cpu", "gpu"} & set(path):
+            module = import_module(info.name)
+            found[info.name] = [
+                name
+                for name, value in vars(module).items()
+                if name in getattr(module, "__all__", ())
+                or (getattr(value, "__module__", None) == info.name and name[0] != "_")
+            ]
+    for name in recbole_siurec.__all__:
+        found.setdefault(getattr(recbole_siurec, name).__module__, []).append(name)
+    return {module: " ".join(sorted(set(own))) for module, own in found.items() if own}
+
+
+def parameters(function):
+    return " ".join(inspect.signature(function).parameters)
+
+
+def recorded(model, data):
+    result = recbole_siurec.run(model, data, **RUNS[model])
+    losses = [record["loss"] for record in result["history"] if record["loss"]]
+    return {"settings": RUNS[model], "losses": losses, "test": result["test"]}
+
+
+target = Path(sys.argv.pop()).resolve()
+os.chdir(tempfile.mkdtemp())
+planted = write_planted(Path("planted"))
+functions = {name: getattr(recbole_siurec, name) for name in recbole_siurec.__all__}
+record = {
+    "names": names(),
+    "parameters": {name: parameters(f) for name, f in functions.items() if inspect.isfunction(f)},
+    "keys": {"BPR": " ".join(sorted(resolve("BPR", "x")[0].known_keys()))}
+    | {name: " ".join(sorted(entry.own_keys)) for name, entry in our_models().items()},
+    "runs": {model: recorded(model, planted) for model in RUNS},
+}
+target.write_text(json.dumps(record, indent=1) + "\n")

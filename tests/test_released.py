@@ -1,0 +1,255 @@
+"""A program written against a release keeps working, and gets the same results.
+
+`released/record.py` makes the records. What a release stored is in `test_stored_formats.py`.
+Add to this file; never weaken it.
+"""
+
+import inspect
+import json
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT, planted_frame, planted_graph
+
+import recbole_siurec
+
+RECORDS = [json.loads(file.read_text()) for file in sorted(ROOT.glob("tests/released/v*.json"))]
+TINY = {"embedding_size": 16, "epochs": 2}
+FLAGS = ["--embedding_size=16", "--epochs", "2"]
+RESULT_FIELDS = {
+    *("model", "dataset", "seed", "backend", "refit", "best_epoch", "epochs_run", "valid", "test"),
+    *("valid_metric", "mode", "seconds", "data", "history"),
+}
+
+
+def each(section):
+    cases = [case for record in RECORDS for case in record[section].items()]
+    return pytest.mark.parametrize(("name", "recorded"), cases, ids=[name for name, _ in cases])
+
+
+def read(path):
+    return json.loads(Path(path).read_text())
+
+
+@pytest.fixture
+def succeed(command):
+    def call(*arguments):
+        status, printed, messages = command(*arguments)
+        assert status == 0, messages
+        return printed
+
+    return call
+
+
+@each("names")
+def test_names_keep_their_import_paths(name, recorded):
+    module = import_module(name)
+    assert [own for own in recorded.split() if not hasattr(module, own)] == []
+
+
+@each("parameters")
+def test_functions_keep_their_parameters(name, recorded):
+    assert set(recorded.split()) <= set(inspect.signature(getattr(recbole_siurec, name)).parameters)
+
+
+@each("keys")
+def test_models_keep_their_keys(name, recorded):
+    from recbole_siurec.config.settings import resolve
+
+    assert set(recorded.split()) <= resolve(name, "x")[0].known_keys()
+
+
+@each("runs")
+def test_seeded_runs_keep_their_results(name, recorded, planted):
+    """The margins are for processors that add in another order."""
+    result = recbole_siurec.run(name, planted, **recorded["settings"])
+    losses = [record["loss"] for record in result["history"] if record["loss"]]
+    assert losses == [pytest.approx(terms, rel=2e-3, abs=1e-6) for terms in recorded["losses"]]
+    assert result["test"] == pytest.approx(recorded["test"], abs=0.01)
+
+
+def test_training_and_serving_in_python(planted):
+    Path("my.yaml").write_text("n_layers: 1\n")
+    options = {"recipe": None, "config_files": "my.yaml", "output": "run", "resume": True}
+    result = recbole_siurec.run(
+        model="SIURecPlus", dataset=planted, probe_epochs=1, **options, **TINY
+    )
+    assert result.keys() >= RESULT_FIELDS | {"output", "weights", "chosen", "parts"}
+    assert result["seconds"].keys() >= {"load", "total", "epoch", "validation"}
+    assert result["data"].keys() >= {"users", "items", "interactions", "train", "valid", "test"}
+    assert result["history"][-1].keys() >= {"epoch", "learning_rate", "loss", "seconds", "valid"}
+    assert result["weights"].keys() >= {"alpha_u", "omega"}
+    assert result["parts"].keys() >= {"SIURec", "NormEASE", "blend"}
+    files = "result.json run.json settings.yaml data.safetensors weights.safetensors curve.png"
+    assert all(Path("run", name).is_file() for name in files.split())
+
+    run = recbole_siurec.load("run", "cpu")
+    assert (run.result["test"], run.settings["n_layers"]) == (result["test"], 1)
+    assert (len(run.user_ids), len(run.item_ids)) == (120, 80)
+    lists = run.recommend(
+        ["u1", "new", "x"], 3, {"new": ["i1"]}, "train", diversity=0.1, candidates=9
+    )
+    assert list(lists) == ["user_id", "item_id", "rank", "score", "source"]
+    assert list(lists["source"][::3]) == ["model", "history", "popular"]
+    assert run.write_recommendations("lists.csv", users=["u1"], top=2, exclude="none") == 2
+    assert list(run.complete(["i1"], top=2)) == list(run.similar("i1", top=2)) == list(lists)[1:4]
+    assert run.export("vectors").keys() >= {"model", "users", "items", "width", "score", "exact"}
+
+    model = run.model
+    assert (model.n_layers, model.cl_weight, model.blend) == (1, 0.1, result["chosen"]["blend"])
+    assert (model.alpha_u, model.omega) == tuple(result["weights"].values())
+    assert model.item_settings.item_l2 == result["chosen"]["item_l2"]
+    assert model.table.shape == (202, 16) == torch.cat(model.vectors()).shape
+
+
+def test_training_and_serving_by_flags(succeed):
+    planted_frame().to_csv("my.csv", sep=";", index=False, header=["a", "b", "c", "d"])
+    reader = ["--format=table", "--encoding=utf-8", "--field_separator=;", "--header=True"]
+    reader += ["--user_column=a", "--item_column=2", "--rating_column=c", "--time_column=d"]
+    summary = json.loads(succeed("inspect", "my.csv", "--json", *reader))
+    assert summary.keys() >= {"users", "items", "interactions", "density", "split", "warnings"}
+    own = ["--model=NAC", "--search_steps=2", "--search_rank=16", "--refit", "--output=run"]
+    succeed("--dataset=my.csv", "--eval_args.order=TO", *reader, *own, *FLAGS)
+    assert read("run/result.json").keys() >= RESULT_FIELDS | {"architecture", "search_seconds"}
+    succeed(
+        "train", "--dataset=my.csv", "--config_files=run/settings.yaml", "--output=run", "--resume"
+    )
+
+    Path("users.txt").write_text("u1\nu2\n")
+    lists = ["--top=2", "--users=users.txt", "--exclude=train,valid", "--diversity=0.2"]
+    for name in ("lists.csv", "lists.parquet", "lists.jsonl"):
+        assert "Wrote 4 " in succeed("recommend", "run", *lists, "--candidates=9", "--output", name)
+    history = ["--history=my.csv", *reader, "--output=all.csv"]
+    assert "Wrote 1,200 " in succeed("recommend", "run", *history)
+    assert "item_id" in succeed("similar", "run", "i1", "--top=2")
+    succeed("export", "run", "--output=vectors")
+    assert np.load("vectors/item_vectors.npy").shape == (len(read("vectors/item_ids.json")), 16)
+
+
+def test_tuning(succeed, planted):
+    Path("hyper.test").write_text("n_layers choice [1,2]\nlearning_rate loguniform -5,-2\n")
+    flags = [
+        "--model=LightGCN",
+        f"--dataset={planted}",
+        "--params_file=hyper.test",
+        "--algo=random",
+    ]
+    flags += ["--tool=Hyperopt", "--max_evals=2", "--cpus_per_trial=1", "--prune_after=5"]
+    succeed("tune", *flags, *FLAGS, "--output=search", "--resume")
+    result = read("search/result.json")
+    assert result["best"].keys() >= {"params", "valid", "test", "run"}
+    assert result["trials"][1].keys() >= {"params", "valid", "status"}
+    files = ("best.yaml", "trials.csv", "trials.png", "search.json", "trials.json")
+    assert all(Path("search", name).is_file() for name in files)
+    assert recbole_siurec.load(Path("search", result["best"]["run"])).settings["epochs"] == 2
+
+
+def test_comparing(succeed, planted):
+    Path("study.yaml").write_text(
+        f"dataset: {planted}\nseeds: 3\nsettings: {{topk: [5]}}\n"
+        "models:\n  flat: {model: FastLightGCN, n_layers: 0}\n  Pop: {seeds: 1}\n"
+    )
+    succeed("benchmark", "--study=study.yaml", "--seeds=1", *FLAGS, "--output=both")
+    result = read("both/result.json")
+    assert result.keys() >= {"runs", "summary", "tests", "failures"}
+    assert result["runs"][0].keys() >= RESULT_FIELDS | {"label", "run", "analysis"}
+    files = ("report.html", "table.md", "table.tex", "table.csv", "tests.md")
+    assert all(Path("both", name).is_file() for name in files)
+    named = recbole_siurec.benchmark("recbole.LightGCN:n_layers=1,NormEASE", planted, **TINY)
+    assert list(named["summary"]) == ["recbole.LightGCN:n_layers=1", "NormEASE"]
+
+
+def test_baskets_and_architecture_search(succeed, planted):
+    succeed("baskets", planted / "planted.inter", "--method=cooccurrence", "--output=baskets")
+    result = read("baskets/result.json")
+    assert result.keys() >= RESULT_FIELDS | {"method", "baselines", "baskets"}
+    assert result["test"] == result["baselines"]["cooccurrence"]
+    np.savez("graph.npz", **planted_graph(24))
+    flags = ["--search_steps=2", "--width=16", "--epochs=2", "--output=nas"]
+    succeed("nas", "--graph=graph.npz", "--method=XNAC", *flags)
+    fields = {"architecture", "coefficients", "test_accuracy", "valid_accuracy", "seconds"}
+    assert read("nas/result.json").keys() >= fields
+
+
+def test_subclasses_of_models_and_trainers_inside_recbole(planted):
+    from recbole.config import Config
+    from recbole.data import create_dataset, data_preparation
+    from recbole.trainer import Trainer
+
+    from recbole_siurec.models.base import GraphRecommender
+    from recbole_siurec.models.general.normease import NormEASE
+    from recbole_siurec.models.general.siurecplus import SIURecPlus
+    from recbole_siurec.models.general.xsimgcl import XSimGCL
+    from recbole_siurec.models.history import HistoryRecommender, Untrained
+    from recbole_siurec.training import SIURecPlusTrainer
+    from recbole_siurec.training.untrained import OnePassTrainer
+    from recbole_siurec.training.vector import VectorTrainer
+
+    class Quiet(XSimGCL):
+        def __init__(self, config, dataset):
+            super().__init__(config, dataset)
+            self.cl_weight = config["own_weight"] * self.cl_weight
+
+    class Last(GraphRecommender):
+        def output(self, rows):
+            return self.layers(rows)[-1]
+
+        def loss_terms(self, interaction):
+            batch = self.batch(interaction)
+            output = self.output(batch.rows)
+            return {"bpr": self.kernels.bpr(output, batch.users, batch.positives, batch.negatives)}
+
+    class Pulled(SIURecPlus):
+        def ranking_terms(self, batch, output):
+            pull = self.reg_weight * torch.dist(*batch.pairs(output))
+            return super().ranking_terms(batch, output) | {"pull": pull}
+
+    class Neighbours(Untrained, HistoryRecommender):
+        def score_histories(self, histories, vectors=None):
+            known = self.histories.astype(bool).astype(float)
+            scores = (histories.astype(bool) @ known.T @ known).toarray()
+            return torch.tensor(scores).to(self.unused)
+
+    class Counting(VectorTrainer):
+        def fit(self, train_data, valid_data=None, verbose=True):
+            self.epochs, self.after_epoch = 3, lambda: calls.append(self.start_epoch)
+            return super().fit(train_data, valid_data, verbose)
+
+    def trained(model, trainer_class):
+        given = {
+            "data_path": str(planted.parent),
+            "n_layers": 1,
+            "own_weight": 0,
+            "probe_epochs": 1,
+        }
+        config = Config(model, "planted", config_dict=given | TINY)
+        train, valid, test = data_preparation(config, create_dataset(config))
+        trainer = trainer_class(config, model(config, train.dataset))
+        trainer.fit(train, valid)
+        assert trainer.evaluate(test)["hit@10"] > 0
+        return trainer
+
+    calls = []
+    recbole_siurec.register(False, False)
+    assert trained(Quiet, Counting).history[-1]["loss"]["contrast"] == 0
+    assert calls == [1, 2, 3]
+    assert trained(Pulled, SIURecPlusTrainer).history[-1]["loss"]["pull"] > 0
+    for model, trainer_class in (
+        (Last, Trainer),
+        (NormEASE, Trainer),
+        (Neighbours, OnePassTrainer),
+    ):
+        assert trained(model, trainer_class).best_valid_score > 0
+
+
+def test_exec(succeed, monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        "recbole_siurec.dropin.register", lambda *_, **options: seen.append(options)
+    )
+    Path("script.py").write_text("import sys; print(sys.argv[1:])")
+    assert "['--a=1']" in succeed("exec", "--replace", "--trust_checkpoints", "script.py", "--a=1")
+    assert seen == [{"replace": True, "trust_checkpoints": True}]
