@@ -85,7 +85,7 @@ def scores_of(model):
 def read_rows(source, **flags):
     """The reader's rows and warnings."""
     settings, _ = resolve(None, source, flags=flags)
-    data = read_interactions(find_data(settings, source), settings.values)
+    data = read_interactions(find_data(settings, source), settings.data)
     return data.frame, data.report.warnings
 
 

@@ -18,7 +18,7 @@ def inspect(
     from recbole_siurec.data.summary import summarise
     from recbole_siurec.quick_start import find_data
 
-    summary = summarise(find_data(settings, path), settings.values)
+    summary = summarise(find_data(settings, path), settings.data)
     if as_json:
         print(json.dumps(summary, indent=2))
         return

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from recbole_siurec.cli import options
-from recbole_siurec.config.schema import READER_KEYS
+from recbole_siurec.config.data_settings import READER_KEYS
 from recbole_siurec.errors import InputError, suggestion
 
 

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,9 @@ from recbole_siurec.config.catalog import (
     recipe_files,
     stock_models,
 )
-from recbole_siurec.config.schema import (
-    METRICS_WITHOUT_CUTOFF,
-    CommonSettings,
-    ModelSettings,
-    check,
-)
+from recbole_siurec.config.data_settings import DataSettings
+from recbole_siurec.config.fields import check
+from recbole_siurec.config.schema import METRICS_WITHOUT_CUTOFF, CommonSettings, ModelSettings
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.paths import PROPERTIES
@@ -44,6 +42,10 @@ class Settings:
 
     def __getitem__(self, key: str) -> Any:
         return self.values.get(key)
+
+    @cached_property
+    def data(self) -> DataSettings:
+        return DataSettings.of(self.values)
 
     def updated(self, layer: Mapping[str, Any], origin: str, shared: bool = False) -> "Settings":
         """These settings under one more layer. A `shared` file may hold other models' keys."""

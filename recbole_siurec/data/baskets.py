@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.cells import read_cells
-from recbole_siurec.data.interactions import Values, dialect_of
+from recbole_siurec.data.interactions import dialect_of
 from recbole_siurec.data.report import Report
 from recbole_siurec.data.roles import Role, assign, is_name_of, split_type
 from recbole_siurec.data.source import Source
@@ -14,20 +15,20 @@ from recbole_siurec.errors import InputError
 _SAMPLE_LINES = 1000
 
 
-def _header(path: Path, settings: Values) -> list[str] | None:
+def _header(path: Path, settings: DataSettings) -> list[str] | None:
     """A table's column names; None for a list of baskets."""
     if is_parquet(path):
         return parquet_names(path)
     dialect = dialect_of(settings)
     rows = read_cells(path, dialect.encoding, dialect.separator, Report(), True).head(_SAMPLE_LINES)
     roles = [
-        Role(name, settings[f"{name.upper()}_ID_FIELD"], settings[f"{name}_column"])
-        for name in ("user", "item")
+        Role("user", settings.USER_ID_FIELD, settings.user_column),
+        Role("item", settings.ITEM_ID_FIELD, settings.item_column),
     ]
     for row in rows[:HEADER_SEARCH_ROWS] if dialect.header is not False else ():
         if all(any(is_name_of([role], cell) for cell in row) for role in roles):
             return row
-    if settings["format"] == "table" or settings["user_column"] or settings["item_column"]:
+    if settings.format == "table" or settings.user_column or settings.item_column:
         return []
     if len(rows) > HEADER_SEARCH_ROWS and len(widths := set(map(len, rows))) == 1 and widths != {1}:
         raise InputError(
@@ -38,17 +39,17 @@ def _header(path: Path, settings: Values) -> list[str] | None:
     return None
 
 
-def basket_settings(source: Source, settings: Values) -> dict[str, Any]:
+def basket_settings(source: Source, settings: DataSettings) -> dict[str, Any]:
     """The reader's settings under which each basket of `source` is a user."""
     if source.is_split:
         raise InputError("baskets makes its own split. Give it one file, not train and test files.")
-    if settings["format"] not in ("auto", "table"):
+    if settings.format not in ("auto", "table"):
         return {}
     data = source.parts["all"]
     names = _header(data, settings) if isinstance(data, Path) else list(map(str, data.columns))
     if names is None:
         return {"format": "baskets"}
     # Where a table has both, the order makes the basket, not the customer.
-    found = {} if settings["user_column"] else assign("", names, [Role("basket", required=False)])
+    found = {} if settings.user_column else assign("", names, [Role("basket", required=False)])
     column = {"user_column": split_type(names[found["basket"]])[0]} if found else {}
     return {"format": "table"} | column

@@ -12,6 +12,7 @@ from recbole.data.dataset import Dataset, KnowledgeBasedDataset
 from recbole.data.interaction import Interaction
 from recbole.utils import FeatureSource, FeatureType, ModelType
 
+from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data import splits
 from recbole_siurec.data.interactions import needed_fields, read_interactions
 from recbole_siurec.data.knowledge import read_knowledge
@@ -35,7 +36,7 @@ class ReadDataset(Dataset):
         del self.source  # it may hold the user's whole DataFrame
 
     def _load_data(self, token: str, dataset_path: str) -> None:
-        settings = self.config.final_config_dict
+        settings = DataSettings.of(self.config)
         data = read_interactions(self.source, settings)
         self.report = data.report
         listed, unlisted = self._get_load_and_unload_col(FeatureSource.INTERACTION)
@@ -51,7 +52,7 @@ class ReadDataset(Dataset):
             self._declare(field, FeatureType(data.types[field]), FeatureSource.INTERACTION)
         if data.part_sizes is not None:
             self.benchmark_filename_list, self.file_size_list = list(PARTS), data.part_sizes
-            if settings["val_interval"] or not self._keeps_all("user_inter", "item_inter"):
+            if settings.val_interval or not self._keeps_all("user_inter", "item_inter"):
                 self.report.warnings.append(
                     "The data came split, so RecBole applies no filter to it."
                 )
@@ -141,7 +142,7 @@ class ReadKnowledgeDataset(ReadDataset, KnowledgeBasedDataset):
     def _load_data(self, token: str, dataset_path: str) -> None:
         super()._load_data(token, dataset_path)
         items = self.inter_feat[self.iid_field].unique()
-        knowledge = read_knowledge(self.source, items, self.config.final_config_dict, self.report)
+        knowledge = read_knowledge(self.source, items, DataSettings.of(self.config), self.report)
         self.kg_feat, self.item2entity = knowledge.triples, knowledge.links
         for field in self.kg_feat:
             self._declare(field, FeatureType.TOKEN, FeatureSource.KG)

@@ -1,6 +1,5 @@
 """The one reader of interactions, behind training, `inspect` and `--history`."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.lists import looks_like_adjacency, read_lists
 from recbole_siurec.data.report import Report, counted, some
 from recbole_siurec.data.roles import Role, split_type
@@ -17,7 +17,6 @@ from recbole_siurec.data.table import Dialect, Table, read_table
 from recbole_siurec.data.values import as_text, join_twins, read_ids, read_numbers, read_times
 from recbole_siurec.errors import InputError, suggestion
 
-Values = Mapping[str, Any]
 Columns = dict[str, NDArray[Any]]
 
 
@@ -29,20 +28,21 @@ class Interactions:
     report: Report
 
 
-def dialect_of(settings: Values) -> Dialect:
-    return Dialect(settings["encoding"], settings["field_separator"], settings["header"])
+def dialect_of(settings: DataSettings) -> Dialect:
+    return Dialect(settings.encoding, settings.field_separator, settings.header)
 
 
-def needed_fields(settings: Values, is_split: bool) -> set[str]:
+def needed_fields(settings: DataSettings, is_split: bool) -> set[str]:
     """The fields that filters and the split use, whatever `load_col` says."""
-    needed = {*(settings["val_interval"] or ()), *(settings["threshold"] or ())}
-    by_time = settings["eval_args"]["order"] == "TO" or "TS" in settings["eval_args"]["split"]
-    return needed | {settings["TIME_FIELD"]} if by_time and not is_split else needed
+    needed = {*(settings.val_interval or ()), *(settings.threshold or ())}
+    by_time = settings.eval_args["order"] == "TO" or "TS" in settings.eval_args["split"]
+    timed = by_time and not is_split and settings.TIME_FIELD
+    return needed | {timed} if timed else needed
 
 
-def read_interactions(source: Source, settings: Values) -> Interactions:
+def read_interactions(source: Source, settings: DataSettings) -> Interactions:
     report = Report()
-    user, item = settings["USER_ID_FIELD"], settings["ITEM_ID_FIELD"]
+    user, item = settings.USER_ID_FIELD, settings.ITEM_ID_FIELD
     tables = {part: _open(path, settings, report) for part, path in source.parts.items()}
     types: dict[str, str] = {}
     needed = needed_fields(settings, source.is_split)
@@ -69,43 +69,43 @@ def read_interactions(source: Source, settings: Values) -> Interactions:
     return Interactions(frame, {field: types[field] for field in shared}, part_sizes, report)
 
 
-def _open(source: Path | pd.DataFrame, settings: Values, report: Report) -> Table:
-    dialect, layout = dialect_of(settings), settings["format"]
+def _open(source: Path | pd.DataFrame, settings: DataSettings, report: Report) -> Table:
+    dialect, layout = dialect_of(settings), settings.format
     if isinstance(source, Path):
         if (
             layout == "auto"
-            and settings["user_column"] is None
+            and settings.user_column is None
             and looks_like_adjacency(source, dialect)
         ):
             layout = "adjacency"
         if layout in ("adjacency", "baskets"):
             return read_lists(source, dialect, layout == "adjacency", report)
     roles = [
-        Role("user", settings["USER_ID_FIELD"], settings["user_column"]),
-        Role("item", settings["ITEM_ID_FIELD"], settings["item_column"]),
-        Role("rating", settings["RATING_FIELD"], settings["rating_column"], required=False),
-        Role("time", settings["TIME_FIELD"], settings["time_column"], required=False),
+        Role("user", settings.USER_ID_FIELD, settings.user_column),
+        Role("item", settings.ITEM_ID_FIELD, settings.item_column),
+        Role("rating", settings.RATING_FIELD, settings.rating_column, required=False),
+        Role("time", settings.TIME_FIELD, settings.time_column, required=False),
     ]
     return read_table(source, roles, dialect, report)
 
 
 def _read_columns(
-    table: Table, settings: Values, needed: set[str], types: dict[str, str], report: Report
+    table: Table, settings: DataSettings, needed: set[str], types: dict[str, str], report: Report
 ) -> Columns:
     """The ids, the rating, the time, and the other columns that the settings ask for."""
     columns: Columns = {}
-    for role, field in (("user", settings["USER_ID_FIELD"]), ("item", settings["ITEM_ID_FIELD"])):
+    for role, field in (("user", settings.USER_ID_FIELD), ("item", settings.ITEM_ID_FIELD)):
         columns[field], types[field] = read_ids(table, table.roles[role], report), "token"
-    rating, time = settings["RATING_FIELD"], settings["TIME_FIELD"]
+    rating, time = settings.RATING_FIELD, settings.TIME_FIELD
     if rating and "rating" in table.roles:
         ratings = read_numbers(table, table.roles["rating"], "--rating_column")
         columns[rating] = _filled(table, "rating", ratings, np.nanmean, "the mean", report)
         types[rating] = "float"
     if time and "time" in table.roles:
         try:
-            times = read_times(table, table.roles["time"], settings["time_format"])
+            times = read_times(table, table.roles["time"], settings.time_format)
         except InputError as error:
-            if time in needed or settings["time_format"]:
+            if time in needed or settings.time_format:
                 raise
             report.warnings.append(
                 f"{error} The times are left out, as the split does not use them."
@@ -119,14 +119,14 @@ def _read_columns(
             f"{', '.join(table.names)} with --time_column."
         )
 
-    listed = (settings["load_col"] or {"inter": "*"}).get("inter", [])
+    listed = (settings.load_col or {"inter": "*"}).get("inter", [])
     for place, name in enumerate(table.names):
         field, kind = split_type(name)
         wanted = field in needed or (field and (listed == "*" or field in listed))
         if wanted and place not in table.roles.values() and field not in columns:
             types[field] = kind or _kind_of(field, settings)
-            columns[field] = _other_column(table, place, types[field], settings["seq_separator"])
-    side_files = set(settings["load_col"] or ["user"]) - {"inter", "kg", "link"}
+            columns[field] = _other_column(table, place, types[field], settings.seq_separator)
+    side_files = set(settings.load_col or ["user"]) - {"inter", "kg", "link"}
     for field in sorted(needed - set(columns)) if not side_files else []:
         raise InputError(
             f"{table.source} has no column {field} to filter by."
@@ -135,13 +135,13 @@ def _read_columns(
     return columns
 
 
-def _kind_of(field: str, settings: Values) -> str:
+def _kind_of(field: str, settings: DataSettings) -> str:
     """The type of an untyped column, from the way the settings use it."""
-    interval = isinstance((settings["val_interval"] or {}).get(field), str)
+    interval = isinstance((settings.val_interval or {}).get(field), str)
     numeric = [
-        *(settings["threshold"] or ()),
-        *settings["numerical_features"],
-        settings["LABEL_FIELD"],
+        *(settings.threshold or ()),
+        *settings.numerical_features,
+        settings.LABEL_FIELD,
     ]
     return "float" if interval or field in numeric else "token"
 
@@ -183,21 +183,22 @@ def _rows_to_keep(
     frame: pd.DataFrame,
     part_of: NDArray[np.int64],
     tables: dict[str, Table],
-    settings: Values,
+    settings: DataSettings,
     report: Report,
 ) -> NDArray[np.bool_]:
     """Drop rows without an id, and repeated pairs, which would leak from training into the test."""
     (users, user_ids), (items, item_ids) = (
-        pd.factorize(frame[settings[key]].to_numpy()) for key in ("USER_ID_FIELD", "ITEM_ID_FIELD")
+        pd.factorize(frame[field].to_numpy())
+        for field in (settings.USER_ID_FIELD, settings.ITEM_ID_FIELD)
     )
     blank = (user_ids == "")[users] | (item_ids == "")[items]
     dropped = {"without a user or an item": blank}
     keep = ~blank
     # RecBole removes repeats itself when asked to, but not from data that came split.
-    if not settings["repeatable"] and (settings["rm_dup_inter"] is None or len(tables) > 1):
+    if not settings.repeatable and (settings.rm_dup_inter is None or len(tables) > 1):
         pairs = users * len(item_ids) + items
         if (np.diff(np.sort(pairs)) == 0).any():
-            times = frame.get(settings["TIME_FIELD"], np.zeros(len(frame)))
+            times = frame.get(settings.TIME_FIELD, np.zeros(len(frame)))
             order = np.lexsort((times, part_of))
             _, first, group = np.unique(pairs[order], return_index=True, return_inverse=True)
             original = np.empty(len(frame), np.int64)

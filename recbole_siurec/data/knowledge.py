@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from recbole_siurec.data.interactions import Values
+from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.report import Report, counted, some
 from recbole_siurec.data.roles import Role
 from recbole_siurec.data.source import Source
@@ -23,7 +23,7 @@ class Knowledge:
 
 
 def _open(
-    source: Source, suffix: str, roles: list[Role], settings: Values, report: Report
+    source: Source, suffix: str, roles: list[Role], settings: DataSettings, report: Report
 ) -> tuple[Table, list[NDArray[np.object_]]]:
     path = source.side_file(suffix)
     if path is None:
@@ -31,7 +31,7 @@ def _open(
             f"{source.prefix}.{suffix} is missing" if source.prefix else "data in memory has none"
         )
         raise InputError(f"A knowledge-graph model needs a .{suffix} file, and {where}.")
-    table = read_table(path, roles, Dialect(settings["encoding"]), report)
+    table = read_table(path, roles, Dialect(settings.encoding), report)
     return table, [read_ids(table, table.roles[role.name], report) for role in roles]
 
 
@@ -54,15 +54,17 @@ def _cleaned(
 
 
 def read_knowledge(
-    source: Source, items: NDArray[np.object_], settings: Values, report: Report
+    source: Source, items: NDArray[np.object_], settings: DataSettings, report: Report
 ) -> Knowledge:
     """Read NAME.kg and NAME.link for the distinct `items` of the interactions."""
     head, relation, tail = (
-        settings[f"{key}_ID_FIELD"] for key in ("HEAD_ENTITY", "RELATION", "TAIL_ENTITY")
+        settings.HEAD_ENTITY_ID_FIELD,
+        settings.RELATION_ID_FIELD,
+        settings.TAIL_ENTITY_ID_FIELD,
     )
     roles = [Role("head", head), Role("relation", relation), Role("tail", tail)]
     kg, (heads, relations, tails) = _open(source, "kg", roles, settings, report)
-    roles = [Role("item", settings["ITEM_ID_FIELD"]), Role("entity", settings["ENTITY_ID_FIELD"])]
+    roles = [Role("item", settings.ITEM_ID_FIELD), Role("entity", settings.ENTITY_ID_FIELD)]
     link, (linked, entities) = _open(source, "link", roles, settings, report)
     heads, tails, entities = join_twins([heads, tails, entities], "entity", report)
     twins = whole_number_twins(pd.unique(np.concatenate([items, linked])))
@@ -89,7 +91,7 @@ def read_knowledge(
     if len(unlinked := items[~pd.Index(items).isin(links["item"])]):
         fate = (
             "kept, each with an entity of its own"
-            if settings["keep_unlinked_items"]
+            if settings.keep_unlinked_items
             else "dropped with their interactions"
         )
         report.warnings.append(

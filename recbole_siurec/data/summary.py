@@ -4,22 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from recbole_siurec.data.interactions import Values, read_interactions
+from recbole_siurec.config.data_settings import DataSettings
+from recbole_siurec.data.interactions import read_interactions
 from recbole_siurec.data.knowledge import read_knowledge
 from recbole_siurec.data.source import PARTS, Source
 from recbole_siurec.data.splits import leave_one_out_sizes, ratio_sizes, split_warnings
 
 
-def summarise(source: Source, settings: Values) -> dict[str, Any]:
+def summarise(source: Source, settings: DataSettings) -> dict[str, Any]:
     """Counts before RecBole's filters, the split's sizes, and the reader's report."""
     data = read_interactions(source, settings)
     frame, report = data.frame, data.report
-    per_user = frame[settings["USER_ID_FIELD"]].value_counts().to_numpy()
-    items = frame[settings["ITEM_ID_FIELD"]].unique()
-    ((method, shares),) = settings["eval_args"]["split"].items()
+    per_user = frame[settings.USER_ID_FIELD].value_counts().to_numpy()
+    items = frame[settings.ITEM_ID_FIELD].unique()
+    ((method, shares),) = settings.eval_args["split"].items()
     split = data.part_sizes
     if split is None:
-        by_user = method == "LS" or settings["eval_args"]["group_by"] == "user"
+        by_user = method == "LS" or settings.eval_args["group_by"] == "user"
         totals = per_user if by_user else np.array([len(frame)])
         sizes = (
             leave_one_out_sizes(totals, shares) if method == "LS" else ratio_sizes(totals, shares)

@@ -13,7 +13,8 @@ from recbole.config import Config
 from recbole.utils import ModelType
 
 from recbole_siurec.config.catalog import ModelEntry, our_models
-from recbole_siurec.config.schema import CommonSettings, ModelSettings, check
+from recbole_siurec.config.fields import check
+from recbole_siurec.config.schema import CommonSettings, ModelSettings
 from recbole_siurec.config.settings import check_model_values, scaling_switched_off
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.data.dataset import ReadKnowledgeDataset

@@ -54,7 +54,7 @@ def baskets(
     require_one_process(resolved, "baskets")
     check_output(output, run_folder.MANIFEST, resume)
     source = find_data(resolved, data)
-    resolved = resolved.updated(basket_settings(source, resolved.values), "baskets")
+    resolved = resolved.updated(basket_settings(source, resolved.data), "baskets")
 
     from recbole_siurec.training.basket_run import BasketTraining, read_baskets
     from recbole_siurec.training.run import train_into

@@ -10,8 +10,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from recbole_siurec.config.data_settings import DataSettings
+from recbole_siurec.config.fields import Count, check
 from recbole_siurec.config.flags import parse_flags
-from recbole_siurec.config.schema import Count, DataSettings, MetricSettings, check
+from recbole_siurec.config.schema import MetricSettings
 from recbole_siurec.config.settings import ConfigFiles, Settings, require_one_process, resolve
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.errors import InputError

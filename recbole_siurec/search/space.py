@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from recbole_siurec.config.schema import CommonSettings, DataSettings, MetricSettings, ModelSettings
+from recbole_siurec.config.data_settings import DataSettings
+from recbole_siurec.config.schema import CommonSettings, MetricSettings, ModelSettings
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.config.text import parse_value
 from recbole_siurec.errors import InputError, suggestion

@@ -13,7 +13,7 @@ import pandas as pd
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from recbole_siurec.config.schema import READER_KEYS
+from recbole_siurec.config.data_settings import READER_KEYS
 from recbole_siurec.config.settings import Settings, resolve
 from recbole_siurec.data.baskets import basket_settings
 from recbole_siurec.data.interactions import read_interactions
@@ -128,8 +128,8 @@ def read_history(
             {"all": history if isinstance(history, pd.DataFrame) else Path(history)}, None
         )
         if of_baskets:
-            plain = plain.updated(basket_settings(source, plain.values), "history")
-        data = read_interactions(source, plain.values)
+            plain = plain.updated(basket_settings(source, plain.data), "history")
+        data = read_interactions(source, plain.data)
         for warning in data.report.warnings:
             logger.warning(warning)
         rows, people = pd.factorize(data.frame[plain["USER_ID_FIELD"]].to_numpy())

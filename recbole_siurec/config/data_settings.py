@@ -1,0 +1,127 @@
+"""The settings that decide the rows and their split."""
+
+import codecs
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+from typing_extensions import TypedDict
+
+from recbole_siurec.config.fields import Count, Section, Seed, lower
+
+
+def _intervals(text: str) -> str:
+    number = r"\s*[-+]?(inf|\d+\.?\d*([eE][-+]?\d+)?|\.\d+)\s*"
+    if not all(
+        re.fullmatch(rf"\s*[\[(]{number},{number}[\])]\s*", part) for part in text.split(";")
+    ):
+        raise ValueError('expected an interval such as "[5,inf)"')
+    return text
+
+
+def _split(split: dict[str, Any]) -> dict[str, Any]:
+    match list(split.items()):
+        case [("LS", "valid_and_test" | "valid_only" | "test_only")]:
+            return split
+        case [("RS" | "TS", [int() | float() as a, int() | float() as b, int() | float() as c])]:
+            if a > 0 and b >= 0 and c >= 0:
+                return split
+    raise ValueError("expected {RS: [train, valid, test]} or {LS: valid_and_test}")
+
+
+def _mode(mode: Any) -> Any:
+    phases = mode if isinstance(mode, dict) else {"valid": mode}
+    if not (phases and set(phases) <= {"valid", "test"}) or not all(
+        re.fullmatch(r"full|labeled|(uni|pop)[1-9]\d*", str(value)) for value in phases.values()
+    ):
+        raise ValueError("expected full, labeled, uniN or popN, alone or under valid and test")
+    return mode
+
+
+def _encoding(name: str) -> str:
+    try:
+        codecs.lookup(name)
+    except LookupError:
+        raise ValueError("no encoding has this name") from None
+    return name
+
+
+def _separator(text: str) -> str:
+    return {"\\t": "\t", "tab": "\t", "space": " "}.get(text, text)
+
+
+Format = Literal["auto", "table", "adjacency", "baskets"]
+Intervals = Annotated[str, AfterValidator(_intervals)]
+Columns = dict[str, list[str] | Literal["*"]]
+Column = Count | str | None
+
+
+class EvalArgs(TypedDict, total=False):
+    split: Annotated[dict[str, Any], AfterValidator(_split)]
+    group_by: Annotated[Literal["user", "none"], BeforeValidator(lower)] | None
+    order: Literal["RO", "TO"]
+    mode: Annotated[Any, AfterValidator(_mode)]
+
+
+class DataSettings(Section):
+    """A search holds these fixed."""
+
+    data_path: str
+    format: Format
+    encoding: Annotated[str, AfterValidator(_encoding)] | None
+    field_separator: Annotated[str, Field(min_length=1), AfterValidator(_separator)] | None
+    header: bool | None
+    user_column: Column
+    item_column: Column
+    rating_column: Column
+    time_column: Column
+    time_format: str | None
+    seq_separator: str
+    USER_ID_FIELD: str
+    ITEM_ID_FIELD: str
+    RATING_FIELD: str | None
+    TIME_FIELD: str | None
+    LABEL_FIELD: str
+    NEG_PREFIX: str
+    HEAD_ENTITY_ID_FIELD: str
+    TAIL_ENTITY_ID_FIELD: str
+    RELATION_ID_FIELD: str
+    ENTITY_ID_FIELD: str
+    ITEM_LIST_LENGTH_FIELD: str
+    LIST_SUFFIX: str
+    POSITION_FIELD: str
+    MAX_ITEM_LIST_LENGTH: Count
+    seq_len: dict[str, Count] | None
+    threshold: dict[str, float] | None
+    numerical_features: list[str]
+    load_col: Columns | None
+    unload_col: Columns | None
+    unused_col: Columns | None
+    additional_feat_suffix: list[str] | str | None
+    rm_dup_inter: Literal["first", "last"] | None
+    val_interval: dict[str, Intervals | list[Any]] | None
+    filter_inter_by_user_or_item: bool
+    user_inter_num_interval: Intervals | None
+    item_inter_num_interval: Intervals | None
+    entity_kg_num_interval: Intervals | None
+    relation_kg_num_interval: Intervals | None
+    kg_reverse_r: bool
+    keep_unlinked_items: bool
+    alias_of_user_id: list[str] | None
+    alias_of_item_id: list[str] | None
+    alias_of_entity_id: list[str] | None
+    alias_of_relation_id: list[str] | None
+    preload_weight: dict[str, str] | None
+    normalize_field: list[str] | None
+    normalize_all: bool | None
+    discretization: dict[str, Any] | None
+    benchmark_filename: Annotated[list[str], Field(min_length=3, max_length=3)] | None
+    split_seed: Seed | None
+    repeatable: bool
+    eval_args: EvalArgs
+
+
+READER_KEYS = {
+    *("format", "encoding", "field_separator", "header", "time_format"),
+    *("user_column", "item_column", "rating_column", "time_column"),
+}
