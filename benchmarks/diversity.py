@@ -16,7 +16,7 @@ from torch import Tensor
 from benchmarks.tables import print_markdown
 from benchmarks.timing import machine, parse_with_threads, seconds
 from recbole_siurec.evaluation.ranking import top_items
-from recbole_siurec.serving.diversity import diversify, scaled_quality, similarity_features
+from recbole_siurec.serving.scoring.diversity import diversify, scaled_quality, similarity_features
 from recbole_siurec.serving.stored import StoredRun
 
 CANDIDATES, TOP = 100, 10

@@ -13,7 +13,7 @@ import pandas as pd
 from recbole.data.dataset import Dataset
 
 from recbole_siurec.config.settings import resolve
-from recbole_siurec.quick_start import find_data, read_parts
+from recbole_siurec.jobs.train import find_data, read_parts
 
 
 def frame_of(part: Dataset) -> pd.DataFrame:

@@ -20,7 +20,7 @@ from benchmarks.speed import DATASETS, SHARED
 from benchmarks.tables import print_markdown
 from benchmarks.timing import assemble, data_parser, machine, parse_with_threads, seconds, stepper
 from recbole_siurec.kernels.cpu import sparse, tiles
-from recbole_siurec.training.assembly import Training
+from recbole_siurec.training.assembly import Assembly
 
 _STEPS = 30
 _ROW_BYTES = 4 * SHARED["embedding_size"]
@@ -47,7 +47,7 @@ def _graph_pass(slot_at: int | None, last_at: int | None, per_edge: int, per_nod
     return work
 
 
-def kernels_of(training: Training) -> dict[str, tuple[Any, str, Work]]:
+def kernels_of(training: Assembly) -> dict[str, tuple[Any, str, Work]]:
     table_bytes = training.model.table.nbytes
     return {
         "Â x": (sparse, "product", _graph_pass(5, 7, 1, 1)),
@@ -61,7 +61,7 @@ def kernels_of(training: Training) -> dict[str, tuple[Any, str, Work]]:
     }
 
 
-def profile(training: Training, bandwidth: float, flops: float) -> dict[str, str]:
+def profile(training: Assembly, bandwidth: float, flops: float) -> dict[str, str]:
     step, calls = stepper(training), defaultdict(list)
     kernels = kernels_of(training)
     step()

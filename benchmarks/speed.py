@@ -23,7 +23,7 @@ from benchmarks.timing import (
     stepper,
     take_turns,
 )
-from recbole_siurec.training.assembly import Training
+from recbole_siurec.training.assembly import Assembly
 
 DATASETS = ["beauty-paper", "ml-1m-paper", "gowalla-lightgcn"]
 SHARED = {"embedding_size": 64, "n_layers": 2, "train_batch_size": 2048, "topk": [10, 20]}
@@ -40,7 +40,7 @@ COMPARISONS = {
 }
 
 
-def epochs(stock: Apart, ours: dict[str, Training], folder: Path) -> Times:
+def epochs(stock: Apart, ours: dict[str, Assembly], folder: Path) -> Times:
     """An epoch is its steps, plus what ours draw for the whole epoch before the first."""
     rivals, count = stock.steppers()
     step = take_turns(rivals | {name: stepper(training) for name, training in ours.items()})
@@ -53,7 +53,7 @@ def epochs(stock: Apart, ours: dict[str, Training], folder: Path) -> Times:
     return times | take_turns(pair, rounds=3)
 
 
-def validations(stock: Apart, ours: Training) -> Times:
+def validations(stock: Apart, ours: Assembly) -> Times:
     """Both rank with the same weights, and must give the same metrics."""
     default, table = stock.validator()
     ours.model.table.data.copy_(torch.from_numpy(table))

@@ -13,8 +13,8 @@ from typing import Any
 import torch
 
 from recbole_siurec.config.settings import resolve
-from recbole_siurec.quick_start import find_data, read_parts
-from recbole_siurec.training.assembly import Training
+from recbole_siurec.jobs.train import find_data, read_parts
+from recbole_siurec.training.assembly import Assembly
 
 _SECONDS_A_TURN = 0.5
 
@@ -57,12 +57,12 @@ def endless(batches: Iterable[Any]) -> Iterator[Any]:
         yield from batches
 
 
-def assemble(model: str, dataset: Path | str, recipe: str | None = None, **flags: Any) -> Training:
+def assemble(model: str, dataset: Path | str, recipe: str | None = None, **flags: Any) -> Assembly:
     settings = resolve(model, dataset, recipe, None, {"use_gpu": False, **flags})[0].completed()
-    return Training(settings, read_parts(settings, find_data(settings, dataset)))
+    return Assembly(settings, read_parts(settings, find_data(settings, dataset)))
 
 
-def stepper(training: Training) -> Callable[[], object]:
+def stepper(training: Assembly) -> Callable[[], object]:
     """One call draws a batch and makes one update."""
     batches = endless(training.trainer._prepare(training.train_data))  # SIURec solves its weights
     training.model.train()

@@ -11,8 +11,8 @@ from benchmarks.tables import print_markdown
 from benchmarks.timing import data_parser
 from recbole_siurec.config.settings import resolve
 from recbole_siurec.config.text import read_yaml
+from recbole_siurec.jobs.train import find_data, read_parts
 from recbole_siurec.paths import PROPERTIES
-from recbole_siurec.quick_start import find_data, read_parts
 from recbole_siurec.search.trial import run_trial
 from recbole_siurec.storage.atomic import read_json, write_json
 

@@ -7,14 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from recbole_siurec.errors import InputError, TrainingError
+from recbole_siurec.released import keep_old_paths
 
 if TYPE_CHECKING:
     from recbole_siurec.dropin import register
-    from recbole_siurec.experiment.baskets import baskets
-    from recbole_siurec.experiment.benchmark import benchmark
-    from recbole_siurec.node_search.run import nas
-    from recbole_siurec.quick_start import load, run
-    from recbole_siurec.search.tuning import tune
+    from recbole_siurec.jobs.baskets import baskets
+    from recbole_siurec.jobs.benchmark import benchmark
+    from recbole_siurec.jobs.nas import nas
+    from recbole_siurec.jobs.train import run
+    from recbole_siurec.jobs.tune import tune
+    from recbole_siurec.serving.recommender import load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -30,14 +32,15 @@ __all__ = [
 ]
 
 _HOMES = {
-    "run": "quick_start",
-    "load": "quick_start",
+    "run": "jobs.train",
+    "load": "serving.recommender",
     "register": "dropin",
-    "tune": "search.tuning",
-    "baskets": "experiment.baskets",
-    "nas": "node_search.run",
-    "benchmark": "experiment.benchmark",
+    "tune": "jobs.tune",
+    "baskets": "jobs.baskets",
+    "nas": "jobs.nas",
+    "benchmark": "jobs.benchmark",
 }
+keep_old_paths()
 
 
 def __getattr__(name: str) -> Any:

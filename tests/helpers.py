@@ -12,8 +12,8 @@ from recbole.data.interaction import Interaction
 
 from recbole_siurec.config.settings import resolve
 from recbole_siurec.data.interactions import read_interactions
-from recbole_siurec.quick_start import find_data, read_parts
-from recbole_siurec.training.assembly import Training
+from recbole_siurec.jobs.train import find_data, read_parts
+from recbole_siurec.training.assembly import Assembly
 
 ROOT = Path(__file__).resolve().parents[1]
 PROGRAM = [sys.executable, str(ROOT / "run_recbole_siurec.py")]
@@ -96,7 +96,7 @@ def prepare(model, dataset, recipe=None, **flags):
 
 
 def assemble(model, dataset, **flags):
-    return Training(*prepare(model, dataset, **flags))
+    return Assembly(*prepare(model, dataset, **flags))
 
 
 def python(code, *arguments, **environment):

@@ -12,9 +12,9 @@ from scipy import stats
 
 import recbole_siurec
 from recbole_siurec.config.text import read_yaml
-from recbole_siurec.experiment.analysis import analyse
-from recbole_siurec.experiment.plan import plan
-from recbole_siurec.experiment.statistics import holm, paired_tests
+from recbole_siurec.jobs.benchmark_plan import plan
+from recbole_siurec.reports.analysis import analyse
+from recbole_siurec.reports.statistics import holm, paired_tests
 
 ODD = "=<script>a_b|$x^$"
 QUICK = SMALL | {"epochs": 4, "learning_rate": 0.03, "train_batch_size": 256}

@@ -16,7 +16,7 @@ import recbole_siurec
 from recbole_siurec import InputError
 from recbole_siurec.nn import negative_sets
 from recbole_siurec.nn.dpp import Kernel, greedy_map
-from recbole_siurec.serving.diversity import diversify, similarity_features
+from recbole_siurec.serving.scoring.diversity import diversify, similarity_features
 
 METHODS = ["LR", "DYN", "EXP", "NCE", "PROD", "NDPP"]
 ITEMS = range(1, 8)

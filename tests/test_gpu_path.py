@@ -14,9 +14,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import recbole_siurec
 from recbole_siurec import InputError, kernels
 from recbole_siurec.config.catalog import our_models
+from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.kernels import choose
 from recbole_siurec.kernels.gpu import segments
-from recbole_siurec.kernels.graph import Graph, Rows, pair_matrix
+from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.models.registry import build_config
 
 backend = pytest.importorskip("recbole_siurec.kernels.gpu.backend", exc_type=ModuleNotFoundError)

@@ -10,10 +10,11 @@ from helpers import SMALL, assemble, prepare
 from recbole.data.interaction import Interaction
 
 import recbole_siurec
+from recbole_siurec.data.matrices import followed_by, history_matrix
 from recbole_siurec.kernels import choose
-from recbole_siurec.nn.histories import followed_by, history_matrix, latest_items
+from recbole_siurec.nn.histories import latest_items
 from recbole_siurec.nn.item_item import ItemItem, ItemSettings, solves_densely, standardised
-from recbole_siurec.training.climb import climb
+from recbole_siurec.training.trainers.climb import climb
 
 CPU = torch.device("cpu")
 SETTINGS = ItemSettings(item_l2=4, user_power=0.5, item_dropout=0.3, item_power=0.2, half_life=3)

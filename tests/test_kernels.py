@@ -5,8 +5,9 @@ import pytest
 import torch
 from torch.profiler import ProfilerActivity, profile
 
+from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.kernels import choose, portable
-from recbole_siurec.kernels.graph import Graph, Rows, pair_matrix
+from recbole_siurec.kernels.graph import Graph, Rows
 
 CPU = torch.device("cpu")
 REFERENCE = choose("reference", CPU)

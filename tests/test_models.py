@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from recbole.data.interaction import Interaction
 from torch.nn.functional import logsigmoid
 
+from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.kernels.composition import compose
-from recbole_siurec.kernels.graph import pair_matrix
 from recbole_siurec.nn.sampling import NegativeSampler
 
 

@@ -178,6 +178,8 @@ def test_subclasses_of_models_and_trainers_inside_recbole(planted):
     from recbole.config import Config
     from recbole.data import create_dataset, data_preparation
     from recbole.trainer import Trainer
+    from recbole_siurec.training.untrained import OnePassTrainer
+    from recbole_siurec.training.vector import VectorTrainer
 
     from recbole_siurec.models.base import GraphRecommender
     from recbole_siurec.models.general.normease import NormEASE
@@ -185,8 +187,6 @@ def test_subclasses_of_models_and_trainers_inside_recbole(planted):
     from recbole_siurec.models.general.xsimgcl import XSimGCL
     from recbole_siurec.models.history import HistoryRecommender, Untrained
     from recbole_siurec.training import SIURecPlusTrainer
-    from recbole_siurec.training.untrained import OnePassTrainer
-    from recbole_siurec.training.vector import VectorTrainer
 
     class Quiet(XSimGCL):
         def __init__(self, config, dataset):

@@ -14,9 +14,9 @@ from helpers import PROGRAM, ROOT, SMALL, spawn, wait_for
 
 import recbole_siurec
 from recbole_siurec import InputError
+from recbole_siurec.jobs import run_folder as runs
 from recbole_siurec.storage import archive
 from recbole_siurec.storage.folder import fresh_folder
-from recbole_siurec.training import run as runs
 from recbole_siurec.training.loop import LoopTrainer
 
 SETTINGS = SMALL | {"epochs": 40, "stopping_step": 100, "train_batch_size": 256}
@@ -99,7 +99,7 @@ def half_written(path, target):
         os.kill(os.getpid(), signal.SIGKILL)
     return rename(path, target)
 pathlib.Path.replace = half_written
-import recbole_siurec.training.run as runs
+import recbole_siurec.jobs.run_folder as runs
 runs._MOST_TIME_ON_CHECKPOINTS = 1e9
 main()
 """

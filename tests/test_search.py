@@ -12,12 +12,13 @@ import pytest
 from helpers import PROGRAM, ROOT, SMALL, spawn, wait_for
 
 import recbole_siurec
-from recbole_siurec import quick_start
 from recbole_siurec.config.settings import resolve
 from recbole_siurec.config.text import read_small_text
-from recbole_siurec.search import trial, tuning
+from recbole_siurec.jobs import train as quick_start
+from recbole_siurec.jobs import tune as tuning
+from recbole_siurec.search import trial
 from recbole_siurec.search.space import fit_space, parse_space
-from recbole_siurec.training.assembly import Training
+from recbole_siurec.training.assembly import Assembly
 
 # Two hopeless rates come last, when ASHA has better trials to compare them with.
 GRID = "learning_rate choice [0.03, -1, 1e-6, 1e-7]\n"
@@ -58,10 +59,10 @@ def test_exhaustive_is_every_point_on_data_read_once_and_without_the_test_set(pl
 
     def training(settings, parts):
         test_rows.append(len(parts.test))
-        return Training(settings, parts)
+        return Assembly(settings, parts)
 
     monkeypatch.setattr(tuning, "read_parts", reading)
-    monkeypatch.setattr(trial, "Training", training)
+    monkeypatch.setattr(trial, "Assembly", training)
     space = "seed choice [1,2,3]\nn_layers quniform 1,4,1\nreg_weight choice [0,1e-4,1e-2]"
     result = search(planted, space, epochs=1, algo="exhaustive", max_evals=5)
     assert len({tuple(params.values()) for params in column(result, "params")}) == 36

@@ -29,14 +29,14 @@ def benchmark(
 ) -> None:
     """Compare models over seeds on one split. Takes all of training's flags."""
     settings = options.settings_from(context)
-    from recbole_siurec.experiment.benchmark import benchmark as run_benchmark
+    from recbole_siurec.jobs.benchmark import benchmark as run_benchmark
 
     result = run_benchmark(
         models, dataset, seeds=seeds, study=study, tool=tool, ray_address=ray_address,
         cpus_per_trial=cpus_per_trial, recipe=recipe, config_files=config_files, output=output,
         resume=resume, **settings,
     )  # fmt: skip
-    from recbole_siurec.experiment.tables import metric_table
+    from recbole_siurec.reports.tables import metric_table
 
     header, *rows = ([cell.text for cell in row] for row in metric_table(result))
     print_table(header, rows)

@@ -8,7 +8,7 @@ from recbole_siurec.cli import options
 
 def export(run: options.Run, output: Annotated[Path, typer.Option(help="A new folder.")]) -> None:
     """Write user and item vectors with their ids, for a nearest-neighbour index."""
-    from recbole_siurec.quick_start import load
+    from recbole_siurec.serving.recommender import load
 
     manifest = load(run).export(output)
     print(

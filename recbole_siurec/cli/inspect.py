@@ -16,7 +16,7 @@ def inspect(
     """Show how a data set is read. Takes the reader's flags: --format, --user_column, ..."""
     settings, _ = resolve(None, path, None, config_files, options.settings_from(context))
     from recbole_siurec.data.summary import summarise
-    from recbole_siurec.quick_start import find_data
+    from recbole_siurec.jobs.train import find_data
 
     summary = summarise(find_data(settings, path), settings.data)
     if as_json:

@@ -35,7 +35,7 @@ def recommend(
         raise InputError(
             f"recommend has no --{key}.{suggestion(key, [*READER_KEYS, *context.params])}"
         )
-    from recbole_siurec.quick_start import load
+    from recbole_siurec.serving.recommender import load
 
     count = load(run).write_recommendations(
         output, users, top, history, exclude, diversity=diversity, candidates=candidates, **reader

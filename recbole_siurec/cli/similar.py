@@ -12,7 +12,7 @@ def similar(
     top: Annotated[int, typer.Option(min=1, help="How many items.")] = 10,
 ) -> None:
     """Print the items most like one item."""
-    from recbole_siurec.quick_start import load
+    from recbole_siurec.serving.recommender import load
 
     found = load(run).similar(item, top)
     print_table(list(found.columns), found.itertuples(index=False))

@@ -45,9 +45,9 @@ def tune(
 ) -> None:
     """Search settings on validation, then test the winner. Takes all of training's flags."""
     settings = options.settings_from(context)
-    from recbole_siurec.search import tuning
+    from recbole_siurec.jobs.tune import tune as run_tune
 
-    result = tuning.tune(
+    result = run_tune(
         model, dataset, params_file=params_file, tool=tool, algo=algo, max_evals=max_evals,
         ray_address=ray_address, cpus_per_trial=cpus_per_trial, prune_after=prune_after,
         recipe=recipe, config_files=config_files, output=output, resume=resume, **settings,

@@ -9,7 +9,7 @@ from recbole.config import Config
 
 from recbole_siurec.devices import training_device
 from recbole_siurec.models.base import PluginRecommender
-from recbole_siurec.training import ranks
+from recbole_siurec.training.distributed import ranks
 
 
 def run_rank(rank: int, *arguments: Any) -> None:

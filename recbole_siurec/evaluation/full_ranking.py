@@ -15,8 +15,8 @@ from recbole.model.abstract_recommender import AbstractRecommender
 from recbole.utils import ModelType
 from torch import Tensor
 
+from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.evaluation.ranking import top_items
-from recbole_siurec.kernels.graph import pair_matrix
 
 
 def pairs_of(*datasets: Dataset) -> sp.csr_array:

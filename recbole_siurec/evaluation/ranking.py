@@ -9,7 +9,7 @@ from recbole.model.abstract_recommender import AbstractRecommender
 from torch import Tensor
 
 from recbole_siurec.errors import TrainingError
-from recbole_siurec.kernels.reference import top_unseen
+from recbole_siurec.kernels.functional import top_unseen
 from recbole_siurec.models.base import VectorRecommender
 from recbole_siurec.models.history import HistoryRecommender
 

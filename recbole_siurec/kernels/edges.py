@@ -5,7 +5,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 
-from recbole_siurec.kernels.relations import Sparse
+from recbole_siurec.kernels.csr import Sparse
 
 
 class Edges(nn.Module):

@@ -6,19 +6,14 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from recbole_siurec.data.matrices import pair_matrix as pair_matrix  # its released path
 from recbole_siurec.kernels.buffers import BufferPool
 
 _BLOCKS = 256
 _ROW_COST_IN_EDGES = 4
-
-
-def pair_matrix(rows: ArrayLike, columns: ArrayLike, shape: tuple[int, int]) -> sp.csr_array:
-    """The 0/1 matrix of the given pairs, with sorted rows."""
-    rows, columns = np.asarray(rows), np.asarray(columns)
-    return sp.coo_array((np.ones(len(rows), dtype=bool), (rows, columns)), shape=shape).tocsr()
 
 
 def balanced_blocks(indptr: NDArray[np.integer]) -> NDArray[np.int64]:

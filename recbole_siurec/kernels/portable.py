@@ -10,14 +10,11 @@ from torch.autograd.function import once_differentiable
 from torch.nn.functional import embedding_bag
 
 from recbole_siurec.kernels.composition import Spectrum, fold, from_spectrum
+from recbole_siurec.kernels.csr import Csr, Sparse
+from recbole_siurec.kernels.functional import reciprocal_above, unit_rows
 from recbole_siurec.kernels.graph import Graph
-from recbole_siurec.kernels.reference import (
-    MIN_SIMILARITY_SUM,
-    Kernels,
-    reciprocal_above,
-    unit_rows,
-)
-from recbole_siurec.kernels.relations import Csr, EdgeGroups, RelationGraph, Sparse
+from recbole_siurec.kernels.reference import MIN_SIMILARITY_SUM, Kernels
+from recbole_siurec.kernels.relations import EdgeGroups, RelationGraph
 
 _LOGITS_PER_BLOCK = 1 << 21
 

@@ -7,46 +7,20 @@ backend never has to add two table-sized gradients.
 
 import math
 
-import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from recbole_siurec.kernels.composition import compose
+from recbole_siurec.kernels.csr import Csr, Sparse
 from recbole_siurec.kernels.edges import Edges
+from recbole_siurec.kernels.functional import mean_of_kept, reciprocal_above, top_unseen, unit_rows
 from recbole_siurec.kernels.graph import Graph, Rows
-from recbole_siurec.kernels.relations import Csr, RelationGraph, Sparse
+from recbole_siurec.kernels.relations import RelationGraph
 
-MIN_NORM = 1e-12
 MIN_SIMILARITY_SUM = 1e-6
 SCORES_PER_BLOCK = 1 << 22
-
-
-def reciprocal_above(x: Tensor, floor: float) -> Tensor:
-    """1/x, and zero with no gradient where x is at most `floor`."""
-    return (x > floor) / x.clamp_min(floor)
-
-
-def unit_rows(x: Tensor) -> Tensor:
-    """Rows at unit length; a zero row stays zero."""
-    return x * reciprocal_above(x.norm(dim=1, keepdim=True), MIN_NORM)
-
-
-def mean_of_kept(values: Tensor, keep: Tensor | None) -> Tensor:
-    return values.mean() if keep is None else values.where(keep, 0).sum() / keep.sum()
-
-
-def top_unseen(scores: Tensor, seen: sp.csr_array, k: int) -> tuple[Tensor, Tensor]:
-    """Each row's best scores and columns, without padding and `seen`. Overwrites `scores`.
-
-    Places for which no item is left hold item 0 and a score of minus infinity.
-    """
-    scores[:, 0] = -math.inf
-    rows, columns = (torch.from_numpy(index.astype(np.int64)) for index in seen.nonzero())
-    scores[rows, columns] = -math.inf
-    best, items = scores.topk(k, dim=1)
-    return best, items.masked_fill_(best == -math.inf, 0)
 
 
 def _scattered_product(matrix: Csr, x: Tensor, add_to: Tensor | None = None) -> Tensor:

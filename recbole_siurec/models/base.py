@@ -12,9 +12,10 @@ from recbole.model.abstract_recommender import AbstractRecommender, GeneralRecom
 from recbole.utils import InputType
 from torch import Tensor, nn
 
+from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.errors import InputError
 from recbole_siurec.kernels import Kernels, choose
-from recbole_siurec.kernels.graph import Graph, Rows, pair_matrix
+from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.nn.propagation import linear_layers
 from recbole_siurec.nn.sampling import NegativeSampler
 

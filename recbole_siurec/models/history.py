@@ -9,8 +9,8 @@ from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import GeneralRecommender
 from torch import Tensor, nn
 
+from recbole_siurec.data.matrices import history_matrix
 from recbole_siurec.models.base import PluginRecommender
-from recbole_siurec.nn.histories import history_matrix
 
 _SCORES_PER_BLOCK = 1 << 21
 _LEAST_USERS_PER_BLOCK = 64

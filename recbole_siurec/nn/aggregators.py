@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, normalize
 
 from recbole_siurec.kernels import Kernels, choose
+from recbole_siurec.kernels.csr import Sparse
 from recbole_siurec.kernels.edges import Edges
-from recbole_siurec.kernels.relations import Sparse
 
 HEADS = 8
 _MESSAGE_DROPOUT = 0.5

@@ -5,7 +5,8 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from recbole_siurec.kernels.graph import Graph, pair_matrix
+from recbole_siurec.data.matrices import pair_matrix
+from recbole_siurec.kernels.graph import Graph
 
 
 def with_noise(x: Tensor, length: float) -> Tensor:

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from recbole_siurec.kernels import Kernels
+from recbole_siurec.kernels.csr import Csr
 from recbole_siurec.kernels.portable import weighted_sums
-from recbole_siurec.kernels.relations import Csr
 from recbole_siurec.nn.histories import entries
 
 BLOCK = 64

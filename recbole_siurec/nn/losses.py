@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from recbole_siurec.kernels import Kernels
-from recbole_siurec.kernels.reference import mean_of_kept, unit_rows
+from recbole_siurec.kernels.functional import mean_of_kept, unit_rows
 
 
 def picked(kernels: Kernels, x: Tensor, ids: Tensor) -> tuple[Tensor, Tensor | None]:

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.kernels import Kernels
-from recbole_siurec.kernels.graph import Graph, pair_matrix
+from recbole_siurec.kernels.graph import Graph
 from recbole_siurec.nn.coefficients import Coefficients, search
 from recbole_siurec.nn.operators import OPERATORS, Operators
 from recbole_siurec.nn.sampling import NegativeSampler

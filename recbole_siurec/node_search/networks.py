@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, elu
 
 from recbole_siurec.data.node_graph import NodeGraph
-from recbole_siurec.kernels.relations import Sparse
+from recbole_siurec.kernels.csr import Sparse
 from recbole_siurec.nn.aggregators import AGGREGATORS, Neighbourhoods
 
 _INITS = {

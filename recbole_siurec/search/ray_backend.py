@@ -13,9 +13,9 @@ from ray.tune.search import Searcher
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.data.parts import Parts
 from recbole_siurec.models.registry import build_config
-from recbole_siurec.search.ray_cluster import cluster
 from recbole_siurec.search.study import Study
 from recbole_siurec.search.trial import Outcome, run_trial
+from recbole_siurec.search.workers import cluster
 
 
 class _StudySearcher(Searcher):

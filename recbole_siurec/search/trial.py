@@ -6,7 +6,7 @@ from typing import Any
 
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.data.parts import Parts
-from recbole_siurec.training.assembly import Training
+from recbole_siurec.training.assembly import Assembly
 
 Outcome = dict[str, Any]
 
@@ -30,7 +30,7 @@ def run_trial(
         return {"status": status, "valid": trainer.best_valid_result, **progress}
 
     try:
-        training = Training(with_params(settings, params), parts)
+        training = Assembly(with_params(settings, params), parts)
         if not training.fit(verbose=False, callback_fn=lambda *_: on_validation(outcome("pruned"))):
             return {"status": "failed", "error": "It ran no validation; check eval_step."}
     except Exception as error:  # whatever went wrong, the other trials go on

@@ -15,20 +15,17 @@ import torch
 from recbole.model.abstract_recommender import AbstractRecommender
 from torch import Tensor
 
+from recbole_siurec.data.matrices import followed_by, pair_matrix
 from recbole_siurec.data.report import counted, some
 from recbole_siurec.data.source import PARTS
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.evaluation.ranking import top_items
 from recbole_siurec.kernels import choose
-from recbole_siurec.kernels.graph import pair_matrix
-from recbole_siurec.kernels.reference import top_unseen, unit_rows
+from recbole_siurec.kernels.functional import top_unseen, unit_rows
 from recbole_siurec.models.base import VectorRecommender
 from recbole_siurec.models.general.dpp import DPP
 from recbole_siurec.models.history import HistoryRecommender
-from recbole_siurec.nn.histories import followed_by
 from recbole_siurec.serving import writers
-from recbole_siurec.serving.diversity import diversify, similarity_features
-from recbole_siurec.serving.new_users import FoldIn
 from recbole_siurec.serving.requests import (
     History,
     Ids,
@@ -38,7 +35,9 @@ from recbole_siurec.serving.requests import (
     read_history,
     read_users,
 )
-from recbole_siurec.serving.stock_vectors import Vectors, stock_vectors
+from recbole_siurec.serving.scoring.diversity import diversify, similarity_features
+from recbole_siurec.serving.scoring.new_users import FoldIn
+from recbole_siurec.serving.scoring.vectors import Vectors, stock_vectors
 from recbole_siurec.serving.stored import StoredRun
 
 logger = logging.getLogger(__name__)
@@ -285,3 +284,8 @@ class Recommender:
             sources[rows],
         )
         return pd.DataFrame(dict(zip(writers.LIST_SCHEMA.names, columns, strict=True)))
+
+
+def load(run: str | os.PathLike[str], device: str | None = None) -> Recommender:
+    """Open a finished run folder, on the CPU unless `device` names another. No data is needed."""
+    return Recommender(Path(run), device or "cpu")

@@ -17,6 +17,7 @@ from recbole_siurec.config.data_settings import READER_KEYS
 from recbole_siurec.config.settings import Settings, resolve
 from recbole_siurec.data.baskets import basket_settings
 from recbole_siurec.data.interactions import read_interactions
+from recbole_siurec.data.matrices import history_matrix
 from recbole_siurec.data.report import Report, counted, some
 from recbole_siurec.data.roles import Role, is_name_of
 from recbole_siurec.data.source import PARTS, Source
@@ -24,7 +25,6 @@ from recbole_siurec.data.table import HEADER_SEARCH_ROWS, Dialect, is_parquet, r
 from recbole_siurec.data.text import read_utf8
 from recbole_siurec.data.values import read_ids, whole_number_twins
 from recbole_siurec.errors import InputError, suggestion
-from recbole_siurec.nn.histories import history_matrix
 
 logger = logging.getLogger(__name__)
 Ids = NDArray[np.object_]

@@ -14,11 +14,10 @@ from recbole.utils import init_seed
 from torch import Tensor
 
 from recbole_siurec.config.settings import Settings, resolve, trained_parts
+from recbole_siurec.data.matrices import history_matrix, pair_matrix
 from recbole_siurec.data.parts import Parts
 from recbole_siurec.errors import InputError
-from recbole_siurec.kernels.graph import pair_matrix
 from recbole_siurec.models.registry import build_config, model_class
-from recbole_siurec.nn.histories import history_matrix
 from recbole_siurec.storage import archive
 from recbole_siurec.storage import run_folder as files
 from recbole_siurec.storage.atomic import check_version, read_json

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recbole_siurec.errors import InputError
-from recbole_siurec.serving.stock_vectors import Vectors
+from recbole_siurec.serving.scoring.vectors import Vectors
 from recbole_siurec.storage.atomic import replacing, write_json
 
 EXPORT_FORMAT_VERSION = 1

@@ -14,34 +14,35 @@ from recbole_siurec.models.general.normease import NormEASE
 from recbole_siurec.models.general.siurec import SIURec
 from recbole_siurec.models.general.siurecplus import SIURecPlus
 from recbole_siurec.models.history import Untrained
-from recbole_siurec.training.alternating import AdaGCLTrainer, BODTrainer
-from recbole_siurec.training.baskets import DPPTrainer
-from recbole_siurec.training.choosing import NormEASETrainer, SIURecPlusTrainer
+from recbole_siurec.training.fitting import FitTrainer
+from recbole_siurec.training.gradient import GradientTrainer
 from recbole_siurec.training.loop import LoopTrainer
-from recbole_siurec.training.nac import NACTrainer
-from recbole_siurec.training.siurec import SIURecTrainer
-from recbole_siurec.training.untrained import OnePassTrainer
-from recbole_siurec.training.vector import VectorTrainer
+from recbole_siurec.training.trainers.alternating import AdaGCLTrainer, BODTrainer
+from recbole_siurec.training.trainers.choosing import NormEASETrainer, SIURecPlusTrainer
+from recbole_siurec.training.trainers.dpp import DPPTrainer
+from recbole_siurec.training.trainers.nac import NACTrainer
+from recbole_siurec.training.trainers.siurec import SIURecTrainer
 
 __all__ = [
     "AdaGCLTrainer",
     "BODTrainer",
     "DPPTrainer",
+    "GradientTrainer",
     "LoopTrainer",
     "NACTrainer",
     "NormEASETrainer",
     "SIURecPlusTrainer",
     "SIURecTrainer",
-    "VectorTrainer",
     "trainer_for",
 ]
+VectorTrainer = GradientTrainer  # its released name
 _TRAINERS: dict[type, type[LoopTrainer]] = {
     SIURec: SIURecTrainer,
     AdaGCL: AdaGCLTrainer,
     BOD: BODTrainer,
     DPP: DPPTrainer,
     NAC: NACTrainer,
-    Untrained: OnePassTrainer,
+    Untrained: FitTrainer,
     NormEASE: NormEASETrainer,
     SIURecPlus: SIURecPlusTrainer,
 }
@@ -51,6 +52,8 @@ _TRAINERS: dict[type, type[LoopTrainer]] = {
 def trainer_for(model: type) -> type[LoopTrainer]:
     """A stock model keeps whatever its own trainer overrides, on top of this package's loop."""
     if issubclass(model, PluginRecommender):
-        return next((_TRAINERS[base] for base in model.__mro__ if base in _TRAINERS), VectorTrainer)
+        return next(
+            (_TRAINERS[base] for base in model.__mro__ if base in _TRAINERS), GradientTrainer
+        )
     stock = get_trainer(model.type, model.__name__)  # type: ignore[attr-defined]
     return LoopTrainer if stock is Trainer else type(stock.__name__, (stock, LoopTrainer), {})

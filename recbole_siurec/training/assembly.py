@@ -15,7 +15,7 @@ from recbole_siurec.training.loop import Metrics
 from recbole_siurec.training.memory import require_room
 
 
-class Training:
+class Assembly:
     def __init__(self, settings: Settings, parts: Parts) -> None:
         self.settings = settings = settings.for_catalogue(parts.train.item_num - 1)
         self.config = config = build_config(settings)
@@ -47,3 +47,6 @@ class Training:
     def summary(self) -> dict[str, Any]:
         """What the run's result holds beyond the usual."""
         return self.model.summary() if self.settings.model.ours else {}
+
+
+Training = Assembly  # its released name

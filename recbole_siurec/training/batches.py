@@ -10,8 +10,8 @@ from recbole.data.interaction import Interaction
 from recbole.utils import ModelType
 from torch import Tensor
 
+from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.evaluation.full_ranking import pairs_of
-from recbole_siurec.kernels.graph import pair_matrix
 from recbole_siurec.nn.sampling import NegativeSampler
 
 _ROWS_IN_CACHE = 2_000_000

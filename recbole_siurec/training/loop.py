@@ -22,7 +22,8 @@ from recbole_siurec.evaluation.baskets import BasketCases
 from recbole_siurec.evaluation.full_ranking import FullRanking, top_lists_suffice
 from recbole_siurec.evaluation.ranking import NonFiniteScoresError, require_finite
 from recbole_siurec.storage.checkpoint import load_checkpoint, on_device, save_checkpoint
-from recbole_siurec.training import random_state, ranks
+from recbole_siurec.training import random_state
+from recbole_siurec.training.distributed import ranks
 from recbole_siurec.training.progress import epoch_bar
 
 Metrics = dict[str, float]

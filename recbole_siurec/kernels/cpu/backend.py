@@ -14,11 +14,11 @@ from recbole_siurec.kernels.cpu import batch, layers, messages, relational, spar
 from recbole_siurec.kernels.cpu.dropout import Dropout
 from recbole_siurec.kernels.cpu.jit import threads
 from recbole_siurec.kernels.cpu.vectors import rows as view
+from recbole_siurec.kernels.csr import Csr
 from recbole_siurec.kernels.edges import Edges
+from recbole_siurec.kernels.functional import MIN_NORM, reciprocal_above
 from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.kernels.portable import TorchKernels
-from recbole_siurec.kernels.reference import MIN_NORM, reciprocal_above
-from recbole_siurec.kernels.relations import Csr
 
 _LONGEST_INSERTED_LIST = 256
 

@@ -12,7 +12,8 @@ from numba import prange
 
 from recbole_siurec.kernels.cpu.jit import inlined, parallel
 from recbole_siurec.kernels.cpu.vectors import load, prefetch, store, total, zeros
-from recbole_siurec.kernels.reference import MIN_NORM, MIN_SIMILARITY_SUM
+from recbole_siurec.kernels.functional import MIN_NORM
+from recbole_siurec.kernels.reference import MIN_SIMILARITY_SUM
 
 _AHEAD = 8
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)

@@ -9,12 +9,13 @@ import triton
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from recbole_siurec.kernels.csr import Csr
+from recbole_siurec.kernels.functional import reciprocal_above, unit_rows
 from recbole_siurec.kernels.gpu import sparse, tiles
 from recbole_siurec.kernels.gpu.segments import Segments
 from recbole_siurec.kernels.graph import Graph
 from recbole_siurec.kernels.portable import TorchKernels
-from recbole_siurec.kernels.reference import MIN_SIMILARITY_SUM, reciprocal_above, unit_rows
-from recbole_siurec.kernels.relations import Csr
+from recbole_siurec.kernels.reference import MIN_SIMILARITY_SUM
 
 INTERPRETED = not isinstance(sparse.product, triton.JITFunction)
 WIDEST = 256  # a wider tile would not fit a GPU's registers and shared memory

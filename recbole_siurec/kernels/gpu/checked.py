@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.kernels.gpu.backend import TritonKernels
 from recbole_siurec.kernels.gpu.segments import LONGEST
-from recbole_siurec.kernels.graph import Graph, pair_matrix
+from recbole_siurec.kernels.graph import Graph
 from recbole_siurec.kernels.reference import Kernels
 
 logger = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from recbole_siurec.kernels.functional import mean_of_kept
 from recbole_siurec.kernels.graph import Rows
-from recbole_siurec.kernels.reference import mean_of_kept
 from recbole_siurec.models.base import GraphRecommender
 from recbole_siurec.nn.losses import info_nce
 from recbole_siurec.nn.view_generators import Autoencoder, Gate, LoopedGraph

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from recbole_siurec.kernels import choose
+from recbole_siurec.kernels.functional import unit_rows
 from recbole_siurec.kernels.graph import Rows
-from recbole_siurec.kernels.reference import unit_rows
 from recbole_siurec.models.base import GraphRecommender
 from recbole_siurec.nn.propagation import layer_mean, linear_layers
 

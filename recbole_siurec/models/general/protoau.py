@@ -7,7 +7,7 @@ from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from recbole_siurec.kernels.reference import mean_of_kept, unit_rows
+from recbole_siurec.kernels.functional import mean_of_kept, unit_rows
 from recbole_siurec.models.general.xsimgcl import XSimGCL
 from recbole_siurec.nn.losses import alignment, norm_sum, picked
 from recbole_siurec.nn.prototypes import sinkhorn

@@ -7,8 +7,9 @@ from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import KnowledgeRecommender
 from torch import Tensor, nn
 
+from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.kernels.composition import compose
-from recbole_siurec.kernels.graph import Graph, Rows, pair_matrix
+from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.models.base import VectorRecommender
 from recbole_siurec.nn.losses import knowledge_loss
 from recbole_siurec.nn.propagation import layer_mean, linear_layers

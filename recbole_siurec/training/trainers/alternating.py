@@ -12,10 +12,10 @@ from torch import Tensor
 
 from recbole_siurec.models.general.adagcl import AdaGCL
 from recbole_siurec.models.general.bod import BOD
-from recbole_siurec.training.vector import VectorTrainer
+from recbole_siurec.training.gradient import GradientTrainer
 
 
-class AdaGCLTrainer(VectorTrainer):
+class AdaGCLTrainer(GradientTrainer):
     model: AdaGCL
 
     def _parameter_groups(self) -> list[dict[str, Any]]:
@@ -41,7 +41,7 @@ class AdaGCLTrainer(VectorTrainer):
         return self._values(terms | self._descend(model.loss_terms(interaction) | generators))
 
 
-class BODTrainer(VectorTrainer):
+class BODTrainer(GradientTrainer):
     model: BOD
 
     def _train_epoch(

@@ -8,7 +8,7 @@ import torch
 from recbole.data.interaction import Interaction
 
 from recbole_siurec.models.general.dpp import DPP
-from recbole_siurec.training.vector import VectorTrainer
+from recbole_siurec.training.gradient import GradientTrainer
 
 _FEWEST_STEPS = 10  # an epoch, so that small data is trained long enough
 
@@ -30,7 +30,7 @@ class _BasketBatches:
         )
 
 
-class DPPTrainer(VectorTrainer):
+class DPPTrainer(GradientTrainer):
     model: DPP
 
     def _prepare(self, train_data: Any) -> Any:

@@ -10,12 +10,12 @@ import torch
 
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.data.parts import Parts
-from recbole_siurec.experiment.plan import Job
+from recbole_siurec.jobs.benchmark_plan import Job
+from recbole_siurec.jobs.run_folder import train_into
 from recbole_siurec.models.registry import build_config
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.atomic import replacing
-from recbole_siurec.training.assembly import Training
-from recbole_siurec.training.run import train_into
+from recbole_siurec.training.assembly import Assembly
 
 logger = logging.getLogger(__name__)
 Errors = dict[str, str]  # by the run's folder
@@ -24,7 +24,7 @@ Errors = dict[str, str]  # by the run's folder
 def _attempt(folder: Path, settings: Settings, parts: Parts) -> str | None:
     started = time.perf_counter()  # EASE and ItemKNN do all their work while they are built
     try:
-        train_into(folder, Training(settings, parts), parts, True, started)
+        train_into(folder, Assembly(settings, parts), parts, True, started)
     except OSError:  # a full disk would fail every other run too
         raise
     except Exception as error:
@@ -55,7 +55,7 @@ def run_on_ray(
 ) -> Errors:
     import ray
 
-    from recbole_siurec.search.ray_cluster import cluster
+    from recbole_siurec.search.workers import cluster
 
     errors = {}
     with cluster(address, cpus) as resources:

@@ -6,8 +6,8 @@ from html import escape
 
 from matplotlib.figure import Figure
 
-from recbole_siurec.experiment.charts import charts
-from recbole_siurec.experiment.tables import Cell, Result, Table, metric_table, significance_table
+from recbole_siurec.reports.charts import charts
+from recbole_siurec.reports.tables import Cell, Result, Table, metric_table, significance_table
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 1100px; margin: 2em auto; padding: 0 1em }

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from recbole_siurec.training.vector import VectorTrainer
+from recbole_siurec.training.gradient import GradientTrainer
 
 
-class OnePassTrainer(VectorTrainer):
+class FitTrainer(GradientTrainer):
     """One empty epoch, and its validation."""
 
     def _prepare(self, train_data: Any) -> Any:

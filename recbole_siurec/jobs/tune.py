@@ -15,9 +15,9 @@ from recbole_siurec.config.settings import (
 )
 from recbole_siurec.config.text import read_small_text
 from recbole_siurec.errors import InputError, TrainingError, one_of
-from recbole_siurec.quick_start import find_data, read_parts
-from recbole_siurec.search.ray_cluster import prepare_ray
+from recbole_siurec.jobs.train import find_data, read_parts
 from recbole_siurec.search.space import MAX_GRID_POINTS, Dimension, fit_space, parse_space
+from recbole_siurec.search.workers import prepare_ray
 from recbole_siurec.storage.atomic import write_json, write_text
 from recbole_siurec.storage.folder import (
     Output,
@@ -95,9 +95,9 @@ def tune(
         raise InputError("Trials are ranked on validation data, and this split has none.")
     base = base.for_catalogue(parts.train.item_num - 1)
 
+    from recbole_siurec.jobs.run_folder import FREE_ON_RESUME, manifest_of
     from recbole_siurec.search.study import Study
     from recbole_siurec.search.trial import run_trial
-    from recbole_siurec.training.run import FREE_ON_RESUME, manifest_of
 
     name = f"tune-{base.model.name}-{base.dataset}"
     folder = output_folder(output, base["checkpoint_dir"], name)
@@ -117,10 +117,10 @@ def tune(
 
 def _conclude(folder: Path, study: "Study", base: Settings, parts: "Parts") -> dict[str, Any]:
     """Train the winner again into a run folder of its own, test it, and write the reports."""
-    from recbole_siurec.search.report import draw_settings, write_table
+    from recbole_siurec.jobs.run_folder import settings_yaml, train_into
+    from recbole_siurec.reports.trials import draw_settings, write_table
     from recbole_siurec.search.trial import with_params
-    from recbole_siurec.training.assembly import Training
-    from recbole_siurec.training.run import settings_yaml, train_into
+    from recbole_siurec.training.assembly import Assembly
 
     write_table(folder / "trials.csv", study)
     scored = [trial for trial in study.trials if trial["valid"]]
@@ -134,7 +134,7 @@ def _conclude(folder: Path, study: "Study", base: Settings, parts: "Parts") -> d
     write_text(folder / "best.yaml", settings_yaml(settings))
     draw_settings(folder / "trials.png", study, winner)
     started = time.perf_counter()  # before the model is built, which is all that some of them do
-    run = train_into(folder / run_name, Training(settings, parts), parts, True, started)
+    run = train_into(folder / run_name, Assembly(settings, parts), parts, True, started)
     result = {
         "format_version": FORMAT_VERSION,
         "model": base.model.label,

@@ -14,7 +14,7 @@ from recbole_siurec.errors import InputError
 from recbole_siurec.evaluation.baskets import BasketCases
 from recbole_siurec.models.general.cooccurrence import Cooccurrence
 from recbole_siurec.models.registry import build_config
-from recbole_siurec.training.assembly import Training
+from recbole_siurec.training.assembly import Assembly
 from recbole_siurec.training.loop import Metrics
 
 logger = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def read_baskets(settings: Settings, source: Source) -> Parts:
     return Parts(*(everything.copy(everything.inter_feat[part]) for part in rows))
 
 
-class BasketTraining(Training):
+class BasketAssembly(Assembly):
     def __init__(self, settings: Settings, parts: Parts, method: str) -> None:
         super().__init__(settings, parts)
         self.method, self.trainer.valid_metric = method, "mpr"

@@ -24,12 +24,14 @@ from recbole_siurec.devices import training_device
 from recbole_siurec.errors import InputError, TrainingError
 from recbole_siurec.models.registry import build_config
 from recbole_siurec.storage.atomic import read_json, write_json
-from recbole_siurec.training import ranks
-from recbole_siurec.training.assembly import Training
-from recbole_siurec.training.vector import VectorTrainer
+from recbole_siurec.training.assembly import Assembly
+from recbole_siurec.training.distributed import ranks
+from recbole_siurec.training.gradient import GradientTrainer
 
 _TIME_TO_MEET = timedelta(minutes=30)
-_FOLLOWER = "import sys; from recbole_siurec.training.team import main; main(*sys.argv[1:])"
+_FOLLOWER = (
+    "import sys; from recbole_siurec.training.distributed.team import main; main(*sys.argv[1:])"
+)
 Place = dict[str, Any]
 
 
@@ -91,7 +93,7 @@ def team(settings: Settings) -> Iterator[None]:
             # A session of its own keeps Ctrl-C from printing a traceback for each process.
             process = subprocess.Popen(
                 [sys.executable, "-c", _FOLLOWER, file],
-                cwd=Path(__file__).parents[2],
+                cwd=Path(__file__).parents[3],
                 start_new_session=True,
             )
             cleanup.callback(process.wait)
@@ -116,7 +118,7 @@ def _lost_contact(error: RuntimeError) -> bool:
     return isinstance(error, dist.DistError) or "gloo" in str(error)
 
 
-def share(training: Training, state: dict[str, Any] | None) -> None:
+def share(training: Assembly, state: dict[str, Any] | None) -> None:
     """Have the other ranks take part in `training.fit()`, from this state."""
     if ranks.count() > 1:
         settings, trainer = training.settings, training.trainer
@@ -137,9 +139,9 @@ def _follow(place: Place) -> None:
     while work := ranks.from_first(dict):
         own = {"gpu_id": "" if place["gpu"] is None else str(place["gpu"]), "log_wandb": False}
         settings = Settings(find_model(work["model"]), work["dataset"], work["settings"] | own)
-        training = Training(settings, Parts.from_values(build_config(settings), work["data"]))
+        training = Assembly(settings, Parts.from_values(build_config(settings), work["data"]))
         training.trainer.epochs = work["epochs"]
-        if isinstance(training.trainer, VectorTrainer):
+        if isinstance(training.trainer, GradientTrainer):
             training.trainer.planned_rates = work["rates"]
         if work["state"]:
             training.trainer.load_state(work["state"])

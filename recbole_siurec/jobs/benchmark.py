@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from recbole_siurec.config.settings import ConfigFiles
 from recbole_siurec.errors import InputError, TrainingError
-from recbole_siurec.experiment.plan import Job, Models, plan
-from recbole_siurec.quick_start import find_data, read_parts
-from recbole_siurec.search.ray_cluster import prepare_ray
+from recbole_siurec.jobs.benchmark_plan import Job, Models, plan
+from recbole_siurec.jobs.train import find_data, read_parts
+from recbole_siurec.search.workers import prepare_ray
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.atomic import write_json, write_text
 from recbole_siurec.storage.folder import (
@@ -55,7 +55,7 @@ def benchmark(
     check_output(output, MANIFEST, resume)
     first, data = jobs[0].settings, _one_split(jobs, dataset)
 
-    from recbole_siurec.experiment.runner import run_here, run_on_ray
+    from recbole_siurec.jobs.benchmark_runs import run_here, run_on_ray
 
     folder = output_folder(output, first["checkpoint_dir"], f"benchmark-{first.dataset}")
     with claimed(folder, MANIFEST, resume):
@@ -89,7 +89,7 @@ def _one_split(jobs: list[Job], dataset: Any) -> dict[str, "Parts"]:
 
 def _is_done(folder: Path, job: Job, parts: "Parts") -> bool:
     """Also refuses a run that was started with other settings, before any run goes on."""
-    from recbole_siurec.training.run import match_manifest
+    from recbole_siurec.jobs.run_folder import match_manifest
 
     if (folder / job.folder / run_folder.MANIFEST).is_file():
         match_manifest(
@@ -99,8 +99,8 @@ def _is_done(folder: Path, job: Job, parts: "Parts") -> bool:
 
 
 def _conclude(folder: Path, jobs: list[Job], errors: dict[str, str]) -> dict[str, Any]:
-    from recbole_siurec.experiment import report, statistics, tables
-    from recbole_siurec.experiment.analysis import analyse
+    from recbole_siurec.reports import page, statistics, tables
+    from recbole_siurec.reports.analysis import analyse
 
     runs, failures = [], []
     per_user: dict[str, list[Any]] = {}
@@ -135,7 +135,7 @@ def _conclude(folder: Path, jobs: list[Job], errors: dict[str, str]) -> dict[str
         "table.tex": tables.as_latex(table),
         "table.csv": tables.as_csv(result),
         "tests.md": tables.as_markdown(tables.significance_table(result)),
-        "report.html": report.as_html(result),
+        "report.html": page.as_html(result),
     }
     for name, text in texts.items():
         write_text(folder / name, text)

@@ -14,14 +14,14 @@ from recbole_siurec.config.settings import Settings, evaluation_mode, sampled_la
 from recbole_siurec.data.parts import Parts
 from recbole_siurec.data.report import counted
 from recbole_siurec.models.base import PluginRecommender, VectorRecommender
+from recbole_siurec.reports.curve import draw_curve
 from recbole_siurec.storage import archive
 from recbole_siurec.storage import run_folder as files
 from recbole_siurec.storage.atomic import read_json, write_json, write_text
 from recbole_siurec.storage.folder import begin_or_match, claimed
-from recbole_siurec.training.assembly import Training
-from recbole_siurec.training.curve import draw_curve
-from recbole_siurec.training.team import share, team
-from recbole_siurec.training.vector import VectorTrainer
+from recbole_siurec.training.assembly import Assembly
+from recbole_siurec.training.distributed.team import share, team
+from recbole_siurec.training.gradient import GradientTrainer
 
 logger = logging.getLogger(__name__)
 Result = dict[str, Any]
@@ -50,7 +50,7 @@ def settings_yaml(settings: Settings) -> str:
 
 
 def train_into(
-    folder: Path, training: Training, parts: Parts, resume: bool, started: float
+    folder: Path, training: Assembly, parts: Parts, resume: bool, started: float
 ) -> Result:
     """Train, test and save. `started` is the `time.perf_counter()` at which loading began."""
     settings, loading = training.settings, time.perf_counter() - started
@@ -81,13 +81,13 @@ def train_into(
 
 
 def _train(
-    training: Training,
+    training: Assembly,
     folder: Path,
     parts: Parts,
     saved: dict[str, Any],
     started: float,
     loading: float,
-) -> tuple[Training, Result]:
+) -> tuple[Assembly, Result]:
     """The result, and the training whose model is to be stored."""
     settings = training.settings
     result = saved.get("result")
@@ -107,7 +107,7 @@ def _train(
 
 
 def _fit(
-    training: Training, folder: Path, saved: dict[str, Any], result: Result | None, started: float
+    training: Assembly, folder: Path, saved: dict[str, Any], result: Result | None, started: float
 ) -> None:
     """Train from `saved`, checkpointing after an epoch unless that would slow the run down."""
     trainer, due = training.trainer, 0.0
@@ -127,19 +127,19 @@ def _fit(
     training.fit()
 
 
-def _refit_training(settings: Settings, parts: Parts, result: Result) -> Training:
+def _refit_training(settings: Settings, parts: Parts, result: Result) -> Assembly:
     names = trained_parts(settings)
     logger.info(
         "Refitting on %s for %s.", " + ".join(names), counted(result["best_epoch"], "epoch")
     )
-    training = Training(settings.updated(result.get("chosen", {}), "refit"), parts.merged(names))
+    training = Assembly(settings.updated(result.get("chosen", {}), "refit"), parts.merged(names))
     training.trainer.epochs = result["best_epoch"]
-    if isinstance(training.trainer, VectorTrainer):
+    if isinstance(training.trainer, GradientTrainer):
         training.trainer.planned_rates = [record["learning_rate"] for record in result["history"]]
     return training
 
 
-def _result(training: Training, parts: Parts, loading: float) -> Result:
+def _result(training: Assembly, parts: Parts, loading: float) -> Result:
     settings, trainer, model = training.settings, training.trainer, training.model
     history, ours = trainer.history, isinstance(model, PluginRecommender)
     validations = [record["validation_seconds"] for record in history if "valid" in record]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from recbole_siurec.kernels.reference import unit_rows
+from recbole_siurec.kernels.functional import unit_rows
 from recbole_siurec.nn.dpp import greedy_map
 
 _FLOATS_PER_BLOCK = 1 << 21

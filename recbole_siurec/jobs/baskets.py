@@ -9,7 +9,7 @@ import pandas as pd
 from recbole_siurec.config.settings import ConfigFiles, require_one_process, resolve
 from recbole_siurec.data.baskets import basket_settings
 from recbole_siurec.errors import InputError, one_of
-from recbole_siurec.quick_start import find_data
+from recbole_siurec.jobs.train import find_data
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import Output, check_output, output_folder
 
@@ -56,11 +56,11 @@ def baskets(
     source = find_data(resolved, data)
     resolved = resolved.updated(basket_settings(source, resolved.data), "baskets")
 
-    from recbole_siurec.training.basket_run import BasketTraining, read_baskets
-    from recbole_siurec.training.run import train_into
+    from recbole_siurec.jobs.basket_run import BasketAssembly, read_baskets
+    from recbole_siurec.jobs.run_folder import train_into
 
     started = time.perf_counter()
     parts = read_baskets(resolved, source)
-    training = BasketTraining(resolved, parts, method)
+    training = BasketAssembly(resolved, parts, method)
     folder = output_folder(output, resolved["checkpoint_dir"], f"{method}-{resolved.dataset}")
     return train_into(folder, training, parts, resume, started) | {"output": str(folder)}

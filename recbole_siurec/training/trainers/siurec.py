@@ -7,10 +7,10 @@ from torch import Tensor
 
 from recbole_siurec.models.general.siurec import SIURec
 from recbole_siurec.nn.one_shot import GradientWindow
-from recbole_siurec.training.vector import VectorTrainer
+from recbole_siurec.training.gradient import GradientTrainer
 
 
-class SIURecTrainer(VectorTrainer):
+class SIURecTrainer(GradientTrainer):
     model: SIURec
     _window: GradientWindow | None = None
 

@@ -1,12 +1,10 @@
-"""`run()` and `load()`: the one place that wires a run together.
+"""`run()`: train and test one model.
 
 Torch is imported only after the settings, the data's place and the output folder have been checked.
 """
 
 import logging
-import os
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from recbole_siurec.config.settings import ConfigFiles, Settings, resolve
@@ -16,7 +14,6 @@ from recbole_siurec.storage.folder import Output, check_output, output_folder
 
 if TYPE_CHECKING:
     from recbole_siurec.data.parts import Parts
-    from recbole_siurec.serving.recommender import Recommender
 
 logger = logging.getLogger(__name__)
 
@@ -39,19 +36,19 @@ def run(
     resolved, dataset = resolve(model, dataset, recipe, config_files, settings)
     resolved = resolved.completed()
     if resolved["group_offset"]:
-        from recbole_siurec.training.team import team
+        from recbole_siurec.training.distributed.team import team
 
         with team(resolved):
             return {}
     check_output(output, run_folder.MANIFEST, resume)
     source = find_data(resolved, dataset)
 
-    from recbole_siurec.training.assembly import Training
-    from recbole_siurec.training.run import train_into
+    from recbole_siurec.jobs.run_folder import train_into
+    from recbole_siurec.training.assembly import Assembly
 
     started = time.perf_counter()
     parts = read_parts(resolved, source)
-    training = Training(resolved, parts)
+    training = Assembly(resolved, parts)
     name = f"{resolved.model.name}-{resolved.dataset}"
     folder = output_folder(output, resolved["checkpoint_dir"], name)
     logger.info("Training %s into %s", resolved.model.label, folder)
@@ -72,10 +69,3 @@ def read_parts(settings: Settings, source: Source) -> "Parts":
         "train / valid / test".format(**parts.counts())
     )
     return parts
-
-
-def load(run: str | os.PathLike[str], device: str | None = None) -> "Recommender":
-    """Open a finished run folder, on the CPU unless `device` names another. No data is needed."""
-    from recbole_siurec.serving.recommender import Recommender
-
-    return Recommender(Path(run), device or "cpu")

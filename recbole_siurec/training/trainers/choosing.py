@@ -8,17 +8,17 @@ from typing import Any
 import torch
 
 from recbole_siurec.evaluation.full_ranking import FullRanking
-from recbole_siurec.kernels.reference import top_unseen
+from recbole_siurec.kernels.functional import top_unseen
 from recbole_siurec.models.general.normease import ItemItemRecommender
 from recbole_siurec.models.general.siurecplus import SIURecPlus
 from recbole_siurec.nn.item_item import ItemSettings
 from recbole_siurec.storage.checkpoint import load_checkpoint, save_checkpoint
-from recbole_siurec.training import ranks
-from recbole_siurec.training.climb import Point, climb
+from recbole_siurec.training.distributed import ranks
+from recbole_siurec.training.fitting import FitTrainer
+from recbole_siurec.training.gradient import GradientTrainer
 from recbole_siurec.training.loop import Metrics
-from recbole_siurec.training.siurec import SIURecTrainer
-from recbole_siurec.training.untrained import OnePassTrainer
-from recbole_siurec.training.vector import VectorTrainer
+from recbole_siurec.training.trainers.climb import Point, climb
+from recbole_siurec.training.trainers.siurec import SIURecTrainer
 
 # item_l2 and reg_weight are multiples of their start values.
 _ITEM_AXES = {
@@ -41,7 +41,7 @@ def _listed(settings: dict[str, float]) -> str:
     return ", ".join(f"{name} = {value:.3g}" for name, value in settings.items())
 
 
-class _Chooser(VectorTrainer):
+class _Chooser(GradientTrainer):
     model: ItemItemRecommender
 
     def _sample(self, valid_data: Any) -> Any:
@@ -84,7 +84,7 @@ class _Chooser(VectorTrainer):
         )
 
 
-class NormEASETrainer(_Chooser, OnePassTrainer):
+class NormEASETrainer(_Chooser, FitTrainer):
     def _run_epoch(self, train_data: Any, valid_data: Any, saved: bool) -> dict[str, Any]:
         """Its one epoch is the search."""
         if valid_data:

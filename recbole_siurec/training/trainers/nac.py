@@ -3,10 +3,10 @@
 from typing import Any
 
 from recbole_siurec.models.general.nac import NAC
-from recbole_siurec.training.vector import VectorTrainer
+from recbole_siurec.training.gradient import GradientTrainer
 
 
-class NACTrainer(VectorTrainer):
+class NACTrainer(GradientTrainer):
     model: NAC
 
     def _prepare(self, train_data: Any) -> Any:

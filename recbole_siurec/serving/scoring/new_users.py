@@ -5,7 +5,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from recbole_siurec.kernels.reference import unit_rows
+from recbole_siurec.kernels.functional import unit_rows
 
 _MOST_USERS_FITTED = 100_000
 _RIDGE = 1e-3

@@ -15,8 +15,8 @@ from torch.nn.utils import clip_grad_norm_
 from recbole_siurec.errors import TrainingError
 from recbole_siurec.evaluation.full_ranking import FullRanking, pairs_of
 from recbole_siurec.models.base import PluginRecommender
-from recbole_siurec.training import ranks
 from recbole_siurec.training.batches import Batches, samples_plainly
+from recbole_siurec.training.distributed import ranks
 from recbole_siurec.training.loop import LoopTrainer, Metrics
 
 _MOST_RATE_FACTOR = 12
@@ -24,7 +24,7 @@ _PLATEAU_FACTOR = 0.3
 _PLATEAU_PATIENCE = 2
 
 
-class VectorTrainer(LoopTrainer):
+class GradientTrainer(LoopTrainer):
     model: PluginRecommender
 
     def __init__(self, config: Config, model: PluginRecommender) -> None:

@@ -1,1 +1,0 @@
-"""Comparing models: runs on one split, their statistics, and a report."""

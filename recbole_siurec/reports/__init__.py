@@ -1,0 +1,1 @@
+"""Tables, tests, charts and pages."""

@@ -1,0 +1,1 @@
+"""The one part of serving that uses torch and RecBole."""

@@ -1,0 +1,1 @@
+"""What single models add to the loop."""
