@@ -7,8 +7,9 @@ import pytest
 import torch
 from dense import al, bpr, mean, nce, powers, sq, un
 from helpers import SMALL, assemble
-from torch.nn.functional import normalize, softplus
+from torch.nn.functional import normalize, pad, softplus
 
+import recbole_siurec
 from recbole_siurec import InputError
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.nn.augmentation import with_noise
@@ -43,10 +44,22 @@ class Case:
 
 
 @pytest.fixture
-def even_noise(monkeypatch):
-    """Noise along the diagonal, so that a dense computation can repeat it."""
-    monkeypatch.setattr(torch, "rand_like", torch.ones_like)
-    return lambda x, length: x + length * x.sign() / math.sqrt(x.shape[1])
+def noise(monkeypatch):
+    """Dense noise whose n-th call repeats the model's n-th draw.
+
+    Each draw is a new direction. All rows share it, since a model may perturb only its batch's.
+    """
+    for_model, for_dense = (torch.Generator().manual_seed(0) for _ in range(2))
+
+    def draw(x, generator):
+        return torch.rand(x.shape[1], generator=generator).repeat(len(x), 1)
+
+    monkeypatch.setattr(torch, "rand_like", lambda x: draw(x, for_model))
+    return lambda x, length: x + length * x.sign() * normalize(draw(x, for_dense))
+
+
+def assert_apart(one, two):
+    assert al(one, two) > 0.01
 
 
 def noisy_powers(case, noise, length):
@@ -62,25 +75,42 @@ def test_noise_has_its_length_and_keeps_signs():
     torch.testing.assert_close((moved - x).norm(dim=1), torch.full([50], 0.3))
     assert torch.equal(moved.sign(), x.sign())
     assert not torch.equal(moved, with_noise(x, 0.3))
+    assert (moved - x).abs().std(0).min() > 0.01  # each row has its own direction
+
+
+def thinned(case, by_nodes):
+    """The graph without three tenths of its pairs, or of its users and of its items."""
+
+    def kept(count):
+        return (torch.randperm(count) < int(0.7 * count)).float()
+
+    if by_nodes:
+        sizes = case.n, len(case.x) - case.n
+        nodes = torch.cat([pad(kept(size - 1), (1, 0)) for size in sizes])
+        return dense.normalised(nodes[:, None] * case.edges * nodes)
+    pairs = case.edges.triu()
+    pairs[pairs > 0] = kept(int(pairs.sum()))
+    return dense.normalised(pairs + pairs.T)
 
 
 @pytest.mark.parametrize("augmentation", ["edge", "node", "walk"])
 def test_sgl(planted, augmentation):
-    c = Case("SGL", planted, augmentation=augmentation, n_layers=2, reg_weight=0.1)
-    loss, views = sum(c.model.loss_terms(c.batch).values()), []
-    for first, second in (map(dense.of_graph, graphs) for graphs in c.model.views):
-        assert torch.equal(first, first.T)
-        assert torch.equal(first, second) == (augmentation != "walk")
-        torch.testing.assert_close(first, dense.normalised(first.sign() * c.edges))
-        if augmentation != "node":
-            assert first.count_nonzero() == 2 * int(0.9 * c.model.interactions.nnz)
-        views.append(mean([c.x, first @ c.x, second @ first @ c.x]))
-    one, two = views
+    c = Case("SGL", planted, augmentation=augmentation, drop_ratio=0.3, n_layers=2, reg_weight=0.1)
+
+    def view():
+        first = thinned(c, augmentation == "node")
+        second = thinned(c, False) if augmentation == "walk" else first
+        return mean([c.x, first @ c.x, second @ first @ c.x])
+
+    torch.manual_seed(0)
+    one, two = view(), view()
+    assert_apart(one, two)
+    torch.manual_seed(0)
     contrast = nce(one[c.u], two[c.u], 0.2, two[1 : c.n]) + nce(
         one[c.i], two[c.i], 0.2, two[c.n + 1 :]
     )
     penalty = 0.1 * sq(c.x[c.u], c.x[c.i], c.x[c.j]) / (2 * len(c.u))
-    c.assert_loss(c.bpr(mean(powers(c.a, c.x, 2))) + 0.1 * contrast + penalty, loss)
+    c.assert_loss(c.bpr(mean(powers(c.a, c.x, 2))) + 0.1 * contrast + penalty)
 
 
 def test_sgl_draws_its_graphs_once_an_epoch(planted):
@@ -94,18 +124,21 @@ def test_sgl_draws_its_graphs_once_an_epoch(planted):
     assert not torch.equal(graphs[0], graphs[2])
 
 
-def test_simgcl(planted, even_noise):
+def test_simgcl(planted, noise):
     c = Case("SimGCL", planted, reg_weight=0.1)
-    z, noisy = mean(powers(c.a, c.x, 2)[1:]), mean(noisy_powers(c, even_noise, 0.1)[1:])
-    contrast = sum(nce(noisy[ids], noisy[ids], 0.2) for ids in c.sides)
+    z = mean(powers(c.a, c.x, 2)[1:])
+    one, two = (mean(noisy_powers(c, noise, 0.1)[1:]) for _ in range(2))
+    assert_apart(one, two)
+    contrast = sum(nce(one[ids], two[ids], 0.2) for ids in c.sides)
     c.assert_loss(c.bpr(z) + 0.5 * contrast + 0.1 * (z[c.u].norm() + z[c.i].norm()) / len(c.u))
 
 
 @pytest.mark.parametrize("layer", [0, 1, 2])
-def test_xsimgcl(planted, even_noise, layer):
+def test_xsimgcl(planted, noise, layer):
     c = Case("XSimGCL", planted, reg_weight=0.1, contrast_layer=layer)
-    layers = noisy_powers(c, even_noise, 0.2)
+    layers = noisy_powers(c, noise, 0.2)
     z = mean(layers[1:])
+    assert_apart(z, layers[layer])
     contrast = sum(nce(z[ids], layers[layer][ids], 0.15) for ids in c.sides)
     c.assert_loss(c.bpr(z) + 0.2 * contrast + 0.1 * (z[c.u].norm() + z[c.i].norm()) / len(c.u))
     torch.testing.assert_close(torch.cat(c.model.vectors()), mean(powers(c.a, c.x, 2)[1:]))
@@ -127,12 +160,14 @@ def test_a_contrast_layer_that_does_not_exist_is_refused(planted):
         Case("XSimGCL", planted, contrast_layer=3)
 
 
-def test_auplus(planted, even_noise):
+def test_auplus(planted, noise):
     c = Case("AUPlus", planted, gamma=0.7, reg_weight=0.1)
-    z, noisy = (mean(powers(c.a, x, 3)[1:]) for x in (c.x, even_noise(c.x, 0.2)))
-    pool, u, i = noisy[torch.cat(c.sides)], z[c.u], z[c.i]
-    spread = 0.7 * (un(u) + un(i)) / 2
-    c.assert_loss(al(u, i) + spread + 0.5 * nce(pool, pool, 0.2) + 0.1 * (u.norm() + i.norm()))
+    inputs = c.x, noise(c.x, 0.2), noise(c.x, 0.2)
+    z, one, two = (mean(powers(c.a, x, 3)[1:]) for x in inputs)
+    assert_apart(one, two)
+    pool, u, i = torch.cat(c.sides), z[c.u], z[c.i]
+    spread, contrast = 0.7 * (un(u) + un(i)) / 2, nce(one[pool], two[pool], 0.2)
+    c.assert_loss(al(u, i) + spread + 0.5 * contrast + 0.1 * (u.norm() + i.norm()))
 
 
 @pytest.mark.parametrize("hops", [0, 2])
@@ -147,7 +182,7 @@ def test_graphau(planted, hops):
 
 
 def test_dccf(planted):
-    c = Case("DCCF", planted, n_intents=5, reg_weight=1e-3)
+    c = Case("DCCF", planted, n_intents=5, reg_weight=1e-3, temperature=0.2)
 
     def weighted(guide, x):
         weights = c.edges * (1 + normalize(guide) @ normalize(guide).T) / 2
@@ -164,7 +199,8 @@ def test_dccf(planted):
             ]
         )
         views = t, weighted(g, x), weighted(t, x)
-        contrast += sum(nce(g[ids], view[ids], 1) for view in views for ids in c.sides)
+        assert_apart(g, t)
+        contrast += sum(nce(g[ids], view[ids], 0.2) for view in views for ids in c.sides)
         layers.append(x + g + sum(views))
     penalty = 1e-3 * sq(c.x[c.u], c.x[c.i], c.x[c.j]) + 5e-3 * sq(of_users, of_items)
     c.assert_loss(c.bpr(sum(layers)) + 0.1 * contrast + penalty, parameters=c.model.parameters())
@@ -187,10 +223,11 @@ def test_sinkhorn_balances_rows_and_columns():
     torch.testing.assert_close(sinkhorn(torch.ones(3, 4)), torch.full([3, 4], 0.25))
 
 
-def test_protoau(planted, even_noise):
+def test_protoau(planted, noise):
     c = Case("ProtoAU", planted, n_prototypes=7, prototype_weight=0.3, reg_weight=0.01)
-    layers, total = noisy_powers(c, even_noise, 0.2), 0
+    layers, total = noisy_powers(c, noise, 0.2), 0
     z = mean(layers[1:])
+    assert_apart(z, layers[1])
     for ids, own in zip(c.sides, c.model.prototypes, strict=True):
         s, t = z[ids] @ own.T, layers[1][ids] @ own.T
         swap = sum(plain_sinkhorn(b) * (a / 0.05).log_softmax(1) for a, b in ((s, t), (t, s)))
@@ -198,6 +235,9 @@ def test_protoau(planted, even_noise):
     expected = c.bpr(z) + 0.01 * (z[c.u].norm() + z[c.i].norm()) + 0.3 * total
     c.assert_loss(expected, parameters=c.model.parameters())
 
+
+def test_protoaus_prototypes_keep_unit_length_and_keep_learning(planted):
+    c = Case("ProtoAU", planted, n_prototypes=7, prototype_weight=0.3, reg_weight=0.01)
     for _ in range(2):
         before = normalize(c.model.prototypes.detach(), dim=2)
         c.training.trainer._step(c.batch, 0)
@@ -256,16 +296,72 @@ def looped(case):
     return matrix
 
 
-def test_adagcls_main_loss_and_contrast(planted):
+def gate_logits(gate, x):
+    halves = gate.receiver(x)[:, None].expand(-1, len(x), -1), gate.sender(x).expand(len(x), -1, -1)
+    return gate.score(torch.cat(halves, 2).relu())[..., 0]
+
+
+def gated_graph(entries, logits):
+    gates = entries * (logits.sigmoid() * 1.5 - 0.45).clamp(0, 1)
+    scale = (gates.sum(1) + 1e-6).rsqrt().clamp_max(10)
+    return scale[:, None] * gates * scale
+
+
+def test_adagcls_main_loss(planted):
     c = Case("AdaGCL", planted, reg_weight=1e-3)
     c.assert_loss(c.bpr(sum(powers(dense.normalised(looped(c)), c.x, 2))) + 1e-3 * sq(c.x))
-    drawn = c.model.draw_graph()
-    first, second = c.model.two_views(c.batch, drawn)
-    logits = normalize(first) @ normalize(second).T / 0.5
+
+
+@pytest.fixture
+def wide_normal(monkeypatch):
+    """The same draw each time, so wide that an untrained decoder keeps only some entries."""
+
+    def draw(x):
+        return 4 * torch.randn(x.shape, generator=torch.Generator().manual_seed(0))
+
+    monkeypatch.setattr(torch, "randn_like", draw)
+    return draw
+
+
+def adagcls_views(model, entries, normal):
+    """All nodes on the autoencoder's graph, and on the denoiser's. Both graphs are constants."""
+    plain, vae = dense.normalised(entries), model.autoencoder
+    h = sum(powers(plain, vae.table, 2))
+    x = vae.mean(h) + softplus(vae.spread(h)) * normal(h)
+    kept = entries * (vae.decoder((x[:, None] * x).relu())[..., 0].sigmoid() >= 0.5)
+    share = kept.sum() / entries.sum()
+    assert 0.1 < share < 0.9
+    layers = [model.table]
+    for gate in model.gates:
+        layers.append(gated_graph(entries, gate_logits(gate, layers[-1])).detach() @ layers[-1])
+    views = sum(powers(plain * kept / share, model.table, 2)), sum(layers)
+    assert_apart(*views)
+    return views
+
+
+def decoupled_nce(x, y):
+    logits = normalize(x) @ normalize(y).T / 0.5
     others = (logits.exp() * (1 - torch.eye(len(logits)))).sum(1)
-    c.assert_loss(
-        (others.log() - logits.diag()).mean(), c.model.contrast(*c.model.two_views(c.batch, drawn))
-    )
+    return (others.log() - logits.diag()).mean()
+
+
+def test_adagcls_contrast(planted, wide_normal):
+    c = Case("AdaGCL", planted)
+    c.x.data *= 30  # so that the gates differ
+    one, two = (v[torch.cat([c.u, c.i])] for v in adagcls_views(c.model, looped(c), wide_normal))
+    loss = c.model.contrast(*c.model.two_views(c.batch, c.model.draw_graph()))
+    c.assert_loss(decoupled_nce(one, two), loss)
+
+
+def test_adagcl_trains_on_the_contrast_of_its_two_views(planted, wide_normal):
+    """One step on all pairs, too small to move anything."""
+    result = recbole_siurec.run("AdaGCL", planted, epochs=1, learning_rate=1e-12, **SMALL)
+    c, model = Case("AdaGCL", planted), recbole_siurec.load(result["output"]).model
+    ends = c.edges.triu().nonzero().flatten()
+    one, two = (view[ends].detach() for view in adagcls_views(model, looped(c), wide_normal))
+    terms, drift = result["history"][0]["loss"], decoupled_nce(one, one) + decoupled_nce(two, two)
+    assert terms["contrast"] == pytest.approx(0.1 * decoupled_nce(one, two).item(), rel=1e-5)
+    assert terms["bottleneck"] == pytest.approx(0.01 * drift.item(), rel=1e-5)
 
 
 def test_adagcls_generator_losses(planted, monkeypatch):
@@ -282,16 +378,10 @@ def test_adagcls_generator_losses(planted, monkeypatch):
     expected = -(known * (1 - unknown)).log().mean() + 0.1 * divergence + c.bpr(x) + 1e-3 * squares
     c.assert_loss(expected, c.model.autoencoder_loss(c.batch), vae.parameters())
 
-    layers, penalty, size = [c.x.detach()], 1e-3 * sq(*c.model.denoiser.parameters()), len(c.x)
+    layers, penalty = [c.x.detach()], 1e-3 * sq(*c.model.denoiser.parameters())
     for gate in c.model.gates:
-        halves = (
-            gate.receiver(layers[-1])[:, None].expand(-1, size, -1),
-            gate.sender(layers[-1]).expand(size, -1, -1),
-        )
-        logits = gate.score(torch.cat(halves, 2).relu())[..., 0]
-        gates = entries * (((logits + math.log(1.5)) / 0.8).sigmoid() * 1.5 - 0.45).clamp(0, 1)
-        scale = (gates.sum(1) + 1e-6).rsqrt().clamp_max(10)
-        layers.append(scale[:, None] * gates * scale @ layers[-1])
+        logits = gate_logits(gate, layers[-1])
+        layers.append(gated_graph(entries, (logits + math.log(1.5)) / 0.8) @ layers[-1])
         penalty = (
             penalty + 0.1 * (logits - 0.8 * math.log(0.45 / 1.05)).sigmoid()[entries > 0].mean()
         )
