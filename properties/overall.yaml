@@ -1,5 +1,8 @@
 # Defaults for every model, on top of RecBole's. docs/settings.md explains each key.
 
+model: SIURec
+dataset: ml-100k
+
 # Reading data. An empty value means that the reader works it out.
 format: auto
 encoding: ~

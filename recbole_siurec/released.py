@@ -27,7 +27,7 @@ _MOVED = {
     },
     "training.basket_run": "jobs.basket_run",
     "training.baskets": "training.trainers.dpp",
-    "training.choosing": "training.trainers.choosing",
+    "training.choosing": "training.trainers.normease training.trainers.siurecplus",
     "training.curve": "reports.curve",
     "training.run": "jobs.run_folder",
     "training.untrained": "training.fitting",

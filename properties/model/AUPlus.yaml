@@ -11,8 +11,3 @@ uniformity_rows: 2048
 lr_schedule: constant
 max_batches: 400
 train_neg_sample_args: ~
-
-search_space: |
-  gamma choice [0.2, 0.5, 1, 2]
-  cl_weight choice [0.05, 0.2, 0.5, 1]
-  noise choice [0.1, 0.2]

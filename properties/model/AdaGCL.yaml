@@ -13,8 +13,3 @@ lr_schedule: constant
 train_batch_size: 4096
 max_batches: 200
 epochs: 200
-
-search_space: |
-  cl_weight choice [0.01, 0.1, 1]
-  temperature choice [0.2, 0.5]
-  sparsity_weight choice [1e-4, 1e-2]

@@ -10,7 +10,3 @@ lr_schedule: constant
 train_batch_size: 512
 max_batches: 1000
 epochs: 100
-
-search_space: |
-  uniformity_weight choice [0.1, 0.2, 0.5, 1, 2, 5]
-  bpr_weight choice [0.1, 1]

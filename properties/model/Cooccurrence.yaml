@@ -2,6 +2,3 @@ ignore_basket: false         # true: plain popularity
 
 train_neg_sample_args: ~
 epochs: 1
-
-search_space: |
-  ignore_basket choice [false, true]

@@ -10,8 +10,3 @@ contrast_rows: 10240
 lr_schedule: constant
 train_batch_size: 10240
 max_batches: ~
-
-search_space: |
-  cl_weight choice [0.001, 0.01, 0.1, 1]
-  temperature choice [0.1, 0.2, 0.5, 1]
-  n_layers choice [2, 3]

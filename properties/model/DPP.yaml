@@ -12,7 +12,3 @@ train_batch_size: 512        # baskets
 train_neg_sample_args: ~
 epochs: 12
 eval_step: 3
-
-search_space: |
-  reg_weight choice [1, 10, 30]
-  learning_rate choice [0.02, 0.05, 0.1]

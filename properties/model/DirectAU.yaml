@@ -8,7 +8,3 @@ lr_schedule: constant
 train_batch_size: 256
 max_batches: 1000
 train_neg_sample_args: ~
-
-search_space: |
-  gamma choice [0.01, 0.1, 0.2, 0.5, 1, 2, 5, 10]
-  weight_decay choice [0, 1e-8, 1e-6, 1e-4]

@@ -9,8 +9,3 @@ learning_rate: 0.1           # goes with tables drawn from N(0, 1)
 weight_decay: 1e-6
 max_batches: 400
 train_neg_sample_args: ~
-
-search_space: |
-  n_layers choice [1, 2, 3]
-  hop_weight choice [0.5, 1, 1.4]
-  gamma choice [0.2, 0.4, 1, 1.7, 3]

@@ -6,7 +6,3 @@ lr_schedule: constant
 max_batches: 400
 epochs: 1000
 stopping_step: 20            # it converges slowly
-
-search_space: |
-  n_layers choice [1, 2, 3, 4]
-  reg_weight choice [1e-5, 1e-4, 1e-3]

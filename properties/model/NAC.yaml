@@ -12,7 +12,3 @@ lr_schedule: constant
 max_batches: 400
 epochs: 1000
 stopping_step: 20
-
-search_space: |
-  n_layers choice [2, 3, 4]
-  reg_weight choice [1e-5, 1e-4, 1e-3]

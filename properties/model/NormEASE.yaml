@@ -10,7 +10,3 @@ search_users: 4096
 
 train_neg_sample_args: ~
 epochs: 1
-
-search_space: |
-  item_l2 choice [10, 30, 100, 300, 1000]
-  user_power choice [0, 0.5]

@@ -11,8 +11,3 @@ contrast_rows: 2048
 lr_schedule: constant
 max_batches: 400
 epochs: 120
-
-search_space: |
-  prototype_weight choice [1e-7, 1e-4, 1e-2, 0.1]
-  n_prototypes choice [500, 2000]
-  temperature choice [0.05, 0.1]

@@ -9,8 +9,3 @@ contrast_rows: 2048
 
 lr_schedule: constant
 max_batches: 400
-
-search_space: |
-  cl_weight choice [0.005, 0.02, 0.1, 0.5]
-  temperature choice [0.2, 0.5]
-  drop_ratio choice [0.1, 0.3]

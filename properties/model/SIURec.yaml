@@ -23,7 +23,3 @@ rate_batch_size: 8192        # the rate grows with a batch that has grown past t
 epochs: 100
 stopping_step: 5
 min_steps: ~                 # empty: long enough to leave the first plateau at this rate
-
-search_space: |
-  reg_weight choice [2e-6, 8e-6, 3e-5, 1e-4]
-  alpha_factor choice [0.25, 1, 2]

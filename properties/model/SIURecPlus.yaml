@@ -44,7 +44,3 @@ max_batches: 20
 rate_batch_size: 8192
 epochs: 24
 eval_step: 4
-
-search_space: |
-  n_layers choice [1, 2, 3]
-  embedding_size choice [64, 128]

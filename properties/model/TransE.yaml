@@ -12,8 +12,3 @@ max_batches: 20
 train_neg_sample_args:
   {distribution: uniform, sample_num: 4, alpha: 1.0, dynamic: false, candidate_num: 0}
 epochs: 24
-
-search_space: |
-  alpha choice [0.5, 1, 2]
-  margin choice [0.5, 1, 2]
-  reg_weight choice [0.01, 0.03, 0.1]

@@ -9,9 +9,3 @@ contrast_rows: 2048
 
 lr_schedule: constant
 max_batches: 400
-
-search_space: |
-  cl_weight choice [0.02, 0.05, 0.1, 0.2, 0.5]
-  noise choice [0.05, 0.1, 0.2]
-  temperature choice [0.15, 0.2]
-  contrast_layer choice [1, 2]

@@ -1,137 +1,208 @@
-"""The models that exist, ours and RecBole's, and the files that hold their defaults."""
+"""The models that exist: ours, RecBole's and a user's own, and what each of them declares."""
 
+import inspect
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from pydantic import BaseModel
+
+from recbole_siurec.config import outside, stock
+from recbole_siurec.config.fields import Section
+from recbole_siurec.config.outline import outline
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.paths import PROPERTIES, recbole_root
 
 STOCK_PREFIX = "recbole."
-_STOCK_FAMILIES = {
-    "general_recommender": "general",
-    "knowledge_aware_recommender": "knowledge",
-    "sequential_recommender": "sequential",
-    "context_aware_recommender": "context",
-}
+Model = str | type  # a name, FILE.py:Class, package.module:Class, or the class
 
 
 @dataclass(frozen=True)
 class ModelEntry:
     name: str
     family: str  # general, knowledge, sequential or context
-    module: str
-    ours: bool
+    source: Literal["ours", "recbole", "outside"]
+    reference: str  # module:Class or FILE.py:Class
+    given: type | None = None  # an outside model's class, unless only a run folder has named it
+
+    @property
+    def ours(self) -> bool:
+        return self.source == "ours"
+
+    @property
+    def module(self) -> str:
+        return self.reference.rpartition(":")[0]
 
     @property
     def label(self) -> str:
-        """The name by which `--model` finds this entry."""
-        shadowed = not self.ours and self.name in our_models()
+        """Its name in results."""
+        shadowed = self.source == "recbole" and self.name in our_models()
         return STOCK_PREFIX + self.name if shadowed else self.name
 
     @property
     def name_in_recbole(self) -> str:
         """The name under which `register()` offers this model."""
+        if self.source == "outside" and self.name in shipped_models():
+            return "Custom" + self.name
         return "Fast" + self.name if self.ours and self.name in stock_models() else self.name
 
+    @property
+    def how_to_give(self) -> str:
+        name = self.reference.rpartition(":")[2]
+        return (
+            f"This needs the code of {self.name} (trained as {self.reference!r}), which a folder "
+            f"never has imported. Add --model=FILE.py:{name}, or model={name} in Python."
+        )
+
+    @property
+    def _declared(self) -> type:
+        return outline(self.module)[self.name] if self.ours else self.given or object
+
+    @property
+    def is_plugin(self) -> bool:
+        """Whether it is built on this package's base classes."""
+        return any(base.__module__.startswith("recbole_siurec.") for base in self._declared.__mro__)
+
+    @property
+    def ancestor(self) -> "ModelEntry | None":
+        """The nearest shipped model that this one is, or extends."""
+        if self.source != "outside":
+            return self
+        return next(filter(None, map(_shipped_as, self._declared.__mro__)), None)
+
+    @property
+    def stock_name(self) -> str:
+        """The name of RecBole's model whose files apply to this one, if there is any."""
+        return self.ancestor.name if self.ancestor and not self.is_plugin else ""
+
+    @property
+    def schema(self) -> type[BaseModel]:
+        return getattr(self._declared, "Settings", Section)
+
     def defaults(self) -> dict[str, Any]:
-        root = PROPERTIES if self.ours else recbole_root() / "properties"
-        values = optional_yaml(root / "model" / f"{self.name}.yaml")
-        values.pop("search_space", None)
+        """Weakest first: its fields', its ancestor's YAML file, and what outside classes add."""
+        values = of_fields = {
+            key: field.get_default(call_default_factory=True)
+            for key, field in self.schema.model_fields.items()
+            if not field.is_required()
+        }
+        if self.ancestor and self.ancestor.ours:
+            values = values | read_yaml(PROPERTIES / "model" / f"{self.ancestor.name}.yaml")
+        for kind in filter(outside.is_outside, reversed(self._declared.__mro__)):
+            own = inspect.get_annotations(vars(kind).get("Settings", object))
+            values = values | {key: of_fields[key] for key in own if key in of_fields}
+            values = values | vars(kind).get("defaults", {})
         return values
 
     def search_space(self) -> str | None:
         """The default search space, in the format of `hyper.test`."""
-        if not self.ours:
-            return None
-        return read_yaml(PROPERTIES / "model" / f"{self.name}.yaml").get("search_space")
+        return getattr(self._declared, "search_space", None)
 
     @cached_property
     def own_keys(self) -> set[str]:
         """The settings that this model reads, beyond those of every model."""
-        keys = set(self.defaults())
-        if not self.ours:  # some stock models read keys that their YAML file leaves out
-            source = recbole_root().parent / (self.module.replace(".", "/") + ".py")
-            keys.update(re.findall(r"""config\[["'](\w+)["']\]""", source.read_text("utf-8")))
-            if self.family == "knowledge":
-                keys.update(("train_rec_step", "train_kg_step"))
-        return keys
+        keys = {*self.schema.model_fields, *self.defaults(), *stock.model_defaults(self.stock_name)}
+        if self.ancestor and self.stock_name:
+            keys.update(stock.keys_read_in(self.ancestor.module))
+        if self.family == "knowledge" and not self.is_plugin:
+            keys.update(("train_rec_step", "train_kg_step"))
+        return keys | outside.keys_read_by(self.given) if self.given else keys
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        fields = self.name, self.family, self.source, self.reference
+        return _arrived, (fields, self.given and outside.pack(self.given), self.own_keys)
 
 
-def optional_yaml(path: Path) -> dict[str, Any]:
-    return read_yaml(path) if path.is_file() else {}
+def _arrived(fields: tuple[Any, ...], packed: Any, own_keys: set[str]) -> ModelEntry:
+    entry = replace(ModelEntry(*fields), given=packed and outside.unpack(*packed))
+    vars(entry)["own_keys"] = own_keys
+    return entry
 
 
 @cache
 def our_models() -> dict[str, ModelEntry]:
-    sources = Path(__file__).parents[1] / "models"
-    return {
-        file.stem: ModelEntry(
-            file.stem,
-            source.parent.name,
-            f"recbole_siurec.models.{source.parent.name}.{source.stem}",
-            True,
-        )
-        for file in sorted((PROPERTIES / "model").glob("*.yaml"))
-        for source in sources.glob(f"*/{file.stem.lower()}.py")
-    }
+    """Those with a file in `properties/model` and, as in RecBole, a module of their name."""
+    models = {}
+    for name in sorted(file.stem for file in (PROPERTIES / "model").glob("*.yaml")):
+        for source in (Path(__file__).parents[1] / "models").glob(f"*/{name.lower()}.py"):
+            module = f"recbole_siurec.models.{source.parent.name}.{source.stem}"
+            models[name] = ModelEntry(name, source.parent.name, "ours", f"{module}:{name}")
+    return models
 
 
 @cache
 def stock_models() -> dict[str, ModelEntry]:
     models = {}
-    for folder, family in _STOCK_FAMILIES.items():
-        for source in sorted((recbole_root() / "model" / folder).glob("[!_]*.py")):
-            found = re.search(rf"(?mi)^class ({source.stem})\(", source.read_text("utf-8"))
-            if found:
-                module = f"recbole.model.{folder}.{source.stem}"
-                models[found[1]] = ModelEntry(found[1], family, module, False)
+    for family, package in stock.PACKAGES.items():
+        for source in sorted((recbole_root() / "model" / package).glob("[!_]*.py")):
+            if found := re.search(rf"(?mi)^class ({source.stem})\(", source.read_text("utf-8")):
+                reference = f"recbole.model.{package}.{source.stem}:{found[1]}"
+                models[found[1]] = ModelEntry(found[1], family, "recbole", reference)
     return models
 
 
-def find_model(name: str) -> ModelEntry:
-    known = {
+@cache
+def shipped_models() -> dict[str, ModelEntry]:
+    """Ours and RecBole's, by each of their names."""
+    return {
         **stock_models(),
         **{STOCK_PREFIX + key: entry for key, entry in stock_models().items()},
         **{entry.name_in_recbole: entry for entry in our_models().values()},
         **our_models(),
     }
-    if name not in known:
-        hint = suggestion(name, {entry.label for entry in known.values()})
+
+
+def installed_models() -> dict[str, str]:
+    """The references that other packages offer as entry points."""
+    return {point.name: point.value for point in entry_points(group=outside.ENTRY_POINTS)}
+
+
+def _shipped_as(kind: type) -> ModelEntry | None:
+    reference = f"{kind.__module__}:{kind.__name__}"
+    return next((x for x in shipped_models().values() if x.reference == reference), None)
+
+
+def find_model(model: Model) -> ModelEntry:
+    if not isinstance(model, str):
+        return _entry_of(model)
+    if model in shipped_models():
+        return shipped_models()[model]
+    if ":" in model:
+        return _entry_of(outside.import_class(model), model)
+    if reference := installed_models().get(model):
+        entry = _entry_of(outside.import_class(reference), reference)
+        return replace(entry, name=model) if entry.given else entry
+    labels = {*(entry.label for entry in shipped_models().values()), *installed_models()}
+    raise InputError(
+        f"Unknown model {model!r}.{suggestion(model, labels)} This package has "
+        f"{', '.join(our_models())}; RecBole's models work too, and your own as FILE.py:Class."
+    )
+
+
+def _entry_of(kind: Any, reference: str = "") -> ModelEntry:
+    bases = [base.__name__ for base in getattr(kind, "__mro__", ())]
+    if "AbstractRecommender" not in bases or not hasattr(getattr(kind, "type", None), "name"):
         raise InputError(
-            f"Unknown model {name!r}.{hint} This package has {', '.join(our_models())}; "
-            "RecBole's own models work too."
+            f"model: {reference or repr(kind)[:80]} is not a model class. Subclass one of this "
+            "package's models, or RecBole's GeneralRecommender or one of its like."
         )
-    return known[name]
-
-
-def recbole_defaults(model: ModelEntry, dataset: str) -> dict[str, Any]:
-    """RecBole's own layers of defaults, in its own order."""
-    root = recbole_root() / "properties"
-    values = read_yaml(root / "overall.yaml") | ({} if model.ours else model.defaults())
-    files = ["dataset/sample"] + (["dataset/ml-100k"] if dataset == "ml-100k" else [])
-    files += [f"quick_start_config/{name}" for name in _family_files(model, dataset == "ml-100k")]
-    for file in files:
-        values |= read_yaml(root / f"{file}.yaml")
-    return values
-
-
-def _family_files(model: ModelEntry, on_example: bool) -> list[str]:
-    if model.family == "knowledge":
-        return ["knowledge_base"]
-    if model.family == "context":
-        return ["context-aware"] + ["context-aware_ml-100k"] * on_example
-    if model.name in ("DIN", "DIEN"):
-        return ["sequential_DIN"] + ["sequential_DIN_on_ml-100k"] * on_example
-    if model.name in ("GRU4RecKG", "KSR"):
-        return ["sequential_embedding_model"]
-    if model.family == "sequential":
-        featured = on_example and model.name in ("GRU4RecF", "SASRecF", "FDSA", "S3Rec")
-        return ["sequential"] + ["special_sequential_on_ml-100k"] * featured
-    return []
+    if shipped := _shipped_as(kind):
+        return shipped
+    name, family = kind.__name__, kind.type.name.lower()
+    family = family if family in stock.PACKAGES else "general"
+    entry = ModelEntry(name, family, "outside", reference or f"{kind.__module__}:{name}", kind)
+    parent = next(base for base in kind.__mro__ if not outside.is_outside(base))
+    if not (
+        inspect.isclass(entry.schema)
+        and issubclass(entry.schema, getattr(parent, "Settings", BaseModel))
+    ):
+        wanted = f"{parent.__name__}.Settings" if entry.is_plugin else "pydantic's BaseModel"
+        raise InputError(f"model: {name}.Settings must subclass {wanted}.")
+    return entry
 
 
 def recipe_files(recipe: str, model: ModelEntry, dataset: str) -> list[Path]:
@@ -142,7 +213,7 @@ def recipe_files(recipe: str, model: ModelEntry, dataset: str) -> list[Path]:
             f"Unknown recipe {recipe!r}.{suggestion(recipe, recipes)} "
             f"The recipes are {', '.join(sorted(recipes))}."
         )
-    root, own = recipes[recipe], f"{model.label}.yaml"
+    root, own = recipes[recipe], f"{(model.ancestor or model).label}.yaml"
     datasets = sorted(path.name for path in root.iterdir() if path.is_dir())
     if dataset not in datasets and not (root / own).is_file():
         raise InputError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, Self, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -34,25 +34,46 @@ Weight = Annotated[float, Number, Field(ge=0, allow_inf_nan=False)]
 Share = Annotated[float, Number, Field(ge=0, le=1)]
 Fraction = Annotated[float, Number, Field(ge=0, lt=1)]
 SeveralRows = Annotated[int, Field(ge=2)]
+Schema = TypeVar("Schema", bound=BaseModel)
 
 
 class Section(BaseModel):
     """Settings that belong together."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, defer_build=True, protected_namespaces=()
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+        protected_namespaces=(),
+        ser_json_inf_nan="constants",
     )
 
     @classmethod
     def of(cls, values: Any) -> Self:
         """This section's part of flat settings that are already checked, or of a `Config`."""
-        return cls.model_construct(
-            **{
-                key: values[key] if key in values else None  # noqa: SIM401 (a Config has no get)
-                for key, field in cls.model_fields.items()
-                if key in values or field.is_required()
-            }
-        )
+        return cls.model_construct(**_part_of(cls, values))
+
+
+def _part_of(schema: type[BaseModel], values: Any) -> dict[str, Any]:
+    return {
+        key: values[key] if key in values else None  # noqa: SIM401 (a Config has no get)
+        for key, field in schema.model_fields.items()
+        if key in values or field.is_required()
+    }
+
+
+def validated(schema: type[Schema], values: Any, origin: str) -> Schema:
+    """The schema's part of flat settings or of a `Config`, with its keys checked together."""
+    try:
+        return schema.model_validate(_part_of(schema, values))
+    except ValidationError as error:
+        problem = error.errors()[0]
+    if not problem["loc"]:
+        raise InputError(f"{origin}: {cause_of(problem)}.")
+    key, value = problem["loc"][0], problem["input"]
+    if value is None:
+        raise InputError(f"{key}: {origin} needs a value for it.")
+    raise InputError(f"{origin}: {key} cannot be {str(value)[:80]!r}: {cause_of(problem)}.")
 
 
 def check(schema: type[BaseModel], values: Mapping[str, Any], origin: str) -> dict[str, Any]:
@@ -85,6 +106,9 @@ def _check_one(schema: type[BaseModel], key: str, value: Any, origin: str) -> An
     nested = nested_keys(schema, key)
     for inner in value.keys() - nested if nested and isinstance(value, dict) else ():
         raise InputError(f"{origin}: unknown key {key}.{inner}.{suggestion(str(inner), nested)}")
+    validators = schema.__pydantic_decorators__.field_validators.values()
+    if any(key in validator.info.fields for validator in validators):
+        return value  # only `validated` runs those
     try:
         return _adapter(schema, key).validate_python(value)
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""The type and range of every setting. The defaults are in the YAML files."""
+"""The type and range of the settings that models share. The defaults are in the YAML files."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -17,7 +17,7 @@ from recbole_siurec.config.fields import (
     Positive,
     Section,
     Seed,
-    Share,
+    SeveralRows,
     Weight,
     Whole,
     as_list,
@@ -31,8 +31,7 @@ METRICS = (
 )
 METRICS_WITHOUT_CUTOFF = ("gauc", "auc", "mae", "rmse", "logloss")
 Backend = Literal["auto", "reference", "torch", "numba", "triton"]
-# NAC's checkpoints hold places in this list, so a new name goes at its end.
-Operator = Literal["self", "sym", "mean", "spread", "sum", "gcn", "two", "high", "fine"]
+RateSchedule = Literal["constant", "cosine", "plateau"]
 
 
 def _metric(name: str) -> str:
@@ -114,9 +113,7 @@ class MachineSettings(Section):
     dataloaders_save_path: str | None
 
 
-class CommonSettings(DataSettings, MetricSettings, MachineSettings):
-    """The settings of every model, RecBole's own included."""
-
+class TrainingSettings(Section):
     seed: Seed
     reproducibility: bool
     shuffle: bool
@@ -141,78 +138,24 @@ class CommonSettings(DataSettings, MetricSettings, MachineSettings):
     refit: bool | Literal["valid"]
 
 
-class ModelSettings(Section):
-    """The settings of this package's models. A model has those that its YAML file lists."""
+class CommonSettings(DataSettings, MetricSettings, MachineSettings, TrainingSettings):
+    """The settings of every model, RecBole's own included."""
 
-    embedding_size: Count
-    n_layers: Whole
-    reg_weight: Weight | None
-    max_batches: Count | None
-    rate_batch_size: Count | None
-    lr_schedule: Literal["constant", "cosine", "plateau"]
-    uniformity_rows: Annotated[int, Field(ge=2)] | None
-    gamma: Weight
-    variant: Literal["full", "FSI", "CSI", "UU", "CW", "AO"]
-    reg_form: Literal["table", "batch"]
-    alpha_u: Weight | None
-    omega: Annotated[list[Weight], BeforeValidator(as_list)] | None
-    alpha_factor: Weight | None
-    full_alpha_pairs: Count
-    initial_alpha_u: Weight
-    loss_ranges: Literal["code", "paper"]
-    window_steps: Count
-    window_batch_size: Annotated[int, Field(ge=2)]
-    window_learning_rate: Positive
-    margin: Weight
-    alpha: Positive
-    kg_weight: Weight
-    comp_op: Literal["sub", "add", "mult", "ccorr"]
-    num_bases: Count
-    dropout: Annotated[float, Field(ge=0, lt=1)]
-    residual: bool
-    interaction_layers: Whole
-    cl_weight: Weight
-    temperature: Positive
-    contrast_rows: Annotated[int, Field(ge=2)] | None
-    contrast_layer: Whole
-    noise: Weight
-    augmentation: Literal["edge", "node", "walk"]
-    drop_ratio: Annotated[float, Field(ge=0, lt=1)]
-    ib_weight: Weight
-    sparsity_weight: Weight
-    gate_low: Annotated[float, Field(lt=0, allow_inf_nan=False)]
-    gate_high: Annotated[float, Field(gt=1, allow_inf_nan=False)]
-    n_intents: Count
-    intent_reg_weight: Weight
-    bpr_weight: Weight
-    alignment_weight: Weight
-    uniformity_weight: Weight
-    pair_weights: Literal["code", "intended"]
-    hop_weight: Weight
-    n_prototypes: Count
-    prototype_weight: Weight
-    item_l2: Positive | None
-    user_power: Annotated[float, Number, Field(ge=-2, le=2)] | None
-    item_power: Annotated[float, Number, Field(ge=-2, le=2)] | None
-    item_dropout: Annotated[float, Number, Field(ge=0, lt=1)] | None
-    half_life: Weight | None
-    item_solver: Literal["auto", "dense", "iterative"]
-    blend: Share | None
-    item_trials: Whole
-    graph_trials: Whole
-    probe_epochs: Count
-    search_users: Count
-    method: Literal["LR", "DYN", "EXP", "NCE", "PROD", "NDPP"]
-    skew_rank: Count
-    max_basket_size: Count | None
-    negative_ratio: Annotated[float, Number, Field(gt=0, le=100)]
-    negative_weight: Share
-    ignore_basket: bool
-    architecture: Annotated[list[Operator], BeforeValidator(as_list), Field(min_length=1)] | None
-    search_rank: Count
-    search_steps: Count
-    search_rate: Positive
-    sparsity: Weight
+
+class Pace(Section):
+    """How batches and rates follow the data. A model takes these keys by inheriting them."""
+
+    lr_schedule: RateSchedule = "constant"
+    max_batches: Count | None = None
+    rate_batch_size: Count | None = None
+
+
+class Contrast(Section):
+    """The keys of a contrastive loss term."""
+
+    cl_weight: Weight = 0.1
+    temperature: Positive = 0.2
+    contrast_rows: SeveralRows | None = 2048
 
 
 # A flag for one of these is never read as a number or a list: a folder may be named 2024-10-15.

@@ -9,17 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from recbole_siurec.config.catalog import (
+    Model,
     ModelEntry,
     find_model,
-    optional_yaml,
-    our_models,
-    recbole_defaults,
     recipe_files,
-    stock_models,
+    shipped_models,
 )
 from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.config.fields import check
-from recbole_siurec.config.schema import METRICS_WITHOUT_CUTOFF, CommonSettings, ModelSettings
+from recbole_siurec.config.fields import Count, Section, check, validated
+from recbole_siurec.config.schema import (
+    METRICS_WITHOUT_CUTOFF,
+    CommonSettings,
+    MachineSettings,
+    MetricSettings,
+    TrainingSettings,
+)
+from recbole_siurec.config.stock import recbole_defaults
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.paths import PROPERTIES
@@ -29,23 +34,42 @@ logger = logging.getLogger(__name__)
 ConfigFiles = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 _MERGED_KEYS = ("eval_args", "train_neg_sample_args")
 _STOCK_ONLY = ("enable_amp", "enable_scaler")
-_WORK_WITHOUT_LAYERS = ("LightGCN", "DirectAU", "GraphAU", "BOD", "TransE")
 _METRIC_DEFAULTS = ("topk", "valid_metric")
+
+
+class _Usual(Section):
+    """Keys that mean the same in any model that has them."""
+
+    embedding_size: Count
 
 
 @dataclass(frozen=True)
 class Settings:
+    """Flat `values` for RecBole's `Config` and for storing, and typed sections for reading."""
+
     model: ModelEntry
     dataset: str
     values: dict[str, Any]
     chosen: frozenset[str] = frozenset()  # the keys that a recipe or the user set
 
     def __getitem__(self, key: str) -> Any:
-        return self.values.get(key)
+        return self.values[key]
 
     @cached_property
     def data(self) -> DataSettings:
         return DataSettings.of(self.values)
+
+    @cached_property
+    def scoring(self) -> MetricSettings:
+        return MetricSettings.of(self.values)
+
+    @cached_property
+    def machine(self) -> MachineSettings:
+        return MachineSettings.of(self.values)
+
+    @cached_property
+    def training(self) -> TrainingSettings:
+        return TrainingSettings.of(self.values)
 
     def updated(self, layer: Mapping[str, Any], origin: str, shared: bool = False) -> "Settings":
         """These settings under one more layer. A `shared` file may hold other models' keys."""
@@ -68,8 +92,7 @@ class Settings:
         return {*CommonSettings.model_fields, *self.model.own_keys}
 
     def _reject(self, key: str, origin: str, shared: bool) -> None:
-        models = (*our_models().values(), *stock_models().values())
-        if not any(key in model.own_keys for model in models):
+        if not any(key in model.own_keys for model in shipped_models().values()):
             raise InputError(f"{origin}: unknown key {key}.{suggestion(key, self.known_keys())}")
         message = f"{origin}: {key} is not a setting of {self.model.label}."
         if not shared:
@@ -78,11 +101,10 @@ class Settings:
 
     def _checked(self, key: str, value: Any, origin: str) -> Any:
         value = os.fspath(value) if isinstance(value, os.PathLike) else value
-        if key in CommonSettings.model_fields:
-            return check(CommonSettings, {key: value}, origin)[key]
-        if self.model.ours or key == "embedding_size":
-            return check(ModelSettings, {key: value}, origin)[key]
-        # Of a stock model's own key, only the kind of its default is known.
+        for schema in (CommonSettings, self.model.schema, _Usual):
+            if key in schema.model_fields:
+                return check(schema, {key: value}, origin)[key]
+        # Of a key without a declared type, only the kind of its default is known.
         default = self.values.get(key)
         for kind, name in ((int | float, "a number"), (list, "a list")):
             if isinstance(default, kind) and not isinstance(value, kind) and value is not None:
@@ -99,16 +121,12 @@ class Settings:
         if values["group_offset"] + values["nproc"] > world_size(self):
             raise InputError("world_size: it must be at least group_offset + nproc.")
         self._match_metrics(values)
-        for key in ("save_dataset", "save_dataloaders", *_STOCK_ONLY * self.model.ours):
+        for key in ("save_dataset", "save_dataloaders", *_STOCK_ONLY * self.model.is_plugin):
             if values[key]:
                 logger.warning("%s has no effect here; see docs/settings.md.", key)
                 values[key] = False
-        if self.model.ours:
-            values |= scaling_switched_off(self.model, self.chosen)
-            if values.get("architecture"):
-                values["n_layers"] = len(values["architecture"])
-            check_model_values(self.model, values)
-        return replace(self, values=values)
+        values |= scaling_switched_off(self.model, self.chosen)
+        return replace(self, values=values | checked_model_values(self.model, values))
 
     def _match_metrics(self, values: dict[str, Any]) -> None:
         """Let the default validation metric follow `metrics` and `topk`, and add a chosen one."""
@@ -127,12 +145,12 @@ class Settings:
 
     def for_catalogue(self, n_items: int) -> "Settings":
         """Drop the default cut-offs that a tiny catalogue cannot fill; refuse chosen ones."""
-        name, _, cutoff = self["valid_metric"].partition("@")
-        if max(self["topk"]) <= n_items:
+        (name, _, cutoff), topk = self.scoring.valid_metric.partition("@"), self.scoring.topk
+        if max(topk) <= n_items:
             return self
         if "topk" in self.chosen or ("valid_metric" in self.chosen and int(cutoff or 0) > n_items):
-            raise InputError(f"topk: {max(self['topk'])} is more than the data's {n_items} items.")
-        topk = [k for k in self["topk"] if k <= n_items] or [n_items]
+            raise InputError(f"topk: {max(topk)} is more than the data's {n_items} items.")
+        topk = [k for k in topk if k <= n_items] or [n_items]
         metric = f"{name}@{min(int(cutoff), topk[-1])}" if cutoff else name
         return replace(self, values=self.values | {"topk": topk, "valid_metric": metric})
 
@@ -143,35 +161,29 @@ def scaling_switched_off(model: ModelEntry, chosen: Container[str]) -> dict[str,
     return {
         rule: None
         for rule, scaled in rules.items()
-        if rule in model.own_keys and scaled in chosen and rule not in chosen
+        if rule in model.schema.model_fields and scaled in chosen and rule not in chosen
     }
 
 
-def check_model_values(model: ModelEntry, values: Mapping[str, Any]) -> None:
-    """Refuse combinations that one of our models cannot train with."""
-    if values["learner"] == "sparse_adam":
-        raise InputError(f"learner: {model.name} has dense gradients, which sparse_adam refuses.")
-    sampling = values["train_neg_sample_args"] or {"distribution": None}
-    needs_negatives = model.defaults().get("train_neg_sample_args", True)
-    if needs_negatives and sampling.get("distribution", "uniform") in (None, "none"):
-        raise InputError(f"train_neg_sample_args: {model.name} needs negative items.")
-    for key in ("reg_weight", "alpha_factor"):
-        if model.defaults().get(key) is not None and values[key] is None:
-            raise InputError(f"{key}: {model.name} needs a number.")
-    if values.get("n_layers") == 0 and model.name not in _WORK_WITHOUT_LAYERS:
-        raise InputError(f"n_layers: {model.name} needs at least 1.")
-    if model.name == "DPP" and (values["max_basket_size"] or 1) >= values["embedding_size"]:
-        raise InputError(
-            "max_basket_size: it must be below the rank (embedding_size, now "
-            f"{values['embedding_size']}), as a basket that large leaves no room for another item."
-        )
-    if "contrast_layer" in model.own_keys and values["contrast_layer"] > values["n_layers"]:
-        raise InputError(f"contrast_layer: there are only {values['n_layers']} layers.")
+def checked_model_values(model: ModelEntry, values: Mapping[str, Any]) -> dict[str, Any]:
+    """The model's own settings after its own checks, as JSON holds them."""
+    if model.is_plugin:
+        if values["learner"] == "sparse_adam":
+            raise InputError(
+                f"learner: {model.name} has dense gradients, which sparse_adam refuses."
+            )
+        sampling = values["train_neg_sample_args"] or {"distribution": None}
+        needs_negatives = model.defaults().get("train_neg_sample_args", True)
+        if needs_negatives and sampling.get("distribution", "uniform") in (None, "none"):
+            raise InputError(f"train_neg_sample_args: {model.name} needs negative items.")
+    return validated(model.schema, values, model.name).model_dump(mode="json")
 
 
 def world_size(settings: Settings) -> int:
     """The number of processes, on all machines, that share one training."""
-    return settings["world_size"] if settings["world_size"] > 0 else settings["nproc"]
+    return (
+        settings.machine.world_size if settings.machine.world_size > 0 else settings.machine.nproc
+    )
 
 
 def require_one_process(settings: Settings, command: str) -> None:
@@ -182,7 +194,7 @@ def require_one_process(settings: Settings, command: str) -> None:
 
 def trained_parts(settings: Settings) -> tuple[str, ...]:
     """The parts of the data on which a run's stored model is trained."""
-    return ("train", "valid", "test")[: {False: 1, "valid": 2, True: 3}[settings["refit"]]]
+    return ("train", "valid", "test")[: {False: 1, "valid": 2, True: 3}[settings.training.refit]]
 
 
 def evaluation_mode(eval_args: Mapping[str, Any], phase: str) -> str:
@@ -221,8 +233,27 @@ def dataset_name(dataset: Any) -> str:
     return path.name
 
 
+def plugin_defaults() -> tuple[dict[str, Any], dict[str, str]]:
+    """This package's defaults for every model, and the names of its default model and data set."""
+    values = read_yaml(PROPERTIES / "overall.yaml")
+    return values, {key: values.pop(key) for key in ("model", "dataset")}
+
+
+def defaults_of(model: ModelEntry, dataset: str) -> Settings:
+    values, ours = recbole_defaults(model.stock_name, model.family, dataset), plugin_defaults()[0]
+    if values["eval_args"].get("mode") == "labeled":  # such models are not scored by ranking
+        ours = {key: value for key, value in ours.items() if key not in _METRIC_DEFAULTS}
+    values["eval_args"] = {"group_by": "user"} | values["eval_args"]
+    if not model.given:
+        return Settings(model, dataset, values | ours | model.defaults())
+    own = Settings(model, dataset, values | ours).updated(
+        model.defaults(), f"{model.name}'s defaults"
+    )
+    return replace(own, chosen=frozenset())
+
+
 def resolve(
-    model: str | None,
+    model: Model | None,
     dataset: Any,
     recipe: str | None = None,
     config_files: ConfigFiles = None,
@@ -230,22 +261,17 @@ def resolve(
 ) -> tuple[Settings, Any]:
     """Merge the layers, weakest first. Also returns the data set, which a file may name."""
     files = {path: read_yaml(path) for path in config_paths(config_files)}
-    named = {"model": "SIURec", "dataset": "ml-100k"}
-    for content in files.values():
+    named = plugin_defaults()[1]
+    for path, content in files.items():
         named |= {key: str(content.pop(key)) for key in named if key in content}
-    entry = find_model(model or named["model"])
+        if model is None and ":" in named["model"]:
+            raise InputError(
+                f"{path} names the model {named['model']}, and a file of settings never has code "
+                "imported. Give that model yourself, with --model."
+            )
     dataset = named["dataset"] if dataset is None else dataset
-    name = dataset_name(dataset)
-
-    stock, plugin = recbole_defaults(entry, name), read_yaml(PROPERTIES / "overall.yaml")
-    if stock["eval_args"].get("mode") == "labeled":  # such models are not scored by ranking
-        plugin = {key: value for key, value in plugin.items() if key not in _METRIC_DEFAULTS}
-    values = stock | plugin | (entry.defaults() if entry.ours else {})
-    values["eval_args"] = {"group_by": "user"} | values["eval_args"]
-    settings = Settings(
-        entry, name, values | optional_yaml(PROPERTIES / "dataset" / f"{name}.yaml")
-    )
-    for path in recipe_files(recipe, entry, name) if recipe else []:
+    settings = defaults_of(find_model(model or named["model"]), dataset_name(dataset))
+    for path in recipe_files(recipe, settings.model, settings.dataset) if recipe else []:
         settings = settings.updated(read_yaml(path), f"recipe {recipe}")
     for path, content in files.items():
         settings = settings.updated(content, str(path), shared=True)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from recbole_siurec.errors import TrainingError
 from recbole_siurec.kernels.functional import top_unseen
-from recbole_siurec.models.base import VectorRecommender
+from recbole_siurec.models.base import PluginRecommender
 from recbole_siurec.models.history import HistoryRecommender
 
 # Some stock models expand every user-item pair of a block to several vectors.
@@ -47,6 +47,13 @@ def all_scores(model: AbstractRecommender, dataset: Dataset, users: Tensor) -> T
     return scores
 
 
+def ranking_vectors(model: AbstractRecommender) -> tuple[Tensor, Tensor] | None:
+    """The user and item vectors whose inner products the model declares to be its scores."""
+    return (
+        model.vectors() if isinstance(model, PluginRecommender) and model.ranks_by_vectors else None
+    )
+
+
 def user_blocks(dataset: Dataset, users: Tensor, model: object = None) -> tuple[Tensor, ...]:
     if isinstance(model, HistoryRecommender):
         return users.split(model.users_per_block)
@@ -59,8 +66,8 @@ def top_items(
     model: AbstractRecommender, dataset: Dataset, users: Tensor, seen: sp.csr_array, k: int
 ) -> tuple[Tensor, Tensor]:
     """The scores and ids of the best k items outside `seen`, which has a row for each user."""
-    if isinstance(model, VectorRecommender) and model.ranks_by_vectors:
-        user_vectors, item_vectors = model.vectors()
+    if ranking := ranking_vectors(model):
+        user_vectors, item_vectors = ranking
         # No inner product is larger than this.
         require_finite(user_vectors.norm(dim=1).max() * item_vectors.norm(dim=1).max())
         return model.kernels.top_items(user_vectors[users], item_vectors, seen, k)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from recbole.config import Config
@@ -12,28 +12,52 @@ from recbole.model.abstract_recommender import AbstractRecommender, GeneralRecom
 from recbole.utils import InputType
 from torch import Tensor, nn
 
+from recbole_siurec.config.fields import Count, Section, Whole, validated
+from recbole_siurec.config.schema import Pace
 from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.errors import InputError
 from recbole_siurec.kernels import Kernels, choose
 from recbole_siurec.kernels.graph import Graph, Rows
+from recbole_siurec.models.attributes import SettingsAsAttributes
 from recbole_siurec.nn.propagation import linear_layers
 from recbole_siurec.nn.sampling import NegativeSampler
+from recbole_siurec.storage.checkpoint import on_device
+
+# A parameter, its gradient, Adam's two moments, the best copy, and the encoded vectors.
+_TABLES = 6
+_BYTES_PER_INTERACTION = 100  # the graph, the sampler, an epoch's order and negatives
 
 
-class PluginRecommender(AbstractRecommender):
-    """Any model of this package: named loss terms, on the chosen kernels."""
+class PluginRecommender(SettingsAsAttributes, AbstractRecommender):
+    """Any model built on this package. docs/own-models.md explains what one declares."""
 
+    class Settings(Section):
+        pass
+
+    settings: Settings
+    defaults: ClassVar[dict[str, Any]] = {}  # of any setting; ours are in `properties/model`
+    search_space: str | None = None
+    trainer: str | type | None = None  # a class, or module:Class
+    needs_trainer: bool | str | None = None  # true if one loss cannot train it
+    tables_per_layer = 2  # held during a step, for the estimate of memory
     input_type = InputType.PAIRWISE
     n_ranks = 1  # a loss term that sums over the batch sees only one rank's share of it
-    needs_trainer: str | None = None  # named by a model that one loss cannot train
+    place: Tensor  # on the model's device and of its type, as it may have no parameter
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
+        self.settings = validated(self.Settings, config, type(self).__name__)
         self.backend: str = config["backend"] or "auto"
+        self.register_buffer("place", torch.zeros(()), persistent=False)
+        self._fitted: dict[str, Any] | None = None
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
-        """The weighted terms of a batch's loss, by name."""
-        raise NotImplementedError
+        """The weighted terms of a batch's loss, by name. Without them a model is only fitted."""
+        return {}
+
+    def fit(self) -> dict[str, Any]:
+        """What follows from the training data without gradients. It is stored, as `fitted`."""
+        return {}
 
     def after_step(self) -> None:
         """Restore any constraint on the parameters."""
@@ -45,25 +69,86 @@ class PluginRecommender(AbstractRecommender):
         """
         return {}
 
+    def vectors(self) -> tuple[Tensor, Tensor] | None:
+        """The vectors of all users and of all items, if it has any."""
+        return None
+
+    @property
+    def ranks_by_vectors(self) -> bool:
+        """Whether the scores are the inner products of `vectors()`."""
+        return False
+
+    def similarity_rows(self) -> Tensor | None:
+        """Rows whose inner products say how alike items are, if its vectors do not say so best."""
+        return None
+
+    @classmethod
+    def memory(cls, config: Config, dataset: Dataset, batch_size: int) -> int:
+        """About how many bytes training takes beyond the loaded data."""
+        nodes = dataset.user_num + getattr(dataset, "entity_num", dataset.item_num)
+        row, layers = 4 * (config["embedding_size"] or 0), config["n_layers"] or 0
+        rows = (_TABLES + layers * cls.tables_per_layer) * nodes
+        rows += (6 + 3 * layers) * min(nodes, 3 * batch_size)
+        if config["backend"] == "reference":
+            rows += 6 * layers * 2 * len(dataset)
+        return rows * row + _BYTES_PER_INTERACTION * len(dataset)
+
+    @classmethod
+    def overrides(cls, method: str) -> bool:
+        """Whether a class other than this package's base classes supplies the method."""
+        return getattr(cls, method).__module__ != __name__
+
     @property
     def kernels(self) -> Kernels:
-        parameter = next(self.parameters())
-        return choose(self.backend, parameter.device, parameter.dtype)
+        return choose(self.backend, self.place.device, self.place.dtype)
+
+    @property
+    def fitted(self) -> dict[str, Any]:
+        return self.fit_once()
+
+    def fit_once(self) -> dict[str, Any]:
+        if self._fitted is None:
+            with torch.no_grad():
+                result = self.fit()
+            if not isinstance(result, dict):
+                raise InputError(
+                    f"{type(self).__name__}.fit must return a dictionary, to be stored."
+                )
+            self._fitted = on_device(result, self.place.device)
+        return self._fitted
+
+    def other_parameter(self) -> dict[str, Any]:
+        return super().other_parameter() | ({"_fitted": self._fitted} if self._fitted else {})
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         """The entry for a plain RecBole trainer."""
         if self.needs_trainer:
             raise InputError(
                 f"A plain Trainer would skip a part of {type(self).__name__}'s training. Use "
-                f"recbole_siurec.training.{self.needs_trainer}, which get_trainer also returns."
+                f"{self.trainer}, which get_trainer also returns."
             )
         self.after_step()
-        return torch.stack(list(self.loss_terms(interaction).values())).sum()
+        terms = list(self.loss_terms(interaction).values())
+        return torch.stack(terms).sum() if terms else self.place.clone().requires_grad_()
+
+    def _apply(self, *arguments: Any, **options: Any) -> Self:
+        super()._apply(*arguments, **options)
+        self._fitted = on_device(self._fitted, self.place.device)
+        return self
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        if "unused" not in self._parameters:  # format 1 holds one for a model with nothing to learn
+            state.pop(prefix + "unused", None)
+        super()._load_from_state_dict(state, prefix, *rest)
 
 
 class VectorRecommender(PluginRecommender):
     """Ranks by the inner product of user and item vectors, which it encodes once per evaluation."""
 
+    class Settings(Pace, PluginRecommender.Settings):
+        embedding_size: Count = 64
+
+    settings: Settings
     _vectors: tuple[Tensor, Tensor] | None = None
 
     def encode(self) -> tuple[Tensor, Tensor]:
@@ -72,8 +157,7 @@ class VectorRecommender(PluginRecommender):
 
     @property
     def ranks_by_vectors(self) -> bool:
-        """Whether the scores are the inner products of `vectors()`."""
-        return True
+        return not self.overrides("full_sort_predict")
 
     @torch.no_grad()
     def vectors(self) -> tuple[Tensor, Tensor]:
@@ -145,15 +229,21 @@ class Batch:
 class GraphRecommender(VectorRecommender, GeneralRecommender):
     """One table, users above items, and the graph of the training interactions."""
 
+    class Settings(VectorRecommender.Settings):
+        n_layers: Whole = 2
+        max_batches: Count | None = 400
+
+    settings: Settings
+
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        self.n_layers: int = config["n_layers"]
+        self.n_layers = self.settings.n_layers
         pairs = dataset.inter_feat
         self.interactions = pair_matrix(
             pairs[self.USER_ID], pairs[self.ITEM_ID], (self.n_users, self.n_items)
         )
         self.graph = Graph(self.interactions)
-        self.table = nn.Parameter(self.new_table(config["embedding_size"]))
+        self.table = nn.Parameter(self.new_table(self.settings.embedding_size))
 
     def new_table(self, width: int) -> Tensor:
         table = torch.empty(self.graph.n_nodes, width)

@@ -7,7 +7,7 @@ from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import GeneralRecommender
-from torch import Tensor, nn
+from torch import Tensor
 
 from recbole_siurec.data.matrices import history_matrix
 from recbole_siurec.models.base import PluginRecommender
@@ -17,15 +17,17 @@ _LEAST_USERS_PER_BLOCK = 64
 
 
 class HistoryRecommender(PluginRecommender, GeneralRecommender):
-    def __init__(self, config: Config, dataset: Dataset) -> None:
+    """`histories` is users x items; each entry counts back from the user's latest item, 1."""
+
+    def __init__(
+        self, config: Config, dataset: Dataset, histories: sp.csr_array | None = None
+    ) -> None:
         super().__init__(config, dataset)
-        pairs = dataset.inter_feat
-        self.histories = history_matrix(
-            pairs[self.USER_ID],
-            pairs[self.ITEM_ID],
-            (self.n_users, self.n_items),
-            pairs.interaction.get(dataset.time_field),
-        )
+        if histories is None:
+            pairs, shape = dataset.inter_feat, (self.n_users, self.n_items)
+            times = pairs.interaction.get(dataset.time_field)
+            histories = history_matrix(pairs[self.USER_ID], pairs[self.ITEM_ID], shape, times)
+        self.histories: sp.csr_array = histories
         blocks = _SCORES_PER_BLOCK // self.n_items // _LEAST_USERS_PER_BLOCK
         self.users_per_block = _LEAST_USERS_PER_BLOCK * max(1, blocks)
 
@@ -73,11 +75,8 @@ class BasketRecommender(HistoryRecommender):
 
 
 class Untrained(PluginRecommender):
-    """A model with nothing to learn by gradients."""
+    """For released subclasses. Any model without `loss_terms` is now only fitted."""
 
-    def __init__(self, config: Config, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self.unused = nn.Parameter(torch.zeros(()))  # RecBole's trainer builds an optimiser
-
-    def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
-        return {"nothing": 0 * self.unused}
+    @property
+    def unused(self) -> Tensor:
+        return self.place

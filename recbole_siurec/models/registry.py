@@ -1,23 +1,48 @@
 """From a catalogue entry to its class and its RecBole `Config`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from recbole.config import Config
+from recbole.data.dataset import Dataset
 
 from recbole_siurec.compat import PluginConfig, import_quietly
 from recbole_siurec.config.catalog import ModelEntry
 from recbole_siurec.config.settings import Settings
+from recbole_siurec.config.stock import install_hint
 from recbole_siurec.errors import InputError
 
 
 def model_class(entry: ModelEntry) -> Any:
-    try:
+    if entry.given:
+        return entry.given
+    if entry.source == "outside":
+        raise InputError(entry.how_to_give)
+    with naming_missing_packages():
         return getattr(import_quietly(entry.module), entry.name)
+
+
+@contextmanager
+def naming_missing_packages() -> Iterator[None]:
+    try:
+        yield
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"{entry.label} needs the package {error.name}, which is not installed."
-        ) from None
+        raise InputError(install_hint(error)) from None
 
 
-def build_config(settings: Settings) -> Config:
+def build_config(settings: Settings) -> PluginConfig:
     return PluginConfig(settings, model_class(settings.model))
+
+
+@naming_missing_packages()
+def build_model(kind: Any, config: PluginConfig, dataset: Dataset) -> Any:
+    config.missed.clear()
+    try:
+        return kind(config, dataset).to(config["device"])
+    except TypeError as error:
+        if not (config.missed and "None" in str(error)):
+            raise
+        raise InputError(
+            f"{kind.__name__} reads {', '.join(config.missed)}, for which no value is given. Pass "
+            f"them as settings, or put them in its class's dictionary `defaults`. ({error})"
+        ) from error

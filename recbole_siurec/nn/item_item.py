@@ -6,6 +6,7 @@ With Λ the diagonal penalty and Q = D_U^(-b/2) R Λ^(-1/2), the inverse that it
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -53,7 +54,14 @@ class _Gram:
 
 
 class _DenseInverse:
-    def __init__(self, kernels: Kernels, q: sp.csr_array, device: torch.device) -> None:
+    def __init__(
+        self, kernels: Kernels, q: sp.csr_array, device: torch.device, fitted: Tensor | None
+    ) -> None:
+        self.fitted = self._invert(kernels, q, device) if fitted is None else fitted
+        self.diagonal = self.fitted.diagonal()
+
+    @staticmethod
+    def _invert(kernels: Kernels, q: sp.csr_array, device: torch.device) -> Tensor:
         n, gram = q.shape[1], _Gram(kernels, q, 1, device)
         matrix = torch.empty(n, n, device=device)
         for start in range(0, n, BLOCK):
@@ -66,31 +74,37 @@ class _DenseInverse:
             matrix.diagonal().add_(1e-5 * matrix.diagonal().max())
             factor = torch.linalg.cholesky(matrix)
         del matrix
-        self.inverse = torch.cholesky_inverse(factor).T.contiguous()
-        self.diagonal = self.inverse.diagonal()
+        return torch.cholesky_inverse(factor).T.contiguous()
 
     def solve(self, rows: sp.csr_array) -> Tensor:
-        given = Csr(rows).to(self.inverse.device)
-        return weighted_sums(given.indptr, given.indices, given.weights, self.inverse)
+        given = Csr(rows).to(self.fitted.device)
+        return weighted_sums(given.indptr, given.indices, given.weights, self.fitted)
 
 
 class _PolynomialInverse:
     """The Chebyshev series of 1 / (1 + t) over the spectrum of QᵀQ, in memory linear in Q."""
 
-    def __init__(self, kernels: Kernels, q: sp.csr_array, device: torch.device) -> None:
+    def __init__(
+        self, kernels: Kernels, q: sp.csr_array, device: torch.device, fitted: Tensor | None
+    ) -> None:
         self.device, self.n_items, top = device, q.shape[1], _spectral_bound(q)
         self.root = math.sqrt(1 + top)
         self.ratio = (self.root - 1) / (self.root + 1)
         self.degree = max(1, math.ceil(math.log(_TOLERANCE) / math.log(self.ratio)))
         self.gram = _Gram(kernels, q, -4 / top, device)
-        # Hutchinson's estimate, with fixed probes so that a stored run gives the same scores.
-        generator = np.random.default_rng(0)
-        self.diagonal = torch.zeros(self.n_items, device=device)
+        self.fitted = self.diagonal = self._estimate_diagonal(top) if fitted is None else fitted
+
+    def _estimate_diagonal(self, top: float) -> Tensor:
+        """Hutchinson's estimate, with fixed probes so that it needs no seed."""
+        generator, diagonal = (
+            np.random.default_rng(0),
+            torch.zeros(self.n_items, device=self.device),
+        )
         for _ in range(_PROBE_BLOCKS):
             signs = generator.integers(2, size=(self.n_items, BLOCK), dtype=np.int8)
-            probes = torch.from_numpy(2 * signs - 1).float().to(device)
-            self.diagonal += (probes * self._apply(probes)).mean(1) / _PROBE_BLOCKS
-        self.diagonal.clamp_min_(1 / (1 + top))
+            probes = torch.from_numpy(2 * signs - 1).float().to(self.device)
+            diagonal += (probes * self._apply(probes)).mean(1) / _PROBE_BLOCKS
+        return diagonal.clamp_min_(1 / (1 + top))
 
     def _apply(self, x: Tensor) -> Tensor:
         """Clenshaw's recurrence in I - 2 QᵀQ / top, where the coefficients are ratio^k."""
@@ -137,32 +151,50 @@ class ItemItem:
         """A start for the search: seven times the mean of the Gram matrix's diagonal."""
         return float(7 * (self.user_degrees ** (1 - user_power)).sum() / len(self.item_degrees))
 
+    def _root(self, settings: ItemSettings) -> Any:
+        odds = settings.item_dropout / (1 - settings.item_dropout)
+        return (settings.item_l2 + odds * self.item_degrees) ** -0.5
+
+    def _solver(
+        self, kernels: Kernels, device: torch.device, settings: ItemSettings, fitted: dict[str, Any]
+    ) -> _DenseInverse | _PolynomialInverse:
+        key = kernels.name, device, *self._depends_on(settings)
+        if key != self._key or self._inverse is None:
+            self._inverse = None  # frees the old one first
+            by_user = self.user_degrees[:, None] ** (-settings.user_power / 2)
+            q = (self.pairs * by_user * self._root(settings)).tocsr()
+            known = fitted["inverse"] if fitted.get("for") == self._depends_on(settings) else None
+            kind = _DenseInverse if self.dense else _PolynomialInverse
+            self._key, self._inverse = key, kind(kernels, q, device, known)
+        return self._inverse
+
+    def _depends_on(self, settings: ItemSettings) -> list[float]:
+        return [settings.item_l2, settings.user_power, settings.item_dropout, self.dense]
+
+    def fit(self, kernels: Kernels, device: torch.device, settings: ItemSettings) -> dict[str, Any]:
+        """The costly part, for `scores`: the whole inverse, or its diagonal."""
+        solver = self._solver(kernels, device, settings, {})
+        return {"for": self._depends_on(settings), "inverse": solver.fitted}
+
     def scores(
         self,
         kernels: Kernels,
         device: torch.device,
         settings: ItemSettings,
         histories: sp.csr_array,
+        fitted: dict[str, Any] | None = None,
     ) -> Tensor:
-        odds = settings.item_dropout / (1 - settings.item_dropout)
-        root = (settings.item_l2 + odds * self.item_degrees) ** -0.5
-        key = kernels.name, device, settings.item_l2, settings.user_power, odds
-        if key != self._key or self._inverse is None:
-            self._inverse = None  # frees the old one first
-            q = self.pairs * self.user_degrees[:, None] ** (-settings.user_power / 2) * root
-            kind = _DenseInverse if self.dense else _PolynomialInverse
-            self._key, self._inverse = key, kind(kernels, q.tocsr(), device)
-
+        solver = self._solver(kernels, device, settings, fitted or {})
         weights = np.ones(histories.nnz)
         if settings.half_life:
             weights = _OLDEST_WEIGHT + 2 ** ((1 - histories.data) / settings.half_life)
-        scale = root * self.item_degrees**settings.item_power
+        scale = self._root(settings) * self.item_degrees**settings.item_power
         given = sp.csr_array(
             (weights * scale[histories.indices], histories.indices, histories.indptr),
             histories.shape,
         )
-        scores = self._inverse.solve(given)
-        scores /= -self._inverse.diagonal * torch.tensor(scale).to(scores)
+        scores = solver.solve(given)
+        scores /= -solver.diagonal * torch.tensor(scale).to(scores)
         scores[entries(histories)] += torch.tensor(weights).to(scores)
         return scores
 

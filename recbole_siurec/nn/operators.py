@@ -2,18 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import get_args
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 
-from recbole_siurec.config.schema import Operator
 from recbole_siurec.kernels import Kernels
 from recbole_siurec.kernels.graph import Graph, Rows
-
-OPERATORS: tuple[str, ...] = get_args(Operator)
+from recbole_siurec.nn.operator_names import OPERATORS as OPERATORS
 
 
 def _largest_singular_value(pairs: sp.csr_array) -> float:

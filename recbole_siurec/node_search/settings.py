@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from recbole_siurec.config.catalog import optional_yaml
 from recbole_siurec.config.fields import Count, Positive, Seed, Weight, Whole, as_list, check
 from recbole_siurec.config.schema import Backend
 from recbole_siurec.config.settings import ConfigFiles, config_paths
+from recbole_siurec.config.stock import optional_yaml
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.errors import InputError
 from recbole_siurec.paths import PROPERTIES

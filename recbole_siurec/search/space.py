@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.config.schema import CommonSettings, MetricSettings, ModelSettings
+from recbole_siurec.config.schema import CommonSettings, MetricSettings
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.config.text import parse_value
 from recbole_siurec.errors import InputError, suggestion
@@ -22,6 +22,7 @@ _ARGUMENTS = {
 }
 _FIXED = {*DataSettings.model_fields, *MetricSettings.model_fields, "refit"}
 _LARGEST_LOGARITHM = 700
+_LONGEST_RANGE = 1000
 MAX_GRID_POINTS = 1_000_000
 
 
@@ -66,7 +67,8 @@ class Dimension:
         )
 
 
-def parse_space(text: str, source: str) -> list[Dimension]:
+def parse_space(text: str, source: str, as_recbole: bool = False) -> list[Dimension]:
+    """RecBole skips short lines, lets a key's last line count, and leaves texts to its `Config`."""
     space: dict[str, Dimension] = {}
     for number, raw in enumerate(text.split("\n"), 1):
         line, origin = (
@@ -76,28 +78,40 @@ def parse_space(text: str, source: str) -> list[Dimension]:
         if not line:
             continue
         key, kind, rest = [*line.split(maxsplit=2), "", ""][:3]
+        if as_recbole and not rest:
+            logger.warning("%s: it is left out, as it is not `key kind values`.", origin)
+            continue
         if kind not in _ARGUMENTS:
             raise InputError(
                 f"{origin}: expected `key kind values`, where kind is one of "
                 f"{', '.join(_ARGUMENTS)}."
                 f"{suggestion(kind, _ARGUMENTS)}"
             )
-        if key in space:
+        if key in space and not as_recbole:
             raise InputError(f"{origin}: {key} is searched twice.")
-        space[key] = Dimension(key, kind, _arguments(kind, rest, origin), origin)
+        space[key] = Dimension(key, kind, _arguments(kind, rest, origin, as_recbole), origin)
     if not space:
         raise InputError(f"{source}: there is nothing to search.")
     return list(space.values())
 
 
-def _arguments(kind: str, text: str, origin: str) -> list[Any]:
-    values = parse_value(text)
+def _arguments(kind: str, text: str, origin: str, as_recbole: bool) -> list[Any]:
+    counted = re.fullmatch(r"(?:list\()?range\((-?\d+(?:,-?\d+){0,2})\)\)?", text.replace(" ", ""))
+    if counted and kind == "choice":
+        bounds = [int(bound) for bound in counted[1].split(",")]
+        if bounds[2:] == [0] or len(range(*bounds)[: _LONGEST_RANGE + 1]) > _LONGEST_RANGE:
+            raise InputError(
+                f"{origin}: a range takes a step, and at most {_LONGEST_RANGE} values."
+            )
+        return list(range(*bounds)) or _arguments(kind, "[]", origin, as_recbole)
+    values = parse_value(re.sub(r"^\((.*)\)$", r"[\1]", text))
     malformed = InputError(f"{origin}: {kind} takes {_ARGUMENTS[kind]}, not {text[:60]!r}.")
     if not isinstance(values, list) or not values:
         raise malformed
     if kind == "choice":
         # RecBole's files write a list value as a quoted text: choice ['[64,64]', '[128]'].
-        values = [parse_value(value) if isinstance(value, str) else value for value in values]
+        if not as_recbole:
+            values = [parse_value(value) if isinstance(value, str) else value for value in values]
         return [value for place, value in enumerate(values) if value not in values[:place]]
     numbers = all(isinstance(value, int | float) and math.isfinite(value) for value in values)
     if not numbers or len(values) != _ARGUMENTS[kind].count(",") + 1:
@@ -119,9 +133,7 @@ def _arguments(kind: str, text: str, origin: str) -> list[Any]:
 
 def fit_space(space: Sequence[Dimension], settings: Settings) -> list[Dimension]:
     """Check the keys against a model's settings, and mark those that take whole numbers."""
-    fields = CommonSettings.model_fields | (
-        ModelSettings.model_fields if settings.model.ours else {}
-    )
+    fields = CommonSettings.model_fields | settings.model.schema.model_fields
     fitted = []
     for dimension in space:
         key, *inner = dimension.key.split(".")
@@ -135,7 +147,9 @@ def fit_space(space: Sequence[Dimension], settings: Settings) -> list[Dimension]
                 f"{dimension.origin}: {key} cannot be searched, as all trials share one split and "
                 "one measure."
             )
-        current = (settings[key] or {}).get(inner[0]) if inner else settings[key]
-        takes_floats = key in fields and not inner and "float" in str(fields[key].annotation)
-        fitted.append(replace(dimension, whole=isinstance(current, int) and not takes_floats))
+        current = settings.values.get(key)
+        whole = isinstance((current or {}).get(inner[0]) if inner else current, int)
+        if key in fields and not inner:
+            whole = "float" not in (declared := str(fields[key].annotation)) and "int" in declared
+        fitted.append(replace(dimension, whole=whole))
     return fitted

@@ -8,31 +8,39 @@ from recbole_siurec.compat import without_litter
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.data.parts import Parts
 from recbole_siurec.kernels.buffers import keep_freed_pages
-from recbole_siurec.models.registry import build_config, model_class
+from recbole_siurec.models.registry import (
+    build_config,
+    build_model,
+    model_class,
+    naming_missing_packages,
+)
 from recbole_siurec.training import trainer_for
 from recbole_siurec.training.loaders import Loaders
 from recbole_siurec.training.loop import Metrics
 from recbole_siurec.training.memory import require_room
+from recbole_siurec.training.plan import Plan
 
 
 class Assembly:
     def __init__(self, settings: Settings, parts: Parts) -> None:
         self.settings = settings = settings.for_catalogue(parts.train.item_num - 1)
         self.config = config = build_config(settings)
-        require_room(config, parts.train, settings.model.ours)
+        require_room(config, parts.train, settings.model.is_plugin)
         keep_freed_pages()
-        self.loaders = Loaders(config, parts, settings.model.ours)
+        self.loaders = Loaders(config, parts, settings.model.is_plugin)
         self.train_data, self.valid_data = self.loaders.train, self.loaders.held_out("valid")
-        init_seed(config["seed"], config["reproducibility"])
+        init_seed(settings.training.seed, settings.training.reproducibility)
         kind = model_class(settings.model)
-        self.model = kind(config, self.loaders.parts["train"]).to(config["device"])
+        self.model = build_model(kind, config, self.loaders.parts["train"])
         with without_litter():
             self.trainer = trainer_for(kind)(config, self.model)
         self.trainer.saved_model_file = None
 
-    def fit(self, verbose: bool = True, **options: Any) -> Metrics | None:
+    @naming_missing_packages()
+    def fit(self, verbose: bool = True, plan: Plan | None = None, **options: Any) -> Metrics | None:
         """Train, leave the best weights in the model, and return their validation metrics."""
-        shown = verbose and self.config["show_progress"]
+        shown = verbose and self.settings.machine.show_progress
+        self.trainer.follow(plan or Plan())
         self.trainer.fit(
             self.train_data, self.valid_data, verbose=verbose, show_progress=shown, **options
         )
@@ -46,7 +54,7 @@ class Assembly:
 
     def summary(self) -> dict[str, Any]:
         """What the run's result holds beyond the usual."""
-        return self.model.summary() if self.settings.model.ours else {}
+        return self.model.summary() if self.settings.model.is_plugin else {}
 
 
 Training = Assembly  # its released name

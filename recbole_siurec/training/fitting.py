@@ -1,16 +1,44 @@
-"""The trainer of a model that has nothing to learn by gradients."""
+"""The trainer of a model that is fitted, and has nothing to learn by gradients."""
 
+import time
+from collections.abc import Callable
 from typing import Any
 
-from recbole_siurec.training.gradient import GradientTrainer
+from recbole_siurec.models.base import PluginRecommender
+from recbole_siurec.training.loop import LoopTrainer, Metrics
 
 
-class FitTrainer(GradientTrainer):
-    """One empty epoch, and its validation."""
+class FitTrainer(LoopTrainer):
+    """It runs no epoch."""
 
-    def _prepare(self, train_data: Any) -> Any:
-        self.eval_step = self.epochs = 1
-        return train_data
+    model: PluginRecommender
 
-    def _train_epoch(self, *_: Any, **__: Any) -> tuple[float, ...]:
-        return ()
+    def fit(
+        self,
+        train_data: Any,
+        valid_data: Any = None,
+        verbose: bool = True,
+        saved: bool = True,
+        show_progress: bool = False,
+        callback_fn: Callable[[int, float], None] | None = None,
+    ) -> tuple[float, Metrics | None]:
+        self._count_training_data(train_data)
+        started = time.perf_counter()
+        self._choose_settings(valid_data)
+        self.model.fit_once()
+        if verbose:
+            self.logger.info(f"Fitted in {time.perf_counter() - started:.1f} s")
+        if valid_data:
+            self.best_valid_score, self.best_valid_result = self._valid_epoch(valid_data)
+            if callback_fn:
+                callback_fn(-1, self.best_valid_score)
+        if saved:
+            self._save_checkpoint(-1)
+        return self.best_valid_score, self.best_valid_result
+
+    def _choose_settings(self, valid_data: Any) -> None:
+        """A trainer may try settings on validation before the model is fitted for good."""
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        """Format 1 also holds an epoch and an optimiser, which stood for nothing."""
+        self.load_weights(state)

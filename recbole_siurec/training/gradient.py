@@ -1,27 +1,26 @@
 """The trainer of this package's models: fast batches, named loss terms, a rate schedule."""
 
-import math
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 import torch
 from recbole.config import Config
-from recbole.data.dataloader import FullSortEvalDataLoader, KnowledgeBasedDataLoader
+from recbole.data.dataloader import KnowledgeBasedDataLoader
 from recbole.data.interaction import Interaction
 from recbole.utils import KGDataLoaderState
 from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 
+from recbole_siurec.config.outside import is_outside
+from recbole_siurec.config.schema import Pace
 from recbole_siurec.errors import TrainingError
-from recbole_siurec.evaluation.full_ranking import FullRanking, pairs_of
 from recbole_siurec.models.base import PluginRecommender
+from recbole_siurec.storage.checkpoint import on_device
 from recbole_siurec.training.batches import Batches, samples_plainly
 from recbole_siurec.training.distributed import ranks
-from recbole_siurec.training.loop import LoopTrainer, Metrics
-
-_MOST_RATE_FACTOR = 12
-_PLATEAU_FACTOR = 0.3
-_PLATEAU_PATIENCE = 2
+from recbole_siurec.training.loop import LoopTrainer, Metrics, named_losses
+from recbole_siurec.training.schedule import Schedule
 
 
 class GradientTrainer(LoopTrainer):
@@ -30,8 +29,8 @@ class GradientTrainer(LoopTrainer):
     def __init__(self, config: Config, model: PluginRecommender) -> None:
         super().__init__(config, model)
         self.term_names: list[str] = []
-        self.peak_rate: float = self.learning_rate
-        self.planned_rates: list[float] | None = None  # a refit repeats the first run's schedule
+        self.pace = Pace.of(config)
+        self.schedule = Schedule(self.pace.lr_schedule, self.learning_rate, self.epochs)
 
     def _build_optimizer(self, **options: Any) -> torch.optim.Optimizer:
         fused = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}.get(self.learner.lower())
@@ -49,22 +48,27 @@ class GradientTrainer(LoopTrainer):
             train_data = Batches(self.config, train_data._dataset)
         if isinstance(train_data, KnowledgeBasedDataLoader):
             train_data.set_mode(KGDataLoaderState.RSKG)
-        if isinstance(train_data, Batches) and self.config["rate_batch_size"]:
-            growth = train_data.size / self.config["rate_batch_size"]
-            factor = min(_MOST_RATE_FACTOR, max(1.0, growth) ** 2)
-            self.peak_rate = self.learning_rate * factor
+        self.schedule = replace(self.schedule, peak=self.learning_rate, repeated=self.planned_rates)
+        if isinstance(train_data, Batches) and self.pace.rate_batch_size:
+            self.schedule = self.schedule.for_batch(train_data.size / self.pace.rate_batch_size)
             if not self.start_epoch:  # a resumed optimiser has its rate already
-                self._set_rate(self.peak_rate)
+                self.rate = self.schedule.peak
+        self.model.fit_once()
+        if ranks.count() > 1:
+            fitted = ranks.from_first(self.model.other_parameter)
+            self.model.load_other_parameter(on_device(fitted, self.device))
         return train_data
 
     def _train_epoch(
         self, train_data: Any, epoch_idx: int, loss_func: Any = None, show_progress: bool = False
     ) -> tuple[float, ...]:
         self._agree()
-        self.model.train().n_ranks = ranks.count()
+        for part in self.model.train().modules():
+            if isinstance(part, PluginRecommender):
+                part.n_ranks = ranks.count()
         steps, values = len(train_data), []
         for step, interaction in enumerate(train_data):
-            self._schedule(epoch_idx + step / steps)
+            self.rate = self.schedule.before_step(self.rate, epoch_idx + step / steps)
             values.append(self._step(ranks.own_share(interaction).to(self.device), step))
             if self.device.type == "cpu":  # on a GPU, looking at a value would stall the step
                 self._require_finite(values[-1][None])
@@ -75,7 +79,14 @@ class GradientTrainer(LoopTrainer):
 
     def _step(self, interaction: Interaction, step: int) -> Tensor:
         """One update; returns the loss terms."""
-        return self._values(self._descend(self.model.loss_terms(interaction)))
+        return self._values(self._descend(self._terms(interaction)))
+
+    def _terms(self, interaction: Interaction) -> dict[str, Tensor]:
+        """A subclass written RecBole's way overrides `calculate_loss`, and that then counts."""
+        if not is_outside(type(self.model).calculate_loss):
+            return self.model.loss_terms(interaction)
+        self.model.needs_trainer = False  # it has it
+        return named_losses(self.model.calculate_loss(interaction))
 
     def _descend(self, terms: dict[str, Tensor]) -> dict[str, Tensor]:
         self.optimizer.zero_grad()
@@ -106,7 +117,7 @@ class GradientTrainer(LoopTrainer):
 
     @torch.no_grad()
     def _state_of_loss(self) -> str:
-        terms = self.model.loss_terms(next(iter(self._train_data)).to(self.device))
+        terms = self._terms(next(iter(self._train_data)).to(self.device))
         figures = ", ".join(f"{name} = {value:.3g}" for name, value in terms.items())
         return f"The loss terms are now {figures}."
 
@@ -117,31 +128,17 @@ class GradientTrainer(LoopTrainer):
         """What is drawn inside leaves the training's own random numbers as they were."""
         return torch.random.fork_rng([self.device] if self.device.type == "cuda" else [])
 
-    def _set_rate(self, rate: float) -> None:
-        for group in self.optimizer.param_groups:
+    @property
+    def rate(self) -> float:
+        return self.optimizer.param_groups[0]["lr"]
+
+    @rate.setter
+    def rate(self, rate: float) -> None:
+        # Groups with rates of their own keep them, for as long as the schedule changes nothing.
+        for group in self.optimizer.param_groups if rate != self.rate else ():
             group["lr"] = rate
-
-    def _decay_rate(self, epochs_done: float, epochs: int) -> None:
-        self._set_rate(self.peak_rate * (1 + math.cos(math.pi * epochs_done / epochs)) / 2)
-
-    def _schedule(self, epochs_done: float) -> None:
-        if self.config["lr_schedule"] == "cosine":
-            self._decay_rate(epochs_done, self.config["epochs"])
-        elif self.planned_rates:
-            self._set_rate(self.planned_rates[int(epochs_done)])
 
     def _judge(self, score: float, result: Metrics) -> bool:
         improved = super()._judge(score, result)
-        stalled = self.cur_step > 0 and self.cur_step % _PLATEAU_PATIENCE == 0
-        if stalled and self.config["lr_schedule"] == "plateau":
-            self._set_rate(_PLATEAU_FACTOR * self.optimizer.param_groups[0]["lr"])
+        self.rate = self.schedule.after_validation(self.rate, self.cur_step)
         return improved
-
-    def _ranking_of(self, loader: FullSortEvalDataLoader) -> FullRanking:
-        if (
-            loader._sampler.phase == "test"
-            and not self.config["test_masks_valid"]
-            and not self.config["repeatable"]
-        ):
-            return FullRanking.of(loader._dataset, pairs_of(loader._sampler.datasets[0]))
-        return super()._ranking_of(loader)

@@ -16,14 +16,17 @@ from recbole.trainer import Trainer
 from recbole.utils import early_stopping
 from torch import Tensor
 
+from recbole_siurec.config.schema import CommonSettings
 from recbole_siurec.config.settings import sampled_label
 from recbole_siurec.errors import InputError, TrainingError
 from recbole_siurec.evaluation.baskets import BasketCases
-from recbole_siurec.evaluation.full_ranking import FullRanking, top_lists_suffice
+from recbole_siurec.evaluation.full_ranking import FullRanking, pairs_of, top_lists_suffice
 from recbole_siurec.evaluation.ranking import NonFiniteScoresError, require_finite
+from recbole_siurec.models.base import PluginRecommender
 from recbole_siurec.storage.checkpoint import load_checkpoint, on_device, save_checkpoint
 from recbole_siurec.training import random_state
 from recbole_siurec.training.distributed import ranks
+from recbole_siurec.training.plan import Plan
 from recbole_siurec.training.progress import epoch_bar
 
 Metrics = dict[str, float]
@@ -33,9 +36,18 @@ def _as_floats(result: dict[str, Any]) -> Metrics:
     return {name: float(value) for name, value in result.items()}
 
 
+def named_losses(loss: Any) -> dict[str, Any]:
+    """RecBole's models give one loss or a tuple of them."""
+    if isinstance(loss, tuple):
+        return {f"loss{number}": value for number, value in enumerate(loss, 1)}
+    return {} if loss is None else {"loss": loss}
+
+
 class LoopTrainer(Trainer):
     """RecBole's trainer for any model. `start_epoch` counts the epochs done."""
 
+    epochs: int
+    valid_metric: str
     start_epoch: int
     cur_step: int
     best_valid_score: float
@@ -45,16 +57,27 @@ class LoopTrainer(Trainer):
         if not config["single_spec"]:
             raise InputError("nproc: call recbole_siurec.register() before making the Config.")
         super().__init__(config, model)
+        self.settings = CommonSettings.of(config)
         self.saved_model_file: str | None
         self.history: list[dict[str, Any]] = []
         self.steps = 0
         self.stopped = False
         self.best: dict[str, Any] | None = None
         self.after_epoch: Callable[[], None] = lambda: None
+        self.planned_rates: list[float] | None = None
         self.show_epochs_done: Callable[[float], None] = lambda _: None
         self._train_data: Any = None
         self._random_state: dict[str, Any] | None = None
         self._rankings: dict[FullSortEvalDataLoader, FullRanking] = {}
+
+    def follow(self, plan: Plan) -> None:
+        """Apart from `fit`, whose signature RecBole's trainers repeat in their own."""
+        self.epochs = self.epochs if plan.epochs is None else plan.epochs
+        self.valid_metric = plan.metric or self.valid_metric
+        self.planned_rates = plan.rates or self.planned_rates
+        self.after_epoch = plan.after_epoch or self.after_epoch
+        if plan.state:
+            self.load_state(plan.state)
 
     def fit(
         self,
@@ -65,9 +88,7 @@ class LoopTrainer(Trainer):
         show_progress: bool = False,
         callback_fn: Callable[[int, float], None] | None = None,
     ) -> tuple[float, Metrics | None]:
-        self.eval_collector.data_collect(
-            train_data if hasattr(train_data, "dataset") else train_data.general_dataloader
-        )
+        self._count_training_data(train_data)
         if self.config["train_neg_sample_args"].get("dynamic"):
             train_data.get_model(self.model)
         self._train_data = train_data = self._prepare(train_data)
@@ -86,6 +107,12 @@ class LoopTrainer(Trainer):
                     callback_fn(record["epoch"] - 1, record["valid"][self.valid_metric])
         self._add_hparam_to_tensorboard(self.best_valid_score)
         return self.best_valid_score, self.best_valid_result
+
+    def _count_training_data(self, train_data: Any) -> None:
+        """Metrics such as AveragePopularity need it."""
+        self.eval_collector.data_collect(
+            train_data if hasattr(train_data, "dataset") else train_data.general_dataloader
+        )
 
     def _prepare(self, train_data: Any) -> Any:
         """The batches to train on."""
@@ -145,6 +172,8 @@ class LoopTrainer(Trainer):
         try:
             return ranks.from_first(partial(super()._valid_epoch, valid_data, show_progress))
         except NonFiniteScoresError as error:
+            if self._train_data is None:  # nothing was trained
+                raise
             raise TrainingError(
                 f"Epoch {self.start_epoch}: {error} {self._state_of_loss()} Lower learning_rate."
             ) from None
@@ -155,9 +184,7 @@ class LoopTrainer(Trainer):
 
     def _mean_terms(self, total: Any, steps: int) -> Metrics:
         """The mean of each loss term, from what `_train_epoch` returned."""
-        if isinstance(total, tuple):
-            return {f"loss{number}": value / steps for number, value in enumerate(total, 1)}
-        return {} if total is None else {"loss": total / steps}
+        return {name: value / steps for name, value in named_losses(total).items()}
 
     def _judge(self, score: float, result: Metrics) -> bool:
         if not math.isfinite(score):
@@ -169,14 +196,15 @@ class LoopTrainer(Trainer):
             self.stopping_step,
             self.valid_metric_bigger,
         )
-        min_steps = self.config["min_steps"]
-        if min_steps is None and "min_steps" in self.config:
-            min_steps = 3 / self.learning_rate  # SIURec sits near chance for about 2 / rate steps
-        if self.steps < (min_steps or 0):
+        if self.steps < self._fewest_steps():
             self.cur_step, self.stopped = 0, False
         if improved:
             self.best_valid_result = result
         return improved
+
+    def _fewest_steps(self) -> float:
+        """Early stopping waits for so many."""
+        return self.settings.min_steps or 0
 
     def _log(self, record: dict[str, Any], verbose: bool) -> None:
         epoch, valid = record["epoch"] - 1, record.get("valid", {})
@@ -190,9 +218,9 @@ class LoopTrainer(Trainer):
             )  # RecBole's tag
             self.wandblogger.log_metrics({**valid, "valid_step": epoch}, head="valid")
         if verbose:
-            digits = self.config["loss_decimal_place"]
+            digits = self.settings.loss_decimal_place
             figures = "  ".join(f"{name} {value:.{digits}f}" for name, value in shown.items())
-            note = sampled_label(self.config["eval_args"], "valid") if valid else ""
+            note = sampled_label(self.settings.eval_args, "valid") if valid else ""
             self.logger.info(
                 f"epoch {epoch + 1:>3}  {record['seconds']:5.1f} s  {figures}  {note}".rstrip()
             )
@@ -242,6 +270,13 @@ class LoopTrainer(Trainer):
         return self._rankings[eval_data]
 
     def _ranking_of(self, loader: FullSortEvalDataLoader) -> FullRanking:
+        if (
+            isinstance(self.model, PluginRecommender)
+            and loader._sampler.phase == "test"
+            and not self.settings.test_masks_valid
+            and not self.settings.repeatable
+        ):
+            return FullRanking.of(loader._dataset, pairs_of(loader._sampler.datasets[0]))
         return FullRanking.of_loader(loader)
 
     def _full_sort_batch_eval(self, batched_data: Any) -> Any:
@@ -265,8 +300,7 @@ class LoopTrainer(Trainer):
         self.model.load_state_dict(weights["state_dict"])
         self.model.load_other_parameter(on_device(weights.get("other_parameter"), self.device))
 
-    def _save_checkpoint(self, epoch: int, verbose: bool = True, **options: Any) -> None:
-        """Keep the present weights as the best, and on disk too if the trainer has a file."""
+    def _keep_as_best(self, epoch: int) -> None:
         weights = self.weights()
         self.best = {
             "epoch": epoch,
@@ -278,6 +312,10 @@ class LoopTrainer(Trainer):
                 for name, value in weights["other_parameter"].items()
             },
         }
+
+    def _save_checkpoint(self, epoch: int, verbose: bool = True, **options: Any) -> None:
+        """Keep the present weights as the best, and on disk too if the trainer has a file."""
+        self._keep_as_best(epoch)
         if (file := options.get("saved_model_file", self.saved_model_file)) and ranks.is_first():
             save_checkpoint(
                 self.state() | {"config": self.config, "epoch": epoch, "best": None}, file

@@ -5,46 +5,19 @@ from pathlib import Path
 import psutil
 from recbole.config import Config
 from recbole.data.dataset import Dataset
-from recbole.utils import ModelType
 
+from recbole_siurec.config.stock import ITEM_BY_ITEM_MATRICES
 from recbole_siurec.errors import InputError
-from recbole_siurec.nn.item_item import BLOCK, solves_densely
 from recbole_siurec.training.batches import batch_size
-
-# A parameter, its gradient, Adam's two moments, the best copy, and the encoded vectors.
-_TABLES = 6
-_TABLES_PER_LAYER = {
-    "SIURec": 5,
-    "SIURecPlus": 7,
-    "CompGCN": 10,
-    "DCCF": 16,
-    "AdaGCL": 12,
-    "SimGCL": 5,
-    "SGL": 5,
-}
-_BYTES_PER_INTERACTION = 100  # the graph, the sampler, an epoch's order and negatives
-_DENSE_ITEM_MODELS = {"EASE": 4, "ADMMSLIM": 7}
 
 
 def estimate(config: Config, train: Dataset, ours: bool) -> int:
-    """Bytes beyond the loaded data. For a stock model it is a lower bound."""
-    knowledge = config["MODEL_TYPE"] == ModelType.KNOWLEDGE
-    nodes = train.user_num + (train.entity_num if knowledge else train.item_num)
+    """Bytes beyond the loaded data. For a plain RecBole model it is a lower bound."""
+    if ours:
+        return config.model_class.memory(config, train, batch_size(config, len(train)))
+    nodes = train.user_num + getattr(train, "entity_num", train.item_num)
     row = 4 * config["embedding_size"] if isinstance(config["embedding_size"], int) else 0
-    if not ours:
-        return 4 * nodes * row + 4 * _DENSE_ITEM_MODELS.get(config["model"], 0) * train.item_num**2
-    layers = config["n_layers"] or 0
-    tables = _TABLES + layers * _TABLES_PER_LAYER.get(config["model"], 2)
-    batch_rows = min(nodes, 3 * batch_size(config, len(train)))
-    total = (tables * nodes + (6 + 3 * layers) * batch_rows) * row + _BYTES_PER_INTERACTION * len(
-        train
-    )
-    if solver := config["item_solver"]:
-        dense = solves_densely(solver, train.user_num, train.item_num, len(train))
-        total += 4 * train.item_num * (3 * train.item_num if dense else 8 * BLOCK)
-    if config["backend"] == "reference":
-        total += 6 * layers * 2 * len(train) * row
-    return total
+    return 4 * nodes * row + 4 * ITEM_BY_ITEM_MATRICES.get(config["model"], 0) * train.item_num**2
 
 
 def available() -> int:

@@ -1,12 +1,17 @@
 """AdaGCL (Jiang, Huang and Huang, KDD 2023): a contrast between two learned views of the graph."""
 
+from typing import Annotated
+
 import torch
+from pydantic import Field
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from recbole_siurec.config.fields import Count, Weight
+from recbole_siurec.config.schema import Contrast
 from recbole_siurec.kernels.functional import mean_of_kept
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.base import GraphRecommender
@@ -15,19 +20,31 @@ from recbole_siurec.nn.view_generators import Autoencoder, Gate, LoopedGraph
 
 
 class AdaGCL(GraphRecommender):
-    needs_trainer = "AdaGCLTrainer"
+    class Settings(Contrast, GraphRecommender.Settings):
+        n_layers: Count
+        reg_weight: Weight
+        ib_weight: Weight
+        sparsity_weight: Weight
+        gate_low: Annotated[float, Field(lt=0, allow_inf_nan=False)]
+        gate_high: Annotated[float, Field(gt=1, allow_inf_nan=False)]
+
+    settings: Settings
+    search_space = """
+        cl_weight choice [0.01, 0.1, 1]
+        temperature choice [0.2, 0.5]
+        sparsity_weight choice [1e-4, 1e-2]
+    """
+    trainer = "recbole_siurec.training.trainers.alternating:AdaGCLTrainer"
+    needs_trainer = True
+    tables_per_layer = 12
     first_table: Tensor
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        self.reg_weight: float = config["reg_weight"]
-        self.sparsity_weight: float = config["sparsity_weight"]
-        self.temperature: float = config["temperature"]
-        self.contrast_rows: int | None = config["contrast_rows"]
         self.looped = LoopedGraph(self.graph, self.n_users)
         self.autoencoder = Autoencoder(self.new_table(self.table.shape[1]))
         self.gates = [
-            Gate(self.table.shape[1], config["gate_low"], config["gate_high"])
+            Gate(self.table.shape[1], self.settings.gate_low, self.settings.gate_high)
             for _ in range(self.n_layers)
         ]
         self.denoiser = nn.ModuleList(self.gates)
@@ -55,17 +72,21 @@ class AdaGCL(GraphRecommender):
 
     def two_views(self, interaction: Interaction, drawn: Tensor) -> tuple[Tensor, Tensor]:
         """The batch's users above its items, on the drawn graph and on the denoised one."""
-        nodes = torch.cat([ids[: self.contrast_rows] for ids in self.nodes(interaction)[:2]])
+        nodes = torch.cat(
+            [ids[: self.settings.contrast_rows] for ids in self.nodes(interaction)[:2]]
+        )
         second = self.looped.encode(self.kernels, self.table, self.n_layers, self.denoised)
         return self._encode(self.table, drawn).index_select(0, nodes), second.index_select(0, nodes)
 
     def contrast(self, first: Tensor, second: Tensor) -> Tensor:
-        return info_nce(self.kernels, first, second, self.temperature, without_positive=True)
+        return info_nce(
+            self.kernels, first, second, self.settings.temperature, without_positive=True
+        )
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         table, squares = self.kernels.with_square_sum(self.table)
         bpr = self.kernels.bpr(self._encode(table, self.looped.plain), *self.nodes(interaction))
-        return {"bpr": bpr, "l2": self.reg_weight * squares}
+        return {"bpr": bpr, "l2": self.settings.reg_weight * squares}
 
     def autoencoder_loss(self, interaction: Interaction) -> Tensor:
         generator, (users, positives, negatives) = self.autoencoder, self.nodes(interaction)
@@ -75,17 +96,19 @@ class AdaGCL(GraphRecommender):
             (softplus(-known) + softplus(unknown)).mean()
             + 0.1 * mean_of_kept(divergence, self.looped.real[-len(x) :])
             + self.kernels.bpr(x, users, positives, negatives)
-            + self.reg_weight * generator.square_sum()
+            + self.settings.reg_weight * generator.square_sum()
         )
 
     def denoiser_loss(self, interaction: Interaction, temperature: float) -> Tensor:
-        penalties = [self.reg_weight * p.square().sum() for p in self.denoiser.parameters()]
+        penalties = [
+            self.settings.reg_weight * p.square().sum() for p in self.denoiser.parameters()
+        ]
 
         def gated(layer: int, x: Tensor) -> Tensor:
             gate = self.gates[layer]
             logits = gate.logits(self.looped, x)
             open_share = mean_of_kept(gate.chance_open(logits, temperature), self.looped.real)
-            penalties.append(self.sparsity_weight * open_share)
+            penalties.append(self.settings.sparsity_weight * open_share)
             return self.looped.normalised(gate(logits, temperature))
 
         x = self.looped.encode(self.kernels, self.first_table, self.n_layers, gated)

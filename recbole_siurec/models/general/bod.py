@@ -1,5 +1,7 @@
 """BOD (Wang et al., KDD 2023): a generator weights the pairs, and learns by matching gradients."""
 
+from typing import Literal
+
 import torch
 from recbole.config import Config
 from recbole.data.dataset import Dataset
@@ -7,6 +9,10 @@ from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from recbole_siurec.config.fields import (
+    SeveralRows,
+    Weight,
+)
 from recbole_siurec.kernels import choose
 from recbole_siurec.kernels.functional import unit_rows
 from recbole_siurec.kernels.graph import Rows
@@ -17,15 +23,28 @@ _HIDDEN = 64
 
 
 class BOD(GraphRecommender):
-    needs_trainer = "BODTrainer"
+    class Settings(GraphRecommender.Settings):
+        bpr_weight: Weight
+        alignment_weight: Weight
+        uniformity_weight: Weight
+        pair_weights: Literal["code", "intended"]
+        uniformity_rows: SeveralRows | None
+
+    settings: Settings
+    search_space = """
+        uniformity_weight choice [0.1, 0.2, 0.5, 1, 2, 5]
+        bpr_weight choice [0.1, 1]
+    """
+    trainer = "recbole_siurec.training.trainers.alternating:BODTrainer"
+    needs_trainer = True
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
         self.term_weights = {
-            name: config[f"{name}_weight"] for name in ("bpr", "alignment", "uniformity")
+            name: getattr(self.settings, f"{name}_weight")
+            for name in ("bpr", "alignment", "uniformity")
         }
-        self.as_coded: bool = config["pair_weights"] == "code"
-        self.uniformity_rows: int | None = config["uniformity_rows"]
+        self.as_coded: bool = self.settings.pair_weights == "code"
         self.generator = nn.Sequential(
             nn.Linear(2 * self.table.shape[1], _HIDDEN), nn.ReLU(),
             nn.Linear(_HIDDEN, _HIDDEN), nn.Linear(_HIDDEN, 1), nn.Sigmoid(),
@@ -42,7 +61,10 @@ class BOD(GraphRecommender):
 
     def _weighted_bpr(self, u: Tensor, i: Tensor, j: Tensor, up: Tensor, down: Tensor) -> Tensor:
         if self.as_coded:  # every pair meets every weight
-            up, down = up[: self.uniformity_rows, None], down[: self.uniformity_rows, None]
+            up, down = (
+                up[: self.settings.uniformity_rows, None],
+                down[: self.settings.uniformity_rows, None],
+            )
         return softplus(down * (u * j).sum(1) - up * (u * i).sum(1)).mean()
 
     def _weighted_alignment(self, u: Tensor, i: Tensor, weights: Tensor) -> Tensor:
@@ -54,7 +76,9 @@ class BOD(GraphRecommender):
         u, i, j = self.output(batch.rows).index_select(0, batch.everything).chunk(3)
         with torch.no_grad():
             up, down = self._weight(u, i), self._weight(u, j)
-        spreads = [self.kernels.uniformity(side[: self.uniformity_rows]) for side in (u, i, j)]
+        spreads = [
+            self.kernels.uniformity(side[: self.settings.uniformity_rows]) for side in (u, i, j)
+        ]
         terms = {
             "bpr": self._weighted_bpr(u, i, j, up, down),
             "alignment": self._weighted_alignment(u, i, up),

@@ -7,13 +7,21 @@ from recbole.config import Config
 from recbole.data.dataset import Dataset
 from torch import Tensor
 
-from recbole_siurec.models.history import BasketRecommender, Untrained
+from recbole_siurec.models.history import BasketRecommender
 
 
-class Cooccurrence(Untrained, BasketRecommender):
+class Cooccurrence(BasketRecommender):
+    class Settings(BasketRecommender.Settings):
+        ignore_basket: bool = False
+
+    settings: Settings
+    search_space = """
+        ignore_basket choice [false, true]
+    """
+
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        self.ignores_basket: bool = config["ignore_basket"]
+        self.ignores_basket: bool = self.settings.ignore_basket
 
     def _conditionals(self, items: np.ndarray) -> sp.csr_array:
         """p(j | i) for each of these items i."""
@@ -25,7 +33,7 @@ class Cooccurrence(Untrained, BasketRecommender):
         else:
             items = np.unique(histories.indices)
             scores = (histories.astype(bool)[:, items] @ self._conditionals(items)).toarray()
-        return torch.from_numpy(scores).to(self.unused)
+        return torch.from_numpy(scores).to(self.place)
 
     def score_sets(self, sets: sp.csr_array) -> Tensor:
         """The sum over a set's items of log p(j), or of log p(j | i) averaged over the others."""

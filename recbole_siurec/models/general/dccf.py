@@ -6,6 +6,8 @@ from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
+from recbole_siurec.config.fields import Count, Weight
+from recbole_siurec.config.schema import Contrast
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.base import GraphRecommender
 from recbole_siurec.nn.losses import side_contrast
@@ -13,14 +15,23 @@ from recbole_siurec.nn.propagation import layer_sum
 
 
 class DCCF(GraphRecommender):
+    class Settings(Contrast, GraphRecommender.Settings):
+        n_layers: Count
+        n_intents: Count
+        reg_weight: Weight
+        intent_reg_weight: Weight
+
+    settings: Settings
+    search_space = """
+        cl_weight choice [0.001, 0.01, 0.1, 1]
+        temperature choice [0.1, 0.2, 0.5, 1]
+        n_layers choice [2, 3]
+    """
+    tables_per_layer = 16
+
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        self.reg_weight: float = config["reg_weight"]
-        self.intent_reg_weight: float = config["intent_reg_weight"]
-        self.cl_weight: float = config["cl_weight"]
-        self.temperature: float = config["temperature"]
-        self.contrast_rows: int | None = config["contrast_rows"]
-        self.intents = nn.Parameter(torch.empty(2, self.table.shape[1], config["n_intents"]))
+        self.intents = nn.Parameter(torch.empty(2, self.table.shape[1], self.settings.n_intents))
         for side in self.intents.data:
             self.initialise(side)
 
@@ -50,17 +61,20 @@ class DCCF(GraphRecommender):
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         batch, kernels = self.batch(interaction), self.kernels
-        (layers, branches), sides = self._branches(batch.rows), batch.distinct(self.contrast_rows)
+        (layers, branches), sides = (
+            self._branches(batch.rows),
+            batch.distinct(self.settings.contrast_rows),
+        )
         contrasts = [
-            side_contrast(kernels, (anchor, view), sides, self.temperature)
+            side_contrast(kernels, (anchor, view), sides, self.settings.temperature)
             for anchor, *views in branches
             for view in views
         ]
         return {
             "bpr": kernels.bpr(layer_sum(layers), batch.users, batch.positives, batch.negatives),
-            "contrast": self.cl_weight * torch.stack(contrasts).sum(),
-            "l2": self.reg_weight
+            "contrast": self.settings.cl_weight * torch.stack(contrasts).sum(),
+            "l2": self.settings.reg_weight
             * self.n_ranks
             * kernels.row_square_sum(layers[0], batch.everything)
-            + self.intent_reg_weight * self.intents.square().sum(),
+            + self.settings.intent_reg_weight * self.intents.square().sum(),
         }

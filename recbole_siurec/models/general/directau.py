@@ -1,10 +1,9 @@
 """DirectAU (Wang et al., KDD 2022): alignment and uniformity, with no negatives."""
 
-from recbole.config import Config
-from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
+from recbole_siurec.config.fields import SeveralRows, Weight
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.base import GraphRecommender
 from recbole_siurec.nn.losses import align_and_spread
@@ -12,10 +11,15 @@ from recbole_siurec.nn.propagation import layer_mean
 
 
 class DirectAU(GraphRecommender):
-    def __init__(self, config: Config, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self.gamma: float = config["gamma"]
-        self.uniformity_rows: int | None = config["uniformity_rows"]
+    class Settings(GraphRecommender.Settings):
+        gamma: Weight
+        uniformity_rows: SeveralRows | None
+
+    settings: Settings
+    search_space = """
+        gamma choice [0.01, 0.1, 0.2, 0.5, 1, 2, 5, 10]
+        weight_decay choice [0, 1e-8, 1e-6, 1e-4]
+    """
 
     def output(self, rows: Rows) -> Tensor:
         return layer_mean(self.layers(rows))
@@ -23,4 +27,6 @@ class DirectAU(GraphRecommender):
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         batch = self.batch(interaction)
         users, items = batch.pairs(self.output(batch.rows))
-        return align_and_spread(self.kernels, users, items, self.gamma, self.uniformity_rows)
+        return align_and_spread(
+            self.kernels, users, items, self.settings.gamma, self.settings.uniformity_rows
+        )

@@ -1,16 +1,21 @@
 """A low-rank DPP in which a user's history is a basket (Mariet, Gartrell and Sra, AISTATS 2019)."""
 
 import math
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import scipy.sparse as sp
 import torch
+from pydantic import Field, model_validator
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from recbole_siurec.config.fields import Count, Number, Share, Weight
+from recbole_siurec.config.schema import RateSchedule
+from recbole_siurec.kernels.functional import unit_rows
 from recbole_siurec.models.history import BasketRecommender
 from recbole_siurec.nn import negative_sets
 from recbole_siurec.nn.dpp import Kernel
@@ -18,6 +23,33 @@ from recbole_siurec.nn.histories import entries, latest_items
 
 
 class DPP(BasketRecommender):
+    class Settings(BasketRecommender.Settings):
+        method: Literal["LR", "DYN", "EXP", "NCE", "PROD", "NDPP"]
+        embedding_size: Count
+        skew_rank: Count
+        max_basket_size: Count | None
+        reg_weight: Weight
+        negative_ratio: Annotated[float, Number, Field(gt=0, le=100)]
+        negative_weight: Share
+        lr_schedule: RateSchedule
+
+        @model_validator(mode="after")
+        def _leaves_room(self) -> Self:
+            if (self.max_basket_size or 1) >= self.embedding_size:
+                raise ValueError(
+                    "max_basket_size must be below the rank (embedding_size, now "
+                    f"{self.embedding_size}), as a basket that large leaves no room for another "
+                    "item"
+                )
+            return self
+
+    settings: Settings
+    search_space = """
+        reg_weight choice [1, 10, 30]
+        learning_rate choice [0.02, 0.05, 0.1]
+    """
+    trainer = "recbole_siurec.training.trainers.dpp:DPPTrainer"
+
     shares: Tensor
     counts: Tensor
     starts: Tensor
@@ -25,13 +57,8 @@ class DPP(BasketRecommender):
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        self.method: str = config["method"]
-        self.rank: int = config["embedding_size"]
-        self.skew_rank: int = config["skew_rank"] if self.method == "NDPP" else 0
-        self.most_items: int = config["max_basket_size"] or max(1, self.rank // 2)
-        self.reg_weight: float = config["reg_weight"]
-        self.negative_ratio: float = config["negative_ratio"]
-        self.negative_weight: float = config["negative_weight"]
+        self.rank: int = self.settings.embedding_size
+        self.most_items: int = self.settings.max_basket_size or max(1, self.rank // 2)
         rows, items = entries(self.histories)
         buffers = {
             "counts": torch.tensor(self.item_counts.clip(1)).float(),
@@ -41,6 +68,7 @@ class DPP(BasketRecommender):
         }
         for name, values in buffers.items():
             self.register_buffer(name, values, persistent=False)
+        self.skew_rank = self.settings.skew_rank if self.settings.method == "NDPP" else 0
         width = self.rank + 2 * self.skew_rank
         self.table = nn.Parameter(torch.randn(self.n_items, width) / math.sqrt(self.rank))
 
@@ -58,31 +86,38 @@ class DPP(BasketRecommender):
         return self.in_order[places.clamp_max(len(self.in_order) - 1)] * (places < stops)
 
     def negatives(self, kernel: Kernel, sets: Tensor) -> Tensor:
-        count = max(1, round(self.negative_ratio * len(sets)))
+        count = max(1, round(self.settings.negative_ratio * len(sets)))
         sets = sets[torch.arange(count, device=sets.device) % len(sets)]
-        if self.method == "DYN":
+        if self.settings.method == "DYN":
             return negative_sets.dynamic(kernel, sets, self.shares)
-        if self.method == "EXP":
+        if self.settings.method == "EXP":
             return negative_sets.explicit(self.baskets, self.by_item, sets, self.shares)
         return negative_sets.independent(self.shares, count, self.most_items)
 
     def _noise_contrast(self, kernel: Kernel, real: Tensor, noise: Tensor) -> dict[str, Tensor]:
         sets = torch.cat([real, nn.functional.pad(noise, (0, real.shape[1] - noise.shape[1]))])
         odds = kernel.log_probabilities(sets) - negative_sets.log_independent(self.shares, sets)
-        up, down = (odds - math.log(self.negative_ratio)).split([len(real), len(noise)])
-        return {"real": softplus(-up).mean(), "noise": self.negative_ratio * softplus(down).mean()}
+        up, down = (odds - math.log(self.settings.negative_ratio)).split([len(real), len(noise)])
+        return {
+            "real": softplus(-up).mean(),
+            "noise": self.settings.negative_ratio * softplus(down).mean(),
+        }
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         kernel, sets = self.kernel, self.windows(interaction[self.USER_ID])
-        if self.method == "NCE":
+        if self.settings.method == "NCE":
             terms = self._noise_contrast(kernel, sets, self.negatives(kernel, sets))
         else:
             terms = {"likelihood": -kernel.log_probabilities(sets).mean()}
-        if self.method in ("DYN", "EXP", "PROD"):
+        if self.settings.method in ("DYN", "EXP", "PROD"):
             drawn = kernel.log_probabilities(self.negatives(kernel, sets))
-            terms["negatives"] = self.negative_weight * drawn.sum() / max(1, len(drawn))
+            terms["negatives"] = self.settings.negative_weight * drawn.sum() / max(1, len(drawn))
         penalty = (kernel.factors.square().sum(1) / self.counts).sum()
-        return terms | {"l2": self.reg_weight / 2 * penalty}
+        return terms | {"l2": self.settings.reg_weight / 2 * penalty}
+
+    def similarity_rows(self) -> Tensor:
+        """A row's sign means nothing to the kernel."""
+        return unit_rows(self.table.detach()[:, : self.rank].float())
 
     def _sets_of(self, histories: sp.csr_array) -> Tensor:
         return latest_items(histories, self.most_items).to(self.table.device)

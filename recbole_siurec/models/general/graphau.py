@@ -1,19 +1,24 @@
 """GraphAU (Yang et al., CIKM 2023): matrix factorisation, aligned across several hops."""
 
-from recbole.config import Config
-from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
+from recbole_siurec.config.fields import Weight
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.directau import DirectAU
 from recbole_siurec.nn.losses import align_and_spread, alignment
 
 
 class GraphAU(DirectAU):
-    def __init__(self, config: Config, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self.hop_weight: float = config["hop_weight"]
+    class Settings(DirectAU.Settings):
+        hop_weight: Weight
+
+    settings: Settings
+    search_space = """
+        n_layers choice [1, 2, 3]
+        hop_weight choice [0.5, 1, 1.4]
+        gamma choice [0.2, 0.4, 1, 1.7, 3]
+    """
 
     def initialise(self, side: Tensor) -> None:
         nn.init.normal_(side)
@@ -25,9 +30,13 @@ class GraphAU(DirectAU):
         batch, kernels = self.batch(interaction), self.kernels
         layers = self.layers(batch.rows)
         (users, items), *hops = map(batch.pairs, layers)
-        terms = align_and_spread(kernels, users, items, self.gamma, self.uniformity_rows)
+        terms = align_and_spread(
+            kernels, users, items, self.settings.gamma, self.settings.uniformity_rows
+        )
         across = sum(
-            self.hop_weight**hop * (alignment(users, far_items) + alignment(far_users, items)) / 2
+            self.settings.hop_weight**hop
+            * (alignment(users, far_items) + alignment(far_users, items))
+            / 2
             for hop, (far_users, far_items) in enumerate(hops, 1)
         )
         return terms | {"alignment": (terms["alignment"] + across) / len(layers)}

@@ -1,36 +1,59 @@
 """NAC (after Xu et al., ICML 2023) on a user-item graph: LightGCN with searched operators."""
 
 import time
-from typing import Any
+from typing import Annotated, Any, Self
 
 import torch
+from pydantic import BeforeValidator, Field, model_validator
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
+from recbole_siurec.config.fields import Count, Positive, Weight, as_list
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.lightgcn import LightGCN
+from recbole_siurec.nn.operator_names import Operator
 from recbole_siurec.nn.operator_search import search_operators
 from recbole_siurec.nn.operators import OPERATORS, Operators
 
 
 class NAC(LightGCN):
+    class Settings(LightGCN.Settings):
+        architecture: (
+            Annotated[list[Operator], BeforeValidator(as_list), Field(min_length=1)] | None
+        )
+        n_layers: Count
+        search_rank: Count
+        search_steps: Count
+        search_rate: Positive
+        sparsity: Weight
+
+        @model_validator(mode="after")
+        def _as_deep_as_its_architecture(self) -> Self:
+            vars(self)["n_layers"] = len(self.architecture or ()) or self.n_layers
+            return self
+
+    settings: Settings
+    search_space = """
+        n_layers choice [2, 3, 4]
+        reg_weight choice [1e-5, 1e-4, 1e-3]
+    """
+    trainer = "recbole_siurec.training.trainers.nac:NACTrainer"
+
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
         self.operators = Operators(self.graph, self.interactions)
-        self.architecture: list[str] = config["architecture"] or ["sym"] * self.n_layers
-        self.searched: bool = config["architecture"] is not None
+        self.searched: bool = self.settings.architecture is not None
+        self.architecture: list[str] = [*(self.settings.architecture or ["sym"] * self.n_layers)]
         self.search_seconds = 0.0
-        self.search_options = {
-            name: config[f"search_{name}"] for name in ("rank", "steps", "rate")
-        } | {"sparsity": config["sparsity"]}
 
     def search(self) -> None:
-        started = time.perf_counter()
+        started, settings = time.perf_counter(), self.settings
         coefficients = search_operators(
-            self.kernels, self.interactions, self.table.device,
-            n_layers=self.n_layers, **self.search_options,
+            self.kernels, self.interactions, self.table.device, n_layers=self.n_layers,
+            rank=settings.search_rank, steps=settings.search_steps, rate=settings.search_rate,
+            sparsity=settings.sparsity,
         )  # fmt: skip
         self.architecture, self.searched = coefficients.architecture(OPERATORS), True
         self.search_seconds = time.perf_counter() - started

@@ -1,36 +1,59 @@
 """Normalised EASE (Steck, WWW 2019; after DAN, Park et al., SIGIR 2025): no training at all."""
 
 from dataclasses import asdict, astuple, fields
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import scipy.sparse as sp
 import torch
+from pydantic import Field
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from torch import Tensor
 
-from recbole_siurec.models.history import HistoryRecommender, Untrained
-from recbole_siurec.nn.item_item import ItemItem, ItemSettings
+from recbole_siurec.config.fields import Count, Fraction, Number, Positive, Weight, Whole
+from recbole_siurec.models.history import HistoryRecommender
+from recbole_siurec.nn.item_item import BLOCK, ItemItem, ItemSettings, solves_densely
 
 _START = {"user_power": 0.5, "item_dropout": 0.3, "item_power": 0.1, "half_life": 0.0}
 
 
-class ItemItemRecommender(HistoryRecommender):
+class NormEASE(HistoryRecommender):
     """The settings that are left empty start from typical values; the trainer may choose better."""
 
+    class Settings(HistoryRecommender.Settings):
+        item_l2: Positive | None
+        user_power: Annotated[float, Number, Field(ge=-2, le=2)] | None
+        item_power: Annotated[float, Number, Field(ge=-2, le=2)] | None
+        item_dropout: Fraction | None
+        half_life: Weight | None
+        item_solver: Literal["auto", "dense", "iterative"]
+        item_trials: Whole
+        search_users: Count
+
+    settings: Settings
+    search_space = """
+        item_l2 choice [10, 30, 100, 300, 1000]
+        user_power choice [0, 0.5]
+    """
+    trainer = "recbole_siurec.training.trainers.normease:NormEASETrainer"
     item_state: Tensor
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        self.item_item = ItemItem(self.histories, config["item_solver"])
-        names = [field.name for field in fields(ItemSettings)]
-        given = {name: config[name] for name in names if config[name] is not None}
-        start = _START | given
+        self.item_item = ItemItem(self.histories, self.settings.item_solver)
+        names = {field.name for field in fields(ItemSettings)}
+        start = _START | self.settings.model_dump(include=names, exclude_none=True)
         start.setdefault("item_l2", self.item_item.typical_l2(start["user_power"]))
         self.item_start = ItemSettings(**start)
         self.register_buffer(
             "item_state", torch.tensor(astuple(self.item_start), dtype=torch.float64)
         )
+
+    @classmethod
+    def memory(cls, config: Config, dataset: Dataset, batch_size: int) -> int:
+        items = dataset.item_num
+        dense = solves_densely(config["item_solver"], dataset.user_num, items, len(dataset))
+        return 100 * len(dataset) + 4 * items * (3 * items if dense else 8 * BLOCK)
 
     @property
     def item_settings(self) -> ItemSettings:
@@ -38,15 +61,22 @@ class ItemItemRecommender(HistoryRecommender):
 
     def use_item_settings(self, settings: ItemSettings) -> None:
         self.item_state.copy_(self.item_state.new_tensor(astuple(settings)))
+        self._fitted = None
+
+    def fit(self) -> dict[str, Any]:
+        return self.item_item.fit(self.kernels, self.place.device, self.item_settings)
 
     def item_scores(self, histories: sp.csr_array) -> Tensor:
-        device = self.item_state.device
-        return self.item_item.scores(self.kernels, device, self.item_settings, histories)
+        settings = self.item_settings
+        return self.item_item.scores(
+            self.kernels, self.place.device, settings, histories, self.fitted
+        )
 
-    def summary(self) -> dict[str, Any]:
-        return super().summary() | {"chosen": asdict(self.item_settings)}
-
-
-class NormEASE(Untrained, ItemItemRecommender):
     def score_histories(self, histories: sp.csr_array, vectors: Tensor | None = None) -> Tensor:
         return self.item_scores(histories)
+
+    def summary(self) -> dict[str, Any]:
+        return {"chosen": asdict(self.item_settings)}
+
+
+ItemItemRecommender = NormEASE  # a released name

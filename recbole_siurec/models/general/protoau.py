@@ -1,5 +1,7 @@
 """ProtoAU (Ou et al., 2024). Partly a reconstruction: the published code cannot run."""
 
+from typing import ClassVar
+
 import torch
 from recbole.config import Config
 from recbole.data.dataset import Dataset
@@ -7,6 +9,7 @@ from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from recbole_siurec.config.fields import Count, Weight
 from recbole_siurec.kernels.functional import mean_of_kept, unit_rows
 from recbole_siurec.models.general.xsimgcl import XSimGCL
 from recbole_siurec.nn.losses import alignment, norm_sum, picked
@@ -14,10 +17,24 @@ from recbole_siurec.nn.prototypes import sinkhorn
 
 
 class ProtoAU(XSimGCL):
+    class Settings(XSimGCL.Settings):
+        # No setting here, as the prototypes replace that term.
+        cl_weight: ClassVar[float] = 0.0  # type: ignore[misc]
+        prototype_weight: Weight
+        n_prototypes: Count
+
+    settings: Settings
+    search_space = """
+        prototype_weight choice [1e-7, 1e-4, 1e-2, 0.1]
+        n_prototypes choice [500, 2000]
+        temperature choice [0.05, 0.1]
+    """
+
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        self.prototype_weight: float = config["prototype_weight"]
-        self.prototypes = nn.Parameter(torch.empty(2, config["n_prototypes"], self.table.shape[1]))
+        self.prototypes = nn.Parameter(
+            torch.empty(2, self.settings.n_prototypes, self.table.shape[1])
+        )
         for side in self.prototypes.data:
             self.initialise(side)
 
@@ -32,7 +49,9 @@ class ProtoAU(XSimGCL):
         (first, keep), (second, _) = (picked(self.kernels, view, ids) for view in views)
         scores = first @ prototypes.T, second @ prototypes.T
         forward, backward = (
-            cross_entropy(own / self.temperature, sinkhorn(other, keep=keep), reduction="none")
+            cross_entropy(
+                own / self.settings.temperature, sinkhorn(other, keep=keep), reduction="none"
+            )
             for own, other in (scores, scores[::-1])
         )
         one, other = (prototypes[each.argmax(1)] for each in scores)
@@ -45,11 +64,12 @@ class ProtoAU(XSimGCL):
         users, items = (
             self._prototype_loss(prototypes, (output, layer), ids)
             for prototypes, ids in zip(
-                self.prototypes, batch.distinct(self.contrast_rows), strict=True
+                self.prototypes, batch.distinct(self.settings.contrast_rows), strict=True
             )
         )
         return {
             "bpr": kernels.bpr(output, batch.users, batch.positives, batch.negatives),
-            "prototypes": self.prototype_weight * (users + items),
-            "l2": self.reg_weight * norm_sum(kernels, output, batch.users, batch.positives),
+            "prototypes": self.settings.prototype_weight * (users + items),
+            "l2": self.settings.reg_weight
+            * norm_sum(kernels, output, batch.users, batch.positives),
         }

@@ -1,12 +1,17 @@
 """SGL (Wu et al., SIGIR 2021): LightGCN, with a contrast between two sampled graphs."""
 
-from typing import Self
+from typing import Literal, Self
 
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
+from recbole_siurec.config.fields import (
+    Count,
+    Fraction,
+)
+from recbole_siurec.config.schema import Contrast
 from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.models.general.lightgcn import LightGCN
 from recbole_siurec.nn.augmentation import subgraph
@@ -15,13 +20,21 @@ from recbole_siurec.nn.propagation import layer_mean, layers_on
 
 
 class SGL(LightGCN):
+    class Settings(Contrast, LightGCN.Settings):
+        n_layers: Count
+        augmentation: Literal["edge", "node", "walk"]
+        drop_ratio: Fraction
+
+    settings: Settings
+    search_space = """
+        cl_weight choice [0.005, 0.02, 0.1, 0.5]
+        temperature choice [0.2, 0.5]
+        drop_ratio choice [0.1, 0.3]
+    """
+    tables_per_layer = 5
+
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        self.cl_weight: float = config["cl_weight"]
-        self.temperature: float = config["temperature"]
-        self.contrast_rows: int | None = config["contrast_rows"]
-        self.augmentation: str = config["augmentation"]
-        self.drop_ratio: float = config["drop_ratio"]
         self.views: list[list[Graph]] = []
 
     def initialise(self, side: Tensor) -> None:
@@ -34,16 +47,18 @@ class SGL(LightGCN):
 
     def _draw_view(self) -> list[Graph]:
         """A graph for each layer."""
-        count = self.n_layers if self.augmentation == "walk" else 1
+        count = self.n_layers if self.settings.augmentation == "walk" else 1
         graphs = [
-            subgraph(self.interactions, self.drop_ratio, self.augmentation == "node")
+            subgraph(
+                self.interactions, self.settings.drop_ratio, self.settings.augmentation == "node"
+            )
             for _ in range(count)
         ]
         return [graph.to(self.table.device) for graph in graphs] * (self.n_layers // count)
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         self.views = self.views or [self._draw_view(), self._draw_view()]
-        batch, kernels = self.batch(interaction[: self.contrast_rows]), self.kernels
+        batch, kernels = self.batch(interaction[: self.settings.contrast_rows]), self.kernels
         anchors = layer_mean(layers_on(kernels, self.views[0], self.table, batch.rows))
         everyone = Rows.everything(self.table)
         others = layer_mean(layers_on(kernels, self.views[1], self.table, everyone))
@@ -52,7 +67,15 @@ class SGL(LightGCN):
             (batch.positives, others[self.n_users + 1 :]),
         )
         users, items = (
-            info_nce(kernels, anchors[ids], others[batch.rows.nodes[ids]], self.temperature, pool)
+            info_nce(
+                kernels,
+                anchors[ids],
+                others[batch.rows.nodes[ids]],
+                self.settings.temperature,
+                pool,
+            )
             for ids, pool in sides
         )
-        return super().loss_terms(interaction) | {"contrast": self.cl_weight * (users + items)}
+        return super().loss_terms(interaction) | {
+            "contrast": self.settings.cl_weight * (users + items)
+        }

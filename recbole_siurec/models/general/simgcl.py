@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from recbole.config import Config
-from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
+from recbole_siurec.config.fields import Count, Weight
+from recbole_siurec.config.schema import Contrast
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.base import Batch, GraphRecommender
 from recbole_siurec.nn.augmentation import with_noise
@@ -15,13 +15,18 @@ from recbole_siurec.nn.propagation import layer_mean, layers_on
 
 
 class SimGCL(GraphRecommender):
-    def __init__(self, config: Config, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self.reg_weight: float = config["reg_weight"]
-        self.noise: float = config["noise"]
-        self.cl_weight: float = config["cl_weight"]
-        self.temperature: float = config["temperature"]
-        self.contrast_rows: int | None = config["contrast_rows"]
+    class Settings(Contrast, GraphRecommender.Settings):
+        n_layers: Count
+        reg_weight: Weight
+        noise: Weight
+
+    settings: Settings
+    search_space = """
+        cl_weight choice [0.02, 0.05, 0.2, 0.5, 1, 2]
+        noise choice [0.05, 0.1, 0.2]
+        n_layers choice [2, 3]
+    """
+    tables_per_layer = 5
 
     def initialise(self, side: Tensor) -> None:
         nn.init.xavier_uniform_(side)
@@ -30,16 +35,17 @@ class SimGCL(GraphRecommender):
         return layer_mean(self.layers(rows)[1:])
 
     def noisy_layers(self, rows: Rows) -> list[Tensor]:
-        perturb = partial(with_noise, length=self.noise)
+        perturb = partial(with_noise, length=self.settings.noise)
         return layers_on(self.kernels, [self.graph] * self.n_layers, self.table, rows, perturb)
 
     def terms_of(self, batch: Batch, output: Tensor, *views: Tensor) -> dict[str, Tensor]:
-        kernels, sides = self.kernels, batch.distinct(self.contrast_rows)
+        kernels, sides = self.kernels, batch.distinct(self.settings.contrast_rows)
         norms = norm_sum(kernels, output, batch.users, batch.positives)
         return {
             "bpr": kernels.bpr(output, batch.users, batch.positives, batch.negatives),
-            "contrast": self.cl_weight * side_contrast(kernels, views, sides, self.temperature),
-            "l2": self.reg_weight / len(batch.users) * norms,
+            "contrast": self.settings.cl_weight
+            * side_contrast(kernels, views, sides, self.settings.temperature),
+            "l2": self.settings.reg_weight / len(batch.users) * norms,
         }
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:

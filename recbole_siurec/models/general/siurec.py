@@ -1,14 +1,21 @@
 """SIURec (Ma, Lian and Song): uniformity on each layer's sub-interests, weighted in one shot."""
 
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
 import torch
+from pydantic import BeforeValidator, model_validator
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
-from recbole_siurec.errors import InputError
+from recbole_siurec.config.fields import (
+    Count,
+    Positive,
+    SeveralRows,
+    Weight,
+    as_list,
+)
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.base import Batch, GraphRecommender
 from recbole_siurec.nn.losses import picked
@@ -27,40 +34,65 @@ def scaled_reg_weight(n_nodes: int, n_interactions: int) -> float:
 
 
 class SIURec(GraphRecommender):
+    class Settings(GraphRecommender.Settings):
+        n_layers: Count
+        variant: Literal["full", "FSI", "CSI", "UU", "CW", "AO"]
+        reg_form: Literal["table", "batch"]
+        reg_weight: Weight | None
+        uniformity_rows: SeveralRows | None
+        alpha_u: Weight | None
+        omega: Annotated[list[Weight], BeforeValidator(as_list)] | None
+        alpha_factor: Weight | None
+        full_alpha_pairs: Count
+        initial_alpha_u: Weight
+        loss_ranges: Literal["code", "paper"]
+        window_steps: Count
+        window_batch_size: SeveralRows
+        window_learning_rate: Positive
+
+        @property
+        def n_terms(self) -> int:
+            return {"FSI": 0, "UU": 1}.get(self.variant, self.n_layers)
+
+        @model_validator(mode="after")
+        def _weights_each_term(self) -> Self:
+            if self.omega and len(self.omega) != self.n_terms:
+                raise ValueError(
+                    f"omega: this model has {self.n_terms} uniformity terms, not {len(self.omega)}"
+                )
+            return self
+
+    settings: Settings
+    search_space = """
+        reg_weight choice [2e-6, 8e-6, 3e-5, 1e-4]
+        alpha_factor choice [0.25, 1, 2]
+    """
+    trainer = "recbole_siurec.training.trainers.siurec:SIURecTrainer"
+    tables_per_layer = 5
+
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        self.variant: str = config["variant"]
-        self.needs_trainer = "SIURecTrainer" if self.variant == "CW" else None
-        self.reg_form: str = config["reg_form"]
-        self.reg_weight: float = config["reg_weight"]
-        if config["reg_weight"] is None:
-            self.reg_weight = scaled_reg_weight(self.graph.n_nodes, self.interactions.nnz)
-        self.uniformity_rows: int | None = config["uniformity_rows"]
+        settings = self.settings
+        self.needs_trainer = settings.variant == "CW"
+        scaled = scaled_reg_weight(self.graph.n_nodes, self.interactions.nnz)
+        self.reg_weight = scaled if settings.reg_weight is None else settings.reg_weight
         # The solved α_U swamps BPR on small data; docs/siurec.md has the measurements.
-        self.small_data_factor = min(1.0, self.interactions.nnz / config["full_alpha_pairs"]) ** 3
-        self.alpha_factor: float = 1.0 if config["alpha_factor"] is None else config["alpha_factor"]
-        self.window_steps: int = config["window_steps"]
-        self.window_batch_size: int = config["window_batch_size"]
-        self.window_learning_rate: float = config["window_learning_rate"]
+        self.small_data_factor = min(1.0, self.interactions.nnz / settings.full_alpha_pairs) ** 3
+        self.alpha_factor: float = 1.0 if settings.alpha_factor is None else settings.alpha_factor
 
-        n_terms = {"FSI": 0, "UU": 1}.get(self.variant, self.n_layers)
-        code_ranges = config["loss_ranges"] == "code"
+        n_terms, code_ranges = settings.n_terms, settings.loss_ranges == "code"
         self.loss_ranges = (0.6943, 7.48 * n_terms) if code_ranges else (2.0, 8.0)
-        self.solves_alpha = config["alpha_u"] is None and n_terms > 0
-        self.solves_omega = config["omega"] is None and n_terms > 1 and self.variant != "AO"
+        self.solves_alpha = settings.alpha_u is None and n_terms > 0
+        self.solves_omega = settings.omega is None and n_terms > 1 and settings.variant != "AO"
         self.alpha_u: float = (
-            config["initial_alpha_u"] if self.solves_alpha else config["alpha_u"] or 0.0
+            settings.initial_alpha_u if self.solves_alpha else settings.alpha_u or 0.0
         )
-        self.omega: list[float] = list(config["omega"] or [1.0] * n_terms)
-        if len(self.omega) != n_terms:
-            raise InputError(
-                f"omega: this model has {n_terms} uniformity terms, not {len(self.omega)}."
-            )
+        self.omega: list[float] = list(settings.omega or [1.0] * n_terms)
         self.solved = not (self.solves_alpha or self.solves_omega)
 
     def _layers(self, table: Tensor, rows: Rows) -> tuple[list[Tensor], list[Tensor]]:
         """Each layer's rows, and the sub-interests among or between them."""
-        if self.variant == "CSI":
+        if self.settings.variant == "CSI":
             layers = linear_layers(self.kernels, self.graph, table, rows, self.n_layers)
             return layers, layers[1:]
         return sub_interest_layers(self.kernels, self.graph, table, rows, self.n_layers)
@@ -77,14 +109,14 @@ class SIURec(GraphRecommender):
         """The ranking terms, each needed layer's uniformity, and the sum of squares."""
         kernels = self.kernels
         table: Tensor = self.table
-        if self.reg_form == "table":
+        if self.settings.reg_form == "table":
             table, squares = kernels.with_square_sum(self.table)
         layers, interests = self._layers(table, batch.rows)
-        if self.reg_form == "batch":
+        if self.settings.reg_form == "batch":
             squares = self.n_ranks * kernels.row_square_sum(layers[0], batch.everything)
         output = layer_sum(layers)
-        targets = [output] if self.variant == "UU" else interests
-        users, items = batch.distinct(self.uniformity_rows)
+        targets = [output] if self.settings.variant == "UU" else interests
+        users, items = batch.distinct(self.settings.uniformity_rows)
         uniformities = {
             layer: kernels.uniformity(*picked(kernels, targets[layer], users))
             + kernels.uniformity(*picked(kernels, targets[layer], items))
@@ -137,12 +169,14 @@ class SIURec(GraphRecommender):
 
     def solve_weights(self, optimizer: torch.optim.Optimizer) -> None:
         """Train the window with `optimizer`, at the window's own rate, and keep its weights."""
-        self.logger.info(f"Solving the loss weights in {self.window_steps} steps")
+        self.logger.info(f"Solving the loss weights in {self.settings.window_steps} steps")
         window, rates = GradientWindow(), [group["lr"] for group in optimizer.param_groups]
         for group in optimizer.param_groups:
-            group["lr"] = self.window_learning_rate
+            group["lr"] = self.settings.window_learning_rate
         optimizer.zero_grad()
-        for interaction in self.drawn_batches(self.window_steps, self.window_batch_size):
+        for interaction in self.drawn_batches(
+            self.settings.window_steps, self.settings.window_batch_size
+        ):
             self.observe(interaction, window).backward()
             optimizer.step()
             optimizer.zero_grad()

@@ -2,76 +2,82 @@
 
 from typing import Any
 
-import scipy.sparse as sp
 import torch
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from torch import Tensor
 
+from recbole_siurec.config.fields import Count, Share, Whole
+from recbole_siurec.config.schema import Contrast
 from recbole_siurec.models.base import Batch
-from recbole_siurec.models.general.normease import ItemItemRecommender
+from recbole_siurec.models.blend import Blend
+from recbole_siurec.models.general.normease import NormEASE
 from recbole_siurec.models.general.siurec import SIURec
-from recbole_siurec.nn.item_item import standardised
 from recbole_siurec.nn.losses import info_nce
 
 
-class SIURecPlus(ItemItemRecommender, SIURec):
+class SIURecPlus(Blend):
+    class Settings(Contrast, SIURec.Settings, NormEASE.Settings):
+        blend: Share | None
+        graph_trials: Whole
+        probe_epochs: Count
+
+    settings: Settings
+    search_space = """
+        n_layers choice [1, 2, 3]
+        embedding_size choice [64, 128]
+    """
+    trainer = "recbole_siurec.training.trainers.siurecplus:SIURecPlusTrainer"
+    needs_trainer = True
+    tables_per_layer = 7
+    graph_part: SIURec
+    item_part: NormEASE
+
     def __init__(self, config: Config, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self.needs_trainer = "SIURecPlusTrainer"
-        self.cl_weight: float = config["cl_weight"]
-        self.temperature: float = config["temperature"]
-        self.contrast_rows: int | None = config["contrast_rows"]
-        self.blend = 0.0  # the item-item model's share; the graph model trains alone
+        super().__init__(config, dataset, SIURec(config, dataset), NormEASE(config, dataset))
+        self.graph_part.ranking_terms = self.ranking_terms  # type: ignore[method-assign]
         self.part_scores: dict[str, float] = {}
 
-    @property
-    def ranks_by_vectors(self) -> bool:
-        return self.blend == 0
+    @classmethod
+    def memory(cls, config: Config, dataset: Dataset, batch_size: int) -> int:
+        graph = super().memory(config, dataset, batch_size)
+        return graph + NormEASE.memory(config, dataset, batch_size)
 
     def ranking_terms(self, batch: Batch, output: Tensor) -> dict[str, Tensor]:
         """Besides BPR, each user must pick their item out of the batch's (after BIGCF)."""
-        terms = super().ranking_terms(batch, output)
-        if not self.solved:  # the weighting window is plain SIURec's
+        terms, settings = SIURec.ranking_terms(self.graph_part, batch, output), self.settings
+        if not self.graph_part.solved:  # the weighting window is plain SIURec's
             return terms
         users, items = (
-            output.index_select(0, ids[: self.contrast_rows])
+            output.index_select(0, ids[: settings.contrast_rows])
             for ids in (batch.users, batch.positives)
         )
-        contrast = self.cl_weight * info_nce(self.kernels, users, items, self.temperature)
+        contrast = settings.cl_weight * info_nce(self.kernels, users, items, settings.temperature)
         return terms | {"contrast": contrast}
 
-    def parts(self, histories: sp.csr_array, vectors: Tensor) -> tuple[Tensor, Tensor]:
-        """The graph model's and the item-item model's scores, on one scale."""
-        return (
-            standardised(vectors @ self.vectors()[1].T, histories),
-            standardised(self.item_scores(histories), histories),
-        )
-
-    def score_histories(self, histories: sp.csr_array, vectors: Tensor | None = None) -> Tensor:
-        if vectors is None:
-            raise ValueError("SIURecPlus needs a user vector for each history.")
-        if self.ranks_by_vectors:
-            return vectors @ self.vectors()[1].T
-        graph, items = self.parts(histories, vectors)
-        return graph.lerp_(items, self.blend)
-
-    def score_users(self, users: Tensor) -> Tensor:
-        return self.score_histories(self.histories[users.cpu().numpy()], self.vectors()[0][users])
-
-    def summary(self) -> dict[str, Any]:
-        summary = super().summary()
-        own = {
-            "reg_weight": self.reg_weight,
-            "alpha_factor": self.alpha_factor,
+    def _choices(self) -> dict[str, float]:
+        graph = self.graph_part
+        return {
+            "reg_weight": graph.reg_weight,
+            "alpha_factor": graph.alpha_factor,
             "blend": self.blend,
         }
-        return summary | {"chosen": summary["chosen"] | own, "parts": self.part_scores}
+
+    def summary(self) -> dict[str, Any]:
+        chosen = self.item_part.summary()["chosen"] | self._choices()
+        return self.graph_part.summary() | {"chosen": chosen, "parts": self.part_scores}
 
     def get_extra_state(self) -> Tensor:
-        own = torch.tensor([self.reg_weight, self.alpha_factor, self.blend], dtype=torch.float64)
-        return torch.cat([own, super().get_extra_state()])
+        return torch.tensor(list(self._choices().values()), dtype=torch.float64)
 
     def set_extra_state(self, state: Tensor) -> None:
-        self.reg_weight, self.alpha_factor, self.blend = state[:3].tolist()
-        super().set_extra_state(state[3:])
+        self.graph_part.reg_weight, self.graph_part.alpha_factor, self.blend = state.tolist()
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        if prefix + "table" in state:  # format 1 holds the two parts as one model
+            extra = state[prefix + "_extra_state"]
+            state[prefix + "_extra_state"] = extra[:3]
+            state[prefix + "graph_part._extra_state"] = extra[3:]
+            state[prefix + "graph_part.table"] = state.pop(prefix + "table")
+            state[prefix + "item_part.item_state"] = state.pop(prefix + "item_state")
+        super()._load_from_state_dict(state, prefix, *rest)

@@ -1,23 +1,39 @@
 """XSimGCL (Yu et al., TKDE 2023): one noisy pass, whose output is contrasted with one layer."""
 
-from recbole.config import Config
-from recbole.data.dataset import Dataset
+from typing import Self
+
+from pydantic import model_validator
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
+from recbole_siurec.config.fields import Whole
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.simgcl import SimGCL
 from recbole_siurec.nn.propagation import layer_mean
 
 
 class XSimGCL(SimGCL):
-    def __init__(self, config: Config, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self.contrast_layer: int = config["contrast_layer"]
+    class Settings(SimGCL.Settings):
+        contrast_layer: Whole
+
+        @model_validator(mode="after")
+        def _has_that_layer(self) -> Self:
+            if self.contrast_layer > self.n_layers:
+                raise ValueError(f"contrast_layer: there are only {self.n_layers} layers")
+            return self
+
+    settings: Settings
+    search_space = """
+        cl_weight choice [0.02, 0.05, 0.1, 0.2, 0.5]
+        noise choice [0.05, 0.1, 0.2]
+        temperature choice [0.15, 0.2]
+        contrast_layer choice [1, 2]
+    """
+    tables_per_layer = 2
 
     def two_views(self, rows: Rows) -> tuple[Tensor, Tensor]:
         layers = self.noisy_layers(rows)
-        return layer_mean(layers[1:]), layers[self.contrast_layer]
+        return layer_mean(layers[1:]), layers[self.settings.contrast_layer]
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         batch = self.batch(interaction)

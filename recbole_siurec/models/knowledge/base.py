@@ -7,6 +7,7 @@ from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import KnowledgeRecommender
 from torch import Tensor, nn
 
+from recbole_siurec.config.fields import Positive, Weight, Whole
 from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.kernels.composition import compose
 from recbole_siurec.kernels.graph import Graph, Rows
@@ -22,18 +23,27 @@ def xavier_table(rows: int, width: int) -> nn.Parameter:
 class TripleRecommender(VectorRecommender, KnowledgeRecommender):
     """Items are the first entities. There is no padding row, so RecBole's id n is row n - 1."""
 
+    class Settings(VectorRecommender.Settings):
+        interaction_layers: Whole = 2
+        margin: Weight = 1.0
+        alpha: Positive = 1.0
+        kg_weight: Weight = 0.1
+        reg_weight: Weight = 0.03
+
+    settings: Settings
+
     operator: str
 
     def __init__(self, config: Config, dataset: KnowledgeBasedDataset) -> None:
         super().__init__(config, dataset)
         self.loss_weights: dict[str, float] = {
-            key: config[key] for key in ("margin", "alpha", "reg_weight", "kg_weight")
+            key: getattr(self.settings, key)
+            for key in ("margin", "alpha", "reg_weight", "kg_weight")
         }
         self.n_triple_relations = self.n_relations - 2  # without padding and [UI-Relation]
-        self.user_table = xavier_table(self.n_users - 1, config["embedding_size"])
-        self.entity_table = xavier_table(self.n_entities - 1, config["embedding_size"])
-        self.interaction_layers: int = config["interaction_layers"]
-        if self.interaction_layers:
+        self.user_table = xavier_table(self.n_users - 1, self.settings.embedding_size)
+        self.entity_table = xavier_table(self.n_entities - 1, self.settings.embedding_size)
+        if self.settings.interaction_layers:
             users, items = (dataset.inter_feat[field] - 1 for field in (self.USER_ID, self.ITEM_ID))
             self.graph = Graph(pair_matrix(users, items, (self.n_users - 1, self.n_items - 1)))
 
@@ -44,11 +54,11 @@ class TripleRecommender(VectorRecommender, KnowledgeRecommender):
     def _nodes(self, items: Tensor) -> Tensor:
         """Users above items, averaged over the interaction graph's layers if there are any."""
         table = torch.cat([self.user_table, items])
-        if not self.interaction_layers:
+        if not self.settings.interaction_layers:
             return table
         rows = Rows.everything(table)
         return layer_mean(
-            linear_layers(self.kernels, self.graph, table, rows, self.interaction_layers)
+            linear_layers(self.kernels, self.graph, table, rows, self.settings.interaction_layers)
         )
 
     def encode(self) -> tuple[Tensor, Tensor]:

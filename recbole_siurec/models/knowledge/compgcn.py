@@ -1,6 +1,6 @@
 """CompGCN (Vashishth et al., ICLR 2020) as a recommender."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from recbole.config import Config
@@ -8,6 +8,10 @@ from recbole.data.dataset import KnowledgeBasedDataset
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from recbole_siurec.config.fields import (
+    Count,
+    Fraction,
+)
 from recbole_siurec.kernels.relations import RelationGraph
 from recbole_siurec.models.knowledge.base import TripleRecommender, xavier_table
 
@@ -26,24 +30,37 @@ class _Layer(nn.Module):
 
 
 class CompGCN(TripleRecommender):
+    class Settings(TripleRecommender.Settings):
+        n_layers: Count
+        comp_op: Literal["sub", "add", "mult", "ccorr"]
+        num_bases: Count
+        dropout: Fraction
+        residual: bool
+
+    settings: Settings
+    search_space = """
+        alpha choice [0.5, 1, 2]
+        margin choice [0.5, 1, 2]
+        reg_weight choice [0.01, 0.03, 0.1]
+    """
+    tables_per_layer = 10
+
     layers: Any  # a ModuleList forgets the type of its members
 
     def __init__(self, config: Config, dataset: KnowledgeBasedDataset) -> None:
         super().__init__(config, dataset)
-        width = config["embedding_size"]
-        self.operator = config["comp_op"]
-        self.dropout: float = config["dropout"]
-        self.residual: bool = config["residual"]
+        width = self.settings.embedding_size
+        self.operator = self.settings.comp_op
         fields = (self.HEAD_ENTITY_ID, self.RELATION_ID, self.TAIL_ENTITY_ID)
         heads, relations, tails = (dataset.kg_feat[field].numpy() - 1 for field in fields)
         self.relation_graph = RelationGraph(
             heads, relations, tails, self.n_entities - 1, self.n_triple_relations
         )
         # Standard normal, as in the source: small logits would start all relations alike.
-        self.bases = nn.Parameter(torch.randn(config["num_bases"], width))
+        self.bases = nn.Parameter(torch.randn(self.settings.num_bases, width))
         self.mixtures = nn.Parameter(torch.randn(2 * self.n_triple_relations + 1, len(self.bases)))
-        self.layers = nn.ModuleList(_Layer(width) for _ in range(config["n_layers"]))
-        if self.residual:
+        self.layers = nn.ModuleList(_Layer(width) for _ in range(self.settings.n_layers))
+        if self.settings.residual:
             nn.init.constant_(self.layers[-1].norm.weight, _RESIDUAL_SCALE)
 
     def encode_graph(self) -> tuple[Tensor, Tensor]:
@@ -53,7 +70,7 @@ class CompGCN(TripleRecommender):
             x = self.kernels.relational_sums(
                 self.relation_graph, x, z, layer.directions, self.operator
             )
-            rectify = not (self.residual and layer is self.layers[-1])
-            x = self.kernels.normalise_and_activate(x, layer.norm, self.dropout, rectify)
+            rectify = not (self.settings.residual and layer is self.layers[-1])
+            x = self.kernels.normalise_and_activate(x, layer.norm, self.settings.dropout, rectify)
             z = (z @ layer.relation).relu()
-        return x + self.entity_table if self.residual else x, z
+        return x + self.entity_table if self.settings.residual else x, z

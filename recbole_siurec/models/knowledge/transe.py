@@ -8,11 +8,17 @@ from recbole_siurec.models.knowledge.base import TripleRecommender, xavier_table
 
 
 class TransE(TripleRecommender):
+    search_space = """
+        alpha choice [0.5, 1, 2]
+        margin choice [0.5, 1, 2]
+        reg_weight choice [0.01, 0.03, 0.1]
+    """
+
     operator = "add"
 
     def __init__(self, config: Config, dataset: KnowledgeBasedDataset) -> None:
         super().__init__(config, dataset)
-        self.relation_table = xavier_table(self.n_triple_relations, config["embedding_size"])
+        self.relation_table = xavier_table(self.n_triple_relations, self.settings.embedding_size)
 
     def encode_graph(self) -> tuple[Tensor, Tensor]:
         return self.entity_table, self.relation_table

@@ -27,18 +27,18 @@ class AdaGCLTrainer(GradientTrainer):
     def _step(self, interaction: Interaction, step: int) -> Tensor:
         model, drawn = self.model, self.model.draw_graph()
         views = model.two_views(interaction, drawn)
-        terms = self._descend({"contrast": self.config["cl_weight"] * model.contrast(*views)})
+        terms = self._descend({"contrast": model.settings.cl_weight * model.contrast(*views)})
         moved = model.two_views(interaction, drawn)
-        drift = sum(
+        first, second = (
             model.contrast(new, old.detach()) for new, old in zip(moved, views, strict=True)
         )
-        terms |= self._descend({"bottleneck": self.config["ib_weight"] * drift})
+        terms |= self._descend({"bottleneck": model.settings.ib_weight * (first + second)})
         temperature = max(0.05, 2 * 0.98**self.start_epoch)
         generators = {
             "autoencoder": model.autoencoder_loss(interaction),
             "denoiser": model.denoiser_loss(interaction, temperature),
         }
-        return self._values(terms | self._descend(model.loss_terms(interaction) | generators))
+        return self._values(terms | self._descend(self._terms(interaction) | generators))
 
 
 class BODTrainer(GradientTrainer):
@@ -52,7 +52,7 @@ class BODTrainer(GradientTrainer):
         return totals
 
     def outer_step(self) -> None:
-        (batch,) = self.model.drawn_batches(1, self.config["train_batch_size"])
+        (batch,) = self.model.drawn_batches(1, self.settings.train_batch_size)
         self.optimizer.zero_grad()
         torch.autograd.backward(
             self.model.outer_loss(batch), inputs=list(self.model.generator.parameters())

@@ -34,4 +34,4 @@ class DPPTrainer(GradientTrainer):
     model: DPP
 
     def _prepare(self, train_data: Any) -> Any:
-        return _BasketBatches(self.model, self.config["train_batch_size"])
+        return _BasketBatches(self.model, self.settings.train_batch_size)

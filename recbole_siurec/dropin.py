@@ -1,0 +1,176 @@
+"""`register()`: our models, and a user's own, inside unmodified RecBole code."""
+
+import logging
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import recbole.data.dataset
+import torch
+import torch.distributed as dist
+
+from recbole_siurec.compat import config, files, hyper_tuning, names, quick_start, repair_stack
+from recbole_siurec.config.catalog import (
+    Model,
+    ModelEntry,
+    find_model,
+    installed_models,
+    our_models,
+)
+from recbole_siurec.config.fields import check
+from recbole_siurec.config.schema import CommonSettings
+from recbole_siurec.config.settings import (
+    checked_model_values,
+    plugin_defaults,
+    scaling_switched_off,
+)
+from recbole_siurec.config.text import read_small_text
+from recbole_siurec.data.dataset import ReadKnowledgeDataset
+from recbole_siurec.devices import training_device
+from recbole_siurec.errors import InputError
+from recbole_siurec.models.base import PluginRecommender
+from recbole_siurec.models.registry import model_class
+from recbole_siurec.search.space import parse_space
+from recbole_siurec.storage import checkpoint
+from recbole_siurec.training import declared_trainer, trainer_for
+from recbole_siurec.training.distributed import ranks
+
+logger = logging.getLogger(__name__)
+_CHECKED_COMMON_KEYS = (
+    "epochs",
+    "train_batch_size",
+    "learner",
+    "learning_rate",
+    "backend",
+    "min_steps",
+)
+
+
+@dataclass
+class _Registry:
+    """What RecBole has been told. It is also what a spawned rank runs, and so reaches that rank."""
+
+    offered: dict[str, ModelEntry] = field(default_factory=dict)
+    trusts: bool = False
+
+    def __call__(self, rank: int, *arguments: Any) -> None:
+        register(trust_checkpoints=self.trusts)
+        for name, entry in list(self.offered.items()):
+            _offer(name, entry)
+        from recbole.quick_start import run_recbole
+
+        *named, options = arguments
+        options["config_dict"] = options.get("config_dict", {}) | {"local_rank": rank}
+        run_recbole(*named[:3], **options)
+        if dist.is_initialized():
+            dist.destroy_process_group()
+
+
+_REGISTRY = _Registry()
+
+
+def register(*models: Model | bool, replace: bool = False, trust_checkpoints: bool = False) -> None:
+    """Make RecBole run on this stack, and know our models and `models` by name. It may be repeated.
+
+    A name that RecBole already uses gets the prefix Fast, or Custom for one of `models`; with
+    `replace` the model also takes over that name. With `trust_checkpoints`, pickled `.pth` files
+    are opened, which can run any code.
+    """
+    if all(isinstance(model, int) for model in models):  # the released call had the two in order
+        replace, trust_checkpoints = (
+            *map(bool, models),
+            *(replace, trust_checkpoints)[len(models) :],
+        )
+        models = ()
+    own = [find_model(model) for model in models]  # type: ignore[arg-type]
+    _patch_recbole()
+    checkpoint.trust_pickles = _REGISTRY.trusts = checkpoint.trust_pickles or trust_checkpoints
+    taken = {name for name, entry in _REGISTRY.offered.items() if entry.given}
+    for entry in (*our_models().values(), *_installed(), *own):
+        wanted = {entry.name_in_recbole, entry.name} if replace else {entry.name_in_recbole}
+        for name in wanted if entry in own else wanted - taken:
+            if entry.source != "recbole":
+                _offer(name, entry)
+
+
+@cache
+def _patch_recbole() -> None:
+    repair_stack()
+    quick_start.import_without_ray()
+    quick_start.start_ranks_with(_REGISTRY)
+    quick_start.hint_at_missing_packages()
+    files.store_without_pickles()
+    files.download_safely()
+    hyper_tuning.visit_every_point()
+    hyper_tuning.read_spaces_with(_read_space)
+    config.rename_classes(_name_of)
+    config.add_defaults(lambda kind: (entry := _entry_of(kind)) and entry.stock_name, _add_defaults)
+    config.choose_devices(PluginRecommender, _join_ranks)
+
+
+@cache
+def _installed() -> list[ModelEntry]:
+    entries = []
+    for name in installed_models():
+        try:
+            entries.append(find_model(name))
+        except InputError as error:  # another package's fault must not stop this one
+            logger.warning("The installed model %s is left out. %s", name, error)
+    return entries
+
+
+def _offer(name: str, entry: ModelEntry) -> None:
+    kind = model_class(entry)
+    # A general model keeps RecBole's data set, and so the split of a benchmark's other models.
+    dataset = getattr(recbole.data.dataset, f"{entry.stock_name or 'No'}Dataset", None)
+    if entry.is_plugin and entry.family == "knowledge":
+        dataset = ReadKnowledgeDataset
+    trainer = trainer_for(kind) if entry.is_plugin else declared_trainer(kind)
+    names.offer(name, entry.family, kind, trainer, dataset)
+    _REGISTRY.offered[name] = entry
+
+
+def _entry_of(kind: type) -> ModelEntry | None:
+    """Nothing for a class that is RecBole's business alone."""
+    registered = (entry for entry in _REGISTRY.offered.values() if entry.given is kind)
+    return next(registered, find_model(kind) if issubclass(kind, PluginRecommender) else None)
+
+
+def _name_of(kind: type) -> str | None:
+    if entry := _entry_of(kind):
+        _offer(entry.name_in_recbole, entry)
+    return entry and entry.name_in_recbole
+
+
+def _add_defaults(kind: type, defaults: dict[str, Any], given: dict[str, Any]) -> None:
+    """Our own keys and the model's. How models are scored stays the benchmark's business."""
+    entry: Any = _entry_of(kind)
+    if entry.is_plugin:
+        defaults |= plugin_defaults()[0] | defaults
+        given |= check(
+            CommonSettings, {k: given[k] for k in _CHECKED_COMMON_KEYS if k in given}, entry.name
+        )
+    defaults |= entry.defaults() | scaling_switched_off(entry, given)
+    given |= checked_model_values(entry, defaults | given)
+
+
+def _read_space(file: str) -> dict[str, Any]:
+    space = parse_space(read_small_text(Path(file)), str(file), as_recbole=True)
+    return {dimension.key: dimension.expression() for dimension in space}
+
+
+def _join_ranks(values: dict[str, Any]) -> None:
+    local, given = values["local_rank"], values["gpu_id"]
+    gpus = given if isinstance(given, list | tuple) else str(given).split(",")
+    number = int(gpus[local]) if len(gpus) >= values["nproc"] else local
+    device = training_device(values["use_gpu"] and given != "", number)
+    address = f"tcp://{values['ip']}:{values['port']}"
+    rank = local + values["offset"]
+    ranks.join(device, rank, values["world_size"], values["ip"], init_method=address)
+    if device.type == "cpu":
+        torch.set_num_threads(max(1, torch.get_num_threads() // values["nproc"]))
+    # Our trainers share the work themselves, so RecBole's loaders must not.
+    values.update(device=device, single_spec=True)
+    if local:
+        values.update(state="error", show_progress=False, log_wandb=False)

@@ -1,0 +1,98 @@
+"""A model made of two others, whose scores it mixes on one scale."""
+
+from typing import Any
+
+import scipy.sparse as sp
+from recbole.config import Config
+from recbole.data.dataset import Dataset
+from recbole.data.interaction import Interaction
+from torch import Tensor
+
+from recbole_siurec.models.base import VectorRecommender
+from recbole_siurec.models.history import HistoryRecommender
+from recbole_siurec.nn.item_item import standardised
+
+_PARTS = ("graph_part", "item_part")
+
+
+class Blend(HistoryRecommender):
+    """`graph_part` is trained and `item_part` is fitted. `blend` is the second one's share."""
+
+    def __init__(
+        self,
+        config: Config,
+        dataset: Dataset,
+        graph_part: VectorRecommender,
+        item_part: HistoryRecommender,
+    ) -> None:
+        super().__init__(config, dataset, item_part.histories)
+        self.graph_part, self.item_part = graph_part, item_part
+        self.blend = 0.0  # the graph part trains alone
+
+    def _is_setting(self, name: str) -> bool:
+        return name != "blend" and super()._is_setting(name)
+
+    def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
+        return self.graph_part.loss_terms(interaction)
+
+    def after_step(self) -> None:
+        self.graph_part.after_step()
+
+    def vectors(self) -> tuple[Tensor, Tensor]:
+        return self.graph_part.vectors()
+
+    @property
+    def ranks_by_vectors(self) -> bool:
+        return self.blend == 0
+
+    def parts(self, histories: sp.csr_array, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        """Each part's scores, on one scale."""
+        return (
+            standardised(vectors @ self.vectors()[1].T, histories),
+            standardised(self.item_part.score_histories(histories), histories),
+        )
+
+    def score_histories(self, histories: sp.csr_array, vectors: Tensor | None = None) -> Tensor:
+        if vectors is None:
+            raise ValueError(f"{type(self).__name__} needs a user vector for each history.")
+        if self.ranks_by_vectors:
+            return vectors @ self.vectors()[1].T
+        graph, items = self.parts(histories, vectors)
+        return graph.lerp_(items, self.blend)
+
+    def score_users(self, users: Tensor) -> Tensor:
+        return self.score_histories(self.histories[users.cpu().numpy()], self.vectors()[0][users])
+
+    def other_parameter(self) -> dict[str, Any]:
+        parts = {name: getattr(self, name).other_parameter() for name in _PARTS}
+        return super().other_parameter() | parts
+
+    def load_other_parameter(self, values: dict[str, Any] | None) -> None:
+        own = dict(values or {})
+        for name in _PARTS:
+            getattr(self, name).load_other_parameter(own.pop(name, None))
+        super().load_other_parameter(own)
+
+    def _holder_of(self, name: str) -> Any:
+        """The part that has this public attribute, unless the blend has it itself."""
+        own = vars(self)
+        holders = own, *(own.get(x, ()) for x in ("_modules", "_buffers", "_parameters"))
+        if (
+            name.startswith("_")
+            or hasattr(type(self), name)
+            or any(name in each for each in holders)
+        ):
+            return None
+        parts = map(own.get("_modules", {}).get, _PARTS)
+        return next((part for part in parts if part is not None and hasattr(part, name)), None)
+
+    def __getattr__(self, name: str) -> Any:
+        part = self._holder_of(name)
+        return super().__getattr__(name) if part is None else getattr(part, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        part = self._holder_of(name)
+        if part is None:
+            super().__setattr__(name, value)
+        else:
+            setattr(part, name, value)
