@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("run", type=Path)
     parser.add_argument("--plot", type=Path)
     options = parse_with_threads(parser)
-    run = StoredRun(options.run, "cpu")
+    run = Rebuilt(StoredRun(options.run))
     test = run.pairs(("test",))
     users = np.flatnonzero(np.diff(test.indptr))
     seen = run.pairs(("train", "valid"))[users]

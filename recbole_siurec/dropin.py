@@ -105,7 +105,7 @@ def _patch_recbole() -> None:
     hyper_tuning.visit_every_point()
     hyper_tuning.read_spaces_with(_read_space)
     config.rename_classes(_name_of)
-    config.add_defaults(lambda kind: (entry := _entry_of(kind)) and entry.stock_name, _add_defaults)
+    config.add_defaults(_files_of, _add_defaults)
     config.choose_devices(PluginRecommender, _join_ranks)
 
 
@@ -140,7 +140,11 @@ def _entry_of(kind: type) -> ModelEntry | None:
 def _name_of(kind: type) -> str | None:
     if entry := _entry_of(kind):
         _offer(entry.name_in_recbole, entry)
-    return entry and entry.name_in_recbole
+    return entry.name_in_recbole if entry else None
+
+
+def _files_of(kind: type) -> str | None:
+    return entry.stock_name if (entry := _entry_of(kind)) else None
 
 
 def _add_defaults(kind: type, defaults: dict[str, Any], given: dict[str, Any]) -> None:

@@ -18,13 +18,16 @@ def execute(
         bool,
         typer.Option("--trust_checkpoints", help="Open pickled .pth files, which can run code."),
     ] = False,
+    models: Annotated[
+        list[str] | None, typer.Option("--register", help="A model of your own: FILE.py:Class.")
+    ] = None,
 ) -> None:
     """Run an unmodified RecBole script with our models registered."""
     if not script.is_file():
         raise InputError(f"No script {script}.")
     from recbole_siurec.dropin import register
 
-    register(replace=replace, trust_checkpoints=trust_checkpoints)
+    register(*models or (), replace=replace, trust_checkpoints=trust_checkpoints)
     sys.argv = [str(script), *context.args]
     sys.path.insert(0, str(script.resolve().parent))
     runpy.run_path(str(script), run_name="__main__")

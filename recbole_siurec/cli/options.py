@@ -9,7 +9,10 @@ from recbole_siurec.config.flags import parse_flags
 
 Model = Annotated[
     str | None,
-    typer.Option(help="One of ours (default SIURec), or of RecBole's: BPR, recbole.LightGCN, ..."),
+    typer.Option(help="One of ours (default SIURec), of RecBole's, or yours: FILE.py:Class."),
+]
+OwnModel = Annotated[
+    str | None, typer.Option(help="The code of a run of your own model: FILE.py:Class.")
 ]
 Dataset = Annotated[str | None, typer.Option(help="A name (default ml-100k), or a file or folder.")]
 Recipe = Annotated[

@@ -28,6 +28,7 @@ def recommend(
     candidates: Annotated[
         int, typer.Option(min=1, help="How many of the best items --diversity chooses from.")
     ] = 100,
+    model: options.OwnModel = None,
 ) -> None:
     """Write each user's top items. The reader's flags (--format, ...) apply to --history."""
     reader = options.settings_from(context)
@@ -37,7 +38,7 @@ def recommend(
         )
     from recbole_siurec.serving.recommender import load
 
-    count = load(run).write_recommendations(
+    count = load(run, model=model).write_recommendations(
         output, users, top, history, exclude, diversity=diversity, candidates=candidates, **reader
     )
     print(f"Wrote {count:,} recommendations to {output}")

@@ -29,9 +29,11 @@ def train(
     if not result:
         print("Done. The machine with group_offset 0 has the run.")
         return
+    epochs = "best epoch {best_epoch} of {epochs_run}, ".format(**result) * bool(
+        result["epochs_run"]
+    )
     print(
-        f"{result['model']} on {result['dataset']}: best epoch {result['best_epoch']} of "
-        f"{result['epochs_run']}, {result['seconds']['total']:.0f} s, backend {result['backend']}"
+        "{model} on {dataset}: {}{seconds[total]:.0f} s, backend {backend}".format(epochs, **result)
     )
     print_metrics(result)
     if "chosen" in result:

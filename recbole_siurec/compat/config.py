@@ -22,6 +22,7 @@ class PluginConfig(Config):
 
     def __init__(self, settings: Settings, model_class: type) -> None:
         repair_stack()
+        self.stock_name = settings.model.stock_name
         self.missed: dict[str, None] = {}  # keys that were asked for in vain
         try:
             super().__init__(

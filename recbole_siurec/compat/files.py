@@ -50,7 +50,7 @@ def load_data_and_model(model_file: str) -> tuple[Any, ...]:
 
 
 def download_safely() -> None:
-    """RecBole ends a download with a distributed barrier, and a failed one leaves an empty folder."""
+    """RecBole ends a download with a distributed barrier; a failed one leaves an empty folder."""
 
     def download(self: Dataset) -> None:
         locate(self.dataset_name, str(Path(self.dataset_path).parent))

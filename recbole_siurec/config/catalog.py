@@ -16,6 +16,7 @@ from recbole_siurec.config.outline import outline
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.paths import PROPERTIES, recbole_root
+from recbole_siurec.storage.folder import Manifest
 
 STOCK_PREFIX = "recbole."
 Model = str | type  # a name, FILE.py:Class, package.module:Class, or the class
@@ -38,6 +39,10 @@ class ModelEntry:
         return self.reference.rpartition(":")[0]
 
     @property
+    def class_name(self) -> str:
+        return self.reference.rpartition(":")[2]
+
+    @property
     def label(self) -> str:
         """Its name in results."""
         shadowed = self.source == "recbole" and self.name in our_models()
@@ -52,7 +57,7 @@ class ModelEntry:
 
     @property
     def how_to_give(self) -> str:
-        name = self.reference.rpartition(":")[2]
+        name = self.class_name
         return (
             f"This needs the code of {self.name} (trained as {self.reference!r}), which a folder "
             f"never has imported. Add --model=FILE.py:{name}, or model={name} in Python."
@@ -181,6 +186,21 @@ def find_model(model: Model) -> ModelEntry:
         f"Unknown model {model!r}.{suggestion(model, labels)} This package has "
         f"{', '.join(our_models())}; RecBole's models work too, and your own as FILE.py:Class."
     )
+
+
+def stored_model(stored: Manifest, model: Model | None = None) -> ModelEntry:
+    """The model that a folder names. Only `model`, which the user gives, is ever imported."""
+    entry = shipped_models().get(stored.model)
+    if stored.outside:
+        entry = ModelEntry(stored.model, stored.outside.family, "outside", stored.outside.reference)
+    if entry is None or entry.family not in stock.PACKAGES:
+        raise InputError(f"The folder's manifest names an unknown model, {stored.model!r}.")
+    if model is None:
+        return entry
+    given = find_model(model)
+    if (given.source, given.class_name) != (entry.source, entry.class_name):
+        raise InputError(f"model: the run is of {entry.reference}, not of {given.reference}.")
+    return replace(given, name=entry.name)
 
 
 def _entry_of(kind: Any, reference: str = "") -> ModelEntry:

@@ -8,12 +8,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import yaml
+
+from recbole_siurec import __version__
 from recbole_siurec.config.catalog import (
     Model,
     ModelEntry,
     find_model,
     recipe_files,
     shipped_models,
+    stored_model,
 )
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.config.fields import Count, Section, check, validated
@@ -28,12 +32,14 @@ from recbole_siurec.config.stock import recbole_defaults
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.paths import PROPERTIES
+from recbole_siurec.storage.folder import Manifest
 
 logger = logging.getLogger(__name__)
 
 ConfigFiles = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 _MERGED_KEYS = ("eval_args", "train_neg_sample_args")
 _STOCK_ONLY = ("enable_amp", "enable_scaler")
+FREE_ON_RESUME = {*MachineSettings.model_fields, "data_path"}
 _METRIC_DEFAULTS = ("topk", "valid_metric")
 
 
@@ -87,6 +93,32 @@ class Settings:
             values[key] = value
             keys.add(key)
         return replace(self, values=values, chosen=self.chosen | keys)
+
+    def as_stored(self, stored: Manifest, free: Container[str] = ()) -> "Settings":
+        """The settings that a job was started with, whatever the defaults have become."""
+        kept = {key: value for key, value in stored.settings.items() if key not in free}
+        known = self.known_keys()
+        changed = {key: x for key, x in kept.items() if key in known and x != self.values.get(key)}
+        checked = replace(self, values=self.values | kept).updated(changed, "the stored settings")
+        return replace(checked, chosen=frozenset(stored.given))
+
+    def manifest(self, fingerprint: str) -> dict[str, Any]:
+        model = self.model
+        outside = {"family": model.family, "reference": model.reference}
+        return {
+            "written_by": __version__,
+            "model": model.label,
+            **({"outside": outside} if model.source == "outside" else {}),
+            "dataset": self.dataset,
+            "fingerprint": fingerprint,
+            "settings": self.values,
+            "given": sorted(self.chosen),
+        }
+
+    def as_yaml(self) -> str:
+        """A file for `--config_files`."""
+        name = self.model.reference if self.model.source == "outside" else self.model.label
+        return yaml.safe_dump({"model": name, **self.values}, allow_unicode=True)
 
     def known_keys(self) -> set[str]:
         return {*CommonSettings.model_fields, *self.model.own_keys}
@@ -216,11 +248,11 @@ def _with_nested(current: Any, keys: list[str], value: Any) -> Any:
     return base | {keys[0]: _with_nested(base.get(keys[0]), keys[1:], value)}
 
 
-def config_paths(files: ConfigFiles) -> list[Path]:
+def read_files(files: ConfigFiles) -> dict[str, dict[str, Any]]:
     """One path, several, or RecBole's form: one text with spaces between the paths."""
     if isinstance(files, str | os.PathLike):
-        return [Path(files)] if Path(files).exists() else [Path(p) for p in str(files).split()]
-    return [Path(file) for file in files or ()]
+        files = [files] if Path(files).exists() else str(files).split()
+    return {str(file): read_yaml(Path(file)) for file in files or ()}
 
 
 def dataset_name(dataset: Any) -> str:
@@ -258,21 +290,35 @@ def resolve(
     recipe: str | None = None,
     config_files: ConfigFiles = None,
     flags: Mapping[str, Any] | None = None,
+    stored: Manifest | None = None,
 ) -> tuple[Settings, Any]:
-    """Merge the layers, weakest first. Also returns the data set, which a file may name."""
-    files = {path: read_yaml(path) for path in config_paths(config_files)}
-    named = plugin_defaults()[1]
+    """Merge the layers, weakest first. Also returns the data set, which a file may name.
+
+    A job that is resumed has `stored` as its defaults; its data set is None unless one is named.
+    """
+    files = read_files(config_files)
+    named: dict[str, str] = {}
     for path, content in files.items():
-        named |= {key: str(content.pop(key)) for key in named if key in content}
-        if model is None and ":" in named["model"]:
+        named |= {key: str(content.pop(key)) for key in ("model", "dataset") if key in content}
+        if model is None and ":" in named.get("model", ""):
             raise InputError(
                 f"{path} names the model {named['model']}, and a file of settings never has code "
                 "imported. Give that model yourself, with --model."
             )
-    dataset = named["dataset"] if dataset is None else dataset
-    settings = defaults_of(find_model(model or named["model"]), dataset_name(dataset))
+    named = named if stored else plugin_defaults()[1] | named
+    model, dataset = (
+        model or named.get("model"),
+        named.get("dataset") if dataset is None else dataset,
+    )
+    entry = stored_model(stored) if stored and not model else find_model(model or "")
+    if entry.source == "outside" and not entry.given:
+        raise InputError(entry.how_to_give)
+    name = stored.dataset if stored and dataset is None else dataset_name(dataset)
+    settings = defaults_of(entry, name)
+    if stored and stored.model == entry.label:
+        settings = settings.as_stored(stored, MachineSettings.model_fields)
     for path in recipe_files(recipe, settings.model, settings.dataset) if recipe else []:
         settings = settings.updated(read_yaml(path), f"recipe {recipe}")
     for path, content in files.items():
-        settings = settings.updated(content, str(path), shared=True)
+        settings = settings.updated(content, path, shared=True)
     return settings.updated(flags or {}, "settings"), dataset

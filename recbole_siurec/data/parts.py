@@ -1,7 +1,6 @@
 """A data set split into train, valid and test, and that split as plain values."""
 
 import hashlib
-import json
 import logging
 from dataclasses import dataclass
 from functools import cache
@@ -13,14 +12,13 @@ import torch
 from pandas.util import hash_array
 from recbole.config import Config
 from recbole.data.dataset import Dataset, SequentialDataset
-from recbole.data.interaction import cat_interactions
-from recbole.utils import ModelType
+from recbole.data.interaction import Interaction, cat_interactions
+from recbole.utils import FeatureSource, FeatureType, ModelType
 
 from recbole_siurec.data.dataset import ReadDataset, ReadKnowledgeDataset
 from recbole_siurec.data.source import PARTS, Source
 from recbole_siurec.errors import InputError
-
-_NOT_STORED = ("config", "logger", "report", "shuffle", "inter_feat", "field2token_id")
+from recbole_siurec.storage.run_data import Column, RunData, Table
 
 
 @cache
@@ -29,9 +27,13 @@ def _dataset_class(model: str, model_type: ModelType) -> type[Dataset]:
         return ReadKnowledgeDataset
     if model_type != ModelType.SEQUENTIAL:
         return ReadDataset
-    stock = getattr(recbole.data.dataset, f"{model}Dataset", SequentialDataset)
+    stock = getattr(recbole.data.dataset, f"{model or 'Sequential'}Dataset", SequentialDataset)
     with_graph = issubclass(stock, recbole.data.dataset.KnowledgeBasedDataset)
     return type(stock.__name__, (ReadKnowledgeDataset if with_graph else ReadDataset, stock), {})
+
+
+def dataset_class(config: Config) -> type[Dataset]:
+    return _dataset_class(config.stock_name, config["MODEL_TYPE"])
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Parts:
     def read(cls, config: Config, source: Source, shuffle: bool = True) -> "Parts":
         if "TS" in config["eval_args"]["split"] and not hasattr(Dataset, "time_based_split"):
             raise InputError("eval_args.split: TS needs RecBole 1.2.1.")
-        dataset = _dataset_class(config["model"], config["MODEL_TYPE"])(config, source)
+        dataset = dataset_class(config)(config, source)
         for decision in dataset.report.decisions:
             dataset.logger.info(decision)
         torch.manual_seed(config["split_seed"])
@@ -80,16 +82,7 @@ class Parts:
         return ids | {"interactions": sum(sizes.values())} | sizes
 
     def fingerprint(self) -> str:
-        """Changes with any id, row, row order or side feature."""
-        digest = hashlib.sha256()
-        tokens = {field: ids.tolist() for field, ids in self.train.field2id_token.items()}
-        digest.update(json.dumps(tokens, sort_keys=True).encode())
-        features = [getattr(self.train, name) for name in self.train.feat_name_list]
-        for table in (*features, self.valid.inter_feat, self.test.inter_feat):
-            for field in sorted(table.columns):
-                digest.update(f"{field}{len(table)}".encode())
-                digest.update(table[field].contiguous().numpy().tobytes())
-        return digest.hexdigest()
+        return self.to_values().fingerprint()
 
     def split_digest(self) -> str:
         """Equal for two readings with the same pairs in each part, however they number the ids."""
@@ -104,24 +97,66 @@ class Parts:
             digest.update(b"part" + np.sort(hash_array(users) ^ items).tobytes())
         return digest.hexdigest()
 
-    def to_values(self) -> dict[str, Any]:
-        """The id maps, the rows, and whatever else a model's constructor may read."""
-        shared = {key: value for key, value in vars(self.train).items() if key not in _NOT_STORED}
-        return {
-            "dataset": shared,
-            "rows": {name: part.inter_feat for name, part in self.named().items()},
+    def to_values(self) -> RunData:
+        dataset = self.train
+
+        def named(kind: Any) -> str:
+            return kind if isinstance(kind, str) else kind.name.lower()
+
+        def arrays(table: Interaction) -> Table:
+            return {field: values.numpy() for field, values in table.interaction.items()}
+
+        columns = {
+            field: Column(
+                type=named(kind),
+                source=named(dataset.field2source[field]),
+                length=dataset.field2seqlen[field],
+                buckets=dataset.field2bucketnum.get(field),
+            )
+            for field, kind in dataset.field2type.items()
         }
+        sides = dataset.feat_name_list[1:]
+        return RunData(
+            columns,
+            dataset.field2id_token,
+            {name: arrays(part.inter_feat) for name, part in self.named().items()},
+            {name.removesuffix("_feat"): arrays(getattr(dataset, name)) for name in sides},
+            getattr(dataset, "item2entity", {}),
+            dataset._preloaded_weight,
+        )
 
     @classmethod
-    def from_values(cls, config: Config, values: dict[str, Any]) -> "Parts":
-        kind = _dataset_class(config["model"], config["MODEL_TYPE"])
-        dataset = object.__new__(kind)
-        vars(dataset).update(values["dataset"], config=config, logger=logging.getLogger())
-        # Models add fields of their own to these.
-        for name in ("field2type", "field2source", "field2seqlen"):
-            setattr(dataset, name, dict(getattr(dataset, name)))
-        dataset.field2token_id = {
-            field: {token: number for number, token in enumerate(tokens.tolist())}
-            for field, tokens in dataset.field2id_token.items()
-        }
-        return cls(*(dataset.copy(values["rows"][name][:]) for name in PARTS))
+    def from_values(cls, config: Config, data: RunData) -> "Parts":
+        """RecBole's own steps set what follows from the settings; nothing is read or filtered."""
+
+        def tensors(table: Table) -> Interaction:
+            return Interaction({field: torch.tensor(values) for field, values in table.items()})
+
+        dataset = object.__new__(dataset_class(config))
+        dataset.config, dataset.dataset_name = config, config["dataset"]
+        dataset.logger = logging.getLogger()
+        dataset._get_preset()
+        dataset._get_field_from_config()
+        for field, column in data.columns.items():
+            source = FeatureSource.__members__.get(column["source"].upper(), column["source"])
+            dataset.set_field_property(field, FeatureType(column["type"]), source, column["length"])
+            if column["buckets"] is not None:
+                dataset.field2bucketnum[field] = column["buckets"]
+        for field, ids in data.ids.items():
+            dataset.field2id_token[field] = ids
+            dataset.field2token_id[field] = {token: n for n, token in enumerate(ids.tolist())}
+        dataset._init_alias()
+        dataset.user_feat = dataset.item_feat = None
+        vars(dataset).update({f"{name}_feat": tensors(x) for name, x in data.tables.items()})
+        dataset.feat_name_list = [f"{name}_feat" for name in ("inter", *data.tables)]
+        dataset._preloaded_weight = data.preloaded
+        if "kg" in data.tables:
+            dataset.item2entity = data.links
+            dataset.entity2item = {entity: item for item, entity in data.links.items()}
+        if isinstance(dataset, SequentialDataset):
+            dataset.max_item_list_len = config["MAX_ITEM_LIST_LENGTH"]
+            dataset.item_list_length_field = config["ITEM_LIST_LENGTH_FIELD"]
+            for field in data.columns:
+                if (listed := field + config["LIST_SUFFIX"]) in data.columns:
+                    setattr(dataset, f"{field}_list_field", listed)
+        return cls(*(dataset.copy(tensors(data.parts[name])) for name in PARTS))

@@ -16,6 +16,7 @@ from recbole_siurec.models.general.cooccurrence import Cooccurrence
 from recbole_siurec.models.registry import build_config
 from recbole_siurec.training.assembly import Assembly
 from recbole_siurec.training.loop import Metrics
+from recbole_siurec.training.plan import Plan
 
 logger = logging.getLogger(__name__)
 _TRAINING_SHARE = 0.8
@@ -28,7 +29,7 @@ def read_baskets(settings: Settings, source: Source) -> Parts:
     everything = Parts.read(build_config(settings), source, shuffle=False).train
     owners = everything.inter_feat[everything.uid_field].numpy()
     sizes = np.bincount(owners)
-    kept = np.random.default_rng(settings["split_seed"]).permutation(np.flatnonzero(sizes > 1))
+    kept = np.random.default_rng(settings.data.split_seed).permutation(np.flatnonzero(sizes > 1))
     if len(kept) < _FEWEST_BASKETS:
         raise InputError(
             f"{settings.dataset}: found {counted(len(kept), 'basket')} of two or more items, and "
@@ -48,9 +49,10 @@ def read_baskets(settings: Settings, source: Source) -> Parts:
 class BasketAssembly(Assembly):
     def __init__(self, settings: Settings, parts: Parts, method: str) -> None:
         super().__init__(settings, parts)
-        self.method, self.trainer.valid_metric = method, "mpr"
-        self.valid_data = BasketCases(parts.valid, settings["split_seed"])
-        self.test_cases = BasketCases(parts.test, settings["split_seed"])
+        self.method = method
+        self.trainer.follow(Plan(metric="mpr"))
+        self.valid_data = BasketCases(parts.valid, seed := settings.data.split_seed or 0)
+        self.test_cases = BasketCases(parts.test, seed)
 
     def test(self) -> Metrics:
         return self.test_cases.metrics(self.model)

@@ -11,7 +11,7 @@ from recbole_siurec.data.baskets import basket_settings
 from recbole_siurec.errors import InputError, one_of
 from recbole_siurec.jobs.train import find_data
 from recbole_siurec.storage import run_folder
-from recbole_siurec.storage.folder import Output, check_output, output_folder
+from recbole_siurec.storage.folder import JobFolder, Output
 
 _METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     **{name: ("DPP", {"method": name}) for name in ("LR", "DYN", "EXP", "NCE", "PROD", "NDPP")},
@@ -47,12 +47,15 @@ def baskets(
     method = one_of("method", method, _METHODS)
     model, own = _METHODS[method]
     data = _as_table(data) if isinstance(data, list | tuple) else data
-    resolved, data = resolve(model, data, None, config_files, settings | own)
-    for key in resolved.chosen.intersection(_NOT_APPLICABLE):
+    folder = JobFolder(run_folder.RUN, output, resume)
+    for key in resolve(model, data, None, config_files, settings)[0].chosen.intersection(
+        _NOT_APPLICABLE
+    ):
         raise InputError(f"{key}: baskets has its own split and metrics.")
+    resolved, data = resolve(model, data, None, config_files, settings | own, folder.stored)
     resolved = resolved.updated(_UNSPLIT, "baskets").completed()
     require_one_process(resolved, "baskets")
-    check_output(output, run_folder.MANIFEST, resume)
+    folder.check()
     source = find_data(resolved, data)
     resolved = resolved.updated(basket_settings(source, resolved.data), "baskets")
 
@@ -61,6 +64,4 @@ def baskets(
 
     started = time.perf_counter()
     parts = read_baskets(resolved, source)
-    training = BasketAssembly(resolved, parts, method)
-    folder = output_folder(output, resolved["checkpoint_dir"], f"{method}-{resolved.dataset}")
-    return train_into(folder, training, parts, resume, started) | {"output": str(folder)}
+    return train_into(folder, BasketAssembly(resolved, parts, method), parts, started, method)

@@ -5,27 +5,21 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from recbole_siurec.config.settings import ConfigFiles
-from recbole_siurec.errors import InputError, TrainingError
+from recbole_siurec.config.settings import FREE_ON_RESUME, ConfigFiles
+from recbole_siurec.errors import InputError, TrainingError, one_of
 from recbole_siurec.jobs.benchmark_plan import Job, Models, plan
 from recbole_siurec.jobs.train import find_data, read_parts
-from recbole_siurec.search.workers import prepare_ray
+from recbole_siurec.search.workers import uses_ray
 from recbole_siurec.storage import run_folder
-from recbole_siurec.storage.atomic import write_json, write_text
-from recbole_siurec.storage.folder import (
-    Output,
-    begin_or_match,
-    check_output,
-    claimed,
-    output_folder,
-)
+from recbole_siurec.storage.archive import blaming
+from recbole_siurec.storage.atomic import write_text
+from recbole_siurec.storage.folder import JobFolder, Kind, Manifest, Output, read_manifest
 
 if TYPE_CHECKING:
     from recbole_siurec.data.parts import Parts
 
 logger = logging.getLogger(__name__)
-FORMAT_VERSION = 1
-MANIFEST = "benchmark.json"
+BENCHMARK = Kind("benchmark.json", 1)
 
 
 def benchmark(
@@ -45,32 +39,50 @@ def benchmark(
 ) -> dict[str, Any]:
     """Run a benchmark, write its folder, and return its `result.json` with `output` added.
 
-    `models` holds names, or maps each label to its settings, among which `model` is the name.
+    `models` holds names and classes, or maps each label to its settings, `model` among them.
     """
-    jobs, dataset = plan(models, dataset, seeds, study, recipe, config_files, settings)
-    if (tool or ray_address) and str(tool).lower() != "ray":
-        raise InputError("tool: a benchmark runs in this process, or with --tool=Ray.")
-    if tool:
-        prepare_ray(local=ray_address is None)
-    check_output(output, MANIFEST, resume)
+    folder = JobFolder(BENCHMARK, output, resume)
+    jobs, dataset = plan(
+        models, dataset, seeds, study, recipe, config_files, settings, _started(folder)
+    )
+    on_ray = uses_ray(tool and one_of("tool", tool, ["ray"]), ray_address)
+    folder.check()
     first, data = jobs[0].settings, _one_split(jobs, dataset)
 
     from recbole_siurec.jobs.benchmark_runs import run_here, run_on_ray
 
-    folder = output_folder(output, first["checkpoint_dir"], f"benchmark-{first.dataset}")
-    with claimed(folder, MANIFEST, resume):
-        split = data[first.model.family].split_digest()
-        begin_or_match(
-            folder / MANIFEST, {"format_version": FORMAT_VERSION, "fingerprint": split}, set()
-        )
-        pending = [
-            job for job in jobs if not _is_done(folder, job, data[job.settings.model.family])
-        ]
-        if tool and pending:
-            errors = run_on_ray(folder, pending, data, ray_address, cpus_per_trial)
+    prints = {family: parts.fingerprint() for family, parts in data.items()}
+    fitted = [
+        job.settings.for_catalogue(data[job.settings.model.family].train.item_num - 1)
+        for job in jobs
+    ]
+    runs = {
+        job.folder: own.manifest(prints[own.model.family])
+        for job, own in zip(jobs, fitted, strict=True)
+    }
+    manifest = {"fingerprint": data[first.model.family].split_digest(), "runs": runs}
+    with folder.claimed(
+        manifest, {"runs"}, Path(first.machine.checkpoint_dir, f"benchmark-{first.dataset}")
+    ):
+        pending = [job for job in jobs if not _is_done(folder.path / job.folder, runs[job.folder])]
+        if on_ray and pending:
+            errors = run_on_ray(folder.path, pending, data, ray_address, cpus_per_trial)
         else:
-            errors = run_here(folder, pending, data)
-        return _conclude(folder, jobs, errors) | {"output": str(folder)}
+            errors = run_here(folder.path, pending, data)
+        return folder.finish(_conclude(folder.path, jobs, errors))
+
+
+def _started(folder: JobFolder) -> dict[str, Manifest]:
+    """What each run was planned or started with, by its folder."""
+    if not folder.stored:
+        return {}
+    with blaming(folder.path / BENCHMARK.manifest):
+        planned = {
+            name: Manifest(format_version=run_folder.FORMAT_VERSION, **run)
+            for name, run in getattr(folder.stored, "runs", {}).items()
+        }
+    begun = (file.parent for file in folder.path.glob(f"runs/*/{run_folder.MANIFEST}"))
+    return planned | {f"runs/{run.name}": read_manifest(run, run_folder.RUN) for run in begun}
 
 
 def _one_split(jobs: list[Job], dataset: Any) -> dict[str, "Parts"]:
@@ -87,15 +99,12 @@ def _one_split(jobs: list[Job], dataset: Any) -> dict[str, "Parts"]:
     return data
 
 
-def _is_done(folder: Path, job: Job, parts: "Parts") -> bool:
+def _is_done(path: Path, manifest: dict[str, Any]) -> bool:
     """Also refuses a run that was started with other settings, before any run goes on."""
-    from recbole_siurec.jobs.run_folder import match_manifest
-
-    if (folder / job.folder / run_folder.MANIFEST).is_file():
-        match_manifest(
-            folder / job.folder, job.settings.for_catalogue(parts.train.item_num - 1), parts
-        )
-    return (folder / job.folder / run_folder.RESULT).is_file()
+    if not (run := JobFolder(run_folder.RUN, path, resume=True)).stored:
+        return False
+    with run.claimed(manifest, FREE_ON_RESUME):
+        return run.result() is not None
 
 
 def _conclude(folder: Path, jobs: list[Job], errors: dict[str, str]) -> dict[str, Any]:
@@ -105,18 +114,17 @@ def _conclude(folder: Path, jobs: list[Job], errors: dict[str, str]) -> dict[str
     runs, failures = [], []
     per_user: dict[str, list[Any]] = {}
     for job in jobs:
-        named = {"label": job.label, "seed": job.settings["seed"], "run": job.folder}
+        named = {"label": job.label, "seed": job.settings.training.seed, "run": job.folder}
         if job.folder in errors:
             logger.warning("%s, seed %d, failed. %s", job.label, named["seed"], errors[job.folder])
             failures.append(named | {"error": errors[job.folder]})
             continue
-        analysis = analyse(folder / job.folder)
+        analysis = analyse(folder / job.folder, job.settings.model.given)
         runs.append(named | analysis.result | {"analysis": analysis.figures})
         per_user.setdefault(job.label, []).append(analysis.per_user)
     if not runs:
         raise TrainingError("Every run failed.")
     result = {
-        "format_version": FORMAT_VERSION,
         "dataset": runs[0]["dataset"],
         "mode": runs[0]["mode"],
         "summary": {
@@ -139,5 +147,4 @@ def _conclude(folder: Path, jobs: list[Job], errors: dict[str, str]) -> dict[str
     }
     for name, text in texts.items():
         write_text(folder / name, text)
-    write_json(folder / "result.json", result)
     return result

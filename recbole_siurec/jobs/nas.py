@@ -9,20 +9,12 @@ from typing import Any
 from recbole_siurec.config.settings import ConfigFiles
 from recbole_siurec.data.node_graph import NodeGraph, read_node_graph
 from recbole_siurec.errors import one_of
-from recbole_siurec.node_search.settings import METHODS, NasSettings, resolve
+from recbole_siurec.node_search.settings import FREE_ON_RESUME, METHODS, NasSettings, resolve
 from recbole_siurec.storage.atomic import read_json, write_json
-from recbole_siurec.storage.folder import (
-    Output,
-    begin_or_match,
-    check_output,
-    claimed,
-    output_folder,
-)
+from recbole_siurec.storage.folder import JobFolder, Kind, Output
 
 logger = logging.getLogger(__name__)
-FORMAT_VERSION = 1
-MANIFEST = "nas.json"
-_FREE_ON_RESUME = {"use_gpu", "gpu_id", "state"}
+NAS = Kind("nas.json", 1)
 
 
 def nas(
@@ -36,18 +28,16 @@ def nas(
 ) -> dict[str, Any]:
     """Find and test an architecture, write a folder, and return its `result.json` with `output`."""
     path, method = Path(graph), one_of("method", method, METHODS)
-    resolved = resolve(path.stem, method, config_files, settings)
-    check_output(output, MANIFEST, resume)
-    data = read_node_graph(path)
-    folder = output_folder(output, "saved", f"nas-{method}-{path.stem}")
-    named = {"format_version": FORMAT_VERSION, "graph": path.stem, "method": method}
-    with claimed(folder, MANIFEST, resume):
-        manifest = named | {"fingerprint": data.fingerprint(), "settings": resolved.model_dump()}
-        begin_or_match(folder / MANIFEST, manifest, _FREE_ON_RESUME)
-        if not (folder / "result.json").is_file():
-            result = _search_and_retrain(folder, data, method, resolved, f"{method} on {path.stem}")
-            write_json(folder / "result.json", named | {"seed": resolved.seed} | result)
-        return read_json(folder / "result.json") | {"output": str(folder)}
+    folder = JobFolder(NAS, output, resume)
+    resolved = resolve(path.stem, method, config_files, settings, folder.stored)
+    folder.check()
+    data, named = read_node_graph(path), {"graph": path.stem, "method": method}
+    job = named | {"fingerprint": data.fingerprint(), "settings": resolved.model_dump()}
+    with folder.claimed(job, FREE_ON_RESUME, Path("saved", f"nas-{method}-{path.stem}")):
+        if finished := folder.result():
+            return finished
+        found = _search_and_retrain(folder.path, data, method, resolved, f"{method} on {path.stem}")
+        return folder.finish(named | {"seed": resolved.seed} | found)
 
 
 def _search_and_retrain(

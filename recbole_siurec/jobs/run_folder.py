@@ -2,161 +2,162 @@
 
 import logging
 import time
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-import yaml
-
-from recbole_siurec import __version__
-from recbole_siurec.config.schema import MachineSettings
-from recbole_siurec.config.settings import Settings, evaluation_mode, sampled_label, trained_parts
+from recbole_siurec.config.settings import (
+    FREE_ON_RESUME,
+    Settings,
+    evaluation_mode,
+    sampled_label,
+    trained_parts,
+)
 from recbole_siurec.data.parts import Parts
 from recbole_siurec.data.report import counted
-from recbole_siurec.models.base import PluginRecommender, VectorRecommender
+from recbole_siurec.evaluation.ranking import ranking_vectors
+from recbole_siurec.models.registry import build_config
 from recbole_siurec.reports.curve import draw_curve
+from recbole_siurec.serving.scoring.vectors import exact_tables
 from recbole_siurec.storage import archive
 from recbole_siurec.storage import run_folder as files
-from recbole_siurec.storage.atomic import read_json, write_json, write_text
-from recbole_siurec.storage.folder import begin_or_match, claimed
+from recbole_siurec.storage.atomic import write_text
+from recbole_siurec.storage.checkpoint import TENSORS, describe
+from recbole_siurec.storage.folder import JobFolder, Manifest, read_manifest
 from recbole_siurec.training.assembly import Assembly
 from recbole_siurec.training.distributed.team import share, team
-from recbole_siurec.training.gradient import GradientTrainer
+from recbole_siurec.training.plan import Plan
 
 logger = logging.getLogger(__name__)
 Result = dict[str, Any]
-FREE_ON_RESUME = {*MachineSettings.model_fields, "data_path"}
 _MOST_TIME_ON_CHECKPOINTS = 0.05
 
 
-def manifest_of(settings: Settings, parts: Parts) -> dict[str, Any]:
-    return {
-        "written_by": __version__,
-        "model": settings.model.label,
-        "dataset": settings.dataset,
-        "fingerprint": parts.fingerprint(),
-        "settings": settings.values,
-    }
+def stored_parts(folder: JobFolder, settings: Settings) -> Parts:
+    data = files.read_data(folder.path, read_manifest(folder.path, files.RUN))
+    return Parts.from_values(build_config(settings), data)
 
 
-def match_manifest(folder: Path, settings: Settings, parts: Parts) -> None:
-    manifest = {"format_version": files.FORMAT_VERSION, **manifest_of(settings, parts)}
-    begin_or_match(folder / files.MANIFEST, manifest, FREE_ON_RESUME)
+class _Checkpoints:
+    """The state to resume from, saved after an epoch unless that would slow the run down."""
 
+    def __init__(self, folder: Path, manifest: Manifest, started: float) -> None:
+        self.path, self.stamp, self.due = folder / files.CHECKPOINT, files.stamp_of(manifest), 0.0
+        self.saved: dict[str, Any] = {"trainer": None, "result": None, "seconds": 0}
+        if self.path.exists():
+            saved = files.read_stamped(self.path, manifest, self.stamp).value(TENSORS)
+            with archive.blaming(self.path):
+                self.saved = {key: saved[key] for key in self.saved}
+        self.started = started - self.saved["seconds"]
 
-def settings_yaml(settings: Settings) -> str:
-    """The settings as a file for `--config_files`."""
-    return yaml.safe_dump({"model": settings.model.label, **settings.values}, allow_unicode=True)
+    def fit(self, training: Assembly, plan: Plan, result: Result | None = None) -> None:
+        """`result` is the first training's, if this one is a refit."""
+        trainer, state = training.trainer, self.saved.pop("trainer", None)
+        self.due = 0.0
+
+        def save() -> None:
+            if (now := time.perf_counter()) >= self.due:
+                saved = {
+                    "trainer": trainer.state(),
+                    "result": result,
+                    "seconds": now - self.started,
+                }
+                archive.save(self.path, saved, self.stamp, describe)
+                self.due = now + (time.perf_counter() - now) / _MOST_TIME_ON_CHECKPOINTS
+
+        if state:
+            with archive.blaming(self.path, "does not fit this run"):
+                trainer.load_state(state)
+            logger.info("Resuming after epoch %d.", trainer.start_epoch)
+        share(training, replace(plan, state=state))
+        training.fit(plan=replace(plan, after_epoch=save))
 
 
 def train_into(
-    folder: Path, training: Assembly, parts: Parts, resume: bool, started: float
+    folder: JobFolder, training: Assembly, parts: Parts, started: float, title: str = ""
 ) -> Result:
     """Train, test and save. `started` is the `time.perf_counter()` at which loading began."""
-    settings, loading = training.settings, time.perf_counter() - started
-    with claimed(folder, files.MANIFEST, resume):
-        match_manifest(folder, settings, parts)
-        if (folder / files.RESULT).is_file():
-            logger.info("%s is already finished.", folder)
-            return read_json(folder / files.RESULT)
-        saved = (
-            archive.load(folder / files.CHECKPOINT) if (folder / files.CHECKPOINT).exists() else {}
-        )
-        started -= saved.get("seconds", 0)
-        write_text(folder / files.SETTINGS, settings_yaml(settings))
-        archive.save(folder / files.DATA, parts.to_values())
+    settings, loading, data = training.settings, time.perf_counter() - started, parts.to_values()
+    name = Path(
+        settings.machine.checkpoint_dir, f"{title or settings.model.name}-{settings.dataset}"
+    )
+    with folder.claimed(settings.manifest(data.fingerprint()), FREE_ON_RESUME, name) as manifest:
+        if finished := folder.result():
+            logger.info("%s is already finished.", folder.path)
+            return finished
+        logger.info("Training %s into %s", settings.model.label, folder.path)
+        checkpoints = _Checkpoints(folder.path, manifest, started)
+        write_text(folder.path / files.SETTINGS, settings.as_yaml())
+        archive.save(folder.path / files.DATA, vars(data), {"fingerprint": manifest.fingerprint})
 
         with team(settings):
-            training, result = _train(training, folder, parts, saved, started, loading)
+            training, result = _train(training, parts, checkpoints, loading)
 
-        model = training.model
-        by_vectors = isinstance(model, VectorRecommender) and model.ranks_by_vectors
-        vectors = model.vectors() if by_vectors else None
-        archive.save(folder / files.WEIGHTS, training.trainer.weights() | {"vectors": vectors})
-        draw_curve(folder / files.CURVE, result, sampled_label(settings["eval_args"], "valid"))
-        result["seconds"]["total"] = time.perf_counter() - started
-        write_json(folder / files.RESULT, result)
-        (folder / files.CHECKPOINT).unlink(missing_ok=True)
+        weights = training.trainer.weights() | {"vectors": _vectors(training)}
+        archive.save(
+            folder.path / files.WEIGHTS, weights, files.stamp_of(manifest, result), describe
+        )
+        draw_curve(
+            folder.path / files.CURVE, result, sampled_label(settings.data.eval_args, "valid")
+        )
+        result["seconds"]["total"] = time.perf_counter() - checkpoints.started
+        result = folder.finish(result | {"format_version": files.FORMAT_VERSION})
+        checkpoints.path.unlink(missing_ok=True)
         return result
 
 
+def _vectors(training: Assembly) -> dict[str, Any] | None:
+    """Those that give the model's scores. Without its code, an outside model serves from them."""
+    entry, vectors = training.settings.model, ranking_vectors(training.model)
+    if not vectors and entry.source == "outside" and entry.family != "sequential":
+        vectors = exact_tables(training.model, training.loaders.parts["train"], anywhere=True)
+    return {"users": vectors[0], "items": vectors[1]} if vectors else None
+
+
 def _train(
-    training: Assembly,
-    folder: Path,
-    parts: Parts,
-    saved: dict[str, Any],
-    started: float,
-    loading: float,
+    training: Assembly, parts: Parts, checkpoints: _Checkpoints, loading: float
 ) -> tuple[Assembly, Result]:
     """The result, and the training whose model is to be stored."""
-    settings = training.settings
-    result = saved.get("result")
+    settings, result = training.settings, checkpoints.saved["result"]
     if result is None:
-        if not training.valid_data:
+        if not training.valid_data and training.runs_epochs:
             logger.warning(
                 "There is no validation data, so all %d epochs run and the last is kept.",
-                training.trainer.epochs,
+                settings.training.epochs,
             )
-        _fit(training, folder, saved, None, started)
-        result, saved = _result(training, parts, loading), {}
-    if settings["refit"]:
-        training = _refit_training(settings, parts, result)
-        _fit(training, folder, saved, result, started)
+        checkpoints.fit(training, Plan())
+        result = _result(training, parts, loading)
+    if settings.training.refit:
+        names, epochs = trained_parts(settings), result["best_epoch"]
+        length = f" for {counted(epochs, 'epoch')}" if epochs else ""
+        logger.info("Refitting on %s%s.", " + ".join(names), length)
+        training = Assembly(
+            settings.updated(result.get("chosen", {}), "refit"), parts.merged(names)
+        )
+        rates = [record["learning_rate"] for record in result["history"]]
+        checkpoints.fit(training, Plan(epochs, rates), result)
         result["test"] = training.test() or result["test"]
     return training, result
 
 
-def _fit(
-    training: Assembly, folder: Path, saved: dict[str, Any], result: Result | None, started: float
-) -> None:
-    """Train from `saved`, checkpointing after an epoch unless that would slow the run down."""
-    trainer, due = training.trainer, 0.0
-    if saved:
-        trainer.load_state(saved["trainer"])
-        logger.info("Resuming after epoch %d.", trainer.start_epoch)
-
-    def checkpoint() -> None:
-        nonlocal due
-        if (now := time.perf_counter()) >= due:
-            state = {"trainer": trainer.state(), "result": result, "seconds": now - started}
-            archive.save(folder / files.CHECKPOINT, state)
-            due = now + (time.perf_counter() - now) / _MOST_TIME_ON_CHECKPOINTS
-
-    trainer.after_epoch = checkpoint
-    share(training, saved.get("trainer"))
-    training.fit()
-
-
-def _refit_training(settings: Settings, parts: Parts, result: Result) -> Assembly:
-    names = trained_parts(settings)
-    logger.info(
-        "Refitting on %s for %s.", " + ".join(names), counted(result["best_epoch"], "epoch")
-    )
-    training = Assembly(settings.updated(result.get("chosen", {}), "refit"), parts.merged(names))
-    training.trainer.epochs = result["best_epoch"]
-    if isinstance(training.trainer, GradientTrainer):
-        training.trainer.planned_rates = [record["learning_rate"] for record in result["history"]]
-    return training
-
-
 def _result(training: Assembly, parts: Parts, loading: float) -> Result:
     settings, trainer, model = training.settings, training.trainer, training.model
-    history, ours = trainer.history, isinstance(model, PluginRecommender)
+    history, ours = trainer.history, settings.model.is_plugin
     validations = [record["validation_seconds"] for record in history if "valid" in record]
     return {
-        "format_version": files.FORMAT_VERSION,
         "model": settings.model.label,
         "dataset": settings.dataset,
-        "seed": settings["seed"],
+        "seed": settings.training.seed,
         "best_epoch": trainer.best["epoch"] + 1 if trainer.best else trainer.epochs,
         "epochs_run": len(history) or len(trainer.train_loss_dict),
         "valid_metric": trainer.valid_metric,
         "valid": trainer.best_valid_result or {},
-        "test": {} if settings["refit"] == "valid" else training.test() or {},
+        "test": {} if settings.training.refit == "valid" else training.test() or {},
         "mode": {
-            phase: evaluation_mode(settings["eval_args"], phase) for phase in ("valid", "test")
+            phase: evaluation_mode(settings.data.eval_args, phase) for phase in ("valid", "test")
         },
-        "refit": settings["refit"],
+        "refit": settings.training.refit,
         **training.summary(),
         "seconds": {
             "load": loading,

@@ -7,10 +7,11 @@ import logging
 import time
 from typing import TYPE_CHECKING, Any
 
+from recbole_siurec.config.catalog import Model
 from recbole_siurec.config.settings import ConfigFiles, Settings, resolve
 from recbole_siurec.data.source import Source, locate
 from recbole_siurec.storage import run_folder
-from recbole_siurec.storage.folder import Output, check_output, output_folder
+from recbole_siurec.storage.folder import JobFolder, Output
 
 if TYPE_CHECKING:
     from recbole_siurec.data.parts import Parts
@@ -19,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 
 def run(
-    model: str | None = None,
+    model: Model | None = None,
     dataset: Any = None,
     *,
     recipe: str | None = None,
@@ -30,33 +31,33 @@ def run(
 ) -> dict[str, Any]:
     """Train and test a model, write its run folder, and return `result.json` with `output` added.
 
-    `dataset` is a name, a path, a DataFrame or a sparse matrix. Any setting is a keyword.
+    `model` is a name, a class or FILE.py:Class. `dataset` is a name, a path, a DataFrame or a
+    sparse matrix. Any setting is a keyword.
     A machine that only lends its processes, with `group_offset`, returns an empty result.
     """
-    resolved, dataset = resolve(model, dataset, recipe, config_files, settings)
+    folder = JobFolder(run_folder.RUN, output, resume)
+    resolved, dataset = resolve(model, dataset, recipe, config_files, settings, folder.stored)
     resolved = resolved.completed()
-    if resolved["group_offset"]:
+    if resolved.machine.group_offset:
         from recbole_siurec.training.distributed.team import team
 
         with team(resolved):
             return {}
-    check_output(output, run_folder.MANIFEST, resume)
-    source = find_data(resolved, dataset)
+    folder.check()
+    has_data = dataset is None and (folder.path / run_folder.DATA).is_file()
+    source = None if has_data else find_data(resolved, dataset)
 
-    from recbole_siurec.jobs.run_folder import train_into
+    from recbole_siurec.jobs.run_folder import stored_parts, train_into
     from recbole_siurec.training.assembly import Assembly
 
     started = time.perf_counter()
-    parts = read_parts(resolved, source)
-    training = Assembly(resolved, parts)
-    name = f"{resolved.model.name}-{resolved.dataset}"
-    folder = output_folder(output, resolved["checkpoint_dir"], name)
-    logger.info("Training %s into %s", resolved.model.label, folder)
-    return train_into(folder, training, parts, resume, started) | {"output": str(folder)}
+    parts = read_parts(resolved, source) if source else stored_parts(folder, resolved)
+    return train_into(folder, Assembly(resolved, parts), parts, started)
 
 
 def find_data(settings: Settings, dataset: Any) -> Source:
-    return locate(dataset, settings["data_path"], settings["benchmark_filename"])
+    named = settings.dataset if dataset is None else dataset
+    return locate(named, settings.data.data_path, settings.data.benchmark_filename)
 
 
 def read_parts(settings: Settings, source: Source) -> "Parts":

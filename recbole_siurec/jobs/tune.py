@@ -6,7 +6,9 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from recbole_siurec.config.catalog import Model
 from recbole_siurec.config.settings import (
+    FREE_ON_RESUME,
     ConfigFiles,
     Settings,
     evaluation_mode,
@@ -17,30 +19,33 @@ from recbole_siurec.config.text import read_small_text
 from recbole_siurec.errors import InputError, TrainingError, one_of
 from recbole_siurec.jobs.train import find_data, read_parts
 from recbole_siurec.search.space import MAX_GRID_POINTS, Dimension, fit_space, parse_space
-from recbole_siurec.search.workers import prepare_ray
-from recbole_siurec.storage.atomic import write_json, write_text
-from recbole_siurec.storage.folder import (
-    Output,
-    begin_or_match,
-    check_output,
-    claimed,
-    output_folder,
-)
+from recbole_siurec.search.workers import uses_ray
+from recbole_siurec.storage.archive import blaming
+from recbole_siurec.storage.atomic import write_text
+from recbole_siurec.storage.folder import JobFolder, Kind, Output
+from recbole_siurec.storage.run_folder import RUN
 
 if TYPE_CHECKING:
     from recbole_siurec.data.parts import Parts
     from recbole_siurec.search.study import Study
 
-FORMAT_VERSION = 1
-MANIFEST = "search.json"
+SEARCH = Kind("search.json", 1)
 _DEFAULT_EVALS = 20
 
 
-def _read_space(params_file: str | os.PathLike[str] | None, settings: Settings) -> list[Dimension]:
+def _read_space(
+    params_file: str | os.PathLike[str] | None, settings: Settings, folder: JobFolder
+) -> list[Dimension]:
     if params_file is not None:
         return fit_space(
             parse_space(read_small_text(Path(params_file)), str(params_file)), settings
         )
+    if folder.stored:
+        with blaming(path := folder.path / SEARCH.manifest):
+            lines = folder.stored.model_dump()["space"]
+            return fit_space(
+                [Dimension(key, kind, values, str(path)) for key, kind, values in lines], settings
+            )
     text = settings.model.search_space()
     if text is None:
         raise InputError(
@@ -62,7 +67,7 @@ def _check_algo(algo: str | None, max_evals: int | None, space: list[Dimension])
 
 
 def tune(
-    model: str | None = None,
+    model: Model | None = None,
     dataset: Any = None,
     *,
     params_file: str | os.PathLike[str] | None = None,
@@ -79,45 +84,44 @@ def tune(
     **settings: Any,
 ) -> dict[str, Any]:
     """Search, write the search's folder, and return its `result.json` with `output` added."""
-    base, dataset = resolve(model, dataset, recipe, config_files, settings)
+    folder = JobFolder(SEARCH, output, resume)
+    base, dataset = resolve(model, dataset, recipe, config_files, settings, folder.stored)
     base = base.completed()
     require_one_process(base, "tune")
-    space = _read_space(params_file, base)
+    space = _read_space(params_file, base, folder)
+    if not algo and (max_evals is None or getattr(folder.stored, "algo", "") != "exhaustive"):
+        algo = getattr(folder.stored, "algo", None)
     algo = _check_algo(algo, max_evals, space)
-    on_ray = one_of("tool", tool, ("hyperopt", "ray")) == "ray"
-    if ray_address and not on_ray:
-        raise InputError("ray_address needs --tool=Ray.")
-    if on_ray:
-        prepare_ray(local=ray_address is None)
-    check_output(output, MANIFEST, resume)
+    max_evals = max_evals or getattr(folder.stored, "max_evals", _DEFAULT_EVALS)
+    on_ray = uses_ray(one_of("tool", tool, ("hyperopt", "ray")), ray_address)
+    folder.check()
     parts = read_parts(base, find_data(base, dataset))
     if not len(parts.valid):
         raise InputError("Trials are ranked on validation data, and this split has none.")
     base = base.for_catalogue(parts.train.item_num - 1)
 
-    from recbole_siurec.jobs.run_folder import FREE_ON_RESUME, manifest_of
     from recbole_siurec.search.study import Study
     from recbole_siurec.search.trial import run_trial
 
-    name = f"tune-{base.model.name}-{base.dataset}"
-    folder = output_folder(output, base["checkpoint_dir"], name)
-    with claimed(folder, MANIFEST, resume):
-        searched = {"algo": algo, "space": [[d.key, d.kind, d.arguments] for d in space]}
-        manifest = {"format_version": FORMAT_VERSION, **searched, **manifest_of(base, parts)}
-        begin_or_match(folder / MANIFEST, manifest, FREE_ON_RESUME)
-        study = Study(folder / "trials.json", space, algo, max_evals or _DEFAULT_EVALS, base)
+    lines = [[d.key, d.kind, d.arguments] for d in space]
+    job = {"algo": algo, "max_evals": max_evals, "space": lines} | base.manifest(
+        parts.fingerprint()
+    )
+    name = Path(base.machine.checkpoint_dir, f"tune-{base.model.name}-{base.dataset}")
+    with folder.claimed(job, {*FREE_ON_RESUME, "max_evals"}, name):
+        study = Study(folder.path / "trials.json", space, algo, max_evals, base)
         if on_ray and len(study.trials) < study.size:
             from recbole_siurec.search.ray_backend import run_on_ray
 
             run_on_ray(study, base, parts.without_test(), ray_address, cpus_per_trial, prune_after)
         while not on_ray and (asked := study.ask()):
             study.tell(asked[0], run_trial(base, asked[1], parts.without_test()))
-        return _conclude(folder, study, base, parts) | {"output": str(folder)}
+        return folder.finish(_conclude(folder.path, study, base, parts))
 
 
 def _conclude(folder: Path, study: "Study", base: Settings, parts: "Parts") -> dict[str, Any]:
     """Train the winner again into a run folder of its own, test it, and write the reports."""
-    from recbole_siurec.jobs.run_folder import settings_yaml, train_into
+    from recbole_siurec.jobs.run_folder import train_into
     from recbole_siurec.reports.trials import draw_settings, write_table
     from recbole_siurec.search.trial import with_params
     from recbole_siurec.training.assembly import Assembly
@@ -131,17 +135,18 @@ def _conclude(folder: Path, study: "Study", base: Settings, parts: "Parts") -> d
         )
     winner = max(scored, key=study.score)
     settings, run_name = with_params(base, winner["params"]), f"trial-{winner['number']}"
-    write_text(folder / "best.yaml", settings_yaml(settings))
+    write_text(folder / "best.yaml", settings.as_yaml())
     draw_settings(folder / "trials.png", study, winner)
     started = time.perf_counter()  # before the model is built, which is all that some of them do
-    run = train_into(folder / run_name, Assembly(settings, parts), parts, True, started)
-    result = {
-        "format_version": FORMAT_VERSION,
+    run = train_into(
+        JobFolder(RUN, folder / run_name, True), Assembly(settings, parts), parts, started
+    )
+    return {
         "model": base.model.label,
         "dataset": base.dataset,
         "algo": study.algo,
         "valid_metric": study.metric,
-        "mode": {phase: evaluation_mode(base["eval_args"], phase) for phase in ("valid", "test")},
+        "mode": {phase: evaluation_mode(base.data.eval_args, phase) for phase in ("valid", "test")},
         "best": {
             "number": winner["number"],
             "params": winner["params"],
@@ -151,5 +156,3 @@ def _conclude(folder: Path, study: "Study", base: Settings, parts: "Parts") -> d
         },
         "trials": study.trials,
     }
-    write_json(folder / "result.json", result)
-    return result

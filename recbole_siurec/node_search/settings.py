@@ -4,27 +4,39 @@ import logging
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
-from recbole_siurec.config.fields import Count, Positive, Seed, Weight, Whole, as_list, check
+from recbole_siurec.config.fields import (
+    Count,
+    Fraction,
+    Positive,
+    Section,
+    Seed,
+    Weight,
+    Whole,
+    as_list,
+    check,
+    validated,
+)
 from recbole_siurec.config.schema import Backend
-from recbole_siurec.config.settings import ConfigFiles, config_paths
+from recbole_siurec.config.settings import ConfigFiles, read_files
 from recbole_siurec.config.stock import optional_yaml
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.errors import InputError
 from recbole_siurec.paths import PROPERTIES
+from recbole_siurec.storage.folder import Manifest
 
 logger = logging.getLogger(__name__)
 METHODS = ("LNAC", "XNAC", "SANE", "random")
+FREE_ON_RESUME = {"use_gpu", "gpu_id", "state"}
 Aggregator = Literal[
     "mlp", "gcn", "sage", "sage_sum", "sage_max", "gin", "cheb", "geniepath",
     "gat", "gat_sym", "gat_linear", "gat_cos", "gat_gen_linear",
 ]  # fmt: skip
-Dropout = Annotated[float, Field(ge=0, lt=1)]
 Width = Annotated[Count, Field(multiple_of=8)]  # attention has eight heads
 
 
-class NasSettings(BaseModel):
+class NasSettings(Section):
     seed: Seed
     use_gpu: bool
     gpu_id: Annotated[int, Field(ge=0)]
@@ -35,7 +47,7 @@ class NasSettings(BaseModel):
 
     init: Literal["orthogonal", "normal", "uniform"]
     search_width: Width
-    search_dropout: Dropout
+    search_dropout: Fraction
     search_steps: Count
     search_rate: Positive
     search_weight_decay: Weight
@@ -45,7 +57,7 @@ class NasSettings(BaseModel):
     trial_epochs: Count
 
     width: Width
-    dropout: Dropout
+    dropout: Fraction
     learning_rate: Positive
     weight_decay: Weight
     standardise: bool
@@ -54,7 +66,11 @@ class NasSettings(BaseModel):
 
 
 def resolve(
-    graph: str, method: str, config_files: ConfigFiles, flags: Mapping[str, Any]
+    graph: str,
+    method: str,
+    config_files: ConfigFiles,
+    flags: Mapping[str, Any],
+    stored: Manifest | None = None,
 ) -> NasSettings:
     folder = PROPERTIES / "nas"
     published = optional_yaml(folder / f"{graph.lower()}.yaml") if graph != "overall" else {}
@@ -62,9 +78,11 @@ def resolve(
         logger.info("The file is named %s, so that graph's settings apply.", graph)
     values = read_yaml(folder / "overall.yaml") | published
     values["sparsity"] = values["sparsity"].get(method, 0)
-    for path in config_paths(config_files):
-        values |= check(NasSettings, read_yaml(path), str(path))
-    settings = NasSettings(**values | check(NasSettings, dict(flags), "settings"))
+    kept = {k: x for k, x in (stored.settings if stored else {}).items() if k not in FREE_ON_RESUME}
+    layers = {"the stored settings": kept, **read_files(config_files), "settings": flags}
+    for origin, layer in layers.items():
+        values |= check(NasSettings, layer, origin)
+    settings = validated(NasSettings, values, "nas")
     if method == "SANE" and settings.sparsity:
         raise InputError("sparsity: SANE's weights are a softmax, whose L1 norm is constant.")
     return settings

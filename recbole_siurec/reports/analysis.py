@@ -14,6 +14,7 @@ from recbole_siurec.evaluation.ranking import top_items
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.base import GraphRecommender
 from recbole_siurec.nn.losses import alignment
+from recbole_siurec.serving.scoring.rebuilt import Rebuilt
 from recbole_siurec.serving.stored import StoredRun
 
 GROUPS = 5
@@ -55,14 +56,15 @@ def _geometry(model: GraphRecommender) -> dict[str, list[float]]:
     }
 
 
-def analyse(folder: Path) -> Analysis:
+def analyse(folder: Path, given: type | None = None) -> Analysis:
     """Everything here ranks all items, whatever the run's own mode of evaluation."""
-    run = StoredRun(folder, "cpu")
-    config, test, trained = run.dataset.config, run.pairs(("test",)), run.trained_pairs
+    rebuilt = Rebuilt(run := StoredRun(folder, given))
+    model, scoring = rebuilt.model, run.settings.scoring
+    config, test, trained = rebuilt.dataset.config, run.pairs(("test",)), run.trained_pairs
     users = np.flatnonzero(np.diff(test.indptr))
-    hidden = run.pairs(("train", "valid") if config["test_masks_valid"] else ("train",)) > test
+    hidden = run.pairs(("train", "valid") if scoring.test_masks_valid else ("train",)) > test
     lists = top_items(
-        run.model, run.dataset, torch.from_numpy(users), hidden[users], max(config["topk"])
+        model, rebuilt.dataset, torch.from_numpy(users), hidden[users], max(scoring.topk)
     )[1].numpy()
     hits = np.reshape(test[np.repeat(users, lists.shape[1]), lists.ravel().copy()], lists.shape)
     wanted = np.diff(test.indptr)[users]
@@ -70,12 +72,12 @@ def analyse(folder: Path) -> Analysis:
         {
             f"{kind.__name__.lower()}@{k}": kind(config).metric_info(hits, wanted)[:, k - 1]
             for kind in (Recall, NDCG)
-            for k in config["topk"]
+            for k in scoring.topk
         },
         index=run.user_ids[users],
     )
 
-    k = 20 if 20 in config["topk"] else config["topk"][0]
+    k = 20 if 20 in scoring.topk else scoring.topk[0]
     pair_users, pair_items = test[users].nonzero()
     found = (lists[pair_users, :k] == pair_items[:, None]).any(1)
     figures = {
@@ -87,5 +89,5 @@ def analyse(folder: Path) -> Analysis:
         "recall_by_popularity": _means(found, trained.sum(0)[pair_items]),
         "coverage": np.count_nonzero(np.unique(lists[:, :k])) / (test.shape[1] - 1),
     }
-    graph = isinstance(run.model, GraphRecommender)
-    return Analysis(per_user, figures | (_geometry(run.model) if graph else {}), run.result)
+    graph = next((part for part in model.modules() if isinstance(part, GraphRecommender)), None)
+    return Analysis(per_user, figures | (_geometry(graph) if graph else {}), run.result)

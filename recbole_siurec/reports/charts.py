@@ -24,6 +24,8 @@ def _mean(runs: list[Run], key: str) -> pd.Series:
 def _curves(by_epoch: Axes, by_time: Axes, runs: list[Run], style: dict[str, Any]) -> None:
     for run in runs:
         history, metric = run["history"], run["valid_metric"]
+        if not history and run["valid"]:  # a fitted model is one point
+            history = [{"epoch": 0, "seconds": run["seconds"]["total"], "valid": run["valid"]}]
         seconds = run["seconds"]["load"] + np.cumsum([record["seconds"] for record in history])
         places = [place for place, record in enumerate(history) if "valid" in record]
         scores = [history[place]["valid"][metric] for place in places]
@@ -31,7 +33,7 @@ def _curves(by_epoch: Axes, by_time: Axes, runs: list[Run], style: dict[str, Any
             "markevery": [len(places) - 1] if places else None,
             "linewidth": 1,
         }
-        by_epoch.plot(np.add(places, 1), scores, **line)
+        by_epoch.plot([history[place]["epoch"] for place in places], scores, **line)
         by_time.plot(seconds[places], scores, **line)
     label = f"validation {metric} {sampled_label(run, 'valid')}".strip()
     by_epoch.set(xlabel="epoch", ylabel=label)

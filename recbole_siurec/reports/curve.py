@@ -9,13 +9,11 @@ from matplotlib.ticker import MaxNLocator
 from recbole_siurec.storage.atomic import replacing
 
 
-def draw_curve(path: Path, result: dict[str, Any], metric_label: str) -> None:
+def _by_epoch(figure: Figure, result: dict[str, Any], metric_label: str) -> None:
     history, metric = result["history"], result["valid_metric"]
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
-    figure.suptitle(f"{result['model']} on {result['dataset']}", parse_math=False)
     losses, scores = figure.subplots(1, 2, sharex=True)
     epochs = [record["epoch"] for record in history]
-    for term in history[0]["loss"] if history else ():
+    for term in history[0]["loss"]:
         losses.plot(epochs, [record["loss"].get(term) for record in history], ".-", label=term)
         losses.legend()
     losses.set(xlabel="epoch", ylabel="mean loss term")
@@ -25,5 +23,18 @@ def draw_curve(path: Path, result: dict[str, Any], metric_label: str) -> None:
         scores.axvline(result["best_epoch"], color="grey", linestyle=":", label="best epoch")
         scores.legend()
     scores.set(xlabel="epoch", ylabel=f"validation {metric}\n{metric_label}".strip())
+
+
+def _at_the_end(figure: Figure, result: dict[str, Any], metric_label: str) -> None:
+    """A model that ran no epoch has no curve."""
+    axes = figure.subplots()
+    axes.barh(list(result["valid"]), list(result["valid"].values()))
+    axes.set(xlabel=f"validation {metric_label}".strip())
+
+
+def draw_curve(path: Path, result: dict[str, Any], metric_label: str) -> None:
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    figure.suptitle(f"{result['model']} on {result['dataset']}", parse_math=False)
+    (_by_epoch if result["history"] else _at_the_end)(figure, result, metric_label)
     with replacing(path) as temporary:
         figure.savefig(temporary, format="png", dpi=110)

@@ -52,7 +52,7 @@ def as_html(result: Result) -> str:
             ", ".join(f"{x:.3g}" for x in w["omega"]),
         ]
         for run in result["runs"]
-        if (w := run.get("weights"))
+        if isinstance(w := run.get("weights"), dict) and w.keys() >= {"alpha_u", "omega"}
     ]
     failures = [[each["label"], each["seed"], each["error"]] for each in result["failures"]]
     sections = [

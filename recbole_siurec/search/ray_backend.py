@@ -5,17 +5,16 @@ import os
 import tempfile
 from typing import Any
 
-import torch
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.data.parts import Parts
-from recbole_siurec.models.registry import build_config
 from recbole_siurec.search.study import Study
 from recbole_siurec.search.trial import Outcome, run_trial
-from recbole_siurec.search.workers import cluster
+from recbole_siurec.search.workers import cluster, set_up
+from recbole_siurec.storage.run_data import RunData
 
 
 class _StudySearcher(Searcher):
@@ -41,18 +40,14 @@ class _StudySearcher(Searcher):
 
 
 def _trainable(
-    config: dict[str, Any], settings: Settings, data: dict[str, Any], cpus: int, sign: int
+    config: dict[str, Any], settings: Settings, data: RunData, cpus: int, sign: int
 ) -> None:
-    """Runs in a worker, which gets the data from Ray's object store and imports the model."""
-
     def report(outcome: Outcome) -> None:
         valid = outcome.get("valid")
-        score = sign * valid[settings["valid_metric"].lower()] if valid else -math.inf
+        score = sign * valid[settings.scoring.valid_metric.lower()] if valid else -math.inf
         tune.report({"score": score, "outcome": list(outcome.items())})
 
-    torch.set_num_threads(cpus)
-    settings = settings.updated({"gpu_id": 0}, "Ray")  # a worker sees only the GPU it was given
-    parts = Parts.from_values(build_config(settings), data)
+    settings, parts = set_up(settings, data, cpus)
     report(run_trial(settings, dict(config["pairs"]), parts, report))
 
 
@@ -61,9 +56,10 @@ def run_on_ray(
 ) -> None:
     for name in ("SIGINT_HANDLER", "AUTO_CALLBACK_LOGGERS"):
         os.environ.setdefault(f"TUNE_DISABLE_{name}", "1")
-    with cluster(address, cpus) as resources, tempfile.TemporaryDirectory() as storage:
-        gpus = int(settings["use_gpu"] and resources.get("GPU", 0) >= 1)
-        at_once = resources["GPU"] if gpus else resources.get("CPU", cpus) // cpus
+    with (
+        cluster(address, cpus, settings.machine.use_gpu) as room,
+        tempfile.TemporaryDirectory() as storage,
+    ):
         trainable = tune.with_parameters(
             _trainable, settings=settings, data=parts.to_values(), cpus=cpus, sign=study.sign
         )
@@ -73,14 +69,14 @@ def run_on_ray(
             else None
         )
         tune.Tuner(
-            tune.with_resources(trainable, {"cpu": cpus, "gpu": gpus}),
+            tune.with_resources(trainable, {"cpu": cpus, "gpu": room.gpus}),
             tune_config=tune.TuneConfig(
                 metric="score",
                 mode="max",
                 search_alg=_StudySearcher(study),
                 scheduler=pruner,
                 num_samples=-1,
-                max_concurrent_trials=int(at_once),
+                max_concurrent_trials=room.at_once,
                 reuse_actors=True,
             ),
             run_config=tune.RunConfig(storage_path=storage, verbose=0),

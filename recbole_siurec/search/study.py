@@ -11,6 +11,7 @@ from recbole.evaluator import smaller_metrics
 
 from recbole_siurec.config.settings import Settings, sampled_label
 from recbole_siurec.search.space import Dimension
+from recbole_siurec.storage.archive import blaming
 from recbole_siurec.storage.atomic import read_json, write_json
 
 logger = logging.getLogger(__name__)
@@ -23,13 +24,19 @@ class Study:
     def __init__(
         self, path: Path, space: list[Dimension], algo: str, max_evals: int, settings: Settings
     ) -> None:
-        self.path, self.space, self.algo, self.seed = path, space, algo, settings["seed"]
-        self.metric: str = settings["valid_metric"].lower()
+        self.path, self.space, self.algo, self.seed = path, space, algo, settings.training.seed
+        self.metric: str = settings.scoring.valid_metric.lower()
         self.sign = -1 if self.metric.partition("@")[0] in smaller_metrics else 1
-        self.label = f"valid {self.metric} {sampled_label(settings['eval_args'], 'valid')}".strip()
+        self.label = (
+            f"valid {self.metric} {sampled_label(settings.data.eval_args, 'valid')}".strip()
+        )
         self._axes = [dimension.points() for dimension in space] if algo == "exhaustive" else []
         self.size = math.prod(map(len, self._axes)) if self._axes else max_evals
-        self.trials: list[Trial] = read_json(path)["trials"] if path.is_file() else []
+        self.trials: list[Trial] = []
+        if path.is_file():
+            with blaming(path):
+                keys = ("number", "params", "valid", "status")
+                self.trials = [{key: t[key] for key in keys} | t for t in read_json(path)["trials"]]
         self._running: dict[int, Params] = {}
 
     def score(self, trial: Trial) -> float:

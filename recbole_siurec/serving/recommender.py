@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -11,20 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-import torch
-from recbole.model.abstract_recommender import AbstractRecommender
-from torch import Tensor
 
-from recbole_siurec.data.matrices import followed_by, pair_matrix
+from recbole_siurec.config.catalog import Model
+from recbole_siurec.data.matrices import followed_by
 from recbole_siurec.data.report import counted, some
 from recbole_siurec.data.source import PARTS
 from recbole_siurec.errors import InputError, suggestion
-from recbole_siurec.evaluation.ranking import top_items
-from recbole_siurec.kernels import choose
-from recbole_siurec.kernels.functional import top_unseen, unit_rows
-from recbole_siurec.models.base import VectorRecommender
-from recbole_siurec.models.general.dpp import DPP
-from recbole_siurec.models.history import HistoryRecommender
 from recbole_siurec.serving import writers
 from recbole_siurec.serving.requests import (
     History,
@@ -35,9 +26,6 @@ from recbole_siurec.serving.requests import (
     read_history,
     read_users,
 )
-from recbole_siurec.serving.scoring.diversity import diversify, similarity_features
-from recbole_siurec.serving.scoring.new_users import FoldIn
-from recbole_siurec.serving.scoring.vectors import Vectors, stock_vectors
 from recbole_siurec.serving.stored import StoredRun
 
 logger = logging.getLogger(__name__)
@@ -45,16 +33,18 @@ _ROWS_PER_BLOCK = 200_000
 
 
 class Recommender:
-    def __init__(self, folder: Path, device: str) -> None:
-        self._run = StoredRun(folder, device)
-        self._kernels = choose("auto", self._run.device)
+    def __init__(self, folder: Path, device: str, model: Model | None = None) -> None:
+        self._run = StoredRun(folder, model)
+        from recbole_siurec.serving.scoring.scorers import scorer_for
+
+        self._scorer = scorer_for(self._run, device)
         self.result: dict[str, Any] = self._run.result
         self.settings: dict[str, Any] = self._run.settings.values
 
     @property
-    def model(self) -> AbstractRecommender:
+    def model(self) -> Any:
         """The trained RecBole model, rebuilt from the folder."""
-        return self._run.model
+        return self._scorer.model
 
     @property
     def user_ids(self) -> list[str]:
@@ -128,11 +118,8 @@ class Recommender:
             raise InputError(
                 f"The run has no item {str(item)!r}.{suggestion(str(item), ids[1:10_000])}"
             )
-        unit = unit_rows(self._vectors.items)
-        itself = pair_matrix([0], [place], (1, len(ids)))
-        scores, items = self._kernels.top_items(
-            unit[place : place + 1], unit, itself, self._length(top)
-        )
+        self._require_user_model()
+        scores, items = self._scorer.similar(place, self._length(top))
         return self._frame(ids[[place]], scores, items, np.array(["model"]))[
             ["item_id", "rank", "score"]
         ]
@@ -141,9 +128,10 @@ class Recommender:
         """Write vectors and ids into a new folder, and return its `export.json`."""
         writers.check_export_folder(Path(output))
         ids = {"user": self.user_ids, "item": self.item_ids}
-        return writers.write_export(
-            Path(output), self._vectors, ids, self._run.settings.model.label
-        )
+        self._require_user_model()
+        vectors, label = self._scorer.vectors, self._run.settings.model.label
+        tables = {"user": vectors.users.numpy(force=True), "item": vectors.items.numpy(force=True)}
+        return writers.write_export(Path(output), tables, ids, label, vectors.exact)
 
     def _require_user_model(self) -> None:
         entry = self._run.settings.model
@@ -151,38 +139,6 @@ class Recommender:
             raise InputError(
                 f"{entry.label} scores sequences, not users, so its run serves no lists or vectors."
             )
-
-    @cached_property
-    def _vectors(self) -> Vectors:
-        self._require_user_model()
-        if self._run.vectors:
-            return Vectors(*self._run.vectors)
-        if isinstance(self.model, VectorRecommender):  # a blend's graph part
-            return Vectors(*self.model.vectors(), exact=False)
-        vectors = stock_vectors(self.model, self._run.dataset)
-        if not vectors.exact:
-            logger.warning(
-                "%s has no vectors of its own; these approximate its scores.",
-                self._run.settings.model.label,
-            )
-        return vectors
-
-    @cached_property
-    def _history_model(self) -> HistoryRecommender | None:
-        """The model, if it scores from a person's items rather than by stored vectors."""
-        if self._run.vectors or not self._run.settings.model.ours:
-            return None
-        return self.model if isinstance(self.model, HistoryRecommender) else None
-
-    @cached_property
-    def _features(self) -> Tensor:
-        if isinstance(model := self._history_model, DPP):
-            return similarity_features(model.table.detach()[:, : model.rank], signs_matter=False)
-        return similarity_features(self._vectors.items)
-
-    @cached_property
-    def _fold_in(self) -> FoldIn:
-        return FoldIn(self._vectors.users, self._vectors.items, self._run.trained_pairs)
 
     def _length(self, top: int, key: str = "top") -> int:
         if isinstance(top, bool) or not isinstance(top, int | np.integer) or top < 1:
@@ -208,7 +164,7 @@ class Recommender:
         of_baskets = "baskets" in run.result
         people, histories = read_history(history, run.item_ids, run.settings, reader, of_baskets)
         if users is not None:
-            ids = read_users(users, np.concatenate([run.user_ids, people]), run.settings)
+            ids = read_users(users, pd.unique(np.concatenate([run.user_ids, people])), run.settings)
         else:
             ids = run.user_ids[1:] if history is None else people
         places = places_of(ids, run.user_ids)
@@ -216,7 +172,7 @@ class Recommender:
             places[pd.Index(ids).isin(people)] = 0
         nobody = sp.csr_array((1, len(run.item_ids)), dtype=bool)
         given = sp.vstack([nobody, histories], format="csr")[pd.Index(people).get_indexer(ids) + 1]
-        if self._history_model is None:  # putting all the data in order is slow
+        if not self._scorer.reads_order:  # putting all the data in order is slow
             seen = run.pairs(parts)[places] + given.astype(bool)
         else:
             seen = followed_by(run.histories(parts)[places], given)
@@ -234,58 +190,32 @@ class Recommender:
         step = max(1, _ROWS_PER_BLOCK // ranked)
         for start in range(0, len(ids), step):
             block = slice(start, start + step)
-            scores = torch.empty(len(ids[block]), top)
-            items = torch.empty(scores.shape, dtype=torch.long)
+            scores = np.empty((len(ids[block]), top))
+            items = np.empty(scores.shape, np.int64)
             for source in np.unique(sources[block]):
                 rows = np.flatnonzero(sources[block] == source)
-                best, chosen = self._rank(source, places[block][rows], seen[start + rows], ranked)
-                if diversity:
-                    best, chosen = diversify(best, chosen, self._features, top, diversity)
-                scores[rows], items[rows] = best.float().cpu(), chosen.cpu()
+                scores[rows], items[rows] = self._scorer.rank(
+                    source, places[block][rows], seen[start + rows], top, ranked, diversity
+                )
             yield self._frame(ids[block], scores, items, sources[block])
 
-    def _rank(
-        self, source: str, places: Any, seen: sp.csr_array, top: int
-    ) -> tuple[Tensor, Tensor]:
-        run = self._run
-        if source == "popular":
-            counts = torch.from_numpy(run.trained_pairs.sum(0)).float()[:, None].to(run.device)
-            return self._kernels.top_items(counts.new_ones(len(places), 1), counts, seen, top)
-        if source == "history" and self._history_model is not None:
-            return self._rank_histories(self._history_model, seen, top)
-        if source == "history":
-            return self._kernels.top_items(self._new_vectors(seen), self._vectors.items, seen, top)
-        if run.vectors:
-            return self._kernels.top_items(run.vectors[0][places], run.vectors[1], seen, top)
-        return top_items(self.model, run.dataset, torch.from_numpy(places), seen, top)
-
-    def _new_vectors(self, histories: sp.csr_array) -> Tensor:
-        return self._fold_in(histories.astype(bool)).to(self._run.device)
-
-    @torch.no_grad()
-    def _rank_histories(
-        self, model: HistoryRecommender, histories: sp.csr_array, top: int
-    ) -> tuple[Tensor, Tensor]:
-        best = []
-        for start in range(0, histories.shape[0], model.users_per_block):
-            block = histories[start : start + model.users_per_block]
-            vectors = self._new_vectors(block) if isinstance(model, VectorRecommender) else None
-            best.append(top_unseen(model.score_histories(block, vectors), block, top))
-        return torch.cat([each[0] for each in best]), torch.cat([each[1] for each in best])
-
-    def _frame(self, ids: Ids, scores: Tensor, items: Tensor, sources: Any) -> pd.DataFrame:
-        chosen = items.cpu().numpy()
+    def _frame(self, ids: Ids, scores: Any, chosen: Any, sources: Any) -> pd.DataFrame:
         rows, ranks = np.nonzero(chosen)  # a list is short when the user has nearly every item
         columns = (
             ids[rows],
             self._run.item_ids[chosen[rows, ranks]],
             ranks + 1,
-            scores.cpu().double().numpy()[rows, ranks],
+            scores[rows, ranks].astype(np.float64),
             sources[rows],
         )
         return pd.DataFrame(dict(zip(writers.LIST_SCHEMA.names, columns, strict=True)))
 
 
-def load(run: str | os.PathLike[str], device: str | None = None) -> Recommender:
-    """Open a finished run folder, on the CPU unless `device` names another. No data is needed."""
-    return Recommender(Path(run), device or "cpu")
+def load(
+    run: str | os.PathLike[str], device: str | None = None, *, model: Model | None = None
+) -> Recommender:
+    """Open a finished run folder, on the CPU unless `device` names another. No data is needed.
+
+    The run of an outside model serves from its stored vectors; `model` brings back its code.
+    """
+    return Recommender(Path(run), device or "cpu", model)

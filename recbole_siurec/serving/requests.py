@@ -94,8 +94,8 @@ def _as_one_cell(line: str) -> str:
 
 
 def _named_column(settings: Settings, role: str) -> str:
-    chosen = settings[f"{role}_column"]
-    return chosen if isinstance(chosen, str) else settings[f"{role.upper()}_ID_FIELD"]
+    chosen = getattr(settings.data, f"{role}_column")
+    return chosen if isinstance(chosen, str) else getattr(settings.data, f"{role.upper()}_ID_FIELD")
 
 
 def read_history(
@@ -132,9 +132,9 @@ def read_history(
         data = read_interactions(source, plain.data)
         for warning in data.report.warnings:
             logger.warning(warning)
-        rows, people = pd.factorize(data.frame[plain["USER_ID_FIELD"]].to_numpy())
-        items = data.frame[plain["ITEM_ID_FIELD"]].to_numpy()
-        times = data.frame.get(plain["TIME_FIELD"])
+        rows, people = pd.factorize(data.frame[plain.data.USER_ID_FIELD].to_numpy())
+        items = data.frame[plain.data.ITEM_ID_FIELD].to_numpy()
+        times = data.frame.get(plain.data.TIME_FIELD)
     places = places_of(items, item_ids)
     if len(unknown := pd.unique(items[places == 0])):
         logger.warning(

@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recbole_siurec.errors import InputError
-from recbole_siurec.serving.scoring.vectors import Vectors
 from recbole_siurec.storage.atomic import replacing, write_json
 
 EXPORT_FORMAT_VERSION = 1
@@ -78,24 +77,24 @@ def check_export_folder(folder: Path) -> None:
 
 
 def write_export(
-    folder: Path, vectors: Vectors, ids: dict[str, list[str]], model: str
+    folder: Path, vectors: dict[str, Any], ids: dict[str, list[str]], model: str, exact: bool
 ) -> dict[str, Any]:
     manifest = {
         "format_version": EXPORT_FORMAT_VERSION,
         "model": model,
         "users": len(ids["user"]),
         "items": len(ids["item"]),
-        "width": vectors.items.shape[1],
+        "width": vectors["item"].shape[1],
         "score": "inner_product",
-        "exact": vectors.exact,
+        "exact": exact,
     }
     folder.parent.mkdir(parents=True, exist_ok=True)
     with replacing(folder.resolve()) as temporary:
         temporary.mkdir()
-        for side, table in (("user", vectors.users), ("item", vectors.items)):
+        for side, table in vectors.items():
             np.save(
                 temporary / f"{side}_vectors.npy",
-                np.ascontiguousarray(table[1:].cpu().numpy(), np.float32),
+                np.ascontiguousarray(table[1:], np.float32),
             )
             write_json(temporary / f"{side}_ids.json", ids[side])
         write_json(temporary / "export.json", manifest)

@@ -1,18 +1,21 @@
-"""Nested values and their arrays in one safetensors file. Reading one runs no code from it."""
+"""Nested values and their arrays in one safetensors file. Reading one runs no code from it.
+
+An array is named by its path in the value, such as `vectors/users`. The array `tree` holds the rest
+as JSON, in which every object is a tagged value: {tag: content}.
+"""
 
 import json
 import zlib
-from collections.abc import Mapping
-from enum import Enum
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
-import torch
 from numpy.typing import NDArray
-from recbole.data.interaction import Interaction
-from recbole.utils import EvaluatorType, FeatureSource, FeatureType, InputType, ModelType
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load as deserialise
 from safetensors.numpy import save as serialise
@@ -20,89 +23,84 @@ from safetensors.numpy import save as serialise
 from recbole_siurec.errors import InputError
 from recbole_siurec.storage.atomic import check_version, replacing
 
-FORMAT_VERSION = 1
-_ENUMS = {
-    kind.__name__: kind
-    for kind in (EvaluatorType, FeatureSource, FeatureType, InputType, ModelType)
-}
+FORMAT_VERSION = 2
 Arrays = dict[str, NDArray[Any]]
+Stamp = dict[str, str]  # ties a file to its run
+Describe = Callable[[Any], tuple[str, Any] | None]  # the tag and content of a further kind of value
+Builders = Mapping[str, Callable[[Any], Any]]  # from a tag's content to its value
 
 
-def _pack(value: Any, arrays: Arrays) -> Any:
-    """`value` as JSON, in which every object is a tagged value: {tag: content}."""
+def _pack(value: Any, path: str, arrays: Arrays, describe: Describe) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, list):
-        return [_pack(part, arrays) for part in value]
+        return [_pack(part, f"{path}/{n}", arrays, describe) for n, part in enumerate(value)]
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        name = str(len(arrays))
+        name = path[1:] if path[1:] not in arrays and path != "/tree" else f"{path}/{len(arrays)}"
         arrays[name] = np.asarray(value, order="C")
         return {"matrix" if isinstance(value, np.matrix) else "array": name}
-    tag, content = _describe(value)
-    return {tag: _pack(content, arrays)}
+    if isinstance(value, Mapping) and not sp.issparse(value):
+        pairs = [(key, f"{path}/{key}", part) for key, part in value.items()]
+        return {
+            "dict": [
+                [_pack(x, at, arrays, describe) for x in (key, part)] for key, at, part in pairs
+            ]
+        }
+    if not (described := _describe(value) or describe(value)):
+        raise InputError(
+            f"{path[1:]}: a {type(value).__name__} cannot be saved without pickling it."
+        )
+    return {described[0]: _pack(described[1], path, arrays, describe)}
 
 
-def _describe(value: Any) -> tuple[str, Any]:
+def _describe(value: Any) -> tuple[str, Any] | None:
     if isinstance(value, tuple):
         return "tuple", list(value)
     if sp.issparse(value):
         csr = value.tocsr()
         kind = [value.format, sp.isspmatrix(value)]
         return "sparse", [*kind, list(csr.shape), csr.data, csr.indices, csr.indptr]
-    if isinstance(value, Mapping):
-        return "dict", [[key, part] for key, part in value.items()]
-    if isinstance(value, torch.Tensor) and value.is_sparse:
-        value = value.coalesce()
-        return "sparse_tensor", [value.indices(), value.values(), list(value.shape)]
-    if isinstance(value, torch.Tensor):
-        return "tensor", value.numpy(force=True)
     if isinstance(value, np.ndarray) and value.dtype.kind == "U":
-        return "texts", value.tolist()
-    if isinstance(value, Interaction):
-        return "interaction", value.interaction
-    if isinstance(value, torch.device):
-        return "device", str(value)
-    if isinstance(value, tuple(_ENUMS.values())):
-        return "enum", [type(value).__name__, cast(Enum, value).name]
-    raise TypeError(f"A {type(value).__name__} cannot be saved without pickling it.")
+        encoded = [text.encode() for text in value.tolist()]
+        offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+        return "utf8", {"bytes": np.frombuffer(b"".join(encoded), np.uint8), "offsets": offsets}
+    return None
 
 
-def _unpack(packed: Any, arrays: Arrays) -> Any:
+def _sparse(content: list[Any]) -> Any:
+    layout, is_matrix, shape, *parts = content
+    matrix = (sp.csr_matrix if is_matrix else sp.csr_array)(tuple(parts), shape=shape)
+    matrix.check_format()
+    return matrix.asformat(layout if layout in ("csc", "coo", "lil", "dok") else "csr")
+
+
+def _utf8(content: Arrays) -> NDArray[np.str_]:
+    buffers = (pa.py_buffer(content[name]) for name in ("offsets", "bytes"))
+    texts = pa.LargeStringArray.from_buffers(len(content["offsets"]) - 1, *buffers)
+    texts.validate(full=True)
+    return texts.to_numpy(zero_copy_only=False).astype(str)
+
+
+_BUILDERS: Builders = {
+    "tuple": tuple,
+    "dict": dict,
+    "sparse": _sparse,
+    "utf8": _utf8,
+    "texts": lambda content: np.array(content, dtype=str),  # format 1
+    "enum": lambda content: content[1].lower(),
+    **dict.fromkeys(("tensor", "sparse_tensor", "interaction", "device"), lambda content: content),
+}
+
+
+def _unpack(packed: Any, builders: Builders) -> Any:
     if isinstance(packed, list):
-        return [_unpack(part, arrays) for part in packed]
+        return [_unpack(part, builders) for part in packed]
     if not isinstance(packed, dict):
         return packed
     ((tag, content),) = packed.items()
-    content = _unpack(content, arrays)
-    match tag:
-        case "array":
-            return arrays[content]
-        case "matrix":
-            return arrays[content].view(np.matrix)
-        case "tuple":
-            return tuple(content)
-        case "dict":
-            return dict(content)
-        case "tensor":
-            return torch.from_numpy(content)
-        case "sparse_tensor":
-            return torch.sparse_coo_tensor(*content, check_invariants=True)
-        case "sparse":
-            layout, is_matrix, shape, *parts = content
-            matrix = (sp.csr_matrix if is_matrix else sp.csr_array)(tuple(parts), shape=shape)
-            matrix.check_format()
-            return matrix.asformat(layout if layout in ("csc", "coo", "lil", "dok") else "csr")
-        case "texts":
-            return np.array(content, dtype=str)
-        case "interaction":
-            return Interaction(content)
-        case "device":
-            return torch.device(content)
-        case "enum":
-            return _ENUMS[content[0]][content[1]]
-    raise ValueError(f"unknown kind of value {tag!r}")
+    return builders[tag](_unpack(content, builders))
 
 
 def _checksum(arrays: Arrays) -> str:
@@ -112,38 +110,78 @@ def _checksum(arrays: Arrays) -> str:
     return f"{checksum:08x}"
 
 
-def to_bytes(value: Any) -> bytes:
+@contextmanager
+def blaming(path: Path, fault: str = "is truncated or damaged") -> Iterator[None]:
+    """What goes wrong inside is this file's fault."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (
+        SafetensorError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RuntimeError,
+    ) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
+        raise InputError(f"{path} {fault}: {cause[:300].rstrip('.')}.") from None
+
+
+@dataclass(frozen=True)
+class Archive:
+    path: Path
+    arrays: Arrays
+    metadata: dict[str, str]
+
+    @property
+    def version(self) -> int:
+        return int(self.metadata["format_version"])
+
+    def value(self, builders: Builders | None = None) -> Any:
+        """Without `builders` a tensor is an array, and an `Interaction` a dictionary of them."""
+        arrays: Builders = {
+            "array": self.arrays.__getitem__,
+            "matrix": lambda name: self.arrays[name].view(np.matrix),
+        }
+        with blaming(self.path):
+            tree = json.loads(self.arrays["tree"].tobytes())
+            return _unpack(tree, {**_BUILDERS, **arrays, **(builders or {})})
+
+
+def to_bytes(value: Any, stamp: Stamp | None = None, describe: Describe = lambda _: None) -> bytes:
     arrays: Arrays = {}
-    tree = json.dumps(_pack(value, arrays))
+    tree = json.dumps(_pack(value, "", arrays, describe))
     arrays["tree"] = np.frombuffer(tree.encode(), np.uint8)
-    return serialise(arrays, {"format_version": str(FORMAT_VERSION), "crc32": _checksum(arrays)})
+    metadata = {"format_version": str(FORMAT_VERSION), "crc32": _checksum(arrays)}
+    return serialise(arrays, metadata | (stamp or {}))
 
 
-def from_bytes(content: bytes) -> Any:
-    arrays = deserialise(content)
-    return _unpack(json.loads(arrays["tree"].tobytes()), arrays)
+def from_bytes(content: bytes) -> Archive:
+    return Archive(Path("a message"), deserialise(content), {})
 
 
-def save(path: Path, value: Any) -> None:
-    content = to_bytes(value)
+def save(
+    path: Path, value: Any, stamp: Stamp | None = None, describe: Describe = lambda _: None
+) -> None:
+    content = to_bytes(value, stamp, describe)
     with replacing(path) as temporary:
         # safetensors' own writer makes a file that only its owner can read.
         temporary.write_bytes(content)
 
 
-def load(path: Path) -> Any:
-    """What `save` wrote, with every tensor on the CPU."""
+def read(path: Path) -> Archive:
     if not path.is_file():
         raise InputError(f"{path} is missing.")
-    try:
-        with safe_open(path, "numpy") as file:
-            metadata = file.metadata() or {}
-            check_version(path, int(metadata.get("format_version", 0)), FORMAT_VERSION)
-            arrays = {name: file.get_tensor(name) for name in list(file.keys())}
+    with blaming(path), safe_open(path, "numpy") as file:
+        metadata = file.metadata() or {}
+        check_version(path, int(metadata.get("format_version", 0)), FORMAT_VERSION)
+        arrays = {name: file.get_tensor(name) for name in list(file.keys())}
         if _checksum(arrays) != metadata["crc32"]:
             raise ValueError("its checksum does not match")
-        return _unpack(json.loads(arrays["tree"].tobytes()), arrays)
-    except InputError:
-        raise
-    except (SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
-        raise InputError(f"{path} is truncated or damaged: {error}.") from None
+    return Archive(path, arrays, metadata)
+
+
+def load(path: Path) -> Any:
+    return read(path).value()

@@ -40,8 +40,13 @@ def write_text(target: Path, text: str) -> None:
         temporary.write_text(text, "utf-8")
 
 
+def _plain(value: Any) -> Any:
+    """A model's summary may hold arrays and tensors."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
 def write_json(target: Path, content: Any) -> None:
-    write_text(target, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+    write_text(target, json.dumps(content, indent=2, ensure_ascii=False, default=_plain) + "\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -1,18 +1,52 @@
-"""RecBole's checkpoint files, in a form that holds no pickled objects."""
+"""Torch's and RecBole's values in archives, and RecBole's checkpoint files without pickles.
+
+This is the one module of `storage` that imports them.
+"""
 
 import os
 import pickle
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
 import torch
 from recbole.config import Config
+from recbole.data.interaction import Interaction
+from recbole.utils import EvaluatorType, FeatureSource, FeatureType, InputType, ModelType
 
 from recbole_siurec.errors import InputError
 from recbole_siurec.storage import archive
 
 # Set by `register(trust_checkpoints=True)`.
 trust_pickles = False
+_ENUMS = {
+    kind.__name__: kind
+    for kind in (EvaluatorType, FeatureSource, FeatureType, InputType, ModelType)
+}
+TENSORS: archive.Builders = {
+    "tensor": torch.from_numpy,
+    "sparse_tensor": lambda content: torch.sparse_coo_tensor(*content, check_invariants=True),
+    "interaction": Interaction,
+    "device": torch.device,
+    "enum": lambda content: _ENUMS[content[0]][content[1]],
+}
+
+
+def describe(value: Any) -> tuple[str, Any] | None:
+    if isinstance(value, torch.Tensor) and value.layout != torch.strided:
+        value = value.to_sparse_coo().coalesce()
+        return "sparse_tensor", [value.indices(), value.values(), list(value.shape)]
+    if isinstance(value, torch.Tensor):
+        return "tensor", (value.float() if value.dtype == torch.bfloat16 else value).numpy(
+            force=True
+        )
+    if isinstance(value, Interaction):
+        return "interaction", value.interaction
+    if isinstance(value, torch.device):
+        return "device", str(value)
+    if isinstance(value, Enum) and type(value) in _ENUMS.values():
+        return "enum", [type(value).__name__, value.name]
+    return None
 
 
 def on_device(values: Any, device: torch.device | str) -> Any:
@@ -25,7 +59,7 @@ def on_device(values: Any, device: torch.device | str) -> Any:
 def save_checkpoint(state: dict[str, Any], file: str | os.PathLike[str], **_: Any) -> None:
     if isinstance(state.get("config"), Config):
         state = state | {"config": state["config"].final_config_dict}
-    archive.save(Path(file), state)
+    archive.save(Path(file), state, describe=describe)
 
 
 def load_checkpoint(
@@ -35,7 +69,7 @@ def load_checkpoint(
     with path.open("rb") as stream:
         if stream.read(4) == b"PK\x03\x04":  # written by torch.save
             return _load_torch_file(path, map_location)
-    state = archive.load(path)
+    state = archive.read(path).value(TENSORS)
     if "config" in state:
         state["config"] = _config_of(state["config"])
     weights = {

@@ -14,7 +14,7 @@ from recbole_siurec.models.registry import (
     model_class,
     naming_missing_packages,
 )
-from recbole_siurec.training import trainer_for
+from recbole_siurec.training import FitTrainer, trainer_for
 from recbole_siurec.training.loaders import Loaders
 from recbole_siurec.training.loop import Metrics
 from recbole_siurec.training.memory import require_room
@@ -48,6 +48,10 @@ class Assembly:
             self.trainer.load_weights(self.trainer.best)
         self.model.eval()
         return self.trainer.best_valid_result
+
+    @property
+    def runs_epochs(self) -> bool:
+        return not isinstance(self.trainer, FitTrainer)
 
     def test(self) -> Metrics | None:
         return self.trainer.evaluate(self.loaders.held_out("test"), load_best_model=False)

@@ -1,7 +1,10 @@
-"""Vectors for one of RecBole's models, which have no common way to give them."""
+"""Vectors for a plain RecBole model, which has no common way to give them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import permutations
+from typing import Any
 
 import torch
 from recbole.data.dataset import Dataset
@@ -21,21 +24,46 @@ class Vectors:
     exact: bool = True  # whether the inner products are the model's scores
 
 
-def _own_tables(model: AbstractRecommender) -> Iterator[tuple[Tensor, Tensor]]:
-    for user_name, item_name in (
+def _usual_tables(model: AbstractRecommender) -> Iterator[tuple[Any, Any]]:
+    for names in (
         ("restore_user_e", "restore_item_e"),
         ("restore_user_e", "restore_entity_e"),
         ("restore_user_embedding", "restore_item_embedding"),
         ("user_embedding", "item_embedding"),
     ):
-        tables = [getattr(model, name, None) for name in (user_name, item_name)]
-        users, items = (getattr(table, "weight", table) for table in tables)
-        if (
-            isinstance(users, Tensor)
-            and isinstance(items, Tensor)
-            and users.shape[1:] == items.shape[1:]
-        ):
-            yield users.detach(), items.detach()[: model.n_items]
+        users, items = (getattr(model, name, None) for name in names)
+        yield getattr(users, "weight", users), getattr(items, "weight", items)
+
+
+def _any_tables(model: AbstractRecommender, n_users: int) -> Iterator[tuple[Any, Any]]:
+    """Whatever it holds, and what a graph model's `forward()` gives."""
+    held = [*vars(model).values(), *model.parameters(), *model.buffers()]
+    with suppress(Exception):  # most models' `forward` takes arguments
+        held += model.forward()
+    tables = [x for x in held if isinstance(x, Tensor) and x.dim() == 2]
+    yield from permutations(tables, 2)
+    yield from ((x[:n_users], x[n_users:]) for x in tables)
+
+
+@torch.no_grad()
+def exact_tables(
+    model: AbstractRecommender, dataset: Dataset, anywhere: bool = False
+) -> tuple[Tensor, Tensor] | None:
+    """The model's own tables whose inner products are its scores, for a sample of users."""
+    n_users, n_items = dataset.user_num, dataset.item_num
+    asked = (
+        torch.arange(1, n_users)[:: 1 + n_users // 64] if anywhere else torch.arange(n_users)[1:9]
+    )
+    scores = all_scores(model, dataset, asked).float()[:, 1:]
+    tolerance = 1e-5 * min(1.0, float(scores.abs().max()))
+    for users, items in _any_tables(model, n_users) if anywhere else _usual_tables(model):
+        if not all(isinstance(x, Tensor) and not x.is_sparse for x in (users, items)):
+            continue
+        if users.shape[1:] == items.shape[1:] and len(users) == n_users and len(items) >= n_items:
+            users, items = users.detach().float(), items.detach()[:n_items].float()
+            if torch.allclose(users[asked] @ items[1:].T, scores, rtol=1e-3, atol=tolerance):
+                return users, items
+    return None
 
 
 def _centred_scores(
@@ -49,15 +77,9 @@ def _centred_scores(
 @torch.no_grad()
 def stock_vectors(model: AbstractRecommender, dataset: Dataset) -> Vectors:
     """The model's own tables if they give its scores; otherwise a truncated SVD of its scores."""
+    if tables := exact_tables(model, dataset):
+        return Vectors(*tables)
     everyone = torch.arange(dataset.user_num)
-    scores = all_scores(model, dataset, everyone[1:9]).float()[:, 1:]
-    for users, items in _own_tables(model):
-        products = users[1:9] @ items[1:].T
-        if products.shape == scores.shape and torch.allclose(
-            products, scores, rtol=1e-3, atol=1e-5
-        ):
-            return Vectors(users, items)
-
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         drawn = (

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 import torch.distributed as dist
@@ -15,6 +15,7 @@ from recbole.data.interaction import Interaction
 from torch import Tensor
 
 from recbole_siurec.storage import archive
+from recbole_siurec.storage.checkpoint import TENSORS, describe
 
 Value = TypeVar("Value")
 PATIENCE = timedelta(days=1)  # the others wait while rank 0 validates or searches
@@ -51,12 +52,14 @@ def from_first(compute: Callable[[], Value]) -> Value:
     value, content = None, bytearray()
     if is_first():
         value = compute()
-        content = bytearray(archive.to_bytes(value))
+        content = bytearray(archive.to_bytes(value, describe=describe))
     size = torch.tensor(len(content), device=_device())
     dist.broadcast(size, 0)
     message = torch.frombuffer(content or bytearray(int(size)), dtype=torch.uint8).to(_device())
     dist.broadcast(message, 0)
-    return value if is_first() else archive.from_bytes(message.cpu().numpy().tobytes())  # type: ignore[return-value]
+    if is_first():
+        return cast(Value, value)
+    return archive.from_bytes(message.cpu().numpy().tobytes()).value(TENSORS)
 
 
 def own_share(batch: Interaction) -> Interaction:

@@ -14,33 +14,33 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import torch
 import torch.distributed as dist
 
-from recbole_siurec.config.catalog import find_model
+from recbole_siurec.config.catalog import ModelEntry, stored_model
 from recbole_siurec.config.settings import Settings, world_size
 from recbole_siurec.data.parts import Parts
 from recbole_siurec.devices import training_device
 from recbole_siurec.errors import InputError, TrainingError
 from recbole_siurec.models.registry import build_config
-from recbole_siurec.storage.atomic import read_json, write_json
+from recbole_siurec.storage.folder import Manifest
+from recbole_siurec.storage.run_data import RunData
 from recbole_siurec.training.assembly import Assembly
 from recbole_siurec.training.distributed import ranks
-from recbole_siurec.training.gradient import GradientTrainer
+from recbole_siurec.training.plan import Plan
 
 _TIME_TO_MEET = timedelta(minutes=30)
-_FOLLOWER = (
-    "import sys; from recbole_siurec.training.distributed.team import main; main(*sys.argv[1:])"
-)
+_FOLLOWER = f"import sys; sys.path[0] = sys.argv[1]; from {__name__} import main; main(sys.argv[2])"
 Place = dict[str, Any]
 
 
 def _places(settings: Settings, folder: Path) -> list[Place]:
     """Where each process of this machine runs, and how it finds the others."""
-    nproc, gpus = settings["nproc"], [int(n) for n in settings["gpu_id"].split(",") if n]
+    nproc, gpus = settings.machine.nproc, [int(n) for n in settings.machine.gpu_id.split(",") if n]
     if len(gpus) == 1:
         gpus = list(range(gpus[0], gpus[0] + nproc))
-    on_gpus = bool(gpus) and training_device(settings["use_gpu"], gpus[0]).type == "cuda"
+    on_gpus = bool(gpus) and training_device(settings.machine.use_gpu, gpus[0]).type == "cuda"
     if on_gpus and (
         len(set(gpus[:nproc])) < nproc or max(gpus[:nproc]) >= torch.cuda.device_count()
     ):
@@ -48,13 +48,16 @@ def _places(settings: Settings, folder: Path) -> list[Place]:
             f"nproc: {nproc} processes need a GPU each. gpu_id names {gpus}, and "
             f"{torch.cuda.device_count()} are visible."
         )
-    shared = {key: settings[key] for key in ("ip", "port")} | {
+    shared = {
+        "ip": settings.machine.ip,
+        "port": settings.machine.port,
         "size": world_size(settings),
         "file": str(folder / "store") if world_size(settings) == nproc else None,
         "threads": max(1, torch.get_num_threads() // nproc),
     }
     return [
-        shared | {"rank": settings["group_offset"] + local, "gpu": gpus[local] if on_gpus else None}
+        shared
+        | {"rank": settings.machine.group_offset + local, "gpu": gpus[local] if on_gpus else None}
         for local in range(nproc)
     ]
 
@@ -89,11 +92,12 @@ def team(settings: Settings) -> Iterator[None]:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         (own, *others), started = _places(settings, folder), []
         for place in others:
-            write_json(file := folder / f"{place['rank']}.json", place)
+            (file := folder / str(place["rank"])).write_bytes(
+                cloudpickle.dumps((place, settings.model))
+            )
             # A session of its own keeps Ctrl-C from printing a traceback for each process.
             process = subprocess.Popen(
-                [sys.executable, "-c", _FOLLOWER, file],
-                cwd=Path(__file__).parents[3],
+                [sys.executable, "-c", _FOLLOWER, Path(__file__).parents[3], file],
                 start_new_session=True,
             )
             cleanup.callback(process.wait)
@@ -104,7 +108,7 @@ def team(settings: Settings) -> Iterator[None]:
         cleanup.callback(dist.destroy_process_group)
         try:
             if own["rank"]:
-                _follow(own)
+                _follow(own, settings.model)
             yield
             if not own["rank"]:
                 ranks.from_first(lambda: None)  # tells the others that no work is left
@@ -118,41 +122,36 @@ def _lost_contact(error: RuntimeError) -> bool:
     return isinstance(error, dist.DistError) or "gloo" in str(error)
 
 
-def share(training: Assembly, state: dict[str, Any] | None) -> None:
-    """Have the other ranks take part in `training.fit()`, from this state."""
+def share(training: Assembly, plan: Plan) -> None:
+    """Have the other ranks take part in `training.fit(plan)`."""
     if ranks.count() > 1:
-        settings, trainer = training.settings, training.trainer
         work = {
-            "model": settings.model.label,
-            "dataset": settings.dataset,
-            "settings": settings.values,
-            "data": Parts(**training.loaders.parts).without_test().to_values(),
-            "state": state,
-            "epochs": trainer.epochs,
-            "rates": getattr(trainer, "planned_rates", None),
+            "manifest": training.settings.manifest(fingerprint=""),
+            "data": vars(Parts(**training.loaders.parts).without_test().to_values()),
+            "plan": vars(plan),
         }
         ranks.from_first(lambda: work)
 
 
-def _follow(place: Place) -> None:
+def _follow(place: Place, model: ModelEntry) -> None:
+    """`model` is this machine's own: a message never has code imported."""
     work: Any
     while work := ranks.from_first(dict):
+        asked = Manifest(format_version=1, **work["manifest"])
+        entry = stored_model(asked, model.given if asked.outside else None)
         own = {"gpu_id": "" if place["gpu"] is None else str(place["gpu"]), "log_wandb": False}
-        settings = Settings(find_model(work["model"]), work["dataset"], work["settings"] | own)
-        training = Assembly(settings, Parts.from_values(build_config(settings), work["data"]))
-        training.trainer.epochs = work["epochs"]
-        if isinstance(training.trainer, GradientTrainer):
-            training.trainer.planned_rates = work["rates"]
-        if work["state"]:
-            training.trainer.load_state(work["state"])
-        training.fit(verbose=False)
+        settings = Settings(entry, asked.dataset, asked.settings | own)
+        parts = Parts.from_values(build_config(settings), RunData(**work["data"]))
+        Assembly(settings, parts).fit(verbose=False, plan=Plan(**work["plan"]))
 
 
 def main(file: str) -> None:
-    place = read_json(Path(file))
+    place, model = cloudpickle.loads(
+        Path(file).read_bytes()
+    )  # from the parent, in a private folder
     _join(place, [])
     try:
-        _follow(place)
+        _follow(place, model)
     except RuntimeError as error:
         if not _lost_contact(error):  # otherwise the cause is told where it arose
             raise

@@ -1,0 +1,45 @@
+"""A finished run's data set and model, as RecBole's objects."""
+
+from functools import cached_property
+from typing import Any
+
+import torch
+from recbole.data.dataset import Dataset
+from recbole.utils import init_seed
+
+from recbole_siurec.config.settings import trained_parts
+from recbole_siurec.data.parts import Parts
+from recbole_siurec.errors import InputError
+from recbole_siurec.models.registry import build_config, build_model, model_class
+from recbole_siurec.serving.stored import StoredRun
+from recbole_siurec.storage.archive import blaming
+from recbole_siurec.storage.checkpoint import TENSORS, on_device
+
+
+class Rebuilt:
+    def __init__(self, run: StoredRun, device: str = "cpu") -> None:
+        self.run = run
+        try:
+            self.device = torch.empty(0, device=device).device
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(f"device: {device!r} cannot be used: {error}") from None
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        """The training data, as the model's constructor saw it."""
+        settings = self.run.settings.updated({"use_gpu": False, "backend": "auto"}, "load")
+        config = build_config(settings)
+        config["device"] = self.device
+        return Parts.from_values(config, self.run.data).merged(trained_parts(settings)).train
+
+    @cached_property
+    def model(self) -> Any:
+        settings, dataset = self.run.settings, self.dataset
+        # Some constructors sample.
+        init_seed(settings.training.seed, settings.training.reproducibility)
+        model = build_model(model_class(settings.model), dataset.config, dataset)
+        weights = self.run.weights.value(TENSORS)
+        with blaming(self.run.weights.path, f"does not fit {settings.model.label}"):
+            model.load_state_dict(weights["state_dict"])
+            model.load_other_parameter(on_device(weights["other_parameter"], self.device))
+        return model.eval()

@@ -1,0 +1,124 @@
+"""How a run's lists are ranked. `scorer_for` picks the way once, when the run is loaded."""
+
+import logging
+from functools import cached_property
+from typing import Any
+
+import scipy.sparse as sp
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from recbole_siurec.data.matrices import pair_matrix
+from recbole_siurec.evaluation.ranking import top_items
+from recbole_siurec.kernels import choose
+from recbole_siurec.kernels.functional import top_unseen, unit_rows
+from recbole_siurec.models.history import HistoryRecommender
+from recbole_siurec.models.registry import model_class
+from recbole_siurec.serving.scoring.diversity import diversify, similarity_features
+from recbole_siurec.serving.scoring.new_users import FoldIn
+from recbole_siurec.serving.scoring.rebuilt import Rebuilt
+from recbole_siurec.serving.scoring.vectors import Vectors, stock_vectors
+from recbole_siurec.serving.stored import StoredRun
+
+logger = logging.getLogger(__name__)
+Lists = tuple[NDArray[Any], NDArray[Any]]  # scores and items, a row for each user
+_Best = tuple[Tensor, Tensor]
+
+
+class Scorer(Rebuilt):
+    """Asks the model for a known user's scores, and gives anyone else a vector."""
+
+    reads_order = False  # whether `seen` must count each user's items back from the latest
+
+    def rank(
+        self, source: str, places: Any, seen: sp.csr_array, top: int, count: int, diversity: float
+    ) -> Lists:
+        """Each user's best `top` outside `seen`; with `diversity`, out of the best `count`."""
+        if source == "model":
+            best = self._known(places, seen, count)
+        else:
+            best = (self._popular if source == "popular" else self._from_items)(seen, count)
+        scores, items = diversify(*best, self._features, top, diversity) if diversity else best
+        return scores.float().numpy(force=True), items.numpy(force=True)
+
+    def similar(self, place: int, top: int) -> Lists:
+        unit = unit_rows(self.vectors.items)
+        itself = pair_matrix([0], [place], (1, len(unit)))
+        scores, items = self._by_products(unit[place : place + 1], unit, itself, top)
+        return scores.numpy(force=True), items.numpy(force=True)
+
+    @cached_property
+    def vectors(self) -> Vectors:
+        if self.run.settings.model.is_plugin and (own := self.model.vectors()):
+            return Vectors(*own, exact=False)  # a blend's graph part, say
+        vectors = stock_vectors(self.model, self.dataset)
+        if not vectors.exact:
+            label = self.run.settings.model.label
+            logger.warning("%s has no vectors of its own; these approximate its scores.", label)
+        return vectors
+
+    def _by_products(self, users: Tensor, items: Tensor, seen: sp.csr_array, top: int) -> _Best:
+        return choose("auto", self.device, items.dtype).top_items(users, items, seen, top)
+
+    def _known(self, places: Any, seen: sp.csr_array, top: int) -> _Best:
+        return top_items(self.model, self.dataset, torch.from_numpy(places), seen, top)
+
+    def _from_items(self, seen: sp.csr_array, top: int) -> _Best:
+        return self._by_products(self._new_vectors(seen), self.vectors.items, seen, top)
+
+    def _popular(self, seen: sp.csr_array, top: int) -> _Best:
+        return self._by_products(self._counts.new_ones(seen.shape[0], 1), self._counts, seen, top)
+
+    def _new_vectors(self, histories: sp.csr_array) -> Tensor:
+        return self._fold_in(histories.astype(bool)).to(self.device)
+
+    @cached_property
+    def _counts(self) -> Tensor:
+        return torch.from_numpy(self.run.trained_pairs.sum(0)).float()[:, None].to(self.device)
+
+    @cached_property
+    def _fold_in(self) -> FoldIn:
+        return FoldIn(self.vectors.users, self.vectors.items, self.run.trained_pairs)
+
+    @cached_property
+    def _features(self) -> Tensor:
+        entry = self.run.settings.model
+        if entry.is_plugin and model_class(entry).overrides("similarity_rows"):
+            return self.model.similarity_rows()
+        return similarity_features(self.vectors.items)
+
+
+class VectorScorer(Scorer):
+    """From the stored vectors alone: the model is never built."""
+
+    @cached_property
+    def vectors(self) -> Vectors:
+        users, items = (torch.from_numpy(x).float().to(self.device) for x in self.run.vectors or ())
+        return Vectors(users, items)
+
+    def _known(self, places: Any, seen: sp.csr_array, top: int) -> _Best:
+        return self._by_products(self.vectors.users[places], self.vectors.items, seen, top)
+
+
+class HistoryScorer(Scorer):
+    """For a model that scores anyone from their items."""
+
+    reads_order = True
+
+    @torch.no_grad()
+    def _from_items(self, seen: sp.csr_array, top: int) -> _Best:
+        model, best = self.model, []
+        for start in range(0, seen.shape[0], model.users_per_block):
+            block = seen[start : start + model.users_per_block]
+            vectors = self._new_vectors(block) if model.vectors() else None
+            best.append(top_unseen(model.score_histories(block, vectors), block, top))
+        return torch.cat([each[0] for each in best]), torch.cat([each[1] for each in best])
+
+
+def scorer_for(run: StoredRun, device: str) -> Scorer:
+    entry = run.settings.model
+    if run.vectors:
+        return VectorScorer(run, device)
+    by_history = entry.is_plugin and issubclass(model_class(entry), HistoryRecommender)
+    return (HistoryScorer if by_history else Scorer)(run, device)

@@ -1,0 +1,65 @@
+"""A run's ids, split and side tables as NumPy arrays: the schema of `data.safetensors`."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recbole_siurec.storage.archive import Archive, blaming
+
+Table = dict[str, NDArray[Any]]
+
+
+class Column(TypedDict):
+    type: str  # token, token_seq, float or float_seq
+    source: str  # interaction, user, item, user_id, item_id, kg, or an additional file's suffix
+    length: Any
+    buckets: int | None
+
+
+@dataclass(frozen=True)
+class RunData:
+    columns: dict[str, Column]
+    ids: dict[str, NDArray[np.str_]]  # a token column holds places among its ids; 0 is the padding
+    parts: dict[str, Table]  # train, valid and test
+    tables: dict[str, Table]  # user, item, additional files and kg, where there are any
+    links: dict[str, str] = field(default_factory=dict)  # from an item's id to its entity's
+    preloaded: Table = field(default_factory=dict)  # by `preload_weight`
+
+    @classmethod
+    def of(cls, archive: Archive) -> "RunData":
+        with blaming(archive.path):
+            return cls(**archive.value()) if archive.version > 1 else _migrated(archive.value())
+
+    def fingerprint(self) -> str:
+        """Changes with any id, row, row order or side feature."""
+        digest = hashlib.sha256()
+        ids = {column: tokens.tolist() for column, tokens in self.ids.items()}
+        digest.update(json.dumps(ids, sort_keys=True).encode())
+        train, *held_out = self.parts.values()
+        for table in (train, *self.tables.values(), *held_out):
+            rows = max(map(len, table.values()))
+            for column in sorted(table):
+                digest.update(f"{column}{rows}".encode())
+                digest.update(table[column].tobytes())
+        return digest.hexdigest()
+
+
+def _migrated(stored: dict[str, Any]) -> RunData:
+    """Format 1 holds the attributes of RecBole's data set."""
+    dataset = stored["dataset"]
+    columns = {
+        name: Column(
+            type=kind,
+            source=dataset["field2source"][name],
+            length=dataset["field2seqlen"][name],
+            buckets=dataset["field2bucketnum"].get(name),
+        )
+        for name, kind in dataset["field2type"].items()
+    }
+    tables = {name.removesuffix("_feat"): dataset[name] for name in dataset["feat_name_list"][1:]}
+    links, preloaded = dataset.get("item2entity", {}), dataset["_preloaded_weight"]
+    return RunData(columns, dataset["field2id_token"], stored["rows"], tables, links, preloaded)
