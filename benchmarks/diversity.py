@@ -17,7 +17,7 @@ from benchmarks.tables import print_markdown
 from benchmarks.timing import machine, parse_with_threads, seconds
 from recbole_siurec.evaluation.ranking import top_items
 from recbole_siurec.serving.scoring.diversity import diversify, scaled_quality, similarity_features
-from recbole_siurec.serving.stored import StoredRun
+from recbole_siurec.serving.scoring.rebuilt import StoredRun
 
 CANDIDATES, TOP = 100, 10
 LEVELS = (0, 0.1, 0.2, 0.3, 0.5, 0.7, 0.85, 0.95, 1)
@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("run", type=Path)
     parser.add_argument("--plot", type=Path)
     options = parse_with_threads(parser)
-    run = Rebuilt(StoredRun(options.run))
+    run = StoredRun(options.run, "cpu")
     test = run.pairs(("test",))
     users = np.flatnonzero(np.diff(test.indptr))
     seen = run.pairs(("train", "valid"))[users]

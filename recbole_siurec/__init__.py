@@ -1,15 +1,17 @@
 """SIURec and its peers as a RecBole plugin.
 
-Importing the package loads neither torch nor RecBole; each name below is imported on first use.
+Importing the package loads neither torch nor RecBole. Each name below, and each of its models, is
+imported on first use.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from recbole_siurec.errors import InputError, TrainingError
+from recbole_siurec.errors import ContractError, InputError, TrainingError
 from recbole_siurec.released import keep_old_paths
 
 if TYPE_CHECKING:
+    from recbole_siurec.contract import check_model
     from recbole_siurec.dropin import register
     from recbole_siurec.jobs.baskets import baskets
     from recbole_siurec.jobs.benchmark import benchmark
@@ -20,10 +22,12 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "ContractError",
     "InputError",
     "TrainingError",
     "baskets",
     "benchmark",
+    "check_model",
     "load",
     "nas",
     "register",
@@ -33,17 +37,22 @@ __all__ = [
 
 _HOMES = {
     "run": "jobs.train",
+    **{name: f"jobs.{name}" for name in ("tune", "baskets", "nas", "benchmark")},
     "load": "serving.recommender",
     "register": "dropin",
-    "tune": "jobs.tune",
-    "baskets": "jobs.baskets",
-    "nas": "jobs.nas",
-    "benchmark": "jobs.benchmark",
+    "check_model": "contract",
+    **dict.fromkeys(("PluginRecommender", "VectorRecommender", "GraphRecommender"), "models.base"),
+    **dict.fromkeys(("HistoryRecommender", "BasketRecommender"), "models.history"),
+    "TripleRecommender": "models.knowledge.base",
+    "Blend": "models.blend",
 }
 keep_old_paths()
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    models = import_module(f"{__name__}.config.catalog").our_models() if name[0].isupper() else {}
+    if name not in models:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(models[name].module), name)

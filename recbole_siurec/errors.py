@@ -12,6 +12,10 @@ class TrainingError(RuntimeError):
     """Training could not go on, such as after a non-finite loss. The command exits with 1."""
 
 
+class ContractError(AssertionError):
+    """`check_model` found something that a model must do and does not."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the known names nearest to `word`, or nothing."""
     by_lower = {name.lower(): name for name in known}

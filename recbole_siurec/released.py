@@ -20,6 +20,7 @@ _MOVED = {
     "search.report": "reports.trials",
     "search.tuning": "jobs.tune",
     **{f"serving.{name}": f"serving.scoring.{name}" for name in ("diversity", "new_users")},
+    "serving.stored": "serving.scoring.rebuilt",
     "serving.stock_vectors": "serving.scoring.vectors",
     **{f"training.{name}": f"training.distributed.{name}" for name in ("ranks", "team")},
     **{
@@ -29,7 +30,7 @@ _MOVED = {
     "training.baskets": "training.trainers.dpp",
     "training.choosing": "training.trainers.normease training.trainers.siurecplus",
     "training.curve": "reports.curve",
-    "training.run": "jobs.run_folder",
+    "training.run": "jobs.released",
     "training.untrained": "training.fitting",
     "training.vector": "training.gradient",
 }

@@ -78,7 +78,7 @@ def known_to(model, settings):
 
 
 def scores_of(model):
-    users = torch.arange(1, 6, device=next(model.parameters()).device)
+    users = torch.arange(1, 6, device=model.device)
     return model.eval().full_sort_predict(Interaction({"user_id": users})).view(5, -1)
 
 

@@ -1,22 +1,25 @@
-"""What every model of ours must do."""
+"""What every model of ours must do, and that the check of it finds a model's faults."""
 
-from functools import partial
+import random
 
 import pytest
 import torch
-from helpers import BRIEF, SMALL, assemble, known_to, scores_of
-from recbole.data.interaction import Interaction
+from helpers import BRIEF, SMALL, assemble, known_to, python, scores_of
 from recbole.model.abstract_recommender import GeneralRecommender, KnowledgeRecommender
 
 import recbole_siurec
+from recbole_siurec import ContractError, LightGCN, check_model
 from recbole_siurec.config.catalog import our_models
-from recbole_siurec.config.settings import resolve
-from recbole_siurec.search.space import fit_space, parse_space
+from recbole_siurec.config.text import read_yaml
+from recbole_siurec.models.registry import model_class
+from recbole_siurec.paths import PROPERTIES
 
-QUICK = SMALL | BRIEF | {"epochs": 25, "learning_rate": 0.03, "train_batch_size": 256}
 each_model = pytest.mark.parametrize("name", our_models())
-UNTRAINED = {"NormEASE", "Cooccurrence"}
-each_trained = pytest.mark.parametrize("name", sorted(our_models().keys() - UNTRAINED))
+FITTED = {"NormEASE", "Cooccurrence"}
+# The authors' contrast is for large data, and would spread these four clusters apart. Without
+# noise, the backends can be compared.
+GENTLE = SMALL | BRIEF | {"cl_weight": 0.02}
+NOISELESS = {"noise": 0, "dropout": 0}
 
 
 def test_the_registry_is_complete():
@@ -27,47 +30,21 @@ def test_the_registry_is_complete():
     }
 
 
-@each_trained
-def test_every_parameter_gets_a_finite_gradient(name, planted):
-    training = assemble(name, planted, epochs=1, **SMALL, **known_to(name, BRIEF))
-    assert isinstance(training.model, GeneralRecommender | KnowledgeRecommender)
-    gradients = {}
-    for key, parameter in training.model.named_parameters():
-        parameter.register_hook(partial(gradients.__setitem__, key))
-    training.fit()
-    assert gradients.keys() == dict(training.model.named_parameters()).keys()
-    for gradient in gradients.values():
-        assert gradient.isfinite().all()
-        assert gradient.any()
+@each_model
+def test_it_keeps_the_contract(name, planted):
+    assert issubclass(getattr(recbole_siurec, name), GeneralRecommender | KnowledgeRecommender)
+    result = check_model(name, planted, **known_to(name, GENTLE | NOISELESS))
+    assert len(result["passed"]) == (5 if name in FITTED else 8)
+    assert result["test"]["recall@10"] > 0.6
+    assert (result["epochs_run"] == 0) == (name in FITTED)
 
 
-@each_trained
-@pytest.mark.parametrize("backend", ["torch", "auto"])
-def test_a_step_is_the_same_on_every_backend(name, backend, planted):
-    results = []
-    for kernels in ("reference", backend):
-        options = {"dropout": 0} if name == "CompGCN" else {}
-        options |= {"noise": 0} if "noise" in our_models()[name].own_keys else {}
-        training = assemble(name, planted, backend=kernels, **SMALL, **options)
-        terms = training.model.loss_terms(next(iter(training.train_data)))
-        results.append(
-            (
-                terms,
-                torch.autograd.grad(
-                    sum(terms.values()), [*training.model.parameters()], allow_unused=True
-                ),
-            )
-        )
-    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-5)
-
-
-@each_trained
-def test_the_seed_decides_the_result(name, planted):
+@pytest.mark.parametrize("name", ["SimGCL", "XSimGCL", "ProtoAU", "AUPlus", "CompGCN"])
+def test_noise_follows_the_seed_and_leaves_it_learning(name, planted):
     def trained(seed):
-        training = assemble(
-            name, planted, seed=seed, split_seed=1, epochs=2, **SMALL, **known_to(name, BRIEF)
-        )
-        training.fit()
+        quick = {"epochs": 10, "learning_rate": 0.03, "train_batch_size": 256, "split_seed": 1}
+        training = assemble(name, planted, seed=seed, **quick, **known_to(name, GENTLE))
+        assert training.fit()["recall@10"] > 0.6
         return scores_of(training.model)
 
     first = trained(1)
@@ -75,33 +52,7 @@ def test_the_seed_decides_the_result(name, planted):
     assert not torch.equal(first, trained(2))
 
 
-@pytest.fixture(scope="module")
-def popular(planted, tmp_path_factory):
-    return recbole_siurec.run("Pop", planted, output=tmp_path_factory.mktemp("pop"))["test"][
-        "recall@10"
-    ]
-
-
-@each_model
-def test_it_learns_and_survives_saving(name, planted, popular):
-    # The authors' weights are for large data, and would spread these four clusters apart.
-    weak = {"cl_weight": 0.02} if "cl_weight" in our_models()[name].own_keys else {}
-    result = recbole_siurec.run(name, planted, **known_to(name, QUICK), **weak)
-    assert result["test"]["recall@10"] > max(2 * popular, 0.6)
-
-    loaded = recbole_siurec.load(result["output"])
-    model = loaded.model
-    users = torch.arange(1, 6)
-    ranked = model.full_sort_predict(Interaction({"user_id": users})).view(5, -1)
-    items = torch.tensor([3, 80, 1, 17, 40])
-    torch.testing.assert_close(
-        model.predict(Interaction({"user_id": users, "item_id": items})), ranked[range(5), items]
-    )
-    best = loaded.recommend(loaded.user_ids[:5], top=1, exclude="none")
-    torch.testing.assert_close(torch.tensor(best["score"]).float(), ranked[:, 1:].max(1).values)
-
-
-@each_trained
+@pytest.mark.parametrize("name", sorted(our_models().keys() - FITTED))
 def test_scores_follow_the_weights(name, planted):
     model = assemble(name, planted, **SMALL).model.eval()
     before = scores_of(model)
@@ -112,9 +63,77 @@ def test_scores_follow_the_weights(name, planted):
 
 
 @each_model
-def test_its_search_space_holds_valid_settings(name):
-    settings, _ = resolve(name, "data")
-    space = fit_space(parse_space(settings.model.search_space(), name), settings)
-    for dimension in space:
-        for value in dimension.points():
-            assert settings.updated({dimension.key: value}, name)[dimension.key] == value
+def test_what_is_read_without_torch_is_what_the_class_declares(name):
+    entry = our_models()[name]
+    kind = model_class(entry)
+    assert entry.schema is not kind.Settings
+    assert entry.schema.model_json_schema() == kind.Settings.model_json_schema()
+    assert entry.search_space() == kind.search_space
+    unlisted = entry.own_keys - read_yaml(PROPERTIES / "model" / f"{name}.yaml").keys()
+    assert unlisted <= {"rate_batch_size"}
+
+
+def test_each_models_own_checks_answer_without_torch():
+    code = """
+import sys
+from recbole_siurec.cli.main import main
+from recbole_siurec.config.catalog import our_models
+calls = [[f"--model={name}", "--n_layerz=1"] for name in our_models()]
+calls += [["--model=DPP", "--max_basket_size=99"], ["--model=XSimGCL", "--contrast_layer=9"]]
+calls += [["--model=NAC", "--architecture=sim"], ["--model=SIURecPlus", "--omega=1,1,1"]]
+print({main(call) for call in calls}, "torch" in sys.modules)
+"""
+    assert python(code).strip() == "{2} False"
+
+
+class Idle(LightGCN):
+    def __init__(self, config, dataset):
+        super().__init__(config, dataset)
+        self.spare = torch.nn.Parameter(torch.ones(1))
+
+
+class Unseeded(LightGCN):
+    def initialise(self, side):
+        torch.nn.init.normal_(side, std=0.1 + random.SystemRandom().random() / 100)
+
+
+class Forgetful(LightGCN):
+    steps = 0
+
+    def after_step(self):
+        self.steps += 1
+
+    def output(self, rows):
+        return super().output(rows) * (1 + self.steps)
+
+    def loss_terms(self, interaction):
+        return {name: (1 + self.steps) * x for name, x in super().loss_terms(interaction).items()}
+
+
+class Backwards(LightGCN):
+    def full_sort_predict(self, interaction):
+        return -super().full_sort_predict(interaction)
+
+
+class Fussy(LightGCN):
+    search_space = "reg_weight choice [-1, 1]"
+
+    def loss_terms(self, interaction):
+        terms = super().loss_terms(interaction)
+        return terms | {"l2": terms["l2"] + (self.kernels.name == "torch")}
+
+
+@pytest.mark.parametrize(
+    ("model", "faults"),
+    [
+        (Idle, ["the loss ignores spare"]),
+        (Unseeded, ["the seed decides"]),
+        (Forgetful, ["it resumes exactly", "when loaded"]),
+        (Backwards, ["it beats popularity", "pairs as it ranks"]),
+        (Fussy, ["search space", "every backend"]),
+    ],
+)
+def test_the_check_names_each_fault(model, faults):
+    with pytest.raises(ContractError) as raised:
+        check_model(model, epochs=8, **SMALL)
+    assert [fault for fault in faults if fault not in str(raised.value)] == []

@@ -195,7 +195,9 @@ def test_diversity_spreads_the_lists(planted, model, command):
 
     def log_volume(lists):
         places = 1 + pd.Index(loaded.item_ids).get_indexer(lists["item_id"]).reshape(-1, 5)
-        return (loaded._features[places] @ loaded._features[places].mT).logdet().mean()
+        return (
+            (loaded._scorer._features[places] @ loaded._scorer._features[places].mT).logdet().mean()
+        )
 
     assert log_volume(spread) > log_volume(plain)
     assert (

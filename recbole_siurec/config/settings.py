@@ -317,8 +317,8 @@ def resolve(
     settings = defaults_of(entry, name)
     if stored and stored.model == entry.label:
         settings = settings.as_stored(stored, MachineSettings.model_fields)
-    for path in recipe_files(recipe, settings.model, settings.dataset) if recipe else []:
-        settings = settings.updated(read_yaml(path), f"recipe {recipe}")
+    for file in recipe_files(recipe, settings.model, settings.dataset) if recipe else []:
+        settings = settings.updated(read_yaml(file), f"recipe {recipe}")
     for path, content in files.items():
         settings = settings.updated(content, path, shared=True)
     return settings.updated(flags or {}, "settings"), dataset

@@ -86,6 +86,10 @@ class Blend(HistoryRecommender):
         parts = map(own.get("_modules", {}).get, _PARTS)
         return next((part for part in parts if part is not None and hasattr(part, name)), None)
 
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        self._buffers.setdefault(name, None)  # torch refuses a new name that `hasattr` finds
+        super().register_buffer(name, tensor, persistent)
+
     def __getattr__(self, name: str) -> Any:
         part = self._holder_of(name)
         return super().__getattr__(name) if part is None else getattr(part, name)

@@ -14,8 +14,7 @@ from recbole_siurec.evaluation.ranking import top_items
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.base import GraphRecommender
 from recbole_siurec.nn.losses import alignment
-from recbole_siurec.serving.scoring.rebuilt import Rebuilt
-from recbole_siurec.serving.stored import StoredRun
+from recbole_siurec.serving.scoring.rebuilt import StoredRun
 
 GROUPS = 5
 _SAMPLED_PAIRS = 2048
@@ -58,13 +57,13 @@ def _geometry(model: GraphRecommender) -> dict[str, list[float]]:
 
 def analyse(folder: Path, given: type | None = None) -> Analysis:
     """Everything here ranks all items, whatever the run's own mode of evaluation."""
-    rebuilt = Rebuilt(run := StoredRun(folder, given))
-    model, scoring = rebuilt.model, run.settings.scoring
-    config, test, trained = rebuilt.dataset.config, run.pairs(("test",)), run.trained_pairs
+    run = StoredRun(folder, "cpu", given)
+    model, scoring = run.model, run.settings.scoring
+    config, test, trained = run.dataset.config, run.pairs(("test",)), run.trained_pairs
     users = np.flatnonzero(np.diff(test.indptr))
     hidden = run.pairs(("train", "valid") if scoring.test_masks_valid else ("train",)) > test
     lists = top_items(
-        model, rebuilt.dataset, torch.from_numpy(users), hidden[users], max(scoring.topk)
+        model, run.dataset, torch.from_numpy(users), hidden[users], max(scoring.topk)
     )[1].numpy()
     hits = np.reshape(test[np.repeat(users, lists.shape[1]), lists.ravel().copy()], lists.shape)
     wanted = np.diff(test.indptr)[users]

@@ -97,7 +97,7 @@ def parse_space(text: str, source: str, as_recbole: bool = False) -> list[Dimens
 
 def _arguments(kind: str, text: str, origin: str, as_recbole: bool) -> list[Any]:
     counted = re.fullmatch(r"(?:list\()?range\((-?\d+(?:,-?\d+){0,2})\)\)?", text.replace(" ", ""))
-    if counted and kind == "choice":
+    if counted and as_recbole and kind == "choice":
         bounds = [int(bound) for bound in counted[1].split(",")]
         if bounds[2:] == [0] or len(range(*bounds)[: _LONGEST_RANGE + 1]) > _LONGEST_RANGE:
             raise InputError(

@@ -26,7 +26,7 @@ from recbole_siurec.serving.requests import (
     read_history,
     read_users,
 )
-from recbole_siurec.serving.stored import StoredRun
+from recbole_siurec.serving.run_files import RunFiles
 
 logger = logging.getLogger(__name__)
 _ROWS_PER_BLOCK = 200_000
@@ -34,7 +34,7 @@ _ROWS_PER_BLOCK = 200_000
 
 class Recommender:
     def __init__(self, folder: Path, device: str, model: Model | None = None) -> None:
-        self._run = StoredRun(folder, model)
+        self._run = RunFiles(folder, model)
         from recbole_siurec.serving.scoring.scorers import scorer_for
 
         self._scorer = scorer_for(self._run, device)

@@ -56,9 +56,16 @@ def on_device(values: Any, device: torch.device | str) -> Any:
     return values.to(device) if isinstance(values, torch.Tensor) else values
 
 
+def without_layers(other_parameter: dict[str, Any]) -> dict[str, Any]:
+    """Some stock models list a layer there, whose weights the state dict holds anyway."""
+    return {key: x for key, x in other_parameter.items() if not isinstance(x, torch.nn.Module)}
+
+
 def save_checkpoint(state: dict[str, Any], file: str | os.PathLike[str], **_: Any) -> None:
     if isinstance(state.get("config"), Config):
         state = state | {"config": state["config"].final_config_dict}
+    if state.get("other_parameter"):
+        state = state | {"other_parameter": without_layers(state["other_parameter"])}
     archive.save(Path(file), state, describe=describe)
 
 

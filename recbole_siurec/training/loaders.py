@@ -57,6 +57,10 @@ class Loaders:
         triples = KGSampler(dataset, sampling["distribution"], sampling["alpha"])
         return loader(config, dataset, self._sampler("train"), triples, shuffle=True)
 
+    def ranking(self, phase: str) -> FullRanking:
+        known = (self.parts[name] for name in self._known_in(phase))
+        return FullRanking.of(self.parts[phase], pairs_of(*known))
+
     def held_out(self, phase: str) -> Any:
         config, dataset = self.config, self.parts[phase]
         if not len(dataset):
@@ -66,7 +70,5 @@ class Loaders:
             and top_lists_suffice(config)
             and not config["repeatable"]
         ):
-            return FullRanking.of(
-                dataset, pairs_of(*(self.parts[name] for name in self._known_in(phase)))
-            )
+            return self.ranking(phase)
         return get_dataloader(config, phase)(config, dataset, self._sampler(phase), shuffle=False)

@@ -23,7 +23,12 @@ from recbole_siurec.evaluation.baskets import BasketCases
 from recbole_siurec.evaluation.full_ranking import FullRanking, pairs_of, top_lists_suffice
 from recbole_siurec.evaluation.ranking import NonFiniteScoresError, require_finite
 from recbole_siurec.models.base import PluginRecommender
-from recbole_siurec.storage.checkpoint import load_checkpoint, on_device, save_checkpoint
+from recbole_siurec.storage.checkpoint import (
+    load_checkpoint,
+    on_device,
+    save_checkpoint,
+    without_layers,
+)
 from recbole_siurec.training import random_state
 from recbole_siurec.training.distributed import ranks
 from recbole_siurec.training.plan import Plan
@@ -293,7 +298,7 @@ class LoopTrainer(Trainer):
     def weights(self) -> dict[str, Any]:
         return {
             "state_dict": self.model.state_dict(),
-            "other_parameter": self.model.other_parameter(),
+            "other_parameter": without_layers(self.model.other_parameter()),
         }
 
     def load_weights(self, weights: dict[str, Any]) -> None:

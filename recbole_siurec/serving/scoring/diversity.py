@@ -9,10 +9,10 @@ from recbole_siurec.nn.dpp import greedy_map
 _FLOATS_PER_BLOCK = 1 << 21
 
 
-def similarity_features(vectors: Tensor) -> Tensor:
-    """Rows whose inner products are (1 + cos) / 2."""
+def similarity_features(vectors: Tensor, signs_matter: bool = True) -> Tensor:
+    """Rows whose inner products are (1 + cos) / 2; or cos, where a row's sign means nothing."""
     unit = unit_rows(vectors.float())
-    return torch.nn.functional.pad(unit, (0, 1), value=1) / 2**0.5
+    return torch.nn.functional.pad(unit, (0, 1), value=1) / 2**0.5 if signs_matter else unit
 
 
 def scaled_quality(scores: Tensor) -> Tensor:

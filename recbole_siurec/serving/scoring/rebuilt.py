@@ -1,23 +1,25 @@
 """A finished run's data set and model, as RecBole's objects."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
 from recbole.data.dataset import Dataset
 from recbole.utils import init_seed
 
+from recbole_siurec.config.catalog import Model
 from recbole_siurec.config.settings import trained_parts
 from recbole_siurec.data.parts import Parts
 from recbole_siurec.errors import InputError
 from recbole_siurec.models.registry import build_config, build_model, model_class
-from recbole_siurec.serving.stored import StoredRun
+from recbole_siurec.serving.run_files import RunFiles
 from recbole_siurec.storage.archive import blaming
 from recbole_siurec.storage.checkpoint import TENSORS, on_device
 
 
 class Rebuilt:
-    def __init__(self, run: StoredRun, device: str = "cpu") -> None:
+    def __init__(self, run: RunFiles, device: str = "cpu") -> None:
         self.run = run
         try:
             self.device = torch.empty(0, device=device).device
@@ -43,3 +45,14 @@ class Rebuilt:
             model.load_state_dict(weights["state_dict"])
             model.load_other_parameter(on_device(weights["other_parameter"], self.device))
         return model.eval()
+
+
+class StoredRun(Rebuilt):
+    """A folder's arrays and its rebuilt model in one, for looking at a run."""
+
+    def __init__(self, folder: Path, device: str, model: Model | None = None) -> None:
+        super().__init__(RunFiles(folder, model), device)
+        self.vectors = [torch.from_numpy(x).to(self.device) for x in self.run.vectors or ()] or None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self)["run"], name)

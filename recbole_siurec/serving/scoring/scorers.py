@@ -15,11 +15,11 @@ from recbole_siurec.kernels import choose
 from recbole_siurec.kernels.functional import top_unseen, unit_rows
 from recbole_siurec.models.history import HistoryRecommender
 from recbole_siurec.models.registry import model_class
+from recbole_siurec.serving.run_files import RunFiles
 from recbole_siurec.serving.scoring.diversity import diversify, similarity_features
 from recbole_siurec.serving.scoring.new_users import FoldIn
 from recbole_siurec.serving.scoring.rebuilt import Rebuilt
 from recbole_siurec.serving.scoring.vectors import Vectors, stock_vectors
-from recbole_siurec.serving.stored import StoredRun
 
 logger = logging.getLogger(__name__)
 Lists = tuple[NDArray[Any], NDArray[Any]]  # scores and items, a row for each user
@@ -51,7 +51,7 @@ class Scorer(Rebuilt):
     @cached_property
     def vectors(self) -> Vectors:
         if self.run.settings.model.is_plugin and (own := self.model.vectors()):
-            return Vectors(*own, exact=False)  # a blend's graph part, say
+            return Vectors(own[0], own[1], exact=False)  # a blend's graph part, say
         vectors = stock_vectors(self.model, self.dataset)
         if not vectors.exact:
             label = self.run.settings.model.label
@@ -116,7 +116,7 @@ class HistoryScorer(Scorer):
         return torch.cat([each[0] for each in best]), torch.cat([each[1] for each in best])
 
 
-def scorer_for(run: StoredRun, device: str) -> Scorer:
+def scorer_for(run: RunFiles, device: str) -> Scorer:
     entry = run.settings.model
     if run.vectors:
         return VectorScorer(run, device)

@@ -18,7 +18,7 @@ from recbole_siurec.storage.atomic import read_json
 from recbole_siurec.storage.folder import read_manifest
 
 
-class StoredRun:
+class RunFiles:
     def __init__(self, folder: Path, model: Model | None = None) -> None:
         if not (folder / files.MANIFEST).is_file():
             raise InputError(f"{folder} is not a run folder: it has no {files.MANIFEST}.")
