@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from helpers import ROOT
+
 import recbole_siurec
 from recbole_siurec import InputError
 
@@ -35,6 +37,29 @@ def test_runs_of_the_later_models_give_their_lists():
         found = recbole_siurec.load(name).recommend(history={"new": ["i1", "i5"]}, top=3)
         pd.testing.assert_frame_equal(found, pd.DataFrame(lists), atol=1e-4)
     assert recbole_siurec.load("NAC").model.architecture == read("NAC/result.json")["architecture"]
+
+
+def test_an_outside_models_run_serves_with_and_without_its_code():
+    if not Path("outside").exists():
+        pytest.skip("format 1 has no outside models")
+    best = recbole_siurec.load("outside").recommend(["u1"], top=1, exclude="none")
+    run = recbole_siurec.load("outside", model=f"{ROOT}/examples/new_loss.py:Pulled")
+    users, items = run.model.vectors()
+    scores = items[1:] @ users[1 + run.user_ids.index("u1")]
+    assert best["score"][0] == pytest.approx(scores.max().item(), rel=1e-4)
+
+
+def test_the_models_are_rebuilt_whole():
+    for name in ("SIURecPlus", "NormEASE"):
+        summary, result = recbole_siurec.load(name).model.summary(), read(f"{name}/result.json")
+        assert (summary["chosen"], summary.get("weights")) == (result["chosen"], result.get("weights"))
+
+
+def test_an_unfinished_run_resumes_from_its_folder_alone():
+    shutil.rmtree("dataset")
+    result = recbole_siurec.run(output="unfinished", resume=True)
+    assert result["test"] == read("SIURec/result.json")["test"]
+    assert len(recbole_siurec.load("unfinished").recommend(["u1"])) == 10
 
 
 def test_an_architecture_search_resumes():

@@ -13,7 +13,7 @@ from unittest.mock import patch
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import numpy as np
-from helpers import planted_frame, planted_graph, write_atomic
+from helpers import ROOT, planted_frame, planted_graph, write_atomic
 
 import recbole_siurec
 from recbole_siurec.training.loop import LoopTrainer
@@ -54,6 +54,8 @@ from_histories = {
     for name in ("SIURecPlus", "NormEASE", "NAC", "baskets")
 }
 Path("expected-from-histories.json").write_text(json.dumps(from_histories, indent=1))
+sys.path.append(str(ROOT / "examples"))
+recbole_siurec.run("new_loss:Pulled", "tiny", output="outside", **TINY)
 np.savez_compressed("graph.npz", **planted_graph(24))
 recbole_siurec.nas("graph.npz", output="nas", search_steps=2, width=16, epochs=2)
 Path("nas/result.json").unlink()
