@@ -1,19 +1,21 @@
 """Settings from text: YAML files and single values. Nothing is evaluated."""
 
 import ast
-import codecs
+import math
 import re
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
 import yaml
+from charset_normalizer import from_bytes
 
 from recbole_siurec.errors import InputError
 
 MAX_FILE_BYTES = 1 << 20
 MAX_NESTING = 32
 MAX_VALUES = 100_000
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "gb18030", "cp932"]
 
 
 class _Loader(yaml.SafeLoader):
@@ -61,8 +63,15 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^None$"), "
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
+def encoding_of(raw: bytes) -> str:
+    """The likeliest encoding. Lists of ids are no prose, so none is ruled out for looking odd."""
+    matches = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf)
+    ranks = [(m.encoding != "utf_8", m.chaos, _ENCODINGS.index(m.encoding)) for m in matches]
+    return _ENCODINGS[min(ranks)[-1] if ranks else 0]
+
+
 def read_small_text(path: Path) -> str:
-    """A settings or search file, in UTF-8, UTF-16 or Windows-1252."""
+    """A settings or search file."""
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_FILE_BYTES + 1)
@@ -70,12 +79,8 @@ def read_small_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}.") from None
     if len(raw) > MAX_FILE_BYTES:
         raise InputError(f"{path}: a settings file may hold at most {MAX_FILE_BYTES:,} bytes.")
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = raw.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
-    return text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    text = raw.decode(encoding_of(raw), errors="replace").strip("\ufeff\x1a")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
