@@ -6,8 +6,10 @@ import io
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
-from helpers import read_rows
+import pytest
+from helpers import python, read_rows
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -63,3 +65,41 @@ def test_adjacency_lists_read_back(lists, separator, end):
         path.write_bytes("".join(lines).encode())
         frame, _ = read_rows(path)
     assert frame.astype(int).groupby("user_id")["item_id"].agg(set).to_dict() == lists
+
+
+def test_rows_keep_their_lines_past_breaks_in_cells_and_short_rows():
+    lines = ["user,item,note", 'a, "x, y" ,"two', 'lines"', "", "b,y", ",z,none", "c,z,", " ", "d"]
+    Path("odd.csv").write_text("\n".join(lines))
+    frame, warnings = read_rows("odd.csv")
+    assert frame.to_numpy().tolist() == [["a", "x, y"], ["b", "y"], ["c", "z"]]
+    assert warnings == ["odd.csv: dropped 2 rows without a user or an item (lines 6, 9)."]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("a°™", "utf-8"), ("بات", "utf-8"), ("Größe", "cp1252"), ("Пётр Ильич Чайковский", "cp1251")],
+)
+def test_short_ids_keep_their_letters(name, encoding):
+    Path("few.csv").write_bytes(f"user,item,rating\n{name},101,4\n".encode(encoding))
+    assert read_rows("few.csv")[0]["user_id"][0] == name
+
+
+PEAK = """
+import re, sys
+from recbole_siurec.config.settings import resolve
+from recbole_siurec.data.interactions import read_interactions
+from recbole_siurec.data.source import locate
+def peak_after(path):
+    read_interactions(locate(path, "."), resolve(None, path)[0].data)
+    return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+print(-peak_after("few.csv") + peak_after("many.csv"))
+"""
+
+
+@pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="needs Linux's peak memory")
+def test_reading_takes_at_most_five_times_the_files_size():
+    ids = np.random.default_rng(0).integers(10**4, 3 * 10**4, (10**6, 2)).tolist()
+    rows = [f'"{user}","{item}",4.5,1700000000\n' for user, item in ids]
+    Path("few.csv").write_text("".join(rows[:9]))
+    Path("many.csv").write_text("".join(rows))
+    assert int(python(PEAK)) < 5 * Path("many.csv").stat().st_size

@@ -4,23 +4,22 @@ from pathlib import Path
 from typing import Any
 
 from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.data.cells import read_cells
+from recbole_siurec.data.cells import Cells
 from recbole_siurec.data.interactions import dialect_of
 from recbole_siurec.data.report import Report
 from recbole_siurec.data.roles import Role, assign, is_name_of, split_type
 from recbole_siurec.data.source import Source
-from recbole_siurec.data.table import HEADER_SEARCH_ROWS, is_parquet, parquet_names
+from recbole_siurec.data.table import HEADER_SEARCH_ROWS, open_file
 from recbole_siurec.errors import InputError
-
-_SAMPLE_LINES = 1000
 
 
 def _header(path: Path, settings: DataSettings) -> list[str] | None:
     """A table's column names; None for a list of baskets."""
-    if is_parquet(path):
-        return parquet_names(path)
     dialect = dialect_of(settings)
-    rows = read_cells(path, dialect.encoding, dialect.separator, Report(), True).head(_SAMPLE_LINES)
+    content = open_file(path, dialect, Report(), ragged=True)
+    if not isinstance(content, Cells):
+        return content.names
+    rows = list(content.head().values())
     roles = [
         Role("user", settings.USER_ID_FIELD, settings.user_column),
         Role("item", settings.ITEM_ID_FIELD, settings.item_column),

@@ -1,60 +1,141 @@
-"""Lines of text split into cells, each row with its line number."""
+"""Text split into cells: a few rows to look at, or a whole table through `pyarrow.csv`."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 from numpy.typing import NDArray
 
 from recbole_siurec.data.report import Report
-from recbole_siurec.data.text import MAX_LINE_BYTES, read_utf8
+from recbole_siurec.data.text import MAX_LINE_BYTES
 from recbole_siurec.errors import InputError
 
+SAMPLE_ROWS = 1000
 _SEPARATORS = ("\t", "::", ";", ",", "|")
 _SAMPLE_LINES = 200
+_BLOCK_BYTES = 1 << 20
+_QUOTED = r'"(?:[^"]|"")*"'
+# Tab-separated text is often raw: two stray quotes must not swallow the rows between them.
+_QUOTED_BETWEEN_TABS = r'"(?:[^"\t]|"")*(?:\t(?:[^"\n]|"")*)?"'
 
 
 @dataclass(frozen=True)
 class Cells:
-    rows: pa.Array  # a list of texts for each line that is not blank
-    lines: NDArray[np.int64]
-    separator: str
+    path: Path
+    text: bytes
+    separator: str  # one character
+    quoted: bool
 
-    def __getitem__(self, index: slice | NDArray[np.bool_]) -> "Cells":
-        rows = self.rows[index] if isinstance(index, slice) else self.rows.filter(index)
-        return Cells(rows, self.lines[index], self.separator)
+    def _reader(self, lines: Iterable[str]) -> Any:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        return csv.reader(lines, delimiter=self.separator, quoting=quoting)
 
-    @property
-    def widths(self) -> NDArray[np.int64]:
-        return np.diff(self.rows.offsets.to_numpy())
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row that is not blank, with its line."""
+        reader = self._reader(io.TextIOWrapper(io.BytesIO(self.text), "utf-8"))
+        line = 1
+        try:
+            for row in reader:
+                if any(map(str.strip, row)):
+                    yield line, row
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(f"{self.path}, line {line}: {error}.") from None
 
-    def column(self, index: int) -> pa.Array:
-        """One cell of each row; empty where the row is too short."""
-        short = self.widths <= index
-        places = pa.array(self.rows.offsets.to_numpy()[:-1] + index, mask=short)
-        return self.rows.values.take(places).fill_null("")
-
-    def head(self, count: int) -> list[list[str]]:
-        """The first rows, stripped and without their trailing empty cells."""
-        rows = [[cell.strip() for cell in row] for row in self.rows[:count].to_pylist()]
-        for row in rows:
-            while row and not row[-1]:
+    def head(self) -> dict[int, list[str]]:
+        """The first rows by their lines, stripped and without their trailing empty cells."""
+        rows = {line: list(map(str.strip, row)) for line, row in islice(self.rows(), SAMPLE_ROWS)}
+        for row in rows.values():
+            while not row[-1]:
                 row.pop()
+        if not rows:
+            raise InputError(f"{self.path}: the file is empty.")
         return rows
+
+    def grid(self, first_line: int, least_width: int) -> tuple[pa.Table, NDArray[np.uint32]]:
+        """The rows from this line on, padded to one width, and their lines."""
+        start = sum(map(len, islice(io.BytesIO(self.text), first_line - 1)))
+        widths = Counter(len(row) for _, row in islice(self.rows(), SAMPLE_ROWS))
+        odd: dict[int, str] = {}
+        table = self._parse(start, widths.most_common(1)[0][0], odd)
+        if odd or table.num_columns < least_width:
+            table = self._with_odd_rows(table, odd, least_width)
+        lines = np.arange(first_line, first_line + len(table), dtype=np.uint32)
+        if len(table) != self.text.count(b"\n", start):
+            breaks = sum(pc.count_substring(column, "\n").to_numpy() for column in table.columns)
+            lines[1:] += np.cumsum(breaks, dtype=np.uint32)[:-1]
+        blank = rows_equal_to(table, [""] * table.num_columns)
+        return (table.filter(~blank), lines[~blank]) if blank.any() else (table, lines)
+
+    def _parse(self, start: int, width: int, odd: dict[int, str]) -> pa.Table:
+        """The rows of this width. The others go into `odd`, by their places."""
+
+        def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+            odd[row.number - 1] = row.text
+            return "skip"
+
+        names, half = list(map(str, range(width))), _BLOCK_BYTES // 2
+        ends = (self.text.find(b"\n", at, at + half) for at in range(0, len(self.text), half))
+        block = MAX_LINE_BYTES + _BLOCK_BYTES if -1 in ends else _BLOCK_BYTES
+        try:
+            return pyarrow.csv.read_csv(
+                pa.BufferReader(pa.py_buffer(self.text)[start:]),
+                pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=block),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.separator,
+                    quote_char='"' if self.quoted else False,
+                    newlines_in_values=self.quoted,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=set_aside,
+                ),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            )
+        except pa.ArrowInvalid as error:
+            raise InputError(f"{self.path}: {error}") from None
+
+    def _with_odd_rows(self, table: pa.Table, odd: dict[int, str], least_width: int) -> pa.Table:
+        rows = list(self._reader(odd.values()))
+        width = max([least_width, table.num_columns, *map(len, rows)])
+        if width * (len(table) + len(odd)) > 8 * len(self.text) + _BLOCK_BYTES:
+            raise InputError(f"{self.path}: its lines are too unlike in length for a table.")
+        order = np.insert(
+            np.arange(len(table)),
+            np.array(list(odd), np.int64) - np.arange(len(odd)),
+            len(table) + np.arange(len(odd)),
+        )
+        columns = {}
+        for at in range(width):
+            usual = table[at].chunks if at < table.num_columns else [pa.repeat("", len(table))]
+            others = pa.array([row[at] if at < len(row) else "" for row in rows], pa.string())
+            columns[str(at)] = pa.chunked_array([*usual, others]).take(order)
+        return pa.table(columns)
+
+
+def rows_equal_to(table: pa.Table, cells: list[str]) -> NDArray[np.bool_]:
+    """Which rows start with these cells, apart from spaces."""
+    equal = np.ones(len(table), bool)
+    for column, cell in zip(table.columns, cells, strict=False):
+        if equal.any():
+            parts = [pc.equal(pc.utf8_trim_whitespace(part), cell) for part in column.chunks]
+            equal &= pa.chunked_array(parts, pa.bool_()).to_numpy()
+    return equal
 
 
 def _guess_separator(text: bytes, ragged: bool) -> str:
     """The separator that splits the most lines alike, the first lines included."""
-    sample = text[: 1 << 20].decode(errors="ignore")
-    if b'"' in text[: 1 << 20]:
-        sample = re.sub(r'(^|[\t;,| ])"(?:[^"\t]|"")*"(?=$|[\t;,| ])', r"\1x", sample, flags=re.M)
+    sample = text[:_BLOCK_BYTES].decode(errors="ignore")
+    sample = re.sub(r'(^|[\t;,| ])"(?:[^"\t]|"")*"(?=$|[\t;,| ])', r"\1x", sample, flags=re.M)
     lines = [line for line in sample.split("\n") if line.strip()][:_SAMPLE_LINES]
     found = {}
     for separator in _SEPARATORS:
@@ -67,70 +148,43 @@ def _guess_separator(text: bytes, ragged: bool) -> str:
     return "\t" if "\t" in found and not ragged else max(found, key=found.__getitem__)
 
 
-def _split_plainly(text: bytes, separator: str) -> Cells:
-    lines = pc.split_pattern(
-        pa.array([text], pa.large_binary()).view(pa.large_string()), "\n"
-    ).values
-    if separator == " ":
-        rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
-    else:
-        rows = pc.split_pattern(lines, separator)
-    filled = pc.binary_length(pc.ascii_trim(lines, " \t" + separator)).to_numpy() > 0
-    cells = Cells(rows, np.arange(1, len(rows) + 1), separator)
-    return cells[:-1] if filled[:-1].all() and not filled[-1] else cells[filled]
+def _as_array(text: bytes) -> pa.Array:
+    """For Arrow's regular expressions, which take linear time and make no object for a match."""
+    offsets = pa.py_buffer(np.array([0, len(text)], np.int64))
+    return pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(text)])
 
 
-def _unpadded(separator: str) -> Callable[[re.Match[str]], str]:
-    return lambda match: match[1] if match[2] in (separator, "\n", "") else match[0]
+def _replaced(text: bytes, pattern: str, replacement: str) -> bytes:
+    return pc.replace_substring_regex(_as_array(text), pattern, replacement)[0].as_py()
 
 
-def _split_quoted(path: Path, text: bytes, separator: str) -> Cells:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-    content = text.decode()
-    if separator != " " and '" ' in content:  # spaces after a closing quote are padding
-        content = re.sub(r'("[^"]*") *(?=([^ ]|$))', _unpadded(separator), content)
-    reader = csv.reader(
-        io.StringIO(content), delimiter=separator, skipinitialspace=True, strict=True
-    )
-    rows, lines, line = [], [], 1
-    try:
-        for row in reader:
-            if any(cell.strip() for cell in row):
-                rows.append(row)
-                lines.append(line)
-            line = reader.line_num + 1
-    except csv.Error:
-        raise InputError(
-            f"{path}, line {line}: a cell starts with a quote and does not end with one. "
-            'Inside a quoted cell, a quote is written "".'
-        ) from None
-    return Cells(pa.array(rows, pa.list_(pa.large_string())), np.array(lines), separator)
-
-
-def read_cells(
-    path: Path, encoding: str | None, separator: str | None, report: Report, ragged: bool = False
+def split_cells(
+    path: Path, text: bytes, separator: str | None, report: Report, ragged: bool = False
 ) -> Cells:
-    """Split a file into cells. `ragged` says that its lines are lists, not rows of a table."""
-    text = read_utf8(path, encoding, report)
+    """Settle the separator and the quotes. `ragged` says that the lines are lists, not rows."""
     if hint := re.match(rb'"?sep=(.)"?\n', text):  # Excel's own first line
         separator, text = separator or hint[1].decode(), text[hint.end() - 1 :]
     separator = separator or _guess_separator(text, ragged)
     name = {"\t": "tab", " ": "spaces"}.get(separator, repr(separator))
     report.decisions.append(f"{path.name}: separator {name}")
-    cells = None
-    if b'"' in text and len(separator) == 1:
-        try:
-            cells = _split_quoted(path, text, separator)
-        except InputError:
-            if separator != "\t":
-                raise
-        # Tab-separated text is often raw: two stray quotes must not swallow the rows between them.
-        if separator == "\t" and (
-            cells is None or pc.any(pc.match_substring_regex(cells.rows.values, "\t.*\n")).as_py()
-        ):
-            report.decisions.append(f"{path.name}: quotes are part of the text")
-            cells = None
-    cells = cells or _split_plainly(text, separator)
-    if not len(cells.lines):
-        raise InputError(f"{path}: the file is empty.")
-    return cells
+    if len(separator.encode()) > 1 or separator in '"\r\n':
+        return Cells(path, text.replace(separator.encode(), b"\x1f"), "\x1f", False)
+    if separator == " " and any(gap in b"\n" + text for gap in (b"  ", b"\t", b"\n ", b" \n")):
+        text = _replaced(text, r'("[^"]*")|\A[ \t]+|[ \t]*(\n)[ \t]*|( )[ \t]+', r"\1\2\3")
+        text = text.replace(b"\t", b" ")
+    quoted, end = b'"' in text, rf"\x{ord(separator):02x}\n"
+    in_quotes = _QUOTED_BETWEEN_TABS if separator == "\t" else _QUOTED
+    sound = rf'\A(?:(?: *{in_quotes} *| *[^" {end}][^{end}]*| *)[{end}])*'
+    if quoted and not pc.match_substring_regex(_as_array(text), sound + r"\z")[0].as_py():
+        if separator != "\t":
+            line = text.count(b"\n") - _replaced(text, sound, "").count(b"\n") + 1
+            raise InputError(
+                f"{path}, line {line}: a cell starts with a quote and does not end with one. "
+                'Inside a quoted cell, a quote is written "".'
+            )
+        report.decisions.append(f"{path.name}: quotes are part of the text")
+        quoted = False
+    if quoted and separator != " " and (b' "' in text or b'" ' in text):
+        # Spaces around a quoted cell are padding.
+        text = _replaced(text, rf" *({_QUOTED}) *([{end}])|([^{end}]*[{end}])", r"\1\2\3")
+    return Cells(path, text, separator, quoted)

@@ -1,23 +1,25 @@
 """The one reader of interactions, behind training, `inspect` and `--history`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
+from recbole_siurec.data.cells import Cells
 from recbole_siurec.data.lists import looks_like_adjacency, read_lists
 from recbole_siurec.data.report import Report, counted, some
 from recbole_siurec.data.roles import Role, split_type
 from recbole_siurec.data.source import PARTS, Source
-from recbole_siurec.data.table import Dialect, Table, read_table
-from recbole_siurec.data.values import as_text, join_twins, read_ids, read_numbers, read_times
+from recbole_siurec.data.table import Dialect, Table, open_file, read_table
+from recbole_siurec.data.values import as_text, code_ids, join_twins, read_numbers, read_times
 from recbole_siurec.errors import InputError, suggestion
 
-Columns = dict[str, NDArray[Any]]
+Columns = dict[str, NDArray[Any] | pd.Categorical]
 
 
 @dataclass
@@ -43,50 +45,54 @@ def needed_fields(settings: DataSettings, is_split: bool) -> set[str]:
 def read_interactions(source: Source, settings: DataSettings) -> Interactions:
     report = Report()
     user, item = settings.USER_ID_FIELD, settings.ITEM_ID_FIELD
-    tables = {part: _open(path, settings, report) for part, path in source.parts.items()}
+    tables, parts = {}, []
     types: dict[str, str] = {}
     needed = needed_fields(settings, source.is_split)
-    parts = [_read_columns(table, settings, needed, types, report) for table in tables.values()]
-    for field, what in ((user, "user"), (item, "item")):
-        joined = join_twins([columns[field] for columns in parts], what, report)
-        for columns, ids in zip(parts, joined, strict=True):
-            columns[field] = ids
-    shared = [field for field in parts[0] if all(field in columns for columns in parts)]
-    frame = pd.DataFrame(
-        {field: np.concatenate([columns[field] for columns in parts]) for field in shared}
-    )
-    part_of = np.repeat(np.arange(len(parts)), [len(table.lines) for table in tables.values()])
-    keep = _rows_to_keep(frame, part_of, tables, settings, report)
-    sizes = dict(
-        zip(tables, np.bincount(part_of[keep], minlength=len(parts)).tolist(), strict=True)
-    )
+    for part, path in source.parts.items():
+        table = _open(path, settings, report)
+        parts.append(_read_columns(table, settings, needed, types, report))
+        tables[part] = table = replace(table, column=pa.table({}).column)  # frees its cells
+        pa.default_memory_pool().release_unused()
+    columns = {}
+    for field in [field for field in parts[0] if all(field in part for part in parts)]:
+        pieces = [part.pop(field) for part in parts]
+        what = {user: "user", item: "item"}.get(field)
+        columns[field] = join_twins(pieces, what, report) if what else np.concatenate(pieces)
+    del pieces
+    counts = [len(table.lines) for table in tables.values()]
+    part_of = np.repeat(np.arange(len(parts), dtype=np.int8), counts)
+    keep = _rows_to_keep(columns, part_of, tables, settings, report)
+    sizes = {part: int(keep[part_of == number].sum()) for number, part in enumerate(tables)}
     if not next(iter(sizes.values())):
         raise InputError(
             f"{next(iter(tables.values())).source}: no row has both a user and an item."
         )
-    frame = frame if keep.all() else frame[keep].reset_index(drop=True)
+    for field in columns:
+        columns[field] = np.asarray(columns[field][keep])
+    frame = pd.DataFrame(columns, copy=False)
     part_sizes = [sizes.get(part, 0) for part in PARTS] if source.is_split else None
-    return Interactions(frame, {field: types[field] for field in shared}, part_sizes, report)
+    return Interactions(frame, {field: types[field] for field in frame}, part_sizes, report)
 
 
 def _open(source: Path | pd.DataFrame, settings: DataSettings, report: Report) -> Table:
     dialect, layout = dialect_of(settings), settings.format
+    content: Cells | Table | pd.DataFrame = source
     if isinstance(source, Path):
-        if (
-            layout == "auto"
-            and settings.user_column is None
-            and looks_like_adjacency(source, dialect)
-        ):
+        content = open_file(source, dialect, report, ragged=layout in ("adjacency", "baskets"))
+    if isinstance(content, Cells):
+        txt = content.path.name.lower().removesuffix(".gz").endswith(".txt")
+        told = layout != "auto" or dialect.header or settings.user_column
+        if txt and not told and looks_like_adjacency(content):
             layout = "adjacency"
         if layout in ("adjacency", "baskets"):
-            return read_lists(source, dialect, layout == "adjacency", report)
+            return read_lists(content, layout == "adjacency", bool(dialect.header), report)
     roles = [
         Role("user", settings.USER_ID_FIELD, settings.user_column),
         Role("item", settings.ITEM_ID_FIELD, settings.item_column),
         Role("rating", settings.RATING_FIELD, settings.rating_column, required=False),
         Role("time", settings.TIME_FIELD, settings.time_column, required=False),
     ]
-    return read_table(source, roles, dialect, report)
+    return read_table(content, roles, dialect, report)
 
 
 def _read_columns(
@@ -95,7 +101,7 @@ def _read_columns(
     """The ids, the rating, the time, and the other columns that the settings ask for."""
     columns: Columns = {}
     for role, field in (("user", settings.USER_ID_FIELD), ("item", settings.ITEM_ID_FIELD)):
-        columns[field], types[field] = read_ids(table, table.roles[role], report), "token"
+        columns[field], types[field] = code_ids(table, table.roles[role], report), "token"
     rating, time = settings.RATING_FIELD, settings.TIME_FIELD
     if rating and "rating" in table.roles:
         ratings = read_numbers(table, table.roles["rating"], "--rating_column")
@@ -149,7 +155,7 @@ def _kind_of(field: str, settings: DataSettings) -> str:
 def _other_column(table: Table, place: int, kind: str, separator: str) -> NDArray[Any]:
     if kind == "float":
         return read_numbers(table, place)
-    texts = as_text(table.column(place)).to_numpy(zero_copy_only=False)
+    texts = as_text(table.column(place)).to_numpy()
     if kind == "token":
         texts[texts == ""] = None
         return texts
@@ -179,37 +185,48 @@ def _filled(
     return np.where(blank, 0 if blank.all() else filler(values), values)
 
 
+def repeated_pairs(
+    users: pd.Categorical, items: pd.Categorical
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The rows whose pair occurs more than once, and a number for each one's pair."""
+    pairs = users.codes.astype(np.int64) * len(items.categories) + items.codes
+    ordered = np.sort(pairs)
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    del ordered
+    rows = np.flatnonzero(pd.Series(pairs, copy=False).isin(repeated))
+    return rows, pairs[rows]
+
+
 def _rows_to_keep(
-    frame: pd.DataFrame,
-    part_of: NDArray[np.int64],
+    columns: Columns,
+    part_of: NDArray[np.int8],
     tables: dict[str, Table],
     settings: DataSettings,
     report: Report,
 ) -> NDArray[np.bool_]:
     """Drop rows without an id, and repeated pairs, which would leak from training into the test."""
-    (users, user_ids), (items, item_ids) = (
-        pd.factorize(frame[field].to_numpy())
-        for field in (settings.USER_ID_FIELD, settings.ITEM_ID_FIELD)
+    users, items = (
+        pd.Categorical(columns[f]) for f in (settings.USER_ID_FIELD, settings.ITEM_ID_FIELD)
     )
-    blank = (user_ids == "")[users] | (item_ids == "")[items]
+    blank = (users == "") | (items == "")
     dropped = {"without a user or an item": blank}
     keep = ~blank
     # RecBole removes repeats itself when asked to, but not from data that came split.
     if not settings.repeatable and (settings.rm_dup_inter is None or len(tables) > 1):
-        pairs = users * len(item_ids) + items
-        if (np.diff(np.sort(pairs)) == 0).any():
-            times = frame.get(settings.TIME_FIELD, np.zeros(len(frame)))
-            order = np.lexsort((times, part_of))
-            _, first, group = np.unique(pairs[order], return_index=True, return_inverse=True)
-            original = np.empty(len(frame), np.int64)
-            original[order] = order[first][group]
-            repeat = keep & (original != np.arange(len(frame)))
-            dropped["as duplicates of an earlier pair"] = repeat & (part_of[original] == part_of)
-            for number, part in enumerate(tables):
-                dropped[f"whose pairs are also in {part}"] = (
-                    repeat & (part_of[original] == number) & (part_of > number)
-                )
-            keep &= ~repeat
+        rows, pairs = repeated_pairs(users, items)
+        times = columns[settings.TIME_FIELD][rows] if settings.TIME_FIELD in columns else rows
+        order = np.lexsort((times, part_of[rows], pairs))
+        rows, starts = rows[order], np.diff(pairs[order], prepend=-1) != 0
+        first_part = part_of[rows[starts]][starts.cumsum() - 1]
+        repeat = ~starts & keep[rows]
+        reasons = {"as duplicates of an earlier pair": first_part == part_of[rows]} | {
+            f"whose pairs are also in {part}": (first_part == number) & (part_of[rows] > number)
+            for number, part in enumerate(tables)
+        }
+        for reason, fits in reasons.items():
+            dropped[reason] = np.zeros(len(keep), bool)
+            dropped[reason][rows[repeat & fits]] = True
+        keep[rows[repeat]] = False
     for number, table in enumerate(tables.values()):
         for reason, rows in dropped.items():
             if (own := rows[part_of == number]).any():
@@ -217,14 +234,9 @@ def _rows_to_keep(
                     f"{Path(table.source).name}: dropped {counted(own.sum(), 'row')} {reason} "
                     f"({table.at(own)})."
                 )
-    for what, codes, ids in (
-        (("user", users, user_ids), ("item", items, item_ids)) if len(tables) > 1 else ()
-    ):
-        seen, trained = (
-            np.bincount(codes[rows], minlength=len(ids)) > 0
-            for rows in (keep, keep & (part_of == 0))
-        )
-        if len(cold := ids[seen & ~trained]):
+    for what, ids in (("user", users), ("item", items)) if len(tables) > 1 else ():
+        seen = ids[keep].unique()
+        if len(cold := seen[~seen.isin(ids[keep & (part_of == 0)].unique())]):
             report.warnings.append(
                 f"Not in train, so nothing is learned about {counted(len(cold), what)}: "
                 f"{some(cold)}."

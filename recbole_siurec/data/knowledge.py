@@ -12,7 +12,7 @@ from recbole_siurec.data.report import Report, counted, some
 from recbole_siurec.data.roles import Role
 from recbole_siurec.data.source import Source
 from recbole_siurec.data.table import Dialect, Table, read_table
-from recbole_siurec.data.values import join_twins, read_ids, whole_number_twins
+from recbole_siurec.data.values import code_ids, join_twins, whole_number_twins
 from recbole_siurec.errors import InputError
 
 
@@ -24,7 +24,7 @@ class Knowledge:
 
 def _open(
     source: Source, suffix: str, roles: list[Role], settings: DataSettings, report: Report
-) -> tuple[Table, list[NDArray[np.object_]]]:
+) -> tuple[Table, list[pd.Categorical]]:
     path = source.side_file(suffix)
     if path is None:
         where = (
@@ -32,7 +32,7 @@ def _open(
         )
         raise InputError(f"A knowledge-graph model needs a .{suffix} file, and {where}.")
     table = read_table(path, roles, Dialect(settings.encoding), report)
-    return table, [read_ids(table, table.roles[role.name], report) for role in roles]
+    return table, [code_ids(table, table.roles[role.name], report) for role in roles]
 
 
 def _cleaned(
@@ -66,12 +66,15 @@ def read_knowledge(
     kg, (heads, relations, tails) = _open(source, "kg", roles, settings, report)
     roles = [Role("item", settings.ITEM_ID_FIELD), Role("entity", settings.ENTITY_ID_FIELD)]
     link, (linked, entities) = _open(source, "link", roles, settings, report)
-    heads, tails, entities = join_twins([heads, tails, entities], "entity", report)
+    joined = np.asarray(join_twins([heads, tails, entities], "entity", report))
+    heads, tails, entities = np.split(joined, [len(heads), 2 * len(heads)])
     twins = whole_number_twins(pd.unique(np.concatenate([items, linked])))
     as_in_data = {twins.get(item, item): item for item in items}
     linked = np.array([as_in_data.get(twins.get(item, item), item) for item in linked], object)
 
-    triples = _cleaned(kg, {head: heads, relation: relations, tail: tails}, "triple", report)
+    triples = _cleaned(
+        kg, {head: heads, relation: np.asarray(relations), tail: tails}, "triple", report
+    )
     if len(loops := triples.index[triples[head] == triples[tail]]):
         report.warnings.append(
             f"{Path(kg.source).name}: kept {counted(len(loops), 'self-loop')} ({kg.at(loops)})."

@@ -2,8 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,17 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from recbole_siurec.data.cells import Cells, read_cells
+from recbole_siurec.data.cells import SAMPLE_ROWS, Cells, rows_equal_to, split_cells
 from recbole_siurec.data.report import Report, counted, some
 from recbole_siurec.data.roles import Role, assign, is_name_of, split_type
+from recbole_siurec.data.text import read_utf8
 from recbole_siurec.errors import InputError
 
 HEADER_SEARCH_ROWS = 30
-_SAMPLE_ROWS = 1000
 _SMALLEST_TIME = 1e7
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?")
@@ -40,8 +38,8 @@ class Dialect:
 class Table:
     source: str
     names: list[str]
-    column: Callable[[int], pa.Array]
-    lines: NDArray[np.int64]
+    column: Callable[[int], pa.ChunkedArray]
+    lines: NDArray[np.uint32]
     roles: dict[str, int]
     unit: str = "line"
 
@@ -61,16 +59,32 @@ def is_parquet(path: Path) -> bool:
     return path.suffix == ".parquet"
 
 
+def open_file(path: Path, dialect: Dialect, report: Report, ragged: bool = False) -> Cells | Table:
+    """A text's cells, or a table that comes with its columns' names."""
+    if not is_parquet(path):
+        text = read_utf8(path, dialect.encoding, report)
+        return split_cells(path, text, dialect.separator, report, ragged)
+    try:
+        content = pq.read_table(path)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} is not a readable Parquet file: {error}") from None
+    rows = np.arange(1, len(content) + 1, dtype=np.uint32)
+    return Table(str(path), content.column_names, content.column, rows, {}, "row")
+
+
 def read_table(
-    source: Path | pd.DataFrame, roles: Sequence[Role], dialect: Dialect, report: Report
+    source: Path | pd.DataFrame | Cells | Table,
+    roles: Sequence[Role],
+    dialect: Dialect,
+    report: Report,
 ) -> Table:
+    source = open_file(source, dialect, report) if isinstance(source, Path) else source
     if isinstance(source, pd.DataFrame):
         table, named = _from_frame(source), not isinstance(source.columns, pd.RangeIndex)
-    elif is_parquet(source):
-        table, named = _from_parquet(source), True
+    elif isinstance(source, Cells):
+        table, named = _from_cells(source, roles, dialect.header, report)
     else:
-        cells = read_cells(source, dialect.encoding, dialect.separator, report)
-        table, named = _from_cells(source, cells, roles, dialect.header, report)
+        table, named = source, True
     if not len(table.lines):
         raise InputError(f"{table.source} has a header but no rows.")
     table = replace(table, roles=_settle_roles(table, roles, named))
@@ -83,38 +97,16 @@ def _from_frame(frame: pd.DataFrame) -> Table:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
 
-    def column(place: int) -> pa.Array:
+    def column(place: int) -> pa.ChunkedArray:
         series = frame.iloc[:, place]
         try:
             array = pa.array(series, from_pandas=True)
         except (pa.ArrowException, OverflowError):  # mixed types
             array = pa.array(series.map(str, na_action="ignore"), from_pandas=True)
-        return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+        return pa.table([array], [""])[0]
 
-    names = [str(name) for name in frame.columns]
-    return Table("the DataFrame", names, column, np.arange(1, len(frame) + 1), {}, "row")
-
-
-@contextmanager
-def _reading_parquet(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path} is not a readable Parquet file: {error}") from None
-
-
-def parquet_names(path: Path) -> list[str]:
-    with _reading_parquet(path):
-        return pq.ParquetDataset(path).schema.names
-
-
-def _from_parquet(path: Path) -> Table:
-    with _reading_parquet(path):
-        content = pq.read_table(path)
-    rows = np.arange(1, len(content) + 1)
-    return Table(
-        str(path), content.column_names, lambda i: content[i].combine_chunks(), rows, {}, "row"
-    )
+    names, rows = list(map(str, frame.columns)), np.arange(1, len(frame) + 1, dtype=np.uint32)
+    return Table("the DataFrame", names, column, rows, {}, "row")
 
 
 def _shape(cell: str) -> str:
@@ -123,9 +115,9 @@ def _shape(cell: str) -> str:
     return "code" if re.search(r"\d", cell) else "word"
 
 
-def _first_row_is_header(path: Path, cells: Cells) -> bool:
+def _first_row_is_header(path: Path, line: int, rows: list[list[str]]) -> bool:
     """Decide for a first row whose names, if they are names, are none of the usual ones."""
-    first, *rest = cells.head(_SAMPLE_ROWS)
+    first, *rest = rows
     if first == [str(place) for place in range(len(first))] and len(first) > 2:
         return True  # pandas' default names
     columns = [
@@ -143,103 +135,91 @@ def _first_row_is_header(path: Path, cells: Cells) -> bool:
     if any(_shape(cell) == "code" for cell in first):
         return False
     raise InputError(
-        f"{path}, line {cells.lines[0]}: cannot tell whether {', '.join(first)[:80]!r} is a header "
+        f"{path}, line {line}: cannot tell whether {', '.join(first)[:80]!r} is a header "
         "or data. Say which with --header=True or --header=False."
     )
 
 
 def _locate_start(
-    path: Path, cells: Cells, roles: Sequence[Role], header: bool | None
+    path: Path, head: dict[int, list[str]], roles: Sequence[Role], header: bool | None
 ) -> tuple[int, bool]:
-    """The first row of the table proper, below any title, and whether it is a header."""
-    rows = cells.head(HEADER_SEARCH_ROWS)
-    usual_width = Counter(map(len, rows)).most_common(1)[0][0]
-    for place, row in enumerate(rows):
+    """The first line of the table proper, below any title, and whether it is a header."""
+    lines, rows = list(head), list(head.values())
+    usual_width = Counter(map(len, rows[:HEADER_SEARCH_ROWS])).most_common(1)[0][0]
+    for line, row in zip(lines[:HEADER_SEARCH_ROWS], rows, strict=False):
         names = sum(is_name_of(roles, cell) or split_type(cell)[1] is not None for cell in row)
         if header is not False and names >= 2 and not any(_shape(cell) == "value" for cell in row):
-            return place, True
+            return line, True
     start = 0
     while usual_width > 1 and (len(rows[start]) < 2 or rows[start][0].startswith("# ")):
         if start + 1 == len(rows) or (len(rows[start]) == 1 and _shape(rows[start][0]) == "value"):
             break
         start += 1
-    return start, _first_row_is_header(path, cells[start:]) if header is None else header
+    line = lines[start]
+    return line, _first_row_is_header(path, line, rows[start:]) if header is None else header
 
 
 def _from_cells(
-    path: Path, cells: Cells, roles: Sequence[Role], header: bool | None, report: Report
+    cells: Cells, roles: Sequence[Role], header: bool | None, report: Report
 ) -> tuple[Table, bool]:
-    start, named = _locate_start(path, cells, roles, header)
-    if start:
-        report.warnings.append(f"{path.name}: skipped the text above line {cells.lines[start]}.")
-    first, first_line = cells[start:].head(1)[0], cells.lines[start]
-    report.decisions.append(
-        f"{path.name}: {f'header on line {first_line}' if named else 'no header'}"
+    path, head = cells.path, cells.head()
+    start, named = _locate_start(path, head, roles, header)
+    if start > min(head):
+        report.warnings.append(f"{path.name}: skipped the text above line {start}.")
+    report.decisions.append(f"{path.name}: {f'header on line {start}' if named else 'no header'}")
+    widths = {line: len(row) for line, row in head.items() if line >= start}
+    width, regular = Counter(widths.values()).most_common(1)[0]
+    names = head[start] if named else [f"column {place + 1}" for place in range(width)]
+    uneven = [line for line in widths if widths[line] != width]
+    if named or regular >= 0.8 * len(widths):
+        grid, lines = cells.grid(start, len(names))
+        if named:
+            grid, lines = _without_repeats(path, grid[1:], lines[1:], names, report)
+        beyond = grid.select(range(len(names), grid.num_columns))
+        longer = lines[~rows_equal_to(beyond, [""] * beyond.num_columns)]
+        if named and len(longer):
+            alike = all(len(row) == grid.num_columns for line, row in cells.rows() if line > start)
+            names = _fit_header(path, grid, names, longer, alike, report)
+        if named or not len(longer):
+            return Table(str(path), names, grid.column, lines, {}), named
+        uneven += [longer[0]]
+    raise InputError(
+        f"{path}, line {uneven[0]}: no header, and lines of different lengths. Use "
+        "--format=baskets if each line is a list of items, or --format=adjacency if it is a user "
+        "followed by items."
     )
-    cells = cells[start + named :]
-    if not len(cells.lines):
-        return Table(str(path), first, cells.column, cells.lines, {}), named
-    if named:
-        cells = _without_repeats(path, cells, first, report)
-        names = _fit_header(path, cells, first, report)
-    else:
-        widths = Counter(map(len, cells.head(_SAMPLE_ROWS)))
-        width, regular = widths.most_common(1)[0]
-        if regular < 0.8 * widths.total() or _filled_beyond(cells, width).any():
-            uneven = np.array([len(row) != width for row in cells.head(_SAMPLE_ROWS)])
-            place = uneven.argmax() if uneven.any() else _filled_beyond(cells, width).argmax()
-            raise InputError(
-                f"{path}, line {cells.lines[place]}: no header, and lines of different lengths. "
-                "Use --format=baskets if each line is a list of items, or --format=adjacency if "
-                "it is a user followed by items."
-            )
-        names = [f"column {place + 1}" for place in range(width)]
-    return Table(str(path), names, cells.column, cells.lines, {}), named
 
 
-def _without_repeats(path: Path, cells: Cells, header: list[str], report: Report) -> Cells:
+def _without_repeats(
+    path: Path, grid: pa.Table, lines: NDArray[np.uint32], header: list[str], report: Report
+) -> tuple[pa.Table, NDArray[np.uint32]]:
     """Drop the headers in the middle of files that were joined."""
-    repeated = np.ones(len(cells.lines), bool)
-    for place, name in enumerate(header):
-        column = pc.utf8_trim_whitespace(cells.column(place))
-        repeated &= pc.equal(column, name).to_numpy(zero_copy_only=False)
-        if not repeated.any():
-            return cells
+    repeated = rows_equal_to(grid, header)
+    if not repeated.any():
+        return grid, lines
     report.warnings.append(
-        f"{path.name}: dropped the repeated header on line {some(cells.lines[repeated])}."
+        f"{path.name}: dropped the repeated header on line {some(lines[repeated])}."
     )
-    return cells[~repeated]
+    return grid.filter(~repeated), lines[~repeated]
 
 
-def _filled_beyond(cells: Cells, width: int) -> NDArray[np.bool_]:
-    """Which rows have text after their first `width` cells."""
-    filled = np.zeros(len(cells.lines), bool)
-    if len(filled) and cells.widths.max() > width:
-        rest = pc.list_slice(cells.rows, width)
-        has_text = pc.not_equal(pc.utf8_trim_whitespace(rest.flatten()), "")
-        filled[pc.list_parent_indices(rest).filter(has_text).to_numpy()] = True
-    return filled
-
-
-def _fit_header(path: Path, cells: Cells, names: list[str], report: Report) -> list[str]:
-    longer = _filled_beyond(cells, len(names))
-    if not longer.any():
-        return names
-    if (cells.widths != cells.widths[0]).any():
+def _fit_header(
+    path: Path, grid: pa.Table, names: list[str], longer: NDArray[Any], alike: bool, report: Report
+) -> list[str]:
+    if not alike:
         raise InputError(
-            f"{path}, line {cells.lines[longer.argmax()]}: more cells than the header's "
-            f"{len(names)}. "
+            f"{path}, line {longer[0]}: more cells than the header's {len(names)}. "
             "Put quotes around a value that holds the separator."
         )
-    leading = cells.column(0)[:_SAMPLE_ROWS].to_pylist()
-    if cells.widths[0] == len(names) + 1 and leading == [str(n + 1) for n in range(len(leading))]:
+    leading = grid[0][:SAMPLE_ROWS].to_pylist()
+    if grid.num_columns == len(names) + 1 and leading == [str(n + 1) for n in range(len(leading))]:
         report.warnings.append(
             f"{path.name}: the first column has no name and numbers the rows; it is ignored."
         )
         return ["", *names]
     report.warnings.append(
         f"{path.name}: the header names {counted(len(names), 'column')} and the rows have "
-        f"{cells.widths[0]}; the unnamed ones at the end are ignored."
+        f"{grid.num_columns}; the unnamed ones at the end are ignored."
     )
     return names
 
@@ -271,7 +251,7 @@ def _settle_roles(table: Table, roles: Sequence[Role], named: bool) -> dict[str,
     places |= {role.name: free.pop(0) for role in missing}
     optional = {role.name for role in roles if not role.required and role.column is None}
     for place in [] if named else free:
-        guess = _guess_role(table.column(place)[:_SAMPLE_ROWS].to_pylist())
+        guess = _guess_role(table.column(place)[:SAMPLE_ROWS].to_pylist())
         if guess in optional:
             places.setdefault(guess, place)
     return {role.name: places[role.name] for role in roles if role.name in places}

@@ -2,6 +2,8 @@
 
 import re
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from pandas.api.types import union_categoricals
 from pandas.tseries.api import guess_datetime_format
 
 from recbole_siurec.data.report import Report, counted, some
@@ -18,26 +21,32 @@ from recbole_siurec.errors import InputError
 
 PADDING = "[PAD]"
 MAX_ID_LENGTH = 1000
+_BLOCK_ROWS = 1 << 16
 _NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
 _LARGEST_EXACT_FLOAT = 2**53
 _MOST_LIKELY_NUMBER = r"^\s*[-+]?[\d.,' \x{a0}\x{202f}]+([eE][-+]?\d+)?\s*$"
 
 
-def as_text(column: pa.Array) -> pa.Array:
+def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+        column = column.cast(column.type.value_type)
     if pa.types.is_floating(column.type):  # whole numbers turn float beside a missing value
         column = pc.if_else(pc.is_nan(column), None, column)
         if pc.all(pc.and_(pc.equal(pc.floor(column), column), pc.is_finite(column))).as_py():
             column = column.cast(pa.int64(), safe=False)
-    return column.cast(pa.large_string()).fill_null("")
+    return column.cast(pa.string()).fill_null("")
 
 
 def read_ids(table: Table, place: int, report: Report) -> NDArray[np.object_]:
     """Ids as stripped text; a blank cell is the empty text."""
+    return np.asarray(code_ids(table, place, report))
+
+
+def code_ids(table: Table, place: int, report: Report) -> pd.Categorical:
+    """The same ids, each held once."""
     name = table.name_of(place)
     try:
-        encoded = as_text(table.column(place)).dictionary_encode()
+        encoded = as_text(table.column(place)).dictionary_encode().combine_chunks()
     except pa.ArrowException:
         kind = table.column(place).type
         raise InputError(f"{table.source}: column {name} holds {kind}, not single ids.") from None
@@ -60,7 +69,9 @@ def read_ids(table: Table, place: int, report: Report) -> NDArray[np.object_]:
             f"{Path(table.source).name}: stripped the spaces around {counted(rows.sum(), 'id')} in "
             f"column {name} ({table.at(rows)})."
         )
-    return ids.to_numpy(zero_copy_only=False)[codes]
+    merged = ids.dictionary_encode()
+    distinct = pd.Index(merged.dictionary.to_numpy(zero_copy_only=False), object)
+    return pd.Categorical.from_codes(merged.indices.to_numpy()[codes], distinct)
 
 
 def whole_number_twins(ids: NDArray[np.object_]) -> dict[str, str]:
@@ -70,24 +81,32 @@ def whole_number_twins(ids: NDArray[np.object_]) -> dict[str, str]:
     return {text: text[:-2] for text in candidates if text[:-2] in known}
 
 
-def join_twins(
-    columns: list[NDArray[np.object_]], what: str, report: Report
-) -> list[NDArray[np.object_]]:
-    """Join `101.0` to `101` across columns that share their ids."""
-    twins = whole_number_twins(pd.unique(np.concatenate(columns)))
-    if not twins:
-        return columns
+def join_twins(columns: list[pd.Categorical], what: str, report: Report) -> pd.Categorical:
+    """Columns that share their ids, end to end, with `101.0` joined to `101`."""
+    ids = union_categoricals(columns)
+    if not (twins := whole_number_twins(ids.categories.to_numpy())):
+        return ids
     report.warnings.append(
         f"Joined {counted(len(twins), f'{what} id')} written with .0 to the same without it: "
         f"{some(list(twins))}."
     )
-    return [np.array([twins.get(text, text) for text in column], object) for column in columns]
+    return pd.Categorical(ids.map(lambda text: twins.get(text, text), na_action=None))
 
 
-def _texts(column: pa.Array) -> pa.Array:
+def _texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Stripped text, with null for the usual ways of writing that there is no value."""
     texts = pc.utf8_trim_whitespace(as_text(column))
     return pc.if_else(pc.is_in(pc.ascii_lower(texts), pa.array(_NO_VALUE)), None, texts)
+
+
+def _in_blocks(
+    column: pa.ChunkedArray, convert: Callable[[pa.ChunkedArray], NDArray[Any]]
+) -> NDArray[np.float64]:
+    """A column as numbers, converted a block at a time so that no step copies all of it."""
+    numbers = np.empty(len(column))
+    for start in range(0, len(column), _BLOCK_ROWS):
+        numbers[start : start + _BLOCK_ROWS] = convert(column[start : start + _BLOCK_ROWS])
+    return numbers
 
 
 def _plain_digits(table: Table, place: int, texts: pd.Series) -> pd.Series:
@@ -116,7 +135,7 @@ def read_numbers(table: Table, place: int, flag: str | None = None) -> NDArray[n
     """Numbers, with NaN for a blank cell."""
     column = table.column(place)
     try:
-        numbers = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        numbers = _in_blocks(column, lambda block: block.cast(pa.float64(), safe=False).to_numpy())
         bad = np.isinf(numbers)
     except pa.ArrowException:
         texts = _texts(column).to_pandas()
@@ -143,74 +162,74 @@ def read_times(table: Table, place: int, time_format: str | None) -> NDArray[Any
     """
     column = table.column(place)
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-        return _seconds(pd.to_datetime(column.to_pandas(), utc=True))
-    texts = _texts(column)
-    sample = texts.drop_null()[:100]
-    numeric = pc.match_substring_regex(sample, _MOST_LIKELY_NUMBER).to_numpy(zero_copy_only=False)
-    dotted = pc.match_substring_regex(sample, r"^\d+\.\d\d?\.\d+").to_numpy(zero_copy_only=False)
-    if time_format or (len(sample) and (numeric & ~dotted).mean() < 0.5):
-        return _seconds(_dates(table, place, texts.to_pandas(), time_format))
+        return _seconds(column.to_numpy())
+    sample = _texts(column.drop_null()[:_BLOCK_ROWS]).drop_null()[:100]
+    sample = sample if len(sample) else _texts(column).drop_null()[:100]
+    numeric = pc.match_substring_regex(sample, _MOST_LIKELY_NUMBER).to_numpy()
+    dotted = pc.match_substring_regex(sample, r"^\d+\.\d\d?\.\d+").to_numpy()
+    if len(sample) and (time_format or (numeric & ~dotted).mean() < 0.5):
+        return _dates(table, place, sample[0].as_py(), time_format)
     numbers = read_numbers(table, place, "--time_column")
-    if (np.abs(numbers) > _LARGEST_EXACT_FLOAT).any():
+    if (numbers > _LARGEST_EXACT_FLOAT).any():
         try:
-            whole = texts.cast(pa.int64())
+            whole = _texts(column).cast(pa.int64())
         except pa.ArrowException:
             return numbers
         return whole.fill_null(pc.min(whole)).to_numpy()
     return numbers
 
 
-def _seconds(dates: pd.Series) -> NDArray[np.float64]:
-    return ((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(seconds=1)).to_numpy(float)
+def _seconds(dates: NDArray[np.datetime64]) -> NDArray[np.float64]:
+    return (dates - np.datetime64(0, "s")) / np.timedelta64(1, "s")
 
 
-def _dates(table: Table, place: int, texts: pd.Series, time_format: str | None) -> pd.Series:
-    def parsed(layout: str, **options: Any) -> pd.Series:
+def _year_first(texts: pa.ChunkedArray, order: str) -> pa.ChunkedArray:
+    """Dates such as 14/12/23 as 2023-12-14, with the month and the day in this order."""
+    for year, century in ((r"\d{4}", ""), (r"69|[7-9]\d", "19"), (r"\d\d", "20")):
+        pattern = rf"^(\d\d?)[-/.](\d\d?)[-/.]({year})\b,?"
+        texts = pc.replace_substring_regex(texts, pattern, rf"{century}\3-{order}")
+    return texts
+
+
+def _parsed(block: pa.ChunkedArray, layouts: list[str], order: str | None) -> NDArray[np.float64]:
+    """Each text in the first layout that fits it."""
+    texts = (_year_first(_texts(block), order) if order else _texts(block)).to_numpy()
+    times = np.full(len(texts), np.nan)
+    for layout in layouts:
+        left = np.isnan(times)
+        dates = pd.to_datetime(texts[left], format=layout, utc=True, errors="coerce")
+        times[left] = _seconds(dates.values)
+    return times
+
+
+def _dates(table: Table, place: int, example: str, time_format: str | None) -> NDArray[np.float64]:
+    column = table.column(place)
+    filled = _in_blocks(column, lambda block: _texts(block).is_valid().to_numpy()) > 0
+    layouts = ["ISO8601", "%Y-%m-%d %I:%M %p", "%Y-%m-%d %I:%M:%S %p"]
+    orders: list[str | None] = [None]
+    with warnings.catch_warnings(action="ignore"):
+        if time_format:
+            layouts = [time_format]
+        elif re.match(r"\d\d?[-/.]\d", example):
+            orders = [r"\1-\2", r"\2-\1"]
+        else:  # the year comes first or the month has a name
+            layouts += [guess_datetime_format(example) or "ISO8601", "mixed"]
         try:
-            return pd.to_datetime(texts, format=layout, utc=True, errors="coerce", **options)
+            readings = [
+                _in_blocks(column, partial(_parsed, layouts=layouts, order=o)) for o in orders
+            ]
         except (ValueError, re.error) as error:
             raise InputError(f"time_format: {error}.") from None
-
-    first = texts.dropna().iloc[0] if texts.notna().any() else ""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        if time_format:
-            readings = [parsed(time_format)]
-        elif re.match(r"\d{4}\D", first):
-            readings = [parsed("ISO8601")]
-        else:
-            layouts = {guess_datetime_format(first, dayfirst=day) for day in (False, True)}
-            readings = [parsed(layout) for layout in sorted(filter(None, layouts))]
-            readings += [parsed(layout) for layout in _short_year_layouts(first)]
-        complete = [dates for dates in readings if dates.notna().sum() == texts.notna().sum()]
-        if not complete and not time_format and not re.match(r"\d\d?[-/.]\d", first):
-            readings = [parsed("mixed")]  # the year comes first or the month has a name
-            complete = [dates for dates in readings if dates.notna().sum() == texts.notna().sum()]
-    advice = "Give its layout, such as --time_format='%d/%m/%Y %H:%M', or pass --time_column=none."
+    complete = [times for times in readings if not np.isnan(times[filled]).any()]
     if not complete:
-        best = max(readings, key=pd.Series.count, default=pd.Series(pd.NaT, texts.index))
-        row, problem = int((best.isna() & texts.notna()).argmax()), "is not a time"
-    elif any(not dates.equals(complete[0]) for dates in complete):
-        row = int((complete[0].ne(complete[-1]) & texts.notna()).argmax())
-        problem = "could have the day or the month first"
+        unread = min((np.isnan(times) & filled for times in readings), key=np.sum)
+        row, problem = int(unread.argmax()), "is not a time"
+    elif (unlike := (complete[0] != complete[-1]) & filled).any():
+        row, problem = int(unlike.argmax()), "could have the day or the month first"
     else:
         return complete[0]
     raise InputError(
-        f"{table.source}, {table.at([row])}: {texts[row][:40]!r} in column {table.name_of(place)} "
-        f"{problem}. {advice}"
+        f"{table.source}, {table.at([row])}: {str(column[row])[:40]!r} in column "
+        f"{table.name_of(place)} {problem}. Give its layout, such as "
+        "--time_format='%d/%m/%Y %H:%M', or pass --time_column=none."
     )
-
-
-def _short_year_layouts(example: str) -> list[str]:
-    """The layouts of 14/12/23 and of a 12-hour clock, for which pandas offers no guess."""
-    match = re.fullmatch(r"\d\d?([-/.])\d\d?\1(\d\d|\d{4})( \d\d?:\d\d(:\d\d)?( [AP]M)?)?", example)
-    if not match:
-        return []
-    mark, year, clock, seconds, half = match.groups()
-    time = (
-        f" {'%I' if half else '%H'}:%M{':%S' * bool(seconds)}{' %p' * bool(half)}" if clock else ""
-    )
-    return [
-        mark.join([*order, "%y" if len(year) == 2 else "%Y"]) + time
-        for order in (("%m", "%d"), ("%d", "%m"))
-    ]
