@@ -8,6 +8,7 @@ format: auto
 encoding: ~
 field_separator: ~
 header: ~
+sheet: ~
 user_column: ~
 item_column: ~
 rating_column: ~

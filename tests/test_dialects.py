@@ -84,6 +84,21 @@ def test_short_ids_keep_their_letters(name, encoding):
     assert read_rows("few.csv")[0]["user_id"][0] == name
 
 
+def test_short_rows_stay_in_their_places_in_a_long_file():
+    users = [f"{n:020}" for n in range(120_000)]
+    rows = (f"{user},x\n" if n % 50_000 < 2 else f"{user},x,\n" for n, user in enumerate(users))
+    Path("long.csv").write_text("user,item,note\n" + "".join(rows))
+    assert read_rows("long.csv")[0]["user_id"].tolist() == users
+
+
+def test_numbers_as_a_country_writes_them():
+    Path("de.csv").write_text("user;item;rating\na;1;4,5\na;2;1.000,25\na;3;4,5\n")
+    assert read_rows("de.csv")[0]["rating"].tolist() == [4.5, 1000.25, 4.5]
+    Path("de.csv").write_text("user;item;rating\na;1;4\na;2;4\na;3;1,250\n")
+    with pytest.raises(ValueError, match="line 4: '1,250' in column rating could hold a decimal"):
+        read_rows("de.csv")
+
+
 PEAK = """
 import re, sys
 from recbole_siurec.config.settings import resolve
@@ -101,5 +116,5 @@ def test_reading_takes_at_most_five_times_the_files_size():
     ids = np.random.default_rng(0).integers(10**4, 3 * 10**4, (10**6, 2)).tolist()
     rows = [f'"{user}","{item}",4.5,1700000000\n' for user, item in ids]
     Path("few.csv").write_text("".join(rows[:9]))
-    Path("many.csv").write_text("".join(rows))
+    Path("many.csv").write_text("".join([*rows, "🙂,1,4.5,1\n\nTotal\n"]))
     assert int(python(PEAK)) < 5 * Path("many.csv").stat().st_size

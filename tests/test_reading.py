@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from helpers import SMALL, prepare, read_rows
 
 import recbole_siurec
-from recbole_siurec.data.text import MAX_LINE_BYTES
+from recbole_siurec.data.files import MAX_LINE_BYTES
 
 ROWS = [
     (str(user), str(101 + (2 * user + n) % 15), "4", str(1_700_000_000 + 10 * (6 * user - n)))
@@ -136,7 +136,7 @@ REFUSED = {
     "words.csv": ("anna,tea\nben,jam\n", "--header=True"),
     "ragged.csv": ("1,2,3\n4,5\n6,7,8,9\n1\n", "--format=baskets"),
     "cut.csv.gz": (gzip.compress(text().encode())[:-20], "ended"),
-    "book.xlsx": (b"PK\x03\x04....", "save it as CSV"),
+    "book.xlsx": (b"PK\x03\x04....", "damaged or cut short"),
     "frame.pkl": (pickle.dumps(ROWS), "never opened"),
     "cut.parquet": (b"PAR1....", "not a readable Parquet"),
 }

@@ -1,9 +1,12 @@
 """Files of user and item features."""
 
+import gzip
 from pathlib import Path
 
 import pytest
 from helpers import prepare
+
+from recbole_siurec import InputError
 
 ITEMS = "item_id:token\tprice:float\ttags:token_seq\tbrand:token\n" + "".join(
     f"i{n}\t{n}.5\tt{n % 2} all\tb{n % 3}\n" for n in range(10)
@@ -34,3 +37,44 @@ def test_an_item_file_gives_each_item_its_features():
 def test_a_filter_on_a_feature_drops_items_with_their_rows(wanted, items):
     counts = prepare("BPR", shop(), load_col=LOADED, val_interval=wanted)[1].counts()
     assert (counts["items"], counts["interactions"]) == (items, 5 * items)
+
+
+@pytest.mark.parametrize(
+    ("name", "items"),
+    [
+        ("shop.item", "Catalogue\n\n" + ITEMS.replace("\t", ";").replace(".5", ",5")),
+        ("shop.item", ITEMS.replace("item_id:token", "SKU").replace("brand:token", "Brand")),
+        ("shop.item", ITEMS.replace("price:float", "Price:Float")),
+        ("shop.item", ITEMS.rstrip().encode("utf-16")),
+        ("shop.item", ITEMS + "i7\t1\tnew\tb9\textra\n\t1\tnew\tb9\n"),
+        ("shop.item.gz", gzip.compress(ITEMS.encode())),
+    ],
+    ids=["spreadsheet", "untyped", "capitals", "wide", "repeated", "packed"],
+)
+def test_the_same_features_in_another_form(name, items):
+    train = prepare("BPR", shop(items, name), load_col=LOADED)[1].train
+    assert features(train, "i7") == (7.5, ["t1", "all"], "b1")
+
+
+@pytest.mark.parametrize(
+    ("items", "settings", "cause"),
+    [
+        (
+            ITEMS.replace("3.5", "free"),
+            {},
+            "shop.item, line 5: column price is not a number: 'free'",
+        ),
+        (ITEMS.replace("\ni", "\nx"), {}, "shop.item: no id in it occurs"),
+        (ITEMS, {"additional_feat_suffix": ["net"], "load_col": {"net": "*"}}, "net is missing"),
+        (ITEMS, {"val_interval": {"price": "[50,inf)"}}, "No interaction is left"),
+    ],
+    ids=["number", "ids", "missing", "emptied"],
+)
+def test_a_fault_in_a_side_file_is_named(items, settings, cause):
+    with pytest.raises(InputError, match=cause):
+        prepare("BPR", shop(items), **{"load_col": LOADED} | settings)
+
+
+def test_inspect_reads_the_side_files_that_are_asked_for(command):
+    _, output, _ = command("inspect", shop(), "--load_col.item=[item_id,prize]")
+    assert "shop.item has no column prize, which load_col lists. Did you mean price?" in output

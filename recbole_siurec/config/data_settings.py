@@ -1,6 +1,5 @@
 """The settings that decide the rows and their split."""
 
-import codecs
 import re
 from typing import Annotated, Any, Literal
 
@@ -8,15 +7,33 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from typing_extensions import TypedDict
 
 from recbole_siurec.config.fields import Count, Section, Seed, lower
+from recbole_siurec.config.text import INTERVALS, RoundList
 
 
-def _intervals(text: str) -> str:
-    number = r"\s*[-+]?(inf|\d+\.?\d*([eE][-+]?\d+)?|\.\d+)\s*"
-    if not all(
-        re.fullmatch(rf"\s*[\[(]{number},{number}[\])]\s*", part) for part in text.split(";")
-    ):
+def interval_text(value: Any) -> str | None:
+    """Intervals as RecBole writes them; None if the value is none. `[3, 5]` may come as a list."""
+    if isinstance(value, list | tuple):
+        if not all(isinstance(end, int | float) or end in ("inf", "-inf") for end in value):
+            return None
+        opening, closing = "()" if isinstance(value, RoundList | tuple) else "[]"
+        value = f"{opening}{','.join(map(str, value))}{closing}"
+    return value if isinstance(value, str) and re.fullmatch(INTERVALS, value.strip()) else None
+
+
+def _intervals(value: Any) -> str:
+    if (text := interval_text(value)) is None:
         raise ValueError('expected an interval such as "[5,inf)"')
+    for interval in text.split(";"):
+        low, high = map(float, interval.strip()[1:-1].split(","))
+        if low > high:
+            raise ValueError("an interval's lower end comes first")
     return text
+
+
+def _filter(value: Any) -> Any:
+    """Intervals, or a list: the tokens to keep, or the ends of a closed interval of numbers."""
+    is_open = isinstance(value, RoundList | tuple) and interval_text(value)
+    return list(value) if isinstance(value, list | tuple) and not is_open else _intervals(value)
 
 
 def _split(split: dict[str, Any]) -> dict[str, Any]:
@@ -40,7 +57,7 @@ def _mode(mode: Any) -> Any:
 
 def _encoding(name: str) -> str:
     try:
-        codecs.lookup(name)
+        "a".encode(name)
     except LookupError:
         raise ValueError("no encoding has this name") from None
     return name
@@ -50,8 +67,8 @@ def _separator(text: str) -> str:
     return {"\\t": "\t", "tab": "\t", "space": " "}.get(text, text)
 
 
-Format = Literal["auto", "table", "adjacency", "baskets"]
-Intervals = Annotated[str, AfterValidator(_intervals)]
+Format = Literal["auto", "table", "adjacency", "baskets", "item_blocks", "user_blocks"]
+Intervals = Annotated[str, BeforeValidator(_intervals)]
 Columns = dict[str, list[str] | Literal["*"]]
 Column = Count | str | None
 
@@ -71,6 +88,7 @@ class DataSettings(Section):
     encoding: Annotated[str, AfterValidator(_encoding)] | None
     field_separator: Annotated[str, Field(min_length=1), AfterValidator(_separator)] | None
     header: bool | None
+    sheet: Count | str | None
     user_column: Column
     item_column: Column
     rating_column: Column
@@ -99,7 +117,7 @@ class DataSettings(Section):
     unused_col: Columns | None
     additional_feat_suffix: list[str] | str | None
     rm_dup_inter: Literal["first", "last"] | None
-    val_interval: dict[str, Intervals | list[Any]] | None
+    val_interval: dict[str, Annotated[str | list[Any], BeforeValidator(_filter)]] | None
     filter_inter_by_user_or_item: bool
     user_inter_num_interval: Intervals | None
     item_inter_num_interval: Intervals | None
@@ -115,13 +133,13 @@ class DataSettings(Section):
     normalize_field: list[str] | None
     normalize_all: bool | None
     discretization: dict[str, Any] | None
-    benchmark_filename: Annotated[list[str], Field(min_length=3, max_length=3)] | None
+    benchmark_filename: Annotated[list[str], Field(min_length=2, max_length=3)] | None
     split_seed: Seed | None
     repeatable: bool
     eval_args: EvalArgs
 
 
 READER_KEYS = {
-    *("format", "encoding", "field_separator", "header", "time_format"),
+    *("format", "encoding", "field_separator", "header", "sheet", "time_format"),
     *("user_column", "item_column", "rating_column", "time_column"),
 }

@@ -16,6 +16,19 @@ MAX_FILE_BYTES = 1 << 20
 MAX_NESTING = 32
 MAX_VALUES = 100_000
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "gb18030", "cp932"]
+_END = r" *[-+]?(?:inf|\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+) *"
+INTERVALS = rf"[\[(]{_END},{_END}[\])](?: *; *[\[(]{_END},{_END}[\])])*"
+# An interval after a key. YAML would cut it at its comma, or miss its closing bracket.
+_BARE_INTERVALS = re.compile(
+    rf"""(?m)((?:^|[{{,]) *["']?\w[\w .-]{{0,99}}["']?): *({INTERVALS})(?= *(?:[,}}#]|$))"""
+)
+
+
+class RoundList(list[Any]):
+    """A list that was written in round brackets: `(3,5)` may also mean an open interval."""
+
+
+yaml.SafeDumper.add_representer(RoundList, yaml.SafeDumper.represent_list)
 
 
 class _Loader(yaml.SafeLoader):
@@ -83,9 +96,17 @@ def read_small_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def _load(text: str) -> Any:
+    def quoted(match: re.Match[str]) -> str:
+        is_list = re.fullmatch(r"\[[^;]*\]", match[2])
+        return f"{match[1]}: {match[2] if is_list else repr(match[2])}"
+
+    return yaml.load(_BARE_INTERVALS.sub(quoted, text), _Loader)
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.load(re.sub(r"(?m)[ \t]+$", "", read_small_text(path)), _Loader)
+        content = _load("\n".join(line.rstrip() for line in read_small_text(path).split("\n")))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         tabbed = "'\\t'" in str(error.problem)
@@ -108,9 +129,10 @@ def parse_value(text: str) -> Any:
     try:
         return _as_lists(ast.literal_eval(text))
     except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-        pass
+        if re.fullmatch(INTERVALS, text.strip()):
+            return text
     try:
-        return yaml.load(text, _Loader)
+        return _load(text)
     except (yaml.YAMLError, ValueError):
         return text
 
@@ -118,4 +140,6 @@ def parse_value(text: str) -> Any:
 def _as_lists(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _as_lists(inner) for key, inner in value.items()}
-    return [_as_lists(inner) for inner in value] if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple):
+        return (RoundList if isinstance(value, tuple) else list)(map(_as_lists, value))
+    return value

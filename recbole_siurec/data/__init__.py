@@ -1,1 +1,1 @@
-"""Reading what users bring. Only `dataset` and `parts` import torch."""
+"""Reading what users bring. Only `dataset` and `parts` import torch or RecBole."""

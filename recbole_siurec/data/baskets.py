@@ -5,27 +5,24 @@ from typing import Any
 
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.cells import Cells
-from recbole_siurec.data.interactions import dialect_of
+from recbole_siurec.data.formats import open_file
+from recbole_siurec.data.header import HEADER_SEARCH_ROWS
+from recbole_siurec.data.interactions import dialect_of, roles_of
 from recbole_siurec.data.report import Report
-from recbole_siurec.data.roles import Role, assign, is_name_of, split_type
+from recbole_siurec.data.roles import Role, assign, names_all, split_type
 from recbole_siurec.data.source import Source
-from recbole_siurec.data.table import HEADER_SEARCH_ROWS, open_file
 from recbole_siurec.errors import InputError
 
 
 def _header(path: Path, settings: DataSettings) -> list[str] | None:
     """A table's column names; None for a list of baskets."""
-    dialect = dialect_of(settings)
-    content = open_file(path, dialect, Report(), ragged=True)
+    dialect, roles = dialect_of(settings), roles_of(settings)
+    content = open_file(path, roles, dialect, Report(), ragged=True)
     if not isinstance(content, Cells):
         return content.names
     rows = list(content.head().values())
-    roles = [
-        Role("user", settings.USER_ID_FIELD, settings.user_column),
-        Role("item", settings.ITEM_ID_FIELD, settings.item_column),
-    ]
     for row in rows[:HEADER_SEARCH_ROWS] if dialect.header is not False else ():
-        if all(any(is_name_of([role], cell) for cell in row) for role in roles):
+        if names_all(roles, row):
             return row
     if settings.format == "table" or settings.user_column or settings.item_column:
         return []

@@ -16,12 +16,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from recbole_siurec.data.report import Report
-from recbole_siurec.data.text import MAX_LINE_BYTES
+from recbole_siurec.data.files import MAX_LINE_BYTES
+from recbole_siurec.data.report import Report, some
 from recbole_siurec.errors import InputError
 
 SAMPLE_ROWS = 1000
-_SEPARATORS = ("\t", "::", ";", ",", "|")
+SEPARATORS = ("\t", "::", ";", ",", "|")
 _SAMPLE_LINES = 200
 _BLOCK_BYTES = 1 << 20
 _QUOTED = r'"(?:[^"]|"")*"'
@@ -63,10 +63,14 @@ class Cells:
             raise InputError(f"{self.path}: the file is empty.")
         return rows
 
-    def grid(self, first_line: int, least_width: int) -> tuple[pa.Table, NDArray[np.uint32]]:
+    def grid(
+        self, first_line: int, least_width: int, report: Report
+    ) -> tuple[pa.Table, NDArray[np.uint32]]:
         """The rows from this line on, padded to one width, and their lines."""
         start = sum(map(len, islice(io.BytesIO(self.text), first_line - 1)))
-        widths = Counter(len(row) for _, row in islice(self.rows(), SAMPLE_ROWS))
+        below = (len(row) for line, row in self.rows() if line >= first_line)
+        if not (widths := Counter(islice(below, SAMPLE_ROWS))):
+            raise InputError(f"{self.path} has a header but no rows.")
         odd: dict[int, str] = {}
         table = self._parse(start, widths.most_common(1)[0][0], odd)
         if odd or table.num_columns < least_width:
@@ -75,8 +79,22 @@ class Cells:
         if len(table) != self.text.count(b"\n", start):
             breaks = sum(pc.count_substring(column, "\n").to_numpy() for column in table.columns)
             lines[1:] += np.cumsum(breaks, dtype=np.uint32)[:-1]
+            self._warn_of_swallowed_rows(table.filter(breaks > 0), lines[breaks > 0], report)
         blank = rows_equal_to(table, [""] * table.num_columns)
-        return (table.filter(~blank), lines[~blank]) if blank.any() else (table, lines)
+        return without_rows(table, blank), lines[~blank]
+
+    def _warn_of_swallowed_rows(self, rows: pa.Table, lines: NDArray[Any], report: Report) -> None:
+        """Between two stray quotes, a cell has a whole row's separators for each line break."""
+        breaks, separators = (
+            np.stack([pc.count_substring(column, mark).to_numpy() for column in rows.columns])
+            for mark in ("\n", self.separator)
+        )
+        swallowing = ((breaks > 0) & (separators == breaks * (rows.num_columns - 1))).any(0)
+        if swallowing.sum() * 2 >= len(lines) > 0 and rows.num_columns > 1:
+            report.warnings.append(
+                f"{self.path.name}: a quote on line {some(lines[swallowing])} swallows the next "
+                'rows into one cell. If it is part of the text, quote the cell and write it "".'
+            )
 
     def _parse(self, start: int, width: int, odd: dict[int, str]) -> pa.Table:
         """The rows of this width. The others go into `odd`, by their places."""
@@ -109,17 +127,36 @@ class Cells:
         width = max([least_width, table.num_columns, *map(len, rows)])
         if width * (len(table) + len(odd)) > 8 * len(self.text) + _BLOCK_BYTES:
             raise InputError(f"{self.path}: its lines are too unlike in length for a table.")
-        order = np.insert(
-            np.arange(len(table)),
-            np.array(list(odd), np.int64) - np.arange(len(odd)),
-            len(table) + np.arange(len(odd)),
-        )
-        columns = {}
-        for at in range(width):
-            usual = table[at].chunks if at < table.num_columns else [pa.repeat("", len(table))]
-            others = pa.array([row[at] if at < len(row) else "" for row in rows], pa.string())
-            columns[str(at)] = pa.chunked_array([*usual, others]).take(order)
-        return pa.table(columns)
+        names = list(map(str, range(width)))
+        others = [[row[at] if at < len(row) else "" for row in rows] for at in range(width)]
+        extra = pa.table([pa.array(cells, pa.string()) for cells in others], names)
+        above = np.array(list(odd), np.int64) - np.arange(len(odd))  # the usual rows above each
+        pieces, start, done = [], 0, 0
+        for batch in table.to_batches():  # only those that get a row are copied
+            blanks = [pa.repeat("", len(batch))] * (width - batch.num_columns)
+            piece = pa.table([*batch.columns, *blanks], names)
+            if (due := int(np.searchsorted(above, start + len(batch)))) > done:
+                added = len(batch) + np.arange(due - done)
+                order = np.insert(np.arange(len(batch)), above[done:due] - start, added)
+                piece = pa.concat_tables([piece, extra[done:due]]).take(order)
+            pieces.append(piece)
+            start, done = start + len(batch), due
+        return pa.concat_tables([*pieces, extra[done:]])
+
+
+def without_rows(table: pa.Table, dropped: NDArray[np.bool_]) -> pa.Table:
+    """Like `filter`, but only the batches that lose a row are copied."""
+    batches = table.to_batches()
+    masks = np.split(dropped, np.cumsum(list(map(len, batches)), dtype=int))
+    kept = [b.filter(~mask) if mask.any() else b for b, mask in zip(batches, masks, strict=False)]
+    return pa.Table.from_batches(kept, table.schema)
+
+
+def cells_of(path: Path, rows: Iterable[Iterable[object]]) -> Cells:
+    """Rows from another format, in which titles and a header are then found as in any text."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return Cells(path, text.getvalue().encode(errors="backslashreplace"), ",", True)
 
 
 def rows_equal_to(table: pa.Table, cells: list[str]) -> NDArray[np.bool_]:
@@ -138,7 +175,7 @@ def _guess_separator(text: bytes, ragged: bool) -> str:
     sample = re.sub(r'(^|[\t;,| ])"(?:[^"\t]|"")*"(?=$|[\t;,| ])', r"\1x", sample, flags=re.M)
     lines = [line for line in sample.split("\n") if line.strip()][:_SAMPLE_LINES]
     found = {}
-    for separator in _SEPARATORS:
+    for separator in SEPARATORS:
         counts = Counter(count for line in lines if (count := line.count(separator)))
         if counts and (ragged or counts.total() * 2 >= len(lines)):
             found[separator] = (counts.total(), counts.most_common(1)[0][1])

@@ -1,5 +1,6 @@
 """RecBole's data sets over this package's reader. Its filters and splits keep their meaning."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +14,23 @@ from recbole.data.interaction import Interaction
 from recbole.utils import FeatureSource, FeatureType, ModelType
 
 from recbole_siurec.config.data_settings import DataSettings
+from recbole_siurec.config.fields import as_list
 from recbole_siurec.data import splits
+from recbole_siurec.data.features import read_features
+from recbole_siurec.data.filters import passing_rows, sole_rows, within
 from recbole_siurec.data.interactions import needed_fields, read_interactions
 from recbole_siurec.data.knowledge import read_knowledge
-from recbole_siurec.data.report import Report
+from recbole_siurec.data.report import Report, counted
 from recbole_siurec.data.source import PARTS, Source, locate
-from recbole_siurec.errors import InputError
+from recbole_siurec.errors import InputError, suggestion
 
 _KEEP_ALL = (None, "[0,inf)")
 
 
 class ReadDataset(Dataset):
+    # The users and the items, as text, of the pairs that `val_interval` removed.
+    rejected: tuple[NDArray[np.str_], NDArray[np.str_]] = (np.array([], str), np.array([], str))
+
     def __init__(self, config: Config, source: Source | None = None) -> None:
         folder = Path(config["data_path"])
         self.source = source or locate(
@@ -48,8 +55,9 @@ class ReadDataset(Dataset):
             or ((listed is None or field in listed) and field not in (unlisted or ()))
         ]
         self.inter_feat = pd.DataFrame({field: data.frame[field] for field in fields})
-        for field in fields:
-            self._declare(field, FeatureType(data.types[field]), FeatureSource.INTERACTION)
+        self._declare(self.inter_feat, data.types, FeatureSource.INTERACTION)
+        if settings.rm_dup_inter and data.part_sizes is None:
+            self._drop_repeats(data.frame, settings)
         if data.part_sizes is not None:
             self.benchmark_filename_list, self.file_size_list = list(PARTS), data.part_sizes
             if settings.val_interval or not self._keeps_all("user_inter", "item_inter"):
@@ -57,38 +65,78 @@ class ReadDataset(Dataset):
                     "The data came split, so RecBole applies no filter to it."
                 )
 
-        prefix = self.source.prefix or Path(dataset_path, token)
-        side = prefix.name, str(prefix.parent)
-        self.user_feat = self._load_user_or_item_feat(*side, FeatureSource.USER, "uid_field")
-        self.item_feat = self._load_user_or_item_feat(*side, FeatureSource.ITEM, "iid_field")
-        self._load_additional_feat(*side)
+        self.user_feat = self._read_features(FeatureSource.USER, self.uid_field, settings)
+        self.item_feat = self._read_features(FeatureSource.ITEM, self.iid_field, settings)
+        for suffix in as_list(settings.additional_feat_suffix or []):
+            if hasattr(self, f"{suffix}_feat"):
+                raise InputError(f"additional_feat_suffix: {suffix} is one of RecBole's own files.")
+            setattr(self, f"{suffix}_feat", self._read_features(suffix, None, settings))
 
-    def _declare(self, field: str, kind: FeatureType, source: FeatureSource) -> None:
-        length = 1
-        if kind.value.endswith("seq"):
-            length = max(map(len, self.inter_feat[field]))
-            length = min(length, (self.config["seq_len"] or {}).get(field, length))
-        self.set_field_property(field, kind, source, length)
-        if "float" in kind.value:
-            self.field2bucketnum[field] = 2
+    def _read_features(
+        self, source: Any, id_field: str | None, settings: DataSettings
+    ) -> pd.DataFrame | None:
+        suffix = getattr(source, "value", source)
+        known = self.inter_feat[id_field].unique() if id_field else None
+        features = read_features(self.source, suffix, known, settings, self.report)
+        if features:
+            self._declare(features.frame, features.types, source)
+        if id_field:
+            self.field2source[id_field] = FeatureSource(f"{suffix}_id")
+        return features.frame if features else None
 
-    def _load_feat(self, filepath: str, source: Any) -> pd.DataFrame | None:
-        """Files of user and item features go through RecBole's reader, which needs a separator."""
-        given = self.config["field_separator"]
-        self.config["field_separator"] = given or "\t"
-        try:
-            return super()._load_feat(filepath, source)
-        except ValueError as error:
-            raise InputError(f"{filepath} is not an atomic file: {error}") from None
-        finally:
-            self.config["field_separator"] = given
+    def _declare(self, frame: pd.DataFrame, types: Mapping[str, str], source: Any) -> None:
+        for field in frame:
+            length = 1
+            if types[field].endswith("seq"):
+                length = max(map(len, frame[field]))
+                length = min(length, (self.config["seq_len"] or {}).get(field, length))
+            self.set_field_property(field, FeatureType(types[field]), source, length)
+            if "float" in types[field]:
+                self.field2bucketnum[field] = 2
+
+    def _drop_repeats(self, rows: pd.DataFrame, settings: DataSettings) -> None:
+        """First and last go by the time that was found, also when `load_col` leaves it out."""
+        sole, passing = sole_rows(rows, settings), passing_rows(rows, len(rows), settings)
+        pairs = rows[[self.uid_field, self.iid_field]]
+        if (
+            lost := not passing.all()
+            and len(pairs[passing].drop_duplicates()) - (passing & sole).sum()
+        ):
+            self.report.warnings.append(
+                f"rm_dup_inter goes before val_interval, as in RecBole, which loses "
+                f"{counted(lost, 'pair')} that another row would keep. Without rm_dup_inter, the "
+                "filter goes first."
+            )
+        if self.time_field not in self.inter_feat:
+            self.inter_feat = self.inter_feat[sole].reset_index(drop=True)
+
+    def _remove_duplication(self) -> None:
+        if self.time_field in self.inter_feat:  # RecBole then also sorts the rows
+            super()._remove_duplication()
+
+    def _filter_by_field_value(self) -> None:
+        if not self.config["val_interval"]:
+            return
+        before = self.inter_feat[[self.uid_field, self.iid_field]]
+        for field, wanted in self.config["val_interval"].items():
+            if field not in self.field2type:
+                raise InputError(
+                    f"val_interval: no loaded column is named {field}. Those of a side file must "
+                    f"be listed in load_col.{suggestion(field, self.field2type)}"
+                )
+            for feat in self.field2feats(field):
+                feat.drop(feat.index[~within(field, feat[field].to_numpy(), wanted)], inplace=True)
+        stays = before.index.isin(self.inter_feat.index)
+        # With the kept rows first, a pair that also has one of those is seen as a repeat.
+        pairs = pd.concat([before[stays], before[~stays]])
+        removed = pairs[int(stays.sum()) :][~pairs.duplicated().to_numpy()[stays.sum() :]]
+        self.rejected = removed[self.uid_field].to_numpy(str), removed[self.iid_field].to_numpy(str)
 
     def _keeps_all(self, *names: str) -> bool:
         return all(self.config[f"{name}_num_interval"] in _KEEP_ALL for name in names)
 
     def _filter_nan_user_or_item(self) -> None:
-        if self.user_feat is not None or self.item_feat is not None:  # the reader leaves none
-            super()._filter_nan_user_or_item()
+        """The reader leaves no row without an id."""
 
     def _filter_by_inter_num(self) -> None:
         if not self._keeps_all("user_inter", "item_inter"):
@@ -100,6 +148,10 @@ class ReadDataset(Dataset):
                 "No interaction is left after val_interval, user_inter_num_interval and "
                 "item_inter_num_interval."
             )
+        for name in self.feat_name_list:
+            if getattr(self, name).empty:
+                what = name.removesuffix("_feat").replace("kg", "triple")
+                raise InputError(f"No {what} is left after val_interval and the limits on counts.")
         super()._reset_index()
 
     def _dataframe_to_interaction(self, data: pd.DataFrame) -> Interaction:
@@ -130,6 +182,11 @@ class ReadDataset(Dataset):
         return self._cut(rows, sizes)
 
     def _cut(self, rows: NDArray[np.int64], sizes: splits.Sizes) -> list[Dataset]:
+        if self.config["eval_args"]["order"] == "TO" and self.time_field in self.inter_feat:
+            for warning in splits.tie_warnings(
+                self.inter_feat[self.time_field].numpy()[rows], sizes
+            ):
+                self.logger.warning(warning)
         self._drop_unused_col()
         columns = self.inter_feat.interaction
         return [
@@ -144,12 +201,15 @@ class ReadKnowledgeDataset(ReadDataset, KnowledgeBasedDataset):
         items = self.inter_feat[self.iid_field].unique()
         knowledge = read_knowledge(self.source, items, DataSettings.of(self.config), self.report)
         self.kg_feat, self.item2entity = knowledge.triples, knowledge.links
-        for field in self.kg_feat:
-            self._declare(field, FeatureType.TOKEN, FeatureSource.KG)
+        self._declare(self.kg_feat, dict.fromkeys(self.kg_feat, "token"), FeatureSource.KG)
 
     def _filter_kg_by_triple_num(self) -> None:
         if not self._keeps_all("entity_kg", "relation_kg"):
             super()._filter_kg_by_triple_num()
+        if self.kg_feat.empty:
+            raise InputError(
+                "No triple is left after entity_kg_num_interval and relation_kg_num_interval."
+            )
 
     def _filter_link(self) -> None:
         """Left to `_remap_ID_all`, which RecBole also runs on data that came split."""
@@ -161,6 +221,11 @@ class ReadKnowledgeDataset(ReadDataset, KnowledgeBasedDataset):
             for item, entity in self.item2entity.items()
             if item in items and entity in entities
         }
+        if not self.item2entity:
+            raise InputError(
+                "No item is linked to the knowledge graph after the filters on the interactions, "
+                "entity_kg_num_interval and relation_kg_num_interval."
+            )
         self.entity2item = {entity: item for item, entity in self.item2entity.items()}
         if not self.config["keep_unlinked_items"]:
             linked = self.inter_feat[self.iid_field].isin(self.item2entity).to_numpy()

@@ -2,6 +2,7 @@
 
 import http.client
 import logging
+import re
 import shutil
 import sys
 import tempfile
@@ -9,6 +10,7 @@ import urllib.request
 import zipfile
 import zlib
 from functools import cache
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from rich.console import Console
@@ -51,15 +53,26 @@ def download(name: str, folder: Path) -> None:
 
 
 def _unpack(content: zipfile.ZipFile, name: str, folder: Path) -> None:
-    """Write each atomic file as NAME.suffix; the archive's own paths are never used."""
+    """Write each atomic file under the data set's name; the archive's own paths are never used."""
     folder.mkdir()
-    for member in content.infolist():
-        path = PurePosixPath(member.filename)
-        if path.suffix in (".inter", ".user", ".item", ".kg", ".link") and path.name[0] != ".":
-            with (
-                content.open(member) as source,
-                (folder / (name + path.suffix)).open("wb") as target,
-            ):
-                shutil.copyfileobj(source, target)
-    if not (folder / f"{name}.inter").is_file():
-        raise zipfile.BadZipFile("the archive holds no .inter file")
+    paths = {member: PurePosixPath(member.filename) for member in content.infolist()}
+    for suffix in (".inter", ".user", ".item", ".kg", ".link"):
+        found = {
+            m: path for m, path in paths.items() if path.suffix == suffix and path.name[0] != "."
+        }
+        if suffix == ".inter" and not found:
+            raise zipfile.BadZipFile("the archive holds no .inter file")
+        for member, ending in zip(found, _distinct_endings(list(found.values())), strict=True):
+            target = folder / ".".join(filter(None, [name, ending, suffix[1:]]))
+            with content.open(member) as source, target.open("xb") as file:
+                shutil.copyfileobj(source, file)
+
+
+def _distinct_endings(paths: list[PurePosixPath]) -> list[str]:
+    """What tells files of one kind apart: `train` and `test`, of old.train and old.test."""
+    stems = [path.stem for path in paths]
+    if len(set(stems)) < len(stems):
+        stems = [str(path.with_suffix("")) for path in paths]
+    words = [re.findall(r"[^\W_]+", stem) for stem in stems]
+    shared = len(list(takewhile(lambda same: len(set(same)) == 1, zip(*words, strict=False))))
+    return [".".join(own[shared:]) for own in words]

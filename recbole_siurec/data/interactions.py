@@ -1,5 +1,8 @@
 """The one reader of interactions, behind training, `inspect` and `--history`."""
 
+import re
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,15 +14,24 @@ from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.cells import Cells
-from recbole_siurec.data.lists import looks_like_adjacency, read_lists
-from recbole_siurec.data.report import Report, counted, some
-from recbole_siurec.data.roles import Role, split_type
+from recbole_siurec.data.cleaning import rows_to_keep
+from recbole_siurec.data.columns import Dialect, Table
+from recbole_siurec.data.doubts import check_ids
+from recbole_siurec.data.features import type_of
+from recbole_siurec.data.files import plain_name
+from recbole_siurec.data.filters import passing_rows
+from recbole_siurec.data.formats import open_file
+from recbole_siurec.data.lists import looks_like_adjacency, read_blocks, read_lists
+from recbole_siurec.data.report import Report, counted
+from recbole_siurec.data.roles import Role, key_of
 from recbole_siurec.data.source import PARTS, Source
-from recbole_siurec.data.table import Dialect, Table, open_file, read_table
-from recbole_siurec.data.values import as_text, code_ids, join_twins, read_numbers, read_times
+from recbole_siurec.data.table import read_table
+from recbole_siurec.data.times import read_times
+from recbole_siurec.data.values import code_ids, join_twins, read_field, read_numbers
 from recbole_siurec.errors import InputError, suggestion
 
-Columns = dict[str, NDArray[Any] | pd.Categorical]
+Columns = dict[str, Any]  # ids as categoricals, the rest as arrays
+_QUANTITY = re.compile(r"quantity|qty|^(units|menge|cantidad|quantité|quantite)$")
 
 
 @dataclass
@@ -31,42 +43,62 @@ class Interactions:
 
 
 def dialect_of(settings: DataSettings) -> Dialect:
-    return Dialect(settings.encoding, settings.field_separator, settings.header)
+    return Dialect(settings.encoding, settings.field_separator, settings.header, settings.sheet)
+
+
+def roles_of(settings: DataSettings) -> list[Role]:
+    return [
+        Role("user", settings.USER_ID_FIELD, settings.user_column),
+        Role("item", settings.ITEM_ID_FIELD, settings.item_column),
+        Role("rating", settings.RATING_FIELD, settings.rating_column, required=False),
+        Role("time", settings.TIME_FIELD, settings.time_column, required=False),
+    ]
+
+
+def splits_by_time(settings: DataSettings) -> bool:
+    return settings.eval_args["order"] == "TO" or "TS" in settings.eval_args["split"]
+
+
+def _needs_labels(settings: DataSettings) -> bool:
+    mode = settings.eval_args["mode"]
+    modes = mode.values() if isinstance(mode, dict) else [mode]
+    return "labeled" in modes and not settings.threshold
 
 
 def needed_fields(settings: DataSettings, is_split: bool) -> set[str]:
-    """The fields that filters and the split use, whatever `load_col` says."""
+    """The fields that filters, the split and the evaluation use, whatever `load_col` says."""
     needed = {*(settings.val_interval or ()), *(settings.threshold or ())}
-    by_time = settings.eval_args["order"] == "TO" or "TS" in settings.eval_args["split"]
-    timed = by_time and not is_split and settings.TIME_FIELD
-    return needed | {timed} if timed else needed
+    if splits_by_time(settings) and not is_split and settings.TIME_FIELD:
+        needed.add(settings.TIME_FIELD)
+    return needed | {settings.LABEL_FIELD} if _needs_labels(settings) else needed
 
 
-def read_interactions(source: Source, settings: DataSettings) -> Interactions:
-    report = Report()
-    user, item = settings.USER_ID_FIELD, settings.ITEM_ID_FIELD
-    tables, parts = {}, []
+def read_interactions(
+    source: Source, settings: DataSettings, require_fields: bool = True
+) -> Interactions:
+    """The rows before RecBole's filters. Of a repeated pair, one that passes them is preferred.
+
+    Without `require_fields`, a filter's missing column is a warning instead of an error.
+    """
+    report = Report(warnings=list(source.warnings))
+    tables: dict[str, Table] = {}
     types: dict[str, str] = {}
-    needed = needed_fields(settings, source.is_split)
+    parts, needed = [], needed_fields(settings, source.is_split)
     for part, path in source.parts.items():
-        table = _open(path, settings, report)
+        table = _open(path, settings, "train" in tables and not tables["train"].named, report)
         parts.append(_read_columns(table, settings, needed, types, report))
+        _check_needed(table, needed - set(parts[-1]), settings, require_fields, report)
+        _warn_of_dislikes(table, parts[-1], settings, not source.is_split, report)
         tables[part] = table = replace(table, column=pa.table({}).column)  # frees its cells
         pa.default_memory_pool().release_unused()
+    id_fields = {settings.USER_ID_FIELD: "user", settings.ITEM_ID_FIELD: "item"}
     columns = {}
     for field in [field for field in parts[0] if all(field in part for part in parts)]:
         pieces = [part.pop(field) for part in parts]
-        what = {user: "user", item: "item"}.get(field)
+        what = id_fields.get(field)
         columns[field] = join_twins(pieces, what, report) if what else np.concatenate(pieces)
     del pieces
-    counts = [len(table.lines) for table in tables.values()]
-    part_of = np.repeat(np.arange(len(parts), dtype=np.int8), counts)
-    keep = _rows_to_keep(columns, part_of, tables, settings, report)
-    sizes = {part: int(keep[part_of == number].sum()) for number, part in enumerate(tables)}
-    if not next(iter(sizes.values())):
-        raise InputError(
-            f"{next(iter(tables.values())).source}: no row has both a user and an item."
-        )
+    keep, sizes = rows_to_keep(columns, tables, settings, report)
     for field in columns:
         columns[field] = np.asarray(columns[field][keep])
     frame = pd.DataFrame(columns, copy=False)
@@ -74,24 +106,25 @@ def read_interactions(source: Source, settings: DataSettings) -> Interactions:
     return Interactions(frame, {field: types[field] for field in frame}, part_sizes, report)
 
 
-def _open(source: Path | pd.DataFrame, settings: DataSettings, report: Report) -> Table:
-    dialect, layout = dialect_of(settings), settings.format
+def _open(
+    source: Path | pd.DataFrame, settings: DataSettings, beside_a_table: bool, report: Report
+) -> Table:
+    dialect, layout, roles = dialect_of(settings), settings.format, roles_of(settings)
     content: Cells | Table | pd.DataFrame = source
     if isinstance(source, Path):
-        content = open_file(source, dialect, report, ragged=layout in ("adjacency", "baskets"))
+        content = open_file(source, roles, dialect, report, ragged=layout not in ("auto", "table"))
     if isinstance(content, Cells):
-        txt = content.path.name.lower().removesuffix(".gz").endswith(".txt")
+        txt = plain_name(content.path).lower().endswith(".txt")
         told = layout != "auto" or dialect.header or settings.user_column
-        if txt and not told and looks_like_adjacency(content):
+        if txt and not told and looks_like_adjacency(content, beside_a_table):
             layout = "adjacency"
         if layout in ("adjacency", "baskets"):
             return read_lists(content, layout == "adjacency", bool(dialect.header), report)
-    roles = [
-        Role("user", settings.USER_ID_FIELD, settings.user_column),
-        Role("item", settings.ITEM_ID_FIELD, settings.item_column),
-        Role("rating", settings.RATING_FIELD, settings.rating_column, required=False),
-        Role("time", settings.TIME_FIELD, settings.time_column, required=False),
-    ]
+        if (heading := layout.removesuffix("_blocks")) != layout:
+            content = read_blocks(content, heading, report)
+            roles = [
+                replace(r, column=len(content.names)) if r.name == heading else r for r in roles
+            ]
     return read_table(content, roles, dialect, report)
 
 
@@ -99,146 +132,117 @@ def _read_columns(
     table: Table, settings: DataSettings, needed: set[str], types: dict[str, str], report: Report
 ) -> Columns:
     """The ids, the rating, the time, and the other columns that the settings ask for."""
-    columns: Columns = {}
-    for role, field in (("user", settings.USER_ID_FIELD), ("item", settings.ITEM_ID_FIELD)):
-        columns[field], types[field] = code_ids(table, table.roles[role], report), "token"
-    rating, time = settings.RATING_FIELD, settings.TIME_FIELD
-    if rating and "rating" in table.roles:
-        ratings = read_numbers(table, table.roles["rating"], "--rating_column")
-        columns[rating] = _filled(table, "rating", ratings, np.nanmean, "the mean", report)
-        types[rating] = "float"
-    if time and "time" in table.roles:
-        try:
-            times = read_times(table, table.roles["time"], settings.time_format)
-        except InputError as error:
-            if time in needed or settings.time_format:
-                raise
-            report.warnings.append(
-                f"{error} The times are left out, as the split does not use them."
-            )
-        else:
-            columns[time] = _filled(table, "time", times, np.nanmin, "the earliest", report)
-            types[time] = "float"
-    elif time in needed:
-        raise InputError(
-            f"{table.source}: the split is by time, but no column is named like one. Choose among "
-            f"{', '.join(table.names)} with --time_column."
-        )
+    ids = {role: code_ids(table, table.roles[role], report) for role in ("user", "item")}
+    chosen = [role.name for role in roles_of(settings) if role.column is not None]
+    check_ids(table, ids, chosen, report)
+    columns: Columns = {settings.USER_ID_FIELD: ids["user"], settings.ITEM_ID_FIELD: ids["item"]}
+    types |= dict.fromkeys(columns, "token")
+
+    def add(role: str, field: str | None, read: Callable[[], NDArray[Any]], vital: bool) -> None:
+        if field and role in table.roles:
+            try:
+                columns[field], types[field] = _filled(table, role, read(), report), "float"
+            except InputError as error:
+                if vital or field in needed:
+                    raise
+                user = "the split does not" if role == "time" else "no filter or label would"
+                report.warnings.append(f"{error} The {role}s are left out, as {user} use them.")
+
+    add(
+        "rating",
+        settings.RATING_FIELD,
+        lambda: read_numbers(table, table.roles["rating"], "--rating_column"),
+        vital=not table.named or "rating" not in table.guessed,
+    )
+    add(
+        "time",
+        settings.TIME_FIELD,
+        lambda: read_times(table, settings.time_format, report),
+        vital=bool(settings.time_format),
+    )
 
     listed = (settings.load_col or {"inter": "*"}).get("inter", [])
-    for place, name in enumerate(table.names):
-        field, kind = split_type(name)
-        wanted = field in needed or (field and (listed == "*" or field in listed))
-        if wanted and place not in table.roles.values() and field not in columns:
-            types[field] = kind or _kind_of(field, settings)
-            columns[field] = _other_column(table, place, types[field], settings.seq_separator)
-    side_files = set(settings.load_col or ["user"]) - {"inter", "kg", "link"}
-    for field in sorted(needed - set(columns)) if not side_files else []:
-        raise InputError(
-            f"{table.source} has no column {field} to filter by."
-            f"{suggestion(field, map(table.name_of, range(len(table.names))))}"
+    taken = [p for role, p in table.roles.items() if role in ids or role not in table.guessed]
+    for place in range(len(table.names)):
+        field = table.name_of(place)
+        offered = (
+            field and place not in taken and (table.named or place not in table.roles.values())
         )
+        wanted = field in needed or (offered and (listed == "*" or field in listed))
+        if wanted and field not in columns:
+            types[field] = type_of(table, place, field, settings, report)
+            columns[field] = read_field(table, place, types[field], settings.seq_separator)
     return columns
 
 
-def _kind_of(field: str, settings: DataSettings) -> str:
-    """The type of an untyped column, from the way the settings use it."""
-    interval = isinstance((settings.val_interval or {}).get(field), str)
-    numeric = [
-        *(settings.threshold or ()),
-        *settings.numerical_features,
-        settings.LABEL_FIELD,
-    ]
-    return "float" if interval or field in numeric else "token"
-
-
-def _other_column(table: Table, place: int, kind: str, separator: str) -> NDArray[Any]:
-    if kind == "float":
-        return read_numbers(table, place)
-    texts = as_text(table.column(place)).to_numpy()
-    if kind == "token":
-        texts[texts == ""] = None
-        return texts
-    sequences = np.empty(len(texts), object)
-    for row, text in enumerate(texts):
-        try:
-            sequences[row] = np.array(
-                [p for p in text.split(separator) if p], str if kind == "token_seq" else float
-            )
-        except ValueError:
+def _check_needed(
+    table: Table, missing: set[str], settings: DataSettings, required: bool, report: Report
+) -> None:
+    names = list(map(table.name_of, range(len(table.names))))
+    side_files = set(settings.load_col or ["user"]) - {"inter", "kg", "link"}
+    in_graph = {
+        settings.HEAD_ENTITY_ID_FIELD,
+        settings.RELATION_ID_FIELD,
+        settings.TAIL_ENTITY_ID_FIELD,
+    }
+    for field in sorted(missing - in_graph):
+        if not required:
+            if field in (settings.val_interval or ()):
+                report.warnings.append(
+                    f"{table.label} has no column {field}, so it is not filtered."
+                )
+        elif field == settings.TIME_FIELD and splits_by_time(settings):
             raise InputError(
-                f"{table.source}, {table.at([row])}: column {table.name_of(place)} is not a list "
-                "of numbers."
-            ) from None
-    return sequences
+                f"{table.source}: the split is by time, but no column is clearly the time of an "
+                f"event. Choose among {', '.join(table.names)} with --time_column."
+            )
+        elif field == settings.LABEL_FIELD and _needs_labels(settings):
+            raise InputError(
+                f"{table.source}: eval_args.mode=labeled needs labels, and there is no column "
+                f"{field}. Name theirs with --LABEL_FIELD, or make them with --threshold.rating=4."
+            )
+        elif not side_files or field in (settings.threshold or ()):
+            raise InputError(
+                f"{table.source} has no column {field} to filter by.{suggestion(field, names)}"
+            )
 
 
-def _filled(
-    table: Table, role: str, values: NDArray[Any], filler: Any, said: str, report: Report
-) -> NDArray[Any]:
+def _filled(table: Table, role: str, values: NDArray[Any], report: Report) -> NDArray[Any]:
     blank = np.isnan(values)
     if not blank.any():
         return values
+    said, filler = ("the earliest", np.nanmin) if role == "time" else ("the mean", np.nanmean)
     report.warnings.append(
-        f"{Path(table.source).name}: no {role} on {table.at(blank)}; {said} {role} stands in."
+        f"{table.label}: no {role} on {table.at(blank)}; {said} {role} stands in."
     )
     return np.where(blank, 0 if blank.all() else filler(values), values)
 
 
-def repeated_pairs(
-    users: pd.Categorical, items: pd.Categorical
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The rows whose pair occurs more than once, and a number for each one's pair."""
-    pairs = users.codes.astype(np.int64) * len(items.categories) + items.codes
-    ordered = np.sort(pairs)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-    del ordered
-    rows = np.flatnonzero(pd.Series(pairs, copy=False).isin(repeated))
-    return rows, pairs[rows]
-
-
-def _rows_to_keep(
-    columns: Columns,
-    part_of: NDArray[np.int8],
-    tables: dict[str, Table],
-    settings: DataSettings,
-    report: Report,
-) -> NDArray[np.bool_]:
-    """Drop rows without an id, and repeated pairs, which would leak from training into the test."""
-    users, items = (
-        pd.Categorical(columns[f]) for f in (settings.USER_ID_FIELD, settings.ITEM_ID_FIELD)
-    )
-    blank = (users == "") | (items == "")
-    dropped = {"without a user or an item": blank}
-    keep = ~blank
-    # RecBole removes repeats itself when asked to, but not from data that came split.
-    if not settings.repeatable and (settings.rm_dup_inter is None or len(tables) > 1):
-        rows, pairs = repeated_pairs(users, items)
-        times = columns[settings.TIME_FIELD][rows] if settings.TIME_FIELD in columns else rows
-        order = np.lexsort((times, part_of[rows], pairs))
-        rows, starts = rows[order], np.diff(pairs[order], prepend=-1) != 0
-        first_part = part_of[rows[starts]][starts.cumsum() - 1]
-        repeat = ~starts & keep[rows]
-        reasons = {"as duplicates of an earlier pair": first_part == part_of[rows]} | {
-            f"whose pairs are also in {part}": (first_part == number) & (part_of[rows] > number)
-            for number, part in enumerate(tables)
-        }
-        for reason, fits in reasons.items():
-            dropped[reason] = np.zeros(len(keep), bool)
-            dropped[reason][rows[repeat & fits]] = True
-        keep[rows[repeat]] = False
-    for number, table in enumerate(tables.values()):
-        for reason, rows in dropped.items():
-            if (own := rows[part_of == number]).any():
-                report.warnings.append(
-                    f"{Path(table.source).name}: dropped {counted(own.sum(), 'row')} {reason} "
-                    f"({table.at(own)})."
+def _warn_of_dislikes(
+    table: Table, columns: Columns, settings: DataSettings, filtered: bool, report: Report
+) -> None:
+    """Thumbs down and returned goods count as positives, unless a filter or a label says not."""
+    if settings.threshold or _needs_labels(settings):
+        return
+    against = {}
+    if (ratings := columns.get(settings.RATING_FIELD or "")) is not None:
+        yes_or_no = ratings.max() == 1 and ((ratings == 0) | (ratings == 1)).all()
+        sign = "a rating of 0" if yes_or_no else "a negative rating"
+        against[settings.RATING_FIELD] = sign, ratings == 0 if yes_or_no else ratings < 0
+    for place, name in enumerate(table.names):
+        if _QUANTITY.search(key_of(name)) and place not in table.roles.values():
+            with suppress(InputError):  # the column is not otherwise read
+                against[table.name_of(place)] = (
+                    "a negative quantity",
+                    read_numbers(table, place) < 0,
                 )
-    for what, ids in (("user", users), ("item", items)) if len(tables) > 1 else ():
-        seen = ids[keep].unique()
-        if len(cold := seen[~seen.isin(ids[keep & (part_of == 0)].unique())]):
+    for field, (sign, rows) in against.items():
+        if rows.any() and filtered:
+            rows &= passing_rows(columns, len(rows), settings)
+        if rows.any():
+            flag = f'--val_interval.{field}="(0,inf)"'
+            advice = f"pass {flag}" if filtered else "remove them: val_interval skips split data"
             report.warnings.append(
-                f"Not in train, so nothing is learned about {counted(len(cold), what)}: "
-                f"{some(cold)}."
+                f"{table.label}: rows with {sign} count as positives: {counted(rows.sum(), 'row')} "
+                f"({table.at(rows)}). To leave them out, {advice}."
             )
-    return keep

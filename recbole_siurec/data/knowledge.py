@@ -1,7 +1,6 @@
 """A knowledge graph's triples, and the links from items to its entities."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from recbole_siurec.data.report import Report, counted, some
 from recbole_siurec.data.roles import Role
 from recbole_siurec.data.source import Source
 from recbole_siurec.data.table import Dialect, Table, read_table
-from recbole_siurec.data.values import code_ids, join_twins, whole_number_twins
+from recbole_siurec.data.values import code_ids, join_twins, spelt_as_in
 from recbole_siurec.errors import InputError
 
 
@@ -45,8 +44,7 @@ def _cleaned(
     for rows, reason in ((blank, "with a blank cell"), (repeated, "as duplicates")):
         if rows.any():
             report.warnings.append(
-                f"{Path(table.source).name}: dropped {counted(rows.sum(), noun)} {reason} "
-                f"({table.at(rows)})."
+                f"{table.label}: dropped {counted(rows.sum(), noun)} {reason} ({table.at(rows)})."
             )
     if blank.all():
         raise InputError(f"{table.source}: every {noun} has a blank cell.")
@@ -65,19 +63,17 @@ def read_knowledge(
     roles = [Role("head", head), Role("relation", relation), Role("tail", tail)]
     kg, (heads, relations, tails) = _open(source, "kg", roles, settings, report)
     roles = [Role("item", settings.ITEM_ID_FIELD), Role("entity", settings.ENTITY_ID_FIELD)]
-    link, (linked, entities) = _open(source, "link", roles, settings, report)
+    link, (linked_codes, entities) = _open(source, "link", roles, settings, report)
     joined = np.asarray(join_twins([heads, tails, entities], "entity", report))
     heads, tails, entities = np.split(joined, [len(heads), 2 * len(heads)])
-    twins = whole_number_twins(pd.unique(np.concatenate([items, linked])))
-    as_in_data = {twins.get(item, item): item for item in items}
-    linked = np.array([as_in_data.get(twins.get(item, item), item) for item in linked], object)
+    linked = spelt_as_in(items, np.asarray(linked_codes))
 
     triples = _cleaned(
         kg, {head: heads, relation: np.asarray(relations), tail: tails}, "triple", report
     )
     if len(loops := triples.index[triples[head] == triples[tail]]):
         report.warnings.append(
-            f"{Path(kg.source).name}: kept {counted(len(loops), 'self-loop')} ({kg.at(loops)})."
+            f"{kg.label}: kept {counted(len(loops), 'self-loop')} ({kg.at(loops)})."
         )
     links = _cleaned(link, {"item": linked, "entity": entities}, "link", report)
     links = links[links["item"].isin(items)]
@@ -90,7 +86,7 @@ def read_knowledge(
     _check_one_to_one(link, links)
     links = links[links["entity"].isin(triples[head]) | links["entity"].isin(triples[tail])]
     if links.empty:
-        raise InputError(f"{link.source}: no entity id in it occurs in {Path(kg.source).name}.")
+        raise InputError(f"{link.source}: no entity id in it occurs in {kg.label}.")
     if len(unlinked := items[~pd.Index(items).isin(links["item"])]):
         fate = (
             "kept, each with an entity of its own"

@@ -1,7 +1,7 @@
 """Which column holds what."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from recbole_siurec.errors import InputError, suggestion
@@ -59,15 +59,16 @@ def split_type(cell: str) -> tuple[str, str | None]:
     )
 
 
-def _key(name: str) -> str:
+def key_of(name: str) -> str:
+    """A name's letters and digits, in lower case."""
     return re.sub(r"[\W_]+", "", split_type(name)[0].lower())
 
 
-def _rank(role: Role, name: str) -> tuple[int, int] | None:
+def rank_of(role: Role, name: str) -> tuple[int, int] | None:
     """How well a column's name fits the role: lower is better, None is not at all."""
-    key = _key(name)
+    key = key_of(name)
     chosen = role.column if isinstance(role.column, str) else role.field
-    if chosen and key == _key(chosen):
+    if chosen and key == key_of(chosen):
         return (-1, split_type(name)[0] != chosen)
     if role.column is not None:
         return None
@@ -87,7 +88,13 @@ def _rank(role: Role, name: str) -> tuple[int, int] | None:
 
 
 def is_name_of(roles: Sequence[Role], cell: str) -> bool:
-    return any(_rank(role, cell) is not None for role in roles)
+    return any(rank_of(role, cell) is not None for role in roles)
+
+
+def names_all(roles: Sequence[Role], cells: Iterable[str]) -> bool:
+    """Whether every required role has a name among the cells."""
+    cells = list(cells)
+    return all(any(rank_of(role, cell) for cell in cells) for role in roles if role.required)
 
 
 def assign(source: str, names: Sequence[str], roles: Sequence[Role]) -> dict[str, int]:
@@ -106,7 +113,7 @@ def assign(source: str, names: Sequence[str], roles: Sequence[Role]) -> dict[str
             ranks = {
                 place: rank
                 for place, name in enumerate(names)
-                if (rank := _rank(role, name)) and (role.column or place not in places.values())
+                if (rank := rank_of(role, name)) and (role.column or place not in places.values())
             }
             best = [place for place, rank in ranks.items() if rank == min(ranks.values())]
         if len(best) > 1 and (role.required or role.column):

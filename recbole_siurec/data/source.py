@@ -1,6 +1,7 @@
 """Where a data set's files are."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,17 +10,23 @@ import pandas as pd
 import scipy.sparse as sp
 
 from recbole_siurec.data.download import download, known_urls
+from recbole_siurec.data.files import COMPRESSIONS, is_file, members, plain_name
 from recbole_siurec.data.report import some
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.paths import recbole_root
 
 PARTS = ("train", "valid", "test")
 _PART_NAMES = {
-    "train": ("train",),
-    "valid": ("valid", "val", "validation", "dev"),
-    "test": ("test",),
+    "train": ("train", "training"),
+    "valid": ("valid", "val", "validation", "validate", "validating", "dev"),
+    "test": ("test", "testing"),
 }
-_SUFFIXES = (".inter", ".csv", ".tsv", ".txt", ".dat", ".parquet")
+_PART_WORDS = {word for words in _PART_NAMES.values() for word in words}
+_USUAL_SUFFIXES = (".inter", ".csv", ".tsv", ".txt", ".dat", ".parquet")
+_OTHER_SUFFIXES = (
+    *(".json", ".jsonl", ".ndjson", ".feather", ".arrow", ".pq", ".tab", ".data"),
+    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".zip", ".tar", ".tgz"),
+)
 
 
 @dataclass(frozen=True)
@@ -28,14 +35,17 @@ class Source:
 
     parts: dict[str, Path | pd.DataFrame]
     prefix: Path | None  # the path of NAME.kg or NAME.item without its suffix
+    warnings: tuple[str, ...] = ()  # of files beside these that are not read
 
     @property
     def is_split(self) -> bool:
         return "all" not in self.parts
 
     def side_file(self, suffix: str) -> Path | None:
-        names = [f"{self.prefix}.{suffix}", f"{self.prefix}.{suffix}.gz"] if self.prefix else []
-        return next((path for path in map(Path, names) if path.is_file()), None)
+        endings = ("", *COMPRESSIONS) if self.prefix else ()
+        return next(
+            filter(is_file, (Path(f"{self.prefix}.{suffix}{end}") for end in endings)), None
+        )
 
 
 def locate(dataset: Any, data_path: str, split_names: list[str] | None = None) -> Source:
@@ -55,9 +65,17 @@ def locate(dataset: Any, data_path: str, split_names: list[str] | None = None) -
             f"{type(dataset).__name__}."
         )
     path = _find(Path(dataset).expanduser(), Path(data_path).expanduser())
-    if path.is_dir() and path.suffix != ".parquet":
-        return in_folder(path, split_names)
-    return Source({"all": path}, path.with_name(_stem(path)))
+    is_folder = path.is_dir() and path.suffix != ".parquet"
+    if is_folder or members(path):
+        source = in_folder(path, split_names)
+    else:
+        source = Source({"all": path}, path.with_name(_stem(path)))
+    for file in map(str, source.parts.values()):
+        if file != (readable := file.encode(errors="replace").decode()):
+            raise InputError(
+                f"{readable}: the name is not UTF-8, so no run can record it. Rename it."
+            )
+    return source
 
 
 def _find(dataset: Path, data_path: Path) -> Path:
@@ -70,7 +88,7 @@ def _find(dataset: Path, data_path: Path) -> Path:
         candidates.append(recbole_root() / "dataset_example" / name)
     for path in candidates:
         # A failed download of RecBole's leaves an empty folder.
-        if path.exists() and not (
+        if (path.exists() or is_file(path)) and not (
             name in known_urls() and path.is_dir() and not any(path.iterdir())
         ):
             return path
@@ -90,50 +108,84 @@ def _find(dataset: Path, data_path: Path) -> Path:
 
 
 def _stem(path: Path) -> str:
-    return Path(path.name.removesuffix(".gz")).stem
+    return Path(plain_name(path)).stem
+
+
+def _suffix(path: Path) -> str:
+    return Path(plain_name(path)).suffix.lower()
+
+
+def _part_of(path: Path) -> str | None:
+    """The part that a file's name speaks of, as in shop_train.csv, TestSet.csv or shop.valid."""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", plain_name(path))]
+    words = [re.sub("(set|data)$", "", word) for word in reversed(words)]
+    return next((part for word in words for part in PARTS if word in _PART_NAMES[part]), None)
+
+
+def _is_table(path: Path) -> bool:
+    if path.name.startswith((".", "~$")):  # the second is Excel's lock
+        return False
+    known = _suffix(path) in (*_USUAL_SUFFIXES, *_OTHER_SUFFIXES)
+    is_part = _suffix(path)[1:] in _PART_WORDS
+    return (known or is_part) and _stem(path).lower() not in ("readme", "license")
+
+
+def _as_split(files: list[Path]) -> dict[str, Path] | None:
+    found = {part: [path for path in files if _part_of(path) == part] for part in PARTS}
+    if len(found["train"]) == 1 and max(len(found["valid"]), len(found["test"])) == 1:
+        return {part: paths[0] for part, paths in found.items() if paths}
+    return None
+
+
+def _named_split(folder: Path, name: str, files: list[Path], words: list[str]) -> Source:
+    parts: dict[str, Path | pd.DataFrame] = {}
+    for part, word in zip(PARTS if len(words) == 3 else ("train", "test"), words, strict=True):
+        found = [path for path in files if plain_name(path) == f"{name}.{word}.inter"]
+        found = found or [
+            path for path in files if re.search(rf"(^|[._-]){re.escape(word)}$", _stem(path))
+        ]
+        if len(found) != 1:
+            raise InputError(f"benchmark_filename: {folder / name}.{word}.inter is missing.")
+        parts[part] = found[0]
+    return Source(parts, found[0].with_name(name))
 
 
 def in_folder(folder: Path, split_names: list[str] | None = None) -> Source:
-    name = folder.resolve().name
-    files = [
-        p
-        for p in sorted(folder.iterdir())
-        if p.name.removesuffix(".gz").lower().endswith(_SUFFIXES)
-    ]
-    files = [
-        p
-        for p in files
-        if not p.name.startswith(".") and _stem(p).lower() not in ("readme", "license")
-    ]
-    files = [p for p in files if ".inter" in p.suffixes] or files
+    """The interactions among the files of a folder or an archive."""
+    name = folder.resolve().name if folder.is_dir() else _stem(folder)
+    everything = sorted(folder.iterdir()) if folder.is_dir() else members(folder)
+    tables = list(filter(_is_table, everything))
+    if not tables and len(everything) == 1 and not folder.is_dir():
+        tables = everything
     if split_names:
-        parts: dict[str, Path | pd.DataFrame] = {}
-        for part, word in zip(PARTS, split_names, strict=True):
-            parts[part] = path = folder / f"{name}.{word}.inter"
-            if not path.is_file():
-                raise InputError(f"benchmark_filename: {path} is missing.")
-        return Source(parts, folder / name)
-
-    found = {
-        part: [p for p in files if _stem(p).rpartition(".")[2].lower() in words]
-        for part, words in _PART_NAMES.items()
-    }
-    if (
-        len(found["train"]) == 1
-        and (found["test"] or found["valid"])
-        and all(len(p) <= 1 for p in found.values())
-    ):
-        prefix = folder / (_stem(found["train"][0]).rpartition(".")[0] or name)
-        return Source({part: paths[0] for part, paths in found.items() if paths}, prefix)
-    usual = [p for p in files if _stem(p) == name] or [
-        p for p in files if _stem(p) in ("ratings", "interactions")
-    ]
-    if len(usual or files) == 1:
-        (path,) = usual or files
-        return Source({"all": path}, folder / _stem(path))
-    if not files:
-        raise InputError(f"{folder} holds no {name}.inter, and no CSV, TSV or Parquet file.")
-    raise InputError(
-        f"{folder} holds several tables ({some([p.name for p in files])}). Give the path of the "
-        "one with the interactions."
+        return _named_split(folder, name, tables, split_names)
+    files = (
+        [path for path in tables if ".inter" in path.suffixes]
+        or [path for path in tables if _suffix(path) in _USUAL_SUFFIXES or _part_of(path)]
+        or tables
     )
+    whole = [path for path in files if _stem(path) == name] or [
+        path for path in files if _stem(path).lower() in ("ratings", "interactions")
+    ]
+    # train.csv and NAME.train.inter go before a whole NAME.inter; looser names go after it.
+    plainly = [p for p in files if _stem(p).rpartition(".")[2].lower() in _PART_WORDS]
+    parts = (None if whole else _as_split(files)) or _as_split(plainly)
+    if parts:
+        train = parts["train"]
+        stem = re.sub(r"(?i)[._ -]*train(ing)?$", "", _stem(train)) or name
+        unread = [path for path in tables if path not in parts.values()]
+    elif len(whole or files) == 1:
+        (train,) = whole or files
+        parts, stem = {"all": train}, _stem(train)
+        unread = [path for path in tables if path != train and _part_of(path)]
+    elif files:
+        raise InputError(
+            f"{folder} holds several tables ({some([p.relative_to(folder) for p in files])}). Give "
+            f"the path of the one with the interactions, as in {files[0]}, or name the parts of a "
+            "split train, valid and test."
+        )
+    else:
+        raise InputError(f"{folder} holds no {name}.inter, and no other table such as a CSV file.")
+    read = ", ".join(path.name for path in parts.values())
+    warning = f"{folder.name}: read {read}, and not {some([path.name for path in unread])}."
+    return Source(dict(parts), train.with_name(stem), (warning,) if unread else ())

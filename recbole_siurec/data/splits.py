@@ -1,12 +1,14 @@
 """RecBole's splits, row for row, computed for all users at once."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 Sizes = NDArray[np.int64]  # groups x parts
+_MOST_TIES = 0.1  # the share of held-out rows
 
 
 def ratio_sizes(totals: NDArray[np.int64], ratios: Sequence[float]) -> Sizes:
@@ -38,6 +40,24 @@ def groups_of(keys: NDArray[np.generic]) -> tuple[NDArray[np.int64], NDArray[np.
 def cut(rows: NDArray[np.int64], sizes: Sizes) -> list[NDArray[np.int64]]:
     part_of = np.repeat(np.tile(np.arange(sizes.shape[1]), len(sizes)), sizes.ravel())
     return [rows[part_of == part] for part in range(sizes.shape[1])]
+
+
+def tie_warnings(times: NDArray[Any], sizes: Sizes) -> list[str]:
+    """Whether a split by time cuts through equal times. `times` are in the order of the groups."""
+    totals, starts = sizes.sum(1), (sizes.cumsum() - sizes.ravel()).reshape(sizes.shape)
+    held_out = sizes[:, 1:].ravel()
+    before = np.maximum(starts[:, 1:].ravel() - 1, 0)  # the last row of the part before
+    rows = np.flatnonzero(np.repeat(np.tile(np.arange(sizes.shape[1]), len(totals)), sizes.ravel()))
+    tied = int((times[rows] == np.repeat(times[before], held_out)).sum())
+    if tied <= _MOST_TIES * len(rows):
+        return []
+    if times.min() == times.max():
+        return ["All times are equal, so they give no order: the split follows the rows' order."]
+    return [
+        f"The split cuts through equal times: {tied:,} of {len(rows):,} held-out rows have the "
+        "time of a row in the part before. The rows' order decides there, which leaks if the file "
+        "is sorted by item or rating, and puts parts of one order on both sides."
+    ]
 
 
 def split_warnings(sizes: Sizes, n_items: int) -> list[str]:

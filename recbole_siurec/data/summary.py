@@ -3,19 +3,27 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.data.interactions import read_interactions
+from recbole_siurec.data.features import read_features
+from recbole_siurec.data.interactions import read_interactions, splits_by_time
 from recbole_siurec.data.knowledge import read_knowledge
 from recbole_siurec.data.source import PARTS, Source
-from recbole_siurec.data.splits import leave_one_out_sizes, ratio_sizes, split_warnings
+from recbole_siurec.data.splits import (
+    leave_one_out_sizes,
+    ratio_sizes,
+    split_warnings,
+    tie_warnings,
+)
 
 
 def summarise(source: Source, settings: DataSettings) -> dict[str, Any]:
     """Counts before RecBole's filters, the split's sizes, and the reader's report."""
     data = read_interactions(source, settings)
     frame, report = data.frame, data.report
-    per_user = frame[settings.USER_ID_FIELD].value_counts().to_numpy()
+    users, user_ids = pd.factorize(frame[settings.USER_ID_FIELD].to_numpy())
+    per_user = np.bincount(users)
     items = frame[settings.ITEM_ID_FIELD].unique()
     ((method, shares),) = settings.eval_args["split"].items()
     split = data.part_sizes
@@ -27,6 +35,12 @@ def summarise(source: Source, settings: DataSettings) -> dict[str, Any]:
         )
         split = sizes.sum(0).tolist()
         report.warnings += split_warnings(sizes, len(items)) if by_user else []
+        if splits_by_time(settings) and settings.TIME_FIELD in frame:
+            times = frame[settings.TIME_FIELD].to_numpy()
+            order = np.lexsort([times, users] if by_user else [times])
+            report.warnings += tie_warnings(times[order], sizes)
+    for suffix, known in (("user", user_ids), ("item", items)):
+        read_features(source, suffix, known, settings, report)
     summary = {
         "users": len(per_user),
         "items": len(items),

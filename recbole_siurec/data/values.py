@@ -1,10 +1,7 @@
-"""A column's cells as ids, numbers or times."""
+"""A column's cells as ids or numbers."""
 
 import re
-import warnings
 from collections.abc import Callable
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,28 +10,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pandas.api.types import union_categoricals
-from pandas.tseries.api import guess_datetime_format
 
+from recbole_siurec.data.columns import Table, as_text, as_values
 from recbole_siurec.data.report import Report, counted, some
-from recbole_siurec.data.table import Table
 from recbole_siurec.errors import InputError
 
 PADDING = "[PAD]"
 MAX_ID_LENGTH = 1000
 _BLOCK_ROWS = 1 << 16
-_NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
-_LARGEST_EXACT_FLOAT = 2**53
-_MOST_LIKELY_NUMBER = r"^\s*[-+]?[\d.,' \x{a0}\x{202f}]+([eE][-+]?\d+)?\s*$"
 
 
-def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if pa.types.is_floating(column.type):  # whole numbers turn float beside a missing value
-        column = pc.if_else(pc.is_nan(column), None, column)
-        if pc.all(pc.and_(pc.equal(pc.floor(column), column), pc.is_finite(column))).as_py():
-            column = column.cast(pa.int64(), safe=False)
-    return column.cast(pa.string()).fill_null("")
+def _texts(table: Table, place: int, expected: str) -> pa.ChunkedArray:
+    try:
+        return as_text(table.column(place))
+    except pa.ArrowException:
+        name, kind = table.name_of(place), table.column(place).type
+        raise InputError(f"{table.source}: column {name} holds {kind}, not {expected}.") from None
 
 
 def read_ids(table: Table, place: int, report: Report) -> NDArray[np.object_]:
@@ -45,11 +36,7 @@ def read_ids(table: Table, place: int, report: Report) -> NDArray[np.object_]:
 def code_ids(table: Table, place: int, report: Report) -> pd.Categorical:
     """The same ids, each held once."""
     name = table.name_of(place)
-    try:
-        encoded = as_text(table.column(place)).dictionary_encode().combine_chunks()
-    except pa.ArrowException:
-        kind = table.column(place).type
-        raise InputError(f"{table.source}: column {name} holds {kind}, not single ids.") from None
+    encoded = _texts(table, place, "single ids").dictionary_encode().combine_chunks()
     codes, ids = encoded.indices.to_numpy(), pc.utf8_trim_whitespace(encoded.dictionary)
 
     def rows_where(condition: pa.Array) -> NDArray[np.bool_]:
@@ -66,7 +53,7 @@ def code_ids(table: Table, place: int, report: Report) -> pd.Categorical:
         )
     if (rows := rows_where(pc.not_equal(ids, encoded.dictionary))).any():
         report.warnings.append(
-            f"{Path(table.source).name}: stripped the spaces around {counted(rows.sum(), 'id')} in "
+            f"{table.label}: stripped the spaces around {counted(rows.sum(), 'id')} in "
             f"column {name} ({table.at(rows)})."
         )
     merged = ids.dictionary_encode()
@@ -81,6 +68,13 @@ def whole_number_twins(ids: NDArray[np.object_]) -> dict[str, str]:
     return {text: text[:-2] for text in candidates if text[:-2] in known}
 
 
+def spelt_as_in(known: NDArray[np.object_], ids: NDArray[np.object_]) -> NDArray[np.object_]:
+    """Ids from a side file, with `101.0` or `101` written as among the `known`."""
+    twins = whole_number_twins(pd.unique(np.concatenate([known, ids])))
+    spellings = {twins.get(text, text): text for text in known}
+    return np.array([spellings.get(twins.get(text, text), text) for text in ids], object)
+
+
 def join_twins(columns: list[pd.Categorical], what: str, report: Report) -> pd.Categorical:
     """Columns that share their ids, end to end, with `101.0` joined to `101`."""
     ids = union_categoricals(columns)
@@ -93,13 +87,7 @@ def join_twins(columns: list[pd.Categorical], what: str, report: Report) -> pd.C
     return pd.Categorical(ids.map(lambda text: twins.get(text, text), na_action=None))
 
 
-def _texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Stripped text, with null for the usual ways of writing that there is no value."""
-    texts = pc.utf8_trim_whitespace(as_text(column))
-    return pc.if_else(pc.is_in(pc.ascii_lower(texts), pa.array(_NO_VALUE)), None, texts)
-
-
-def _in_blocks(
+def in_blocks(
     column: pa.ChunkedArray, convert: Callable[[pa.ChunkedArray], NDArray[Any]]
 ) -> NDArray[np.float64]:
     """A column as numbers, converted a block at a time so that no step copies all of it."""
@@ -109,7 +97,7 @@ def _in_blocks(
     return numbers
 
 
-def _plain_digits(table: Table, place: int, texts: pd.Series) -> pd.Series:
+def _plain_digits(table: Table, place: int, texts: pd.Series, codes: NDArray[Any]) -> pd.Series:
     """Numbers without thousands separators and with a decimal point."""
     texts = texts.str.replace("\u2212", "-").str.replace(
         "(?<=\\d)[ '\u00a0\u202f](?=\\d{3})", "", regex=True
@@ -123,28 +111,34 @@ def _plain_digits(table: Table, place: int, texts: pd.Series) -> pd.Series:
         ).all()
     ]
     if len(readings) == 2 and not readings[0].equals(readings[1]):
-        row = int((readings[0].ne(readings[1]) & texts.notna()).argmax())
+        code = int((readings[0].ne(readings[1]) & texts.notna()).argmax())
+        row = int((codes == code).argmax())
         raise InputError(
-            f"{table.source}, {table.at([row])}: {texts[row]!r} in column {table.name_of(place)} "
+            f"{table.source}, {table.at([row])}: {texts[code]!r} in column {table.name_of(place)} "
             "could hold a decimal or a thousands separator. Write it with a decimal point only."
         )
     return readings[0] if readings else texts
+
+
+def _floats(block: pa.ChunkedArray) -> NDArray[np.float64]:
+    try:
+        return block.cast(pa.float64(), safe=False).to_numpy()
+    except pa.ArrowInvalid:  # blanks or spaces
+        return as_values(block).cast(pa.float64()).to_numpy()
 
 
 def read_numbers(table: Table, place: int, flag: str | None = None) -> NDArray[np.float64]:
     """Numbers, with NaN for a blank cell."""
     column = table.column(place)
     try:
-        numbers = _in_blocks(column, lambda block: block.cast(pa.float64(), safe=False).to_numpy())
+        numbers = in_blocks(column, _floats)
         bad = np.isinf(numbers)
-    except pa.ArrowException:
-        texts = _texts(column).to_pandas()
-        numbers = pd.to_numeric(texts, errors="coerce").to_numpy(float)
-        if (np.isnan(numbers) & texts.notna()).any():
-            numbers = pd.to_numeric(_plain_digits(table, place, texts), errors="coerce").to_numpy(
-                float
-            )
-        bad = ~np.isfinite(numbers) & texts.notna().to_numpy()
+    except pa.ArrowException:  # written as in some country, or no numbers at all
+        coded = _texts(table, place, "numbers").dictionary_encode().combine_chunks()
+        codes, texts = coded.indices.to_numpy(), as_values(coded.dictionary).to_pandas()
+        plain = _plain_digits(table, place, texts, codes)
+        distinct = pd.to_numeric(plain, errors="coerce").to_numpy(float)
+        numbers, bad = distinct[codes], (~np.isfinite(distinct) & texts.notna().to_numpy())[codes]
     if bad.any():
         row = int(bad.argmax())
         advice = f" To ignore the column, pass {flag}=none." if flag else ""
@@ -155,81 +149,22 @@ def read_numbers(table: Table, place: int, flag: str | None = None) -> NDArray[n
     return numbers
 
 
-def read_times(table: Table, place: int, time_format: str | None) -> NDArray[Any]:
-    """Times as numbers (dates as seconds since 1970), with NaN for a blank cell.
-
-    Whole numbers too large for a float, such as nanoseconds, stay integers.
-    """
-    column = table.column(place)
-    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-        return _seconds(column.to_numpy())
-    sample = _texts(column.drop_null()[:_BLOCK_ROWS]).drop_null()[:100]
-    sample = sample if len(sample) else _texts(column).drop_null()[:100]
-    numeric = pc.match_substring_regex(sample, _MOST_LIKELY_NUMBER).to_numpy()
-    dotted = pc.match_substring_regex(sample, r"^\d+\.\d\d?\.\d+").to_numpy()
-    if len(sample) and (time_format or (numeric & ~dotted).mean() < 0.5):
-        return _dates(table, place, sample[0].as_py(), time_format)
-    numbers = read_numbers(table, place, "--time_column")
-    if (numbers > _LARGEST_EXACT_FLOAT).any():
+def read_field(table: Table, place: int, kind: str, separator: str) -> NDArray[Any]:
+    """A column as one of RecBole's types. A blank token is None."""
+    if kind == "float":
+        return read_numbers(table, place)
+    texts = _texts(table, place, "single values").to_numpy()
+    if kind == "token":
+        texts[texts == ""] = None
+        return texts
+    sequences = np.empty(len(texts), object)
+    for row, text in enumerate(texts):
         try:
-            whole = _texts(column).cast(pa.int64())
-        except pa.ArrowException:
-            return numbers
-        return whole.fill_null(pc.min(whole)).to_numpy()
-    return numbers
-
-
-def _seconds(dates: NDArray[np.datetime64]) -> NDArray[np.float64]:
-    return (dates - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-
-
-def _year_first(texts: pa.ChunkedArray, order: str) -> pa.ChunkedArray:
-    """Dates such as 14/12/23 as 2023-12-14, with the month and the day in this order."""
-    for year, century in ((r"\d{4}", ""), (r"69|[7-9]\d", "19"), (r"\d\d", "20")):
-        pattern = rf"^(\d\d?)[-/.](\d\d?)[-/.]({year})\b,?"
-        texts = pc.replace_substring_regex(texts, pattern, rf"{century}\3-{order}")
-    return texts
-
-
-def _parsed(block: pa.ChunkedArray, layouts: list[str], order: str | None) -> NDArray[np.float64]:
-    """Each text in the first layout that fits it."""
-    texts = (_year_first(_texts(block), order) if order else _texts(block)).to_numpy()
-    times = np.full(len(texts), np.nan)
-    for layout in layouts:
-        left = np.isnan(times)
-        dates = pd.to_datetime(texts[left], format=layout, utc=True, errors="coerce")
-        times[left] = _seconds(dates.values)
-    return times
-
-
-def _dates(table: Table, place: int, example: str, time_format: str | None) -> NDArray[np.float64]:
-    column = table.column(place)
-    filled = _in_blocks(column, lambda block: _texts(block).is_valid().to_numpy()) > 0
-    layouts = ["ISO8601", "%Y-%m-%d %I:%M %p", "%Y-%m-%d %I:%M:%S %p"]
-    orders: list[str | None] = [None]
-    with warnings.catch_warnings(action="ignore"):
-        if time_format:
-            layouts = [time_format]
-        elif re.match(r"\d\d?[-/.]\d", example):
-            orders = [r"\1-\2", r"\2-\1"]
-        else:  # the year comes first or the month has a name
-            layouts += [guess_datetime_format(example) or "ISO8601", "mixed"]
-        try:
-            readings = [
-                _in_blocks(column, partial(_parsed, layouts=layouts, order=o)) for o in orders
-            ]
-        except (ValueError, re.error) as error:
-            raise InputError(f"time_format: {error}.") from None
-    complete = [times for times in readings if not np.isnan(times[filled]).any()]
-    if not complete:
-        unread = min((np.isnan(times) & filled for times in readings), key=np.sum)
-        row, problem = int(unread.argmax()), "is not a time"
-    elif (unlike := (complete[0] != complete[-1]) & filled).any():
-        row, problem = int(unlike.argmax()), "could have the day or the month first"
-    else:
-        return complete[0]
-    raise InputError(
-        f"{table.source}, {table.at([row])}: {str(column[row])[:40]!r} in column "
-        f"{table.name_of(place)} {problem}. Give its layout, such as "
-        "--time_format='%d/%m/%Y %H:%M', or pass --time_column=none."
-    )
+            parts = list(filter(None, text.split(separator)))
+            sequences[row] = np.array(parts, str if kind == "token_seq" else float)
+        except ValueError:
+            raise InputError(
+                f"{table.source}, {table.at([row])}: column {table.name_of(place)} is not a list "
+                f"of numbers: {text[:40]!r}."
+            ) from None
+    return sequences

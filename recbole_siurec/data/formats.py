@@ -1,0 +1,106 @@
+"""Opening a file of any format, each through its library."""
+
+import io
+import zipfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.feather
+import pyarrow.parquet as pq
+from python_calamine import CalamineError, CalamineWorkbook
+
+from recbole_siurec.data.cells import Cells, cells_of, split_cells
+from recbole_siurec.data.columns import Dialect, Table
+from recbole_siurec.data.files import check_size, kind_of, plain_name, read_bytes, start_of
+from recbole_siurec.data.header import HEADER_SEARCH_ROWS
+from recbole_siurec.data.records import read_json
+from recbole_siurec.data.report import Report, some
+from recbole_siurec.data.roles import Role, names_all
+from recbole_siurec.data.text import as_utf8
+from recbole_siurec.errors import InputError
+
+_PARQUET = {"coerce_int96_timestamp_unit": "us"}  # in nanoseconds, the year 9999 wraps round
+_ARROW_READERS: dict[str, Callable[[Any], pa.Table]] = {
+    "Parquet": lambda file: pq.ParquetFile(file, **_PARQUET).read(),
+    "Feather": pyarrow.feather.read_table,
+    "an Arrow stream": lambda file: pa.ipc.open_stream(file).read_all(),
+}
+_WORKBOOK_DIGITS = 15
+
+
+def is_parquet(path: Path) -> bool:
+    return kind_of(start_of(path)) == "Parquet" if path.is_file() else path.suffix == ".parquet"
+
+
+def is_plain_text(path: Path) -> bool:
+    return kind_of(start_of(path)) == "text" if path.is_file() else not path.is_dir()
+
+
+def open_file(
+    path: Path, roles: Sequence[Role], dialect: Dialect, report: Report, ragged: bool = False
+) -> Cells | Table:
+    """Cells among which a header is still to be found, or a table with its columns' names."""
+    raw = b"" if path.is_dir() else read_bytes(path)
+    kind = "Parquet" if path.is_dir() else kind_of(raw)
+    if kind in _ARROW_READERS:
+        try:
+            content = (
+                _ARROW_READERS[kind](pa.BufferReader(raw))
+                if raw
+                else pq.read_table(path, **_PARQUET)
+            )
+            content.validate(full=True)
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise InputError(f"{path} is not a readable {kind.split()[-1]} file: {error}") from None
+        return Table.of_arrow(path, content)
+    if kind == "a workbook":
+        try:
+            return _read_workbook(path, raw, roles, dialect.sheet, report)
+        except (CalamineError, zipfile.BadZipFile) as error:
+            raise InputError(f"{path} is not a readable workbook: {error}.") from None
+    if kind not in ("text", "JSON"):
+        raise InputError(f"{path} is {kind}. Save the table as CSV or Parquet.")
+    text = as_utf8(path, raw, dialect.encoding, report)
+    del raw
+    if kind_of(text) == "JSON" or plain_name(path).lower().endswith((".json", ".jsonl")):
+        return read_json(path, text.decode(), roles)
+    return split_cells(path, text, dialect.separator, report, ragged)
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value)) if abs(value) < 10**_WORKBOOK_DIGITS else f"{value:.16E}"
+    return " ".join(str(value).splitlines())  # so that a line's number is its row's
+
+
+def _read_workbook(
+    path: Path, raw: bytes, roles: Sequence[Role], wanted: str | int | None, report: Report
+) -> Cells:
+    if raw.startswith(b"PK"):
+        check_size(path, sum(info.file_size for info in zipfile.ZipFile(io.BytesIO(raw)).filelist))
+    book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
+    names = book.sheet_names
+    if wanted is not None:
+        chosen = [name for name in names if name.casefold() == str(wanted).casefold()]
+        names = chosen or (names[wanted - 1 : wanted] if isinstance(wanted, int) else [])
+        if not names:
+            raise InputError(f"{path} has no sheet {wanted!r}, only {some(book.sheet_names)}.")
+    sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.start]
+    if not sheets:
+        raise InputError(f"{path}: the file is empty.")
+    fitting = [
+        sheet
+        for sheet in sheets
+        if any(names_all(roles, map(str, row)) for row in sheet.to_python(nrows=HEADER_SEARCH_ROWS))
+    ]
+    sheet, *others = fitting or sheets
+    if others:
+        raise InputError(
+            f"{path} has several sheets ({some([each.name for each in fitting or sheets])}). "
+            "Choose one with --sheet."
+        )
+    report.decisions.append(f"{path.name}: sheet {sheet.name}")
+    above: list[list[Any]] = [[]] * (sheet.start or [0])[0]
+    return cells_of(path, (map(_cell_text, row) for row in above + sheet.to_python()))
