@@ -24,6 +24,7 @@ from recbole_siurec.config.settings import (
     checked_model_values,
     plugin_defaults,
     scaling_switched_off,
+    with_candidates,
 )
 from recbole_siurec.config.text import read_small_text
 from recbole_siurec.data.dataset import ReadKnowledgeDataset
@@ -106,6 +107,7 @@ def _patch_recbole() -> None:
     hyper_tuning.read_spaces_with(_read_space)
     config.rename_classes(_name_of)
     config.add_defaults(_files_of, _add_defaults)
+    config.warn_of_unread_files()
     config.choose_devices(PluginRecommender, _join_ranks)
 
 
@@ -150,6 +152,14 @@ def _files_of(kind: type) -> str | None:
 def _add_defaults(kind: type, defaults: dict[str, Any], given: dict[str, Any]) -> None:
     """Our own keys and the model's. How models are scored stays the benchmark's business."""
     entry: Any = _entry_of(kind)
+    # A benchmark's shared settings may hold both names, one for RecBole's model and one for ours.
+    for alias in list(given):
+        given |= entry.without_aliases({alias: given[alias]}, entry.name) | given
+    if given.get("train_neg_sample_args") and isinstance(given["train_neg_sample_args"], dict):
+        given["train_neg_sample_args"] = with_candidates(given["train_neg_sample_args"])
+    splitting = given.get("eval_args") or {}
+    if "TS" in splitting.get("split", ()) and splitting.get("order") != "TO":
+        logger.warning("RecBole's split TS trains on the future, unless eval_args.order is TO.")
     if entry.is_plugin:
         defaults |= plugin_defaults()[0] | defaults
         given |= check(

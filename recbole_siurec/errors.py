@@ -1,7 +1,10 @@
 """The errors that are told to the user in a few lines, without a traceback."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class InputError(ValueError):
@@ -14,6 +17,11 @@ class TrainingError(RuntimeError):
 
 class ContractError(AssertionError):
     """`check_model` found something that a model must do and does not."""
+
+
+def visible(text: str) -> str:
+    """Control characters as their escapes, so that a user's text steers no terminal or page."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

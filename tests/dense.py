@@ -17,12 +17,6 @@ def normalised(matrix):
     return matrix / (degree[:, None] * degree).sqrt()
 
 
-def of_graph(graph):
-    matrix = torch.zeros(graph.n_nodes, graph.n_nodes)
-    matrix[graph.edge_rows(), graph.indices] = graph.weights
-    return matrix
-
-
 def powers(matrix, x, count):
     return [torch.linalg.matrix_power(matrix, power) @ x for power in range(count + 1)]
 

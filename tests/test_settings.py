@@ -183,7 +183,7 @@ def test_help_mistakes_and_inspect_need_no_torch(planted):
     code = """
 import sys
 from recbole_siurec.cli.main import main
-calls = [["--help"], ["train", "--help"], ["--epochs=0"], ["--model=x"]]
+calls = [["--help"], ["train", "--help"], ["--epochs=-1"], ["--model=x"]]
 calls += [["tune", "--algo=x"], ["inspect", sys.argv[1]]]
 print([main(call) for call in calls], [name in sys.modules for name in ("torch", "recbole")])
 """

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-
 from helpers import ROOT
 
 import recbole_siurec
@@ -52,7 +51,10 @@ def test_an_outside_models_run_serves_with_and_without_its_code():
 def test_the_models_are_rebuilt_whole():
     for name in ("SIURecPlus", "NormEASE"):
         summary, result = recbole_siurec.load(name).model.summary(), read(f"{name}/result.json")
-        assert (summary["chosen"], summary.get("weights")) == (result["chosen"], result.get("weights"))
+        assert (summary["chosen"], summary.get("weights")) == (
+            result["chosen"],
+            result.get("weights"),
+        )
 
 
 def test_an_unfinished_run_resumes_from_its_folder_alone():

@@ -1,6 +1,7 @@
 embedding_size: 64
 n_layers: 3
 reg_weight: 1e-4
+require_pow: true            # the L2 term is always a sum of squares, as in the paper
 
 lr_schedule: constant
 max_batches: 400

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from recbole_siurec.cli import options
-from recbole_siurec.cli.printing import print_table
+from recbole_siurec.cli.printing import print_table, say
 
 
 def baskets(
@@ -25,4 +25,4 @@ def baskets(
     )
     rows = {result["method"]: result["test"]} | result["baselines"]
     print_table(["test", *result["test"]], ([name, *row.values()] for name, row in rows.items()))
-    print(f"Saved in {result['output']}")
+    say(f"Saved in {result['output']}")

@@ -4,13 +4,14 @@ from typing import Annotated
 import typer
 
 from recbole_siurec.cli import options
-from recbole_siurec.cli.printing import print_table
+from recbole_siurec.cli.printing import print_table, say
 
 
 def benchmark(
     context: typer.Context,
     models: Annotated[
-        str | None, typer.Option(help="Such as SIURec,BPR,SIURec:variant=FSI:n_layers=3.")
+        str | None,
+        typer.Option("--models", "-m", help="Such as SIURec,BPR,SIURec:variant=FSI:n_layers=3."),
     ] = None,
     dataset: options.Dataset = None,
     seeds: Annotated[int | None, typer.Option(min=1, help="Runs a model (default 1).")] = None,
@@ -40,4 +41,4 @@ def benchmark(
 
     header, *rows = ([cell.text for cell in row] for row in metric_table(result))
     print_table(header, rows)
-    print(f"Saved in {result['output']}: see report.html")
+    say(f"Saved in {result['output']}: see report.html")

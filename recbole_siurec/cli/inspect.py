@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from recbole_siurec.cli import options
+from recbole_siurec.cli.printing import say
 from recbole_siurec.config.settings import resolve
 
 
@@ -22,16 +23,14 @@ def inspect(
     if as_json:
         print(json.dumps(summary, indent=2))
         return
-    print(
+    say(
         "{users:,} users, {items:,} items, {interactions:,} interactions, "
         "density {density:.4%}".format(**summary)
     )
-    print("split: {train:,} train, {valid:,} valid, {test:,} test".format(**summary["split"]))
+    say("split: {train:,} train, {valid:,} valid, {test:,} test".format(**summary["split"]))
     if "triples" in summary:
-        print(
-            "knowledge graph: {triples:,} triples, {linked_items:,} linked items".format(**summary)
-        )
+        say("knowledge graph: {triples:,} triples, {linked_items:,} linked items".format(**summary))
     for decision in summary["decisions"]:
-        print(f"read: {decision}")
+        say(f"read: {decision}")
     for warning in summary["warnings"]:
-        print(f"warning: {warning}")
+        say(f"warning: {warning}")

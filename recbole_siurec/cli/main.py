@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import sys
 from collections.abc import Callable, Sequence
 
@@ -19,8 +20,9 @@ from recbole_siurec.cli import (
     train,
     tune,
 )
-from recbole_siurec.errors import InputError, TrainingError, suggestion
+from recbole_siurec.errors import InputError, TrainingError, suggestion, visible
 
+_NO_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory")
 _ANY_SETTING = {"allow_extra_args": True, "ignore_unknown_options": True}
 _COMMANDS: dict[str, tuple[Callable[..., None], dict[str, bool]]] = {
     "train": (train.train, _ANY_SETTING),
@@ -53,7 +55,22 @@ class _Messages(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + record.getMessage(), file=sys.stderr)
+        print(prefix + visible(record.getMessage()), file=sys.stderr)
+
+
+def _as_declared(arguments: list[str]) -> list[str]:
+    """`--config-files` is `--config_files`, and `-m=X` is `-m X`. A script's flags stay its own."""
+    declared: list[str] = []
+    for place, argument in enumerate(arguments):
+        is_value = place == 0 or arguments[place - 1] == "--register"
+        if arguments[0] == "exec" and not is_value and not argument.startswith("-"):
+            return declared + arguments[place:]
+        name, equals, value = argument.partition("=")
+        if re.fullmatch(r"--\w[\w.-]*", name):
+            declared.append("--" + name[2:].replace("-", "_") + equals + value)
+        else:
+            declared += [name, value] if name in ("-m", "-d") and equals else [argument]
+    return declared
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -72,18 +89,25 @@ def main(argv: Sequence[str] | None = None) -> int:
                 f"Unknown command {arguments[0]!r}.{suggestion(arguments[0], _COMMANDS)} "
                 f"The commands are {', '.join(_COMMANDS)}."
             )
-        app(arguments, prog_name="recbole-siurec")
+        app(_as_declared(arguments), prog_name="recbole-siurec")
     except SystemExit as stop:
         if stop.code is not None and not isinstance(stop.code, int):
             raise
         return stop.code or 0
     except (InputError, TrainingError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(visible(f"error: {error}"), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except OSError as error:
         if arguments[0] == "exec":
             raise
-        print(f"error: {error}. What was saved before is intact.", file=sys.stderr)
+        print(visible(f"error: {error}. What was saved before is intact."), file=sys.stderr)
+        return 1
+    except (MemoryError, RuntimeError) as error:
+        # torch has no class of its own for an allocation that fails on the CPU.
+        is_memory = isinstance(error, MemoryError) or _NO_MEMORY.search(str(error))
+        if arguments[0] == "exec" or not is_memory:
+            raise
+        print(f"error: out of memory: lower the width or the batch. {error}", file=sys.stderr)
         return 1
     finally:
         root.removeHandler(handler)

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from recbole_siurec.cli import options
+from recbole_siurec.cli.printing import say
 
 
 def nas(
@@ -21,7 +22,7 @@ def nas(
     result = run_nas(
         graph, method, config_files=config_files, output=output, resume=resume, **settings
     )
-    print(f"{result['method']} on {result['graph']}: {', '.join(result['architecture'])}")
-    print("accuracy {test_accuracy:.2f}% on test, {valid_accuracy:.2f}% on valid".format(**result))
-    print("search {search:.0f} s, retraining {retrain:.0f} s".format(**result["seconds"]))
-    print(f"Saved in {result['output']}")
+    say(f"{result['method']} on {result['graph']}: {', '.join(result['architecture'])}")
+    say("accuracy {test_accuracy:.2f}% on test, {valid_accuracy:.2f}% on valid".format(**result))
+    say("search {search:.0f} s, retraining {retrain:.0f} s".format(**result["seconds"]))
+    say(f"Saved in {result['output']}")

@@ -6,15 +6,21 @@ from typing import Annotated, Any
 import typer
 
 from recbole_siurec.config.flags import parse_flags
+from recbole_siurec.errors import InputError
 
 Model = Annotated[
     str | None,
-    typer.Option(help="One of ours (default SIURec), of RecBole's, or yours: FILE.py:Class."),
+    typer.Option(
+        "--model", "-m", help="One of ours (default SIURec), of RecBole's, or yours: FILE.py:Class."
+    ),
 ]
 OwnModel = Annotated[
     str | None, typer.Option(help="The code of a run of your own model: FILE.py:Class.")
 ]
-Dataset = Annotated[str | None, typer.Option(help="A name (default ml-100k), or a file or folder.")]
+Dataset = Annotated[
+    str | None,
+    typer.Option("--dataset", "-d", help="A name (default ml-100k), or a file or folder."),
+]
 Recipe = Annotated[
     str | None, typer.Option(help="A named set of settings: paper, table2 or slides.")
 ]
@@ -34,6 +40,8 @@ Run = Annotated[str, typer.Argument(metavar="RUN", help="A finished run folder."
 
 def settings_from(context: typer.Context) -> dict[str, Any]:
     flags = parse_flags(context.args)
+    for key in flags.keys() & {"data", *context.params}:  # the Python function's own arguments
+        raise InputError(f"{context.info_name} has no --{key}. See its --help.")
     level = logging.getLevelName(str(flags.get("state", "info")).upper())
     if isinstance(level, int):
         logging.getLogger().setLevel(level)

@@ -9,15 +9,23 @@ from rich.table import Table
 from rich.text import Text
 
 from recbole_siurec.config.settings import sampled_label
+from recbole_siurec.errors import visible
+
+
+def say(text: str) -> None:
+    print(visible(text))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for name in header:
-        table.add_column(Text(name), overflow="fold")
+        table.add_column(Text(visible(name)), overflow="fold")
     for row in rows:
         table.add_row(
-            *(Text(f"{cell:.4f}" if isinstance(cell, float) else str(cell)) for cell in row)
+            *(
+                Text(f"{cell:.4f}" if isinstance(cell, float) else visible(str(cell)))
+                for cell in row
+            )
         )
     console = Console()
     console.width = console.width if console.is_terminal else 10_000

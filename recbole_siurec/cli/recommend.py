@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -5,13 +6,18 @@ import typer
 
 from recbole_siurec.cli import options
 from recbole_siurec.config.data_settings import READER_KEYS
-from recbole_siurec.errors import InputError, suggestion
+from recbole_siurec.errors import InputError, suggestion, visible
 
 
 def recommend(
     context: typer.Context,
     run: options.Run,
-    output: Annotated[Path, typer.Option(help="A .csv, .parquet or .jsonl file.")],
+    output: Annotated[
+        Path,
+        typer.Option(
+            readable=False, help="A .csv, .tsv, .parquet or .jsonl file, with or without .gz; or -."
+        ),
+    ],
     top: Annotated[int, typer.Option(min=1, help="Items per user.")] = 10,
     users: Annotated[
         Path | None, typer.Option(help="A file with one user id a line (default: all).")
@@ -37,8 +43,10 @@ def recommend(
             f"recommend has no --{key}.{suggestion(key, [*READER_KEYS, *context.params])}"
         )
     from recbole_siurec.serving.recommender import load
+    from recbole_siurec.serving.writers import is_stream
 
     count = load(run, model=model).write_recommendations(
         output, users, top, history, exclude, diversity=diversity, candidates=candidates, **reader
     )
-    print(f"Wrote {count:,} recommendations to {output}")
+    told = sys.stderr if is_stream(output) else sys.stdout
+    print(visible(f"Wrote {count:,} recommendations to {output}"), file=told)

@@ -1,7 +1,7 @@
 import typer
 
 from recbole_siurec.cli import options
-from recbole_siurec.cli.printing import print_metrics, print_table
+from recbole_siurec.cli.printing import print_metrics, print_table, say
 
 
 def train(
@@ -27,12 +27,12 @@ def train(
         **settings,
     )
     if not result:
-        print("Done. The machine with group_offset 0 has the run.")
+        say("Done. The machine with group_offset 0 has the run.")
         return
     epochs = "best epoch {best_epoch} of {epochs_run}, ".format(**result) * bool(
         result["epochs_run"]
     )
-    print(
+    say(
         "{model} on {dataset}: {}{seconds[total]:.0f} s, backend {backend}".format(epochs, **result)
     )
     print_metrics(result)
@@ -43,7 +43,7 @@ def train(
     if result.get("parts"):
         print_table(["part", f"valid {result['valid_metric']}"], result["parts"].items())
     refitted = {True: ", refitted on all the data", "valid": ", refitted on train and valid"}
-    print(f"Saved in {result['output']}{refitted.get(result['refit'], '')}")
+    say(f"Saved in {result['output']}{refitted.get(result['refit'], '')}")
 
 
 def _short(value: object) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from recbole_siurec.cli import options
-from recbole_siurec.cli.printing import print_metrics, print_table
+from recbole_siurec.cli.printing import print_metrics, print_table, say
 from recbole_siurec.config.settings import sampled_label
 
 
@@ -70,9 +70,10 @@ def tune(
             for trial in result["trials"]
         ),
     )
-    print(
-        f"\nBest: trial {best['number']}, "
+    print()
+    say(
+        f"Best: trial {best['number']}, "
         + ", ".join(f"{key}={value}" for key, value in best["params"].items())
     )
     print_metrics(best | {"mode": result["mode"]})
-    print(f"Saved in {result['output']}: best.yaml, and the winner's run in {best['run']}/")
+    say(f"Saved in {result['output']}: best.yaml, and the winner's run in {best['run']}/")

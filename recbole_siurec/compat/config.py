@@ -1,6 +1,7 @@
 """RecBole's `Config`: one that holds exactly our settings, and patches of the stock one."""
 
 import copy
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,8 @@ from recbole_siurec.compat.stack import repair_stack
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.devices import training_device
 from recbole_siurec.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 
 class PluginConfig(Config):
@@ -78,6 +81,20 @@ def add_defaults(
             add(kind, self.internal_config_dict, self.external_config_dict)
 
     Config._load_internal_config_dict = with_more
+
+
+def warn_of_unread_files() -> None:
+    """Only a script that passes `--config_files` on has them read; otherwise it is just a key."""
+    merge = Config._merge_external_config_dict
+
+    def merged(self: Config) -> None:
+        merge(self)
+        if self.cmd_config_dict.get("config_files") and not self.file_config_dict:
+            logger.warning(
+                "--config_files has no effect: the script gives Config no config_file_list."
+            )
+
+    Config._merge_external_config_dict = merged
 
 
 def choose_devices(base: type, choose: Callable[[dict[str, Any]], None]) -> None:

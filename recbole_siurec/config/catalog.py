@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from importlib.metadata import entry_points
@@ -106,6 +107,15 @@ class ModelEntry:
     def search_space(self) -> str | None:
         """The default search space, in the format of `hyper.test`."""
         return getattr(self._declared, "search_space", None)
+
+    def without_aliases(self, layer: Mapping[str, Any], origin: str) -> dict[str, Any]:
+        aliases: dict[str, str] = getattr(self._declared, "aliases", {})
+        for alias in aliases.keys() & layer.keys():
+            if layer.get(key := aliases[alias], layer[alias]) != layer[alias]:
+                raise InputError(
+                    f"{origin}: {alias} is another name for {key}, and both are given."
+                )
+        return {aliases.get(key, key): value for key, value in layer.items()}
 
     @cached_property
     def own_keys(self) -> set[str]:

@@ -53,6 +53,10 @@ class Section(BaseModel):
         """This section's part of flat settings that are already checked, or of a `Config`."""
         return cls.model_construct(**_part_of(cls, values))
 
+    def idle(self) -> dict[str, str]:
+        """Reasons, each with the keys that have no effect for it, separated by spaces."""
+        return {}
+
 
 def _part_of(schema: type[BaseModel], values: Any) -> dict[str, Any]:
     return {

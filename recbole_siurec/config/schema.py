@@ -29,7 +29,8 @@ METRICS = (
     *("AveragePopularity", "GiniIndex", "ShannonEntropy", "TailPercentage"),
     *("AUC", "MAE", "RMSE", "LogLoss"),
 )
-METRICS_WITHOUT_CUTOFF = ("gauc", "auc", "mae", "rmse", "logloss")
+METRICS_OF_LABELS = ("auc", "mae", "rmse", "logloss")
+METRICS_WITHOUT_CUTOFF = ("gauc", *METRICS_OF_LABELS)
 Backend = Literal["auto", "reference", "torch", "numba", "triton"]
 RateSchedule = Literal["constant", "cosine", "plateau"]
 
@@ -117,7 +118,7 @@ class TrainingSettings(Section):
     seed: Seed
     reproducibility: bool
     shuffle: bool
-    epochs: Count
+    epochs: Whole
     train_batch_size: Count
     learner: Annotated[
         Literal["adam", "adamw", "sgd", "adagrad", "rmsprop", "sparse_adam"],

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,7 +22,9 @@ from recbole_siurec.config.catalog import (
 )
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.config.fields import Count, Section, check, validated
+from recbole_siurec.config.hints import hint
 from recbole_siurec.config.schema import (
+    METRICS_OF_LABELS,
     METRICS_WITHOUT_CUTOFF,
     CommonSettings,
     MachineSettings,
@@ -30,7 +33,7 @@ from recbole_siurec.config.schema import (
 )
 from recbole_siurec.config.stock import recbole_defaults
 from recbole_siurec.config.text import read_yaml
-from recbole_siurec.errors import InputError, suggestion
+from recbole_siurec.errors import InputError
 from recbole_siurec.paths import PROPERTIES
 from recbole_siurec.storage.folder import Manifest
 
@@ -38,7 +41,7 @@ logger = logging.getLogger(__name__)
 
 ConfigFiles = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 _MERGED_KEYS = ("eval_args", "train_neg_sample_args")
-_STOCK_ONLY = ("enable_amp", "enable_scaler")
+_CANDIDATES = 8
 FREE_ON_RESUME = {*MachineSettings.model_fields, "data_path"}
 _METRIC_DEFAULTS = ("topk", "valid_metric")
 
@@ -57,6 +60,7 @@ class Settings:
     dataset: str
     values: dict[str, Any]
     chosen: frozenset[str] = frozenset()  # the keys that a recipe or the user set
+    resumed: bool = False
 
     def __getitem__(self, key: str) -> Any:
         return self.values[key]
@@ -80,7 +84,7 @@ class Settings:
     def updated(self, layer: Mapping[str, Any], origin: str, shared: bool = False) -> "Settings":
         """These settings under one more layer. A `shared` file may hold other models' keys."""
         values, keys = dict(self.values), set()
-        for path, value in layer.items():
+        for path, value in self.model.without_aliases(layer, origin).items():
             key, *inner = path.split(".")
             if key not in self.known_keys():
                 self._reject(key, origin, shared)
@@ -100,7 +104,7 @@ class Settings:
         known = self.known_keys()
         changed = {key: x for key, x in kept.items() if key in known and x != self.values.get(key)}
         checked = replace(self, values=self.values | kept).updated(changed, "the stored settings")
-        return replace(checked, chosen=frozenset(stored.given))
+        return replace(checked, chosen=frozenset(stored.given), resumed=True)
 
     def manifest(self, fingerprint: str) -> dict[str, Any]:
         model = self.model
@@ -125,11 +129,11 @@ class Settings:
 
     def _reject(self, key: str, origin: str, shared: bool) -> None:
         if not any(key in model.own_keys for model in shipped_models().values()):
-            raise InputError(f"{origin}: unknown key {key}.{suggestion(key, self.known_keys())}")
+            raise InputError(f"{origin}: unknown key {key}.{hint(key, self.known_keys())}")
         message = f"{origin}: {key} is not a setting of {self.model.label}."
         if not shared:
-            raise InputError(message + suggestion(key, self.known_keys()))
-        logger.warning("%s It is left out.", message)
+            raise InputError(message + hint(key, self.known_keys()))
+        logger.warning("%s It is left out.%s", message, hint(key, ()))
 
     def _checked(self, key: str, value: Any, origin: str) -> Any:
         value = os.fspath(value) if isinstance(value, os.PathLike) else value
@@ -153,10 +157,12 @@ class Settings:
         if values["group_offset"] + values["nproc"] > world_size(self):
             raise InputError("world_size: it must be at least group_offset + nproc.")
         self._match_metrics(values)
-        for key in ("save_dataset", "save_dataloaders", *_STOCK_ONLY * self.model.is_plugin):
-            if values[key]:
-                logger.warning("%s has no effect here; see docs/settings.md.", key)
-                values[key] = False
+        _check_labeled(values)
+        if "TS" in values["eval_args"]["split"] and not self.resumed:
+            # In any other order, RecBole's split by time trains on the future.
+            values["eval_args"] = values["eval_args"] | {"order": "TO"}
+        if sampling := values["train_neg_sample_args"]:
+            values["train_neg_sample_args"] = with_candidates(sampling)
         values |= scaling_switched_off(self.model, self.chosen)
         return replace(self, values=values | checked_model_values(self.model, values))
 
@@ -185,6 +191,22 @@ class Settings:
         topk = [k for k in topk if k <= n_items] or [n_items]
         metric = f"{name}@{min(int(cutoff), topk[-1])}" if cutoff else name
         return replace(self, values=self.values | {"topk": topk, "valid_metric": metric})
+
+
+def _check_labeled(values: Mapping[str, Any]) -> None:
+    modes = [evaluation_mode(values["eval_args"], phase) for phase in ("valid", "test")]
+    if "labeled" in modes and {name.lower() for name in values["metrics"]} - set(METRICS_OF_LABELS):
+        raise InputError(
+            "eval_args.mode: labeled compares each row's score with its label, and ranks nothing. "
+            "It needs metrics such as --metrics=AUC,LogLoss, and labels: a column LABEL_FIELD, or "
+            "--threshold.rating=4."
+        )
+
+
+def with_candidates(sampling: dict[str, Any]) -> dict[str, Any]:
+    """RecBole's default would pick each dynamic negative out of no candidates."""
+    lacks = sampling.get("dynamic") and not sampling.get("candidate_num")
+    return sampling | {"candidate_num": _CANDIDATES} if lacks else sampling
 
 
 def scaling_switched_off(model: ModelEntry, chosen: Container[str]) -> dict[str, None]:
@@ -261,7 +283,7 @@ def dataset_name(dataset: Any) -> str:
         return "data"
     path = Path(os.path.abspath(dataset))  # noqa: PTH100 (a link keeps its own name)
     if path.is_file():
-        return Path(path.name.removesuffix(".gz")).stem
+        return Path(re.sub(r"(?i)(\.tar)?\.(gz|bz2|xz|zst|lz4)$", "", path.name)).stem
     return path.name
 
 

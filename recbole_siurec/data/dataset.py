@@ -17,6 +17,7 @@ from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.config.fields import as_list
 from recbole_siurec.data import splits
 from recbole_siurec.data.features import read_features
+from recbole_siurec.data.files import head_digest
 from recbole_siurec.data.filters import passing_rows, sole_rows, within
 from recbole_siurec.data.interactions import needed_fields, read_interactions
 from recbole_siurec.data.knowledge import read_knowledge
@@ -38,6 +39,9 @@ class ReadDataset(Dataset):
         )
         self.report = Report()
         super().__init__(config)
+        self.source_heads = [
+            head_digest(x) for x in self.source.parts.values() if isinstance(x, Path)
+        ]
         for warning in self.report.warnings:
             self.logger.warning(warning)
         del self.source  # it may hold the user's whole DataFrame
@@ -163,6 +167,20 @@ class ReadDataset(Dataset):
                 times = times.astype(np.float64)
             interaction[self.time_field] = torch.tensor(times)
         return interaction
+
+    def build(self) -> list[Dataset]:
+        """RecBole 1.2.0 lacks the split TS."""
+        splitting = self.config["eval_args"]
+        if "TS" not in splitting["split"] or self.benchmark_filename_list is not None:
+            return super().build()
+        self._change_feat_format()
+        if splitting["order"] == "TO":
+            self.sort(by=self.time_field)
+        else:  # a resumed run keeps the split that it was begun with
+            self.shuffle()
+        rows, totals = splits.groups_of(self.inter_feat[self.uid_field].numpy())
+        times = self.inter_feat[self.time_field].numpy()[rows]
+        return self._cut(rows, splits.time_sizes(times, totals, splitting["split"]["TS"]))
 
     def split_by_ratio(self, ratios: list[float], group_by: str | None = None) -> list[Dataset]:
         if group_by is None:

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import hashlib
 import io
 import lzma
 import re
@@ -23,6 +24,7 @@ from recbole_siurec.errors import InputError
 MAX_LINE_BYTES = 1 << 24
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".lz4")
 _MEMORY_PER_BYTE = 8
+_HEAD_BYTES = 1 << 16
 _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d(1AY|\x17rE)": bz2.open,
@@ -57,6 +59,14 @@ def kind_of(start: bytes) -> str:
 def plain_name(path: Path) -> str:
     """The file's name without the ending of its compression."""
     return path.stem if path.suffix.lower() in COMPRESSIONS else path.name
+
+
+def head_digest(path: Path) -> str:
+    """Knows a file again under any name, by how it starts. Empty for what is no plain file."""
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        return hashlib.sha256(file.read(_HEAD_BYTES)).hexdigest()[:16]
 
 
 def check_size(path: Path, size: int) -> None:

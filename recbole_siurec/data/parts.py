@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import recbole.data.dataset
 import torch
 from pandas.util import hash_array
@@ -16,6 +17,7 @@ from recbole.data.interaction import Interaction, cat_interactions
 from recbole.utils import FeatureSource, FeatureType, ModelType
 
 from recbole_siurec.data.dataset import ReadDataset, ReadKnowledgeDataset
+from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.data.source import PARTS, Source
 from recbole_siurec.errors import InputError
 from recbole_siurec.storage.run_data import Column, RunData, Table
@@ -36,6 +38,17 @@ def dataset_class(config: Config) -> type[Dataset]:
     return _dataset_class(config.stock_name, config["MODEL_TYPE"])
 
 
+def _rejected(dataset: Dataset) -> dict[str, Any]:
+    """The filters may have left nothing of a user, who is therefore named by their id."""
+    users, items = dataset.rejected
+    places = pd.Index(dataset.field2id_token[dataset.iid_field]).get_indexer(items)
+    if not (known := places > 0).any():
+        return {}
+    rows, ids = pd.factorize(users[known])
+    matrix = pair_matrix(rows, places[known], (len(ids), dataset.item_num))
+    return {"users": np.asarray(ids, str), "items": matrix}
+
+
 @dataclass(frozen=True)
 class Parts:
     train: Dataset
@@ -44,8 +57,6 @@ class Parts:
 
     @classmethod
     def read(cls, config: Config, source: Source, shuffle: bool = True) -> "Parts":
-        if "TS" in config["eval_args"]["split"] and not hasattr(Dataset, "time_based_split"):
-            raise InputError("eval_args.split: TS needs RecBole 1.2.1.")
         dataset = dataset_class(config)(config, source)
         for decision in dataset.report.decisions:
             dataset.logger.info(decision)
@@ -53,6 +64,8 @@ class Parts:
         if not shuffle:
             dataset.shuffle = lambda: None
         parts = cls(*dataset.build())
+        if not len(parts.train):
+            raise InputError("eval_args.split leaves nothing to train on.")
         if (
             not len(parts.valid)
             and not len(parts.test)
@@ -123,6 +136,8 @@ class Parts:
             {name.removesuffix("_feat"): arrays(getattr(dataset, name)) for name in sides},
             getattr(dataset, "item2entity", {}),
             dataset._preloaded_weight,
+            _rejected(dataset),
+            dataset.source_heads,
         )
 
     @classmethod
@@ -149,7 +164,10 @@ class Parts:
         dataset.user_feat = dataset.item_feat = None
         vars(dataset).update({f"{name}_feat": tensors(x) for name, x in data.tables.items()})
         dataset.feat_name_list = [f"{name}_feat" for name in ("inter", *data.tables)]
-        dataset._preloaded_weight = data.preloaded
+        dataset._preloaded_weight, dataset.source_heads = data.preloaded, data.source_heads
+        if data.rejected:
+            rows, items = data.rejected["items"].nonzero()
+            dataset.rejected = data.rejected["users"][rows], data.ids[dataset.iid_field][items]
         if "kg" in data.tables:
             dataset.item2entity = data.links
             dataset.entity2item = {entity: item for item, entity in data.links.items()}

@@ -29,6 +29,16 @@ def leave_one_out_sizes(totals: NDArray[np.int64], mode: str) -> Sizes:
     return np.stack([totals - valid - test, valid, test], axis=1)
 
 
+def time_sizes(times: NDArray[Any], totals: NDArray[np.int64], ratios: Sequence[float]) -> Sizes:
+    """TS: test is all that follows one moment. `times` are in the order of the groups."""
+    train, _, test = (ratio / sum(ratios) for ratio in ratios)
+    early = np.add.reduceat(
+        times <= np.percentile(times, 100 * (1 - test)), totals.cumsum() - totals
+    )
+    trained = (early * (train / (1 - test))).astype(np.int64)
+    return np.stack([trained, early - trained, totals - early], axis=1)
+
+
 def groups_of(keys: NDArray[np.generic]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The rows grouped by key, the groups in order of first appearance, and each group's size."""
     codes = pd.factorize(keys)[0]
@@ -63,9 +73,9 @@ def tie_warnings(times: NDArray[Any], sizes: Sizes) -> list[str]:
 def split_warnings(sizes: Sizes, n_items: int) -> list[str]:
     """What a split by user, with these sizes, cannot evaluate."""
     warnings = []
-    if not sizes[:, 1:].any():
+    if (sizes.sum(1) == 1).all() and not sizes[:, 1:].any():
         warnings.append("Every user has a single interaction, so valid and test would be empty.")
-    elif skipped := int((sizes[:, 1:].sum(1) == 0).sum()):
+    elif sizes[:, 1:].any() and (skipped := int((sizes[:, 1:].sum(1) == 0).sum())):
         warnings.append(
             f"Not evaluated, for want of a second interaction: {skipped:,} of the users."
         )

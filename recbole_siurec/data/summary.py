@@ -15,6 +15,7 @@ from recbole_siurec.data.splits import (
     ratio_sizes,
     split_warnings,
     tie_warnings,
+    time_sizes,
 )
 
 
@@ -28,17 +29,24 @@ def summarise(source: Source, settings: DataSettings) -> dict[str, Any]:
     ((method, shares),) = settings.eval_args["split"].items()
     split = data.part_sizes
     if split is None:
-        by_user = method == "LS" or settings.eval_args["group_by"] == "user"
+        by_user = method != "RS" or settings.eval_args["group_by"] == "user"
         totals = per_user if by_user else np.array([len(frame)])
-        sizes = (
-            leave_one_out_sizes(totals, shares) if method == "LS" else ratio_sizes(totals, shares)
-        )
-        split = sizes.sum(0).tolist()
-        report.warnings += split_warnings(sizes, len(items)) if by_user else []
-        if splits_by_time(settings) and settings.TIME_FIELD in frame:
+        times = np.zeros(0)
+        if splits_by_time(settings):
             times = frame[settings.TIME_FIELD].to_numpy()
-            order = np.lexsort([times, users] if by_user else [times])
-            report.warnings += tie_warnings(times[order], sizes)
+            times = times[np.lexsort([times, users] if by_user else [times])]
+        if method == "TS":
+            sizes = time_sizes(times, totals, shares)
+        else:
+            sizes = (leave_one_out_sizes if method == "LS" else ratio_sizes)(totals, shares)
+            report.warnings += split_warnings(sizes, len(items)) if by_user else []
+        split = sizes.sum(0).tolist()
+        report.warnings += tie_warnings(times, sizes) if len(times) else []
+        limits = settings.user_inter_num_interval, settings.item_inter_num_interval
+        if settings.val_interval or settings.rm_dup_inter or set(limits) - {None, "[0,inf)"}:
+            report.decisions.append(
+                "the counts are before val_interval and the other filters, which training applies"
+            )
     for suffix, known in (("user", user_ids), ("item", items)):
         read_features(source, suffix, known, settings, report)
     summary = {

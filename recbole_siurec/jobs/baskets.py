@@ -60,8 +60,12 @@ def baskets(
     resolved = resolved.updated(basket_settings(source, resolved.data), "baskets")
 
     from recbole_siurec.jobs.basket_run import BasketAssembly, read_baskets
+    from recbole_siurec.jobs.effects import idle_keys, warn_of
     from recbole_siurec.jobs.run_folder import train_into
 
     started = time.perf_counter()
     parts = read_baskets(resolved, source)
+    own_split = {*_NOT_APPLICABLE, "split_seed"}
+    idle = idle_keys(resolved, parts)
+    warn_of({key: idle[key] for key in idle if key.partition(".")[0] not in own_split})
     return train_into(folder, BasketAssembly(resolved, parts, method), parts, started, method)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +52,7 @@ def benchmark(
 
     from recbole_siurec.jobs.benchmark_runs import run_here, run_on_ray
 
+    _warn_of_idle_keys(jobs, data)
     prints = {family: parts.fingerprint() for family, parts in data.items()}
     fitted = [
         job.settings.for_catalogue(data[job.settings.model.family].train.item_num - 1)
@@ -97,6 +99,25 @@ def _one_split(jobs: list[Job], dataset: Any) -> dict[str, "Parts"]:
     if not all(len(parts.test) for parts in data.values()):
         raise InputError("A benchmark compares on test data, and this split has none.")
     return data
+
+
+def _warn_of_idle_keys(jobs: list[Job], data: dict[str, "Parts"]) -> None:
+    """A flag is for every model, so it is enough that one of them takes up its value."""
+    from recbole_siurec.jobs.effects import idle_keys, warn_of
+
+    contenders = {job.label: job.settings for job in reversed(jobs)}.values()
+    with suppress(InputError):  # a model that lacks a package fails alone, when it is run
+        idle = [(own, idle_keys(own, data[own.model.family])) for own in contenders]
+        for own, reasons in idle:
+            for key, reason in reasons.items():
+                outer = key.partition(".")[0]
+                alike = (
+                    keys
+                    for other, keys in idle
+                    if outer in other.chosen and other[outer] == own[outer]
+                )
+                if all(key in keys for keys in alike):
+                    warn_of({key: reason})
 
 
 def _is_done(path: Path, manifest: dict[str, Any]) -> bool:

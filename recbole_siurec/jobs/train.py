@@ -47,11 +47,13 @@ def run(
     has_data = dataset is None and (folder.path / run_folder.DATA).is_file()
     source = None if has_data else find_data(resolved, dataset)
 
+    from recbole_siurec.jobs.effects import idle_keys, warn_of
     from recbole_siurec.jobs.run_folder import stored_parts, train_into
     from recbole_siurec.training.assembly import Assembly
 
     started = time.perf_counter()
     parts = read_parts(resolved, source) if source else stored_parts(folder, resolved)
+    warn_of(idle_keys(resolved, parts))
     return train_into(folder, Assembly(resolved, parts), parts, started)
 
 

@@ -100,9 +100,11 @@ def tune(
         raise InputError("Trials are ranked on validation data, and this split has none.")
     base = base.for_catalogue(parts.train.item_num - 1)
 
+    from recbole_siurec.jobs.effects import idle_keys, warn_of
     from recbole_siurec.search.study import Study
     from recbole_siurec.search.trial import run_trial
 
+    warn_of(idle_keys(base, parts, [d.key for d in space]))
     lines = [[d.key, d.kind, d.arguments] for d in space]
     job = {"algo": algo, "max_evals": max_evals, "space": lines} | base.manifest(
         parts.fingerprint()

@@ -36,10 +36,12 @@ class PluginRecommender(SettingsAsAttributes, AbstractRecommender):
 
     settings: Settings
     defaults: ClassVar[dict[str, Any]] = {}  # of any setting; ours are in `properties/model`
+    aliases: ClassVar[dict[str, str]] = {}  # from another name to the setting's
     search_space: str | None = None
     trainer: str | type | None = None  # a class, or module:Class
     needs_trainer: bool | str | None = None  # true if one loss cannot train it
     tables_per_layer = 2  # held during a step, for the estimate of memory
+    squares_per_layer = 0  # likewise, of width by width, with the optimiser's copies
     input_type = InputType.PAIRWISE
     n_ranks = 1  # a loss term that sums over the batch sees only one rank's share of it
     place: Tensor  # on the model's device and of its type, as it may have no parameter
@@ -89,6 +91,7 @@ class PluginRecommender(SettingsAsAttributes, AbstractRecommender):
         row, layers = 4 * (config["embedding_size"] or 0), config["n_layers"] or 0
         rows = (_TABLES + layers * cls.tables_per_layer) * nodes
         rows += (6 + 3 * layers) * min(nodes, 3 * batch_size)
+        rows += cls.squares_per_layer * max(1, layers) * row // 4
         if config["backend"] == "reference":
             rows += 6 * layers * 2 * len(dataset)
         return rows * row + _BYTES_PER_INTERACTION * len(dataset)
@@ -100,7 +103,8 @@ class PluginRecommender(SettingsAsAttributes, AbstractRecommender):
 
     @property
     def kernels(self) -> Kernels:
-        return choose(self.backend, self.place.device, self.place.dtype)
+        width = getattr(self.settings, "embedding_size", 0)
+        return choose(self.backend, self.place.device, self.place.dtype, width)
 
     @property
     def fitted(self) -> dict[str, Any]:

@@ -39,7 +39,7 @@ class Neighbourhoods(Edges):
         )
 
     def kernels(self, x: Tensor) -> Kernels:
-        return choose(self.backend, x.device, x.dtype)
+        return choose(self.backend, x.device, x.dtype, x.shape[1:].numel())
 
     def times(self, name: str, x: Tensor) -> Tensor:
         return self.kernels(x).sparse_product(self.matrices[name], x)  # type: ignore[arg-type]

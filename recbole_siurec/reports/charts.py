@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from recbole_siurec.config.settings import sampled_label
+from recbole_siurec.errors import visible
 
 Run = dict[str, Any]
 Draw = Callable[[Axes, Axes, list[Run], dict[str, Any]], None]
@@ -85,7 +86,7 @@ def charts(result: dict[str, Any]) -> Iterator[tuple[str, Figure]]:
             runs = [run for run in result["runs"] if run["label"] == label]
             if needed in runs[0]["analysis"]:
                 draw(left, right, runs, style)
-                legend[label] = Line2D([], [], **style)
+                legend[visible(label)] = Line2D([], [], **style)
         if legend:
             box = figure.legend(legend.values(), legend, loc="outside right upper", frameon=False)
             for text in box.get_texts():

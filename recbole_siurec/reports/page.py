@@ -6,6 +6,7 @@ from html import escape
 
 from matplotlib.figure import Figure
 
+from recbole_siurec.errors import visible
 from recbole_siurec.reports.charts import charts
 from recbole_siurec.reports.tables import Cell, Result, Table, metric_table, significance_table
 
@@ -22,7 +23,7 @@ def _table(table: Table) -> str:
     rows = []
     for number, row in enumerate(table):
         tag = "td" if number else "th"
-        cells = (cell.marked(escape(cell.text), "<b>%s</b>", "<u>%s</u>") for cell in row)
+        cells = (cell.marked(escape(visible(cell.text)), "<b>%s</b>", "<u>%s</u>") for cell in row)
         rows.append("<tr>" + "".join(f"<{tag}>{cell}</{tag}>" for cell in cells) + "</tr>")
     return '<div class="table"><table>\n' + "\n".join(rows) + "\n</table></div>"
 

@@ -9,12 +9,16 @@ from typing import Any
 from recbole.evaluator import smaller_metrics
 
 from recbole_siurec.config.settings import sampled_label
+from recbole_siurec.errors import visible
 from recbole_siurec.serving.writers import as_spreadsheet_text
 
 Result = dict[str, Any]
+_MARKDOWN = re.compile(r"[\\|*_<>\[\]`&~$]|:(?=//)")
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    # Bare, these would be options of the line break before them, or join into other signs.
+    **{character: f"{{{character}}}" for character in "[]*`"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"},
 }
 
@@ -60,7 +64,7 @@ def significance_table(result: Result) -> Table:
 def as_markdown(table: Table) -> str:
     rows = [
         [
-            cell.marked(re.sub(r"[\\|*_<\[`&]", r"\\\g<0>", cell.text), "**%s**", "<u>%s</u>")
+            cell.marked(_MARKDOWN.sub(r"\\\g<0>", visible(cell.text)), "**%s**", "<u>%s</u>")
             for cell in row
         ]
         for row in table
@@ -74,7 +78,11 @@ def as_latex(table: Table) -> str:
     escape = str.maketrans(_LATEX)
     header, *rows = (
         " & ".join(
-            cell.marked(cell.text.translate(escape), r"\textbf{%s}", r"\underline{%s}")
+            cell.marked(
+                re.sub("-(?=-)", "-{}", visible(cell.text).translate(escape)),
+                r"\textbf{%s}",
+                r"\underline{%s}",
+            )
             for cell in row
         )
         + r" \\"

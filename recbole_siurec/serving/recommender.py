@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
 from recbole_siurec.config.catalog import Model
+from recbole_siurec.config.settings import dataset_name
+from recbole_siurec.data.files import head_digest
 from recbole_siurec.data.matrices import followed_by
 from recbole_siurec.data.report import counted, some
 from recbole_siurec.data.source import PARTS
@@ -25,6 +26,7 @@ from recbole_siurec.serving.requests import (
     places_of,
     read_history,
     read_users,
+    rows_for,
 )
 from recbole_siurec.serving.run_files import RunFiles
 
@@ -91,11 +93,10 @@ class Recommender:
         candidates: int = 100,
         **reader: Any,
     ) -> int:
-        """`recommend` into a .csv, .parquet or .jsonl file, block by block. Returns the rows."""
+        """`recommend` into a file, a pipe or `-`, block by block. Returns the number of rows."""
         path, count = Path(output), 0
-        for given in (users, history):
-            if isinstance(given, str | os.PathLike) and Path(given).resolve() == path.resolve():
-                raise InputError(f"output: {path} is also an input, and would be overwritten.")
+        if path.is_file():
+            self._refuse_inputs(path, users, history)
 
         def counted_blocks() -> Iterator[pd.DataFrame]:
             nonlocal count
@@ -105,6 +106,24 @@ class Recommender:
 
         writers.write_lists(path, counted_blocks())
         return count
+
+    def _refuse_inputs(self, path: Path, *inputs: Any) -> None:
+        for given in inputs:
+            if (
+                isinstance(given, str | os.PathLike)
+                and Path(given).exists()
+                and path.samefile(given)
+            ):
+                raise InputError(f"output: {path} is also an input, and would be overwritten.")
+        # The name also finds a file that has grown since, and is all that format 1 has.
+        real, dataset = path.resolve(), self._run.settings.dataset
+        names = dataset_name(real), *[real.parent.name] * (not self._run.data.source_heads)
+        named = dataset in names and not writers.holds_lists(real)
+        if named or head_digest(real) in self._run.data.source_heads:
+            raise InputError(
+                f"output: {path} looks like the data that this run was trained on, and would be "
+                "overwritten. Choose another name."
+            )
 
     def complete(self, basket: Iterable[object], top: int = 10) -> pd.DataFrame:
         """The best items to add to one basket: item_id, rank and score."""
@@ -162,7 +181,7 @@ class Recommender:
         ranked = max(top, self._length(candidates, "candidates")) if diversity else top
         parts = parse_exclude(exclude)
         of_baskets = "baskets" in run.result
-        people, histories = read_history(history, run.item_ids, run.settings, reader, of_baskets)
+        people, histories, disliked = read_history(history, run, reader)
         if users is not None:
             ids = read_users(users, pd.unique(np.concatenate([run.user_ids, people])), run.settings)
         else:
@@ -170,8 +189,9 @@ class Recommender:
         places = places_of(ids, run.user_ids)
         if of_baskets:  # line 1 of a new file is not basket 1 of the old one
             places[pd.Index(ids).isin(people)] = 0
-        nobody = sp.csr_array((1, len(run.item_ids)), dtype=bool)
-        given = sp.vstack([nobody, histories], format="csr")[pd.Index(people).get_indexer(ids) + 1]
+        given, rejected = rows_for(ids, people, histories), rows_for(ids, people, disliked)
+        if run.data.rejected and set(parts) == set(PARTS) and not of_baskets:
+            rejected += rows_for(ids, run.data.rejected["users"], run.data.rejected["items"])
         if not self._scorer.reads_order:  # putting all the data in order is slow
             seen = run.pairs(parts)[places] + given.astype(bool)
         else:
@@ -195,7 +215,13 @@ class Recommender:
             for source in np.unique(sources[block]):
                 rows = np.flatnonzero(sources[block] == source)
                 scores[rows], items[rows] = self._scorer.rank(
-                    source, places[block][rows], seen[start + rows], top, ranked, diversity
+                    source,
+                    places[block][rows],
+                    seen[start + rows],
+                    rejected[start + rows],
+                    top,
+                    ranked,
+                    diversity,
                 )
             yield self._frame(ids[block], scores, items, sources[block])
 

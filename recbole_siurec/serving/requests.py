@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,15 +16,17 @@ from numpy.typing import NDArray
 from recbole_siurec.config.data_settings import READER_KEYS
 from recbole_siurec.config.settings import Settings, resolve
 from recbole_siurec.data.baskets import basket_settings
+from recbole_siurec.data.filters import kept_rows
 from recbole_siurec.data.interactions import read_interactions
-from recbole_siurec.data.matrices import history_matrix
+from recbole_siurec.data.matrices import history_matrix, pair_matrix
 from recbole_siurec.data.report import Report, counted, some
 from recbole_siurec.data.roles import Role, is_name_of
 from recbole_siurec.data.source import PARTS, Source
-from recbole_siurec.data.table import HEADER_SEARCH_ROWS, Dialect, is_parquet, read_table
+from recbole_siurec.data.table import HEADER_SEARCH_ROWS, Dialect, is_plain_text, read_table
 from recbole_siurec.data.text import read_utf8
 from recbole_siurec.data.values import read_ids, whole_number_twins
 from recbole_siurec.errors import InputError, suggestion
+from recbole_siurec.serving.run_files import RunFiles
 
 logger = logging.getLogger(__name__)
 Ids = NDArray[np.object_]
@@ -64,7 +66,7 @@ def read_users(
         return pd.unique(np.array([str(user).strip() for user in users], object))
     path, report = Path(users), Report()
     roles = [Role("user", _named_column(settings, "user"))]
-    if is_parquet(path):
+    if not is_plain_text(path):
         table = read_table(path, roles, Dialect(), report)
         return pd.unique(read_ids(table, table.roles["user"], report))
     text = read_utf8(path, None, report).decode()
@@ -98,18 +100,36 @@ def _named_column(settings: Settings, role: str) -> str:
     return chosen if isinstance(chosen, str) else getattr(settings.data, f"{role.upper()}_ID_FIELD")
 
 
-def read_history(
-    history: History,
-    item_ids: Ids,
-    settings: Settings,
-    reader: Mapping[str, Any],
-    of_baskets: bool = False,
-) -> tuple[Ids, sp.csr_array]:
-    """The people in `history`, and a row of known items for each, counted from the latest."""
+class Histories(NamedTuple):
+    people: Ids
+    items: sp.csr_array  # a row of known items for each, counted from the latest
+    rejected: sp.csr_array  # and of those that the run's filters leave out
+
+
+def _reader_settings(run: RunFiles, reader: Mapping[str, Any]) -> Settings:
+    """The run's names for the columns, and its filters on rows."""
+    data, columns = run.settings.data, run.data.columns
+    fields = {"USER_ID_FIELD": data.user_column, "ITEM_ID_FIELD": data.item_column}
+    fields |= {"RATING_FIELD": data.rating_column, "TIME_FIELD": data.time_column}
+    names = {key: x if isinstance(x, str) else getattr(data, key) for key, x in fields.items()}
+    renamed = {getattr(data, key): name for key, name in names.items()}
+    filters = {
+        renamed.get(field, field): wanted
+        for field, wanted in (data.val_interval or {}).items()
+        if field not in columns or columns[field]["source"] == "interaction"
+    }
+    own = {"val_interval": filters or None, "rm_dup_inter": data.rm_dup_inter}
+    return resolve(None, "history", flags=names | own | dict(reader))[0]
+
+
+def read_history(history: History, run: RunFiles, reader: Mapping[str, Any]) -> Histories:
     for key in reader.keys() - READER_KEYS:
         raise InputError(f"recommend has no option {key}.{suggestion(key, READER_KEYS)}")
+    if reader and (history is None or isinstance(history, Mapping)):
+        logger.warning("%s has no effect: it is for reading a history's table.", ", ".join(reader))
     if history is None:
-        return np.array([], object), sp.csr_array((0, len(item_ids)), dtype=bool)
+        nobody = sp.csr_array((0, len(run.item_ids)), dtype=bool)
+        return Histories(np.array([], object), nobody, nobody)
     times = None
     if isinstance(history, Mapping):
         lists = [
@@ -119,29 +139,39 @@ def read_history(
         people = np.array([str(person) for person in history], object)
         rows = np.repeat(np.arange(len(people)), [len(items) for items in lists])
         items = np.array([item for items in lists for item in items], object)
+        kept = np.ones(len(items), bool)
     else:
-        fields = {
-            f"{role.upper()}_ID_FIELD": _named_column(settings, role) for role in ("user", "item")
-        }
-        plain, _ = resolve(None, "history", flags=fields | dict(reader))
-        source = Source(
-            {"all": history if isinstance(history, pd.DataFrame) else Path(history)}, None
-        )
-        if of_baskets:
+        plain = _reader_settings(run, reader)
+        table = history if isinstance(history, pd.DataFrame) else Path(history)
+        source = Source({"all": table}, None)
+        if "baskets" in run.result:
             plain = plain.updated(basket_settings(source, plain.data), "history")
-        data = read_interactions(source, plain.data)
+        data = read_interactions(source, plain.data, require_fields=False)
         for warning in data.report.warnings:
             logger.warning(warning)
         rows, people = pd.factorize(data.frame[plain.data.USER_ID_FIELD].to_numpy())
-        items = data.frame[plain.data.ITEM_ID_FIELD].to_numpy()
+        items, kept = (
+            data.frame[plain.data.ITEM_ID_FIELD].to_numpy(),
+            kept_rows(data.frame, plain.data),
+        )
         times = data.frame.get(plain.data.TIME_FIELD)
-    places = places_of(items, item_ids)
+    places = places_of(items, run.item_ids)
     if len(unknown := pd.unique(items[places == 0])):
         logger.warning(
             "history: ignored %s that the run does not know: %s.",
             counted(len(unknown), "item"),
             some(unknown),
         )
-    known, shape = places > 0, (len(people), len(item_ids))
-    times = None if times is None else times[known]
-    return people, history_matrix(rows[known], places[known], shape, times)
+    liked, rejected = (places > 0) & kept, (places > 0) & ~kept
+    times, shape = None if times is None else times[liked], (len(people), len(run.item_ids))
+    return Histories(
+        people,
+        history_matrix(rows[liked], places[liked], shape, times),
+        pair_matrix(rows[rejected], places[rejected], shape),
+    )
+
+
+def rows_for(ids: Ids, owners: Any, matrix: sp.csr_array) -> sp.csr_array:
+    """The row of each id that is among the matrix's `owners`, and an empty one for the others."""
+    nobody = sp.csr_array((1, matrix.shape[1]), dtype=matrix.dtype)
+    return sp.vstack([nobody, matrix], format="csr")[pd.Index(owners).get_indexer(ids) + 1]

@@ -1,16 +1,22 @@
 """Lists and vectors on disk."""
 
+import gzip
+import os
 import re
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recbole_siurec.errors import InputError
+from recbole_siurec.errors import InputError, visible
 from recbole_siurec.storage.atomic import replacing, write_json
 
 EXPORT_FORMAT_VERSION = 1
@@ -32,43 +38,89 @@ def as_spreadsheet_text(text: str) -> str:
     return "'" + text if _FORMULA.match(text) else text
 
 
-def _write_csv(path: Path, blocks: Blocks) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        file.write(",".join(LIST_SCHEMA.names) + "\n")
-        for block in blocks:
-            ids = {name: block[name].map(as_spreadsheet_text) for name in ("user_id", "item_id")}
-            block.assign(**ids).to_csv(
-                file, header=False, index=False, lineterminator="\n", float_format="%.7g"
-            )
+def _write_table(separator: str, file: BinaryIO, blocks: Blocks) -> None:
+    file.write(f"{separator.join(LIST_SCHEMA.names)}\n".encode())
+    for block in blocks:
+        ids = {name: block[name].map(as_spreadsheet_text) for name in ("user_id", "item_id")}
+        if file.isatty():
+            ids = {name: column.map(visible) for name, column in ids.items()}
+        text = block.assign(**ids).to_csv(
+            sep=separator, header=False, index=False, lineterminator="\n", float_format="%.7g"
+        )
+        file.write(text.encode())
 
 
-def _write_json_lines(path: Path, blocks: Blocks) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        for block in blocks:
-            if len(block):
-                file.write(block.to_json(orient="records", lines=True, force_ascii=False))
+def _write_json_lines(file: BinaryIO, blocks: Blocks) -> None:
+    for block in blocks:
+        if len(block):
+            file.write(block.to_json(orient="records", lines=True, force_ascii=False).encode())
 
 
-def _write_parquet(path: Path, blocks: Blocks) -> None:
-    with pq.ParquetWriter(path, LIST_SCHEMA) as writer:
+def _write_parquet(file: BinaryIO, blocks: Blocks) -> None:
+    with pq.ParquetWriter(file, LIST_SCHEMA) as writer:
         for block in blocks:
             writer.write_table(pa.Table.from_pandas(block, LIST_SCHEMA, preserve_index=False))
 
 
-_WRITERS: dict[str, Callable[[Path, Blocks], None]] = {
-    ".csv": _write_csv,
+_WRITERS: dict[str, Callable[[Any, Blocks], None]] = {
+    ".csv": partial(_write_table, ","),
+    ".tsv": partial(_write_table, "\t"),
     ".jsonl": _write_json_lines,
     ".ndjson": _write_json_lines,
     ".parquet": _write_parquet,
 }
 
 
+def is_stream(path: Path) -> bool:
+    """Whether it is written to as it is, since nothing can take its place."""
+    if re.fullmatch(r"-|/dev/(stdout|stderr|fd/\d+)|/proc/self/fd/\d+", str(path)):
+        return True
+    return path.exists() and not (path.is_file() or path.is_dir())
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    if str(path) == "-":
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    elif is_stream(path):
+        with path.open("ab") as file:
+            yield file
+    else:
+        real = Path(os.path.realpath(path))
+        real.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(real) as temporary, temporary.open("wb") as file:
+            yield file
+
+
 def write_lists(path: Path, blocks: Blocks) -> None:
-    if path.suffix.lower() not in _WRITERS or path.is_dir():
-        raise InputError(f"output: {path} must be a file that ends in .csv, .parquet or .jsonl.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as temporary:
-        _WRITERS[path.suffix.lower()](temporary, blocks)
+    name = path.name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    write = _WRITERS.get(suffix) or (_WRITERS[".csv"] if is_stream(path) else None)
+    if write is None or path.is_dir():
+        raise InputError(
+            f"output: {path} must be a file that ends in .csv, .tsv, .parquet or .jsonl, with or "
+            "without .gz, or a pipe, or - for standard output."
+        )
+    # A mistake in the request shows at the first block, before anything is written.
+    blocks = chain(list(islice(rest := iter(blocks), 1)), rest)
+    with _opened(path) as file:
+        if name.endswith(".gz"):
+            with gzip.GzipFile("", "wb", 6, file) as packed:
+                write(packed, blocks)
+        else:
+            write(file, blocks)
+
+
+def holds_lists(path: Path) -> bool:
+    """Whether a file has the columns that lists are written with."""
+    with suppress(OSError, EOFError, pa.ArrowException):
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            start = file.readline(4096)
+            if start.startswith(b"PAR1"):
+                return pq.read_schema(file).names == LIST_SCHEMA.names
+        return all(name.encode() in start for name in LIST_SCHEMA.names)
+    return False
 
 
 def check_export_folder(folder: Path) -> None:
@@ -88,8 +140,8 @@ def write_export(
         "score": "inner_product",
         "exact": exact,
     }
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(folder.resolve()) as temporary:
+    (real := Path(os.path.realpath(folder))).parent.mkdir(parents=True, exist_ok=True)
+    with replacing(real) as temporary:
         temporary.mkdir()
         for side, table in vectors.items():
             np.save(

@@ -2,42 +2,68 @@
 
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from recbole_siurec.errors import InputError
 
 PARTIAL = ".partial"
 
 
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
+
+
+def _remove_leftovers(target: Path) -> None:
+    """What a killed process left of its try at this target."""
+    pattern = re.compile(
+        rf"\.{re.escape(target.name)}\.(?:(\d{{1,9}})-)?[0-9a-f]{{8}}{re.escape(PARTIAL)}"
+    )
+    with suppress(OSError):
+        for path in target.parent.iterdir():
+            if (found := pattern.fullmatch(path.name)) and not (
+                found[1] and psutil.pid_exists(int(found[1]))
+            ):
+                _remove(path)
+
+
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """A temporary path beside `target`, which takes its place once the block has written it."""
-    temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+    """A temporary path beside `target`, which takes its place and its mode once it is written."""
+    _remove_leftovers(target)
+    temporary = target.with_name(f".{target.name}.{os.getpid()}-{uuid.uuid4().hex[:8]}{PARTIAL}")
     try:
+        if target.is_file():  # a private file stays so while it is written
+            temporary.touch(mode=0o600)
         yield temporary
         for path in temporary.rglob("*") if temporary.is_dir() else [temporary]:
             if path.is_file():
                 with path.open("rb+") as file:
                     os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, temporary)
         temporary.replace(target)
     except OSError as error:
-        if error.filename is None and error.errno is not None:
+        if error.filename in (None, str(temporary)) and error.errno is not None:
             error.filename = str(target)
         raise
     finally:
-        if temporary.is_dir():
-            shutil.rmtree(temporary)
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            _remove(temporary)
 
 
 def write_text(target: Path, text: str) -> None:
     with replacing(target) as temporary:
-        temporary.write_text(text, "utf-8")
+        temporary.write_text(text, "utf-8", "backslashreplace")
 
 
 def _plain(value: Any) -> Any:

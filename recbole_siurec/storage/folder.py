@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -94,6 +95,8 @@ class JobFolder:
     def check(self) -> None:
         """Refuse an `--output` and `--resume` that cannot work, before any data is read."""
         path, job = self.output, Path(self.kind.manifest).stem
+        if re.search(r"[\ud800-\udfff]", str(path)):
+            raise InputError(f"{path}: the name is not UTF-8. Choose another --output.")
         if path is None:
             if self.resume:
                 raise InputError(f"--resume needs --output, the folder of the {job} to continue.")
@@ -121,7 +124,7 @@ class JobFolder:
         self.check()
         lock = FileLock(path / _LOCK)  # the system releases it however the process ends
         try:
-            path.mkdir(parents=True, exist_ok=True)
+            Path(os.path.realpath(path)).mkdir(parents=True, exist_ok=True)
             lock.acquire(timeout=0)
         except Timeout:
             raise InputError(f"{path} is in use by another process.") from None

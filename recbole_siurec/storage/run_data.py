@@ -28,6 +28,9 @@ class RunData:
     tables: dict[str, Table]  # user, item, additional files and kg, where there are any
     links: dict[str, str] = field(default_factory=dict)  # from an item's id to its entity's
     preloaded: Table = field(default_factory=dict)  # by `preload_weight`
+    # What `val_interval` removed: ids under `users`, and a sparse row for each under `items`.
+    rejected: dict[str, Any] = field(default_factory=dict)
+    source_heads: list[str] = field(default_factory=list)  # digests of how the files start
 
     @classmethod
     def of(cls, archive: Archive) -> "RunData":

@@ -28,13 +28,7 @@ class FitTrainer(LoopTrainer):
         self.model.fit_once()
         if verbose:
             self.logger.info(f"Fitted in {time.perf_counter() - started:.1f} s")
-        if valid_data:
-            self.best_valid_score, self.best_valid_result = self._valid_epoch(valid_data)
-            if callback_fn:
-                callback_fn(-1, self.best_valid_score)
-        if saved:
-            self._save_checkpoint(-1)
-        return self.best_valid_score, self.best_valid_result
+        return self._conclude_without_epochs(valid_data, saved, callback_fn)
 
     def _choose_settings(self, valid_data: Any) -> None:
         """A trainer may try settings on validation before the model is fitted for good."""

@@ -6,9 +6,7 @@ from typing import Any
 
 import torch
 from recbole.config import Config
-from recbole.data.dataloader import KnowledgeBasedDataLoader
 from recbole.data.interaction import Interaction
-from recbole.utils import KGDataLoaderState
 from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 
@@ -19,6 +17,7 @@ from recbole_siurec.models.base import PluginRecommender
 from recbole_siurec.storage.checkpoint import on_device
 from recbole_siurec.training.batches import Batches, samples_plainly
 from recbole_siurec.training.distributed import ranks
+from recbole_siurec.training.loaders import paced
 from recbole_siurec.training.loop import LoopTrainer, Metrics, named_losses
 from recbole_siurec.training.schedule import Schedule
 
@@ -46,11 +45,13 @@ class GradientTrainer(LoopTrainer):
     def _prepare(self, train_data: Any) -> Any:
         if not isinstance(train_data, Batches) and samples_plainly(self.config):
             train_data = Batches(self.config, train_data._dataset)
-        if isinstance(train_data, KnowledgeBasedDataLoader):
-            train_data.set_mode(KGDataLoaderState.RSKG)
+        if isinstance(train_data, Batches):
+            size = train_data.size
+        else:
+            train_data, size = paced(self.config, train_data)
         self.schedule = replace(self.schedule, peak=self.learning_rate, repeated=self.planned_rates)
-        if isinstance(train_data, Batches) and self.pace.rate_batch_size:
-            self.schedule = self.schedule.for_batch(train_data.size / self.pace.rate_batch_size)
+        if self.pace.rate_batch_size:
+            self.schedule = self.schedule.for_batch(size / self.pace.rate_batch_size)
             if not self.start_epoch:  # a resumed optimiser has its rate already
                 self.rate = self.schedule.peak
         self.model.fit_once()

@@ -1,17 +1,60 @@
 """What a trainer is given: this package's fast forms where they apply, else RecBole's loaders."""
 
+import copy
 from functools import cached_property
 from typing import Any
 
+import torch
 from recbole.config import Config
+from recbole.data.dataloader import KnowledgeBasedDataLoader
+from recbole.data.interaction import Interaction
 from recbole.data.utils import get_dataloader
 from recbole.sampler import KGSampler, RepeatableSampler
-from recbole.utils import ModelType
+from recbole.utils import KGDataLoaderState, ModelType
 
 from recbole_siurec.compat import TolerantSampler
 from recbole_siurec.data.parts import Parts
 from recbole_siurec.evaluation.full_ranking import FullRanking, pairs_of, top_lists_suffice
-from recbole_siurec.training.batches import Batches, samples_plainly
+from recbole_siurec.models.base import PluginRecommender, VectorRecommender
+from recbole_siurec.training.batches import Batches, batch_size, samples_plainly
+
+
+def paced(config: Config, loader: Any) -> tuple[Any, int]:
+    """RecBole's training loader with the batches that `max_batches` asks for, and their size."""
+    with_triples = isinstance(loader, KnowledgeBasedDataLoader)
+    pairs = loader.general_dataloader if with_triples else loader
+    size = batch_size(config, len(pairs._dataset) * pairs.times)
+    if size != config["train_batch_size"]:
+        grown = copy.copy(config)
+        grown.final_config_dict = config.final_config_dict | {"train_batch_size": size}
+        samplers = [pairs._sampler, *([loader.kg_dataloader._sampler] if with_triples else [])]
+        loader = type(loader)(grown, pairs._dataset, *samplers, shuffle=pairs.shuffle)
+    if with_triples:
+        loader.set_mode(KGDataLoaderState.RSKG)
+    return loader, size
+
+
+class CandidateScorer:
+    """Stands in for the model where RecBole's loader picks dynamic negatives.
+
+    The loader calls `train()` at every batch, which a model takes for the start of an epoch.
+    """
+
+    def __init__(self, model: PluginRecommender) -> None:
+        self.model, self.device = model, model.place.device
+
+    def train(self) -> None:
+        pass
+
+    eval = train
+
+    @torch.no_grad()
+    def predict(self, interaction: Interaction) -> torch.Tensor:
+        scores = self.model.predict(interaction)
+        for part in self.model.modules():
+            if isinstance(part, VectorRecommender):
+                part._vectors = None  # the next step changes them
+        return scores.cpu()  # the loader's candidates are there
 
 
 class Loaders:
@@ -35,12 +78,15 @@ class Loaders:
         sampling = self.config[f"{phase}_neg_sample_args"]
         if sampling["distribution"] == "none":
             return None
-        options = sampling["distribution"], sampling.get("alpha", 1.0)
-        if self.config["repeatable"]:
-            return RepeatableSampler(list(self.parts), self.parts["train"], *options).set_phase(
-                phase
-            )
+        # As in RecBole, evaluation takes training's alpha. Unlike there, no later part is counted.
+        alpha = self.config["train_neg_sample_args"]["alpha"]
+        options = sampling["distribution"], 1.0 if alpha == "none" else alpha
         names = self._known_in(phase)
+        if self.config["repeatable"]:
+            counted = self.parts["train"]
+            if sampling["distribution"] == "popularity":
+                counted = Parts(**self.parts).merged(tuple(names)).train
+            return RepeatableSampler(list(self.parts), counted, *options).set_phase(phase)
         return TolerantSampler(names, [self.parts[name] for name in names], *options).set_phase(
             phase
         )

@@ -31,6 +31,7 @@ from recbole_siurec.storage.checkpoint import (
 )
 from recbole_siurec.training import random_state
 from recbole_siurec.training.distributed import ranks
+from recbole_siurec.training.loaders import CandidateScorer
 from recbole_siurec.training.plan import Plan
 from recbole_siurec.training.progress import epoch_bar
 
@@ -94,9 +95,12 @@ class LoopTrainer(Trainer):
         callback_fn: Callable[[int, float], None] | None = None,
     ) -> tuple[float, Metrics | None]:
         self._count_training_data(train_data)
-        if self.config["train_neg_sample_args"].get("dynamic"):
-            train_data.get_model(self.model)
+        if not self.epochs:
+            return self._conclude_without_epochs(valid_data, saved, callback_fn)
         self._train_data = train_data = self._prepare(train_data)
+        if self.config["train_neg_sample_args"].get("dynamic") and hasattr(train_data, "get_model"):
+            is_ours = isinstance(self.model, PluginRecommender)
+            train_data.get_model(CandidateScorer(self.model) if is_ours else self.model)
         if self._random_state is not None:
             random_state.restore(self._random_state, train_data, self.device)
             self._random_state = None
@@ -111,6 +115,17 @@ class LoopTrainer(Trainer):
                 if callback_fn and "valid" in record:
                     callback_fn(record["epoch"] - 1, record["valid"][self.valid_metric])
         self._add_hparam_to_tensorboard(self.best_valid_score)
+        return self.best_valid_score, self.best_valid_result
+
+    def _conclude_without_epochs(
+        self, valid_data: Any, saved: bool, callback_fn: Callable[[int, float], None] | None
+    ) -> tuple[float, Metrics | None]:
+        if valid_data:
+            self.best_valid_score, self.best_valid_result = self._valid_epoch(valid_data)
+            if callback_fn:
+                callback_fn(-1, self.best_valid_score)
+        if saved:
+            self._save_checkpoint(-1)
         return self.best_valid_score, self.best_valid_result
 
     def _count_training_data(self, train_data: Any) -> None:

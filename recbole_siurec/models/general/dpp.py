@@ -33,6 +33,12 @@ class DPP(BasketRecommender):
         negative_weight: Share
         lr_schedule: RateSchedule
 
+        def idle(self) -> dict[str, str]:
+            keys = "skew_rank" if self.method != "NDPP" else ""
+            keys += " negative_ratio" * (self.method in ("LR", "NDPP"))
+            keys += " negative_weight" * (self.method in ("LR", "NDPP", "NCE"))
+            return {f"the method is {self.method}": keys, "baskets are always shuffled": "shuffle"}
+
         @model_validator(mode="after")
         def _leaves_room(self) -> Self:
             if (self.max_basket_size or 1) >= self.embedding_size:
@@ -49,6 +55,7 @@ class DPP(BasketRecommender):
         learning_rate choice [0.02, 0.05, 0.1]
     """
     trainer = "recbole_siurec.training.trainers.dpp:DPPTrainer"
+    squares_per_layer = 10
 
     shares: Tensor
     counts: Tensor

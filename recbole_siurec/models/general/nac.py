@@ -11,6 +11,7 @@ from recbole.data.interaction import Interaction
 from torch import Tensor
 
 from recbole_siurec.config.fields import Count, Positive, Weight, as_list
+from recbole_siurec.kernels import choose
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.lightgcn import LightGCN
 from recbole_siurec.nn.operator_names import Operator
@@ -28,6 +29,10 @@ class NAC(LightGCN):
         search_steps: Count
         search_rate: Positive
         sparsity: Weight
+
+        def idle(self) -> dict[str, str]:
+            keys = "search_rank search_steps search_rate sparsity"
+            return {"the architecture is given": keys} if self.architecture else {}
 
         @model_validator(mode="after")
         def _as_deep_as_its_architecture(self) -> Self:
@@ -50,8 +55,9 @@ class NAC(LightGCN):
 
     def search(self) -> None:
         started, settings = time.perf_counter(), self.settings
+        kernels = choose(self.backend, self.place.device, self.place.dtype, settings.search_rank)
         coefficients = search_operators(
-            self.kernels, self.interactions, self.table.device, n_layers=self.n_layers,
+            kernels, self.interactions, self.table.device, n_layers=self.n_layers,
             rank=settings.search_rank, steps=settings.search_steps, rate=settings.search_rate,
             sparsity=settings.sparsity,
         )  # fmt: skip

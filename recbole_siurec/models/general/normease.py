@@ -30,6 +30,17 @@ class NormEASE(HistoryRecommender):
         item_trials: Whole
         search_users: Count
 
+        def idle(self) -> dict[str, str]:
+            given = (
+                self.item_l2,
+                self.user_power,
+                self.item_power,
+                self.item_dropout,
+                self.half_life,
+            )
+            reason = "every item-item setting is given"
+            return super().idle() | ({} if None in given else {reason: "item_trials"})
+
     settings: Settings
     search_space = """
         item_l2 choice [10, 30, 100, 300, 1000]

@@ -1,7 +1,8 @@
 """SGL (Wu et al., SIGIR 2021): LightGCN, with a contrast between two sampled graphs."""
 
-from typing import Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
+from pydantic import field_validator
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
@@ -25,12 +26,22 @@ class SGL(LightGCN):
         augmentation: Literal["edge", "node", "walk"]
         drop_ratio: Fraction
 
+        @field_validator("augmentation", mode="before")
+        @classmethod
+        def _from_recboles_type(cls, name: Any) -> Any:
+            return {"ED": "edge", "ND": "node", "RW": "walk"}.get(str(name), name)
+
     settings: Settings
     search_space = """
         cl_weight choice [0.005, 0.02, 0.1, 0.5]
         temperature choice [0.2, 0.5]
         drop_ratio choice [0.1, 0.3]
     """
+    aliases: ClassVar = {
+        "ssl_tau": "temperature",
+        "ssl_weight": "cl_weight",
+        "type": "augmentation",
+    }
     tables_per_layer = 5
 
     def __init__(self, config: Config, dataset: Dataset) -> None:

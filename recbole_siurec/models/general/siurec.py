@@ -54,6 +54,21 @@ class SIURec(GraphRecommender):
         def n_terms(self) -> int:
             return {"FSI": 0, "UU": 1}.get(self.variant, self.n_layers)
 
+        def idle(self) -> dict[str, str]:
+            idle, omega_is_known = (
+                super().idle(),
+                self.omega or self.n_terms < 2 or self.variant == "AO",
+            )
+            if not self.n_terms:
+                idle["the variant FSI has no uniformity"] = "alpha_u uniformity_rows"
+            if self.alpha_u is not None or not self.n_terms:
+                keys = "alpha_factor full_alpha_pairs initial_alpha_u loss_ranges"
+                window = " window_steps window_batch_size window_learning_rate" * bool(
+                    omega_is_known
+                )
+                idle["alpha_u is not solved"] = keys + window
+            return idle
+
         @model_validator(mode="after")
         def _weights_each_term(self) -> Self:
             if self.omega and len(self.omega) != self.n_terms:

@@ -22,6 +22,10 @@ class SIURecPlus(Blend):
         graph_trials: Whole
         probe_epochs: Count
 
+        def idle(self) -> dict[str, str]:
+            probes = self.graph_trials > 1 and None in (self.reg_weight, self.alpha_factor)
+            return super().idle() | ({} if probes else {"nothing is probed": "probe_epochs"})
+
     settings: Settings
     search_space = """
         n_layers choice [1, 2, 3]

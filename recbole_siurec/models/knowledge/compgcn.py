@@ -44,6 +44,7 @@ class CompGCN(TripleRecommender):
         reg_weight choice [0.01, 0.03, 0.1]
     """
     tables_per_layer = 10
+    squares_per_layer = 20
 
     layers: Any  # a ModuleList forgets the type of its members
 

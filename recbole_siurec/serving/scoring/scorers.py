@@ -32,13 +32,26 @@ class Scorer(Rebuilt):
     reads_order = False  # whether `seen` must count each user's items back from the latest
 
     def rank(
-        self, source: str, places: Any, seen: sp.csr_array, top: int, count: int, diversity: float
+        self,
+        source: str,
+        places: Any,
+        seen: sp.csr_array,
+        rejected: sp.csr_array,
+        top: int,
+        count: int,
+        diversity: float,
     ) -> Lists:
-        """Each user's best `top` outside `seen`; with `diversity`, out of the best `count`."""
+        """Each user's best `top`; with `diversity`, out of the best `count`.
+
+        Both `seen` and `rejected` are left out, but only the first speaks of the user's taste.
+        """
+        hidden = seen.astype(bool) + rejected
         if source == "model":
-            best = self._known(places, seen, count)
+            best = self._known(places, hidden, count)
+        elif source == "history":
+            best = self._from_items(seen, hidden, count)
         else:
-            best = (self._popular if source == "popular" else self._from_items)(seen, count)
+            best = self._popular(hidden, count)
         scores, items = diversify(*best, self._features, top, diversity) if diversity else best
         return scores.float().numpy(force=True), items.numpy(force=True)
 
@@ -64,8 +77,8 @@ class Scorer(Rebuilt):
     def _known(self, places: Any, seen: sp.csr_array, top: int) -> _Best:
         return top_items(self.model, self.dataset, torch.from_numpy(places), seen, top)
 
-    def _from_items(self, seen: sp.csr_array, top: int) -> _Best:
-        return self._by_products(self._new_vectors(seen), self.vectors.items, seen, top)
+    def _from_items(self, seen: sp.csr_array, hidden: sp.csr_array, top: int) -> _Best:
+        return self._by_products(self._new_vectors(seen), self.vectors.items, hidden, top)
 
     def _popular(self, seen: sp.csr_array, top: int) -> _Best:
         return self._by_products(self._counts.new_ones(seen.shape[0], 1), self._counts, seen, top)
@@ -107,12 +120,12 @@ class HistoryScorer(Scorer):
     reads_order = True
 
     @torch.no_grad()
-    def _from_items(self, seen: sp.csr_array, top: int) -> _Best:
+    def _from_items(self, seen: sp.csr_array, hidden: sp.csr_array, top: int) -> _Best:
         model, best = self.model, []
         for start in range(0, seen.shape[0], model.users_per_block):
-            block = seen[start : start + model.users_per_block]
+            block = seen[rows := slice(start, start + model.users_per_block)]
             vectors = self._new_vectors(block) if model.vectors() else None
-            best.append(top_unseen(model.score_histories(block, vectors), block, top))
+            best.append(top_unseen(model.score_histories(block, vectors), hidden[rows], top))
         return torch.cat([each[0] for each in best]), torch.cat([each[1] for each in best])
 
 

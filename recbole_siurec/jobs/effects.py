@@ -1,0 +1,133 @@
+"""Warnings about settings that the user changed, and that can have no effect on this job."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from recbole.utils import ModelType
+
+from recbole_siurec.config.fields import Section
+from recbole_siurec.config.settings import Settings, defaults_of, evaluation_mode, world_size
+from recbole_siurec.config.stock import keys_read_in
+from recbole_siurec.data.parts import Parts
+from recbole_siurec.models.registry import model_class
+from recbole_siurec.training import FitTrainer, trainer_for
+
+logger = logging.getLogger(__name__)
+_OF_LEARNING = """epochs train_batch_size learner learning_rate train_neg_sample_args eval_step
+    stopping_step min_steps clip_grad_norm weight_decay shuffle"""
+_OF_KNOWLEDGE = """HEAD_ENTITY_ID_FIELD TAIL_ENTITY_ID_FIELD RELATION_ID_FIELD ENTITY_ID_FIELD
+    entity_kg_num_interval relation_kg_num_interval kg_reverse_r keep_unlinked_items
+    alias_of_entity_id alias_of_relation_id"""
+_OF_SEQUENCES = "ITEM_LIST_LENGTH_FIELD LIST_SUFFIX POSITION_FIELD MAX_ITEM_LIST_LENGTH transform"
+_OF_FEATURES = """numerical_features normalize_field normalize_all discretization preload_weight
+    seq_len seq_separator"""
+Rule = tuple[Any, str, str]  # whether it applies, the keys, the reason
+
+
+def _rules(settings: Settings, parts: Parts) -> Iterator[Rule]:
+    model, data, training = settings.model, settings.data, settings.training
+    name, kind, sampling = model.label, model_class(model), training.train_neg_sample_args or {}
+    modes = {evaluation_mode(data.eval_args, phase) for phase in ("valid", "test")}
+    (method,) = data.eval_args["split"]
+
+    cached = "save_dataset dataset_save_path save_dataloaders dataloaders_save_path"
+    yield True, cached, "those files are pickles, and reading the data is fast"
+    yield True, "valid_metric_bigger", "the metric decides that"
+    yield not settings.machine.log_wandb, "wandb_project", "log_wandb is off"
+    yield world_size(settings) == settings.machine.nproc, "ip port", "one machine needs no address"
+    with_tail = "tailpercentage" in map(str.lower, settings.scoring.metrics)
+    yield not with_tail, "tail_ratio", "TailPercentage is not among the metrics"
+    yield data.repeatable, "test_masks_valid", "repeatable hides no item"
+    yield (
+        not training.eval_step or not len(parts.valid),
+        "stopping_step min_steps",
+        "nothing is validated",
+    )
+
+    came_split = parts.train.benchmark_filename_list is not None
+    splitting = "eval_args.split eval_args.order eval_args.group_by split_seed rm_dup_inter"
+    yield came_split, splitting, "the data came split"
+    yield method != "RS", "eval_args.group_by", f"{method} always splits each user's rows"
+    yield data.eval_args["order"] == "TO", "split_seed", "a split by time draws nothing"
+    sides = parts.train.user_feat is not None or parts.train.item_feat is not None
+    yield not sides, "filter_inter_by_user_or_item", "no .user or .item file is loaded"
+    yield not hasattr(parts.train, "kg_feat"), _OF_KNOWLEDGE, f"{name} reads no knowledge graph"
+    yield (
+        model.family != "sequential" and model.source != "outside",
+        _OF_SEQUENCES,
+        f"{name} is not sequential",
+    )
+    yield model.ours, _OF_FEATURES, f"{name} reads no features"
+    unlabeled = "labeled" not in modes and (model.ours or sampling.get("distribution"))
+    yield (
+        unlabeled,
+        "threshold LABEL_FIELD",
+        "every row counts as a positive; val_interval drops rows",
+    )
+
+    fitted = kind.type == ModelType.TRADITIONAL or issubclass(trainer_for(kind), FitTrainer)
+    yield fitted, _OF_LEARNING, f"{name} learns nothing by gradients"
+    no_negatives = model.ours and not model.defaults().get("train_neg_sample_args", True)
+    yield no_negatives, "train_neg_sample_args NEG_PREFIX", f"{name} uses no negative items"
+    yield (
+        sampling.get("distribution") != "popularity",
+        "train_neg_sample_args.alpha",
+        "negatives are uniform",
+    )
+    yield (
+        not sampling.get("dynamic"),
+        "train_neg_sample_args.candidate_num",
+        "negatives are not dynamic",
+    )
+
+    yield not model.is_plugin, "backend", f"{name} runs on RecBole's own code"
+    yield model.is_plugin, "enable_amp enable_scaler", f"{name} trains in float32"
+    yield (
+        model.is_plugin and modes == {"full"},
+        "eval_batch_size",
+        f"{name} ranks in blocks of its own",
+    )
+    yield (
+        model.is_plugin
+        and not data.repeatable
+        and not sampling.get("dynamic")
+        and sampling.get("distribution") != "popularity",
+        "worker",
+        f"{name} needs no loader",
+    )
+    reads = model.source == "outside" or "require_pow" in (
+        () if model.ours else keys_read_in(model.module)
+    )
+    yield not reads, "require_pow", f"{name} has one form of L2 term"
+    if issubclass(model.schema, Section):
+        yield from (
+            (True, keys, why) for why, keys in model.schema.of(settings.values).idle().items()
+        )
+
+
+def _at(values: Any, path: str) -> Any:
+    for key in path.split("."):
+        values = (values or {}).get(key)
+    return values
+
+
+def idle_keys(settings: Settings, parts: Parts, searched: Iterable[str] = ()) -> dict[str, str]:
+    """Each with its reason. A file that repeats a default is no mistake."""
+    defaults = defaults_of(settings.model, settings.dataset).values | {
+        "split_seed": settings.training.seed
+    }
+    idle: dict[str, str] = {}
+    for applies, keys, reason in _rules(settings, parts):
+        for key in keys.split() if applies else ():
+            given = (
+                key.partition(".")[0] in settings.chosen and _at(settings.values, key) is not None
+            )
+            if key in searched or (given and _at(settings.values, key) != _at(defaults, key)):
+                idle.setdefault(key, reason)
+    return idle
+
+
+def warn_of(idle: dict[str, str]) -> None:
+    for key, reason in idle.items():
+        logger.warning("%s has no effect: %s.", key, reason)
