@@ -102,6 +102,7 @@ def _patch_recbole() -> None:
     quick_start.start_ranks_with(_REGISTRY)
     quick_start.hint_at_missing_packages()
     files.store_without_pickles()
+    files.share_folders()
     files.download_safely()
     hyper_tuning.visit_every_point()
     hyper_tuning.read_spaces_with(_read_space)

@@ -1,4 +1,5 @@
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -79,7 +80,7 @@ def known_to(model, settings):
 
 def scores_of(model):
     users = torch.arange(1, 6, device=model.device)
-    return model.eval().full_sort_predict(Interaction({"user_id": users})).view(5, -1)
+    return model.eval().full_sort_predict(Interaction({model.USER_ID: users})).view(5, -1)
 
 
 def read_rows(source, **flags):
@@ -111,6 +112,11 @@ def python(code, *arguments, **environment):
     )
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def spawn(*command, **options):

@@ -5,6 +5,7 @@ import torch
 from helpers import SMALL, assemble, planted_frame, prepare, write_atomic, write_planted
 from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
+from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from recbole.trainer import Trainer
 from recbole.utils import get_model, get_trainer, init_seed
@@ -141,3 +142,13 @@ def test_what_needs_recboles_loaders_runs_too(planted, name, flags, metric):
     result = recbole_siurec.run(name, planted, epochs=1, **flags)
     assert result["valid_metric"] == metric
     assert 0 < result["test"][metric] <= 1
+
+
+@pytest.mark.skipif(not hasattr(Dataset, "time_based_split"), reason="RecBole 1.2.0 has no TS")
+def test_the_split_ts_is_recboles_in_the_order_of_time(planted):
+    split = {"split": {"TS": [0.7, 0.1, 0.2]}}
+    expected = stock_data("BPR", planted, **COLUMNS, eval_args=split | {"order": "TO"})[1].build()
+    _, parts = prepare("SIURec", planted, **COLUMNS, eval_args=split)
+    for ours, stock in zip(parts.named().values(), expected, strict=True):
+        for field in ("user_id", "item_id"):
+            assert ours.inter_feat[field].tolist() == stock.inter_feat[field].tolist()

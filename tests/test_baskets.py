@@ -71,7 +71,7 @@ def test_auc_pools_real_and_random_sets():
 
     result = recbole_siurec.baskets(planted_baskets(), "LR", output="run", epochs=2)
     run = StoredRun(Path("run"), "cpu")
-    cases = BasketCases(Parts.from_values(run.dataset.config, run._data).test, 2020)
+    cases = BasketCases(Parts.from_values(run.dataset.config, run.data).test, 2020)
     real, random = (run.model.score_sets(s).detach() for s in (cases.baskets, cases._random_sets()))
     assert (np.diff(cases._random_sets().indptr) == cases.sizes).all()
     area = mannwhitneyu(real, random).statistic / len(real) ** 2

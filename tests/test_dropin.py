@@ -1,12 +1,13 @@
 """Our models inside unmodified RecBole code. `make test` runs this on RecBole 1.2.0 and 1.2.1."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 import yaml
-from helpers import BRIEF, PROGRAM, SMALL, known_to, python, scores_of, spawn
+from helpers import BRIEF, PROGRAM, SMALL, free_port, known_to, python, scores_of, spawn
 from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
 from recbole.trainer import HyperTuning, Trainer
@@ -193,3 +194,64 @@ if __name__ == "__main__":
 def test_importing_the_package_loads_nothing():
     code = "import sys, recbole_siurec; print({'torch', 'recbole', 'ray'} & set(sys.modules))"
     assert python(code).strip() == "set()"
+
+
+def test_hyper_tuning_takes_quoted_lists_and_continuous_lines(stock, given):
+    fixed = given | {"model": "NeuMF", "dataset": "planted", "epochs": 1}
+    Path("fixed.yaml").write_text(yaml.safe_dump(fixed))
+    Path("hyper.test").write_text(
+        "mlp_hidden_size choice ['[8,8]','[4]']\nlearning_rate loguniform -8,-2\n"
+        "mf_embedding_size choice range(4,6)\n"
+    )
+    seen = []
+
+    def objective(point, files):
+        result = stock.objective_function(point, files, saved=False)
+        seen.append(Config(config_dict=point, config_file_list=files))
+        return result
+
+    files = {"params_file": "hyper.test", "fixed_config_file_list": ["fixed.yaml"]}
+    HyperTuning(objective, algo="exhaustive", **files).run()
+    points = sorted((config["mlp_hidden_size"], config["mf_embedding_size"]) for config in seen)
+    assert points == [([4], 4), ([4], 5), ([8, 8], 4), ([8, 8], 5)]
+    assert len({config["learning_rate"] for config in seen}) == 4
+
+
+def test_recboles_keys_for_sgl_reach_ours(given):
+    config = Config("FastSGL", "x", config_dict={"ssl_tau": 0.7, "type": "RW"})
+    assert (config["temperature"], config["augmentation"]) == (0.7, "walk")
+
+
+def test_replace_reaches_spawned_ranks(planted):
+    Path("script.py").write_text(
+        f"""
+import recbole_siurec
+recbole_siurec.register(replace=__name__ == "__main__")
+from recbole.quick_start import run
+
+if __name__ == "__main__":
+    given = dict(data_path={str(planted.parent)!r}, epochs=1, use_gpu=False, embedding_size=16)
+    run("LightGCN", "planted", config_dict=given, nproc=2, ip="127.0.0.1", port={free_port()})
+"""
+    )
+    python("import runpy; runpy.run_path('script.py', run_name='__main__')")
+    (saved,) = Path("saved").iterdir()
+    assert "table" in checkpoint.load_checkpoint(str(saved))["state_dict"]
+
+
+def test_a_stock_models_missing_package_is_named(stock, given, planted, monkeypatch):
+    monkeypatch.setitem(sys.modules, "faiss", None)
+    with pytest.raises(ModuleNotFoundError) as raised:
+        stock.run_recbole("NCL", "planted", config_dict=given)
+    assert "pip install faiss-cpu" in raised.value.__notes__[0]
+    with pytest.raises(InputError, match="pip install faiss-cpu"):
+        recbole_siurec.run("NCL", planted, epochs=1)
+
+
+def test_config_files_that_a_script_never_reads_are_told(given, monkeypatch, caplog):
+    Path("my.yaml").write_text("epochs: 7\n")
+    monkeypatch.setattr("sys.argv", ["script.py", "--config_files=my.yaml"])
+    assert Config("BPR", "x", config_file_list=["my.yaml"])["epochs"] == 7
+    assert "no effect" not in caplog.text
+    Config("BPR", "x")
+    assert "--config_files has no effect" in caplog.text

@@ -5,8 +5,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import yaml
-from helpers import prepare
+from helpers import planted_frame, prepare
 
+import recbole_siurec
 from recbole_siurec import InputError
 from recbole_siurec.config.flags import parse_flags
 from recbole_siurec.config.settings import resolve
@@ -141,3 +142,31 @@ def test_a_split_through_equal_times_is_told(caplog, step, told):
 def test_an_emptied_graph_is_refused(planted, settings, cause):
     with pytest.raises(InputError, match=cause):
         prepare("TransE", planted, **settings)
+
+
+def test_the_split_ts_never_trains_on_the_future():
+    frame, splitting = planted_frame(), {"split": {"TS": [0.8, 0.1, 0.1]}}
+    settings, parts = prepare("BPR", frame, eval_args=splitting)
+    train, valid, test = (pd.DataFrame(x.inter_feat.numpy()) for x in parts.named().values())
+    assert max(train["timestamp"].max(), valid["timestamp"].max()) < test["timestamp"].min()
+    latest = train.groupby("user_id")["timestamp"].max()
+    assert (valid["timestamp"].to_numpy() > latest[valid["user_id"]].to_numpy()).all()
+    inspected = summarise(locate(frame, "."), settings.data)["split"]
+    assert inspected == {name: len(part) for name, part in parts.named().items()}
+
+
+@pytest.mark.parametrize("model", ["LightGCN", "NormEASE"])
+def test_what_a_user_rated_low_is_neither_taste_nor_recommended(model):
+    frame = planted_frame()
+    recbole_siurec.run(model, frame, val_interval=LIKED, epochs=2, output="run")
+    run = recbole_siurec.load("run")
+    assert not pairs_of(run.recommend(top=80)) & pairs_of(frame)
+    assert pairs_of(run.recommend(top=80, exclude="none")) & pairs_of(frame.query("rating < 4"))
+
+    history = frame.query("user_id == 'u1'").assign(user_id="new")
+    whole, liked = (
+        run.recommend(history=rows, top=80).set_index("item_id")["score"]
+        for rows in (history, history.query("rating >= 4"))
+    )
+    assert set(liked.index) - set(whole.index) == set(history.query("rating < 4")["item_id"])
+    pd.testing.assert_series_equal(whole, liked[whole.index])

@@ -1,25 +1,19 @@
 """Training in two processes, on this machine's loopback."""
 
 import json
-import socket
 from pathlib import Path
 from unittest.mock import patch
 
 import psutil
 import pytest
 import torch
-from helpers import PROGRAM, SMALL, python, scores_of, spawn
+from helpers import PROGRAM, SMALL, free_port, python, scores_of, spawn
 
 import recbole_siurec
 from recbole_siurec import InputError, TrainingError
 from recbole_siurec.training.loop import LoopTrainer
 
 QUICK = SMALL | {"epochs": 3, "train_batch_size": 278, "use_gpu": False}  # batches of even size
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def assert_same_model(first, second, **tolerance):

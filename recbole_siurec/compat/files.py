@@ -49,6 +49,15 @@ def load_data_and_model(model_file: str) -> tuple[Any, ...]:
     return (config, model, dataset, *loaders)
 
 
+def share_folders() -> None:
+    """RecBole looks for a folder and then makes it, which fails if another rank was quicker."""
+
+    def ensure_dir(dir_path: str) -> None:
+        Path(dir_path).mkdir(parents=True, exist_ok=True)
+
+    replace_function(utils.ensure_dir, ensure_dir)
+
+
 def download_safely() -> None:
     """RecBole ends a download with a distributed barrier; a failed one leaves an empty folder."""
 

@@ -198,8 +198,8 @@ def _check_labeled(values: Mapping[str, Any]) -> None:
     if "labeled" in modes and {name.lower() for name in values["metrics"]} - set(METRICS_OF_LABELS):
         raise InputError(
             "eval_args.mode: labeled compares each row's score with its label, and ranks nothing. "
-            "It needs metrics such as --metrics=AUC,LogLoss, and labels: a column LABEL_FIELD, or "
-            "--threshold.rating=4."
+            "It needs labels (a column LABEL_FIELD, or --threshold.rating=4), and metrics such as "
+            "--metrics=AUC,LogLoss."
         )
 
 

@@ -1,6 +1,8 @@
 """RecBole's data sets over this package's reader. Its filters and splits keep their meaning."""
 
-from collections.abc import Mapping
+import traceback
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,17 @@ from recbole_siurec.errors import InputError, suggestion
 _KEEP_ALL = (None, "[0,inf)")
 
 
+@contextmanager
+def _refusals_as_input_errors() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
+        if not frame.f_globals["__name__"].startswith("recbole.data."):
+            raise
+        raise InputError(f"RecBole refuses these settings: {error}") from None
+
+
 class ReadDataset(Dataset):
     # The users and the items, as text, of the pairs that `val_interval` removed.
     rejected: tuple[NDArray[np.str_], NDArray[np.str_]] = (np.array([], str), np.array([], str))
@@ -38,7 +51,8 @@ class ReadDataset(Dataset):
             folder.name, str(folder.parent), config["benchmark_filename"]
         )
         self.report = Report()
-        super().__init__(config)
+        with _refusals_as_input_errors():
+            super().__init__(config)
         self.source_heads = [
             head_digest(x) for x in self.source.parts.values() if isinstance(x, Path)
         ]
@@ -98,6 +112,22 @@ class ReadDataset(Dataset):
             if "float" in types[field]:
                 self.field2bucketnum[field] = 2
 
+    def _init_alias(self) -> None:
+        """RecBole's first step on the loaded columns, which the later ones take for granted."""
+        super()._init_alias()
+        named = {f"alias_of_{name}": fields for name, fields in self.alias.items()}
+        for key in ("numerical_features", "normalize_field", "discretization", "preload_weight"):
+            named[key] = self.config[key] or ()
+        for key, fields in named.items():
+            self._require_loaded(key, fields)
+
+    def _require_loaded(self, key: str, fields: Iterable[str]) -> None:
+        for field in (field for field in fields if field not in self.field2type):
+            raise InputError(
+                f"{key}: no loaded column is named {field}. List it in load_col."
+                f"{suggestion(field, self.field2type)}"
+            )
+
     def _drop_repeats(self, rows: pd.DataFrame, settings: DataSettings) -> None:
         """First and last go by the time that was found, also when `load_col` leaves it out."""
         sole, passing = sole_rows(rows, settings), passing_rows(rows, len(rows), settings)
@@ -122,12 +152,8 @@ class ReadDataset(Dataset):
         if not self.config["val_interval"]:
             return
         before = self.inter_feat[[self.uid_field, self.iid_field]]
+        self._require_loaded("val_interval", self.config["val_interval"])
         for field, wanted in self.config["val_interval"].items():
-            if field not in self.field2type:
-                raise InputError(
-                    f"val_interval: no loaded column is named {field}. Those of a side file must "
-                    f"be listed in load_col.{suggestion(field, self.field2type)}"
-                )
             for feat in self.field2feats(field):
                 feat.drop(feat.index[~within(field, feat[field].to_numpy(), wanted)], inplace=True)
         stays = before.index.isin(self.inter_feat.index)

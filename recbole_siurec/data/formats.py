@@ -44,6 +44,8 @@ def open_file(
     """Cells among which a header is still to be found, or a table with its columns' names."""
     raw = b"" if path.is_dir() else read_bytes(path)
     kind = "Parquet" if path.is_dir() else kind_of(raw)
+    if dialect.sheet and kind != "a workbook":
+        report.warnings.append(f"sheet has no effect: {path.name} is not a workbook.")
     if kind in _ARROW_READERS:
         try:
             content = (

@@ -1,7 +1,7 @@
 """The one reader of interactions, behind training, `inspect` and `--history`."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -74,12 +74,13 @@ def needed_fields(settings: DataSettings, is_split: bool) -> set[str]:
 
 
 def read_interactions(
-    source: Source, settings: DataSettings, require_fields: bool = True
+    source: Source, settings: DataSettings | Mapping[str, Any], require_fields: bool = True
 ) -> Interactions:
     """The rows before RecBole's filters. Of a repeated pair, one that passes them is preferred.
 
     Without `require_fields`, a filter's missing column is a warning instead of an error.
     """
+    settings = settings if isinstance(settings, DataSettings) else DataSettings.of(settings)
     report = Report(warnings=list(source.warnings))
     tables: dict[str, Table] = {}
     types: dict[str, str] = {}
@@ -102,6 +103,8 @@ def read_interactions(
     for field in columns:
         columns[field] = np.asarray(columns[field][keep])
     frame = pd.DataFrame(columns, copy=False)
+    if settings.time_format and settings.TIME_FIELD not in frame:
+        report.warnings.append("time_format has no effect: no time is read. See --time_column.")
     part_sizes = [sizes.get(part, 0) for part in PARTS] if source.is_split else None
     return Interactions(frame, {field: types[field] for field in frame}, part_sizes, report)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from recbole.utils import ModelType
 
-from recbole_siurec.config.fields import Section
+from recbole_siurec.config.fields import Section, as_list
 from recbole_siurec.config.settings import Settings, defaults_of, evaluation_mode, world_size
 from recbole_siurec.config.stock import keys_read_in
 from recbole_siurec.data.parts import Parts
@@ -52,6 +52,9 @@ def _rules(settings: Settings, parts: Parts) -> Iterator[Rule]:
     yield data.eval_args["order"] == "TO", "split_seed", "a split by time draws nothing"
     sides = parts.train.user_feat is not None or parts.train.item_feat is not None
     yield not sides, "filter_inter_by_user_or_item", "no .user or .item file is loaded"
+    suffixes = as_list(data.additional_feat_suffix or [])
+    unread = any(getattr(parts.train, f"{suffix}_feat", None) is None for suffix in suffixes)
+    yield unread, "additional_feat_suffix", "load_col lists none of such a file's columns"
     yield not hasattr(parts.train, "kg_feat"), _OF_KNOWLEDGE, f"{name} reads no knowledge graph"
     yield (
         model.family != "sequential" and model.source != "outside",
@@ -59,6 +62,10 @@ def _rules(settings: Settings, parts: Parts) -> Iterator[Rule]:
         f"{name} is not sequential",
     )
     yield model.ours, _OF_FEATURES, f"{name} reads no features"
+    types = {kind.value for kind in parts.train.field2type.values()}
+    yield not types & {"float", "float_seq"}, "normalize_all", "no column of numbers is loaded"
+    with_lists = types & {"token_seq", "float_seq"}
+    yield not with_lists, "seq_len seq_separator", "no column of lists is loaded"
     unlabeled = "labeled" not in modes and (model.ours or sampling.get("distribution"))
     yield (
         unlabeled,
@@ -83,6 +90,7 @@ def _rules(settings: Settings, parts: Parts) -> Iterator[Rule]:
 
     yield not model.is_plugin, "backend", f"{name} runs on RecBole's own code"
     yield model.is_plugin, "enable_amp enable_scaler", f"{name} trains in float32"
+    yield parts.train.config["device"].type != "cuda", "enable_scaler", "it needs a GPU"
     yield (
         model.is_plugin and modes == {"full"},
         "eval_batch_size",

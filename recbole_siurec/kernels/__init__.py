@@ -9,24 +9,22 @@ from recbole_siurec.errors import InputError
 from recbole_siurec.kernels.portable import TorchKernels
 from recbole_siurec.kernels.reference import Kernels
 
-__all__ = ["Kernels", "choose"]
+__all__ = ["Kernels", "choose", "for_width"]
 logger = logging.getLogger(__name__)
 WIDEST_FUSED = 4096  # they are unrolled over a row, and this one takes minutes to compile
 
 
 @cache
-def choose(
-    backend: str, device: torch.device, dtype: torch.dtype = torch.float32, width: int = 0
-) -> Kernels:
-    """The kernels that the setting `backend` stands for, on tables of this kind."""
-    if width > WIDEST_FUSED and backend in ("auto", "numba", "triton"):
-        logger.warning("Rows wider than %d take the portable torch path.", WIDEST_FUSED)
-        return TorchKernels()
-    return _for_any_width(backend, device, dtype)
+def for_width(backend: str, width: int) -> str:
+    if width <= WIDEST_FUSED or backend not in ("auto", "numba", "triton"):
+        return backend
+    logger.warning("Rows wider than %d take the portable torch path.", WIDEST_FUSED)
+    return "torch"
 
 
 @cache
-def _for_any_width(backend: str, device: torch.device, dtype: torch.dtype) -> Kernels:
+def choose(backend: str, device: torch.device, dtype: torch.dtype = torch.float32) -> Kernels:
+    """The kernels that the setting `backend` stands for, on tensors of this device and type."""
     fused = {"cpu": "numba", "cuda": "triton"}.get(device.type) if dtype == torch.float32 else None
     if backend == "reference":
         return Kernels()

@@ -16,7 +16,7 @@ from recbole_siurec.config.fields import Count, Section, Whole, validated
 from recbole_siurec.config.schema import Pace
 from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.errors import InputError
-from recbole_siurec.kernels import Kernels, choose
+from recbole_siurec.kernels import Kernels, choose, for_width
 from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.models.attributes import SettingsAsAttributes
 from recbole_siurec.nn.propagation import linear_layers
@@ -103,8 +103,8 @@ class PluginRecommender(SettingsAsAttributes, AbstractRecommender):
 
     @property
     def kernels(self) -> Kernels:
-        width = getattr(self.settings, "embedding_size", 0)
-        return choose(self.backend, self.place.device, self.place.dtype, width)
+        backend = for_width(self.backend, getattr(self.settings, "embedding_size", 0))
+        return choose(backend, self.place.device, self.place.dtype)
 
     @property
     def fitted(self) -> dict[str, Any]:

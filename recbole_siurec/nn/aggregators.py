@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, normalize
 
-from recbole_siurec.kernels import Kernels, choose
+from recbole_siurec.kernels import Kernels, choose, for_width
 from recbole_siurec.kernels.csr import Sparse
 from recbole_siurec.kernels.edges import Edges
 
@@ -39,7 +39,7 @@ class Neighbourhoods(Edges):
         )
 
     def kernels(self, x: Tensor) -> Kernels:
-        return choose(self.backend, x.device, x.dtype, x.shape[1:].numel())
+        return choose(for_width(self.backend, x.shape[1:].numel()), x.device, x.dtype)
 
     def times(self, name: str, x: Tensor) -> Tensor:
         return self.kernels(x).sparse_product(self.matrices[name], x)  # type: ignore[arg-type]

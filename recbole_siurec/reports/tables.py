@@ -13,7 +13,7 @@ from recbole_siurec.errors import visible
 from recbole_siurec.serving.writers import as_spreadsheet_text
 
 Result = dict[str, Any]
-_MARKDOWN = re.compile(r"[\\|*_<>\[\]`&~$]|:(?=//)")
+_MARKDOWN = re.compile(r"[\\|*_<\[\]`&~$]|:(?=//)")
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},

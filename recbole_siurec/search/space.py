@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from recbole_siurec.config.data_settings import DataSettings
+from recbole_siurec.config.hints import hint
 from recbole_siurec.config.schema import CommonSettings, MetricSettings
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.config.text import parse_value
@@ -136,11 +137,12 @@ def fit_space(space: Sequence[Dimension], settings: Settings) -> list[Dimension]
     fields = CommonSettings.model_fields | settings.model.schema.model_fields
     fitted = []
     for dimension in space:
-        key, *inner = dimension.key.split(".")
+        (path,) = settings.model.without_aliases({dimension.key: None}, dimension.origin)
+        key, *inner = path.split(".")
         if key not in settings.known_keys():
             raise InputError(
                 f"{dimension.origin}: {key} is not a setting of {settings.model.label}."
-                f"{suggestion(key, settings.known_keys())}"
+                f"{hint(key, settings.known_keys())}"
             )
         if key in _FIXED:
             raise InputError(

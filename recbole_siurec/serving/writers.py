@@ -99,7 +99,7 @@ def write_lists(path: Path, blocks: Blocks) -> None:
     write = _WRITERS.get(suffix) or (_WRITERS[".csv"] if is_stream(path) else None)
     if write is None or path.is_dir():
         raise InputError(
-            f"output: {path} must be a file that ends in .csv, .tsv, .parquet or .jsonl, with or "
+            f"output: {path} must be a file that ends in .tsv, .csv, .parquet or .jsonl, with or "
             "without .gz, or a pipe, or - for standard output."
         )
     # A mistake in the request shows at the first block, before anything is written.

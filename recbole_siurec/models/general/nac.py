@@ -11,7 +11,7 @@ from recbole.data.interaction import Interaction
 from torch import Tensor
 
 from recbole_siurec.config.fields import Count, Positive, Weight, as_list
-from recbole_siurec.kernels import choose
+from recbole_siurec.kernels import choose, for_width
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.lightgcn import LightGCN
 from recbole_siurec.nn.operator_names import Operator
@@ -55,7 +55,7 @@ class NAC(LightGCN):
 
     def search(self) -> None:
         started, settings = time.perf_counter(), self.settings
-        kernels = choose(self.backend, self.place.device, self.place.dtype, settings.search_rank)
+        kernels = choose(for_width(self.backend, settings.search_rank), self.place.device)
         coefficients = search_operators(
             kernels, self.interactions, self.table.device, n_layers=self.n_layers,
             rank=settings.search_rank, steps=settings.search_steps, rate=settings.search_rate,
