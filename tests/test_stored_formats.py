@@ -125,3 +125,13 @@ def test_a_later_format_is_refused():
     Path("SIURec/run.json").write_text(json.dumps(read("SIURec/run.json") | {"format_version": 99}))
     with pytest.raises(InputError, match="Upgrade"):
         recbole_siurec.load("SIURec")
+
+
+def test_a_filtered_run_remembers_what_was_rated_low():
+    if not Path("filtered").exists():
+        pytest.skip("format 1 has no record of it")
+    rated = pd.read_csv("dataset/tiny/tiny.inter", sep="\t").set_axis([*"uirt"], axis=1)
+    run = recbole_siurec.load("filtered")
+    assert set(rated.query("r < 2")["i"]) & set(run.item_ids)
+    lists = run.recommend(top=len(run.item_ids))
+    assert lists.merge(rated, left_on=["user_id", "item_id"], right_on=["u", "i"]).empty

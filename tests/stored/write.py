@@ -32,6 +32,7 @@ for model in ("SIURec", "CompGCN", "BPR"):
     expected[model] = recbole_siurec.load(model).recommend(["u1"], top=3).to_dict("list")
 Path("expected.json").write_text(json.dumps(expected, indent=1))
 recbole_siurec.load("SIURec").export("export")
+recbole_siurec.run("Cooccurrence", "tiny", output="filtered", val_interval={"rating": "[2,inf)"})
 
 with patch.object(LoopTrainer, "_log", side_effect=KeyboardInterrupt), suppress(KeyboardInterrupt):
     recbole_siurec.run("SIURec", "tiny", output="unfinished", **TINY)
