@@ -189,3 +189,6 @@ def _join_ranks(values: dict[str, Any]) -> None:
     values.update(device=device, single_spec=True)
     if local:
         values.update(state="error", show_progress=False, log_wandb=False)
+
+
+__path__: list[str] = []  # a release had modules below this one

@@ -1,13 +1,16 @@
 """Import paths that a release had, and that lead to where their contents are now."""
 
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+_HELPERS = "released_helpers"
 _MOVED = {
+    **{f"dropin.{name}": _HELPERS for name in ("names", "processes", "repairs")},
     "quick_start": "jobs.train serving.recommender",
     "experiment": "",
     **{f"experiment.{name}": f"jobs.{name}" for name in ("baskets", "benchmark")},
@@ -16,7 +19,7 @@ _MOVED = {
     "experiment.report": "reports.page",
     "experiment.runner": "jobs.benchmark_runs",
     "node_search.run": "jobs.nas",
-    "search.ray_cluster": "search.workers",
+    "search.ray_cluster": f"search.workers {_HELPERS}",
     "search.report": "reports.trials",
     "search.tuning": "jobs.tune",
     **{f"serving.{name}": f"serving.scoring.{name}" for name in ("diversity", "new_users")},
@@ -30,9 +33,25 @@ _MOVED = {
     "training.baskets": "training.trainers.dpp",
     "training.choosing": "training.trainers.normease training.trainers.siurecplus",
     "training.curve": "reports.curve",
-    "training.run": "jobs.released",
+    "training.run": _HELPERS,
     "training.untrained": "training.fitting",
     "training.vector": "training.gradient",
+}
+# Modules that remain, the names that have left them, and where those are.
+_LEFT = {
+    "config.catalog": {"config.stock": "optional_yaml recbole_defaults"},
+    "config.schema": {
+        "config.data_settings": "EvalArgs Format Intervals Columns Column READER_KEYS",
+        "config.fields": "check Share",
+        "nn.operator_names": "Operator",
+        _HELPERS: "ModelSettings",
+    },
+    "config.settings": {_HELPERS: "check_model_values config_paths"},
+    "data.cells": {_HELPERS: "read_cells"},
+    "data.table": {_HELPERS: "parquet_names"},
+    "data.text": {"data.files": "MAX_LINE_BYTES"},
+    "data.values": {_HELPERS: "read_times"},
+    "storage.folder": {_HELPERS: "check_usable check_output output_folder claimed begin_or_match"},
 }
 _RENAMED = {
     "BasketAssembly": "BasketTraining",
@@ -53,6 +72,18 @@ class _Finder(MetaPathFinder, Loader):
             names = vars(import_module(f"{__package__}.{home}"))
             vars(module).update({name: names[name] for name in names if name[0] != "_"})
             vars(module).update({old: names[new] for new, old in _RENAMED.items() if new in names})
+
+
+def names_that_left(module: str) -> Callable[[str], Any]:
+    """A module's `__getattr__`. It is set through `globals()`, lest mypy accept any name."""
+
+    def find(name: str) -> Any:
+        for home, names in _LEFT[module.partition(".")[2]].items():
+            if name in names.split():
+                return getattr(import_module(f"{__package__}.{home}"), name)
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+    return find
 
 
 def keep_old_paths() -> None:

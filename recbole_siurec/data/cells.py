@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from recbole_siurec.data.files import MAX_LINE_BYTES
 from recbole_siurec.data.report import Report, some
 from recbole_siurec.errors import InputError
+from recbole_siurec.released import names_that_left
 
 SAMPLE_ROWS = 1000
 SEPARATORS = ("\t", "::", ";", ",", "|")
@@ -225,3 +226,6 @@ def split_cells(
         # Spaces around a quoted cell are padding.
         text = _replaced(text, rf" *({_QUOTED}) *([{end}])|([^{end}]*[{end}])", r"\1\2\3")
     return Cells(path, text, separator, quoted)
+
+
+globals()["__getattr__"] = names_that_left(__name__)

@@ -10,6 +10,7 @@ from recbole_siurec.config.text import encoding_of
 from recbole_siurec.data.files import kind_of, read_bytes
 from recbole_siurec.data.report import Report
 from recbole_siurec.errors import InputError
+from recbole_siurec.released import names_that_left
 
 _PIECE_BYTES = 1 << 20
 
@@ -66,3 +67,6 @@ def as_utf8(path: Path, raw: bytes, encoding: str | None, report: Report) -> byt
     if not text or text.isspace():
         raise InputError(f"{path}: the file is empty.")
     return text if text.endswith(b"\n") else text + b"\n"
+
+
+globals()["__getattr__"] = names_that_left(__name__)

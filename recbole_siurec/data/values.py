@@ -14,6 +14,7 @@ from pandas.api.types import union_categoricals
 from recbole_siurec.data.columns import Table, as_text, as_values
 from recbole_siurec.data.report import Report, counted, some
 from recbole_siurec.errors import InputError
+from recbole_siurec.released import names_that_left
 
 PADDING = "[PAD]"
 MAX_ID_LENGTH = 1000
@@ -168,3 +169,6 @@ def read_field(table: Table, place: int, kind: str, separator: str) -> NDArray[A
                 f"of numbers: {text[:40]!r}."
             ) from None
     return sequences
+
+
+globals()["__getattr__"] = names_that_left(__name__)

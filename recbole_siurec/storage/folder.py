@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from recbole_siurec.errors import InputError
+from recbole_siurec.released import names_that_left
 from recbole_siurec.storage.atomic import PARTIAL, check_version, read_json, write_json
 
 _LOCK = ".lock"
@@ -120,8 +121,14 @@ class JobFolder:
 
         `job` becomes its manifest, or may differ from the one there only in the `free` keys.
         """
-        self.output = path = self.output or fresh_folder(name.parent, name.name)
+        self.output = self.output or fresh_folder(name.parent, name.name)
+        with self.locked():
+            yield self.begin_or_match(job, free)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
         self.check()
+        path = self.path
         lock = FileLock(path / _LOCK)  # the system releases it however the process ends
         try:
             Path(os.path.realpath(path)).mkdir(parents=True, exist_ok=True)
@@ -134,13 +141,16 @@ class JobFolder:
             self.check()
             for leftover in filter(_is_leftover, path.iterdir()):
                 leftover.unlink()
-            if not (path / self.kind.manifest).is_file():
-                write_json(path / self.kind.manifest, {"format_version": self.kind.version} | job)
-            manifest = read_manifest(path, self.kind)
-            self._match(manifest.model_dump(exclude_unset=True), json.loads(json.dumps(job)), free)
-            yield manifest
+            yield
         finally:
             lock.release()
+
+    def begin_or_match(self, job: dict[str, Any], free: Collection[str]) -> Manifest:
+        if not (path := self.path / self.kind.manifest).is_file():
+            write_json(path, {"format_version": self.kind.version} | job)
+        manifest = read_manifest(self.path, self.kind)
+        self._match(manifest.model_dump(exclude_unset=True), json.loads(json.dumps(job)), free)
+        return manifest
 
     def _match(self, stored: dict[str, Any], job: dict[str, Any], free: Collection[str]) -> None:
         before, now = ({**work, **work.get("settings", {})} for work in (stored, job))
@@ -168,3 +178,6 @@ class JobFolder:
     def finish(self, result: dict[str, Any]) -> dict[str, Any]:
         write_json(self.path / RESULT, {"format_version": self.kind.version} | result)
         return read_json(self.path / RESULT) | {"output": str(self.path)}
+
+
+globals()["__getattr__"] = names_that_left(__name__)

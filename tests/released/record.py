@@ -20,8 +20,6 @@ import recbole_siurec
 from recbole_siurec.config.catalog import our_models
 from recbole_siurec.config.settings import resolve
 
-# What someone who writes a model or a trainer builds on.
-BUILT_ON = ("models", "nn", "kernels", "training", "errors", "compat")
 QUICK = {"embedding_size": 16, "epochs": 4, "train_batch_size": 256, "use_gpu": False}
 RUNS = {
     "SIURec": QUICK | {"window_steps": 4},
@@ -37,8 +35,7 @@ RUNS = {
 def names():
     found = {}
     for info in pkgutil.walk_packages(recbole_siurec.__path__, "recbole_siurec."):
-        path = info.name.split(".")[1:]
-        if path[0] in BUILT_ON and not {"cpu", "gpu"} & set(path):
+        if not {"cpu", "gpu"} & set(info.name.split(".")):
             module = import_module(info.name)
             found[info.name] = [
                 name
