@@ -10,7 +10,8 @@ import recbole.data.dataset
 import torch
 import torch.distributed as dist
 
-from recbole_siurec.compat import config, files, hyper_tuning, names, quick_start, repair_stack
+from recbole_siurec.compat import config, files, hyper_tuning, quick_start, repair_stack
+from recbole_siurec.compat.names import offer
 from recbole_siurec.config.catalog import (
     Model,
     ModelEntry,
@@ -130,7 +131,7 @@ def _offer(name: str, entry: ModelEntry) -> None:
     if entry.is_plugin and entry.family == "knowledge":
         dataset = ReadKnowledgeDataset
     trainer = trainer_for(kind) if entry.is_plugin else declared_trainer(kind)
-    names.offer(name, entry.family, kind, trainer, dataset)
+    offer(name, entry.family, kind, trainer, dataset)
     _REGISTRY.offered[name] = entry
 
 
