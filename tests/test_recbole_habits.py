@@ -127,6 +127,14 @@ def test_a_column_that_a_setting_lacks_is_named(planted, flags, told):
         prepare("BPR", planted, **flags)
 
 
+def test_a_run_loads_without_a_column_that_it_used_and_then_dropped(planted):
+    flags = {"load_col": {"inter": ["user_id", "item_id", "rating"]}, "normalize_field": ["rating"]}
+    recbole_siurec.run(
+        "BPR", planted, epochs=1, output="run", unused_col={"inter": ["rating"]}, **flags
+    )
+    assert len(recbole_siurec.load("run").recommend(["u1"])) == 10
+
+
 def test_a_table_too_wide_to_compile_takes_the_portable_path(planted):
     result = recbole_siurec.run("LightGCN", planted, epochs=1, embedding_size=5000)
     assert result["backend"] == "torch"

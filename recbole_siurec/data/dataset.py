@@ -112,14 +112,14 @@ class ReadDataset(Dataset):
             if "float" in types[field]:
                 self.field2bucketnum[field] = 2
 
-    def _init_alias(self) -> None:
-        """RecBole's first step on the loaded columns, which the later ones take for granted."""
-        super()._init_alias()
+    def _data_processing(self) -> None:
+        """RecBole takes for granted that the columns which these keys name are loaded."""
         named = {f"alias_of_{name}": fields for name, fields in self.alias.items()}
         for key in ("numerical_features", "normalize_field", "discretization", "preload_weight"):
             named[key] = self.config[key] or ()
         for key, fields in named.items():
             self._require_loaded(key, fields)
+        super()._data_processing()
 
     def _require_loaded(self, key: str, fields: Iterable[str]) -> None:
         for field in (field for field in fields if field not in self.field2type):
