@@ -155,8 +155,9 @@ def _add_defaults(kind: type, defaults: dict[str, Any], given: dict[str, Any]) -
     """Our own keys and the model's. How models are scored stays the benchmark's business."""
     entry: Any = _entry_of(kind)
     # A benchmark's shared settings may hold both names, one for RecBole's model and one for ours.
-    for alias in list(given):
-        given |= entry.without_aliases({alias: given[alias]}, entry.name) | given
+    for alias, key in entry.aliases.items():
+        if alias in given:
+            given.setdefault(key, given[alias])
     if given.get("train_neg_sample_args") and isinstance(given["train_neg_sample_args"], dict):
         given["train_neg_sample_args"] = with_candidates(given["train_neg_sample_args"])
     splitting = given.get("eval_args") or {}

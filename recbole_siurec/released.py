@@ -46,7 +46,7 @@ _LEFT = {
         "nn.operator_names": "Operator",
         _HELPERS: "ModelSettings",
     },
-    "config.settings": {_HELPERS: "check_model_values config_paths"},
+    "config.settings": {_HELPERS: "check_model_values"},
     "data.cells": {_HELPERS: "read_cells"},
     "data.table": {_HELPERS: "parquet_names"},
     "data.text": {"data.files": "MAX_LINE_BYTES"},

@@ -1,6 +1,5 @@
 """Helpers that a release had and the package no longer uses, with the arguments that they had."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,7 +14,6 @@ from recbole_siurec.config.catalog import find_model, our_models
 from recbole_siurec.config.fields import Section
 from recbole_siurec.config.settings import (
     FREE_ON_RESUME,
-    ConfigFiles,
     Settings,
     checked_model_values,
 )
@@ -57,12 +55,6 @@ def train_into(folder: Path, training: Any, parts: Parts, resume: bool, started:
 
 def offer(name: str, model: type) -> None:
     dropin._offer(name, find_model(model))
-
-
-def config_paths(files: ConfigFiles) -> list[Path]:
-    if isinstance(files, str | os.PathLike):
-        files = [files] if Path(files).exists() else str(files).split()
-    return [Path(file) for file in files or ()]
 
 
 def read_cells(

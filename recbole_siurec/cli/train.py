@@ -29,12 +29,9 @@ def train(
     if not result:
         say("Done. The machine with group_offset 0 has the run.")
         return
-    epochs = "best epoch {best_epoch} of {epochs_run}, ".format(**result) * bool(
-        result["epochs_run"]
-    )
-    say(
-        "{model} on {dataset}: {}{seconds[total]:.0f} s, backend {backend}".format(epochs, **result)
-    )
+    epochs = "best epoch {best_epoch} of {epochs_run}, " if result["epochs_run"] else ""
+    line = "{model} on {dataset}: " + epochs + "{seconds[total]:.0f} s, backend {backend}"
+    say(line.format(**result))
     print_metrics(result)
     if "chosen" in result:
         print_table(

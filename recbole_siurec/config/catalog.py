@@ -109,8 +109,12 @@ class ModelEntry:
         """The default search space, in the format of `hyper.test`."""
         return getattr(self._declared, "search_space", None)
 
+    @property
+    def aliases(self) -> dict[str, str]:
+        return getattr(self._declared, "aliases", {})
+
     def without_aliases(self, layer: Mapping[str, Any], origin: str) -> dict[str, Any]:
-        aliases: dict[str, str] = getattr(self._declared, "aliases", {})
+        aliases = self.aliases
         for alias in aliases.keys() & layer.keys():
             if layer.get(key := aliases[alias], layer[alias]) != layer[alias]:
                 raise InputError(

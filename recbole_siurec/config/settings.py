@@ -195,7 +195,7 @@ class Settings:
 
 
 def _check_labeled(values: Mapping[str, Any]) -> None:
-    modes = [evaluation_mode(values["eval_args"], phase) for phase in ("valid", "test")]
+    modes = evaluation_modes(values["eval_args"]).values()
     if "labeled" in modes and {name.lower() for name in values["metrics"]} - set(METRICS_OF_LABELS):
         raise InputError(
             "eval_args.mode: labeled compares each row's score with its label, and ranks nothing. "
@@ -257,6 +257,10 @@ def evaluation_mode(eval_args: Mapping[str, Any], phase: str) -> str:
     return mode.get(phase, next(iter(mode.values()))) if isinstance(mode, dict) else mode
 
 
+def evaluation_modes(eval_args: Mapping[str, Any]) -> dict[str, str]:
+    return {phase: evaluation_mode(eval_args, phase) for phase in ("valid", "test")}
+
+
 def sampled_label(eval_args: Mapping[str, Any], phase: str) -> str:
     """The label that goes with any figure from sampled negatives; empty for other figures."""
     mode = evaluation_mode(eval_args, phase)
@@ -271,11 +275,15 @@ def _with_nested(current: Any, keys: list[str], value: Any) -> Any:
     return base | {keys[0]: _with_nested(base.get(keys[0]), keys[1:], value)}
 
 
-def read_files(files: ConfigFiles) -> dict[str, dict[str, Any]]:
+def config_paths(files: ConfigFiles) -> list[Path]:
     """One path, several, or RecBole's form: one text with spaces between the paths."""
     if isinstance(files, str | os.PathLike):
         files = [files] if Path(files).exists() else str(files).split()
-    return {str(file): read_yaml(Path(file)) for file in files or ()}
+    return [Path(file) for file in files or ()]
+
+
+def read_files(files: ConfigFiles) -> dict[str, dict[str, Any]]:
+    return {str(path): read_yaml(path) for path in config_paths(files)}
 
 
 def dataset_name(dataset: Any) -> str:

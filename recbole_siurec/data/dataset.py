@@ -20,14 +20,12 @@ from recbole_siurec.config.fields import as_list
 from recbole_siurec.data import splits
 from recbole_siurec.data.features import read_features
 from recbole_siurec.data.files import head_digest
-from recbole_siurec.data.filters import passing_rows, sole_rows, within
+from recbole_siurec.data.filters import KEEP_ALL, passing_rows, sole_rows, within
 from recbole_siurec.data.interactions import needed_fields, read_interactions
 from recbole_siurec.data.knowledge import read_knowledge
 from recbole_siurec.data.report import Report, counted
 from recbole_siurec.data.source import PARTS, Source, locate
 from recbole_siurec.errors import InputError, suggestion
-
-_KEEP_ALL = (None, "[0,inf)")
 
 
 @contextmanager
@@ -163,7 +161,7 @@ class ReadDataset(Dataset):
         self.rejected = removed[self.uid_field].to_numpy(str), removed[self.iid_field].to_numpy(str)
 
     def _keeps_all(self, *names: str) -> bool:
-        return all(self.config[f"{name}_num_interval"] in _KEEP_ALL for name in names)
+        return all(self.config[f"{name}_num_interval"] in KEEP_ALL for name in names)
 
     def _filter_nan_user_or_item(self) -> None:
         """The reader leaves no row without an id."""

@@ -11,6 +11,7 @@ from recbole_siurec.config.data_settings import DataSettings, interval_text
 from recbole_siurec.errors import InputError
 
 Rows = NDArray[np.int64]
+KEEP_ALL = (None, "[0,inf)")  # the limits on counts that drop nothing
 
 
 def kept_rows(frame: pd.DataFrame, settings: DataSettings) -> NDArray[np.bool_]:

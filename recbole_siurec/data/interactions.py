@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
+from recbole_siurec.config.settings import evaluation_modes
 from recbole_siurec.data.cells import Cells
 from recbole_siurec.data.cleaning import rows_to_keep
 from recbole_siurec.data.columns import Dialect, Table
@@ -60,9 +61,7 @@ def splits_by_time(settings: DataSettings) -> bool:
 
 
 def _needs_labels(settings: DataSettings) -> bool:
-    mode = settings.eval_args["mode"]
-    modes = mode.values() if isinstance(mode, dict) else [mode]
-    return "labeled" in modes and not settings.threshold
+    return "labeled" in evaluation_modes(settings.eval_args).values() and not settings.threshold
 
 
 def needed_fields(settings: DataSettings, is_split: bool) -> set[str]:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.features import read_features
+from recbole_siurec.data.filters import KEEP_ALL
 from recbole_siurec.data.interactions import read_interactions, splits_by_time
 from recbole_siurec.data.knowledge import read_knowledge
 from recbole_siurec.data.source import PARTS, Source
@@ -43,7 +44,7 @@ def summarise(source: Source, settings: DataSettings) -> dict[str, Any]:
         split = sizes.sum(0).tolist()
         report.warnings += tie_warnings(times, sizes) if len(times) else []
         limits = settings.user_inter_num_interval, settings.item_inter_num_interval
-        if settings.val_interval or settings.rm_dup_inter or set(limits) - {None, "[0,inf)"}:
+        if settings.val_interval or settings.rm_dup_inter or set(limits) - set(KEEP_ALL):
             report.decisions.append(
                 "the counts are before val_interval and the other filters, which training applies"
             )

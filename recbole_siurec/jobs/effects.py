@@ -7,11 +7,12 @@ from typing import Any
 from recbole.utils import ModelType
 
 from recbole_siurec.config.fields import Section, as_list
-from recbole_siurec.config.settings import Settings, defaults_of, evaluation_mode, world_size
+from recbole_siurec.config.settings import Settings, defaults_of, evaluation_modes, world_size
 from recbole_siurec.config.stock import keys_read_in
 from recbole_siurec.data.parts import Parts
 from recbole_siurec.models.registry import model_class
 from recbole_siurec.training import FitTrainer, trainer_for
+from recbole_siurec.training.batches import samples_plainly
 
 logger = logging.getLogger(__name__)
 _OF_LEARNING = """epochs train_batch_size learner learning_rate train_neg_sample_args eval_step
@@ -28,7 +29,7 @@ Rule = tuple[Any, str, str]  # whether it applies, the keys, the reason
 def _rules(settings: Settings, parts: Parts) -> Iterator[Rule]:
     model, data, training = settings.model, settings.data, settings.training
     name, kind, sampling = model.label, model_class(model), training.train_neg_sample_args or {}
-    modes = {evaluation_mode(data.eval_args, phase) for phase in ("valid", "test")}
+    modes = set(evaluation_modes(data.eval_args).values())
     (method,) = data.eval_args["split"]
 
     cached = "save_dataset dataset_save_path save_dataloaders dataloaders_save_path"
@@ -96,14 +97,7 @@ def _rules(settings: Settings, parts: Parts) -> Iterator[Rule]:
         "eval_batch_size",
         f"{name} ranks in blocks of its own",
     )
-    yield (
-        model.is_plugin
-        and not data.repeatable
-        and not sampling.get("dynamic")
-        and sampling.get("distribution") != "popularity",
-        "worker",
-        f"{name} needs no loader",
-    )
+    yield model.is_plugin and samples_plainly(settings.values), "worker", f"{name} needs no loader"
     reads = model.source == "outside" or "require_pow" in (
         () if model.ours else keys_read_in(model.module)
     )

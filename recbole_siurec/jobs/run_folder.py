@@ -10,7 +10,7 @@ from typing import Any
 from recbole_siurec.config.settings import (
     FREE_ON_RESUME,
     Settings,
-    evaluation_mode,
+    evaluation_modes,
     sampled_label,
     trained_parts,
 )
@@ -154,9 +154,7 @@ def _result(training: Assembly, parts: Parts, loading: float) -> Result:
         "valid_metric": trainer.valid_metric,
         "valid": trainer.best_valid_result or {},
         "test": {} if settings.training.refit == "valid" else training.test() or {},
-        "mode": {
-            phase: evaluation_mode(settings.data.eval_args, phase) for phase in ("valid", "test")
-        },
+        "mode": evaluation_modes(settings.data.eval_args),
         "refit": settings.training.refit,
         **training.summary(),
         "seconds": {

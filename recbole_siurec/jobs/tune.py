@@ -11,7 +11,7 @@ from recbole_siurec.config.settings import (
     FREE_ON_RESUME,
     ConfigFiles,
     Settings,
-    evaluation_mode,
+    evaluation_modes,
     require_one_process,
     resolve,
 )
@@ -148,7 +148,7 @@ def _conclude(folder: Path, study: "Study", base: Settings, parts: "Parts") -> d
         "dataset": base.dataset,
         "algo": study.algo,
         "valid_metric": study.metric,
-        "mode": {phase: evaluation_mode(base.data.eval_args, phase) for phase in ("valid", "test")},
+        "mode": evaluation_modes(base.data.eval_args),
         "best": {
             "number": winner["number"],
             "params": winner["params"],

@@ -137,8 +137,7 @@ def fit_space(space: Sequence[Dimension], settings: Settings) -> list[Dimension]
     fields = CommonSettings.model_fields | settings.model.schema.model_fields
     fitted = []
     for dimension in space:
-        (path,) = settings.model.without_aliases({dimension.key: None}, dimension.origin)
-        key, *inner = path.split(".")
+        key, *inner = settings.model.aliases.get(dimension.key, dimension.key).split(".")
         if key not in settings.known_keys():
             raise InputError(
                 f"{dimension.origin}: {key} is not a setting of {settings.model.label}."

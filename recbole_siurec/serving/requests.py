@@ -30,6 +30,12 @@ from recbole_siurec.serving.run_files import RunFiles
 
 logger = logging.getLogger(__name__)
 Ids = NDArray[np.object_]
+_FIELD_KEYS = {
+    "user": "USER_ID_FIELD",
+    "item": "ITEM_ID_FIELD",
+    "rating": "RATING_FIELD",
+    "time": "TIME_FIELD",
+}
 Users = str | os.PathLike[str] | Iterable[object] | None
 History: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[Any, Iterable[object]] | None
 
@@ -97,7 +103,7 @@ def _as_one_cell(line: str) -> str:
 
 def _named_column(settings: Settings, role: str) -> str:
     chosen = getattr(settings.data, f"{role}_column")
-    return chosen if isinstance(chosen, str) else getattr(settings.data, f"{role.upper()}_ID_FIELD")
+    return chosen if isinstance(chosen, str) else getattr(settings.data, _FIELD_KEYS[role])
 
 
 class Histories(NamedTuple):
@@ -109,9 +115,7 @@ class Histories(NamedTuple):
 def _reader_settings(run: RunFiles, reader: Mapping[str, Any]) -> Settings:
     """The run's names for the columns, and its filters on rows."""
     data, columns = run.settings.data, run.data.columns
-    fields = {"USER_ID_FIELD": data.user_column, "ITEM_ID_FIELD": data.item_column}
-    fields |= {"RATING_FIELD": data.rating_column, "TIME_FIELD": data.time_column}
-    names = {key: x if isinstance(x, str) else getattr(data, key) for key, x in fields.items()}
+    names = {key: _named_column(run.settings, role) for role, key in _FIELD_KEYS.items()}
     renamed = {getattr(data, key): name for key, name in names.items()}
     filters = {
         renamed.get(field, field): wanted

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from recbole.config import Config
@@ -17,12 +18,12 @@ from recbole_siurec.nn.sampling import NegativeSampler
 _ROWS_IN_CACHE = 2_000_000
 
 
-def samples_plainly(config: Config) -> bool:
+def samples_plainly(config: Config | dict[str, Any]) -> bool:
     """Whether `Batches` can stand in for RecBole's loader."""
-    sampling = config["train_neg_sample_args"]
+    sampling = config["train_neg_sample_args"] or {}
     return (
-        sampling["distribution"] != "popularity"
-        and not sampling["dynamic"]
+        sampling.get("distribution") != "popularity"
+        and not sampling.get("dynamic")
         and not config["repeatable"]
     )
 

@@ -54,19 +54,23 @@ class SIURec(GraphRecommender):
         def n_terms(self) -> int:
             return {"FSI": 0, "UU": 1}.get(self.variant, self.n_layers)
 
+        @property
+        def solves_alpha(self) -> bool:
+            return self.alpha_u is None and self.n_terms > 0
+
+        @property
+        def solves_omega(self) -> bool:
+            return self.omega is None and self.n_terms > 1 and self.variant != "AO"
+
         def idle(self) -> dict[str, str]:
-            idle, omega_is_known = (
-                super().idle(),
-                self.omega or self.n_terms < 2 or self.variant == "AO",
-            )
+            idle = super().idle()
             if not self.n_terms:
                 idle["the variant FSI has no uniformity"] = "alpha_u uniformity_rows"
-            if self.alpha_u is not None or not self.n_terms:
+            if not self.solves_alpha:
                 keys = "alpha_factor full_alpha_pairs initial_alpha_u loss_ranges"
-                window = " window_steps window_batch_size window_learning_rate" * bool(
-                    omega_is_known
-                )
-                idle["alpha_u is not solved"] = keys + window
+                if not self.solves_omega:
+                    keys += " window_steps window_batch_size window_learning_rate"
+                idle["alpha_u is not solved"] = keys
             return idle
 
         @model_validator(mode="after")
@@ -97,8 +101,7 @@ class SIURec(GraphRecommender):
 
         n_terms, code_ranges = settings.n_terms, settings.loss_ranges == "code"
         self.loss_ranges = (0.6943, 7.48 * n_terms) if code_ranges else (2.0, 8.0)
-        self.solves_alpha = settings.alpha_u is None and n_terms > 0
-        self.solves_omega = settings.omega is None and n_terms > 1 and settings.variant != "AO"
+        self.solves_alpha, self.solves_omega = settings.solves_alpha, settings.solves_omega
         self.alpha_u: float = (
             settings.initial_alpha_u if self.solves_alpha else settings.alpha_u or 0.0
         )

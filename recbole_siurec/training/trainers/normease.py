@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from recbole_siurec.data.interactions import splits_by_time
 from recbole_siurec.evaluation.full_ranking import FullRanking
 from recbole_siurec.models.general.normease import NormEASE
 from recbole_siurec.nn.item_item import ItemSettings
@@ -45,8 +46,8 @@ class Chooser:
         return {name: axis for name, axis in axes.items() if self.trainer.config[name] is None}
 
     def choose_item_settings(self, model: NormEASE) -> None:
-        axes, split = self.open_axes(_ITEM_AXES), self.trainer.settings.eval_args
-        if split["order"] != "TO" and "TS" not in split["split"]:
+        axes = self.open_axes(_ITEM_AXES)
+        if not splits_by_time(self.trainer.settings):
             axes.pop("half_life", None)
         start = asdict(model.item_start) | ({"item_l2": 1} if "item_l2" in axes else {})
 
