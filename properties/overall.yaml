@@ -16,6 +16,16 @@ time_column: ~
 time_format: ~
 keep_unlinked_items: true
 
+# A real log. docs/fit.md explains these.
+split_dates: ~
+horizon: ~
+repeats: never
+weight_column: ~
+event_column: ~
+event_weights: ~
+order_column: ~
+catalog: ~
+
 # Evaluation
 split_seed: ~
 topk: [10, 20]

@@ -15,9 +15,12 @@ if TYPE_CHECKING:
     from recbole_siurec.dropin import register
     from recbole_siurec.jobs.baskets import baskets
     from recbole_siurec.jobs.benchmark import benchmark
+    from recbole_siurec.jobs.evaluate import evaluate
+    from recbole_siurec.jobs.fit import fit
     from recbole_siurec.jobs.nas import nas
     from recbole_siurec.jobs.train import run
     from recbole_siurec.jobs.tune import tune
+    from recbole_siurec.jobs.update import update
     from recbole_siurec.serving.recommender import load
 
 __version__ = "0.1.0"
@@ -28,16 +31,20 @@ __all__ = [
     "baskets",
     "benchmark",
     "check_model",
+    "evaluate",
+    "fit",
     "load",
     "nas",
     "register",
     "run",
     "tune",
+    "update",
 ]
 
 _HOMES = {
     "run": "jobs.train",
     **{name: f"jobs.{name}" for name in ("tune", "baskets", "nas", "benchmark")},
+    **{name: f"jobs.{name}" for name in ("fit", "update", "evaluate")},
     "load": "serving.recommender",
     "register": "dropin",
     "check_model": "contract",

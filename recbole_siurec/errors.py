@@ -24,10 +24,10 @@ def visible(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence that offers the known names nearest to `word`, or nothing."""
     by_lower = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(word.lower(), by_lower, n=2, cutoff=0.6)
+    close = difflib.get_close_matches(word.lower(), by_lower, n=2, cutoff=cutoff)
     return f" Did you mean {' or '.join(by_lower[name] for name in close)}?" if close else ""
 
 

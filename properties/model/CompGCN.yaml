@@ -5,6 +5,7 @@ num_bases: 8
 dropout: 0.1
 residual: true
 interaction_layers: 2
+add_linked_items: true
 margin: 1.0
 alpha: 1.0
 kg_weight: 0.1

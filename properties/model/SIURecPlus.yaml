@@ -14,6 +14,7 @@ probe_epochs: 4
 item_trials: 16
 search_users: 4096
 item_solver: auto
+item_neighbours: ~
 
 # A contrast between users and items, which SIURec lacks.
 cl_weight: 0.1

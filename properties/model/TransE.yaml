@@ -1,5 +1,6 @@
 embedding_size: 64
 interaction_layers: 2
+add_linked_items: true
 margin: 1.0
 alpha: 1.0
 kg_weight: 0.1

@@ -37,8 +37,8 @@ def benchmark(
         cpus_per_trial=cpus_per_trial, recipe=recipe, config_files=config_files, output=output,
         resume=resume, **settings,
     )  # fmt: skip
-    from recbole_siurec.reports.tables import metric_table
+    from recbole_siurec.reports.tables import baseline_rows, metric_table
 
     header, *rows = ([cell.text for cell in row] for row in metric_table(result))
-    print_table(header, rows)
+    print_table(header, rows + baseline_rows(result)[1])
     say(f"Saved in {result['output']}: see report.html")

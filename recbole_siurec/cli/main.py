@@ -11,20 +11,26 @@ import typer
 from recbole_siurec.cli import (
     baskets,
     benchmark,
+    evaluate,
     execute,
     export,
+    fit,
     inspect,
     nas,
     recommend,
     similar,
     train,
     tune,
+    update,
 )
 from recbole_siurec.errors import InputError, TrainingError, suggestion, visible
 
 _NO_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory")
 _ANY_SETTING = {"allow_extra_args": True, "ignore_unknown_options": True}
 _COMMANDS: dict[str, tuple[Callable[..., None], dict[str, bool]]] = {
+    "fit": (fit.fit, _ANY_SETTING),
+    "update": (update.update, _ANY_SETTING),
+    "evaluate": (evaluate.evaluate, _ANY_SETTING),
     "train": (train.train, _ANY_SETTING),
     "inspect": (inspect.inspect, _ANY_SETTING),
     "recommend": (recommend.recommend, _ANY_SETTING),
@@ -42,7 +48,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
-    help="SIURec and its peers on RecBole. With no command it trains:\n\n"
+    help="SIURec and its peers on RecBole. From your own log:\n\n"
+    "recbole-siurec fit events.csv --catalog=items.csv --output=RUN\n\n"
+    "With no command it trains, under RecBole's protocol:\n\n"
     "recbole-siurec --model=SIURec --dataset=my.csv --output=RUN\n\n"
     "See `train --help` for its flags.",
 )

@@ -30,12 +30,25 @@ ConfigFiles = Annotated[
 RunFolder = Annotated[
     str | None, typer.Option(help="The run folder (default: a new one in saved/).")
 ]
+Catalog = Annotated[
+    str | None, typer.Option(help="A table of items, with their text, categories and numbers.")
+]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue the work in --output.")]
 RayAddress = Annotated[str | None, typer.Option("--ray_address", help="Join this Ray cluster.")]
 CpusPerTrial = Annotated[
     int, typer.Option("--cpus_per_trial", min=1, help="Ray: cores for each training.")
 ]
 Run = Annotated[str, typer.Argument(metavar="RUN", help="A finished run folder.")]
+
+
+def without_argument(arguments: list[str]) -> tuple[list[str], str | None]:
+    """The flags, and the first word that is no flag's value."""
+    for place, word in enumerate(arguments):
+        if not word.startswith("--") and (
+            "=" in arguments[place - 1] or not arguments[place - 1].startswith("--")
+        ):
+            return arguments[:place] + arguments[place + 1 :], word
+    return arguments, None
 
 
 def settings_from(context: typer.Context) -> dict[str, Any]:

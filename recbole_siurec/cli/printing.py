@@ -10,6 +10,7 @@ from rich.text import Text
 
 from recbole_siurec.config.settings import sampled_label
 from recbole_siurec.errors import visible
+from recbole_siurec.reports.baseline_table import baseline_table, main_metrics
 
 
 def say(text: str) -> None:
@@ -33,8 +34,19 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def print_metrics(result: dict[str, Any]) -> None:
-    phases = [phase for phase in ("valid", "test") if result[phase]]
-    header = [f"{phase} {sampled_label(result, phase)}".strip() for phase in phases]
-    if phases:
-        rows = ([name, *(result[phase][name] for phase in phases)] for name in result[phases[0]])
-        print_table(["metric", *header], rows)
+    phases = (phase for phase in ("valid", "test") if result.get(phase))
+    columns = {f"{phase} {sampled_label(result, phase)}".strip(): result[phase] for phase in phases}
+    columns |= {
+        f"test, {key.replace('_', ' ')}": x for key, x in result.get("baselines", {}).items()
+    }
+    if columns:
+        names = next(iter(columns.values()))
+        print_table(
+            ["metric", *columns], ([name, *(x[name] for x in columns.values())] for name in names)
+        )
+
+
+def print_comparison(result: dict[str, Any], metrics: list[str] | None = None) -> None:
+    header, *rows = baseline_table(result, metrics or main_metrics(result)[:2])
+    print_table(header, rows)
+    say(result["comparison"]["sentence"])

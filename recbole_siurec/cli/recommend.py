@@ -26,8 +26,12 @@ def recommend(
         Path | None, typer.Option(help="Interactions of people to serve from their items alone.")
     ] = None,
     exclude: Annotated[
-        str, typer.Option(help="The parts whose items are left out.")
-    ] = "train,valid,test",
+        str | None,
+        typer.Option(
+            help="The parts whose items are left out, or none (default: train,valid,test, unless "
+            "the run allows repeats)."
+        ),
+    ] = None,
     diversity: Annotated[
         float, typer.Option(min=0, max=1, help="Trade score for variety within a list.")
     ] = 0.0,

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 from typing_extensions import TypedDict
 
-from recbole_siurec.config.fields import Count, Section, Seed, lower
+from recbole_siurec.config.fields import Count, Seed, lower
+from recbole_siurec.config.log_settings import Column, LogSettings
 from recbole_siurec.config.text import INTERVALS, RoundList
 
 
@@ -70,7 +71,6 @@ def _separator(text: str) -> str:
 Format = Literal["auto", "table", "adjacency", "baskets", "item_blocks", "user_blocks"]
 Intervals = Annotated[str, BeforeValidator(_intervals)]
 Columns = dict[str, list[str] | Literal["*"]]
-Column = Count | str | None
 
 
 class EvalArgs(TypedDict, total=False):
@@ -80,7 +80,7 @@ class EvalArgs(TypedDict, total=False):
     mode: Annotated[Any, AfterValidator(_mode)]
 
 
-class DataSettings(Section):
+class DataSettings(LogSettings):
     """A search holds these fixed."""
 
     data_path: str
@@ -142,4 +142,5 @@ class DataSettings(Section):
 READER_KEYS = {
     *("format", "encoding", "field_separator", "header", "sheet", "time_format"),
     *("user_column", "item_column", "rating_column", "time_column"),
+    *("weight_column", "event_column", "order_column"),
 }

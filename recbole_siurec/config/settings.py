@@ -43,7 +43,7 @@ logger = logging.getLogger(__name__)
 ConfigFiles = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 _MERGED_KEYS = ("eval_args", "train_neg_sample_args")
 _CANDIDATES = 8
-FREE_ON_RESUME = {*MachineSettings.model_fields, "data_path"}
+FREE_ON_RESUME = {*MachineSettings.model_fields, "data_path", "catalog"}
 _METRIC_DEFAULTS = ("topk", "valid_metric")
 
 
@@ -103,6 +103,9 @@ class Settings:
         """The settings that a job was started with, whatever the defaults have become."""
         kept = {key: value for key, value in stored.settings.items() if key not in free}
         known = self.known_keys()
+        for key, field in self.model.schema.model_fields.items():
+            if isinstance(extra := field.json_schema_extra, dict) and "before_it_existed" in extra:
+                kept.setdefault(key, extra["before_it_existed"])
         changed = {key: x for key, x in kept.items() if key in known and x != self.values.get(key)}
         checked = replace(self, values=self.values | kept).updated(changed, "the stored settings")
         return replace(checked, chosen=frozenset(stored.given), resumed=True)
@@ -157,6 +160,8 @@ class Settings:
             raise InputError("clip_grad_norm needs max_norm.")
         if values["group_offset"] + values["nproc"] > world_size(self):
             raise InputError("world_size: it must be at least group_offset + nproc.")
+        if conflict := self.data.conflict():
+            raise InputError(conflict)
         self._match_metrics(values)
         _check_labeled(values)
         if "TS" in values["eval_args"]["split"] and not self.resumed:
@@ -243,7 +248,7 @@ def world_size(settings: Settings) -> int:
 
 def require_one_process(settings: Settings, command: str) -> None:
     if world_size(settings) > 1:
-        advice = "" if command == "baskets" else " Use --tool=Ray to run several at once."
+        advice = " Use --tool=Ray to run several at once." * (command in ("tune", "benchmark"))
         raise InputError(f"nproc: {command} gives each training one process.{advice}")
 
 

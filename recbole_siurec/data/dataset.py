@@ -18,13 +18,18 @@ from recbole.utils import FeatureSource, FeatureType, ModelType
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.config.fields import as_list
 from recbole_siurec.data import splits
+from recbole_siurec.data.catalog import Catalog
+from recbole_siurec.data.events import ORDER, WEIGHT, Events
 from recbole_siurec.data.features import read_features
 from recbole_siurec.data.files import head_digest
 from recbole_siurec.data.filters import KEEP_ALL, passing_rows, sole_rows, within
-from recbole_siurec.data.interactions import needed_fields, read_interactions
+from recbole_siurec.data.interactions import needed_fields
 from recbole_siurec.data.knowledge import read_knowledge
+from recbole_siurec.data.log_split import pair_rows, random_parts
+from recbole_siurec.data.reading import read_source
 from recbole_siurec.data.report import Report, counted
 from recbole_siurec.data.source import PARTS, Source, locate
+from recbole_siurec.data.timeline import Timeline
 from recbole_siurec.errors import InputError, suggestion
 
 
@@ -39,16 +44,27 @@ def _refusals_as_input_errors() -> Iterator[None]:
         raise InputError(f"RecBole refuses these settings: {error}") from None
 
 
+def events_of(dataset: Dataset) -> Events:
+    """All that a part knows of its events. Without `split_dates` they are its rows."""
+    if (events := getattr(dataset, "events", None)) is not None:
+        return events
+    fields = dataset.uid_field, dataset.iid_field, dataset.time_field, WEIGHT
+    return Events.of_table(dataset.inter_feat.interaction, fields)
+
+
 class ReadDataset(Dataset):
     # The users and the items, as text, of the pairs that `val_interval` removed.
     rejected: tuple[NDArray[np.str_], NDArray[np.str_]] = (np.array([], str), np.array([], str))
+    events: Events | None = None  # a part's, under `split_dates`
+    timeline: Timeline | None = None
+    catalog: Catalog | None = None
 
     def __init__(self, config: Config, source: Source | None = None) -> None:
         folder = Path(config["data_path"])
         self.source = source or locate(
             folder.name, str(folder.parent), config["benchmark_filename"]
         )
-        self.report = Report()
+        self.report, self.in_own_run = Report(), source is not None
         with _refusals_as_input_errors():
             super().__init__(config)
         self.source_heads = [
@@ -56,14 +72,20 @@ class ReadDataset(Dataset):
         ]
         for warning in self.report.warnings:
             self.logger.warning(warning)
-        del self.source  # it may hold the user's whole DataFrame
+        del self.source, self.reading  # they may hold the user's whole DataFrame
 
     def _load_data(self, token: str, dataset_path: str) -> None:
         settings = DataSettings.of(self.config)
-        data = read_interactions(self.source, settings)
-        self.report = data.report
+        self.reading = read_source(self.source, settings)
+        data, self.is_final = self.reading.interactions, self.reading.is_final
+        self.report, self.timeline = data.report, self.reading.timeline
+        self.catalog = self.reading.catalog
+        self._unsold = self._without_events(self.catalog.id_list if self.catalog else [])
         listed, unlisted = self._get_load_and_unload_col(FeatureSource.INTERACTION)
-        needed = {self.uid_field, self.iid_field, *needed_fields(settings, self.source.is_split)}
+        needed = {self.uid_field, self.iid_field, WEIGHT, ORDER}
+        needed |= (
+            set(data.frame) if self.is_final else needed_fields(settings, self.source.is_split)
+        )
         fields = [
             field
             for field in data.frame
@@ -72,7 +94,7 @@ class ReadDataset(Dataset):
         ]
         self.inter_feat = pd.DataFrame({field: data.frame[field] for field in fields})
         self._declare(self.inter_feat, data.types, FeatureSource.INTERACTION)
-        if settings.rm_dup_inter and data.part_sizes is None:
+        if settings.rm_dup_inter and data.part_sizes is None and not self.is_final:
             self._drop_repeats(data.frame, settings)
         if data.part_sizes is not None:
             self.benchmark_filename_list, self.file_size_list = list(PARTS), data.part_sizes
@@ -87,6 +109,34 @@ class ReadDataset(Dataset):
             if hasattr(self, f"{suffix}_feat"):
                 raise InputError(f"additional_feat_suffix: {suffix} is one of RecBole's own files.")
             setattr(self, f"{suffix}_feat", self._read_features(suffix, None, settings))
+
+    def _without_events(self, items: Any) -> NDArray[np.object_]:
+        """An item that a filter removes does not come back by the catalogue."""
+        items = np.asarray(items, object)
+        taken = self.reading.interactions.frame[self.iid_field].unique() if len(items) else ()
+        return items[~pd.Index(items).isin(taken)]
+
+    def _get_remap_list(self, field_list: Any) -> list[Any]:
+        """A log's ids are numbered in their own order, so that no tie is broken by the future."""
+        found = super()._get_remap_list(field_list)
+        for field, more in ((self.uid_field, []), (self.iid_field, self._unsold)):
+            if field in field_list and self.config["split_dates"]:
+                ids = np.sort(np.append(self.inter_feat[field].unique(), more))
+                found.insert(0, (pd.DataFrame({field: ids}), field, FeatureType.TOKEN))
+            elif field in field_list and len(more):
+                found.append((pd.DataFrame({field: more}), field, FeatureType.TOKEN))
+        return found
+
+    def _data_filtering(self) -> None:
+        if not self.is_final:
+            super()._data_filtering()
+
+    def _normalize(self) -> None:
+        kept = {WEIGHT, ORDER, *([self.time_field] if self.config["split_dates"] else [])}
+        before = {field: self.inter_feat[field].copy() for field in kept & set(self.inter_feat)}
+        super()._normalize()
+        for field, values in before.items():
+            self.inter_feat[field] = values
 
     def _read_features(
         self, source: Any, id_field: str | None, settings: DataSettings
@@ -115,7 +165,7 @@ class ReadDataset(Dataset):
         named = {f"alias_of_{name}": fields for name, fields in self.alias.items()}
         for key in ("numerical_features", "normalize_field", "discretization", "preload_weight"):
             named[key] = self.config[key] or ()
-        for key, fields in named.items():
+        for key, fields in () if self.is_final else named.items():
             self._require_loaded(key, fields)
         super()._data_processing()
 
@@ -184,6 +234,8 @@ class ReadDataset(Dataset):
 
     def _dataframe_to_interaction(self, data: pd.DataFrame) -> Interaction:
         interaction = super()._dataframe_to_interaction(data)
+        if ORDER in data:
+            interaction[ORDER] = torch.tensor(data[ORDER].to_numpy(np.float64))
         if self.time_field in data and self.time_field not in self.config["numerical_features"]:
             # RecBole's float32 reorders events that are up to two minutes apart.
             times = data[self.time_field].to_numpy()
@@ -194,6 +246,8 @@ class ReadDataset(Dataset):
 
     def build(self) -> list[Dataset]:
         """RecBole 1.2.0 lacks the split TS."""
+        if self.config["split_dates"] or self.is_final:
+            return self._split_log()
         splitting = self.config["eval_args"]
         if "TS" not in splitting["split"] or self.benchmark_filename_list is not None:
             return super().build()
@@ -205,6 +259,29 @@ class ReadDataset(Dataset):
         rows, totals = splits.groups_of(self.inter_feat[self.uid_field].numpy())
         times = self.inter_feat[self.time_field].numpy()[rows]
         return self._cut(rows, splits.time_sizes(times, totals, splitting["split"]["TS"]))
+
+    def _split_log(self) -> list[Dataset]:
+        self._change_feat_format()
+        settings, columns, events = DataSettings.of(self.config), self.inter_feat, events_of(self)
+        rows = np.lexsort((events.weights, events.items, events.users, events.times))
+        rows = rows if settings.split_dates else np.arange(len(rows))
+        events = events[rows]
+        if self.is_final:
+            parts = np.zeros(len(events), np.int64)
+        elif self.timeline:
+            parts = self.timeline.parts_of(events.times)
+        else:
+            orders = columns[ORDER].numpy().astype(np.int64)[rows] if ORDER in columns else None
+            parts = random_parts(events, orders, settings)
+        kept = pair_rows(events, parts, settings.allows_repeats) | bool(settings.repeatable)
+        for field in {WEIGHT, ORDER} & set(columns.columns) if settings.split_dates else ():
+            self._del_col(columns, field)
+        self._drop_unused_col()
+        datasets = []
+        for part in range(len(PARTS)):
+            datasets.append(self.copy(columns[torch.from_numpy(rows[kept & (parts == part)])]))
+            datasets[-1].events = events[parts == part] if settings.split_dates else None
+        return datasets
 
     def split_by_ratio(self, ratios: list[float], group_by: str | None = None) -> list[Dataset]:
         if group_by is None:
@@ -240,8 +317,21 @@ class ReadDataset(Dataset):
 class ReadKnowledgeDataset(ReadDataset, KnowledgeBasedDataset):
     def _load_data(self, token: str, dataset_path: str) -> None:
         super()._load_data(token, dataset_path)
-        items = self.inter_feat[self.iid_field].unique()
-        knowledge = read_knowledge(self.source, items, DataSettings.of(self.config), self.report)
+        items, settings = self.inter_feat[self.iid_field].unique(), DataSettings.of(self.config)
+        knowledge = self.reading.knowledge
+        # Inside RecBole's own scripts, all models must rank the same items.
+        adds = bool(self.in_own_run and self.config["add_linked_items"])
+        if not self.is_final and (not self.catalog or self.source.side_file("kg")):
+            known = np.append(items, self._unsold)
+            knowledge = read_knowledge(self.source, known, settings, self.report, adds)
+        if knowledge and adds:
+            linked = self._without_events(list(knowledge.links))
+            self._unsold = pd.unique(np.append(self._unsold, linked))
+        if self.catalog:
+            from recbole_siurec.data.catalog_graph import with_catalog  # scikit-learn
+
+            knowledge = with_catalog(knowledge, self.catalog, settings)
+        assert knowledge
         self.kg_feat, self.item2entity = knowledge.triples, knowledge.links
         self._declare(self.kg_feat, dict.fromkeys(self.kg_feat, "token"), FeatureSource.KG)
 

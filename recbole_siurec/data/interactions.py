@@ -1,6 +1,5 @@
 """The one reader of interactions, behind training, `inspect` and `--history`."""
 
-import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,6 +17,7 @@ from recbole_siurec.data.cells import Cells
 from recbole_siurec.data.cleaning import rows_to_keep
 from recbole_siurec.data.columns import Dialect, Table
 from recbole_siurec.data.doubts import check_ids
+from recbole_siurec.data.events import ORDER, WEIGHT
 from recbole_siurec.data.features import type_of
 from recbole_siurec.data.files import plain_name
 from recbole_siurec.data.filters import passing_rows
@@ -25,14 +25,15 @@ from recbole_siurec.data.formats import open_file
 from recbole_siurec.data.lists import looks_like_adjacency, read_blocks, read_lists
 from recbole_siurec.data.report import Report, counted
 from recbole_siurec.data.roles import Role, key_of
+from recbole_siurec.data.signals import QUANTITY, read_signals, times_of_orders
 from recbole_siurec.data.source import PARTS, Source
 from recbole_siurec.data.table import read_table
+from recbole_siurec.data.timeline import in_seconds
 from recbole_siurec.data.times import read_times
 from recbole_siurec.data.values import code_ids, join_twins, read_field, read_numbers
 from recbole_siurec.errors import InputError, suggestion
 
 Columns = dict[str, Any]  # ids as categoricals, the rest as arrays
-_QUANTITY = re.compile(r"quantity|qty|^(units|menge|cantidad|quantité|quantite)$")
 
 
 @dataclass
@@ -41,6 +42,7 @@ class Interactions:
     types: dict[str, str]
     part_sizes: list[int] | None  # train, valid and test, if the data came split
     report: Report
+    calendar: bool = False  # whether the times were turned into seconds since 1970
 
 
 def dialect_of(settings: DataSettings) -> Dialect:
@@ -57,7 +59,8 @@ def roles_of(settings: DataSettings) -> list[Role]:
 
 
 def splits_by_time(settings: DataSettings) -> bool:
-    return settings.eval_args["order"] == "TO" or "TS" in settings.eval_args["split"]
+    in_order = settings.eval_args["order"] == "TO" or "TS" in settings.eval_args["split"]
+    return in_order or bool(settings.split_dates)
 
 
 def _needs_labels(settings: DataSettings) -> bool:
@@ -88,6 +91,7 @@ def read_interactions(
         table = _open(path, settings, "train" in tables and not tables["train"].named, report)
         parts.append(_read_columns(table, settings, needed, types, report))
         _check_needed(table, needed - set(parts[-1]), settings, require_fields, report)
+        parts[-1] |= read_signals(table, settings, require_fields, report)
         _warn_of_dislikes(table, parts[-1], settings, not source.is_split, report)
         tables[part] = table = replace(table, column=pa.table({}).column)  # frees its cells
         pa.default_memory_pool().release_unused()
@@ -101,11 +105,25 @@ def read_interactions(
     keep, sizes = rows_to_keep(columns, tables, settings, report)
     for field in columns:
         columns[field] = np.asarray(columns[field][keep])
-    frame = pd.DataFrame(columns, copy=False)
+    frame, types = pd.DataFrame(columns, copy=False), types | {WEIGHT: "float", ORDER: "float"}
+    calendar = bool(settings.split_dates) and _put_in_seconds(frame, settings, report)
     if settings.time_format and settings.TIME_FIELD not in frame:
         report.warnings.append("time_format has no effect: no time is read. See --time_column.")
     part_sizes = [sizes.get(part, 0) for part in PARTS] if source.is_split else None
-    return Interactions(frame, {field: types[field] for field in frame}, part_sizes, report)
+    return Interactions(
+        frame, {field: types[field] for field in frame}, part_sizes, report, calendar
+    )
+
+
+def _put_in_seconds(frame: pd.DataFrame, settings: DataSettings, report: Report) -> bool:
+    if settings.TIME_FIELD not in frame:
+        return False
+    frame[settings.TIME_FIELD], unit = in_seconds(frame[settings.TIME_FIELD].to_numpy())
+    if unit != "seconds":
+        report.decisions.append(f"The times are taken as {unit or 'plain numbers, not as dates'}.")
+    if ORDER in frame:
+        frame[settings.TIME_FIELD] = times_of_orders(frame, settings, bool(unit), report)
+    return bool(unit)
 
 
 def _open(
@@ -194,6 +212,8 @@ def _check_needed(
                     f"{table.label} has no column {field}, so it is not filtered."
                 )
         elif field == settings.TIME_FIELD and splits_by_time(settings):
+            if settings.split_dates == "auto":
+                continue
             raise InputError(
                 f"{table.source}: the split is by time, but no column is clearly the time of an "
                 f"event. Choose among {', '.join(table.names)} with --time_column."
@@ -232,13 +252,15 @@ def _warn_of_dislikes(
         sign = "a rating of 0" if yes_or_no else "a negative rating"
         against[settings.RATING_FIELD] = sign, ratings == 0 if yes_or_no else ratings < 0
     for place, name in enumerate(table.names):
-        if _QUANTITY.search(key_of(name)) and place not in table.roles.values():
+        if QUANTITY.search(key_of(name)) and place not in table.roles.values():
             with suppress(InputError):  # the column is not otherwise read
                 against[table.name_of(place)] = (
                     "a negative quantity",
                     read_numbers(table, place) < 0,
                 )
     for field, (sign, rows) in against.items():
+        if WEIGHT in columns:
+            rows &= columns[WEIGHT] > 0
         if rows.any() and filtered:
             rows &= passing_rows(columns, len(rows), settings)
         if rows.any():

@@ -14,6 +14,8 @@ from recbole_siurec.data.table import Dialect, Table, read_table
 from recbole_siurec.data.values import code_ids, join_twins, spelt_as_in
 from recbole_siurec.errors import InputError
 
+CATALOG_PREFIX = "catalog:"  # keeps the names that a catalogue gives apart from a .kg file's
+
 
 @dataclass
 class Knowledge:
@@ -29,7 +31,10 @@ def _open(
         where = (
             f"{source.prefix}.{suffix} is missing" if source.prefix else "data in memory has none"
         )
-        raise InputError(f"A knowledge-graph model needs a .{suffix} file, and {where}.")
+        raise InputError(
+            f"A knowledge-graph model needs a .{suffix} file, and {where}. "
+            "--catalog gives a graph too."
+        )
     table = read_table(path, roles, Dialect(settings.encoding), report)
     return table, [code_ids(table, table.roles[role.name], report) for role in roles]
 
@@ -52,9 +57,13 @@ def _cleaned(
 
 
 def read_knowledge(
-    source: Source, items: NDArray[np.object_], settings: DataSettings, report: Report
+    source: Source,
+    items: NDArray[np.object_],
+    settings: DataSettings,
+    report: Report,
+    with_others: bool = False,
 ) -> Knowledge:
-    """Read NAME.kg and NAME.link for the distinct `items` of the interactions."""
+    """Read NAME.kg and NAME.link for the distinct `items` of the interactions, or for all."""
     head, relation, tail = (
         settings.HEAD_ENTITY_ID_FIELD,
         settings.RELATION_ID_FIELD,
@@ -76,7 +85,7 @@ def read_knowledge(
             f"{kg.label}: kept {counted(len(loops), 'self-loop')} ({kg.at(loops)})."
         )
     links = _cleaned(link, {"item": linked, "entity": entities}, "link", report)
-    links = links[links["item"].isin(items)]
+    others, links = links[~links["item"].isin(items)], links[links["item"].isin(items)]
     if links.empty:
         raise InputError(
             f"{link.source}: no item id in it occurs in the interactions. It has "
@@ -84,6 +93,8 @@ def read_knowledge(
             f"they have {some(items[:3])}."
         )
     _check_one_to_one(link, links)
+    if with_others:  # a doubtful link of an item without interactions is no reason to stop
+        links = pd.concat([links, others]).drop_duplicates("entity").drop_duplicates("item")
     links = links[links["entity"].isin(triples[head]) | links["entity"].isin(triples[tail])]
     if links.empty:
         raise InputError(f"{link.source}: no entity id in it occurs in {kg.label}.")

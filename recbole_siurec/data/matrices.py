@@ -1,4 +1,4 @@
-"""Users x items matrices: of pairs, and of histories that count back from the latest item, 1."""
+"""Sparse matrices: of pairs, and of histories that count back from the latest item, 1."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -30,3 +30,18 @@ def followed_by(older: sp.csr_array, newer: sp.csr_array) -> sp.csr_array:
     ages = np.concatenate([first.data + np.int64(older.shape[1]), second.data])
     rows, items = np.hstack([first.coords, second.coords])
     return history_matrix(rows, items, older.shape, -ages)
+
+
+def largest_in_rows(matrix: sp.csr_array, count: int) -> sp.csr_array:
+    keep, bounds = np.ones(matrix.nnz, bool), matrix.indptr.tolist()
+    for row in np.flatnonzero(np.diff(matrix.indptr) > count).tolist():
+        values = matrix.data[own := slice(bounds[row], bounds[row + 1])]
+        keep[own][values.argpartition(-count)[:-count]] = False
+    indptr = np.append(0, np.diff(matrix.indptr).clip(max=count).cumsum()).astype(np.int32)
+    return sp.csr_array((matrix.data[keep], matrix.indices[keep], indptr), matrix.shape)
+
+
+def unit_rows(matrix: sp.csr_array) -> sp.csr_array:
+    lengths = np.sqrt(matrix.power(2).sum(1)).clip(1e-12)
+    data = (matrix.data / np.repeat(lengths, np.diff(matrix.indptr))).astype(np.float32)
+    return sp.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)

@@ -16,9 +16,12 @@ from recbole.data.dataset import Dataset, SequentialDataset
 from recbole.data.interaction import Interaction, cat_interactions
 from recbole.utils import FeatureSource, FeatureType, ModelType
 
+from recbole_siurec.data.catalog import Catalog
 from recbole_siurec.data.dataset import ReadDataset, ReadKnowledgeDataset
+from recbole_siurec.data.events import Events
 from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.data.source import PARTS, Source
+from recbole_siurec.data.timeline import Timeline
 from recbole_siurec.errors import InputError
 from recbole_siurec.storage.run_data import Column, RunData, Table
 
@@ -49,6 +52,13 @@ def _rejected(dataset: Dataset) -> dict[str, Any]:
     return {"users": np.asarray(ids, str), "items": matrix}
 
 
+def _emptied(part: Dataset) -> Dataset:
+    empty = part.copy(part.inter_feat[:0])
+    if getattr(part, "events", None) is not None:
+        empty.events = Events.of()
+    return empty
+
+
 @dataclass(frozen=True)
 class Parts:
     train: Dataset
@@ -66,8 +76,15 @@ class Parts:
         parts = cls(*dataset.build())
         if not len(parts.train):
             raise InputError("eval_args.split leaves nothing to train on.")
+        for name in ("valid", "test") if config["split_dates"] and not dataset.is_final else ():
+            if not len(getattr(parts, name)):
+                raise InputError(
+                    f"The split leaves {name} empty: after the filters, nobody takes an item there "
+                    "that is new to them. Try --repeats=allow, or a longer --horizon."
+                )
         if (
-            not len(parts.valid)
+            not dataset.is_final
+            and not len(parts.valid)
             and not len(parts.test)
             and config["eval_args"]["split"].get("RS", [1, 1])[1:] != [0, 0]
         ):
@@ -83,11 +100,14 @@ class Parts:
     def merged(self, names: tuple[str, ...] = PARTS) -> "Parts":
         """These parts as training data, and the others as they are."""
         rows = cat_interactions([getattr(self, name).inter_feat for name in names])
-        emptied = dict.fromkeys(names, self.train.copy(rows[:0]))
-        return Parts(**self.named() | emptied | {"train": self.train.copy(rows)})
+        emptied = dict.fromkeys(names, _emptied(self.train))
+        train = self.train.copy(rows)
+        if getattr(train, "events", None) is not None:
+            train.events = Events.joined(*(getattr(self, name).events for name in names))
+        return Parts(**self.named() | emptied | {"train": train})
 
     def without_test(self) -> "Parts":
-        return Parts(self.train, self.valid, self.test.copy(self.test.inter_feat[:0]))
+        return Parts(self.train, self.valid, _emptied(self.test))
 
     def counts(self) -> dict[str, int]:
         sizes = {name: len(part) for name, part in self.named().items()}
@@ -138,6 +158,9 @@ class Parts:
             dataset._preloaded_weight,
             _rejected(dataset),
             dataset.source_heads,
+            {name: vars(x.events) for name, x in self.named().items() if x.events is not None},
+            vars(dataset.timeline) if dataset.timeline else {},
+            vars(dataset.catalog) if dataset.catalog else {},
         )
 
     @classmethod
@@ -177,4 +200,9 @@ class Parts:
             for field in data.columns:
                 if (listed := field + config["LIST_SUFFIX"]) in data.columns:
                     setattr(dataset, f"{field}_list_field", listed)
-        return cls(*(dataset.copy(tensors(data.parts[name])) for name in PARTS))
+        dataset.timeline = Timeline(**data.timeline) if data.timeline else None
+        dataset.catalog = Catalog(**data.catalog) if data.catalog else None
+        parts = {name: dataset.copy(tensors(data.parts[name])) for name in PARTS}
+        for name, events in data.events.items():
+            parts[name].events = Events(**events)
+        return cls(**parts)

@@ -15,11 +15,11 @@ from pandas.tseries.api import guess_datetime_format
 from recbole_siurec.data.columns import Table, as_values
 from recbole_siurec.data.kinds import is_serial_day, kind_of_values
 from recbole_siurec.data.report import Report, counted, some
+from recbole_siurec.data.timeline import SERIAL_OF_1970
 from recbole_siurec.data.values import in_blocks, read_numbers
 from recbole_siurec.errors import InputError
 
 _LARGEST_EXACT_FLOAT = 2**53
-_SERIAL_OF_1970 = 25_569
 _NUMBER = re.compile(r"(?!\d+\.\d\d?\.\d)[-+]?[\d.,' \xa0\u202f]+([eE][-+]?\d+)?")
 _LAYOUTS = [
     "ISO8601",
@@ -50,7 +50,7 @@ def read_times(table: Table, time_format: str | None, report: Report) -> NDArray
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         times = _seconds(column.to_numpy())
     elif clock is not None and is_serial_day(sample):
-        times = (read_numbers(table, place, "--time_column") - _SERIAL_OF_1970) * 86_400
+        times = (read_numbers(table, place, "--time_column") - SERIAL_OF_1970) * 86_400
     elif sample and (time_format or clock is not None or not _mostly_numbers(sample)):
         times = _dates(table, place, sample, time_format, report)
     else:

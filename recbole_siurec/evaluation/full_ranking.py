@@ -16,6 +16,7 @@ from recbole.utils import ModelType
 from torch import Tensor
 
 from recbole_siurec.data.matrices import pair_matrix
+from recbole_siurec.evaluation.judge import hits_of
 from recbole_siurec.evaluation.ranking import top_items
 
 
@@ -74,8 +75,7 @@ class FullRanking:
 
     def collect_lists(self, items: Tensor, collector: Collector) -> None:
         items = items.cpu()
-        rows = np.repeat(np.arange(len(items)), items.shape[1])
-        hits = np.reshape(self.positives[rows, items.numpy().ravel().copy()], items.shape)
+        hits = hits_of(items.numpy(), self.positives)
         table = np.column_stack([hits, np.diff(self.positives.indptr)]).astype(np.int64)
         collector.data_struct.set("rec.topk", torch.from_numpy(table))
         collector.data_struct.set("rec.items", items)

@@ -66,6 +66,8 @@ def top_items(
     model: AbstractRecommender, dataset: Dataset, users: Tensor, seen: sp.csr_array, k: int
 ) -> tuple[Tensor, Tensor]:
     """The scores and ids of the best k items outside `seen`, which has a row for each user."""
+    if hasattr(type(model), "top_lists"):
+        return model.top_lists(users, seen, k)
     if ranking := ranking_vectors(model):
         user_vectors, item_vectors = ranking
         # No inner product is larger than this.

@@ -19,7 +19,10 @@ _METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "cooccurrence": ("Cooccurrence", {"ignore_basket": False}),
 }
 _UNSPLIT = {"eval_args": {"split": {"RS": [1, 0, 0]}, "group_by": "none"}}
-_NOT_APPLICABLE = ("eval_args", "metrics", "topk", "valid_metric", "refit", "repeatable")
+_NOT_APPLICABLE = (
+    *("eval_args", "metrics", "topk", "valid_metric", "refit", "repeatable"),
+    *("split_dates", "repeats"),
+)
 
 
 def _as_table(lists: Iterable[Iterable[object]]) -> pd.DataFrame:

@@ -152,6 +152,7 @@ def _conclude(folder: Path, jobs: list[Job], errors: dict[str, str]) -> dict[str
             label: statistics.summarise([run for run in runs if run["label"] == label])
             for label in per_user
         },
+        "baselines": next((run["baselines"] for run in runs if run.get("baselines")), {}),
         "tests": statistics.paired_tests(
             {label: sum(each) / len(each) for label, each in per_user.items()}
         ),

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -126,6 +126,8 @@ def plan(
         settings = settings.updated(given.get("settings", {}), str(study), shared=True)
         settings = settings.updated(flags, "settings", shared=True).updated(own, label).completed()
         require_one_process(settings, "benchmark")
+        if "add_linked_items" in settings.values:  # all models must rank the same items
+            settings = replace(settings, values=settings.values | {"add_linked_items": False})
         for key in {key.partition(".")[0] for key in own} & _SAME_FOR_ALL:
             raise InputError(f"{label}: {key} cannot differ between the models of a benchmark.")
         if settings.model.family not in ("general", "knowledge") or settings.training.refit:

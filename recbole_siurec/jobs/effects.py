@@ -49,6 +49,16 @@ def _rules(settings: Settings, parts: Parts) -> Iterator[Rule]:
     came_split = parts.train.benchmark_filename_list is not None
     splitting = "eval_args.split eval_args.order eval_args.group_by split_seed rm_dup_inter"
     yield came_split, splitting, "the data came split"
+    by_date = "eval_args.split eval_args.order eval_args.group_by"
+    yield data.split_dates, by_date, "split_dates decides the split"
+    yield parts.train.timeline, "split_seed", "a split by date draws nothing"
+    yield not data.split_dates, "horizon order_column", "it is for --split_dates"
+    yield not parts.train.timeline, "horizon", "the log has no times"
+    reads_events = getattr(kind, "reads_events", False)
+    alike = f"{name} takes all events alike, and only leaves out those without weight"
+    yield not reads_events, "weight_column event_weights event_column", alike
+    unread = f"{name} learns nothing from it; only `similar` and the report use it"
+    yield not reads_events and model.family != "knowledge", "catalog", unread
     yield method != "RS", "eval_args.group_by", f"{method} always splits each user's rows"
     yield data.eval_args["order"] == "TO", "split_seed", "a split by time draws nothing"
     sides = parts.train.user_feat is not None or parts.train.item_feat is not None

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from recbole_siurec.config.catalog import Model
 from recbole_siurec.config.settings import ConfigFiles, Settings, resolve
 from recbole_siurec.data.source import Source, locate
+from recbole_siurec.errors import InputError
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import JobFolder, Output
 
@@ -36,6 +37,7 @@ def run(
     A machine that only lends its processes, with `group_offset`, returns an empty result.
     """
     folder = JobFolder(run_folder.RUN, output, resume)
+    require_command(folder, "train")
     resolved, dataset = resolve(model, dataset, recipe, config_files, settings, folder.stored)
     resolved = resolved.completed()
     if resolved.machine.group_offset:
@@ -55,6 +57,12 @@ def run(
     parts = read_parts(resolved, source) if source else stored_parts(folder, resolved)
     warn_of(idle_keys(resolved, parts))
     return train_into(folder, Assembly(resolved, parts), parts, started)
+
+
+def require_command(folder: JobFolder, command: str) -> None:
+    """Several commands write run folders, and each resumes only its own."""
+    if folder.stored and (own := getattr(folder.stored, "command", "train")) != command:
+        raise InputError(f"{folder.path} was started by {own}, so only that command resumes it.")
 
 
 def find_data(settings: Settings, dataset: Any) -> Source:

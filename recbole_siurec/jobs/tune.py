@@ -149,6 +149,7 @@ def _conclude(folder: Path, study: "Study", base: Settings, parts: "Parts") -> d
         "algo": study.algo,
         "valid_metric": study.metric,
         "mode": evaluation_modes(base.data.eval_args),
+        "baselines": run.get("baselines", {}),
         "best": {
             "number": winner["number"],
             "params": winner["params"],

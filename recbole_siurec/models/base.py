@@ -40,6 +40,7 @@ class PluginRecommender(SettingsAsAttributes, AbstractRecommender):
     search_space: str | None = None
     trainer: str | type | None = None  # a class, or module:Class
     needs_trainer: bool | str | None = None  # true if one loss cannot train it
+    reads_events = False  # whether repeats, weights and the catalogue count, and not only pairs
     tables_per_layer = 2  # held during a step, for the estimate of memory
     squares_per_layer = 0  # likewise, of width by width, with the optimiser's copies
     input_type = InputType.PAIRWISE

@@ -1,5 +1,7 @@
 """Models whose scores come from a user's items, and are no inner product."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.sparse as sp
 import torch
@@ -14,6 +16,18 @@ from recbole_siurec.models.base import PluginRecommender
 
 _SCORES_PER_BLOCK = 1 << 21
 _LEAST_USERS_PER_BLOCK = 64
+
+
+def pair_scores(
+    rows_of: Callable[[Tensor], Tensor], users: Tensor, items: Tensor, step: int
+) -> Tensor:
+    """Picked from the users' whole rows of scores, which are made `step` at a time."""
+    users, rows = users.unique(return_inverse=True)
+    scores = torch.empty(len(items), device=items.device)
+    for start in range(0, len(users), step):
+        own = (rows >= start) & (rows < start + step)
+        scores[own] = rows_of(users[start : start + step])[rows[own] - start, items[own]]
+    return scores
 
 
 class HistoryRecommender(PluginRecommender, GeneralRecommender):
@@ -45,15 +59,8 @@ class HistoryRecommender(PluginRecommender, GeneralRecommender):
 
     @torch.no_grad()
     def predict(self, interaction: Interaction) -> Tensor:
-        users, rows = interaction[self.USER_ID].unique(return_inverse=True)
-        items, step = interaction[self.ITEM_ID], self.users_per_block
-        scores = torch.empty(len(items), device=items.device)
-        for start in range(0, len(users), step):
-            own = (rows >= start) & (rows < start + step)
-            scores[own] = self.score_users(users[start : start + step])[
-                rows[own] - start, items[own]
-            ]
-        return scores
+        users, items = interaction[self.USER_ID], interaction[self.ITEM_ID]
+        return pair_scores(self.score_users, users, items, self.users_per_block)
 
 
 class BasketRecommender(HistoryRecommender):

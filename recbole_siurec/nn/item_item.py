@@ -185,9 +185,7 @@ class ItemItem:
         fitted: dict[str, Any] | None = None,
     ) -> Tensor:
         solver = self._solver(kernels, device, settings, fitted or {})
-        weights = np.ones(histories.nnz)
-        if settings.half_life:
-            weights = _OLDEST_WEIGHT + 2 ** ((1 - histories.data) / settings.half_life)
+        weights = weighted(histories, settings).data
         scale = self._root(settings) * self.item_degrees**settings.item_power
         given = sp.csr_array(
             (weights * scale[histories.indices], histories.indices, histories.indptr),
@@ -197,6 +195,14 @@ class ItemItem:
         scores /= -solver.diagonal * torch.tensor(scale).to(scores)
         scores[entries(histories)] += torch.tensor(weights).to(scores)
         return scores
+
+
+def weighted(histories: sp.csr_array, settings: ItemSettings) -> sp.csr_array:
+    """Each item's weight in its history."""
+    weights = np.ones(histories.nnz)
+    if settings.half_life:
+        weights = _OLDEST_WEIGHT + 2 ** ((1 - histories.data) / settings.half_life)
+    return sp.csr_array((weights, histories.indices, histories.indptr), histories.shape)
 
 
 def standardised(scores: Tensor, histories: sp.csr_array) -> Tensor:

@@ -10,11 +10,13 @@ import torch
 from numpy.typing import NDArray
 from recbole.evaluator.metrics import NDCG, Recall
 
-from recbole_siurec.evaluation.ranking import top_items
+from recbole_siurec.evaluation.judge import hits_of
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.base import GraphRecommender
 from recbole_siurec.nn.losses import alignment
+from recbole_siurec.serving.lister import Lister, tested_without
 from recbole_siurec.serving.scoring.rebuilt import StoredRun
+from recbole_siurec.serving.scoring.scorers import scorer_for
 
 GROUPS = 5
 _SAMPLED_PAIRS = 2048
@@ -61,11 +63,10 @@ def analyse(folder: Path, given: type | None = None) -> Analysis:
     model, scoring = run.model, run.settings.scoring
     config, test, trained = run.dataset.config, run.pairs(("test",)), run.trained_pairs
     users = np.flatnonzero(np.diff(test.indptr))
-    hidden = run.pairs(("train", "valid") if scoring.test_masks_valid else ("train",)) > test
-    lists = top_items(
-        model, run.dataset, torch.from_numpy(users), hidden[users], max(scoring.topk)
-    )[1].numpy()
-    hits = np.reshape(test[np.repeat(users, lists.shape[1]), lists.ravel().copy()], lists.shape)
+    scorer = scorer_for(run.run, "cpu")
+    vars(scorer).update(model=model, dataset=run.dataset)
+    lists = Lister(run.run, scorer, users, tested_without(run.settings)).lists(max(scoring.topk))
+    hits = hits_of(lists, test[users])
     wanted = np.diff(test.indptr)[users]
     per_user = pd.DataFrame(
         {
@@ -88,5 +89,6 @@ def analyse(folder: Path, given: type | None = None) -> Analysis:
         "recall_by_popularity": _means(found, trained.sum(0)[pair_items]),
         "coverage": np.count_nonzero(np.unique(lists[:, :k])) / (test.shape[1] - 1),
     }
-    graph = next((part for part in model.modules() if isinstance(part, GraphRecommender)), None)
-    return Analysis(per_user, figures | (_geometry(graph) if graph else {}), run.result)
+    # The layers of a blend's part are not those of what is served.
+    layers = _geometry(model) if isinstance(model, GraphRecommender) else {}
+    return Analysis(per_user, figures | layers, run.result)

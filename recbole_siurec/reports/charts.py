@@ -25,8 +25,10 @@ def _mean(runs: list[Run], key: str) -> pd.Series:
 def _curves(by_epoch: Axes, by_time: Axes, runs: list[Run], style: dict[str, Any]) -> None:
     for run in runs:
         history, metric = run["history"], run["valid_metric"]
-        if not history and run["valid"]:  # a fitted model is one point
-            history = [{"epoch": 0, "seconds": run["seconds"]["total"], "valid": run["valid"]}]
+        if run["valid"] and run["valid"] not in (record.get("valid") for record in history):
+            # A model that is fitted, or blended after its epochs, is one point.
+            seconds = run["seconds"]["total"] - run["seconds"]["load"]
+            history = [{"epoch": len(history), "seconds": seconds, "valid": run["valid"]}]
         seconds = run["seconds"]["load"] + np.cumsum([record["seconds"] for record in history])
         places = [place for place, record in enumerate(history) if "valid" in record]
         scores = [history[place]["valid"][metric] for place in places]

@@ -19,7 +19,12 @@ def _by_epoch(figure: Figure, result: dict[str, Any], metric_label: str) -> None
     losses.set(xlabel="epoch", ylabel="mean loss term")
     losses.xaxis.set_major_locator(MaxNLocator(integer=True))
     if validated := [record for record in history if "valid" in record]:
-        scores.plot([r["epoch"] for r in validated], [r["valid"][metric] for r in validated], ".-")
+        figures = [record["valid"][metric] for record in validated]
+        served = result["valid"].get(metric, figures[0])
+        part = None if served in figures else "the trained part alone"
+        scores.plot([record["epoch"] for record in validated], figures, ".-", label=part)
+        if part:
+            scores.axhline(served, color="C1", label=f"{result['model']}, as served")
         scores.axvline(result["best_epoch"], color="grey", linestyle=":", label="best epoch")
         scores.legend()
     scores.set(xlabel="epoch", ylabel=f"validation {metric}\n{metric_label}".strip())

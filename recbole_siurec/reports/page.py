@@ -8,9 +8,16 @@ from matplotlib.figure import Figure
 
 from recbole_siurec.errors import visible
 from recbole_siurec.reports.charts import charts
-from recbole_siurec.reports.tables import Cell, Result, Table, metric_table, significance_table
+from recbole_siurec.reports.tables import (
+    Cell,
+    Result,
+    Table,
+    baseline_rows,
+    metric_table,
+    significance_table,
+)
 
-_STYLE = """
+STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 1100px; margin: 2em auto; padding: 0 1em }
 .table { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap }
@@ -33,11 +40,14 @@ def _listing(title: str, header: list[str], rows: list[list[str]]) -> str:
     return f"<h2>{title}</h2>\n{_table(table)}" if rows else ""
 
 
-def _picture(title: str, figure: Figure) -> str:
+def as_source(figure: Figure) -> str:
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=150, metadata={"Software": None})
-    source = "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
-    return f'<h2>{title}</h2>\n<img alt="{title}" src="{source}">'
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+
+
+def _picture(title: str, figure: Figure) -> str:
+    return f'<h2>{title}</h2>\n<img alt="{title}" src="{as_source(figure)}">'
 
 
 def as_html(result: Result) -> str:
@@ -61,6 +71,7 @@ def as_html(result: Result) -> str:
         f"<p>{counts}. Test metrics on one split, at the epoch chosen on validation: the mean over "
         "seeds ± its standard deviation. The <b>best</b> and <u>second best</u> are marked.</p>",
         _table(metric_table(result)),
+        _listing("Without a model", *baseline_rows(result)),
         _listing("Failed runs", ["model", "seed", "error"], failures),
         *(_picture(*chart) for chart in charts(result)),
         _listing("Solved weights", ["model", "seed", "α_U", "ω by layer"], weights),
@@ -76,6 +87,6 @@ def as_html(result: Result) -> str:
     head = [
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width">',
-        f"<title>{title}</title>\n<style>{_STYLE}</style>",
+        f"<title>{title}</title>\n<style>{STYLE}</style>",
     ]
     return "\n".join([*head, *sections, "</html>\n"])

@@ -52,6 +52,16 @@ def metric_table(result: Result) -> Table:
     return table
 
 
+def baseline_rows(result: Result) -> tuple[list[str], list[list[str]]]:
+    """A header, and a row for each baseline."""
+    names, baselines = _metric_names(result), result.get("baselines", {})
+    rows = [
+        [key.replace("_", " "), *(f"{x[name]:.4f}" for name in names)]
+        for key, x in baselines.items()
+    ]
+    return ["baseline", *names.values()], rows
+
+
 def significance_table(result: Result) -> Table:
     rows = [["model", "against", "metric", "difference", "95% interval", "p"]]
     for test in result["tests"]:

@@ -13,11 +13,11 @@ import pandas as pd
 from recbole_siurec.config.catalog import Model
 from recbole_siurec.config.settings import dataset_name
 from recbole_siurec.data.files import head_digest
-from recbole_siurec.data.matrices import followed_by
 from recbole_siurec.data.report import counted, some
 from recbole_siurec.data.source import PARTS
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.serving import writers
+from recbole_siurec.serving.lister import Given, Lister
 from recbole_siurec.serving.requests import (
     History,
     Ids,
@@ -31,7 +31,6 @@ from recbole_siurec.serving.requests import (
 from recbole_siurec.serving.run_files import RunFiles
 
 logger = logging.getLogger(__name__)
-_ROWS_PER_BLOCK = 200_000
 
 
 class Recommender:
@@ -61,7 +60,7 @@ class Recommender:
         users: Users = None,
         top: int = 10,
         history: History = None,
-        exclude: str | Iterable[str] = PARTS,
+        exclude: str | Iterable[str] | None = None,
         *,
         diversity: float = 0.0,
         candidates: int = 100,
@@ -70,9 +69,11 @@ class Recommender:
         """Each user's best items: user_id, item_id, rank, score and source.
 
         `users` is a list of ids or a file; by default everyone in `history`, or else in the run.
-        `history` holds the items of people to serve from those alone. `source` is model, history,
-        or popular for someone of whom no item is known. A `diversity` above 0, up to 1, picks
-        items that differ from one another out of the best `candidates`.
+        Lists leave out the user's own items, unless the run allows repeats; `exclude` names the
+        parts whose items are left out instead. `history` holds the items of people to serve from
+        those alone. `source` is model, history, or popular for someone of whom no item is known.
+        A `diversity` above 0, up to 1, picks items that differ from one another out of the best
+        `candidates`.
         """
         blocks = list(self._blocks(users, top, history, exclude, diversity, candidates, reader))
         return (
@@ -87,7 +88,7 @@ class Recommender:
         users: Users = None,
         top: int = 10,
         history: History = None,
-        exclude: str | Iterable[str] = PARTS,
+        exclude: str | Iterable[str] | None = None,
         *,
         diversity: float = 0.0,
         candidates: int = 100,
@@ -130,7 +131,7 @@ class Recommender:
         return self.recommend(history={"": basket}, top=top)[["item_id", "rank", "score"]]
 
     def similar(self, item: object, top: int = 10) -> pd.DataFrame:
-        """The items whose vectors have the highest cosine with this item's."""
+        """The items most like this one: by their vectors' cosine, or else by the catalogue."""
         ids = self._run.item_ids
         (place,) = places_of(np.array([str(item).strip()], object), ids)
         if not place:
@@ -138,10 +139,17 @@ class Recommender:
                 f"The run has no item {str(item)!r}.{suggestion(str(item), ids[1:10_000])}"
             )
         self._require_user_model()
-        scores, items = self._scorer.similar(place, self._length(top))
-        return self._frame(ids[[place]], scores, items, np.array(["model"]))[
-            ["item_id", "rank", "score"]
-        ]
+        scores = self._scorer.likeness(place).astype(np.float64)
+        scores[[0, place]] = -np.inf
+        best = np.argsort(-scores, kind="stable")[: self._length(top)]
+        if not len(best := best[np.isfinite(scores[best])]):
+            logger.warning(
+                "Nothing is known of %s: no training event and no row of a catalogue links it to "
+                "another item.",
+                ids[place],
+            )
+        ranks = np.arange(1, len(best) + 1)
+        return pd.DataFrame({"item_id": ids[best], "rank": ranks, "score": scores[best]})
 
     def export(self, output: str | os.PathLike[str]) -> dict[str, Any]:
         """Write vectors and ids into a new folder, and return its `export.json`."""
@@ -169,7 +177,7 @@ class Recommender:
         users: Users,
         top: int,
         history: History,
-        exclude: str | Iterable[str],
+        exclude: str | Iterable[str] | None,
         diversity: float,
         candidates: int,
         reader: dict[str, Any],
@@ -179,9 +187,9 @@ class Recommender:
         if not isinstance(diversity, Real) or not 0 <= float(diversity) <= 1:
             raise InputError(f"diversity: expected a number from 0 to 1, not {diversity!r}.")
         ranked = max(top, self._length(candidates, "candidates")) if diversity else top
-        parts = parse_exclude(exclude)
+        parts = None if exclude is None else parse_exclude(exclude)
         of_baskets = "baskets" in run.result
-        people, histories, disliked = read_history(history, run, reader)
+        people, histories, disliked, events = read_history(history, run, reader)
         if users is not None:
             ids = read_users(users, pd.unique(np.concatenate([run.user_ids, people])), run.settings)
         else:
@@ -189,41 +197,24 @@ class Recommender:
         places = places_of(ids, run.user_ids)
         if of_baskets:  # line 1 of a new file is not basket 1 of the old one
             places[pd.Index(ids).isin(people)] = 0
-        given, rejected = rows_for(ids, people, histories), rows_for(ids, people, disliked)
-        if run.data.rejected and set(parts) == set(PARTS) and not of_baskets:
+        rejected = rows_for(ids, people, disliked)
+        if (
+            run.data.rejected
+            and set(PARTS if parts is None else parts) == set(PARTS)
+            and not of_baskets
+        ):
             rejected += rows_for(ids, run.data.rejected["users"], run.data.rejected["items"])
-        if not self._scorer.reads_order:  # putting all the data in order is slow
-            seen = run.pairs(parts)[places] + given.astype(bool)
-        else:
-            seen = followed_by(run.histories(parts)[places], given)
-        trained = (np.diff(run.trained_pairs.indptr)[places] > 0) & (np.diff(given.indptr) == 0)
-        sources = np.where(
-            trained, "model", np.where(np.diff(seen.indptr) > 0, "history", "popular")
-        )
-        if len(cold := ids[sources == "popular"]):
+        events = events.of_users(pd.Index(people).get_indexer(ids))
+        given = Given(rows_for(ids, people, histories), rejected, events)
+        lister = Lister(run, self._scorer, places, parts, given)
+        if len(cold := ids[lister.sources == "popular"]):
             logger.warning(
                 "Popular items go to %s with no known item: %s.",
                 counted(len(cold), "user"),
                 some(cold),
             )
-
-        step = max(1, _ROWS_PER_BLOCK // ranked)
-        for start in range(0, len(ids), step):
-            block = slice(start, start + step)
-            scores = np.empty((len(ids[block]), top))
-            items = np.empty(scores.shape, np.int64)
-            for source in np.unique(sources[block]):
-                rows = np.flatnonzero(sources[block] == source)
-                scores[rows], items[rows] = self._scorer.rank(
-                    source,
-                    places[block][rows],
-                    seen[start + rows],
-                    rejected[start + rows],
-                    top,
-                    ranked,
-                    diversity,
-                )
-            yield self._frame(ids[block], scores, items, sources[block])
+        for block, scores, items in lister.blocks(top, ranked, diversity):
+            yield self._frame(ids[block], scores, items, lister.sources[block])
 
     def _frame(self, ids: Ids, scores: Any, chosen: Any, sources: Any) -> pd.DataFrame:
         rows, ranks = np.nonzero(chosen)  # a list is short when the user has nearly every item

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from recbole_siurec.config.data_settings import READER_KEYS
 from recbole_siurec.config.settings import Settings, resolve
 from recbole_siurec.data.baskets import basket_settings
+from recbole_siurec.data.events import WEIGHT, Events
 from recbole_siurec.data.filters import kept_rows
 from recbole_siurec.data.interactions import read_interactions
 from recbole_siurec.data.matrices import history_matrix, pair_matrix
@@ -110,6 +112,7 @@ class Histories(NamedTuple):
     people: Ids
     items: sp.csr_array  # a row of known items for each, counted from the latest
     rejected: sp.csr_array  # and of those that the run's filters leave out
+    events: Events  # the same as `items`, with their times and weights, `by_user`
 
 
 def _reader_settings(run: RunFiles, reader: Mapping[str, Any]) -> Settings:
@@ -123,6 +126,9 @@ def _reader_settings(run: RunFiles, reader: Mapping[str, Any]) -> Settings:
         if field not in columns or columns[field]["source"] == "interaction"
     }
     own = {"val_interval": filters or None, "rm_dup_inter": data.rm_dup_inter}
+    own |= {key: getattr(data, key) for key in ("weight_column", "event_column", "order_column")}
+    own = {key: value for key, value in own.items() if not isinstance(value, int)}
+    own |= {"event_weights": data.event_weights, "split_dates": data.split_dates and "auto"}
     return resolve(None, "history", flags=names | own | dict(reader))[0]
 
 
@@ -133,8 +139,8 @@ def read_history(history: History, run: RunFiles, reader: Mapping[str, Any]) -> 
         logger.warning("%s has no effect: it is for reading a history's table.", ", ".join(reader))
     if history is None:
         nobody = sp.csr_array((0, len(run.item_ids)), dtype=bool)
-        return Histories(np.array([], object), nobody, nobody)
-    times = None
+        return Histories(np.array([], object), nobody, nobody, Events.of())
+    times, weights, calendar = None, None, None
     if isinstance(history, Mapping):
         lists = [
             [str(item).strip() for item in ([given] if isinstance(given, str) else given)]
@@ -158,7 +164,8 @@ def read_history(history: History, run: RunFiles, reader: Mapping[str, Any]) -> 
             data.frame[plain.data.ITEM_ID_FIELD].to_numpy(),
             kept_rows(data.frame, plain.data),
         )
-        times = data.frame.get(plain.data.TIME_FIELD)
+        times, weights = (data.frame.get(field) for field in (plain.data.TIME_FIELD, WEIGHT))
+        calendar = data.calendar
     places = places_of(items, run.item_ids)
     if len(unknown := pd.unique(items[places == 0])):
         logger.warning(
@@ -168,11 +175,24 @@ def read_history(history: History, run: RunFiles, reader: Mapping[str, Any]) -> 
         )
     liked, rejected = (places > 0) & kept, (places > 0) & ~kept
     times, shape = None if times is None else times[liked], (len(people), len(run.item_ids))
+    events = Events.of(
+        rows[liked], places[liked], times, None if weights is None else weights[liked]
+    )
+    if len(events) and (times is None or (run.timeline and calendar != run.timeline.calendar)):
+        events = replace(events, times=_just_now(run, len(events)))
     return Histories(
         people,
         history_matrix(rows[liked], places[liked], shape, times),
         pair_matrix(rows[rejected], places[rejected], shape),
+        events.by_user(),
     )
+
+
+def _just_now(run: RunFiles, count: int) -> NDArray[np.float64]:
+    """Times for events without any: in their order, right after the run's last."""
+    if not run.latest_time:
+        return np.zeros(count)
+    return run.latest_time + np.spacing(run.latest_time) * np.arange(1, count + 1)
 
 
 def rows_for(ids: Ids, owners: Any, matrix: sp.csr_array) -> sp.csr_array:

@@ -1,4 +1,4 @@
-"""A finished run folder, opened as NumPy arrays."""
+"""A run as NumPy arrays, and a finished run folder opened as such."""
 
 from functools import cache, cached_property
 from pathlib import Path
@@ -9,52 +9,46 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from recbole_siurec.config.catalog import Model, stored_model
-from recbole_siurec.config.settings import defaults_of, trained_parts
+from recbole_siurec.config.settings import Settings, defaults_of, trained_parts
+from recbole_siurec.data.catalog import Catalog
+from recbole_siurec.data.events import WEIGHT, Events
 from recbole_siurec.data.matrices import history_matrix, pair_matrix
+from recbole_siurec.data.timeline import Timeline
 from recbole_siurec.errors import InputError
 from recbole_siurec.storage import run_folder as files
 from recbole_siurec.storage.archive import blaming
 from recbole_siurec.storage.atomic import read_json
 from recbole_siurec.storage.folder import read_manifest
+from recbole_siurec.storage.run_data import RunData
 
 
-class RunFiles:
-    def __init__(self, folder: Path, model: Model | None = None) -> None:
-        if not (folder / files.MANIFEST).is_file():
-            raise InputError(f"{folder} is not a run folder: it has no {files.MANIFEST}.")
-        manifest = read_manifest(folder, files.RUN)
-        if not (folder / files.RESULT).is_file():
-            raise InputError(
-                f"{folder} is not finished. Repeat its training command with --resume."
-            )
-        self.folder, self.result = folder, read_json(folder / files.RESULT)
-        stamp = files.stamp_of(manifest, self.result)
-        self.weights = files.read_stamped(folder / files.WEIGHTS, manifest, stamp)
-        self.data = files.read_data(folder, manifest)
-        if not manifest.settings or self.result.get("model") != manifest.model:
-            raise InputError(f"{folder}: {files.MANIFEST} and {files.RESULT} are not of one run.")
-        entry = stored_model(manifest, model)
-        self.settings = defaults_of(entry, manifest.dataset).as_stored(manifest)
-        self._fields = self.settings.data.USER_ID_FIELD, self.settings.data.ITEM_ID_FIELD
-        with blaming(folder / files.DATA, f"does not go with {files.MANIFEST}"):
-            # Place 0 is RecBole's padding.
-            self.user_ids: NDArray[np.object_] = self.data.ids[self._fields[0]].astype(object)
-            self.item_ids: NDArray[np.object_] = self.data.ids[self._fields[1]].astype(object)
+class RunArrays:
+    """What serving needs of a run, be it stored or still in memory."""
+
+    def __init__(self, settings: Settings, data: RunData) -> None:
+        self.settings, self.data = settings, data
+        self._fields = settings.data.USER_ID_FIELD, settings.data.ITEM_ID_FIELD
+        # Place 0 is RecBole's padding.
+        self.user_ids: NDArray[np.object_] = data.ids[self._fields[0]].astype(object)
+        self.item_ids: NDArray[np.object_] = data.ids[self._fields[1]].astype(object)
         self.shape = len(self.user_ids), len(self.item_ids)
-        self.vectors = self._stored_vectors()
+        self.timeline = Timeline(**data.timeline) if data.timeline else None
+        self.catalog = Catalog(**data.catalog) if data.catalog else None
+        self.vectors: tuple[NDArray[Any], NDArray[Any]] | None = None
+        self.fitted: dict[str, Any] = {}
         self.pairs, self.histories = cache(self._pairs), cache(self._histories)
+        self.events = cache(self._events)
 
-    def _stored_vectors(self) -> tuple[NDArray[Any], NDArray[Any]] | None:
-        """The user and item vectors, if they give the model's scores."""
-        with blaming(self.weights.path, f"does not go with {files.DATA}"):
-            if not (stored := self.weights.value()["vectors"]):
-                return None
-            users, items = (
-                (stored["users"], stored["items"]) if self.weights.version > 1 else stored
-            )
-            if (len(users), len(items)) != self.shape:
-                raise ValueError(f"it is for {len(users) - 1} users and {len(items) - 1} items")
-        return users, items
+    def _events(self, parts: tuple[str, ...]) -> Events:
+        """In the order `by_user`."""
+        fields, data = (*self._fields, self.settings.data.TIME_FIELD, WEIGHT), self.data
+        own = (
+            Events(**data.events[part])
+            if data.events
+            else Events.of_table(data.parts[part], fields)
+            for part in parts
+        )
+        return Events.joined(*own).by_user()
 
     def _column(self, parts: tuple[str, ...], field: str) -> NDArray[Any]:
         return np.concatenate([np.zeros(0, np.int64), *(self.data.parts[x][field] for x in parts)])
@@ -71,5 +65,47 @@ class RunFiles:
         return history_matrix(users, items, self.shape, times)
 
     @cached_property
+    def latest_time(self) -> float:
+        """0 without times."""
+        field = "times" if self.data.events else self.settings.data.TIME_FIELD or ""
+        tables = (self.data.events or self.data.parts).values()
+        return max((float(x[field].max()) for x in tables if len(x.get(field, ()))), default=0.0)
+
+    @cached_property
     def trained_pairs(self) -> sp.csr_array:
         return self.pairs(trained_parts(self.settings))
+
+
+class RunFiles(RunArrays):
+    def __init__(self, folder: Path, model: Model | None = None) -> None:
+        if not (folder / files.MANIFEST).is_file():
+            raise InputError(f"{folder} is not a run folder: it has no {files.MANIFEST}.")
+        manifest = read_manifest(folder, files.RUN)
+        if not (folder / files.RESULT).is_file():
+            raise InputError(
+                f"{folder} is not finished. Repeat its training command with --resume."
+            )
+        self.folder, self.result = folder, read_json(folder / files.RESULT)
+        stamp = files.stamp_of(manifest, self.result)
+        self.weights = files.read_stamped(folder / files.WEIGHTS, manifest, stamp)
+        self.data = files.read_data(folder, manifest)
+        if not manifest.settings or self.result.get("model") != manifest.model:
+            raise InputError(f"{folder}: {files.MANIFEST} and {files.RESULT} are not of one run.")
+        entry = stored_model(manifest, model)
+        settings = defaults_of(entry, manifest.dataset).as_stored(manifest)
+        with blaming(folder / files.DATA, f"does not go with {files.MANIFEST}"):
+            super().__init__(settings, self.data)
+        self.vectors = self._stored_vectors()
+        self.fitted = (self.weights.value().get("other_parameter") or {}).get("_fitted") or {}
+
+    def _stored_vectors(self) -> tuple[NDArray[Any], NDArray[Any]] | None:
+        """The user and item vectors, if they give the model's scores."""
+        with blaming(self.weights.path, f"does not go with {files.DATA}"):
+            if not (stored := self.weights.value()["vectors"]):
+                return None
+            users, items = (
+                (stored["users"], stored["items"]) if self.weights.version > 1 else stored
+            )
+            if (len(users), len(items)) != self.shape:
+                raise ValueError(f"it is for {len(users) - 1} users and {len(items) - 1} items")
+        return users, items

@@ -62,10 +62,12 @@ def _describe(value: Any) -> tuple[str, Any] | None:
         csr = value.tocsr()
         kind = [value.format, sp.isspmatrix(value)]
         return "sparse", [*kind, list(csr.shape), csr.data, csr.indices, csr.indptr]
-    if isinstance(value, np.ndarray) and value.dtype.kind == "U":
+    is_arrow = isinstance(value, pa.LargeStringArray)  # for texts of very unlike lengths
+    if is_arrow or (isinstance(value, np.ndarray) and value.dtype.kind == "U"):
         encoded = [text.encode() for text in value.tolist()]
         offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-        return "utf8", {"bytes": np.frombuffer(b"".join(encoded), np.uint8), "offsets": offsets}
+        content = {"bytes": np.frombuffer(b"".join(encoded), np.uint8), "offsets": offsets}
+        return "cells" if is_arrow else "utf8", content
     return None
 
 
@@ -76,18 +78,19 @@ def _sparse(content: list[Any]) -> Any:
     return matrix.asformat(layout if layout in ("csc", "coo", "lil", "dok") else "csr")
 
 
-def _utf8(content: Arrays) -> NDArray[np.str_]:
+def _cells(content: Arrays) -> pa.LargeStringArray:
     buffers = (pa.py_buffer(content[name]) for name in ("offsets", "bytes"))
     texts = pa.LargeStringArray.from_buffers(len(content["offsets"]) - 1, *buffers)
     texts.validate(full=True)
-    return texts.to_numpy(zero_copy_only=False).astype(str)
+    return texts
 
 
 _BUILDERS: Builders = {
     "tuple": tuple,
     "dict": dict,
     "sparse": _sparse,
-    "utf8": _utf8,
+    "cells": _cells,
+    "utf8": lambda content: _cells(content).to_numpy(zero_copy_only=False).astype(str),
     "texts": lambda content: np.array(content, dtype=str),  # format 1
     "enum": lambda content: content[1].lower(),
     **dict.fromkeys(("tensor", "sparse_tensor", "interaction", "device"), lambda content: content),

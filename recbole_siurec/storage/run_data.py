@@ -31,6 +31,10 @@ class RunData:
     # What `val_interval` removed: ids under `users`, and a sparse row for each under `items`.
     rejected: dict[str, Any] = field(default_factory=dict)
     source_heads: list[str] = field(default_factory=list)  # digests of how the files start
+    # Under `split_dates` a part holds each pair once, and its events are here: all of them.
+    events: dict[str, Table] = field(default_factory=dict)
+    timeline: dict[str, Any] = field(default_factory=dict)  # if the split is by date
+    catalog: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, archive: Archive) -> "RunData":
@@ -43,11 +47,15 @@ class RunData:
         ids = {column: tokens.tolist() for column, tokens in self.ids.items()}
         digest.update(json.dumps(ids, sort_keys=True).encode())
         train, *held_out = self.parts.values()
-        for table in (train, *self.tables.values(), *held_out):
+        for table in (train, *self.tables.values(), *held_out, *self.events.values()):
             rows = max(map(len, table.values()))
             for column in sorted(table):
                 digest.update(f"{column}{rows}".encode())
                 digest.update(table[column].tobytes())
+        for cells in (
+            (self.catalog["ids"], *self.catalog["columns"].values()) if self.catalog else ()
+        ):
+            digest.update(json.dumps(cells.tolist()).encode())
         return digest.hexdigest()
 
 

@@ -19,6 +19,7 @@ DATA = "data.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 WEIGHTS = "weights.safetensors"
 CURVE = "curve.png"
+REPORT = "report.html"
 
 RUN = Kind(MANIFEST, FORMAT_VERSION)
 _MISMATCHES = {

@@ -4,6 +4,7 @@ import copy
 from functools import cached_property
 from typing import Any
 
+import scipy.sparse as sp
 import torch
 from recbole.config import Config
 from recbole.data.dataloader import KnowledgeBasedDataLoader
@@ -82,7 +83,7 @@ class Loaders:
         alpha = self.config["train_neg_sample_args"]["alpha"]
         options = sampling["distribution"], 1.0 if alpha == "none" else alpha
         names = self._known_in(phase)
-        if self.config["repeatable"]:
+        if self.config["repeatable"] or (self.config["repeats"] == "allow" and phase != "train"):
             counted = self.parts["train"]
             if sampling["distribution"] == "popularity":
                 counted = Parts(**self.parts).merged(tuple(names)).train
@@ -104,8 +105,10 @@ class Loaders:
         return loader(config, dataset, self._sampler("train"), triples, shuffle=True)
 
     def ranking(self, phase: str) -> FullRanking:
-        known = (self.parts[name] for name in self._known_in(phase))
-        return FullRanking.of(self.parts[phase], pairs_of(*known))
+        known = pairs_of(*(self.parts[name] for name in self._known_in(phase)))
+        if self.config["repeats"] == "allow":
+            known = sp.csr_array(known.shape, dtype=bool)
+        return FullRanking.of(self.parts[phase], known)
 
     def held_out(self, phase: str) -> Any:
         config, dataset = self.config, self.parts[phase]

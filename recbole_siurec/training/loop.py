@@ -310,6 +310,10 @@ class LoopTrainer(Trainer):
         require_finite(outputs[1].max())  # hidden items are at minus infinity; a NaN spreads
         return outputs
 
+    def handover(self) -> dict[str, Any]:
+        """What a refit takes over, beyond the chosen settings, the epochs and their rates."""
+        return {}
+
     def weights(self) -> dict[str, Any]:
         return {
             "state_dict": self.model.state_dict(),

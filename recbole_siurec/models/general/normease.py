@@ -12,7 +12,8 @@ from torch import Tensor
 
 from recbole_siurec.config.fields import Count, Fraction, Number, Positive, Weight, Whole
 from recbole_siurec.models.history import HistoryRecommender
-from recbole_siurec.nn.item_item import BLOCK, ItemItem, ItemSettings, solves_densely
+from recbole_siurec.nn.item_item import BLOCK, ItemItem, ItemSettings, solves_densely, weighted
+from recbole_siurec.nn.sparse_item_item import sparse_weights
 
 _START = {"user_power": 0.5, "item_dropout": 0.3, "item_power": 0.1, "half_life": 0.0}
 
@@ -27,6 +28,7 @@ class NormEASE(HistoryRecommender):
         item_dropout: Fraction | None
         half_life: Weight | None
         item_solver: Literal["auto", "dense", "iterative"]
+        item_neighbours: Count | None = None
         item_trials: Whole
         search_users: Count
 
@@ -48,6 +50,7 @@ class NormEASE(HistoryRecommender):
     """
     trainer = "recbole_siurec.training.trainers.normease:NormEASETrainer"
     item_state: Tensor
+    is_trial = False  # settings are tried on the exact model, which solves only for the users asked
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
@@ -64,7 +67,8 @@ class NormEASE(HistoryRecommender):
     def memory(cls, config: Config, dataset: Dataset, batch_size: int) -> int:
         items = dataset.item_num
         dense = solves_densely(config["item_solver"], dataset.user_num, items, len(dataset))
-        return 100 * len(dataset) + 4 * items * (3 * items if dense else 8 * BLOCK)
+        stored = 24 * items * min(items, config["item_neighbours"] or 0)
+        return 100 * len(dataset) + stored + 4 * items * (3 * items if dense else 8 * BLOCK)
 
     @property
     def item_settings(self) -> ItemSettings:
@@ -75,10 +79,16 @@ class NormEASE(HistoryRecommender):
         self._fitted = None
 
     def fit(self) -> dict[str, Any]:
-        return self.item_item.fit(self.kernels, self.place.device, self.item_settings)
+        how = self.kernels, self.place.device, self.item_settings
+        if self.settings.item_neighbours and not self.is_trial:
+            return {"weights": sparse_weights(self.item_item, *how, self.settings.item_neighbours)}
+        return self.item_item.fit(*how)
 
     def item_scores(self, histories: sp.csr_array) -> Tensor:
         settings = self.item_settings
+        if "weights" in self.fitted:
+            scores = weighted(histories, settings).astype("float32") @ self.fitted["weights"]
+            return torch.from_numpy(scores.toarray()).to(self.place.device)
         return self.item_item.scores(
             self.kernels, self.place.device, settings, histories, self.fitted
         )

@@ -1,6 +1,7 @@
 """What TransE and CompGCN share: the user table, the scores and the one loss."""
 
 import torch
+from pydantic import Field
 from recbole.config import Config
 from recbole.data.dataset import KnowledgeBasedDataset
 from recbole.data.interaction import Interaction
@@ -12,6 +13,7 @@ from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.kernels.composition import compose
 from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.models.base import VectorRecommender
+from recbole_siurec.nn.kin import Kin
 from recbole_siurec.nn.losses import knowledge_loss
 from recbole_siurec.nn.propagation import layer_mean, linear_layers
 
@@ -29,6 +31,7 @@ class TripleRecommender(VectorRecommender, KnowledgeRecommender):
         alpha: Positive = 1.0
         kg_weight: Weight = 0.1
         reg_weight: Weight = 0.03
+        add_linked_items: bool = Field(True, json_schema_extra={"before_it_existed": False})
 
     settings: Settings
 
@@ -43,6 +46,10 @@ class TripleRecommender(VectorRecommender, KnowledgeRecommender):
         self.n_triple_relations = self.n_relations - 2  # without padding and [UI-Relation]
         self.user_table = xavier_table(self.n_users - 1, self.settings.embedding_size)
         self.entity_table = xavier_table(self.n_entities - 1, self.settings.embedding_size)
+        triples = (dataset.kg_feat[x].numpy() for x in (self.HEAD_ENTITY_ID, self.TAIL_ENTITY_ID))
+        self.kin = Kin(
+            *triples, dataset.inter_feat[self.ITEM_ID].numpy(), self.n_items, self.n_entities
+        )
         if self.settings.interaction_layers:
             users, items = (dataset.inter_feat[field] - 1 for field in (self.USER_ID, self.ITEM_ID))
             self.graph = Graph(pair_matrix(users, items, (self.n_users - 1, self.n_items - 1)))
@@ -65,7 +72,7 @@ class TripleRecommender(VectorRecommender, KnowledgeRecommender):
         nodes = self._nodes(self.encode_graph()[0][: self.n_items - 1])
         users, items = nodes.split([self.n_users - 1, self.n_items - 1])
         padding = nodes.new_zeros(1, nodes.shape[1])
-        return torch.cat([padding, users]), torch.cat([padding, items])
+        return torch.cat([padding, users]), self.kin.filled(torch.cat([padding, items]))
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         entities, relations = self.encode_graph()

@@ -13,13 +13,13 @@ from recbole_siurec.config.settings import trained_parts
 from recbole_siurec.data.parts import Parts
 from recbole_siurec.errors import InputError
 from recbole_siurec.models.registry import build_config, build_model, model_class
-from recbole_siurec.serving.run_files import RunFiles
+from recbole_siurec.serving.run_files import RunArrays, RunFiles
 from recbole_siurec.storage.archive import blaming
 from recbole_siurec.storage.checkpoint import TENSORS, on_device
 
 
 class Rebuilt:
-    def __init__(self, run: RunFiles, device: str = "cpu") -> None:
+    def __init__(self, run: RunArrays, device: str = "cpu") -> None:
         self.run = run
         try:
             self.device = torch.empty(0, device=device).device
@@ -36,6 +36,7 @@ class Rebuilt:
 
     @cached_property
     def model(self) -> Any:
+        assert isinstance(self.run, RunFiles), "a run in memory brings its model along"
         settings, dataset = self.run.settings, self.dataset
         # Some constructors sample.
         init_seed(settings.training.seed, settings.training.reproducibility)

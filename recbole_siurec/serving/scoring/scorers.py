@@ -4,18 +4,23 @@ import logging
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import scipy.sparse as sp
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from recbole_siurec.data.matrices import pair_matrix
+from recbole_siurec.auto.content import Content
+from recbole_siurec.auto.engine import Engine
+from recbole_siurec.auto.trends import best_sellers
+from recbole_siurec.config.settings import trained_parts
 from recbole_siurec.evaluation.ranking import top_items
 from recbole_siurec.kernels import choose
 from recbole_siurec.kernels.functional import top_unseen, unit_rows
 from recbole_siurec.models.history import HistoryRecommender
 from recbole_siurec.models.registry import model_class
-from recbole_siurec.serving.run_files import RunFiles
+from recbole_siurec.serving.lister import Asked
+from recbole_siurec.serving.run_files import RunArrays
 from recbole_siurec.serving.scoring.diversity import diversify, similarity_features
 from recbole_siurec.serving.scoring.new_users import FoldIn
 from recbole_siurec.serving.scoring.rebuilt import Rebuilt
@@ -30,36 +35,41 @@ class Scorer(Rebuilt):
     """Asks the model for a known user's scores, and gives anyone else a vector."""
 
     reads_order = False  # whether `seen` must count each user's items back from the latest
+    reads_events = False
 
-    def rank(
-        self,
-        source: str,
-        places: Any,
-        seen: sp.csr_array,
-        rejected: sp.csr_array,
-        top: int,
-        count: int,
-        diversity: float,
-    ) -> Lists:
-        """Each user's best `top`; with `diversity`, out of the best `count`.
-
-        Both `seen` and `rejected` are left out, but only the first speaks of the user's taste.
-        """
-        hidden = seen.astype(bool) + rejected
-        if source == "model":
-            best = self._known(places, hidden, count)
-        elif source == "history":
-            best = self._from_items(seen, hidden, count)
-        else:
-            best = self._popular(hidden, count)
+    def rank(self, asked: Asked, top: int, count: int, diversity: float) -> Lists:
+        """Each user's best `top`; with `diversity`, out of the best `count`."""
+        best = self._best(asked, count)
         scores, items = diversify(*best, self._features, top, diversity) if diversity else best
         return scores.float().numpy(force=True), items.numpy(force=True)
 
-    def similar(self, place: int, top: int) -> Lists:
+    def _best(self, asked: Asked, count: int) -> _Best:
+        if asked.source == "model":
+            return self._known(asked.places, asked.hidden, count)
+        if asked.source == "history":
+            return self._from_items(asked.seen, asked.hidden, count)
+        return self._popular(asked.hidden, count)
+
+    def likeness(self, place: int) -> NDArray[Any]:
+        """Of every item to this one; minus infinity where nothing is known."""
+        if not self._described[place]:
+            alike = self._content.alike(place) if self._content else np.zeros(len(self._described))
+            return np.where(alike > 0, alike, -np.inf)
         unit = unit_rows(self.vectors.items)
-        itself = pair_matrix([0], [place], (1, len(unit)))
-        scores, items = self._by_products(unit[place : place + 1], unit, itself, top)
-        return scores.numpy(force=True), items.numpy(force=True)
+        return np.where(self._described, (unit @ unit[place]).numpy(force=True), -np.inf)
+
+    @cached_property
+    def _described(self) -> NDArray[np.bool_]:
+        """The items whose vectors mean something. Those that were never trained are all alike."""
+        described = self.run.trained_pairs.sum(0) > 0
+        if self.run.settings.model.is_plugin and self.run.data.links and not described[1:].all():
+            kin = getattr(self.model, "kin", None) if self.run.settings.model.ours else None
+            described[kin.items if kin else []] = True
+        return described
+
+    @cached_property
+    def _content(self) -> Content | None:
+        return self.run.catalog and Content.of(self.run.catalog, self.run.item_ids)
 
     @cached_property
     def vectors(self) -> Vectors:
@@ -88,7 +98,11 @@ class Scorer(Rebuilt):
 
     @cached_property
     def _counts(self) -> Tensor:
-        return torch.from_numpy(self.run.trained_pairs.sum(0)).float()[:, None].to(self.device)
+        run, counts = self.run, self.run.trained_pairs.sum(0)
+        if run.data.events:
+            window = run.timeline and run.timeline.window
+            counts = best_sellers(run.events(trained_parts(run.settings)), run.shape[1], window)
+        return torch.from_numpy(counts).float()[:, None].to(self.device)
 
     @cached_property
     def _fold_in(self) -> FoldIn:
@@ -129,8 +143,33 @@ class HistoryScorer(Scorer):
         return torch.cat([each[0] for each in best]), torch.cat([each[1] for each in best])
 
 
-def scorer_for(run: RunFiles, device: str) -> Scorer:
+class EngineScorer(Scorer):
+    """For a model whose fitted values are an `Engine`, which scores in NumPy."""
+
+    reads_events = True
+
+    @cached_property
+    def engine(self) -> Engine:
+        return Engine.from_values(self.run.fitted["engine"])
+
+    def _best(self, asked: Asked, count: int) -> _Best:
+        assert asked.events is not None
+        scores, items = self.engine.top(asked.events, asked.hidden, count)
+        return torch.from_numpy(scores), torch.from_numpy(items).long()
+
+    def likeness(self, place: int) -> NDArray[Any]:
+        alike = self.engine.likeness(place)
+        return np.where(alike > 0, alike, -np.inf)
+
+    @cached_property
+    def _features(self) -> Tensor:
+        return similarity_features(torch.from_numpy(self.engine.item_vectors()))
+
+
+def scorer_for(run: RunArrays, device: str) -> Scorer:
     entry = run.settings.model
+    if entry.is_plugin and "engine" in run.fitted:
+        return EngineScorer(run, device)
     if run.vectors:
         return VectorScorer(run, device)
     by_history = entry.is_plugin and issubclass(model_class(entry), HistoryRecommender)

@@ -58,7 +58,9 @@ class Chooser:
             model.use_item_settings(ItemSettings(**point))
             return point
 
+        model.is_trial = True
         use(climb(axes, start, lambda point: self.score(use(point)), model.settings.item_trials))
+        model.is_trial = False
 
 
 class NormEASETrainer(FitTrainer):

@@ -1,0 +1,150 @@
+"""A fitted `Auto`: lists for any users, from their events."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from recbole_siurec.auto.candidates import Candidates, Lists, looked_up
+from recbole_siurec.auto.ranker import Floats, Ranker
+from recbole_siurec.auto.snapshot import Snapshot
+from recbole_siurec.data.events import Events
+from recbole_siurec.data.matrices import unit_rows
+
+RANKER = "ranker"
+USERS_PER_BLOCK = 256
+_SCORES_PER_BLOCK = 1 << 23
+_WIDTH = 128
+_BELOW_CANDIDATES = 8  # more than any score of the other items
+
+
+def users_per_block(n_items: int) -> int:
+    """For scoring every item."""
+    return max(1, min(USERS_PER_BLOCK, _SCORES_PER_BLOCK // n_items))
+
+
+def in_order(scores: Floats, items: Lists, count: int) -> tuple[Floats, Lists]:
+    order = np.argsort(-scores, axis=1, kind="stable")[:, :count]
+    scores, items = (np.take_along_axis(x, order, axis=1) for x in (scores, items))
+    return scores, np.where(np.isfinite(scores), items, 0)
+
+
+def ranked(ranker: Ranker, names: list[str], features: NDArray[Any], items: Lists) -> Floats:
+    return np.where(items > 0, ranker.scores(names, features), -np.inf)
+
+
+@dataclass(frozen=True)
+class Engine:
+    snapshot: Snapshot
+    ranker: Ranker | None
+    choice: dict[str, str]  # for `known_users` and `new_users`: the ranker, or one of the lists
+
+    @classmethod
+    def untaught(cls, snapshot: Snapshot) -> "Engine":
+        popular = "recent_popularity" if snapshot.setup.window else "popularity"
+        known = "item_item" if "item_item" in snapshot.links else popular
+        return cls(snapshot, None, {"known_users": known, "new_users": popular})
+
+    def to_values(self) -> dict[str, Any]:
+        ranker = self.ranker and vars(self.ranker)
+        return {"snapshot": self.snapshot.to_values(), "ranker": ranker, "choice": self.choice}
+
+    @classmethod
+    def from_values(cls, values: dict[str, Any]) -> "Engine":
+        ranker = values["ranker"] and Ranker(**values["ranker"])
+        return cls(Snapshot.from_values(values["snapshot"]), ranker, values["choice"])
+
+    def _scored(self, found: Candidates) -> tuple[Floats, Lists]:
+        is_new = found.users.sizes == 0
+        scores = np.zeros((len(is_new), found.count), np.float32)
+        items = np.zeros(scores.shape, np.int32)
+        for name in set(self.choice.values()):
+            rows = np.where(is_new, self.choice["new_users"], self.choice["known_users"]) == name
+            if not rows.any():
+                continue
+            if name == RANKER and self.ranker:
+                own = found.gathered()
+                scores[rows] = ranked(self.ranker, *found.features(own), own)[rows]
+            else:
+                own = found.alone(name, found.count)
+                scores[rows] = np.where(own[rows] > 0, -np.arange(found.count), -np.inf)
+            items[rows] = own[rows]
+        return scores, items
+
+    def best(self, found: Candidates, count: int) -> Lists:
+        """Of the candidates alone."""
+        return in_order(*self._scored(found), count)[1]
+
+    def top(self, events: Events, hidden: sp.csr_array, count: int) -> tuple[Floats, Lists]:
+        """`events` are `by_user`, and their users are the rows of `hidden`."""
+        n_users, n_items = hidden.shape
+        scores = np.full((n_users, count), -np.inf, np.float32)
+        items = np.zeros((n_users, count), np.int32)
+        for start in range(0, n_users, USERS_PER_BLOCK):
+            rows = np.arange(start, min(n_users, start + USERS_PER_BLOCK))
+            own, best = self._scored(Candidates(self.snapshot, events.of_users(rows), len(rows)))
+            own[looked_up(hidden[rows], best) > 0] = -np.inf
+            width = min(count, best.shape[1])
+            scores[rows, :width], items[rows, :width] = in_order(own, best, count)
+            short, step = rows[items[rows, -1] == 0], users_per_block(n_items)
+            for some in np.split(short, range(step, len(short), step)) if len(short) else ():
+                every = self.all_scores(events.of_users(some), len(some))
+                every[:, 0], every[hidden[some].nonzero()] = -np.inf, -np.inf
+                places = np.broadcast_to(np.arange(n_items), every.shape)
+                scores[some], items[some] = in_order(every, places, count)
+        return scores, items
+
+    def all_scores(self, events: Events, n_users: int) -> Floats:
+        """The candidates come first. A plain mix of the sources orders the other items."""
+        found, content = Candidates(self.snapshot, events, n_users), self.snapshot.content
+        scores, items = self._scored(found)
+        every = np.tile(self._standing, (n_users, 1))
+        if (near := found.scores.get("item_item")) is not None:
+            every += 2 * _by_largest(near.toarray())
+        if content:
+            every += 2 * content.cosines(found.users.liked)
+        lowest = np.where(items > 0, scores, 0).min(1, keepdims=True)
+        every += lowest - _BELOW_CANDIDATES
+        rows, places = items.nonzero()
+        every[rows, items[rows, places]] = scores[rows, places]
+        return every
+
+    @cached_property
+    def _standing(self) -> Floats:
+        """1 for the best seller, 0 for an item without events, and far less if not on offer."""
+        snapshot = self.snapshot
+        order = snapshot.sellers.get("trends", snapshot.sellers["popularity"])
+        unsold = snapshot.item_features[:, snapshot.item_names.index("popularity.unsold")]
+        standing = np.full(snapshot.setup.n_items, -_BELOW_CANDIDATES, np.float32)
+        standing[order] = np.linspace(1, 0, len(order)) * (1 - unsold[order])
+        return standing
+
+    def item_vectors(self) -> Floats:
+        """A fixed random projection of each item's links and tokens, which keeps their cosines."""
+        snapshot, generator = self.snapshot, np.random.default_rng(0)
+        tables = [snapshot.links[name] for name in ("item_item",) if name in snapshot.links]
+        tables = [table.maximum(0) for table in tables]
+        tables += [snapshot.content.rows] if snapshot.content else []
+        projected = (
+            unit_rows(table) @ generator.standard_normal((table.shape[1], _WIDTH), np.float32)
+            for table in tables
+        )
+        # An item of which nothing is known is then like no other.
+        noise = generator.standard_normal((snapshot.setup.n_items, _WIDTH), np.float32)
+        return sum(projected, 0.01 * noise)
+
+    def likeness(self, item: int) -> Floats:
+        """From 0 to 1, for every item: the mean of what the events and the catalogue say."""
+        links, content = self.snapshot.links, self.snapshot.content
+        linked = (links[name][[item]] for name in ("item_item", "together") if name in links)
+        rows = [_by_largest(row.toarray())[0] for row in linked if row.nnz][:1]
+        if content and (alike := content.alike(item)).any():
+            rows.append(alike)
+        return np.mean(rows or [np.zeros_like(self._standing)], axis=0)
+
+
+def _by_largest(scores: Floats) -> Floats:
+    return scores.clip(0) / scores.max(1, keepdims=True).clip(1e-12)

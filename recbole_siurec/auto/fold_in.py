@@ -1,0 +1,44 @@
+"""Vectors for people from their items alone."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+_MOST_USERS_FITTED = 100_000
+_RIDGE = 1e-3
+Table = NDArray[np.float32]
+
+
+def unit_rows(table: NDArray[Any]) -> Table:
+    return (table / np.linalg.norm(table, axis=1, keepdims=True).clip(1e-12)).astype(np.float32)
+
+
+def _summed(histories: sp.csr_array, addends: Table) -> Table:
+    return np.hstack([unit_rows(half) for half in np.hsplit(histories @ addends, 2)])
+
+
+@dataclass(frozen=True)
+class FoldIn:
+    """A linear map from a history's summed item vectors to a user vector."""
+
+    items: Table
+    addends: Table  # what an item adds to a history: its vector, scaled in two ways
+    mapping: Table
+
+    @classmethod
+    def fitted(cls, users: Table, items: Table, trained: sp.csr_array) -> "FoldIn":
+        scaled = items / np.sqrt(trained.sum(0).clip(1))[:, None]
+        addends = np.hstack([scaled.astype(np.float32), unit_rows(items)])
+        known = np.flatnonzero(np.diff(trained.indptr))
+        known = known[:: 1 + len(known) // _MOST_USERS_FITTED]
+        features = _summed(trained[known], addends).astype(np.float64)
+        gram = features.T @ features
+        gram += (_RIDGE * gram.trace() / len(gram) + 1e-12) * np.eye(len(gram))
+        mapping = np.linalg.solve(gram, features.T @ users[known])
+        return cls(items, addends, mapping.astype(np.float32))
+
+    def __call__(self, histories: sp.csr_array) -> Table:
+        return _summed(histories, self.addends) @ self.mapping

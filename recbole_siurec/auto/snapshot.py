@@ -1,0 +1,109 @@
+"""All that `Auto` knows at one moment. It is made from earlier events alone."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from recbole_siurec.auto import neighbours, trends
+from recbole_siurec.auto.content import Content
+from recbole_siurec.auto.fold_in import FoldIn
+from recbole_siurec.auto.profiles import Columns, Profiles
+from recbole_siurec.data.events import Events
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What holds at every moment."""
+
+    n_items: int
+    sources: tuple[str, ...]
+    repeats: bool  # whether a list may hold the user's own items
+    count: int  # of a user's candidates
+    ordered: bool  # whether the order of a user's events counts
+    period: float | None = None  # the unit in which ages are counted, if dates count too
+    window: float | None = None  # that of the recent best sellers
+
+    def profiles(self, events: Events, n_users: int, now: float) -> Profiles:
+        if not self.ordered and events.times.any():
+            events = Events.of(events.users, events.items, None, events.weights).by_user()
+        return Profiles(events, (n_users, self.n_items), now, self.period)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A feature or a list is named `source.what`; the sources `popularity` and `user` are fixed."""
+
+    setup: Setup
+    now: float
+    item_names: list[str]
+    item_features: NDArray[np.float32]
+    sellers: dict[str, NDArray[np.int32]]  # the items on offer, best first, by several measures
+    links: dict[str, sp.csr_array]  # from items, or from the catalogue's tokens, to items
+    content: Content | None
+    graph: FoldIn | None = None
+
+    @classmethod
+    def of(
+        cls, past: Events, setup: Setup, item_item: sp.csr_array | None, content: Content | None
+    ) -> "Snapshot":
+        """`past` is in the order `by_user`."""
+        now, sources = float(past.times.max()), setup.sources
+        everyone = setup.profiles(past, int(past.users[-1]) + 1, now)
+        sales = {"popularity": trends.best_sellers(past, setup.n_items)}
+        columns = {"popularity": trends.of_popularity(everyone)}
+        links = {} if item_item is None else {"item_item": item_item}
+        if setup.window:
+            sales["recent_popularity"] = trends.best_sellers(past, setup.n_items, setup.window)
+        if "trends" in sources:
+            columns["trends"] = trends.of_trends(everyone, setup.repeats)
+            sales["trends"] = np.exp(columns["trends"]["share_1"]) * (sales["popularity"] > 0)
+        if "repeats" in sources:
+            columns["repeats"] = trends.of_loyalty(everyone)
+        if "transitions" in sources:
+            links["together"] = neighbours.together(everyone)
+            links["next"] = neighbours.transitions(everyone)
+        offered = sales["popularity"] > 0  # any other id is known only from the future
+        if content:
+            offered |= content.listed
+            current = sales.get("trends", sales["popularity"])
+            links |= {name: content.index(current, name == "unsold") for name in ("sold", "unsold")}
+            columns["catalog"] = content.of_items({"now": current, "ever": sales["popularity"]})
+        orders = {name: trends.best_first(counts) for name, counts in sales.items()}
+        sellers = {name: order[offered[order]] for name, order in orders.items()}
+        features = named(columns)
+        table = np.column_stack(list(features.values())).astype(np.float32)
+        return cls(setup, now, list(features), table, sellers, links, content)
+
+    def with_sources(self, sources: tuple[str, ...]) -> "Snapshot":
+        gone = () if "transitions" in sources else ("together", "next")
+        return replace(
+            self,
+            setup=replace(self.setup, sources=sources),
+            links={name: matrix for name, matrix in self.links.items() if name not in gone},
+            graph=self.graph if "graph" in sources else None,
+        )
+
+    def to_values(self) -> dict[str, Any]:
+        nested = {name: getattr(self, name) for name in ("setup", "content", "graph")}
+        return vars(self) | {name: part and _fields(part) for name, part in nested.items()}
+
+    @classmethod
+    def from_values(cls, values: dict[str, Any]) -> "Snapshot":
+        kinds = {"setup": Setup, "content": Content, "graph": FoldIn}
+        nested = {name: values[name] and kind(**values[name]) for name, kind in kinds.items()}
+        return cls(**values | nested)
+
+
+def _fields(part: Any) -> dict[str, Any]:
+    return {field.name: getattr(part, field.name) for field in fields(part)}
+
+
+def named(by_source: dict[str, Columns]) -> Columns:
+    return {f"{source}.{name}": x for source, own in by_source.items() for name, x in own.items()}
+
+
+def source_of(name: str) -> str:
+    return name.partition(".")[0]

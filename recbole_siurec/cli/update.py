@@ -1,0 +1,26 @@
+from typing import Annotated
+
+import typer
+
+from recbole_siurec.cli import options
+from recbole_siurec.cli.printing import say
+
+
+def update(
+    context: typer.Context,
+    run: options.Run,
+    events: Annotated[str | None, typer.Option(help="The events since then.")] = None,
+    catalog: options.Catalog = None,
+    output: options.RunFolder = None,
+    model: options.OwnModel = None,
+    resume: options.Resume = False,
+) -> None:
+    """Add events and items to a run, with the settings it chose, into a new folder."""
+    settings = options.settings_from(context)
+    from recbole_siurec.jobs.update import update as run_update
+
+    result = run_update(
+        run, events, catalog=catalog, model=model, output=output, resume=resume, **settings
+    )
+    added = "{events:,} events, {users:,} users and {items:,} items".format(**result["added"])
+    say(f"Added {added} in {result['seconds']['total']:.0f} s. Saved in {result['output']}")

@@ -1,0 +1,66 @@
+"""What a shop has without any model: best sellers, recent best sellers, and buying again."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from numpy.typing import NDArray
+from recbole.data.dataset import Dataset
+from recbole.data.interaction import Interaction
+from torch import Tensor
+
+from recbole_siurec.auto.candidates import Lists, best_of_rows, first_of, without_repeats
+from recbole_siurec.auto.profiles import BUY_AGAIN_PERIODS, Profiles
+from recbole_siurec.auto.trends import best_first, best_sellers
+from recbole_siurec.data.dataset import events_of
+from recbole_siurec.data.events import Events
+from recbole_siurec.data.timeline import Timeline
+
+NAMES = {
+    "popularity": "popularity",
+    "recent_popularity": "recent popularity",
+    "buy_again": "buy again",
+}
+
+
+def baseline_lists(
+    past: Events, timeline: Timeline | None, users: NDArray[Any], hidden: sp.csr_array, count: int
+) -> dict[str, Lists]:
+    """`past` is in the order `by_user`, and `hidden` has a row for each of `users`."""
+    windows = {"popularity": None, "recent_popularity": timeline and timeline.window}
+    lists = {
+        name: first_of(best_first(best_sellers(past, hidden.shape[1], window)), hidden, count)
+        for name, window in windows.items()
+    }
+    period = timeline.period if timeline else None
+    own = Profiles(past.of_users(users), hidden.shape, past.times.max(), period)
+    again = best_of_rows(own.matrix(own.faded_counts(BUY_AGAIN_PERIODS)), hidden, count)
+    filled = without_repeats(np.hstack([again, lists["recent_popularity"]]), count)
+    return lists | {"buy_again": filled}
+
+
+class Popularity(torch.nn.Module):
+    """Stands in for a model under any of RecBole's protocols. RecBole's `Pop` miscounts."""
+
+    def __init__(self, train: Dataset, window: float | None = None) -> None:
+        super().__init__()
+        self.item_field, self.device = train.iid_field, train.config["device"]
+        self.scores = best_sellers(events_of(train), train.item_num, window)
+        if train.config["eval_args"]["mode"]["test"] == "labeled":  # an item's mean label
+            items, labels = (
+                train.inter_feat[x].numpy() for x in (train.iid_field, train.label_field)
+            )
+            sums, counts = (np.bincount(items, x, train.item_num) for x in (labels, None))
+            self.scores = (sums + labels.mean()) / (counts + 1)
+        self.table = torch.tensor(self.scores, dtype=torch.float32, device=self.device)
+
+    def predict(self, interaction: Interaction) -> Tensor:
+        return self.table[interaction[self.item_field]]
+
+    def full_sort_predict(self, interaction: Interaction) -> Tensor:
+        return self.table.repeat(len(interaction))
+
+    def top_lists(self, users: Tensor, seen: sp.csr_array, k: int) -> tuple[Tensor, Tensor]:
+        items = torch.from_numpy(first_of(best_first(self.scores), seen, k)).long()
+        return self.table.cpu()[items], items

@@ -1,0 +1,129 @@
+"""`evaluate()`: a stored run's figures, on later events or under other metrics."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recbole_siurec.config.catalog import Model
+from recbole_siurec.config.data_settings import READER_KEYS
+from recbole_siurec.config.schema import MetricSettings
+from recbole_siurec.config.settings import Settings, evaluation_modes, trained_parts
+from recbole_siurec.data.matrices import pair_matrix
+from recbole_siurec.data.report import counted
+from recbole_siurec.data.source import PARTS, locate
+from recbole_siurec.errors import InputError, suggestion
+from recbole_siurec.jobs.fit import require_lists
+from recbole_siurec.serving.later_events import read_later
+from recbole_siurec.serving.run_files import RunFiles
+
+logger = logging.getLogger(__name__)
+_KEYS = {*MetricSettings.model_fields, *READER_KEYS, "eval_args.mode", "seed"}
+
+
+def evaluate(
+    run: str | os.PathLike[str], events: Any = None, *, model: Model | None = None, **settings: Any
+) -> dict[str, Any]:
+    """The metrics of a finished run, under `test`, beside its `baselines`. Nothing is written.
+
+    With `events`, a path or a DataFrame, they are those of the lists that it serves now, against
+    these events. Without, they are those of its own test, under the given `topk`, `metrics` or
+    `eval_args.mode`.
+    """
+    nested = settings.pop("eval_args", {})
+    settings |= {f"eval_args.{key}": value for key, value in nested.items()}
+    for key in settings.keys() - _KEYS - {"eval_args.mode.test"}:
+        raise InputError(f"evaluate has no --{key}.{suggestion(key, _KEYS)}")
+    stored = RunFiles(Path(run), model)
+    if "baskets" in stored.result:
+        raise InputError("evaluate scores users' lists, and this run completes baskets.")
+    reader = {key: settings.pop(key) for key in READER_KEYS & settings.keys()}
+    own = stored.settings.updated(settings | {"use_gpu": False, "backend": "auto"}, "settings")
+    own = own.completed().for_catalogue(stored.shape[1] - 1)
+    if events is not None:
+        require_lists(own, "evaluate --events")
+        figures = _on_events(stored, own, events, reader)
+    elif reader:
+        raise InputError(f"{', '.join(reader)}: there is no file to read without --events.")
+    elif "tested" in stored.weights.value():
+        require_lists(own, "evaluate, on a run of fit,")
+        figures = _on_stored_lists(stored, own)
+    elif "test" in trained_parts(own) or not stored.pairs(("test",)).nnz:
+        raise InputError(f"{run} has no held-out events left to score. Give later ones: --events.")
+    else:
+        figures = _on_own_test(stored, own)
+    named = {key: stored.result[key] for key in ("model", "dataset")}
+    return (
+        named
+        | {"mode": evaluation_modes(own.data.eval_args), "repeats": own.data.repeats}
+        | figures
+    )
+
+
+def _judged(trial: Any, settings: Settings) -> dict[str, Any]:
+    from recbole_siurec.compat import PluginConfig
+    from recbole_siurec.evaluation.judge import Judge
+    from recbole_siurec.models.history import HistoryRecommender
+
+    # Any class will do for the metrics, and an outside model's may not be at hand.
+    return trial.figures(Judge(PluginConfig(settings, HistoryRecommender), trial.counts))
+
+
+def _on_stored_lists(run: RunFiles, settings: Settings) -> dict[str, Any]:
+    """The model of `fit`'s test is gone, but its lists were kept."""
+    from recbole_siurec.evaluation.trial import MODEL, Trial
+
+    trial = Trial(**run.weights.value()["tested"])
+    if max(settings.scoring.topk) > (length := trial.lists[MODEL].shape[1]):
+        raise InputError(
+            f"topk: the test's lists were kept to {length} items. Give later --events."
+        )
+    return _judged(trial, settings)
+
+
+def _on_own_test(run: RunFiles, settings: Settings) -> dict[str, Any]:
+    from recbole_siurec.data.parts import Parts
+    from recbole_siurec.jobs.assessment import held_out_figures
+    from recbole_siurec.models.registry import build_config
+    from recbole_siurec.storage.checkpoint import TENSORS
+    from recbole_siurec.training.assembly import Assembly
+
+    settings = settings.updated({"nproc": 1, "world_size": -1, "check_memory": False}, "evaluate")
+    parts = Parts.from_values(build_config(settings), run.data)
+    training = Assembly(settings, parts.merged(trained_parts(settings)))
+    training.trainer.load_weights(run.weights.value(TENSORS))
+    training.trainer._count_training_data(training.train_data)
+    return held_out_figures(training, parts, settings.training.refit)
+
+
+def _on_events(run: RunFiles, settings: Settings, events: Any, reader: Any) -> dict[str, Any]:
+    data = settings.data
+    later = read_later(run, locate(events, data.data_path), reader)[0]
+    for warning in later.report.warnings:
+        logger.warning(warning)
+    frame = later.frame
+    if run.latest_time and (early := frame[data.TIME_FIELD] <= run.latest_time).any():
+        if early.all():
+            raise InputError("events: none is later than the run's own, which it has learned from.")
+        logger.warning("Left out %s no later than the run's own.", counted(early.sum(), "event"))
+        frame = frame[~early]
+    rows, users = pd.factorize(frame[data.USER_ID_FIELD])
+    places = pd.Index(run.user_ids).get_indexer(users).clip(0)
+    columns, items = pd.factorize(np.append(run.item_ids, frame[data.ITEM_ID_FIELD]))
+    truth = pair_matrix(rows, columns[run.shape[1] :], (len(users), len(items)))
+    if not data.allows_repeats:
+        owned = run.pairs(PARTS)[places]
+        owned.resize(truth.shape)
+        truth = truth > owned
+    if not (active := np.diff(truth.indptr) > 0).any():
+        raise InputError("events: nobody takes an item there that is new to them.")
+
+    from recbole_siurec.jobs.assessment import trial_of
+    from recbole_siurec.serving.scoring.scorers import scorer_for
+
+    length = max(settings.scoring.topk)
+    trial = trial_of(scorer_for(run, "cpu"), places[active], truth[active], None, length)
+    return {"events": len(frame)} | _judged(trial, settings)

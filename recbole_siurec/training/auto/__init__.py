@@ -1,0 +1,1 @@
+"""How `Auto` is taught: its inner models, its lessons, and the choices made on validation."""

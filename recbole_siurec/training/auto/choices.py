@@ -1,0 +1,71 @@
+"""What validation decides: which sources stay, and whether the ranker beats every plain list."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_softmax
+
+from recbole_siurec.auto.engine import RANKER
+from recbole_siurec.auto.ranker import Ranker
+from recbole_siurec.auto.snapshot import source_of
+from recbole_siurec.evaluation.judge import Judge
+from recbole_siurec.nn.ranker import Lesson, reading_only, taught
+from recbole_siurec.training.auto.lessons import Exercise
+
+# The share that a costly source must add. The others take no time to speak of, or `similar` and
+# items without events need them.
+_PRICES = {"graph": 0.01, "transitions": 0.0}
+Merits = dict[str, NDArray[np.float64]]
+
+
+def _loss(ranker: Ranker, exercise: Exercise) -> float:
+    chances = log_softmax(exercise.scores(ranker).clip(-1e4), axis=1)
+    return float(-(exercise.lesson.gains * chances).sum())
+
+
+def weigh_sources(
+    ranker: Ranker,
+    sources: Sequence[str],
+    lessons: Sequence[Lesson],
+    check: Exercise,
+    judge: Judge,
+    steps: int,
+) -> dict[str, dict[str, Any]]:
+    """What the ranker loses when it goes on learning without each source's features."""
+
+    def outcome(left_out: str | None) -> tuple[float, float]:
+        names = [name for name in ranker.names if source_of(name) != left_out]
+        own = taught(reading_only(ranker, names), lessons, steps, seed=0)
+        return check.merits(own, judge).mean(), _loss(own, check)
+
+    (whole, loss), found = outcome(None), {}
+    for source in sources:
+        without, loss_without = outcome(source)
+        # The metric of one period is noisy, and the loss less so: a dear source must win in both,
+        # and a cheap one in either.
+        signs = whole > without * (1 + _PRICES.get(source, 0)), loss < loss_without
+        pays = source not in _PRICES or (all if _PRICES[source] else any)(signs)
+        alone = [x.mean() for name, x in check.alone.items() if source_of_list(name) == source]
+        found[source] = {"adds": whole - without, "alone": max(alone, default=None), "kept": pays}
+    return found
+
+
+def source_of_list(name: str) -> str:
+    return "repeats" if name == "buy_again" else source_of(name)
+
+
+def best_of(merits: Merits, is_new: NDArray[np.bool_]) -> dict[str, str]:
+    """For known and for new users. A tie goes to the ranker, and then to the earlier name."""
+    names = sorted(merits, key=lambda name: name != RANKER)
+    return {
+        group: max(names, key=lambda name: merits[name][rows].sum())
+        for group, rows in (("known_users", ~is_new), ("new_users", is_new))
+    }
+
+
+def as_chosen(merits: Merits, is_new: NDArray[np.bool_], choice: dict[str, str]) -> float:
+    return float(
+        np.where(is_new, *(merits[choice[x]] for x in ("new_users", "known_users"))).mean()
+    )

@@ -1,0 +1,221 @@
+"""The trainer of `Auto`. docs/auto.md gives the method."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from recbole_siurec.auto.candidates import Candidates
+from recbole_siurec.auto.engine import RANKER, USERS_PER_BLOCK, Engine
+from recbole_siurec.auto.fold_in import FoldIn
+from recbole_siurec.auto.ranker import Ranker
+from recbole_siurec.auto.snapshot import Snapshot, source_of
+from recbole_siurec.data.dataset import events_of
+from recbole_siurec.data.events import Events
+from recbole_siurec.data.timeline import after
+from recbole_siurec.errors import InputError
+from recbole_siurec.evaluation.judge import Judge
+from recbole_siurec.models.general.auto import Auto
+from recbole_siurec.nn.item_item import ItemSettings
+from recbole_siurec.nn.ranker import taught, untaught
+from recbole_siurec.training.auto import choices, inner_models
+from recbole_siurec.training.auto.lessons import Exercise, exercise_of, taken
+from recbole_siurec.training.fitting import FitTrainer
+from recbole_siurec.training.plan import Plan
+
+_GRAPH_EPOCHS = {True: 5, False: 24}  # by whether the split is by date
+_CHECKED_USERS = 5  # without periods, one validation user in so many is kept from the ranker
+
+
+class AutoTrainer(FitTrainer):
+    model: Auto
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        if self.settings.nproc and self.settings.nproc > 1:
+            raise InputError("nproc: Auto is trained by one process.")
+        self.exercises: list[Exercise] = []
+        self.periods_done = 0
+        self.graph: FoldIn | None = None
+        self.earlier: dict[str, Any] | None = None
+        counts = np.bincount(self.model.events.items, minlength=self.model.n_items)
+        self.judge = Judge(self.config, counts)
+
+    def follow(self, plan: Plan) -> None:
+        if plan.earlier:
+            self.earlier = dict(plan.earlier)
+            self.exercises = list(map(Exercise.from_values, self.earlier.pop("exercises", [])))
+        super().follow(plan)
+
+    def handover(self) -> dict[str, Any]:
+        return self.model.fitted | {"exercises": [each.to_values() for each in self.exercises]}
+
+    def state(self) -> dict[str, Any]:
+        if self.model._fitted:
+            return super().state()
+        return {
+            "earlier": self.earlier,
+            "exercises": [each.to_values() for each in self.exercises],
+            "periods_done": self.periods_done,
+            "graph": self.graph and vars(self.graph),
+            "item_settings": self.model.item_settings and vars(self.model.item_settings),
+        }
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        if "exercises" not in state:
+            return super().load_state(state)
+        self.exercises = list(map(Exercise.from_values, state["exercises"]))
+        self.periods_done, self.earlier = state["periods_done"], state["earlier"]
+        self.graph = state["graph"] and FoldIn(**state["graph"])
+        self.model.item_settings = state["item_settings"] and ItemSettings(**state["item_settings"])
+        return None
+
+    def _choose_settings(self, valid_data: Any) -> None:
+        if self.earlier:
+            if self.exercises:
+                self.after_epoch()
+            self.model.use(self._carried_on(self.earlier))
+            return
+        part = valid_data and getattr(valid_data, "_dataset", None)
+        later = events_of(part or valid_data.dataset) if valid_data else Events.of()
+        self.model.use(self._taught_anew(later))
+
+    def _snapshot(self, past: Events) -> Snapshot:
+        """SIURec is trained once, on the first past that is asked for, which is the oldest."""
+        model = self.model
+        if "graph" in model.setup.sources and not self.graph:
+            epochs = model.settings.graph_epochs or _GRAPH_EPOCHS[bool(model.setup.period)]
+            self.graph = inner_models.graph_vectors(self.config, past, model.n_items, epochs)
+        return replace(model.snapshot(past), graph=self.graph)
+
+    def _exercise(self, snapshot: Snapshot, past: Events, later: Events, share: int = 1) -> Any:
+        most = self.model.settings.lesson_users * share
+        return exercise_of(snapshot, past, later, self.judge, most)
+
+    def _go_through_periods(self) -> None:
+        """Oldest first. Each needs half a period of events before it."""
+        events, settings, period = self.model.events, self.model.settings, self.model.setup.period
+        first, last = events.times.min(), events.times.max()
+        for place in range(self.periods_done, settings.n_periods if period else 0):
+            start = last - (settings.n_periods - place) * period
+            is_past = events.times < after(start)
+            later = events[~is_past & (events.times < after(start + period))]
+            if start - first >= period / 2 and len(later):
+                self.logger.info(f"Period {place + 1} of {settings.n_periods}")
+                past = events[is_past]
+                self.exercises += filter(None, [self._exercise(self._snapshot(past), past, later)])
+            self.periods_done = place + 1
+            self.after_epoch()
+
+    def _taught_anew(self, later: Events) -> Engine:
+        model, settings, events = self.model, self.model.settings, self.model.events
+        self._go_through_periods()
+        searches = not model.setup.period and "item_item" in model.setup.sources and len(later)
+        if searches and not model.item_settings:
+            active = events[np.isin(events.items, model.active_items(events))]
+            model.item_settings = inner_models.item_settings(
+                self.config, active, later, settings.item_trials
+            )
+            self.after_epoch()
+        snapshot = self._snapshot(events)
+        by_period = any(each.lesson.gains.any() for each in self.exercises)
+        whole = self._exercise(snapshot, events, later, 1 if by_period else settings.n_periods)
+        lessons, check = self.exercises, whole
+        if not by_period:
+            if not whole or len(whole.is_new) < 2 or not whole.lesson.gains.any():
+                self.logger.warning("Auto has nothing to teach its ranker with, and goes without.")
+                self.exercises, engine = [], Engine.untaught(snapshot)
+                return replace(engine, choice=self._confirmed(engine, later)) if whole else engine
+            held = np.arange(len(whole.is_new)) % _CHECKED_USERS == 0
+            lessons, check = [whole[~held]], whole[held]
+        weighed = self._weigh_sources(lessons, check or lessons[-1], choose=bool(check))
+        names = list(self._contenders(dict.fromkeys(lessons[-1].lesson.names)))
+        lessons = [replace(each, lesson=each.lesson.with_names(names)) for each in lessons]
+        self.exercises = lessons if by_period else []
+        ranker, merits = self._walk(lessons)
+        engine = Engine(snapshot.with_sources(model.setup.sources), ranker, {})
+        choice = dict.fromkeys(("known_users", "new_users"), RANKER)
+        if check:
+            own = self._contenders(check.alone) | {RANKER: check.merits(ranker, self.judge)}
+            choice = choices.best_of(own, check.is_new)
+        engine = replace(engine, choice=choice)
+        if check:
+            engine = replace(engine, choice=self._confirmed(engine, later))
+        model.findings = {
+            "sources": weighed,
+            "ranked_by": engine.choice,
+            "periods": [
+                self._period(each, own, engine.choice)
+                for each, own in zip(lessons[1:], merits, strict=True)
+            ],
+        }
+        return engine
+
+    def _contenders(self, alone: dict[str, Any]) -> dict[str, Any]:
+        gone = {"graph", "transitions"} - set(self.model.setup.sources)
+        return {name: values for name, values in alone.items() if source_of(name) not in gone}
+
+    def _untaught(self, exercise: Exercise) -> Ranker:
+        return untaught(exercise.lesson, self.model.settings.ranker_units, self.settings.seed)
+
+    def _weigh_sources(self, exercises: list[Exercise], check: Exercise, choose: bool) -> Any:
+        model, steps, seed = self.model, self.model.settings.ranker_steps, self.settings.seed
+        lessons = [each.lesson for each in exercises]
+        ranker = taught(self._untaught(exercises[-1]), lessons, 2 * steps, seed)
+        weighed = choices.weigh_sources(
+            ranker, model.setup.sources, lessons, check, self.judge, max(1, steps // 2)
+        )
+        for source, found in weighed.items():
+            if model.settings.sources is not None:
+                found["kept"] = True
+            elif not choose:  # the figures are those of a period that the ranker has seen
+                found["kept"] = source != "graph"
+        model.keep_sources([source for source, found in weighed.items() if found["kept"]])
+        return weighed
+
+    def _walk(self, exercises: list[Exercise]) -> tuple[Ranker, list[Any]]:
+        """Period by period, so that each but the first is scored before it is learned from."""
+        ranker, merits = self._untaught(exercises[-1]), []
+        lessons, settings = [each.lesson for each in exercises], self.model.settings
+        for place, each in enumerate(exercises):
+            merits += [each.merits(ranker, self.judge)] if place else []
+            # However few the lessons are, the steps add up to the same.
+            share = 1 + (settings.n_periods - len(lessons)) * (place == len(lessons) - 1)
+            steps = settings.ranker_steps * max(1, share)
+            ranker = taught(ranker, lessons[: place + 1], steps, self.settings.seed + place)
+        return ranker, merits
+
+    def _confirmed(self, engine: Engine, later: Events) -> dict[str, str]:
+        """The choice, unless a plain list does better on all the validation users."""
+        model, judge, events = self.model, self.judge, self.model.events
+        truth = taken(events, later, (model.n_users, model.n_items), model.setup.repeats)
+        users, is_new = np.flatnonzero(np.diff(truth.indptr)), []
+        merits: dict[str, list[Any]] = {}
+        for block in np.split(users, range(USERS_PER_BLOCK, len(users), USERS_PER_BLOCK)):
+            found = Candidates(engine.snapshot, events.of_users(block), len(block))
+            lists = {name: found.alone(name, judge.length) for name in found.contenders}
+            is_new.append(found.users.sizes == 0)
+            for name, own in (lists | {RANKER: engine.best(found, judge.length)}).items():
+                merits.setdefault(name, []).append(judge.per_user(own, truth[block].astype(bool)))
+        joined = {name: np.concatenate(each) for name, each in merits.items()}
+        best = choices.best_of(joined, np.concatenate(is_new))
+        return {group: engine.choice[group] if x == RANKER else x for group, x in best.items()}
+
+    def _period(self, exercise: Exercise, merits: Any, choice: dict[str, str]) -> dict[str, Any]:
+        served = choices.as_chosen(exercise.alone | {RANKER: merits}, exercise.is_new, choice)
+        plain = ("popularity", "recent_popularity", "buy_again")
+        alone = {name: exercise.alone.get(name, exercise.alone[plain[1]]).mean() for name in plain}
+        return exercise.facts | {"model": served, "baselines": alone}
+
+    def _carried_on(self, earlier: dict[str, Any]) -> Engine:
+        """With an earlier training's choices. If its lessons came too, one more is learned."""
+        model, events, engine = self.model, self.model.events, Engine.from_values(earlier["engine"])
+        model.keep_sources(engine.snapshot.setup.sources)
+        model.item_settings = earlier["item_settings"] and ItemSettings(**earlier["item_settings"])
+        ranker, is_past = engine.ranker, events.times <= engine.snapshot.now
+        if ranker and self.exercises and not is_past.all():
+            newest = self._exercise(engine.snapshot, events[is_past], events[~is_past])
+            self.exercises += filter(None, [newest])
+            lessons = [each.lesson for each in self.exercises]
+            ranker = taught(ranker, lessons, model.settings.ranker_steps, self.settings.seed)
+        return Engine(self._snapshot(events), ranker, engine.choice)
