@@ -12,9 +12,10 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 from importlib.metadata import version
 
 import pytest
-from helpers import write_planted
+from helpers import QUICK_AUTO, planted_shop, write_planted
 from hypothesis import settings
 
+import recbole_siurec
 from recbole_siurec.cli.main import main
 from recbole_siurec.compat import import_quietly
 from recbole_siurec.data import download, source
@@ -44,6 +45,23 @@ def urls(monkeypatch):
 def planted(tmp_path_factory):
     """A folder of atomic files in which users keep to one of four clusters of items."""
     return write_planted(tmp_path_factory.mktemp("data") / "planted")
+
+
+@pytest.fixture(scope="session")
+def shop(tmp_path_factory):
+    """A folder with events.csv and items.csv."""
+    folder = tmp_path_factory.mktemp("shop")
+    for name, table in zip(("events", "items"), planted_shop(), strict=True):
+        table.to_csv(folder / f"{name}.csv", index=False)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def fitted(shop):
+    """The folder of `fit` on the shop."""
+    events, items, output = (shop / name for name in ("events.csv", "items.csv", "run"))
+    recbole_siurec.fit(events, catalog=items, output=output, **QUICK_AUTO)
+    return output
 
 
 @pytest.fixture

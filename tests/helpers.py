@@ -22,6 +22,8 @@ SMALL = {"embedding_size": 16}
 # What some models do before their first epoch, cut short.
 BRIEF = {"graph_trials": 2, "probe_epochs": 1, "item_trials": 3, "window_steps": 2}
 BRIEF |= {"search_steps": 2, "search_rank": 16, "n_prototypes": 32}
+QUICK_AUTO = {"ranker_steps": 20, "n_candidates": 32, "n_periods": 3, "graph_epochs": 1}
+BRIEF |= QUICK_AUTO
 
 
 def planted_frame(users=120, items=80, each=12, seed=0):
@@ -35,6 +37,25 @@ def planted_frame(users=120, items=80, each=12, seed=0):
     ]
     frame = pd.DataFrame(rows, columns=["user_id", "item_id", "rating", "timestamp"])
     return frame.sample(frac=1, random_state=seed, ignore_index=True)
+
+
+def planted_shop(orders=1500, seed=0):
+    """Twelve weeks of orders, and the catalogue. A user keeps to one of four kinds of item.
+
+    Each week has its own hit, users keep arriving, and the last eight items were never sold.
+    """
+    rng, kinds, rows = np.random.default_rng(seed), ["tea", "jam", "hat", "pen"], []
+    for order, minute in enumerate(np.sort(rng.integers(84 * 1440, size=orders))):
+        user, week = rng.integers(40 + minute // 400), minute // (7 * 1440)
+        items = {*rng.choice(np.arange(user % 4, 120, 4), rng.integers(1, 4)), 9 * week}
+        time = pd.Timestamp("2024-01-01") + pd.Timedelta(minutes=int(minute))
+        rows += [(f"u{user}", f"i{item}", f"o{order}", rng.integers(1, 9), time) for item in items]
+    events = pd.DataFrame(rows, columns=["user_id", "item_id", "order_id", "quantity", "time"])
+    items = [
+        (f"i{n}", f"{['red', 'big', 'old'][n % 3]} {kinds[n % 4]} x{n}", kinds[n % 4], n % 7 + 0.5)
+        for n in range(128)
+    ]
+    return events, pd.DataFrame(items, columns=["item_id", "title", "category", "price"])
 
 
 def write_atomic(path, frame):

@@ -15,7 +15,7 @@ from recbole_siurec.models.registry import model_class
 from recbole_siurec.paths import PROPERTIES
 
 each_model = pytest.mark.parametrize("name", our_models())
-FITTED = {"NormEASE", "Cooccurrence"}
+FITTED = {"NormEASE", "Cooccurrence", "Auto"}
 # The authors' contrast is for large data, and would spread these four clusters apart. Without
 # noise, the backends can be compared.
 GENTLE = SMALL | BRIEF | {"cl_weight": 0.02}
@@ -26,7 +26,7 @@ def test_the_registry_is_complete():
     assert set(our_models()) == {
         *("SIURec", "LightGCN", "SGL", "SimGCL", "XSimGCL", "AdaGCL", "DCCF", "BOD"),
         *("DirectAU", "GraphAU", "ProtoAU", "AUPlus", "TransE", "CompGCN"),
-        *("SIURecPlus", "NormEASE", "DPP", "Cooccurrence", "NAC"),
+        *("SIURecPlus", "NormEASE", "DPP", "Cooccurrence", "NAC", "Auto"),
     }
 
 

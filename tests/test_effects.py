@@ -54,7 +54,10 @@ CHANGED = {
     **{"alpha_factor": 3, "alpha_u": 0.7, "omega": [0.9, 0.1], "variant": "FSI", "blend": 0.37},
     **{"loss_ranges": "paper", "reg_form": "batch", "reg_weight": 0.37, "full_alpha_pairs": 8},
     **{"embedding_size": 8, "search_rank": 1, "search_rate": 30, "sparsity": 50},
-    **{"item_trials": 0, "graph_trials": 1},
+    **{"item_trials": 0, "graph_trials": 1, "item_neighbours": 5, "active_items": 20},
+    **{"split_dates": "auto", "horizon": "3", "repeats": "allow", "catalog": "items.csv"},
+    **{"weight_column": "rating", "event_column": "rating", "order_column": "rating"},
+    **{"event_weights": "1:1,5:3", "sources": "item_item", "lesson_users": 5},
 }
 # A key that acts only beside others.
 BESIDE = {

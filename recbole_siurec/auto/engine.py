@@ -28,7 +28,7 @@ def users_per_block(n_items: int) -> int:
 
 def in_order(scores: Floats, items: Lists, count: int) -> tuple[Floats, Lists]:
     order = np.argsort(-scores, axis=1, kind="stable")[:, :count]
-    scores, items = (np.take_along_axis(x, order, axis=1) for x in (scores, items))
+    scores, items = np.take_along_axis(scores, order, 1), np.take_along_axis(items, order, 1)
     return scores, np.where(np.isfinite(scores), items, 0)
 
 

@@ -28,6 +28,8 @@ def inspect(
         "density {density:.4%}".format(**summary)
     )
     say("split: {train:,} train, {valid:,} valid, {test:,} test".format(**summary["split"]))
+    if catalog := summary.get("catalog"):
+        say("catalogue: {items:,} items, {without_events:,} without events".format(**catalog))
     if "triples" in summary:
         say("knowledge graph: {triples:,} triples, {linked_items:,} linked items".format(**summary))
     for decision in summary["decisions"]:

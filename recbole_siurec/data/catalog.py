@@ -151,10 +151,12 @@ def _id_column(table: Table, role: Role, known: Ids, adds: bool) -> int:
     ranks = {place: rank for place in places if (rank := rank_of(role, table.names[place]))}
     ranks |= {place: (1, -1) for place in places if key_of(table.names[place]) == "id"}
     matches = {}
-    for place in sorted(ranks, key=ranks.__getitem__) or places:
+    # A title may be what the events hold, but does not rule out a column with another name.
+    is_named = any(not key_of(table.names[place]).endswith(_TITLES) for place in ranks)
+    for place in sorted(ranks, key=ranks.__getitem__) if is_named else places:
         ids = _cells(table, place).unique().to_numpy(zero_copy_only=False)
         matches[place] = pd.Index(spelt_as_in(known, ids)).isin(known).sum()
-    if not matches[best := max(matches, key=matches.__getitem__)] and not (adds and ranks):
+    if not matches[best := max(matches, key=matches.__getitem__)] and not (adds and is_named):
         own = table.sample(best)[:3]
         unpadded = (
             pd.Index(table.sample(best)).str.lstrip("0").isin(pd.Index(known).str.lstrip("0"))

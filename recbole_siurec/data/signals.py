@@ -38,7 +38,8 @@ def read_signals(
             return None
 
     free = [place for place in range(len(table.names)) if place not in table.roles.values()]
-    factors, columns = [], {}
+    factors: list[NDArray[Any]] = []
+    columns = {}
     if (place := place_of("weight")) is not None:
         factors.append(_amounts(table, place, report))
     if settings.split_dates:

@@ -129,7 +129,7 @@ def _usual_period(times: Times, calendar: bool) -> float:
     if calendar:
         lengths = DAY * np.array(_HORIZONS, float)
         enough = last - np.quantile(times, max(0, 1 - _ENOUGH_EVENTS / len(times)))
-        wanted = min(wanted, max(7 * DAY, enough))  # a busy shop can be judged on a week
+        wanted = max(7 * DAY, min(wanted, enough))  # a week has each weekday, and suits a busy shop
     else:
         lengths = np.outer(10.0 ** np.arange(-6, 19), (1, 2, 5)).ravel()
         lengths = lengths[lengths >= np.diff(np.unique(times)).min() * 0.999]

@@ -28,7 +28,7 @@ def baseline_lists(
     past: Events, timeline: Timeline | None, users: NDArray[Any], hidden: sp.csr_array, count: int
 ) -> dict[str, Lists]:
     """`past` is in the order `by_user`, and `hidden` has a row for each of `users`."""
-    windows = {"popularity": None, "recent_popularity": timeline and timeline.window}
+    windows = {"popularity": None, "recent_popularity": timeline.window if timeline else None}
     lists = {
         name: first_of(best_first(best_sellers(past, hidden.shape[1], window)), hidden, count)
         for name, window in windows.items()

@@ -2,7 +2,7 @@
 
 import os
 import time
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -22,7 +22,7 @@ from recbole_siurec.jobs.train import find_data, read_parts, require_command
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import JobFolder, Output
 
-Catalog = str | os.PathLike[str] | pd.DataFrame | None
+Catalog: TypeAlias = str | os.PathLike[str] | pd.DataFrame | None
 DEFAULT_MODEL = "Auto"
 
 

@@ -20,7 +20,7 @@ class UpdateStage(Stages):
         self.old, self.added = old, added
 
     def train(self) -> Result:
-        result = {"baselines": {}} | self.old.result
+        result: Result = {"baselines": {}} | self.old.result
         resumes = self.checkpoints.saved["trainer"]
         self.checkpoints.fit(
             self.training, repetition(result, None if resumes else self.old.fitted)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -31,7 +32,7 @@ class Lesson:
         features = self.features.take(list(map(self.names.index, names)), axis=2)
         return Lesson(names, self.items, features, self.gains)
 
-    def __getitem__(self, rows: NDArray[np.generic] | slice) -> "Lesson":
+    def __getitem__(self, rows: NDArray[Any] | slice) -> "Lesson":
         return Lesson(self.names, self.items[rows], self.features[rows], self.gains[rows])
 
 
@@ -93,4 +94,5 @@ def taught(ranker: Ranker, lessons: Sequence[Lesson], steps: int, seed: int) -> 
         optimizer.zero_grad()
         (-(gains * chances).sum() / gains.sum()).backward()
         optimizer.step()
-    return replace(ranker, **{name: x.numpy(force=True) for name, x in learned.items()})
+    arrays: dict[str, Any] = {name: x.numpy(force=True) for name, x in learned.items()}
+    return replace(ranker, **arrays)

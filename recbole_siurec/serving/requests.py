@@ -125,7 +125,7 @@ def _reader_settings(run: RunFiles, reader: Mapping[str, Any]) -> Settings:
         for field, wanted in (data.val_interval or {}).items()
         if field not in columns or columns[field]["source"] == "interaction"
     }
-    own = {"val_interval": filters or None, "rm_dup_inter": data.rm_dup_inter}
+    own: dict[str, Any] = {"val_interval": filters or None, "rm_dup_inter": data.rm_dup_inter}
     own |= {key: getattr(data, key) for key in ("weight_column", "event_column", "order_column")}
     own = {key: value for key, value in own.items() if not isinstance(value, int)}
     own |= {"event_weights": data.event_weights, "split_dates": data.split_dates and "auto"}

@@ -129,10 +129,8 @@ class Auto(PluginRecommender, GeneralRecommender):
         return self.values_of(Engine.untaught(snapshot))
 
     def values_of(self, engine: Engine) -> dict[str, Any]:
-        return {"engine": engine.to_values(), "item_settings": self._item_values()}
-
-    def _item_values(self) -> dict[str, float] | None:
-        return self.item_settings and vars(self.item_settings)
+        chosen = self.item_settings and vars(self.item_settings)
+        return {"engine": engine.to_values(), "item_settings": chosen}
 
     def use(self, engine: Engine) -> None:
         self._fitted = self.values_of(engine)

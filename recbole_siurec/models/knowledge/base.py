@@ -46,10 +46,9 @@ class TripleRecommender(VectorRecommender, KnowledgeRecommender):
         self.n_triple_relations = self.n_relations - 2  # without padding and [UI-Relation]
         self.user_table = xavier_table(self.n_users - 1, self.settings.embedding_size)
         self.entity_table = xavier_table(self.n_entities - 1, self.settings.embedding_size)
-        triples = (dataset.kg_feat[x].numpy() for x in (self.HEAD_ENTITY_ID, self.TAIL_ENTITY_ID))
-        self.kin = Kin(
-            *triples, dataset.inter_feat[self.ITEM_ID].numpy(), self.n_items, self.n_entities
-        )
+        ends = [dataset.kg_feat[x].numpy() for x in (self.HEAD_ENTITY_ID, self.TAIL_ENTITY_ID)]
+        trained = dataset.inter_feat[self.ITEM_ID].numpy()
+        self.kin = Kin(ends[0], ends[1], trained, self.n_items, self.n_entities)
         if self.settings.interaction_layers:
             users, items = (dataset.inter_feat[field] - 1 for field in (self.USER_ID, self.ITEM_ID))
             self.graph = Graph(pair_matrix(users, items, (self.n_users - 1, self.n_items - 1)))

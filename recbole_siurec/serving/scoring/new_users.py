@@ -11,8 +11,8 @@ class FoldIn:
     """`auto.fold_in.FoldIn`, for tensors."""
 
     def __init__(self, users: Tensor, items: Tensor, trained: sp.csr_array) -> None:
-        tables = (table.float().numpy(force=True) for table in (users, items))
-        self._fitted = fold_in.FoldIn.fitted(*tables, trained)
+        own, table = (each.float().numpy(force=True) for each in (users, items))
+        self._fitted = fold_in.FoldIn.fitted(own, table, trained)
 
     def __call__(self, histories: sp.csr_array) -> Tensor:
         return torch.from_numpy(self._fitted(histories))

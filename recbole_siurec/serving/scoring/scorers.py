@@ -69,7 +69,7 @@ class Scorer(Rebuilt):
 
     @cached_property
     def _content(self) -> Content | None:
-        return self.run.catalog and Content.of(self.run.catalog, self.run.item_ids)
+        return Content.of(self.run.catalog, self.run.item_ids) if self.run.catalog else None
 
     @cached_property
     def vectors(self) -> Vectors:
@@ -100,7 +100,7 @@ class Scorer(Rebuilt):
     def _counts(self) -> Tensor:
         run, counts = self.run, self.run.trained_pairs.sum(0)
         if run.data.events:
-            window = run.timeline and run.timeline.window
+            window = run.timeline.window if run.timeline else None
             counts = best_sellers(run.events(trained_parts(run.settings)), run.shape[1], window)
         return torch.from_numpy(counts).float()[:, None].to(self.device)
 

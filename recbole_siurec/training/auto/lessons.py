@@ -1,6 +1,6 @@
 """Lessons: what users could be offered at one moment, and what they went on to take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ class Exercise:
     """A lesson, with what it takes to score a ranker and each list on it."""
 
     lesson: Lesson
+    users: NDArray[np.int64]
     truth: sp.csr_array
     is_new: NDArray[np.bool_]
     alone: dict[str, NDArray[np.float64]]  # each list's metric for each user
@@ -39,7 +40,8 @@ class Exercise:
 
     def __getitem__(self, rows: NDArray[Any]) -> "Exercise":
         alone = {name: values[rows] for name, values in self.alone.items()}
-        return Exercise(self.lesson[rows], self.truth[rows], self.is_new[rows], alone, self.facts)
+        own = self.lesson[rows], self.users[rows], self.truth[rows], self.is_new[rows]
+        return Exercise(*own, alone, self.facts)
 
     def scores(self, ranker: Ranker) -> NDArray[np.float32]:
         lesson = self.lesson
@@ -57,7 +59,7 @@ class Exercise:
 
     @classmethod
     def from_values(cls, values: dict[str, Any]) -> "Exercise":
-        return cls(**values | {"lesson": Lesson(**values["lesson"])})
+        return replace(cls(**values), lesson=Lesson(**values["lesson"]))
 
 
 def exercise_of(
@@ -89,6 +91,7 @@ def exercise_of(
     facts = {"from": later.times.min(), "to": later.times.max(), "events": len(later)}
     return Exercise(
         Lesson(names, candidates, np.vstack(features), gains),
+        users,
         truth,
         np.concatenate(is_new),
         {name: judge.per_user(np.vstack(each), truth) for name, each in lists.items()},

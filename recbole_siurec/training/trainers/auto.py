@@ -92,11 +92,11 @@ class AutoTrainer(FitTrainer):
         most = self.model.settings.lesson_users * share
         return exercise_of(snapshot, past, later, self.judge, most)
 
-    def _go_through_periods(self) -> None:
+    def _go_through_periods(self, period: float) -> None:
         """Oldest first. Each needs half a period of events before it."""
-        events, settings, period = self.model.events, self.model.settings, self.model.setup.period
+        events, settings = self.model.events, self.model.settings
         first, last = events.times.min(), events.times.max()
-        for place in range(self.periods_done, settings.n_periods if period else 0):
+        for place in range(self.periods_done, settings.n_periods):
             start = last - (settings.n_periods - place) * period
             is_past = events.times < after(start)
             later = events[~is_past & (events.times < after(start + period))]
@@ -109,7 +109,8 @@ class AutoTrainer(FitTrainer):
 
     def _taught_anew(self, later: Events) -> Engine:
         model, settings, events = self.model, self.model.settings, self.model.events
-        self._go_through_periods()
+        if model.setup.period:
+            self._go_through_periods(model.setup.period)
         searches = not model.setup.period and "item_item" in model.setup.sources and len(later)
         if searches and not model.item_settings:
             active = events[np.isin(events.items, model.active_items(events))]
