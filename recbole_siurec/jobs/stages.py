@@ -11,7 +11,6 @@ from recbole_siurec.config.settings import evaluation_modes, sampled_label, trai
 from recbole_siurec.data.parts import Parts
 from recbole_siurec.data.report import counted
 from recbole_siurec.jobs.assessment import held_out_figures
-from recbole_siurec.reports.curve import draw_curve
 from recbole_siurec.storage import archive
 from recbole_siurec.storage import run_folder as files
 from recbole_siurec.storage.checkpoint import TENSORS, describe
@@ -135,4 +134,6 @@ class Stages:
 
     def describe(self, folder: Path, result: Result) -> None:
         """Write what is there to look at."""
+        from recbole_siurec.reports.curve import draw_curve  # Matplotlib, which `update` skips
+
         draw_curve(folder / files.CURVE, result, sampled_label(result, "valid"))

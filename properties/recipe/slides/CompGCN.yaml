@@ -5,6 +5,7 @@ num_bases: 8
 dropout: 0.1
 residual: false
 interaction_layers: 0
+add_linked_items: false
 margin: 1.0
 alpha: 0.5
 kg_weight: 1.0

@@ -1,5 +1,6 @@
 embedding_size: 128
 interaction_layers: 0
+add_linked_items: false
 margin: 1.0
 alpha: 0.5
 kg_weight: 1.0

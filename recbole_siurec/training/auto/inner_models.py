@@ -17,7 +17,7 @@ from recbole_siurec.training.assembly import Assembly
 
 _SHARED = ("seed", "reproducibility", "backend", "use_gpu", "gpu_id", "check_memory")
 # A fixed number of steps, whatever the size of the data.
-_GRAPH = {"lr_schedule": "cosine", "train_batch_size": 128, "max_batches": 20}
+_GRAPH = {"lr_schedule": "cosine", "train_batch_size": 128, "max_batches": 20, "window_steps": 8}
 
 
 def _trained(

@@ -1,6 +1,7 @@
 """The trainer of `Auto`. docs/auto.md gives the method."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,10 @@ class AutoTrainer(FitTrainer):
         self.earlier: dict[str, Any] | None = None
         counts = np.bincount(self.model.events.items, minlength=self.model.n_items)
         self.judge = Judge(self.config, counts)
+
+    def _build_optimizer(self, **_: Any) -> Any:
+        """It needs none, and making one takes seconds: torch then imports its compiler."""
+        return SimpleNamespace(state_dict=dict)
 
     def follow(self, plan: Plan) -> None:
         if plan.earlier:
