@@ -34,7 +34,7 @@ def test_the_registry_is_complete():
 def test_it_keeps_the_contract(name, planted):
     assert issubclass(getattr(recbole_siurec, name), GeneralRecommender | KnowledgeRecommender)
     result = check_model(name, planted, **known_to(name, GENTLE | NOISELESS))
-    assert len(result["passed"]) == (5 if name in FITTED else 8)
+    assert len(result["passed"]) == (5 + (name == "Auto") if name in FITTED else 8)
     assert result["test"]["recall@10"] > 0.6
     assert (result["epochs_run"] == 0) == (name in FITTED)
 

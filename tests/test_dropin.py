@@ -73,7 +73,7 @@ def test_resuming_a_checkpoint_continues_exactly(entry, given):
         trainer, train, valid, _ = by_hand(entry.name_in_recbole, settings)
         if len(trainers) == 2:
             trainer.resume_checkpoint(trainers[1].saved_model_file)
-            assert trainer.start_epoch == (entry.name not in ("NormEASE", "Cooccurrence"))
+            assert trainer.start_epoch == (entry.name not in ("NormEASE", "Cooccurrence", "Auto"))
         trainer.fit(train, valid)
         trainers.append(trainer)
     assert torch.equal(scores_of(trainers[0].model), scores_of(trainers[2].model))

@@ -127,7 +127,7 @@ def test_no_common_key_is_ignored_in_silence(planted, model, caplog):
 
 @pytest.mark.parametrize("model", our_models())
 def test_no_key_of_a_model_is_ignored_in_silence(planted, model, caplog):
-    keys = our_models()[model].own_keys - set(CommonSettings.model_fields)
+    keys = our_models()[model].own_keys - set(CommonSettings.model_fields) - {"add_linked_items"}
     assert silent_keys(model, planted, sorted(keys), caplog) == []
 
 

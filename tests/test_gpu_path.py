@@ -24,7 +24,7 @@ backend = pytest.importorskip("recbole_siurec.kernels.gpu.backend", exc_type=Mod
 checked = pytest.importorskip("recbole_siurec.kernels.gpu.checked")
 DEVICE = torch.device("cpu" if backend.INTERPRETED else "cuda")
 TRITON = backend.TritonKernels()
-TRAINED = sorted(our_models().keys() - {"NormEASE", "Cooccurrence"})
+TRAINED = sorted(our_models().keys() - {"NormEASE", "Cooccurrence", "Auto"})
 
 
 def skewed_graph():

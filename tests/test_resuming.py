@@ -14,7 +14,7 @@ from helpers import PROGRAM, ROOT, SMALL, spawn, wait_for
 
 import recbole_siurec
 from recbole_siurec import InputError
-from recbole_siurec.jobs import run_folder as runs
+from recbole_siurec.jobs import stages as runs
 from recbole_siurec.storage import archive
 from recbole_siurec.storage.folder import fresh_folder
 from recbole_siurec.training.loop import LoopTrainer
@@ -99,7 +99,7 @@ def half_written(path, target):
         os.kill(os.getpid(), signal.SIGKILL)
     return rename(path, target)
 pathlib.Path.replace = half_written
-import recbole_siurec.jobs.run_folder as runs
+import recbole_siurec.jobs.stages as runs
 runs._MOST_TIME_ON_CHECKPOINTS = 1e9
 main()
 """

@@ -13,7 +13,7 @@ import recbole_siurec
 from recbole_siurec import InputError
 from recbole_siurec.config import catalog
 from recbole_siurec.data.parts import Parts
-from recbole_siurec.jobs import run_folder
+from recbole_siurec.jobs import stages
 from recbole_siurec.storage import archive
 from recbole_siurec.storage.run_data import RunData
 from recbole_siurec.training.loop import LoopTrainer
@@ -191,7 +191,7 @@ def test_a_run_resumes_with_its_own_settings_and_data(planted, new_defaults):
 
 
 def test_another_runs_checkpoint_is_refused(planted, monkeypatch):
-    monkeypatch.setattr(run_folder, "_MOST_TIME_ON_CHECKPOINTS", 1e9)
+    monkeypatch.setattr(stages, "_MOST_TIME_ON_CHECKPOINTS", 1e9)
     interrupted(recbole_siurec.run, "LightGCN", planted, n_layers=1, **QUICK)
     Path("job").rename("other")
     interrupted(recbole_siurec.run, "LightGCN", planted, **QUICK)

@@ -11,7 +11,7 @@ from helpers import BRIEF, SMALL, known_to, planted_frame, prepare
 
 import recbole_siurec
 from recbole_siurec.config.catalog import our_models
-from recbole_siurec.serving import recommender
+from recbole_siurec.serving import lister
 
 QUICK = SMALL | {"epochs": 20, "learning_rate": 0.03, "train_batch_size": 256}
 
@@ -72,7 +72,7 @@ def test_every_model_serves_lists_that_give_its_metrics(planted, model):
 def test_the_formats_hold_the_same_lists_however_they_are_blocked(run, monkeypatch):
     loaded = recbole_siurec.load(run)
     expected = loaded.recommend(top=3)
-    monkeypatch.setattr(recommender, "_ROWS_PER_BLOCK", 50)
+    monkeypatch.setattr(lister, "_ROWS_PER_BLOCK", 50)
     readers = {
         "lists.csv": read_lists,
         "lists.parquet": pd.read_parquet,

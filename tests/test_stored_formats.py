@@ -135,3 +135,13 @@ def test_a_filtered_run_remembers_what_was_rated_low():
     assert set(rated.query("r < 2")["i"]) & set(run.item_ids)
     lists = run.recommend(top=len(run.item_ids))
     assert lists.merge(rated, left_on=["user_id", "item_id"], right_on=["u", "i"]).empty
+
+
+def test_a_run_of_fit_serves_and_is_updated():
+    if not Path("fit").exists():
+        pytest.skip("format 1 has no fit")
+    found = recbole_siurec.load("fit").recommend(["u1", "new"], top=3)
+    pd.testing.assert_frame_equal(found, pd.DataFrame(read("expected-of-fit.json")), atol=1e-4)
+    assert recbole_siurec.evaluate("fit")["test"] == read("fit/result.json")["test"]
+    later = pd.DataFrame({"user_id": ["new"], "item_id": ["i3"], "time": ["2024-04-01"]})
+    assert recbole_siurec.update("fit", later, output="next")["added"]["users"] == 1

@@ -13,7 +13,7 @@ from unittest.mock import patch
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import numpy as np
-from helpers import ROOT, planted_frame, planted_graph, write_atomic
+from helpers import QUICK_AUTO, ROOT, planted_frame, planted_graph, planted_shop, write_atomic
 
 import recbole_siurec
 from recbole_siurec.training.loop import LoopTrainer
@@ -60,6 +60,13 @@ recbole_siurec.run("new_loss:Pulled", "tiny", output="outside", **TINY)
 np.savez_compressed("graph.npz", **planted_graph(24))
 recbole_siurec.nas("graph.npz", output="nas", search_steps=2, width=16, epochs=2)
 Path("nas/result.json").unlink()
+
+events, items = planted_shop(orders=150)
+small = QUICK_AUTO | {"item_neighbours": 4, "sources": "item_item,trends,repeats,catalog"}
+recbole_siurec.fit(events, catalog=items, repeats="allow", output="fit", **small)
+lists = recbole_siurec.load("fit").recommend(["u1", "new"], top=3).to_dict("list")
+Path("expected-of-fit.json").write_text(json.dumps(lists, indent=1))
+Path("fit/report.html").unlink()
 
 recbole_siurec.register()
 from recbole.quick_start import run_recbole  # noqa: E402
