@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 from recbole.evaluator.metrics import NDCG
+from recbole_siurec.serving.diversity import diversify, scaled_quality, similarity_features
 from torch import Tensor
 
 from benchmarks.tables import print_markdown
 from benchmarks.timing import machine, parse_with_threads, seconds
 from recbole_siurec.evaluation.ranking import top_items
-from recbole_siurec.serving.scoring.diversity import diversify, scaled_quality, similarity_features
-from recbole_siurec.serving.scoring.rebuilt import StoredRun
+from recbole_siurec.serving.torch_adapter.rebuilt import StoredRun
 
 CANDIDATES, TOP = 100, 10
 LEVELS = (0, 0.1, 0.2, 0.3, 0.5, 0.7, 0.85, 0.95, 1)

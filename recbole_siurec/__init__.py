@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from recbole_siurec.jobs.train import run
     from recbole_siurec.jobs.tune import tune
     from recbole_siurec.jobs.update import update
+    from recbole_siurec.serving.http.server import serve
     from recbole_siurec.serving.recommender import load
 
 __version__ = "0.1.0"
@@ -37,6 +38,7 @@ __all__ = [
     "nas",
     "register",
     "run",
+    "serve",
     "tune",
     "update",
 ]
@@ -46,6 +48,7 @@ _HOMES = {
     **{name: f"jobs.{name}" for name in ("tune", "baskets", "nas", "benchmark")},
     **{name: f"jobs.{name}" for name in ("fit", "update", "evaluate")},
     "load": "serving.recommender",
+    "serve": "serving.http.server",
     "register": "dropin",
     "check_model": "contract",
     **dict.fromkeys(("PluginRecommender", "VectorRecommender", "GraphRecommender"), "models.base"),

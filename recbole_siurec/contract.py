@@ -198,7 +198,7 @@ class _Contract:
         training, folder = self._built(), JobFolder(RUN, self.folder / "short", False)
         train_into(folder, training, self.parts, time.perf_counter())
         loaded, expected = load(folder.path, model=self.model), _scores(training).float().cpu()
-        found = all_scores(loaded.model, loaded._scorer.dataset, _USERS).float()
+        found = all_scores(loaded.model, loaded._run.rebuilt.dataset, _USERS).float()
         torch.testing.assert_close(found[:, 1:], expected[:, 1:], rtol=1e-4, atol=1e-5)
         best = loaded.recommend(loaded.user_ids[: len(_USERS)], top=1, exclude="none")
         served = torch.tensor(best["score"]).float()

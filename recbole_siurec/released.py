@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 _HELPERS = "released_helpers"
+_SERVING = "released_serving"
 _MOVED = {
     **{f"dropin.{name}": _HELPERS for name in ("names", "processes", "repairs")},
     "quick_start": "jobs.train serving.recommender",
@@ -22,9 +23,9 @@ _MOVED = {
     "search.ray_cluster": f"search.workers {_HELPERS}",
     "search.report": "reports.trials",
     "search.tuning": "jobs.tune",
-    **{f"serving.{name}": f"serving.scoring.{name}" for name in ("diversity", "new_users")},
-    "serving.stored": "serving.scoring.rebuilt",
-    "serving.stock_vectors": "serving.scoring.vectors",
+    **{f"serving.{name}": _SERVING for name in ("diversity", "new_users")},
+    "serving.stored": "serving.torch_adapter.rebuilt",
+    "serving.stock_vectors": "serving.torch_adapter.vectors",
     **{f"training.{name}": f"training.distributed.{name}" for name in ("ranks", "team")},
     **{
         f"training.{x}": f"training.trainers.{x}" for x in ("alternating", "climb", "nac", "siurec")
@@ -51,6 +52,8 @@ _LEFT = {
     "data.table": {_HELPERS: "parquet_names"},
     "data.text": {"data.files": "MAX_LINE_BYTES"},
     "data.values": {_HELPERS: "read_times"},
+    "nn.dpp": {_SERVING: "greedy_map"},
+    "serving.requests": {_SERVING: "places_of read_history read_users"},
     "storage.folder": {_HELPERS: "check_usable check_output output_folder claimed begin_or_match"},
 }
 _RENAMED = {

@@ -9,7 +9,9 @@ os.environ.setdefault("TRITON_INTERPRET", "0" if shutil.which("nvidia-smi") else
 # Test processes run side by side, and spinning threads would fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 from helpers import QUICK_AUTO, planted_shop, write_planted
@@ -62,6 +64,32 @@ def fitted(shop):
     events, items, output = (shop / name for name in ("events.csv", "items.csv", "run"))
     recbole_siurec.fit(events, catalog=items, output=output, **QUICK_AUTO)
     return output
+
+
+@pytest.fixture(scope="session")
+def served(shop, fitted):
+    """Runs on the shop, one for each way of scoring, by name. Each is trained when asked for."""
+    kinds = {
+        "vectors": {"model": "LightGCN", "epochs": 3, "embedding_size": 16},
+        "stock vectors": {"model": "BPR", "epochs": 3},
+        "dense": {"item_solver": "dense", "half_life": 3},
+        "polynomial": {"item_solver": "iterative", "half_life": 3},
+        "sparse": {"item_neighbours": 20},
+        "counted": {"model": "Cooccurrence"},
+        "blend": {"model": "SIURecPlus", "blend": 0.6, "epochs": 2, "embedding_size": 16},
+        "torch": {"model": "ItemKNN"},
+    }
+    kinds["blend"] |= {"graph_trials": 0, "item_trials": 0, "window_steps": 2}
+
+    @cache
+    def folder(kind):
+        if kind == "Auto":
+            return fitted
+        own = kinds[kind] if "model" in kinds[kind] else kinds[kind] | {"item_trials": 0}
+        own = {"model": "NormEASE", "catalog": shop / "items.csv", "output": shop / kind} | own
+        return Path(recbole_siurec.run(dataset=shop / "events.csv", **own)["output"])
+
+    return folder
 
 
 @pytest.fixture

@@ -18,6 +18,10 @@ from recbole_siurec.training.assembly import Assembly
 
 ROOT = Path(__file__).resolve().parents[1]
 PROGRAM = [sys.executable, str(ROOT / "run_recbole_siurec.py")]
+WITHOUT_TORCH = """
+import sys
+sys.modules.update(dict.fromkeys(["torch", "recbole", "numba", "sklearn", "matplotlib"]))
+"""
 SMALL = {"embedding_size": 16}
 # What some models do before their first epoch, cut short.
 BRIEF = {"graph_trials": 2, "probe_epochs": 1, "item_trials": 3, "window_steps": 2}

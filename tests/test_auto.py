@@ -105,7 +105,7 @@ def test_the_catalogues_affinities_are_the_dense_ones(fitted):
     )
     histories, items = rng.random((3, 129)) < 0.1, rng.integers(129, size=(3, 5))
     tokens = content.tokens.toarray()
-    found = content.affinities(sp.csr_array(histories.astype(np.float32)), items)
+    (found,) = content.affinities([sp.csr_array(histories.astype(np.float32))], items)
     for group in range(3):
         own = tokens[:, content.groups == group]
         means = histories @ own @ own.T / histories.sum(1, keepdims=True)

@@ -10,7 +10,7 @@ from scipy.stats import mannwhitneyu, rankdata
 
 import recbole_siurec
 from recbole_siurec import InputError
-from recbole_siurec.serving.scoring.rebuilt import StoredRun
+from recbole_siurec.serving.torch_adapter.rebuilt import StoredRun
 
 
 def planted_baskets(count=300):

@@ -10,13 +10,13 @@ import scipy.sparse as sp
 import torch
 from helpers import SMALL, assemble
 from recbole.data.interaction import Interaction
+from recbole_siurec.serving.diversity import diversify, similarity_features
 from torch.profiler import profile
 
 import recbole_siurec
 from recbole_siurec import InputError
 from recbole_siurec.nn import negative_sets
 from recbole_siurec.nn.dpp import Kernel, greedy_map
-from recbole_siurec.serving.scoring.diversity import diversify, similarity_features
 
 METHODS = ["LR", "DYN", "EXP", "NCE", "PROD", "NDPP"]
 ITEMS = range(1, 8)
@@ -195,9 +195,8 @@ def test_diversity_spreads_the_lists(planted, model, command):
 
     def log_volume(lists):
         places = 1 + pd.Index(loaded.item_ids).get_indexer(lists["item_id"]).reshape(-1, 5)
-        return (
-            (loaded._scorer._features[places] @ loaded._scorer._features[places].mT).logdet().mean()
-        )
+        rows = loaded._run.scorer.variety_rows(places)
+        return np.linalg.slogdet(rows @ rows.mT)[1].mean()
 
     assert log_volume(spread) > log_volume(plain)
     assert (

@@ -295,7 +295,7 @@ def test_training_prints_popularity_and_warns_when_the_model_is_below_it(command
     flags = ["--model=BPR", "--epochs=1", "--learning_rate=1e-9", "--output=run"]
     status, said, messages = command("--dataset", shop / "events.csv", *flags)
     assert (status, "popularity" in said, "BPR is below popularity" in messages) == (0, True, True)
-    run = recbole_siurec.load("run")._run
+    run = recbole_siurec.load("run")._run.files
     train, seen, test = (
         run.pairs(x).toarray() for x in (("train",), ("train", "valid"), ("test",))
     )

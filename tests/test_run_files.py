@@ -126,7 +126,7 @@ def test_the_docs_read_a_run_with_numpy_alone(copied):
 def test_opening_a_run_needs_no_torch(copied):
     code = """
 import pathlib, sys
-from recbole_siurec.serving.recommender import RunFiles
+from recbole_siurec.serving.run_files import RunFiles
 for folder in sys.argv[1:]:
     run = RunFiles(pathlib.Path(folder))
     print(run.vectors[1].shape[1], run.pairs(("train",)).nnz == run.result["data"]["train"])

@@ -1,6 +1,5 @@
 """A block of users' candidates from each source, and the features that the ranker orders by."""
 
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +9,9 @@ from numpy.typing import NDArray
 
 from recbole_siurec.auto.profiles import BUY_AGAIN_PERIODS, Columns
 from recbole_siurec.auto.snapshot import Snapshot, named
+from recbole_siurec.cached import cached
 from recbole_siurec.data.events import Events
+from recbole_siurec.data.rows import lengths, product, totals
 
 Lists = NDArray[np.int32]  # a row of items for each user; 0 fills a row that is short
 _UNSOLD_PLACES = 8
@@ -42,7 +43,7 @@ def first_of(order: NDArray[np.int32], hidden: sp.csr_array, count: int) -> List
     """The start of one order for everyone, without each user's hidden items."""
     lists, barred = np.zeros((hidden.shape[0], count), np.int32), np.zeros(hidden.shape[1], bool)
     lists[:, : len(order)] = order[:count]
-    for row in np.flatnonzero(np.diff(hidden.indptr)).tolist():
+    for row in lengths(hidden).nonzero()[0].tolist():
         own = hidden.indices[hidden.indptr[row] : hidden.indptr[row + 1]]
         barred[own], start = True, order[: count + len(own)]
         best = start[~barred[start]][:count]
@@ -52,12 +53,12 @@ def first_of(order: NDArray[np.int32], hidden: sp.csr_array, count: int) -> List
 
 def without_repeats(lists: Lists, count: int) -> Lists:
     """The first `count` distinct items of each row."""
-    width = lists.shape[1]
-    keys = np.sort(lists.astype(np.int64) * width + np.arange(width), axis=1)
-    items, places = np.divmod(keys, width)
-    places[np.diff(items, axis=1, prepend=0) == 0] = width  # a repeat, or the filling
-    padded = np.pad(lists, ((0, 0), (0, 1)))
-    return np.take_along_axis(padded, np.sort(places, axis=1)[:, :count], axis=1)
+    n_rows, width = lists.shape
+    keys = np.sort(lists.astype(np.int64) << 32 | np.arange(width), axis=1)
+    items, places = keys >> 32, keys & 0xFFFFFFFF
+    places[:, 1:][items[:, 1:] == items[:, :-1]] = places[items == 0] = width  # onto the filling
+    padded = np.concatenate([lists, np.zeros((n_rows, 1), np.int32)], axis=1)
+    return padded[np.arange(n_rows)[:, None], np.sort(places, axis=1)[:, :count]]
 
 
 def looked_up(matrix: sp.csr_array, lists: Lists) -> NDArray[np.float32]:
@@ -79,7 +80,7 @@ class Candidates:
         self.users = users = snapshot.setup.profiles(events, n_users, snapshot.now)
         self.hidden = sp.csr_array(users.shape) if snapshot.setup.repeats else users.owned
 
-    @cached_property
+    @cached
     def scores(self) -> dict[str, sp.csr_array]:
         """Those of the sparse sources, each as a mean over the user's items."""
         users, links, timed = self.users, self.snapshot.links, self.snapshot.setup.ordered
@@ -92,16 +93,16 @@ class Candidates:
         scores = {}
         for name, (link, view) in wanted.items():
             if link in links:
-                scores[name] = product = (history := getattr(users, view)) @ links[link]
-                product.data /= np.repeat(history.sum(1), np.diff(product.indptr))
+                scores[name] = sums = product(history := getattr(users, view), links[link])
+                sums.data /= totals(history, history.data).repeat(lengths(sums))
         return scores
 
-    @cached_property
+    @cached
     def vectors(self) -> NDArray[np.float32]:
         assert self.snapshot.graph
         return self.snapshot.graph(self.users.owned)
 
-    @cached_property
+    @cached
     def lists(self) -> dict[str, Lists]:
         """What each source, and each baseline, would recommend by itself."""
         snapshot, users, hidden, count = self.snapshot, self.users, self.hidden, self.count
@@ -111,9 +112,9 @@ class Candidates:
             scores["buy_again"] = users.matrix(users.faded_counts(BUY_AGAIN_PERIODS))
         if snapshot.content:
             tastes = snapshot.content.profiles(users.liked)
-            scores["catalog"] = tastes @ snapshot.links["sold"]
-            unsold = best_of_rows(tastes @ snapshot.links["unsold"], hidden, _UNSOLD_PLACES)
-            lists["catalog.unsold"] = np.pad(unsold, ((0, 0), (0, count)))[:, :count]
+            scores["catalog"] = product(tastes, snapshot.links["sold"])
+            unsold = product(tastes, snapshot.links["unsold"])
+            lists["catalog.unsold"] = best_of_rows(unsold, hidden, min(count, _UNSOLD_PLACES))
         lists |= {name: best_of_rows(x, hidden, count) for name, x in scores.items()}
         return lists | ({"graph": self._by_vectors()} if snapshot.graph else {})
 
@@ -141,12 +142,14 @@ class Candidates:
 
     def gathered(self) -> Lists:
         """The lists take turns to add their next item."""
-        turns = []
-        for name, lists in self.lists.items():
-            each = _TURNS.get(name, 1)
-            padded = np.pad(lists, ((0, 0), (0, (each - 1) * self.count)))
-            turns.append(padded.reshape(len(lists), self.count, each))
-        return without_repeats(np.dstack(turns).reshape(len(self.users.sizes), -1), self.count)
+        shares = [_TURNS.get(name, 1) for name in self.lists]
+        rounds, start = np.zeros((len(self.users.sizes), self.count, sum(shares)), np.int32), 0
+        for lists, each in zip(self.lists.values(), shares, strict=True):
+            for turn in range(each):
+                own = lists[:, turn::each]
+                rounds[:, : own.shape[1], start + turn] = own
+            start += each
+        return without_repeats(rounds.reshape(len(rounds), -1), self.count)
 
     def features(self, items: Lists) -> tuple[list[str], NDArray[np.float32]]:
         """Their names, and users x items x features."""
@@ -160,14 +163,13 @@ class Candidates:
         if snapshot.graph:
             vectors = snapshot.graph.items[items]
             found = np.einsum("uid,ud->ui", vectors, self.vectors)
-            lengths = (
-                np.linalg.norm(vectors, axis=2) * np.linalg.norm(self.vectors, axis=1)[:, None]
-            )
-            columns["graph.cosine"] = found / lengths.clip(1e-12)
+            norms = np.linalg.norm(vectors, axis=2) * np.linalg.norm(self.vectors, axis=1)[:, None]
+            columns["graph.cosine"] = found / norms.clip(1e-12)
             columns["graph.relative"] = found / np.abs(found).max(1, keepdims=True).clip(1e-12)
         if snapshot.content:
-            for view in ("liked", "recent") if snapshot.setup.ordered else ("liked",):
-                shares = np.sqrt(snapshot.content.affinities(getattr(users, view), items))
+            views = ("liked", "recent") if snapshot.setup.ordered else ("liked",)
+            by_view = snapshot.content.affinities([getattr(users, x) for x in views], items)
+            for view, shares in zip(views, map(np.sqrt, by_view), strict=True):
                 columns |= {f"catalog.{view}_{n}": shares[..., n] for n in range(shares.shape[2])}
         popularity = snapshot.item_features[:, snapshot.item_names.index("popularity.buyers")]
         usual = np.bincount(users.users, popularity[users.items], len(items)) / users.sizes.clip(1)

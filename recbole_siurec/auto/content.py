@@ -1,8 +1,8 @@
 """A catalogue as sparse rows of words, categories and ranges of numbers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 
 from recbole_siurec.auto.profiles import Columns
 from recbole_siurec.auto.trends import log_share
-from recbole_siurec.data.catalog import Catalog
-from recbole_siurec.data.events import ranges
-from recbole_siurec.data.matrices import largest_in_rows, unit_rows
+from recbole_siurec.cached import cached
+from recbole_siurec.data.matrices import largest_in_rows
+from recbole_siurec.data.rows import dense_product, product, ranges, totals, unit_rows, with_data
+
+if TYPE_CHECKING:
+    from recbole_siurec.data.catalog import Catalog
 
 _MOST_NUMBERS = 4
 _NUMBERS_SHARE = 0.25  # a like price says less than a like word
@@ -30,7 +33,7 @@ class Content:
     listed: NDArray[np.bool_]  # the items that the catalogue has
 
     @classmethod
-    def of(cls, catalog: Catalog, item_ids: NDArray[Any]) -> "Content":
+    def of(cls, catalog: "Catalog", item_ids: NDArray[Any]) -> "Content":
         """A row for each of `item_ids`. The groups follow from the columns' kinds alone."""
         from recbole_siurec.data.catalog_tokens import column_tokens, quantiles  # scikit-learn
 
@@ -48,35 +51,41 @@ class Content:
         shares = [_NUMBERS_SHARE if name in catalog.numbers else 1 for name in used[:_MOST_GROUPS]]
         return cls(tokens[rows], groups, np.array(shares, np.float32), numbers[rows], rows >= 0)
 
-    @cached_property
+    @cached
     def rows(self) -> sp.csr_array:
         """Whose inner products are the items' cosines."""
         return self._weighted(self.tokens)
 
-    def alike(self, item: int) -> NDArray[np.float32]:
-        return self.rows @ self.rows[[item]].toarray()[0]
+    def alike(self, items: NDArray[Any]) -> NDArray[np.float32]:
+        """Each one's cosine with every item."""
+        return (self.rows @ self.rows[items].toarray().T).T
 
     def _weighted(self, rows: sp.csr_array) -> sp.csr_array:
         data = rows.data * np.sqrt(self.shares)[self.groups[rows.indices]]
-        return unit_rows(sp.csr_array((data, rows.indices, rows.indptr), rows.shape))
+        return unit_rows(with_data(rows, data))
 
     def profiles(self, histories: sp.csr_array) -> sp.csr_array:
-        return self._weighted(histories @ self.tokens)
+        return self._weighted(product(histories, self.tokens))
 
     def cosines(self, histories: sp.csr_array) -> NDArray[np.float32]:
         """Of each history with every item."""
-        return (self.rows @ self.profiles(histories).T).T.toarray()
+        return (self.rows @ self.profiles(histories).toarray().T).T
 
-    def affinities(self, histories: sp.csr_array, items: NDArray[Any]) -> NDArray[np.float32]:
-        """histories x their `items` x groups: the share of the history that is like the item."""
-        tastes = (histories @ self.tokens).toarray() / histories.sum(1).clip(1e-6)[:, None]
+    def affinities(
+        self, views: list[sp.csr_array], items: NDArray[Any]
+    ) -> Iterator[NDArray[np.float32]]:
+        """For each view, users x their `items` x groups: its share that is like the item."""
         flat, n_groups = items.ravel(), len(self.shares)
-        lengths = self.tokens.indptr[flat + 1] - self.tokens.indptr[flat]
-        entries = ranges(self.tokens.indptr[flat], lengths)
-        pairs, tokens = np.repeat(np.arange(len(flat)), lengths), self.tokens.indices[entries]
-        products = tastes[pairs // items.shape[1], tokens] * self.tokens.data[entries]
-        sums = np.bincount(pairs * n_groups + self.groups[tokens], products, len(flat) * n_groups)
-        return sums.reshape(*items.shape, n_groups).astype(np.float32)
+        lengths = self.tokens.indptr[flat + 1] - (starts := self.tokens.indptr[flat])
+        entries = ranges(starts, lengths)
+        pairs, tokens = np.arange(len(flat)).repeat(lengths), self.tokens.indices[entries]
+        places = pairs // items.shape[1] * self.tokens.shape[1] + tokens
+        cells, values = pairs * n_groups + self.groups[tokens], self.tokens.data[entries]
+        for view in views:
+            tastes = dense_product(view, self.tokens)
+            tastes /= np.maximum(totals(view, view.data), 1e-6)[:, None]
+            sums = np.bincount(cells, tastes.take(places) * values, len(flat) * n_groups)
+            yield sums.reshape(*items.shape, n_groups).astype(np.float32)
 
     def index(self, sales: NDArray[Any], unsold: bool) -> sp.csr_array:
         """tokens x items: each token's best sellers, or its items without any event."""

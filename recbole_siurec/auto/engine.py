@@ -1,7 +1,6 @@
 """A fitted `Auto`: lists for any users, from their events."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,12 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from recbole_siurec.auto.candidates import Candidates, Lists, looked_up
+from recbole_siurec.auto.highest import best_of
 from recbole_siurec.auto.ranker import Floats, Ranker
 from recbole_siurec.auto.snapshot import Snapshot
+from recbole_siurec.cached import cached
 from recbole_siurec.data.events import Events
-from recbole_siurec.data.matrices import unit_rows
+from recbole_siurec.data.rows import unit_rows
 
 RANKER = "ranker"
 USERS_PER_BLOCK = 256
@@ -28,7 +29,8 @@ def users_per_block(n_items: int) -> int:
 
 def in_order(scores: Floats, items: Lists, count: int) -> tuple[Floats, Lists]:
     order = np.argsort(-scores, axis=1, kind="stable")[:, :count]
-    scores, items = np.take_along_axis(scores, order, 1), np.take_along_axis(items, order, 1)
+    rows = np.arange(len(order))[:, None]
+    scores, items = scores[rows, order], items[rows, order]
     return scores, np.where(np.isfinite(scores), items, 0)
 
 
@@ -78,23 +80,30 @@ class Engine:
         """Of the candidates alone."""
         return in_order(*self._scored(found), count)[1]
 
-    def top(self, events: Events, hidden: sp.csr_array, count: int) -> tuple[Floats, Lists]:
-        """`events` are `by_user`, and their users are the rows of `hidden`."""
+    def top(
+        self, events: Events, hidden: sp.csr_array, count: int, barred: NDArray[Any] | None = None
+    ) -> tuple[Floats, Lists]:
+        """`events` are `by_user`, and their users are the rows of `hidden`. None gets `barred`."""
         n_users, n_items = hidden.shape
         scores = np.full((n_users, count), -np.inf, np.float32)
         items = np.zeros((n_users, count), np.int32)
         for start in range(0, n_users, USERS_PER_BLOCK):
             rows = np.arange(start, min(n_users, start + USERS_PER_BLOCK))
-            own, best = self._scored(Candidates(self.snapshot, events.of_users(rows), len(rows)))
-            own[looked_up(hidden[rows], best) > 0] = -np.inf
+            whole = len(rows) == n_users
+            found = Candidates(self.snapshot, events if whole else events.of_users(rows), len(rows))
+            own, best = self._scored(found)
+            own[looked_up(hidden if whole else hidden[rows], best) > 0] = -np.inf
+            if barred is not None:
+                own[barred[best]] = -np.inf
             width = min(count, best.shape[1])
             scores[rows, :width], items[rows, :width] = in_order(own, best, count)
             short, step = rows[items[rows, -1] == 0], users_per_block(n_items)
             for some in np.split(short, range(step, len(short), step)) if len(short) else ():
                 every = self.all_scores(events.of_users(some), len(some))
                 every[:, 0], every[hidden[some].nonzero()] = -np.inf, -np.inf
-                places = np.broadcast_to(np.arange(n_items), every.shape)
-                scores[some], items[some] = in_order(every, places, count)
+                if barred is not None:
+                    np.copyto(every, -np.inf, where=barred)
+                scores[some], items[some] = best_of(every, count)
         return scores, items
 
     def all_scores(self, events: Events, n_users: int) -> Floats:
@@ -112,7 +121,7 @@ class Engine:
         every[rows, items[rows, places]] = scores[rows, places]
         return every
 
-    @cached_property
+    @cached
     def _standing(self) -> Floats:
         """1 for the best seller, 0 for an item without events, and far less if not on offer."""
         snapshot = self.snapshot
@@ -136,14 +145,35 @@ class Engine:
         noise = generator.standard_normal((snapshot.setup.n_items, _WIDTH), np.float32)
         return sum(projected, 0.01 * noise)
 
-    def likeness(self, item: int) -> Floats:
-        """From 0 to 1, for every item: the mean of what the events and the catalogue say."""
+    def likeness(self, items: NDArray[Any]) -> Floats:
+        """From 0 to 1, with every item: the mean of what the events and the catalogue say."""
         links, content = self.snapshot.links, self.snapshot.content
-        linked = (links[name][[item]] for name in ("item_item", "together") if name in links)
-        rows = [_by_largest(row.toarray())[0] for row in linked if row.nnz][:1]
-        if content and (alike := content.alike(item)).any():
-            rows.append(alike)
-        return np.mean(rows or [np.zeros_like(self._standing)], axis=0)
+        alike = np.zeros((len(items), self.snapshot.setup.n_items), np.float32)
+        for name in (name for name in ("item_item", "together") if name in links):
+            lacks = ~alike.any(1)
+            alike[lacks] = _by_largest(links[name][items[lacks]].toarray())
+        if not content:
+            return alike
+        by_content = content.alike(items)
+        has_both = alike.max(1, keepdims=True) * by_content.max(1, keepdims=True) > 0
+        return np.where(has_both, (alike + by_content) / 2, alike + by_content)
+
+    def credits(self, events: Events, picks: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
+        """One user's items, and own x picks: how much each speaks for each pick.
+
+        An item that is taken again explains itself. Links come next, and then the catalogue.
+        """
+        snapshot = self.snapshot
+        user = snapshot.setup.profiles(events, 1, snapshot.now)
+        own, weights = user.items, (user.liked + user.recent).toarray()[0, user.items, None]
+        tables = (snapshot.links.get(name) for name in ("item_item", "next", "together"))
+        reasons = [table[own][:, picks].toarray() for table in tables if table is not None]
+        if content := snapshot.content:
+            reasons.append((content.rows[own] @ content.rows[picks].T).toarray())
+        credits = (own[:, None] == picks).astype(np.float32)
+        for reason in reasons:
+            credits += (weights * reason).clip(0) * ~credits.any(0)
+        return own, credits
 
 
 def _by_largest(scores: Floats) -> Floats:

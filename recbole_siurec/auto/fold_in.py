@@ -7,6 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from recbole_siurec.data.matrices import pair_matrix
+
 _MOST_USERS_FITTED = 100_000
 _RIDGE = 1e-3
 Table = NDArray[np.float32]
@@ -16,8 +18,10 @@ def unit_rows(table: NDArray[Any]) -> Table:
     return (table / np.linalg.norm(table, axis=1, keepdims=True).clip(1e-12)).astype(np.float32)
 
 
-def _summed(histories: sp.csr_array, addends: Table) -> Table:
-    return np.hstack([unit_rows(half) for half in np.hsplit(histories @ addends, 2)])
+def _unit_halves(sums: Table) -> Table:
+    halves = sums.reshape(len(sums), 2, sums.shape[1] // 2)
+    lengths = np.maximum(np.sqrt(np.vecdot(halves, halves)), 1e-12)
+    return (halves / lengths[..., None]).reshape(sums.shape).astype(np.float32, copy=False)
 
 
 @dataclass(frozen=True)
@@ -34,11 +38,16 @@ class FoldIn:
         addends = np.hstack([scaled.astype(np.float32), unit_rows(items)])
         known = np.flatnonzero(np.diff(trained.indptr))
         known = known[:: 1 + len(known) // _MOST_USERS_FITTED]
-        features = _summed(trained[known], addends).astype(np.float64)
+        features = _unit_halves(trained[known] @ addends).astype(np.float64)
         gram = features.T @ features
         gram += (_RIDGE * gram.trace() / len(gram) + 1e-12) * np.eye(len(gram))
         mapping = np.linalg.solve(gram, features.T @ users[known])
         return cls(items, addends, mapping.astype(np.float32))
 
     def __call__(self, histories: sp.csr_array) -> Table:
-        return _summed(histories, self.addends) @ self.mapping
+        return _unit_halves(histories @ self.addends) @ self.mapping
+
+    def of_pairs(self, rows: NDArray[Any], items: NDArray[Any], count: int) -> Table:
+        if count > 1:
+            return self(pair_matrix(rows, items, (count, len(self.items))))
+        return _unit_halves(self.addends[np.unique(items)].sum(0, keepdims=True)) @ self.mapping

@@ -1,19 +1,27 @@
 """What each user's own events say about them and about their items."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from recbole_siurec.cached import cached
 from recbole_siurec.data.events import Events
+from recbole_siurec.data.rows import csr
 
 Columns = dict[str, NDArray[Any]]
 _FADED = 0.03  # lighter items are left out of a view, which keeps its products short
 _LATEST_MOMENTS = 4
 _MOMENTS_OF_A_PERIOD = 8
 BUY_AGAIN_PERIODS = 4  # the half-life of the baseline's count
+
+
+def _changes(values: NDArray[Any]) -> NDArray[np.bool_]:
+    """Where a run of equal values starts."""
+    starts = np.ones(len(values), bool)
+    starts[1:] = values[1:] != values[:-1]
+    return starts
 
 
 class Profiles:
@@ -28,14 +36,14 @@ class Profiles:
         self.events, self.shape = events, shape
         keys = events.users.astype(np.int64) * shape[1] + events.items
         self._by_pair = np.argsort(keys, kind="stable")
-        self._starts = np.flatnonzero(np.diff(keys[self._by_pair], prepend=-1))
+        self._starts = _changes(keys[self._by_pair]).nonzero()[0]
         self.firsts = self._by_pair[self._starts]  # each pair's first event
         self.lasts = self._by_pair[np.append(self._starts, len(keys))[1:] - 1]
         self.users, self.items = events.users[self.firsts], events.items[self.firsts]
         self.sizes = np.bincount(self.users, minlength=shape[0])
         self._indptr = np.append(0, self.sizes.cumsum()).astype(np.int32)
 
-        opens = (np.diff(events.users, prepend=-1) != 0) | (np.diff(events.times, prepend=0) != 0)
+        opens = _changes(events.users) | _changes(events.times)
         self.moments = opens.cumsum() - 1
         self.n_moments = np.bincount(events.users[opens], minlength=shape[0])
         self.moments_ago = (self.n_moments.cumsum() - 1)[events.users] - self.moments
@@ -53,40 +61,40 @@ class Profiles:
         return np.add.reduceat(by_event[self._by_pair], self._starts)
 
     def matrix(self, by_pair: NDArray[Any], least: float = 0.0) -> sp.csr_array:
-        matrix = sp.csr_array((by_pair.astype(np.float32), self.items, self._indptr), self.shape)
-        if least:
-            matrix = matrix.copy()
-            matrix.data[matrix.data < least] = 0
-            matrix.eliminate_zeros()
-        return matrix
+        data = by_pair.astype(np.float32)
+        if not least:
+            return csr(data, self.items, self._indptr, self.shape)
+        (kept,) = (data >= least).nonzero()
+        indptr = kept.searchsorted(self._indptr).astype(np.int32)
+        return csr(data[kept], self.items[kept], indptr, self.shape)
 
     def _view(self, fading: Any, least: float) -> sp.csr_array:
         return self.matrix(np.log2(1 + self.summed(self.events.weights * fading)), least)
 
-    @cached_property
+    @cached
     def owned(self) -> sp.csr_array:
         return self.matrix(np.ones(len(self.items)))
 
-    @cached_property
+    @cached
     def liked(self) -> sp.csr_array:
         return self._view(1, 0)
 
-    @cached_property
+    @cached
     def recent(self) -> sp.csr_array:
         """Counted back from the user's own last event, so that it is never empty."""
         return self._view(np.exp2(self.idle[self.events.users] - self.ages), _FADED)
 
-    @cached_property
+    @cached
     def latest(self) -> sp.csr_array:
         return self._view(np.exp2(-self.moments_ago) * (self.moments_ago < _LATEST_MOMENTS), _FADED)
 
-    @cached_property
+    @cached
     def _once_a_moment(self) -> NDArray[np.float64]:
         """An item on two lines of an order is taken once. Without times, every row counts."""
-        again = (np.diff(self.moments, prepend=-1) == 0) & (self.events.times != 0)
-        return 1.0 - (again & (np.diff(self.events.items, prepend=-1) == 0))
+        again = ~_changes(self.moments) & (self.events.times != 0)
+        return 1.0 - (again & ~_changes(self.events.items))
 
-    @cached_property
+    @cached
     def times_taken(self) -> NDArray[np.float64]:
         return self.summed(self._once_a_moment)
 

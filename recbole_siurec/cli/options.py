@@ -40,6 +40,30 @@ CpusPerTrial = Annotated[
 ]
 Run = Annotated[str, typer.Argument(metavar="RUN", help="A finished run folder.")]
 
+LIST_FILE = typer.Option(
+    readable=False, help="A .csv, .tsv, .parquet or .jsonl file, with or without .gz; or -."
+)
+Only = Annotated[str | None, typer.Option(help="A file of the only items that may be listed.")]
+Block = Annotated[str | None, typer.Option(help="A file of items that are never listed.")]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(help="By the catalogue: category=bags, or price=[5,20). May be repeated."),
+]
+MaxPer = Annotated[
+    list[str] | None,
+    typer.Option("--max_per", help="brand:2 lists at most two of a brand. May be repeated."),
+]
+With = Annotated[str | None, typer.Option("--with", help="Catalogue columns to add: title,price.")]
+Explain = Annotated[
+    bool, typer.Option("--explain", help="Name the user's own item that did most for each pick.")
+]
+Diversity = Annotated[
+    float, typer.Option(min=0, max=1, help="Trade score for variety within a list.")
+]
+Candidates = Annotated[
+    int, typer.Option(min=1, help="How many of the best items --diversity chooses from.")
+]
+
 
 def without_argument(arguments: list[str]) -> tuple[list[str], str | None]:
     """The flags, and the first word that is no flag's value."""

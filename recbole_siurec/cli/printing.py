@@ -1,6 +1,8 @@
 """Tables on standard output. Cells are plain text, never markup."""
 
+import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -15,6 +17,13 @@ from recbole_siurec.reports.baseline_table import baseline_table, main_metrics
 
 def say(text: str) -> None:
     print(visible(text))
+
+
+def say_written(count: int, what: str, output: Path) -> None:
+    from recbole_siurec.serving.writers import is_stream
+
+    told = sys.stderr if is_stream(output) else sys.stdout
+    print(visible(f"Wrote {count:,} {what} to {output}"), file=told)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,26 +1,21 @@
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from recbole_siurec.cli import options
+from recbole_siurec.cli.printing import say_written
 from recbole_siurec.config.data_settings import READER_KEYS
-from recbole_siurec.errors import InputError, suggestion, visible
+from recbole_siurec.errors import InputError, suggestion
 
 
 def recommend(
     context: typer.Context,
     run: options.Run,
-    output: Annotated[
-        Path,
-        typer.Option(
-            readable=False, help="A .csv, .tsv, .parquet or .jsonl file, with or without .gz; or -."
-        ),
-    ],
+    output: Annotated[Path, options.LIST_FILE],
     top: Annotated[int, typer.Option(min=1, help="Items per user.")] = 10,
     users: Annotated[
-        Path | None, typer.Option(help="A file with one user id a line (default: all).")
+        str | None, typer.Option(help="One user's id, or a file with one a line (default: all).")
     ] = None,
     history: Annotated[
         Path | None, typer.Option(help="Interactions of people to serve from their items alone.")
@@ -32,12 +27,14 @@ def recommend(
             "the run allows repeats)."
         ),
     ] = None,
-    diversity: Annotated[
-        float, typer.Option(min=0, max=1, help="Trade score for variety within a list.")
-    ] = 0.0,
-    candidates: Annotated[
-        int, typer.Option(min=1, help="How many of the best items --diversity chooses from.")
-    ] = 100,
+    only: options.Only = None,
+    block: options.Block = None,
+    where: options.Where = None,
+    max_per: options.MaxPer = None,
+    with_: options.With = None,
+    explain: options.Explain = False,
+    diversity: options.Diversity = 0.0,
+    candidates: options.Candidates = 100,
     model: options.OwnModel = None,
 ) -> None:
     """Write each user's top items. The reader's flags (--format, ...) apply to --history."""
@@ -47,10 +44,9 @@ def recommend(
             f"recommend has no --{key}.{suggestion(key, [*READER_KEYS, *context.params])}"
         )
     from recbole_siurec.serving.recommender import load
-    from recbole_siurec.serving.writers import is_stream
 
     count = load(run, model=model).write_recommendations(
-        output, users, top, history, exclude, diversity=diversity, candidates=candidates, **reader
-    )
-    told = sys.stderr if is_stream(output) else sys.stdout
-    print(visible(f"Wrote {count:,} recommendations to {output}"), file=told)
+        output, users, top, history, exclude, only=only, block=block, where=where, max_per=max_per,
+        with_=with_, explain=explain, diversity=diversity, candidates=candidates, **reader,
+    )  # fmt: skip
+    say_written(count, "recommendations", output)

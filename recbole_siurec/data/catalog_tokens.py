@@ -10,7 +10,8 @@ from scipy.stats import rankdata
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from recbole_siurec.data.catalog import Catalog
-from recbole_siurec.data.matrices import largest_in_rows, unit_rows
+from recbole_siurec.data.matrices import largest_in_rows
+from recbole_siurec.data.rows import unit_rows
 
 _MOST_TOKENS = 8192  # of a column
 _MOST_TOKENS_OF_AN_ITEM = 32  # likewise

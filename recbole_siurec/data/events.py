@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
 from recbole_siurec.data.matrices import pair_matrix
+from recbole_siurec.data.rows import ranges
 
 WEIGHT = "event_weight"  # the reader's column for an event's strength
 ORDER = "event_order"  # and for the number of its order
@@ -68,8 +69,3 @@ class Events:
         own = self[ranges(starts, ends - starts)]
         rows = np.repeat(np.arange(len(users), dtype=np.int32), ends - starts)
         return Events(rows, own.items, own.times, own.weights)
-
-
-def ranges(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
-    """Several `arange`s, end to end."""
-    return np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())

@@ -1,13 +1,22 @@
 """Sparse matrices: of pairs, and of histories that count back from the latest item, 1."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
+
+from recbole_siurec.data.rows import csr
+
+_OLDEST_WEIGHT = 0.05
 
 
 def pair_matrix(rows: ArrayLike, columns: ArrayLike, shape: tuple[int, int]) -> sp.csr_array:
     """The 0/1 matrix of the given pairs, with sorted rows."""
     rows, columns = np.asarray(rows), np.asarray(columns)
+    if shape[0] == 1:
+        columns = np.unique(columns)
+        return csr(np.ones(len(columns), bool), columns, np.array([0, len(columns)]), shape)
     return sp.coo_array((np.ones(len(rows), dtype=bool), (rows, columns)), shape=shape).tocsr()
 
 
@@ -16,12 +25,24 @@ def history_matrix(
 ) -> sp.csr_array:
     """Without `times`, and among equal ones, a later pair is newer. A repeat keeps its latest."""
     rows, items = np.asarray(rows, np.int64), np.asarray(items, np.int64)
+    if shape[0] == 1 and times is None:
+        items, ages = np.unique(items[::-1], return_index=True)
+        return csr(ages.argsort().argsort() + 1, items, np.array([0, len(items)]), shape)
     newest_first = np.lexsort((rows,) if times is None else (np.asarray(times), rows))[::-1]
-    pairs = (rows * shape[1] + items)[newest_first]
-    kept = newest_first[np.sort(np.unique(pairs, return_index=True)[1])]
-    rows, items = rows[kept], items[kept]
-    ages = np.arange(len(rows)) - np.searchsorted(-rows, -rows) + 1
-    return sp.coo_array((ages.astype(np.int32), (rows, items)), shape=shape).tocsr()
+    pairs, places = np.unique((rows * shape[1] + items)[newest_first], return_index=True)
+    rows, items = np.divmod(pairs, shape[1])
+    indptr, is_latest = (
+        rows.searchsorted(np.arange(shape[0] + 1)),
+        np.zeros(len(newest_first), bool),
+    )
+    is_latest[places] = True
+    ages = is_latest.cumsum()[places] - (len(pairs) - indptr[1:])[rows]
+    return csr(ages.astype(np.int32), items.astype(np.int32), indptr.astype(np.int32), shape)
+
+
+def recency(ages: NDArray[Any], half_life: float) -> NDArray[np.float64]:
+    """The weight of a history's entries. With a half-life of 0, all are alike."""
+    return _OLDEST_WEIGHT + 2 ** ((1 - ages) / half_life) if half_life else np.ones(len(ages))
 
 
 def followed_by(older: sp.csr_array, newer: sp.csr_array) -> sp.csr_array:
@@ -39,9 +60,3 @@ def largest_in_rows(matrix: sp.csr_array, count: int) -> sp.csr_array:
         keep[own][values.argpartition(-count)[:-count]] = False
     indptr = np.append(0, np.diff(matrix.indptr).clip(max=count).cumsum()).astype(np.int32)
     return sp.csr_array((matrix.data[keep], matrix.indices[keep], indptr), matrix.shape)
-
-
-def unit_rows(matrix: sp.csr_array) -> sp.csr_array:
-    lengths = np.sqrt(matrix.power(2).sum(1)).clip(1e-12)
-    data = (matrix.data / np.repeat(lengths, np.diff(matrix.indptr))).astype(np.float32)
-    return sp.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)

@@ -6,19 +6,21 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
 from recbole.evaluator import smaller_metrics
 
 from recbole_siurec.config.settings import Settings, trained_parts
+from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.data.parts import Parts
 from recbole_siurec.evaluation.baselines import NAMES, Popularity, baseline_lists
 from recbole_siurec.evaluation.full_ranking import FullRanking
 from recbole_siurec.evaluation.judge import Judge
 from recbole_siurec.evaluation.ranking import ranking_vectors
 from recbole_siurec.evaluation.trial import MODEL, Trial
-from recbole_siurec.serving.lister import Lister, tested_without
+from recbole_siurec.serving.lister import SOURCES, Lister
 from recbole_siurec.serving.run_files import RunArrays
-from recbole_siurec.serving.scoring.scorers import Scorer, scorer_for
+from recbole_siurec.serving.scorers.base import Scorer
+from recbole_siurec.serving.torch_adapter.rebuilt import Rebuilt
+from recbole_siurec.serving.torch_adapter.scorer import scorer_of
 from recbole_siurec.storage.run_data import RunData
 from recbole_siurec.training.assembly import Assembly
 from recbole_siurec.training.loop import LoopTrainer
@@ -26,32 +28,39 @@ from recbole_siurec.training.loop import LoopTrainer
 logger = logging.getLogger(__name__)
 
 
-def served_by(training: Assembly, data: RunData, refit: bool | str) -> Scorer:
-    """As if the model were stored and loaded. `refit` says which parts it was trained on."""
+def as_stored(training: Assembly, data: RunData, refit: bool | str) -> RunArrays:
+    """`refit` says which parts the model was trained on."""
     run = RunArrays(training.settings.updated({"refit": refit}, "refit"), data)
     if vectors := ranking_vectors(training.model):
-        run.vectors = vectors[0].numpy(force=True), vectors[1].numpy(force=True)
+        run.vectors = vectors[0].float().numpy(force=True), vectors[1].float().numpy(force=True)
     run.fitted = getattr(training.model, "_fitted", None) or {}
-    scorer = scorer_for(run, str(training.config["device"]))
-    vars(scorer).update(model=training.model, dataset=training.loaders.parts["train"])
-    return scorer
+    return run
+
+
+def served_by(training: Assembly, run: RunArrays) -> Scorer:
+    """As if the model were stored and loaded."""
+    rebuilt = Rebuilt(run, str(training.config["device"]))
+    rebuilt.model, rebuilt.dataset = training.model, training.loaders.parts["train"]
+    return scorer_of(rebuilt)
 
 
 def trial_of(
-    scorer: Scorer, places: NDArray[Any], truth: sp.csr_array, exclude: Any, length: int
+    run: RunArrays, lister: Lister, truth: sp.csr_array, known: tuple[str, ...], length: int
 ) -> Trial:
-    run, lister = scorer.run, Lister(scorer.run, scorer, places, exclude)
-    lists = baseline_lists(run.events(lister.parts), run.timeline, places, lister.hidden, length)
+    """The baselines learn from the `known` parts."""
+    hidden = pair_matrix(*lister.hidden(), (len(lister.places), run.shape[1]))
+    lists = baseline_lists(run.events(known), run.timeline, lister.places, hidden, length)
     lists = {MODEL: lister.lists(length).astype(np.int32)} | lists
-    return Trial(truth, lister.sources == "popular", lists, run.trained_pairs.sum(0))
+    is_new = SOURCES[lister.sources()] == "popular"
+    return Trial(truth, is_new, lists, run.trained_pairs.sum(0))
 
 
-def trial_on(part: str, scorer: Scorer, length: int) -> Trial:
+def trial_on(part: str, run: RunArrays, scorer: Scorer, length: int) -> Trial:
     """On the part that follows those that the model was trained on."""
-    truth, settings = scorer.run.pairs((part,)), scorer.run.settings
+    truth, pack = run.pairs((part,)), scorer.pack
     places = np.flatnonzero(np.diff(truth.indptr))
-    exclude = () if settings.data.allows_repeats else trained_parts(settings)
-    return trial_of(scorer, places, truth[places], exclude, length)
+    lister = Lister(scorer, places, 0 if pack.repeats else pack.trained_on, as_tested=True)
+    return trial_of(run, lister, truth[places], trained_parts(run.settings), length)
 
 
 def held_out_figures(training: Assembly, parts: Parts, refit: bool | str = False) -> dict[str, Any]:
@@ -64,9 +73,12 @@ def held_out_figures(training: Assembly, parts: Parts, refit: bool | str = False
     if isinstance(held_out, FullRanking):
         places, trained = held_out.users.numpy(), train.inter_feat[train.uid_field].numpy()
         if not np.isin(places, trained).all():  # their vectors were never trained, nor are served
-            scorer = served_by(training, parts.to_values(), refit)
-            judge = Judge(training.config, scorer.run.trained_pairs.sum(0))
-            lister = Lister(scorer.run, scorer, places, tested_without(training.settings))
+            run = as_stored(training, parts.to_values(), refit)
+            scorer, judge = (
+                served_by(training, run),
+                Judge(training.config, run.trained_pairs.sum(0)),
+            )
+            lister = Lister(scorer, places, scorer.pack.tested_without, as_tested=True)
             test = judge.metrics(lister.lists(judge.length), held_out.positives)
     windows = {"popularity": None} | (
         {"recent_popularity": train.timeline.window} if train.timeline else {}

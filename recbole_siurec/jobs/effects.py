@@ -57,7 +57,7 @@ def _rules(settings: Settings, parts: Parts) -> Iterator[Rule]:
     reads_events = getattr(kind, "reads_events", False)
     alike = f"{name} takes all events alike, and only leaves out those without weight"
     yield not reads_events, "weight_column event_weights event_column", alike
-    unused = f"{name} learns nothing from it; only `similar` and the report use it"
+    unused = f"{name} learns nothing from it; only rules, `similar` and the report use it"
     yield not reads_events and model.family != "knowledge", "catalog", unused
     yield method != "RS", "eval_args.group_by", f"{method} always splits each user's rows"
     yield data.eval_args["order"] == "TO", "split_seed", "a split by time draws nothing"

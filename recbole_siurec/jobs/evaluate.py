@@ -18,7 +18,10 @@ from recbole_siurec.data.source import PARTS, locate
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.jobs.fit import require_lists
 from recbole_siurec.serving.later_events import read_later
+from recbole_siurec.serving.lister import Lister
+from recbole_siurec.serving.open_run import OpenRun
 from recbole_siurec.serving.run_files import RunFiles
+from recbole_siurec.serving.scorers.base import Scorer
 
 logger = logging.getLogger(__name__)
 _KEYS = {*MetricSettings.model_fields, *READER_KEYS, "eval_args.mode", "seed"}
@@ -37,7 +40,7 @@ def evaluate(
     settings |= {f"eval_args.{key}": value for key, value in nested.items()}
     for key in settings.keys() - _KEYS - {"eval_args.mode.test"}:
         raise InputError(f"evaluate has no --{key}.{suggestion(key, _KEYS)}")
-    stored = RunFiles(Path(run), model)
+    stored = (opened := OpenRun(Path(run), "cpu", model)).files
     if "baskets" in stored.result:
         raise InputError("evaluate scores users' lists, and this run completes baskets.")
     reader = {key: settings.pop(key) for key in READER_KEYS & settings.keys()}
@@ -45,7 +48,7 @@ def evaluate(
     own = own.completed().for_catalogue(stored.shape[1] - 1)
     if events is not None:
         require_lists(own, "evaluate --events")
-        figures = _on_events(stored, own, events, reader)
+        figures = _on_events(stored, opened.scorer, own, events, reader)
     elif reader:
         raise InputError(f"{', '.join(reader)}: there is no file to read without --events.")
     elif "tested" in stored.weights.value():
@@ -99,7 +102,9 @@ def _on_own_test(run: RunFiles, settings: Settings) -> dict[str, Any]:
     return held_out_figures(training, parts, settings.training.refit)
 
 
-def _on_events(run: RunFiles, settings: Settings, events: Any, reader: Any) -> dict[str, Any]:
+def _on_events(
+    run: RunFiles, scorer: Scorer, settings: Settings, events: Any, reader: Any
+) -> dict[str, Any]:
     data = settings.data
     later = read_later(run, locate(events, data.data_path), reader)[0]
     for warning in later.report.warnings:
@@ -122,8 +127,7 @@ def _on_events(run: RunFiles, settings: Settings, events: Any, reader: Any) -> d
         raise InputError("events: nobody takes an item there that is new to them.")
 
     from recbole_siurec.jobs.assessment import trial_of
-    from recbole_siurec.serving.scoring.scorers import scorer_for
 
     length = max(settings.scoring.topk)
-    trial = trial_of(scorer_for(run, "cpu"), places[active], truth[active], None, length)
+    trial = trial_of(run, Lister(scorer, places[active]), truth[active], PARTS, length)
     return {"events": len(frame)} | _judged(trial, settings)

@@ -9,7 +9,7 @@ import numpy as np
 from recbole_siurec.data.source import PARTS
 from recbole_siurec.evaluation.judge import Judge
 from recbole_siurec.evaluation.trial import MODEL, Trial
-from recbole_siurec.jobs.assessment import served_by, trial_on
+from recbole_siurec.jobs.assessment import as_stored, served_by, trial_on
 from recbole_siurec.jobs.stages import Result, Stages
 from recbole_siurec.reports.fit_page import fit_page, sample_lists
 from recbole_siurec.storage import run_folder as files
@@ -39,10 +39,12 @@ class FitStages(Stages):
         return result
 
     def _trial(self, part: str) -> tuple[Trial, Judge]:
-        scorer = served_by(self.training, self.data, "valid" if part == "test" else False)
-        judge = Judge(self.training.config, scorer.run.trained_pairs.sum(0))
+        run = as_stored(self.training, self.data, "valid" if part == "test" else False)
+        judge = Judge(self.training.config, run.trained_pairs.sum(0))
         length = judge.length if part == "valid" else max(judge.length, _STORED_LENGTH)
-        return trial_on(part, scorer, min(length, judge.n_items - 1)), judge
+        return trial_on(
+            part, run, served_by(self.training, run), min(length, judge.n_items - 1)
+        ), judge
 
     def _period(self, part: str, trial: Trial, judge: Judge) -> dict[str, Any]:
         times = self.data.events[part]["times"]
@@ -78,6 +80,9 @@ class FitStages(Stages):
         )
 
     def describe(self, folder: Path, result: Result) -> None:
-        scorer = served_by(self.training, self.data, True)
+        run = as_stored(self.training, self.data, True)
         known = np.unique(self.data.events["test"]["users"])
-        write_text(folder / files.REPORT, fit_page(result, sample_lists(scorer, known)))
+        write_text(
+            folder / files.REPORT,
+            fit_page(result, sample_lists(run, served_by(self.training, run), known)),
+        )

@@ -2,16 +2,17 @@
 
 import logging
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from recbole_siurec.config.settings import FREE_ON_RESUME, Settings
 from recbole_siurec.data.parts import Parts
-from recbole_siurec.evaluation.ranking import ranking_vectors
-from recbole_siurec.jobs.assessment import warn_if_beaten
+from recbole_siurec.jobs.assessment import as_stored, warn_if_beaten
 from recbole_siurec.jobs.stages import Checkpoints, Result, Stages
 from recbole_siurec.models.registry import build_config
-from recbole_siurec.serving.scoring.vectors import exact_tables
+from recbole_siurec.serving.packing import serving_values
+from recbole_siurec.serving.torch_adapter.vectors import exact_tables
 from recbole_siurec.storage import archive
 from recbole_siurec.storage import run_folder as files
 from recbole_siurec.storage.atomic import write_text
@@ -56,9 +57,7 @@ def train_into(
         with team(settings):
             result = work.train()
 
-        weights = work.training.trainer.weights() | {"vectors": _vectors(work.training)}
-        stamp = files.stamp_of(manifest, result)
-        archive.save(folder.path / files.WEIGHTS, weights | work.extra_weights, stamp, describe)
+        _save_weights(folder.path, work, files.stamp_of(manifest, result))
         work.describe(folder.path, result)
         result["seconds"]["total"] = time.perf_counter() - checkpoints.started
         result = folder.finish(result | {"format_version": files.FORMAT_VERSION})
@@ -67,9 +66,17 @@ def train_into(
         return result
 
 
-def _vectors(training: Assembly) -> dict[str, Any] | None:
-    """Those that give the model's scores. Without its code, an outside model serves from them."""
-    entry, vectors = training.settings.model, ranking_vectors(training.model)
-    if not vectors and entry.source == "outside" and entry.family != "sequential":
-        vectors = exact_tables(training.model, training.loaders.parts["train"], anywhere=True)
-    return {"users": vectors[0], "items": vectors[1]} if vectors else None
+def _save_weights(folder: Path, work: Stages, stamp: archive.Stamp) -> None:
+    training, model = work.training, work.training.model
+    run, entry = as_stored(training, work.data, work.settings.training.refit), work.settings.model
+    # Without its code an outside model serves from its tables, and a stock one without torch.
+    outside = entry.source == "outside" and entry.family != "sequential"
+    stock = entry.source == "recbole" and entry.family in ("general", "knowledge")
+    if not run.vectors and (outside or stock):
+        tables = exact_tables(model, training.loaders.parts["train"], anywhere=outside)
+        run.vectors = tables and (tables[0].numpy(force=True), tables[1].numpy(force=True))
+    vectors = run.vectors and {"users": run.vectors[0], "items": run.vectors[1]}
+    weights = training.trainer.weights() | {"vectors": vectors} | work.extra_weights
+    weights["serving"] = archive.Shared(serving_values(run, model))
+    written = {"written": datetime.now(UTC).isoformat("T", "seconds")}
+    archive.save(folder / files.WEIGHTS, weights, stamp | written, describe)

@@ -98,12 +98,9 @@ def _require_updatable(run: RunFiles) -> None:
 
 
 def _stored_rows(run: RunFiles) -> pd.DataFrame:
-    data, settings = run.data, run.settings.data
+    settings = run.settings.data
     fields = settings.USER_ID_FIELD, settings.ITEM_ID_FIELD, settings.TIME_FIELD, WEIGHT
-    if data.events:
-        events = Events.joined(*(Events(**data.events[part]) for part in PARTS))
-    else:
-        events = Events.joined(*(Events.of_table(data.parts[part], fields) for part in PARTS))
+    events = Events.joined(*map(run.events_of, PARTS))
     columns = run.user_ids[events.users], run.item_ids[events.items], events.times, events.weights
     frame = pd.DataFrame(dict(zip(fields, columns, strict=True)))
     return frame if run.latest_time else frame.drop(columns=settings.TIME_FIELD)

@@ -85,6 +85,10 @@ class PluginRecommender(SettingsAsAttributes, AbstractRecommender):
         """Rows whose inner products say how alike items are, if its vectors do not say so best."""
         return None
 
+    def scoring_arrays(self) -> dict[str, Any] | None:
+        """For one of our own models: the `kind` of NumPy scorer that serves it, and its arrays."""
+        return None
+
     @classmethod
     def memory(cls, config: Config, dataset: Dataset, batch_size: int) -> int:
         """About how many bytes training takes beyond the loaded data."""

@@ -63,6 +63,10 @@ class Blend(HistoryRecommender):
     def score_users(self, users: Tensor) -> Tensor:
         return self.score_histories(self.histories[users.cpu().numpy()], self.vectors()[0][users])
 
+    def scoring_arrays(self) -> dict[str, Any] | None:
+        items = self.item_part.scoring_arrays()
+        return items and items | {"kind": "blend", "blend": self.blend}
+
     def other_parameter(self) -> dict[str, Any]:
         parts = {name: getattr(self, name).other_parameter() for name in _PARTS}
         return super().other_parameter() | parts

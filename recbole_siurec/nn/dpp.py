@@ -10,6 +10,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from recbole_siurec.released import names_that_left
+
 TRAINING_JITTER = 1e-5
 _CONDITIONING_JITTER = 1e-9
 _PRODUCTS_PER_BLOCK = 1 << 21
@@ -106,28 +108,4 @@ class Kernel:
         return torch.arange(width, device=self.factors.device) < width - 2 * self.skew_rank
 
 
-def greedy_map(features: Tensor, quality: Tensor, count: int, diversity: float) -> Tensor:
-    """Chen, Zhang and Zhou's fast greedy MAP, for a batch of candidate lists at once.
-
-    Each pick adds most to (1 - diversity) Σ quality + diversity · log det S, where S is the Gram
-    matrix of `features`. Candidates come best first; a NaN quality marks an empty place.
-    """
-    rows, empty = torch.arange(len(features), device=features.device), quality.isnan()
-    # Rounded, so that unit rows tie exactly and the first pick is the best item.
-    left, taken = features.square().sum(2).round(decimals=5), torch.zeros_like(empty)
-    merit, basis = (1 - diversity) * quality, features.new_zeros(len(rows), count, left.shape[1])
-    # With no volume left to add, the rest follow in their old order, and the empty places last.
-    fallback = -1e6 - torch.arange(left.shape[1], device=left.device)
-    floor, picks = 1e3 * torch.finfo(features.dtype).eps, []
-    for step in range(count):
-        value = torch.where((left > floor) & ~empty, merit + diversity * left.log(), fallback)
-        pick = value.masked_fill_(taken, -torch.inf).argmax(1)
-        known = basis[:, :step]
-        residual = (features @ features[rows, pick, :, None])[..., 0]
-        residual -= (known[rows, :, pick, None] * known).sum(1)
-        pivot = left[rows, pick, None]
-        basis[:, step] = torch.where(pivot > floor, residual / pivot.sqrt(), 0)
-        left -= basis[:, step].square()
-        taken[rows, pick] = True
-        picks.append(pick)
-    return torch.stack(picks, dim=1)
+globals()["__getattr__"] = names_that_left(__name__)

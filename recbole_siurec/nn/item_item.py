@@ -13,6 +13,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from recbole_siurec.data.matrices import recency
 from recbole_siurec.kernels import Kernels
 from recbole_siurec.kernels.csr import Csr
 from recbole_siurec.kernels.portable import weighted_sums
@@ -23,7 +24,6 @@ MOST_DENSE_ITEMS = 16_384
 _DENSE_FLOPS_PER_PAIR_AND_USER = 200  # what the polynomial costs, at a dense product's speed
 _TOLERANCE = 2e-3
 _PROBE_BLOCKS = 8
-_OLDEST_WEIGHT = 0.05
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class _PolynomialInverse:
         self.root = math.sqrt(1 + top)
         self.ratio = (self.root - 1) / (self.root + 1)
         self.degree = max(1, math.ceil(math.log(_TOLERANCE) / math.log(self.ratio)))
-        self.gram = _Gram(kernels, q, -4 / top, device)
+        self.gram, self.top = _Gram(kernels, q, -4 / top, device), top
         self.fitted = self.diagonal = self._estimate_diagonal(top) if fitted is None else fitted
 
     def _estimate_diagonal(self, top: float) -> Tensor:
@@ -161,11 +161,9 @@ class ItemItem:
         key = kernels.name, device, *self._depends_on(settings)
         if key != self._key or self._inverse is None:
             self._inverse = None  # frees the old one first
-            by_user = self.user_degrees[:, None] ** (-settings.user_power / 2)
-            q = (self.pairs * by_user * self._root(settings)).tocsr()
             known = fitted["inverse"] if fitted.get("for") == self._depends_on(settings) else None
             kind = _DenseInverse if self.dense else _PolynomialInverse
-            self._key, self._inverse = key, kind(kernels, q, device, known)
+            self._key, self._inverse = key, kind(kernels, self._q(settings), device, known)
         return self._inverse
 
     def _depends_on(self, settings: ItemSettings) -> list[float]:
@@ -175,6 +173,26 @@ class ItemItem:
         """The costly part, for `scores`: the whole inverse, or its diagonal."""
         solver = self._solver(kernels, device, settings, {})
         return {"for": self._depends_on(settings), "inverse": solver.fitted}
+
+    def arrays(
+        self, kernels: Kernels, device: torch.device, settings: ItemSettings, fitted: dict[str, Any]
+    ) -> dict[str, Any]:
+        """With which `serving.scorers.item_item` gives the same scores."""
+        solver, scale = self._solver(kernels, device, settings, fitted), self._scale(settings)
+        divisor = -solver.diagonal.numpy(force=True) * scale
+        arrays = {"scale": scale.astype(np.float32), "divisor": divisor.astype(np.float32)}
+        if isinstance(solver, _DenseInverse):
+            return arrays | {"inverse": solver.fitted.numpy(force=True)}
+        q = self._q(settings).astype(np.float32)
+        terms = [solver.ratio**power / solver.root for power in range(solver.degree + 1)]
+        return arrays | {"inner": q, "outer": (-4 / solver.top * q.T).tocsr(), "terms": terms}
+
+    def _scale(self, settings: ItemSettings) -> Any:
+        return self._root(settings) * self.item_degrees**settings.item_power
+
+    def _q(self, settings: ItemSettings) -> sp.csr_array:
+        by_user = self.user_degrees[:, None] ** (-settings.user_power / 2)
+        return (self.pairs * by_user * self._root(settings)).tocsr()
 
     def scores(
         self,
@@ -186,7 +204,7 @@ class ItemItem:
     ) -> Tensor:
         solver = self._solver(kernels, device, settings, fitted or {})
         weights = weighted(histories, settings).data
-        scale = self._root(settings) * self.item_degrees**settings.item_power
+        scale = self._scale(settings)
         given = sp.csr_array(
             (weights * scale[histories.indices], histories.indices, histories.indptr),
             histories.shape,
@@ -199,9 +217,7 @@ class ItemItem:
 
 def weighted(histories: sp.csr_array, settings: ItemSettings) -> sp.csr_array:
     """Each item's weight in its history."""
-    weights = np.ones(histories.nnz)
-    if settings.half_life:
-        weights = _OLDEST_WEIGHT + 2 ** ((1 - histories.data) / settings.half_life)
+    weights = recency(histories.data, settings.half_life)
     return sp.csr_array((weights, histories.indices, histories.indptr), histories.shape)
 
 

@@ -14,9 +14,9 @@ from recbole_siurec.evaluation.judge import hits_of
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.base import GraphRecommender
 from recbole_siurec.nn.losses import alignment
-from recbole_siurec.serving.lister import Lister, tested_without
-from recbole_siurec.serving.scoring.rebuilt import StoredRun
-from recbole_siurec.serving.scoring.scorers import scorer_for
+from recbole_siurec.serving.lister import Lister
+from recbole_siurec.serving.torch_adapter.rebuilt import StoredRun
+from recbole_siurec.serving.torch_adapter.scorer import scorer_of
 
 GROUPS = 5
 _SAMPLED_PAIRS = 2048
@@ -63,9 +63,10 @@ def analyse(folder: Path, given: type | None = None) -> Analysis:
     model, scoring = run.model, run.settings.scoring
     config, test, trained = run.dataset.config, run.pairs(("test",)), run.trained_pairs
     users = np.flatnonzero(np.diff(test.indptr))
-    scorer = scorer_for(run.run, "cpu")
-    vars(scorer).update(model=model, dataset=run.dataset)
-    lists = Lister(run.run, scorer, users, tested_without(run.settings)).lists(max(scoring.topk))
+    scorer = scorer_of(run)
+    lists = Lister(scorer, users, scorer.pack.tested_without, as_tested=True).lists(
+        max(scoring.topk)
+    )
     hits = hits_of(lists, test[users])
     wanted = np.diff(test.indptr)[users]
     per_user = pd.DataFrame(

@@ -12,7 +12,8 @@ from recbole_siurec.errors import visible
 from recbole_siurec.reports.baseline_table import baseline_table, main_metrics, shown_baselines
 from recbole_siurec.reports.page import STYLE, as_source
 from recbole_siurec.serving.lister import Lister
-from recbole_siurec.serving.scoring.scorers import Scorer
+from recbole_siurec.serving.run_files import RunArrays
+from recbole_siurec.serving.scorers.base import Scorer
 
 Result = dict[str, Any]
 _SAMPLED_USERS = 5
@@ -27,13 +28,12 @@ _SOURCES = {
 }
 
 
-def sample_lists(scorer: Scorer, users: NDArray[Any]) -> list[dict[str, Any]]:
+def sample_lists(run: RunArrays, scorer: Scorer, users: NDArray[Any]) -> list[dict[str, Any]]:
     """For a few of these users, from light to heavy, and for someone new."""
-    run = scorer.run
     by_size = users[np.argsort(np.diff(run.trained_pairs.indptr)[users], kind="stable")]
     picks = np.unique((np.arange(_SAMPLED_USERS) + 0.5) * len(users) // _SAMPLED_USERS).astype(int)
     places = np.append(by_size[picks], 0)
-    lists = Lister(run, scorer, places, None).lists(min(_LENGTH, run.shape[1] - 1))
+    lists = Lister(scorer, places).lists(min(_LENGTH, run.shape[1] - 1))
 
     def named(items: NDArray[Any]) -> list[tuple[str, str]]:
         ids = run.item_ids[items[items > 0]]

@@ -2,113 +2,125 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from recbole_siurec.config.settings import Settings, trained_parts
 from recbole_siurec.data.events import Events
-from recbole_siurec.data.matrices import followed_by
-from recbole_siurec.data.source import PARTS
-from recbole_siurec.serving.run_files import RunArrays
+from recbole_siurec.serving.records import EVERY_PART, Pairs, Records
+from recbole_siurec.serving.rules import Rules
+from recbole_siurec.serving.scorers.base import Asked, Scorer, masked
 
-if TYPE_CHECKING:
-    from recbole_siurec.serving.scoring.scorers import Scorer
-
+SOURCES = np.array(["model", "history", "popular"], object)
+_MODEL, _HISTORY, _POPULAR = range(3)
 _ROWS_PER_BLOCK = 200_000
-
-
-def tested_without(settings: Settings) -> tuple[str, ...]:
-    """The parts whose items the test's lists leave out."""
-    if settings.data.allows_repeats or settings.data.repeatable:
-        return ()
-    return (
-        PARTS[:2]
-        if settings.scoring.test_masks_valid or settings.training.refit == "valid"
-        else PARTS[:1]
-    )
 
 
 @dataclass(frozen=True)
 class Given:
-    """What a request adds to the run's knowledge, with a row for each user that it asks about."""
+    """Records beside the run's own."""
 
-    items: sp.csr_array  # counted from the latest
-    rejected: sp.csr_array
-    events: Events  # `by_user`
-
-    @classmethod
-    def nothing(cls, shape: tuple[int, int]) -> "Given":
-        return cls(
-            sp.csr_array(shape, dtype=np.int32), sp.csr_array(shape, dtype=bool), Events.of()
-        )
+    records: Records
+    places: NDArray[np.int64]  # of each user that is asked about, among them
 
 
-@dataclass(frozen=True)
-class Asked:
-    """Users of one `source`, for a scorer."""
-
-    source: str
-    places: NDArray[np.int64]
-    seen: sp.csr_array  # what speaks of their taste
-    hidden: sp.csr_array  # what their lists leave out
-    events: Events | None  # the same as `seen`, for a scorer that reads them
+class Block(NamedTuple):
+    users: slice
+    sources: NDArray[Any]
+    scores: NDArray[np.float32]
+    items: NDArray[np.int64]  # 0 fills a list that is short
+    because: NDArray[np.int64] | None
 
 
 class Lister:
     def __init__(
         self,
-        run: RunArrays,
-        scorer: "Scorer",
+        scorer: Scorer,
         places: NDArray[np.int64],
-        exclude: tuple[str, ...] | None,
-        given: Given | None = None,
+        exclude: int | None = None,
+        history: Given | None = None,
+        rejected: tuple[Given, ...] = (),
+        as_tested: bool = False,
+        hides_history: bool = True,
     ) -> None:
-        """Without `exclude`, a list leaves out all the user has, unless repeats are allowed."""
-        self.run, self.scorer, self.places = run, scorer, places
-        self.given = given = given or Given.nothing((len(places), run.shape[1]))
-        known = {*trained_parts(run.settings), *(PARTS if exclude is None else exclude)}
-        self.parts = tuple(part for part in PARTS if part in known)
-        if scorer.reads_order:  # putting all the data in order is slow
-            self.seen = followed_by(run.histories(self.parts)[places], given.items)
+        """Without `exclude`, a list leaves out all the user has, unless repeats are allowed.
+
+        `as_tested` keeps the parts that are neither trained on nor excluded out of the profiles.
+        """
+        self.scorer, self.pack, self.places = scorer, scorer.pack, places
+        self.history, self.rejected = history, rejected
+        self.exclude = (0 if self.pack.repeats else EVERY_PART) if exclude is None else exclude
+        self.hides_history = hides_history and bool(self.exclude or not self.pack.repeats)
+        self.known = self.pack.trained_on | self.exclude if as_tested else EVERY_PART
+
+    def _given(self, users: Any) -> Pairs:
+        return self.history.records.pairs(self.history.places[users]) if self.history else Pairs()
+
+    def sources(self, users: slice = slice(None)) -> NDArray[np.int64]:
+        """Places in `SOURCES`."""
+        pack, places, given = self.pack, self.places[users], self._given(users)
+        is_known = pack.is_trained[places]
+        is_known[given.rows] = False
+        if is_known.all():
+            return np.zeros(len(places), np.int64)
+        rows, items = pack.records.pairs(places * ~is_known, self.known).then(given)
+        sources = np.where(is_known, _MODEL, _POPULAR)
+        sources[rows[pack.described[items]]] = _HISTORY
+        return sources
+
+    def hidden(self, users: Any = slice(None)) -> Pairs:
+        hidden = self.pack.records.pairs(self.places[users], self.exclude)
+        for each in self.rejected:
+            hidden = hidden.then(each.records.pairs(each.places[users]))
+        return hidden.then(self._given(users)) if self.hides_history else hidden
+
+    def _asked(self, source: int, users: Any) -> Asked:
+        pack, places, events = self.pack, self.places[users], None
+        parts = pack.trained_on if source == _MODEL else self.known
+        seen = pack.records.pairs(places, parts).then(self._given(users))
+        if pack.events:
+            events = Events.of() if source == _POPULAR else pack.events.events(places, parts)
+            if self.history and source == _HISTORY:
+                given = self.history.records.events(self.history.places[users])
+                events = Events.joined(events, given).by_user()
+        return Asked(SOURCES[source], places, pack.n_items, seen, self.hidden(users), events)
+
+    def _lists(self, asked: Asked, rules: Rules, explain: bool) -> list[NDArray[Any]]:
+        scorer = self.scorer
+        if rules.caps:
+            scores = masked(scorer.scores(asked), asked.hidden, rules.barred)
+            best = rules.choose(scores, scorer.variety_rows)
         else:
-            self.seen = run.pairs(self.parts)[places] + given.items.astype(bool)
-        repeats = run.settings.data.allows_repeats
-        exclude = (() if repeats else PARTS) if exclude is None else exclude
-        self.hidden = run.pairs(exclude)[places] + given.rejected
-        if exclude or not repeats:
-            self.hidden += given.items.astype(bool)
-        trained = np.diff(run.trained_pairs.indptr)[places] > 0
-        self.sources = np.where(
-            trained & (np.diff(given.items.indptr) == 0),
-            "model",
-            np.where(np.diff(self.seen.indptr) > 0, "history", "popular"),
-        )
+            best = rules.varied(scorer.top(asked, rules.ranked, rules.barred), scorer.variety_rows)
+        return [*best, self._reasons(asked, best[1])] if explain else [*best]
 
-    def _asked(self, source: str, rows: NDArray[np.int64]) -> Asked:
-        places, events = self.places[rows], None
-        if self.scorer.reads_events:
-            parts = trained_parts(self.run.settings) if source == "model" else self.parts
-            own = self.run.events(parts).of_users(places), self.given.events.of_users(rows)
-            events = Events.joined(*own).by_user() if len(own[1]) else own[0]
-        return Asked(source, places, self.seen[rows], self.hidden[rows], events)
+    def _reasons(self, asked: Asked, items: NDArray[np.int64]) -> NDArray[np.int64]:
+        reasons = np.zeros_like(items)
+        for row, picks in enumerate(items if asked.source != "popular" else ()):
+            own, credits = self.scorer.credits(asked, row, picks)
+            if len(own):
+                reasons[row] = own[credits.argmax(0)] * (credits.max(0) > 0)
+        return reasons
 
-    def blocks(
-        self, top: int, ranked: int | None = None, diversity: float = 0.0
-    ) -> Iterator[tuple[slice, NDArray[Any], NDArray[np.int64]]]:
-        """Some of the users, and their scores and items: `top` out of the best `ranked`."""
-        step = max(1, _ROWS_PER_BLOCK // (ranked or top))
+    def blocks(self, rules: Rules, explain: bool = False) -> Iterator[Block]:
+        step, at_once = max(1, _ROWS_PER_BLOCK // rules.ranked), self.scorer.users_per_block
         for start in range(0, len(self.places), step):
-            sources = self.sources[block := slice(start, start + step)]
-            scores = np.empty((len(sources), top))
-            items = np.empty(scores.shape, np.int64)
-            for source in np.unique(sources):
-                rows = np.flatnonzero(sources == source)
-                asked = self._asked(source, start + rows)
-                scores[rows], items[rows] = self.scorer.rank(asked, top, ranked or top, diversity)
-            yield block, scores, items
+            sources = self.sources(users := slice(start, start + step))
+            if len(sources) == 1:
+                found = self._lists(self._asked(sources[0], users), rules, explain)
+            else:
+                kinds = (np.float32, np.int64, np.int64)[: 2 + explain]
+                found = [np.empty((len(sources), rules.top), kind) for kind in kinds]
+                for source in np.unique(sources):
+                    alike = np.flatnonzero(sources == source)
+                    for rows in np.split(alike, range(at_once, len(alike), at_once)):
+                        own = self._lists(self._asked(source, start + rows), rules, explain)
+                        for whole, part in zip(found, own, strict=True):
+                            whole[rows] = part
+            yield Block(users, SOURCES[sources], found[0], found[1], found[2] if explain else None)
 
     def lists(self, top: int) -> NDArray[np.int64]:
-        return np.vstack([np.zeros((0, top), np.int64), *(each[2] for each in self.blocks(top))])
+        return np.vstack(
+            [np.zeros((0, top), np.int64), *(x.items for x in self.blocks(Rules(top)))]
+        )

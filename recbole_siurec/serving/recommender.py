@@ -2,234 +2,203 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
-from numbers import Real
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from os.path import exists
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pandas as pd
+from recbole_siurec.errors import InputError
+from recbole_siurec.serving.answers import Answers, Columns, joined, require_user_model
+from recbole_siurec.serving.open_run import OpenRun
+from recbole_siurec.serving.requests import History, Users
 
-from recbole_siurec.config.catalog import Model
-from recbole_siurec.config.settings import dataset_name
-from recbole_siurec.data.files import head_digest
-from recbole_siurec.data.report import counted, some
-from recbole_siurec.data.source import PARTS
-from recbole_siurec.errors import InputError, suggestion
-from recbole_siurec.serving import writers
-from recbole_siurec.serving.lister import Given, Lister
-from recbole_siurec.serving.requests import (
-    History,
-    Ids,
-    Users,
-    parse_exclude,
-    places_of,
-    read_history,
-    read_users,
-    rows_for,
-)
-from recbole_siurec.serving.run_files import RunFiles
+if TYPE_CHECKING:
+    import pandas as pd
 
 logger = logging.getLogger(__name__)
+Exclude = str | Iterable[str] | None
+Output = str | os.PathLike[str]
+
+
+@lru_cache(64)
+def _labels(*names: str) -> "pd.Index":
+    import pandas as pd  # here and below: it takes longer than all the rest of loading
+
+    return pd.Index(names)
+
+
+def _frame(columns: Columns) -> "pd.DataFrame":
+    """The usual constructor takes as long as a list does."""
+    import pandas as pd
+
+    labels, rows = _labels(*columns).view(), pd.RangeIndex(len(columns["rank"]))
+    return pd.DataFrame._from_arrays(list(columns.values()), labels, rows, verify_integrity=False)
 
 
 class Recommender:
-    def __init__(self, folder: Path, device: str, model: Model | None = None) -> None:
-        self._run = RunFiles(folder, model)
-        from recbole_siurec.serving.scoring.scorers import scorer_for
+    """Threads may share one, and it survives a fork. Every verb takes `recommend`'s rules."""
 
-        self._scorer = scorer_for(self._run, device)
+    def __init__(self, folder: Path, device: str, model: str | type | None = None) -> None:
+        self._run = OpenRun(folder, device, model)
         self.result: dict[str, Any] = self._run.result
-        self.settings: dict[str, Any] = self._run.settings.values
+        self.settings: dict[str, Any] = self._run.settings
 
     @property
     def model(self) -> Any:
         """The trained RecBole model, rebuilt from the folder."""
-        return self._scorer.model
+        return self._run.rebuilt.model
 
     @property
     def user_ids(self) -> list[str]:
-        return self._run.user_ids[1:].tolist()
+        return self._run.names.users.every[1:].tolist()
 
     @property
     def item_ids(self) -> list[str]:
-        return self._run.item_ids[1:].tolist()
+        return self._run.names.items.every[1:].tolist()
+
+    def _answers(self, **options: Any) -> Answers:
+        return Answers(self._run, logger.warning, options)
 
     def recommend(
         self,
         users: Users = None,
         top: int = 10,
         history: History = None,
-        exclude: str | Iterable[str] | None = None,
+        exclude: Exclude = None,
         *,
+        only: Users = None,
+        block: Users = None,
+        where: Mapping[str, Any] | None = None,
+        max_per: Mapping[str, int] | None = None,
+        with_: str | Iterable[str] | None = None,
+        explain: bool = False,
         diversity: float = 0.0,
         candidates: int = 100,
         **reader: Any,
-    ) -> pd.DataFrame:
+    ) -> "pd.DataFrame":
         """Each user's best items: user_id, item_id, rank, score and source.
 
-        `users` is a list of ids or a file; by default everyone in `history`, or else in the run.
-        Lists leave out the user's own items, unless the run allows repeats; `exclude` names the
-        parts whose items are left out instead. `history` holds the items of people to serve from
-        those alone. `source` is model, history, or popular for someone of whom no item is known.
-        A `diversity` above 0, up to 1, picks items that differ from one another out of the best
-        `candidates`.
+        `users` is an id, a list of ids or a file; by default everyone in `history`, or else in the
+        run. Lists leave out the user's own items, unless the run allows repeats; `exclude` names
+        the parts whose items are left out instead. `history` holds the items of people to serve
+        from those. `source` is model, history, or popular for someone of whom no item is known.
+
+        `only` and `block` name items. `where={"category": "bags"}` and `max_per={"brand": 2}` go
+        by the catalogue, and `with_` adds its columns. `explain` adds the column `because`. A
+        `diversity` above 0, up to 1, picks unlike items out of the best `candidates`.
         """
-        blocks = list(self._blocks(users, top, history, exclude, diversity, candidates, reader))
-        return (
-            pd.concat(blocks, ignore_index=True)
-            if blocks
-            else writers.LIST_SCHEMA.empty_table().to_pandas()
-        )
+        answers = self._answers(
+            top=top, only=only, block=block, where=where, max_per=max_per, with_=with_,
+            diversity=diversity, candidates=candidates, **reader,
+        )  # fmt: skip
+        return _frame(joined(answers.recommend(users, history, exclude, explain)))
+
+    def top(
+        self, user: object, top: int = 10, history: Iterable[object] | None = None, **rules: Any
+    ) -> tuple[list[str], list[float]]:
+        """One user's item ids and scores, without the cost of a DataFrame."""
+        given = None if history is None else {user: history}
+        exclude = rules.pop("exclude", None)
+        found = joined(self._answers(top=top, **rules).recommend([user], given, exclude))
+        return found["item_id"].tolist(), found["score"].tolist()
+
+    def rank(
+        self,
+        user: object,
+        items: Users,
+        history: History = None,
+        *,
+        explain: bool = False,
+        **rules: Any,
+    ) -> "pd.DataFrame":
+        """These items in the user's order, their own included. Unknown ones come last."""
+        return _frame(self._answers(**{"top": 2**31} | rules).rank(user, items, history, explain))
+
+    def complete(self, basket: Iterable[object], top: int = 10, **rules: Any) -> "pd.DataFrame":
+        """The best items to add to one basket: item_id, rank and score."""
+        lists = self.recommend(history={"": basket}, top=top, **rules)
+        return lists.drop(columns=["user_id", "source"])
+
+    def similar(
+        self, item: object = None, top: int = 10, *, all: bool = False, **rules: Any
+    ) -> "pd.DataFrame":
+        """The items most like this one; with `all`, like each item."""
+        return _frame(joined(self._answers(top=top, **rules).similar(_one_or_all(item, all))))
 
     def write_recommendations(
         self,
-        output: str | os.PathLike[str],
+        output: Output,
         users: Users = None,
         top: int = 10,
         history: History = None,
-        exclude: str | Iterable[str] | None = None,
+        exclude: Exclude = None,
         *,
-        diversity: float = 0.0,
-        candidates: int = 100,
-        **reader: Any,
+        explain: bool = False,
+        **rules: Any,
     ) -> int:
         """`recommend` into a file, a pipe or `-`, block by block. Returns the number of rows."""
-        path, count = Path(output), 0
-        if path.is_file():
-            self._refuse_inputs(path, users, history)
+        self._refuse_inputs(Path(output), users, history, rules.get("only"), rules.get("block"))
+        answers = self._answers(top=top, **rules)
+        return _written(Path(output), answers.recommend(users, history, exclude, explain))
 
-        def counted_blocks() -> Iterator[pd.DataFrame]:
-            nonlocal count
-            for block in self._blocks(users, top, history, exclude, diversity, candidates, reader):
-                count += len(block)
-                yield block
-
-        writers.write_lists(path, counted_blocks())
-        return count
+    def write_similar(
+        self, output: Output, item: object = None, top: int = 10, **rules: Any
+    ) -> int:
+        """`similar` likewise; by default for all items."""
+        self._refuse_inputs(Path(output), rules.get("only"), rules.get("block"))
+        answers = self._answers(top=top, **rules)
+        return _written(Path(output), answers.similar(_one_or_all(item, item is None)))
 
     def _refuse_inputs(self, path: Path, *inputs: Any) -> None:
-        for given in inputs:
-            if (
-                isinstance(given, str | os.PathLike)
-                and Path(given).exists()
-                and path.samefile(given)
-            ):
+        if not path.is_file():
+            return
+        from recbole_siurec.config.settings import dataset_name
+        from recbole_siurec.data.files import head_digest
+        from recbole_siurec.serving.writers import holds_lists
+
+        for given in (*inputs, self.settings.get("catalog")):
+            if isinstance(given, str | os.PathLike) and exists(given) and path.samefile(given):  # noqa: PTH110
                 raise InputError(f"output: {path} is also an input, and would be overwritten.")
         # The name also finds a file that has grown since, and is all that format 1 has.
-        real, dataset = path.resolve(), self._run.settings.dataset
-        names = dataset_name(real), *[real.parent.name] * (not self._run.data.source_heads)
-        named = dataset in names and not writers.holds_lists(real)
-        if named or head_digest(real) in self._run.data.source_heads:
+        real, heads = path.resolve(), self._run.names.source_heads
+        names = dataset_name(real), *[real.parent.name] * (not heads)
+        named = self._run.manifest.dataset in names and not holds_lists(real)
+        if named or head_digest(real) in heads:
             raise InputError(
                 f"output: {path} looks like the data that this run was trained on, and would be "
                 "overwritten. Choose another name."
             )
 
-    def complete(self, basket: Iterable[object], top: int = 10) -> pd.DataFrame:
-        """The best items to add to one basket: item_id, rank and score."""
-        return self.recommend(history={"": basket}, top=top)[["item_id", "rank", "score"]]
-
-    def similar(self, item: object, top: int = 10) -> pd.DataFrame:
-        """The items most like this one: by their vectors' cosine, or else by the catalogue."""
-        ids = self._run.item_ids
-        (place,) = places_of(np.array([str(item).strip()], object), ids)
-        if not place:
-            raise InputError(
-                f"The run has no item {str(item)!r}.{suggestion(str(item), ids[1:10_000])}"
-            )
-        self._require_user_model()
-        scores = self._scorer.likeness(place).astype(np.float64)
-        scores[[0, place]] = -np.inf
-        best = np.argsort(-scores, kind="stable")[: self._length(top)]
-        if not len(best := best[np.isfinite(scores[best])]):
-            logger.warning(
-                "Nothing is known of %s: no training event and no row of a catalogue links it to "
-                "another item.",
-                ids[place],
-            )
-        ranks = np.arange(1, len(best) + 1)
-        return pd.DataFrame({"item_id": ids[best], "rank": ranks, "score": scores[best]})
-
-    def export(self, output: str | os.PathLike[str]) -> dict[str, Any]:
+    def export(self, output: Output) -> dict[str, Any]:
         """Write vectors and ids into a new folder, and return its `export.json`."""
+        from recbole_siurec.serving import writers
+
         writers.check_export_folder(Path(output))
-        ids = {"user": self.user_ids, "item": self.item_ids}
-        self._require_user_model()
-        vectors, label = self._scorer.vectors, self._run.settings.model.label
-        tables = {"user": vectors.users.numpy(force=True), "item": vectors.items.numpy(force=True)}
-        return writers.write_export(Path(output), tables, ids, label, vectors.exact)
-
-    def _require_user_model(self) -> None:
-        entry = self._run.settings.model
-        if entry.family == "sequential":
-            raise InputError(
-                f"{entry.label} scores sequences, not users, so its run serves no lists or vectors."
-            )
-
-    def _length(self, top: int, key: str = "top") -> int:
-        if isinstance(top, bool) or not isinstance(top, int | np.integer) or top < 1:
-            raise InputError(f"{key}: expected a whole number of at least 1, not {top!r}.")
-        return min(int(top), len(self._run.item_ids) - 1)
-
-    def _blocks(
-        self,
-        users: Users,
-        top: int,
-        history: History,
-        exclude: str | Iterable[str] | None,
-        diversity: float,
-        candidates: int,
-        reader: dict[str, Any],
-    ) -> Iterator[pd.DataFrame]:
-        self._require_user_model()
-        run, top = self._run, self._length(top)
-        if not isinstance(diversity, Real) or not 0 <= float(diversity) <= 1:
-            raise InputError(f"diversity: expected a number from 0 to 1, not {diversity!r}.")
-        ranked = max(top, self._length(candidates, "candidates")) if diversity else top
-        parts = None if exclude is None else parse_exclude(exclude)
-        of_baskets = "baskets" in run.result
-        people, histories, disliked, events = read_history(history, run, reader)
-        if users is not None:
-            ids = read_users(users, pd.unique(np.concatenate([run.user_ids, people])), run.settings)
-        else:
-            ids = run.user_ids[1:] if history is None else people
-        places = places_of(ids, run.user_ids)
-        if of_baskets:  # line 1 of a new file is not basket 1 of the old one
-            places[pd.Index(ids).isin(people)] = 0
-        rejected = rows_for(ids, people, disliked)
-        if (
-            run.data.rejected
-            and set(PARTS if parts is None else parts) == set(PARTS)
-            and not of_baskets
-        ):
-            rejected += rows_for(ids, run.data.rejected["users"], run.data.rejected["items"])
-        events = events.of_users(pd.Index(people).get_indexer(ids))
-        given = Given(rows_for(ids, people, histories), rejected, events)
-        lister = Lister(run, self._scorer, places, parts, given)
-        if len(cold := ids[lister.sources == "popular"]):
-            logger.warning(
-                "Popular items go to %s with no known item: %s.",
-                counted(len(cold), "user"),
-                some(cold),
-            )
-        for block, scores, items in lister.blocks(top, ranked, diversity):
-            yield self._frame(ids[block], scores, items, lister.sources[block])
-
-    def _frame(self, ids: Ids, scores: Any, chosen: Any, sources: Any) -> pd.DataFrame:
-        rows, ranks = np.nonzero(chosen)  # a list is short when the user has nearly every item
-        columns = (
-            ids[rows],
-            self._run.item_ids[chosen[rows, ranks]],
-            ranks + 1,
-            scores[rows, ranks].astype(np.float64),
-            sources[rows],
+        require_user_model(run := self._run)
+        found = run.scorer.vectors() or run.by_model.vectors()
+        assert found
+        tables, ids = (
+            {"user": found[0], "item": found[1]},
+            {"user": self.user_ids, "item": self.item_ids},
         )
-        return pd.DataFrame(dict(zip(writers.LIST_SCHEMA.names, columns, strict=True)))
+        return writers.write_export(Path(output), tables, ids, run.manifest.model, found[2])
+
+
+def _one_or_all(item: object, every: bool) -> list[str] | None:
+    if every == (item is not None):
+        raise InputError("similar takes one item, or --all.")
+    return None if every else [str(item).strip()]
+
+
+def _written(path: Path, blocks: Iterable[Columns]) -> int:
+    from recbole_siurec.serving.writers import write_lists
+
+    return write_lists(path, map(_frame, blocks))
 
 
 def load(
-    run: str | os.PathLike[str], device: str | None = None, *, model: Model | None = None
+    run: str | os.PathLike[str], device: str | None = None, *, model: str | type | None = None
 ) -> Recommender:
     """Open a finished run folder, on the CPU unless `device` names another. No data is needed.
 

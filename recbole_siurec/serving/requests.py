@@ -1,201 +1,190 @@
-"""Who is to be served: a list of users, or histories of new ones."""
+"""From a request's own terms to places: who is served, from which items, under which rules."""
 
-import logging
 import os
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from itertools import takewhile
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-import scipy.sparse as sp
-from numpy.typing import NDArray
 
-from recbole_siurec.config.data_settings import READER_KEYS
-from recbole_siurec.config.settings import Settings, resolve
-from recbole_siurec.data.baskets import basket_settings
-from recbole_siurec.data.events import WEIGHT, Events
-from recbole_siurec.data.filters import kept_rows
-from recbole_siurec.data.interactions import read_interactions
-from recbole_siurec.data.matrices import history_matrix, pair_matrix
-from recbole_siurec.data.report import Report, counted, some
-from recbole_siurec.data.roles import Role, is_name_of
-from recbole_siurec.data.source import PARTS, Source
-from recbole_siurec.data.table import HEADER_SEARCH_ROWS, Dialect, is_plain_text, read_table
-from recbole_siurec.data.text import read_utf8
-from recbole_siurec.data.values import read_ids, whole_number_twins
+from recbole_siurec.data.events import Events
+from recbole_siurec.data.report import counted, some
 from recbole_siurec.errors import InputError, suggestion
-from recbole_siurec.serving.run_files import RunFiles
+from recbole_siurec.released import names_that_left
+from recbole_siurec.serving.ids import Ids, Places
+from recbole_siurec.serving.pack import Names
+from recbole_siurec.serving.records import Records
+from recbole_siurec.serving.rules import Rules
+from recbole_siurec.serving.shelf import Column
 
-logger = logging.getLogger(__name__)
-Ids = NDArray[np.object_]
-_FIELD_KEYS = {
-    "user": "USER_ID_FIELD",
-    "item": "ITEM_ID_FIELD",
-    "rating": "RATING_FIELD",
-    "time": "TIME_FIELD",
+Users = str | os.PathLike[str] | Iterable[object] | int | None  # one id, several, or a file
+History = Any  # a file, a DataFrame, or a mapping from each person to their items
+Warn = Callable[[str], None]
+_PARTS = ("train", "valid", "test")
+_RULE_TEXTS = {
+    "where": ("([^=]+)=(.*)", "category=bags"),
+    "max_per": (r"(.+)[:=] *(\d{1,9})", "brand:2"),
 }
-Users = str | os.PathLike[str] | Iterable[object] | None
-History: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[Any, Iterable[object]] | None
-
-
-def places_of(ids: Ids, known: Ids) -> NDArray[np.int64]:
-    """Each id's place among the `known`, or the padding's 0. `101.0` finds `101`."""
-    index = pd.Index(known)
-    places = index.get_indexer(ids).clip(0)
-    missing = np.flatnonzero(places == 0)
-    if len(missing):
-        twins = whole_number_twins(np.concatenate([ids[missing], known]))
-        twins |= {plain: dotted for dotted, plain in twins.items()}
-        places[missing] = index.get_indexer([twins.get(text, text) for text in ids[missing]]).clip(
-            0
-        )
-    return places
+_FILE_ENDINGS = (".txt", ".csv", ".tsv", ".parquet", ".json", ".jsonl", ".xlsx", ".gz", ".inter")
 
 
 def parse_exclude(exclude: str | Iterable[str]) -> tuple[str, ...]:
     words = exclude.split(",") if isinstance(exclude, str) else exclude
     parts = tuple(word.strip() for word in words if word.strip() not in ("", "none"))
-    for part in set(parts) - set(PARTS):
+    for part in set(parts) - set(_PARTS):
         raise InputError(
-            f"exclude: {part!r} is not train, valid, test or none.{suggestion(part, PARTS)}"
+            f"exclude: {part!r} is not train, valid, test or none.{suggestion(part, _PARTS)}"
         )
     return parts
 
 
-def read_users(
-    users: str | os.PathLike[str] | Iterable[object], known: Ids, settings: Settings
-) -> Ids:
-    """Ids as given, or from a file: one a line, or the user column of a table with a header."""
-    if not isinstance(users, str | os.PathLike):
-        return pd.unique(np.array([str(user).strip() for user in users], object))
-    path, report = Path(users), Report()
-    roles = [Role("user", _named_column(settings, "user"))]
-    if not is_plain_text(path):
-        table = read_table(path, roles, Dialect(), report)
-        return pd.unique(read_ids(table, table.roles["user"], report))
-    text = read_utf8(path, None, report).decode()
-    lines = [stripped for line in text.split("\n") if (stripped := line.strip())]
-    ids = np.array(lines, object)
-    unknown = places_of(ids, known) == 0
-    ids[unknown] = [_as_one_cell(line) for line in ids[unknown]]
-    # A header, and any title above it, come before the first known id.
-    for place in takewhile(unknown.__getitem__, range(min(len(ids), HEADER_SEARCH_ROWS))):
-        if is_name_of(roles, ids[place]):
-            ids = ids[place + 1 :]
-            break
-        if any(is_name_of(roles, cell) for cell in re.split("[\t;,]", ids[place])):
-            table = read_table(path, roles, Dialect(header=True), report)
-            ids = read_ids(table, table.roles["user"], report)
-            break
-    if not len(ids := ids[ids != ""]):
-        raise InputError(f"{path} lists no user.")
-    return pd.unique(ids)
+def bits_of(parts: tuple[str, ...]) -> int:
+    return sum(1 << place for place, part in enumerate(_PARTS) if part in parts)
 
 
-def _as_one_cell(line: str) -> str:
-    """A line without what saving it as CSV added."""
-    line = line.rstrip(",;").strip()
-    quoted = len(line) > 1 and line[0] == line[-1] == '"'
-    return line[1:-1].replace('""', '"') if quoted else line
+def several(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
 
 
-def _named_column(settings: Settings, role: str) -> str:
-    chosen = getattr(settings.data, f"{role}_column")
-    return chosen if isinstance(chosen, str) else getattr(settings.data, _FIELD_KEYS[role])
+def as_ids(given: Any) -> list[str]:
+    return [str(each).strip() for each in several(given)]
+
+
+def is_file(given: Any, known: Ids) -> bool:
+    """Of a text, which may also be one id."""
+    if not isinstance(given, str):
+        return isinstance(given, os.PathLike)
+    if known.place(given.strip()):
+        return False
+    return os.path.exists(given) or os.sep in given or given.lower().endswith(_FILE_ENDINGS)  # noqa: PTH110 (never raises)
+
+
+def listed_ids(given: Users, role: str, names: Names, others: Iterable[str] = ()) -> list[str]:
+    """Distinct users or items. `others` are known beside the run's."""
+    known = names.users if role == "user" else names.items
+    if not is_file(given, known):
+        return list(dict.fromkeys(as_ids(given)))
+    from recbole_siurec.serving.request_files import read_ids_file
+
+    column, also = names.reader[f"{role.upper()}_ID_FIELD"], set(others)
+    return read_ids_file(Path(str(given)), role, column, lambda x: x in also or known.place(x) > 0)
+
+
+def known_places(ids: Any, known: Ids, key: str, warn: Warn) -> Places:
+    """0, and a warning, for an item that the run lacks."""
+    places = known.places(ids)
+    if not places.all():
+        unknown = list(dict.fromkeys(ids[at] for at in np.flatnonzero(places == 0)))
+        warn(
+            f"{key}: ignored {counted(len(unknown), 'item')} that the run does not know: "
+            f"{some(unknown)}."
+        )
+    return places
 
 
 class Histories(NamedTuple):
-    people: Ids
-    items: sp.csr_array  # a row of known items for each, counted from the latest
-    rejected: sp.csr_array  # and of those that the run's filters leave out
-    events: Events  # the same as `items`, with their times and weights, `by_user`
+    """The records count people from 1."""
+
+    people: list[str]
+    liked: Records
+    rejected: Records | None = None  # what the run's filters leave out
+
+    @classmethod
+    def of(cls, people: list[str], events: Events, names: Names, dated: bool) -> "Histories":
+        """`events` are by person, oldest first. Unless `dated`, they follow the run's last."""
+        times, last = events.times, names.latest_time
+        if not dated:
+            times = last + np.spacing(last) * np.arange(1, len(times) + 1) * bool(last)
+        own = {"times": times, "weights": events.weights}
+        return cls(people, Records.of(events.users + 1, len(people) + 1, events.items, **own))
 
 
-def _reader_settings(run: RunFiles, reader: Mapping[str, Any]) -> Settings:
-    """The run's names for the columns, and its filters on rows."""
-    data, columns = run.settings.data, run.data.columns
-    names = {key: _named_column(run.settings, role) for role, key in _FIELD_KEYS.items()}
-    renamed = {getattr(data, key): name for key, name in names.items()}
-    filters = {
-        renamed.get(field, field): wanted
-        for field, wanted in (data.val_interval or {}).items()
-        if field not in columns or columns[field]["source"] == "interaction"
-    }
-    own: dict[str, Any] = {"val_interval": filters or None, "rm_dup_inter": data.rm_dup_inter}
-    own |= {key: getattr(data, key) for key in ("weight_column", "event_column", "order_column")}
-    own = {key: value for key, value in own.items() if not isinstance(value, int)}
-    own |= {"event_weights": data.event_weights, "split_dates": data.split_dates and "auto"}
-    return resolve(None, "history", flags=names | own | dict(reader))[0]
+def histories_of(
+    history: History, names: Names, of_baskets: bool, reader: Any, warn: Warn
+) -> Histories:
+    if not isinstance(history, Mapping):
+        from recbole_siurec.serving.request_files import read_history_table
+
+        return read_history_table(history, names, of_baskets, reader, warn)
+    lists = [as_ids(items) for items in history.values()]
+    places = known_places([item for own in lists for item in own], names.items, "history", warn)
+    rows = np.repeat(np.arange(len(lists)), list(map(len, lists)))
+    events = Events.of(rows[places > 0], places[places > 0])
+    return Histories.of([str(person).strip() for person in history], events, names, dated=False)
 
 
-def read_history(history: History, run: RunFiles, reader: Mapping[str, Any]) -> Histories:
-    for key in reader.keys() - READER_KEYS:
-        raise InputError(f"recommend has no option {key}.{suggestion(key, READER_KEYS)}")
-    if reader and (history is None or isinstance(history, Mapping)):
-        logger.warning("%s has no effect: it is for reading a history's table.", ", ".join(reader))
-    if history is None:
-        nobody = sp.csr_array((0, len(run.item_ids)), dtype=bool)
-        return Histories(np.array([], object), nobody, nobody, Events.of())
-    times, weights, calendar = None, None, None
-    if isinstance(history, Mapping):
-        lists = [
-            [str(item).strip() for item in ([given] if isinstance(given, str) else given)]
-            for given in history.values()
-        ]
-        people = np.array([str(person) for person in history], object)
-        rows = np.repeat(np.arange(len(people)), [len(items) for items in lists])
-        items = np.array([item for items in lists for item in items], object)
-        kept = np.ones(len(items), bool)
-    else:
-        plain = _reader_settings(run, reader)
-        table = history if isinstance(history, pd.DataFrame) else Path(history)
-        source = Source({"all": table}, None)
-        if "baskets" in run.result:
-            plain = plain.updated(basket_settings(source, plain.data), "history")
-        data = read_interactions(source, plain.data, require_fields=False)
-        for warning in data.report.warnings:
-            logger.warning(warning)
-        rows, people = pd.factorize(data.frame[plain.data.USER_ID_FIELD].to_numpy())
-        items, kept = (
-            data.frame[plain.data.ITEM_ID_FIELD].to_numpy(),
-            kept_rows(data.frame, plain.data),
+def whole_number(value: Any, key: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+        advice = " To choose among given items, use only or rank." * (key == "candidates")
+        raise InputError(
+            f"{key}: expected a whole number of at least 1, not {repr(value)[:80]}.{advice}"
         )
-        times, weights = (data.frame.get(field) for field in (plain.data.TIME_FIELD, WEIGHT))
-        calendar = data.calendar
-    places = places_of(items, run.item_ids)
-    if len(unknown := pd.unique(items[places == 0])):
-        logger.warning(
-            "history: ignored %s that the run does not know: %s.",
-            counted(len(unknown), "item"),
-            some(unknown),
-        )
-    liked, rejected = (places > 0) & kept, (places > 0) & ~kept
-    times, shape = None if times is None else times[liked], (len(people), len(run.item_ids))
-    events = Events.of(
-        rows[liked], places[liked], times, None if weights is None else weights[liked]
-    )
-    if len(events) and (times is None or (run.timeline and calendar != run.timeline.calendar)):
-        events = replace(events, times=_just_now(run, len(events)))
-    return Histories(
-        people,
-        history_matrix(rows[liked], places[liked], shape, times),
-        pair_matrix(rows[rejected], places[rejected], shape),
-        events.by_user(),
-    )
+    return int(value)
 
 
-def _just_now(run: RunFiles, count: int) -> NDArray[np.float64]:
-    """Times for events without any: in their order, right after the run's last."""
-    if not run.latest_time:
-        return np.zeros(count)
-    return run.latest_time + np.spacing(run.latest_time) * np.arange(1, count + 1)
+def by_column(given: Any, key: str) -> list[tuple[Any, Any]]:
+    """`where` or `max_per`, from a mapping or from texts as the command line has them."""
+    if given is None or isinstance(given, Mapping):
+        return list((given or {}).items())
+    pattern, example = _RULE_TEXTS[key]
+    found = [re.fullmatch(pattern, str(text), re.DOTALL) for text in several(given)]
+    if not all(found):
+        raise InputError(f"{key}: expected a column and a value, such as {example}.")
+    return [(x[1], x[2] if key == "where" else int(x[2])) for x in found if x]
 
 
-def rows_for(ids: Ids, owners: Any, matrix: sp.csr_array) -> sp.csr_array:
-    """The row of each id that is among the matrix's `owners`, and an empty one for the others."""
-    nobody = sp.csr_array((1, matrix.shape[1]), dtype=matrix.dtype)
-    return sp.vstack([nobody, matrix], format="csr")[pd.Index(owners).get_indexer(ids) + 1]
+def _barred(names: Names, only: Users, block: Users, where: Any, warn: Warn) -> Any:
+    if only is None and block is None and not where:
+        return None
+    barred = np.full(len(names.items), only is not None)
+    for key, given in (("only", only), ("block", block)):
+        if isinstance(given, str) and not (
+            is_file(given, names.items) or names.items.place(given.strip())
+        ):
+            raise InputError(f"{key}: {given[:80]!r} is neither a file nor an item of the run.")
+        if given is not None:
+            ids = listed_ids(given, "item", names)
+            barred[known_places(ids, names.items, key, warn)] = key == "block"
+    wanted: dict[Column, list[Any]] = {}
+    for name, values in by_column(where, "where"):
+        wanted.setdefault(names.shelf.column(name, "where"), []).extend(several(values))
+    for column, values in wanted.items():
+        if not (found := column.having(values))[1:].any() and values:
+            warn(f"where: no item has {column.name} = {some(values)}.{column.hint(values[0])}")
+        barred |= ~found
+    return barred
+
+
+def rules_of(
+    names: Names,
+    warn: Warn,
+    top: int = 10,
+    only: Users = None,
+    block: Users = None,
+    where: Any = None,
+    max_per: Any = None,
+    diversity: float = 0.0,
+    candidates: int = 100,
+) -> Rules:
+    most = len(names.items) - 1
+    top, candidates = whole_number(top, "top"), whole_number(candidates, "candidates")
+    if not isinstance(diversity, float | Real) or not 0 <= float(diversity) <= 1:
+        raise InputError(f"diversity: expected a number from 0 to 1, not {diversity!r}.")
+    caps = [
+        (names.shelf.column(name, "max_per"), whole_number(count, "max_per"))
+        for name, count in by_column(max_per, "max_per")
+    ]
+    barred = _barred(names, only, block, where, warn)
+    return Rules(min(top, most), barred, tuple(caps), float(diversity), min(candidates, most))
+
+
+def shown_columns(names: Names, given: Any) -> list[Column]:
+    if given is None:
+        return []
+    words = given.split(",") if isinstance(given, str) else given
+    return list(dict.fromkeys(names.shelf.column(word, "with") for word in words))
+
+
+globals()["__getattr__"] = names_that_left(__name__)

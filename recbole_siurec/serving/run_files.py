@@ -1,6 +1,6 @@
 """A run as NumPy arrays, and a finished run folder opened as such."""
 
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +8,14 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from recbole_siurec.cached import cached
 from recbole_siurec.config.catalog import Model, stored_model
 from recbole_siurec.config.settings import Settings, defaults_of, trained_parts
 from recbole_siurec.data.catalog import Catalog
 from recbole_siurec.data.events import WEIGHT, Events
-from recbole_siurec.data.matrices import history_matrix, pair_matrix
 from recbole_siurec.data.timeline import Timeline
-from recbole_siurec.errors import InputError
 from recbole_siurec.storage import run_folder as files
 from recbole_siurec.storage.archive import blaming
-from recbole_siurec.storage.atomic import read_json
-from recbole_siurec.storage.folder import read_manifest
 from recbole_siurec.storage.run_data import RunData
 
 
@@ -36,61 +33,41 @@ class RunArrays:
         self.catalog = Catalog(**data.catalog) if data.catalog else None
         self.vectors: tuple[NDArray[Any], NDArray[Any]] | None = None
         self.fitted: dict[str, Any] = {}
-        self.pairs, self.histories = cache(self._pairs), cache(self._histories)
-        self.events = cache(self._events)
+        self.pairs, self.events = cache(self._pairs), cache(self._events)
+
+    def rows_of(self, part: str) -> Events:
+        """As RecBole's data set has them."""
+        fields = *self._fields, self.settings.data.TIME_FIELD, WEIGHT
+        return Events.of_table(self.data.parts[part], fields)
+
+    def events_of(self, part: str) -> Events:
+        return Events(**self.data.events[part]) if self.data.events else self.rows_of(part)
 
     def _events(self, parts: tuple[str, ...]) -> Events:
         """In the order `by_user`."""
-        fields, data = (*self._fields, self.settings.data.TIME_FIELD, WEIGHT), self.data
-        own = (
-            Events(**data.events[part])
-            if data.events
-            else Events.of_table(data.parts[part], fields)
-            for part in parts
-        )
-        return Events.joined(*own).by_user()
-
-    def _column(self, parts: tuple[str, ...], field: str) -> NDArray[Any]:
-        return np.concatenate([np.zeros(0, np.int64), *(self.data.parts[x][field] for x in parts)])
+        return Events.joined(*map(self.events_of, parts)).by_user()
 
     def _pairs(self, parts: tuple[str, ...]) -> sp.csr_array:
-        users, items = (self._column(parts, field) for field in self._fields)
-        return pair_matrix(users, items, self.shape)
+        return Events.joined(*map(self.rows_of, parts)).pairs(self.shape)
 
-    def _histories(self, parts: tuple[str, ...]) -> sp.csr_array:
-        """`pairs`, in which each user's items count back from the latest."""
-        users, items = (self._column(parts, field) for field in self._fields)
-        time = self.settings.data.TIME_FIELD
-        times = self._column(parts, time) if time and time in self.data.parts["train"] else None
-        return history_matrix(users, items, self.shape, times)
-
-    @cached_property
+    @cached
     def latest_time(self) -> float:
         """0 without times."""
         field = "times" if self.data.events else self.settings.data.TIME_FIELD or ""
         tables = (self.data.events or self.data.parts).values()
         return max((float(x[field].max()) for x in tables if len(x.get(field, ()))), default=0.0)
 
-    @cached_property
+    @cached
     def trained_pairs(self) -> sp.csr_array:
         return self.pairs(trained_parts(self.settings))
 
 
 class RunFiles(RunArrays):
-    def __init__(self, folder: Path, model: Model | None = None) -> None:
-        if not (folder / files.MANIFEST).is_file():
-            raise InputError(f"{folder} is not a run folder: it has no {files.MANIFEST}.")
-        manifest = read_manifest(folder, files.RUN)
-        if not (folder / files.RESULT).is_file():
-            raise InputError(
-                f"{folder} is not finished. Repeat its training command with --resume."
-            )
-        self.folder, self.result = folder, read_json(folder / files.RESULT)
-        stamp = files.stamp_of(manifest, self.result)
-        self.weights = files.read_stamped(folder / files.WEIGHTS, manifest, stamp)
-        self.data = files.read_data(folder, manifest)
-        if not manifest.settings or self.result.get("model") != manifest.model:
-            raise InputError(f"{folder}: {files.MANIFEST} and {files.RESULT} are not of one run.")
+    def __init__(
+        self, folder: Path, model: Model | None = None, stored: files.Finished | None = None
+    ) -> None:
+        manifest, self.result, self.weights, data = stored or files.read_finished(folder)
+        self.folder, self.data = folder, files.data_of(data, manifest)
         entry = stored_model(manifest, model)
         settings = defaults_of(entry, manifest.dataset).as_stored(manifest)
         with blaming(folder / files.DATA, f"does not go with {files.MANIFEST}"):

@@ -29,6 +29,7 @@ LIST_SCHEMA = pa.schema(
         "source": pa.string(),
     }
 )
+_NUMBERS = {name: LIST_SCHEMA.field(name).type for name in ("rank", "score")}
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?$)[=+\-@\t\r]")
 Blocks = Iterable[pd.DataFrame]
 
@@ -39,14 +40,16 @@ def as_spreadsheet_text(text: str) -> str:
 
 
 def _write_table(separator: str, file: BinaryIO, blocks: Blocks) -> None:
-    file.write(f"{separator.join(LIST_SCHEMA.names)}\n".encode())
-    for block in blocks:
-        ids = {name: block[name].map(as_spreadsheet_text) for name in ("user_id", "item_id")}
-        if file.isatty():
-            ids = {name: column.map(visible) for name, column in ids.items()}
-        text = block.assign(**ids).to_csv(
-            sep=separator, header=False, index=False, lineterminator="\n", float_format="%.7g"
-        )
+    def harmless(text: str) -> str:
+        return visible(as_spreadsheet_text(text)) if is_terminal else as_spreadsheet_text(text)
+
+    is_terminal = file.isatty()
+    for place, block in enumerate(blocks):
+        texts = {name: block[name].map(harmless) for name in block.select_dtypes(object)}
+        text = pd.DataFrame(dict(block.items()) | texts).to_csv(
+            sep=separator, header=not place and list(map(harmless, block)), index=False,
+            lineterminator="\n", float_format="%.7g",
+        )  # fmt: skip
         file.write(text.encode())
 
 
@@ -57,9 +60,11 @@ def _write_json_lines(file: BinaryIO, blocks: Blocks) -> None:
 
 
 def _write_parquet(file: BinaryIO, blocks: Blocks) -> None:
-    with pq.ParquetWriter(file, LIST_SCHEMA) as writer:
-        for block in blocks:
-            writer.write_table(pa.Table.from_pandas(block, LIST_SCHEMA, preserve_index=False))
+    first = next(blocks := iter(blocks))
+    schema = pa.schema({name: _NUMBERS.get(name, pa.string()) for name in first})
+    with pq.ParquetWriter(file, schema) as writer:
+        for block in chain([first], blocks):
+            writer.write_table(pa.Table.from_pandas(block, schema, preserve_index=False))
 
 
 _WRITERS: dict[str, Callable[[Any, Blocks], None]] = {
@@ -93,7 +98,8 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
             yield file
 
 
-def write_lists(path: Path, blocks: Blocks) -> None:
+def write_lists(path: Path, blocks: Blocks) -> int:
+    """Returns the number of rows."""
     name = path.name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     write = _WRITERS.get(suffix) or (_WRITERS[".csv"] if is_stream(path) else None)
@@ -103,13 +109,21 @@ def write_lists(path: Path, blocks: Blocks) -> None:
             "without .gz, or a pipe, or - for standard output."
         )
     # A mistake in the request shows at the first block, before anything is written.
-    blocks = chain(list(islice(rest := iter(blocks), 1)), rest)
+    first = list(islice(rest := iter(blocks), 1)) or [LIST_SCHEMA.empty_table().to_pandas()]
+    lengths: list[int] = []
+
+    def counted(block: pd.DataFrame) -> pd.DataFrame:
+        lengths.append(len(block))
+        return block
+
+    blocks = map(counted, chain(first, rest))
     with _opened(path) as file:
         if name.endswith(".gz"):
             with gzip.GzipFile("", "wb", 6, file) as packed:
                 write(packed, blocks)
         else:
             write(file, blocks)
+    return sum(lengths)
 
 
 def holds_lists(path: Path) -> bool:
@@ -118,8 +132,8 @@ def holds_lists(path: Path) -> bool:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             start = file.readline(4096)
             if start.startswith(b"PAR1"):
-                return pq.read_schema(file).names == LIST_SCHEMA.names
-        return all(name.encode() in start for name in LIST_SCHEMA.names)
+                start = " ".join(pq.read_schema(file).names).encode()
+        return all(name.encode() in start for name in ("item_id", "rank", "score"))
     return False
 
 

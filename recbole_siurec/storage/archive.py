@@ -5,15 +5,15 @@ as JSON, in which every object is a tagged value: {tag: content}.
 """
 
 import json
+import mmap
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
-import pyarrow as pa
 import scipy.sparse as sp
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
@@ -28,9 +28,32 @@ Arrays = dict[str, NDArray[Any]]
 Stamp = dict[str, str]  # ties a file to its run
 Describe = Callable[[Any], tuple[str, Any] | None]  # the tag and content of a further kind of value
 Builders = Mapping[str, Callable[[Any], Any]]  # from a tag's content to its value
+_PIECE = 1 << 20
+_TYPES = {
+    "BOOL": "?",
+    **{f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FIU" for size in (1, 2, 4, 8)},
+}
 
 
-def _pack(value: Any, path: str, arrays: Arrays, describe: Describe) -> Any:
+class Shared(dict[str, Any]):
+    """A file's last values, whose arrays are not stored again where it already has them."""
+
+
+class _Stored(dict[str, NDArray[Any]]):
+    def __init__(self) -> None:
+        self.names: dict[tuple[Any, ...], str] = {}  # by the memory that an array is a view of
+        self.shares = False
+
+    def add(self, path: str, array: NDArray[Any]) -> str:
+        array = np.asarray(array, order="C")
+        memory = array.ctypes.data, array.shape, array.dtype
+        if not (self.shares and memory in self.names):
+            name = path[1:] if path[1:] not in self and path != "/tree" else f"{path}/{len(self)}"
+            self[name], self.names[memory] = array, name
+        return self.names[memory]
+
+
+def _pack(value: Any, path: str, arrays: _Stored, describe: Describe) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     if value is None or isinstance(value, bool | int | float | str):
@@ -38,10 +61,9 @@ def _pack(value: Any, path: str, arrays: Arrays, describe: Describe) -> Any:
     if isinstance(value, list):
         return [_pack(part, f"{path}/{n}", arrays, describe) for n, part in enumerate(value)]
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        name = path[1:] if path[1:] not in arrays and path != "/tree" else f"{path}/{len(arrays)}"
-        arrays[name] = np.asarray(value, order="C")
-        return {"matrix" if isinstance(value, np.matrix) else "array": name}
+        return {"matrix" if isinstance(value, np.matrix) else "array": arrays.add(path, value)}
     if isinstance(value, Mapping) and not sp.issparse(value):
+        arrays.shares |= isinstance(value, Shared)
         pairs = [(key, f"{path}/{key}", part) for key, part in value.items()]
         return {
             "dict": [
@@ -62,6 +84,8 @@ def _describe(value: Any) -> tuple[str, Any] | None:
         csr = value.tocsr()
         kind = [value.format, sp.isspmatrix(value)]
         return "sparse", [*kind, list(csr.shape), csr.data, csr.indices, csr.indptr]
+    import pyarrow as pa  # here and below: serving does without it
+
     is_arrow = isinstance(value, pa.LargeStringArray)  # for texts of very unlike lengths
     if is_arrow or (isinstance(value, np.ndarray) and value.dtype.kind == "U"):
         encoded = [text.encode() for text in value.tolist()]
@@ -78,7 +102,9 @@ def _sparse(content: list[Any]) -> Any:
     return matrix.asformat(layout if layout in ("csc", "coo", "lil", "dok") else "csr")
 
 
-def _cells(content: Arrays) -> pa.LargeStringArray:
+def _cells(content: Arrays) -> Any:
+    import pyarrow as pa
+
     buffers = (pa.py_buffer(content[name]) for name in ("offsets", "bytes"))
     texts = pa.LargeStringArray.from_buffers(len(content["offsets"]) - 1, *buffers)
     texts.validate(full=True)
@@ -142,23 +168,27 @@ class Archive:
     def version(self) -> int:
         return int(self.metadata["format_version"])
 
-    def value(self, builders: Builders | None = None) -> Any:
-        """Without `builders` a tensor is an array, and an `Interaction` a dictionary of them."""
+    def value(self, builders: Builders | None = None, key: str | None = None) -> Any:
+        """Without `builders` a tensor is an array, and an `Interaction` a dictionary of them.
+
+        With `key`, only that entry of the stored dictionary, or None.
+        """
         arrays: Builders = {
             "array": self.arrays.__getitem__,
             "matrix": lambda name: self.arrays[name].view(np.matrix),
         }
         with blaming(self.path):
             tree = json.loads(self.arrays["tree"].tobytes())
+            tree = tree if key is None else dict(tree["dict"]).get(key)
             return _unpack(tree, {**_BUILDERS, **arrays, **(builders or {})})
 
 
 def to_bytes(value: Any, stamp: Stamp | None = None, describe: Describe = lambda _: None) -> bytes:
-    arrays: Arrays = {}
+    arrays = _Stored()
     tree = json.dumps(_pack(value, "", arrays, describe))
     arrays["tree"] = np.frombuffer(tree.encode(), np.uint8)
     metadata = {"format_version": str(FORMAT_VERSION), "crc32": _checksum(arrays)}
-    return serialise(arrays, metadata | (stamp or {}))
+    return serialise(dict(arrays), metadata | (stamp or {}))
 
 
 def from_bytes(content: bytes) -> Archive:
@@ -174,15 +204,35 @@ def save(
         temporary.write_bytes(content)
 
 
-def read(path: Path) -> Archive:
+def _checksum_in_place(file: BinaryIO, start: int, layout: dict[str, Any]) -> str:
+    """Read piece by piece, as pages that are touched through a map stay in the process."""
+    checksum = 0
+    for name in sorted(layout):
+        first, last = layout[name]["data_offsets"]
+        file.seek(start + first)
+        for at in range(first, last, _PIECE):
+            checksum = zlib.crc32(file.read(min(_PIECE, last - at)), checksum)
+    return f"{checksum:08x}"
+
+
+def read(path: Path, mapped: bool = False) -> Archive:
+    """`mapped` arrays are read when they are used, and processes share them."""
     if not path.is_file():
         raise InputError(f"{path} is missing.")
-    with blaming(path), safe_open(path, "numpy") as file:
-        metadata = file.metadata() or {}
+    with blaming(path), safe_open(path, "numpy") as checked, path.open("rb") as file:
+        metadata = checked.metadata() or {}
         check_version(path, int(metadata.get("format_version", 0)), FORMAT_VERSION)
-        arrays = {name: file.get_tensor(name) for name in list(file.keys())}
-        if _checksum(arrays) != metadata["crc32"]:
+        layout = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        start = file.tell()
+        del layout["__metadata__"]
+        if _checksum_in_place(file, start, layout) != metadata["crc32"]:
             raise ValueError("its checksum does not match")
+        if not mapped:
+            return Archive(path, {name: checked.get_tensor(name) for name in layout}, metadata)
+        content, arrays = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY), {}
+        for name, entry in layout.items():
+            kind, offset = _TYPES[entry["dtype"]], start + entry["data_offsets"][0]
+            arrays[name] = np.ndarray(entry["shape"], kind, content, offset)
     return Archive(path, arrays, metadata)
 
 

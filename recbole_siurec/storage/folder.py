@@ -11,7 +11,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from recbole_siurec.errors import InputError
@@ -127,6 +126,8 @@ class JobFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        from filelock import FileLock, Timeout  # slow to import, and serving needs none
+
         self.check()
         path = self.path
         lock = FileLock(path / _LOCK)  # the system releases it however the process ends

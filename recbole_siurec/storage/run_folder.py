@@ -3,12 +3,13 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from recbole_siurec.errors import InputError
 from recbole_siurec.storage import archive
+from recbole_siurec.storage.atomic import read_json
 from recbole_siurec.storage.folder import RESULT as RESULT
-from recbole_siurec.storage.folder import Kind, Manifest
+from recbole_siurec.storage.folder import Kind, Manifest, read_manifest
 from recbole_siurec.storage.run_data import RunData
 
 FORMAT_VERSION = 2
@@ -43,20 +44,48 @@ def stamp_of(manifest: Manifest, result: dict[str, Any] | None = None) -> archiv
     return stamp
 
 
-def read_stamped(path: Path, manifest: Manifest, stamp: archive.Stamp) -> archive.Archive:
-    found = archive.read(path)
+def read_stamped(
+    path: Path, manifest: Manifest, stamp: archive.Stamp, mapped: bool = False
+) -> archive.Archive:
+    found = archive.read(path, mapped)
     if found.version > 1 or manifest.format_version > 1:  # format 1 has no stamps
         for key in (key for key in stamp if found.metadata.get(key) != stamp[key]):
             raise _mismatch(path, key)
     return found
 
 
-def read_data(folder: Path, manifest: Manifest) -> RunData:
-    found = read_stamped(folder / DATA, manifest, {"fingerprint": manifest.fingerprint})
+def data_of(found: archive.Archive, manifest: Manifest) -> RunData:
     data = RunData.of(found)
     if found.version == 1 and data.fingerprint() != manifest.fingerprint:
         raise _mismatch(found.path, "fingerprint")
     return data
+
+
+def read_data(folder: Path, manifest: Manifest) -> RunData:
+    stamp = {"fingerprint": manifest.fingerprint}
+    return data_of(read_stamped(folder / DATA, manifest, stamp), manifest)
+
+
+class Finished(NamedTuple):
+    manifest: Manifest
+    result: dict[str, Any]
+    weights: archive.Archive
+    data: archive.Archive
+
+
+def read_finished(folder: Path) -> Finished:
+    """Checked against one another, and memory-mapped."""
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {MANIFEST}.")
+    manifest = read_manifest(folder, RUN)
+    if not (folder / RESULT).is_file():
+        raise InputError(f"{folder} is not finished. Repeat its training command with --resume.")
+    result = read_json(folder / RESULT)
+    weights = read_stamped(folder / WEIGHTS, manifest, stamp_of(manifest, result), True)
+    data = read_stamped(folder / DATA, manifest, {"fingerprint": manifest.fingerprint}, True)
+    if not manifest.settings or result.get("model") != manifest.model:
+        raise InputError(f"{folder}: {MANIFEST} and {RESULT} are not of one run.")
+    return Finished(manifest, result, weights, data)
 
 
 def _mismatch(path: Path, key: str) -> InputError:

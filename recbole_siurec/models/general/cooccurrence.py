@@ -1,5 +1,7 @@
 """The counting baselines of basket completion: co-occurrence, and plain popularity."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 import torch
@@ -34,6 +36,16 @@ class Cooccurrence(BasketRecommender):
             items = np.unique(histories.indices)
             scores = (histories.astype(bool)[:, items] @ self._conditionals(items)).toarray()
         return torch.from_numpy(scores).to(self.place)
+
+    def scoring_arrays(self) -> dict[str, Any] | None:
+        if self.ignores_basket:
+            return None
+        factors = (self.by_item / self.item_counts[:, None].clip(1)).tocsr(), self.baskets
+        return {
+            "kind": "item_item",
+            "half_life": 0,
+            "factors": [x.astype("float32") for x in factors],
+        }
 
     def score_sets(self, sets: sp.csr_array) -> Tensor:
         """The sum over a set's items of log p(j), or of log p(j | i) averaged over the others."""

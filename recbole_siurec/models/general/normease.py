@@ -96,6 +96,13 @@ class NormEASE(HistoryRecommender):
     def score_histories(self, histories: sp.csr_array, vectors: Tensor | None = None) -> Tensor:
         return self.item_scores(histories)
 
+    def scoring_arrays(self) -> dict[str, Any]:
+        settings = self.item_settings
+        own = {"kind": "item_item", "half_life": settings.half_life}
+        if "weights" in self.fitted:
+            return own | {"factors": [self.fitted["weights"]]}
+        return own | self.item_item.arrays(self.kernels, self.place.device, settings, self.fitted)
+
     def summary(self) -> dict[str, Any]:
         return {"chosen": asdict(self.item_settings)}
 

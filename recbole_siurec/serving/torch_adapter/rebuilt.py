@@ -1,13 +1,17 @@
 """A finished run's data set and model, as RecBole's objects."""
 
-from functools import cached_property
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from recbole.data.dataset import Dataset
 from recbole.utils import init_seed
 
+from recbole_siurec.cached import cached
 from recbole_siurec.config.catalog import Model
 from recbole_siurec.config.settings import trained_parts
 from recbole_siurec.data.parts import Parts
@@ -18,6 +22,20 @@ from recbole_siurec.storage.archive import blaming
 from recbole_siurec.storage.checkpoint import TENSORS, on_device
 
 
+@contextmanager
+def own_random_state() -> Iterator[None]:
+    """The caller's is put back."""
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    cudnn = torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic
+    try:
+        with torch.random.fork_rng(range(torch.cuda.device_count())):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
+        torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic = cudnn
+
+
 class Rebuilt:
     def __init__(self, run: RunArrays, device: str = "cpu") -> None:
         self.run = run
@@ -26,7 +44,7 @@ class Rebuilt:
         except (RuntimeError, AssertionError) as error:
             raise InputError(f"device: {device!r} cannot be used: {error}") from None
 
-    @cached_property
+    @cached
     def dataset(self) -> Dataset:
         """The training data, as the model's constructor saw it."""
         settings = self.run.settings.updated({"use_gpu": False, "backend": "auto"}, "load")
@@ -34,13 +52,13 @@ class Rebuilt:
         config["device"] = self.device
         return Parts.from_values(config, self.run.data).merged(trained_parts(settings)).train
 
-    @cached_property
+    @cached
     def model(self) -> Any:
         assert isinstance(self.run, RunFiles), "a run in memory brings its model along"
         settings, dataset = self.run.settings, self.dataset
-        # Some constructors sample.
-        init_seed(settings.training.seed, settings.training.reproducibility)
-        model = build_model(model_class(settings.model), dataset.config, dataset)
+        with own_random_state():  # some constructors sample
+            init_seed(settings.training.seed, settings.training.reproducibility)
+            model = build_model(model_class(settings.model), dataset.config, dataset)
         weights = self.run.weights.value(TENSORS)
         with blaming(self.run.weights.path, f"does not fit {settings.model.label}"):
             model.load_state_dict(weights["state_dict"])

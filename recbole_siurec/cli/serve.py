@@ -1,0 +1,23 @@
+from typing import Annotated
+
+import typer
+
+from recbole_siurec.cli import options
+
+
+def serve(
+    run: options.Run,
+    host: Annotated[
+        str, typer.Option(help="Any but loopback needs a token in RECBOLE_SIUREC_TOKEN.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    workers: Annotated[int, typer.Option(min=1, max=256, help="Processes.")] = 1,
+    no_token: Annotated[
+        bool, typer.Option("--no_token", help="Let anyone who reaches --host ask.")
+    ] = False,
+    model: options.OwnModel = None,
+) -> None:
+    """Answer over HTTP. If RUN is a link, point it at a newer run to switch without a pause."""
+    from recbole_siurec.serving.http.server import serve as run_server
+
+    run_server(run, host, port, workers=workers, no_token=no_token, model=model)

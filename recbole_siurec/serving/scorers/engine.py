@@ -1,0 +1,41 @@
+"""The scores of `Auto`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recbole_siurec.auto.engine import Engine, users_per_block
+from recbole_siurec.cached import cached
+from recbole_siurec.data.matrices import pair_matrix
+from recbole_siurec.serving.pack import Pack
+from recbole_siurec.serving.scorers.base import Asked, Barred, Floats, Lists, Scorer
+
+
+class EngineScorer(Scorer):
+    def __init__(self, pack: Pack) -> None:
+        super().__init__(pack)
+        self.engine = Engine.from_values(self.arrays["engine"])
+        self.users_per_block = users_per_block(pack.n_items)
+
+    def scores(self, asked: Asked) -> Floats:
+        assert asked.events is not None
+        return self.engine.all_scores(asked.events, len(asked.places))
+
+    def top(self, asked: Asked, count: int, barred: Barred) -> Lists:
+        assert asked.events is not None
+        hidden = pair_matrix(*asked.hidden, asked.shape)
+        scores, items = self.engine.top(asked.events, hidden, count, barred)
+        return scores, items.astype(np.int64)
+
+    def likeness(self, places: NDArray[Any]) -> Floats:
+        alike = self.engine.likeness(places)
+        return np.where(alike > 0, alike, -np.inf)
+
+    @cached
+    def item_vectors(self) -> Floats:
+        return self.engine.item_vectors()
+
+    def credits(self, asked: Asked, row: int, picks: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
+        assert asked.events is not None
+        return self.engine.credits(asked.events.of_users([row]), picks)

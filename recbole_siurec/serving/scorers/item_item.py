@@ -1,0 +1,133 @@
+"""Scores that are a history times a matrix of items x items, alone or blended with vectors."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from recbole_siurec.cached import cached
+from recbole_siurec.data.matrices import recency
+from recbole_siurec.data.rows import dense_product, lengths, product, with_data
+from recbole_siurec.serving.pack import Pack
+from recbole_siurec.serving.scorers.base import Asked, Floats, Scorer, own_items
+from recbole_siurec.serving.scorers.vectors import VectorScorer
+
+_SKETCH = 256
+_COLUMNS = 32  # of the polynomial's argument, at a time
+
+
+class ItemScorer(Scorer):
+    """The matrix is a product of sparse `factors`, or NormEASE's: see `nn.item_item`."""
+
+    def _personal(self, asked: Asked) -> Floats:
+        histories = asked.histories
+        return self._linear(histories, recency(histories.data, self.arrays["half_life"]))
+
+    def _linear(self, given: sp.csr_array, weights: NDArray[Any]) -> Floats:
+        """For histories with these entries, and these weights on them."""
+        arrays = self.arrays
+        if "factors" in arrays:
+            rows = with_data(given, weights)
+            for factor in arrays["factors"][:-1]:
+                rows = product(rows, factor)
+            return dense_product(rows, arrays["factors"][-1])
+        scores = self._solved(with_data(given, weights * arrays["scale"][given.indices]))
+        scores /= arrays["divisor"]
+        scores[np.repeat(np.arange(len(scores)), lengths(given)), given.indices] += weights
+        return scores
+
+    def _solved(self, rows: sp.csr_array) -> Floats:
+        if "inverse" in self.arrays:
+            return rows @ self.arrays["inverse"]
+        blocks = np.array_split(rows.toarray(), -(-rows.shape[0] // _COLUMNS))
+        if len(blocks) == 1:
+            return self._polynomial(blocks[0])
+        with ThreadPoolExecutor(os.cpu_count()) as pool:  # SciPy's products take one core each
+            return np.vstack(list(pool.map(self._polynomial, blocks)))
+
+    def _polynomial(self, rows: Floats) -> Floats:
+        """Clenshaw's recurrence."""
+        inner, outer, terms = (self.arrays[name] for name in ("inner", "outer", "terms"))
+        x = np.ascontiguousarray(rows.T)
+        newer, older = terms[-1] * x, np.zeros_like(x)
+        for term in terms[-2:0:-1]:
+            newer, older = outer @ (inner @ newer) + 2 * newer - older + term * x, newer
+        return np.ascontiguousarray(
+            (outer @ (inner @ newer) + 2 * (newer - older) + terms[0] * x).T
+        )
+
+    def _rows(self, items: NDArray[Any]) -> Floats:
+        places = np.arange(len(items) + 1, dtype=np.int32)
+        units = sp.csr_array(
+            (places[1:], items.astype(np.int32), places), (len(items), self.pack.n_items)
+        )
+        return self._linear(units, np.ones(len(items), np.float32))
+
+    def _likeness(self, places: NDArray[Any]) -> Floats:
+        """An item's weight on each other one, as a share of its largest."""
+        rows = self._rows(places)
+        rows[np.arange(len(places)), places] = 0
+        return np.where(rows > 0, rows / rows.max(1, keepdims=True).clip(1e-30), -np.inf)
+
+    def credits(self, asked: Asked, row: int, picks: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
+        own, ages = own_items(asked, row)
+        if "factors" in (arrays := self.arrays):
+            weights = arrays["factors"][0][own]
+            for factor in arrays["factors"][1:]:
+                weights = weights @ factor
+            weights = weights[:, picks].toarray()
+        else:  # the inverse is symmetric, and there are fewer picks than own items
+            ratios = arrays["scale"] * arrays["divisor"]
+            weights = self._rows(picks)[:, own].T * ratios[own, None] / ratios[picks]
+        return own, weights * recency(ages, arrays["half_life"])[:, None]
+
+    @cached
+    def item_vectors(self) -> Floats:
+        """From the SVD of the users' scores, which are first added up in random groups."""
+        users = np.flatnonzero(self.pack.is_trained)
+        rows, items = self.pack.records.pairs(users, self.pack.trained_on)
+        generator = np.random.default_rng(0)
+        groups, signs = (
+            generator.permutation(len(users)) % _SKETCH,
+            generator.choice([-1, 1], len(users)),
+        )
+        sketch = sp.coo_array(
+            (signs[rows], (groups[rows], items)), (_SKETCH, self.pack.n_items)
+        ).tocsr()
+        scores = self._linear(sketch, sketch.data)
+        scores -= scores[:, 1:].mean(1, keepdims=True)
+        squares, mixes = np.linalg.eigh(scores @ scores.T)
+        return scores.T @ (mixes / squares.clip(1e-6 * squares[-1] + 1e-30) ** 0.25)
+
+
+def _standardised(scores: Floats, histories: sp.csr_array) -> Floats:
+    """In place: zero mean and unit variance over each row's unseen items."""
+    sizes = lengths(histories)
+    seen = np.repeat(np.arange(len(scores)), sizes), histories.indices
+    own, scores[seen], scores[:, 0] = scores[seen], 0, 0
+    count = np.maximum(scores.shape[1] - 1 - sizes, 1).astype(np.float32)
+    mean = scores.sum(1) / count
+    spread = np.sqrt(np.maximum(np.vecdot(scores, scores) / count - mean**2, 1e-24))
+    scores[seen] = own
+    scores -= mean[:, None]
+    scores /= spread[:, None]
+    return scores
+
+
+class BlendScorer(VectorScorer):
+    def __init__(self, pack: Pack) -> None:
+        super().__init__(pack)
+        self.item_part, self.share = ItemScorer(pack), self.arrays["blend"]
+
+    def _personal(self, asked: Asked) -> Floats:
+        scores = _standardised(self.item_part.scores(asked), asked.histories)
+        if self.share < 1:
+            scores *= self.share
+            scores += (1 - self.share) * _standardised(super()._personal(asked), asked.histories)
+        return scores
+
+    def credits(self, asked: Asked, row: int, picks: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
+        return self.item_part.credits(asked, row, picks)

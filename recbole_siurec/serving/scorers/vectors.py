@@ -1,0 +1,31 @@
+"""Scores that are inner products."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from recbole_siurec.auto.fold_in import FoldIn
+from recbole_siurec.serving.pack import Pack
+from recbole_siurec.serving.scorers.base import Asked, Floats, Scorer
+
+
+class VectorScorer(Scorer):
+    def __init__(self, pack: Pack) -> None:
+        super().__init__(pack)
+        self.users, self.fold_in = self.arrays["users"], FoldIn(**self.arrays["fold_in"])
+        self.item_vectors = self.fold_in.items
+
+    def user_vectors(self, asked: Asked) -> Floats:
+        if asked.source == "model":
+            return self.users[asked.places]
+        return self.fold_in.of_pairs(*asked.seen, len(asked.places))
+
+    def _personal(self, asked: Asked) -> Floats:
+        return self.user_vectors(asked) @ self.item_vectors.T
+
+    def variety_rows(self, items: NDArray[Any]) -> Floats:
+        own = self.arrays.get("similarity_rows")
+        return super().variety_rows(items) if own is None else own[items]
+
+    def vectors(self) -> tuple[Floats, Floats, bool]:
+        return self.users, self.item_vectors, self.arrays["kind"] == "vectors"
