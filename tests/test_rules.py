@@ -63,9 +63,9 @@ def by_owner(lists, owner="user_id", item="item_id"):
 def test_lists_are_the_best_that_the_rules_allow(served, kind):
     run, rng = recbole_siurec.load(served(kind)), np.random.default_rng(0)
     who = {"users": ["u1", "u2", "u7", "new", "nobody"], "history": {"new": ["i3", "i7"]}}
-    whole = by_owner(run.recommend(top=128, **who))
+    whole = by_owner(run.recommend(top=128, **who, block=[]))  # equal scores in one order
     for _ in range(25):
-        rules, top = drawn_rules(rng), int(rng.integers(1, 20))
+        rules, top = {"block": []} | drawn_rules(rng), int(rng.integers(1, 20))
         found = by_owner(run.recommend(top=top, **who, **rules))
         for user, ordered in whole.items():
             assert found.get(user, []) == by_brute_force(ordered, top, rules), rules
@@ -111,7 +111,7 @@ def test_rank_orders_given_items_as_the_whole_list_does(served, kind):
     run, own = recbole_siurec.load(served(kind)), EVENTS.query("user_id == 'u1'")["item_id"].iloc[0]
     wanted = ["i2", "gone", own, "i77", "i126", "i2"]
     found = run.rank("u1", wanted)
-    whole = run.recommend("u1", top=128, exclude="none").query("item_id in @wanted")
+    whole = run.recommend("u1", top=128, exclude="none", block=[]).query("item_id in @wanted")
     assert found["item_id"].tolist() == [*whole["item_id"], "gone"]
     np.testing.assert_allclose(found["score"], [*whole["score"], np.nan], rtol=1e-5)
     assert found["rank"].tolist() == [1, 2, 3, 4, 5]

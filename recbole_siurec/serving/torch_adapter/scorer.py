@@ -15,6 +15,7 @@ from recbole_siurec.cached import cached
 from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.evaluation.ranking import all_scores, user_blocks
 from recbole_siurec.kernels import choose
+from recbole_siurec.kernels.functional import top_unseen
 from recbole_siurec.models.base import PluginRecommender
 from recbole_siurec.models.history import HistoryRecommender
 from recbole_siurec.serving.pack import Pack
@@ -64,6 +65,15 @@ class ModelScorer(Scorer):
             else:
                 return self._new_vectors(asked) @ self.item_vectors.T
             return scores.float().numpy(force=True).copy()
+
+    def top(self, asked: Asked, count: int, barred: Barred) -> Lists:
+        """Without rules, equal scores come in torch's order, as they did in the run's test."""
+        if barred is not None or asked.source == "popular":
+            return super().top(asked, count, barred)
+        with self._model():
+            hidden = pair_matrix(*asked.hidden, asked.shape)
+            scores, items = top_unseen(torch.from_numpy(self.scores(asked)), hidden, count)
+        return scores.numpy(), items.numpy()
 
     def _new_vectors(self, asked: Asked) -> Floats:
         return self._fold_in.of_pairs(*asked.seen, len(asked.places))
