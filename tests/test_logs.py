@@ -150,3 +150,15 @@ def test_an_item_that_training_never_saw_has_no_made_up_neighbours(caplog):
     recbole_siurec.run("LightGCN", pd.concat([EVENTS, late]), **flags)
     assert recbole_siurec.load("run").similar("new").empty
     assert "Nothing is known of new" in caplog.text
+
+
+def test_a_catalogues_totals_and_a_stray_cell_among_its_numbers_are_told():
+    rows = [f"i{n},{n}.5" for n in range(9)]
+    Path("items.csv").write_text("\n".join(["item,price", *rows, "i9,#DIV/0!", "Total,40.5"]))
+    report, settings = Report(), resolve(None, "x")[0].data
+    catalog = read_catalog(Path("items.csv"), np.array(["i1"], object), settings, report)
+    assert (len(catalog.ids), catalog.numbers) == (10, {})
+    assert "of totals (line 12)" in report.warnings[0]
+    assert (
+        "line 11: column price is not a number: '#DIV/0!'. So price is read" in report.warnings[1]
+    )

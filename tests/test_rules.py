@@ -186,8 +186,9 @@ def test_the_command_line_has_the_same_rules(served, command):
     assert [word for word in said.split() if word in ITEMS.index] == list(
         run.rank("u1", ["i9", "i8"])["item_id"]
     )
-    Path("block.txt").write_text("")
-    assert run.top("u1", block="block.txt") == run.top("u1")
+    for text in ("", "sku,title\n"):
+        Path("block.txt").write_text(text)
+        assert run.top("u1", block="block.txt") == run.top("u1")
 
 
 def test_cells_stay_text_and_labels_count_one_by_one():

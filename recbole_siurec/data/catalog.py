@@ -26,6 +26,7 @@ MOST_COLUMNS = 100
 _CODE = re.compile(r"(?i:(^|[\W_])(id|code|no|key))$|[a-z](Id|ID|Code)$|^(?i:ean|gtin|upc|isbn)")
 _CATEGORY = re.compile(r"categor|genre|brand|tags?$|type$|department|group|author|artist|colou?r")
 _TITLES = ("title", "name", "description", "label")
+_AMOUNT = r"^\PL{0,2}\pN[\pN.,]* ?\S{0,3}$"
 _LINK = r"^(https?://|www\.)\S+$|^\S+\.(jpe?g|png|webp|gif)$"
 
 
@@ -110,12 +111,12 @@ def read_catalog(
         )
     key = _id_column(table, role, known, adds)
     ids = spelt_as_in(known, read_ids(table, key, report))
-    kept = _one_row_each(table, ids, report)
+    kept = _one_row_each(table, ids, known, report)
     columns, kinds, numbers = {}, {}, {}
     for place, name in enumerate(map(table.name_of, range(len(table.names)))):
         if place != key and name and name not in columns:
             cells = _cells(table, place)
-            kinds[name], values = _kind(table, place, cells)
+            kinds[name], values = _kind(table, place, cells, Report() if adds else report)
             columns[name] = cells.filter(kept)
             if values is not None:
                 numbers[name] = values[kept]
@@ -169,18 +170,22 @@ def _id_column(table: Table, role: Role, known: Ids, adds: bool) -> int:
     return best
 
 
-def _one_row_each(table: Table, ids: Ids, report: Report) -> NDArray[np.bool_]:
-    blank = ids == ""
+def _one_row_each(table: Table, ids: Ids, known: Ids, report: Report) -> NDArray[np.bool_]:
+    blank, total = ids == "", np.zeros(len(ids), bool)
+    total[-1] = key_of(ids[-1]) in ("total", "grandtotal", "sum") and ids[-1] not in known
     repeated = pd.Index(ids).duplicated() & ~blank
-    for rows, reason in ((blank, "without an id"), (repeated, "that repeat an id")):
+    reasons = {"without an id": blank, "that repeat an id": repeated, "of totals": total}
+    for reason, rows in reasons.items():
         if rows.any():
             report.warnings.append(
                 f"{table.label}: dropped {counted(rows.sum(), 'row')} {reason} ({table.at(rows)})."
             )
-    return ~blank & ~repeated
+    return ~(blank | repeated | total)
 
 
-def _kind(table: Table, place: int, cells: pa.Array) -> tuple[Kind, NDArray[np.float64] | None]:
+def _kind(
+    table: Table, place: int, cells: pa.Array, report: Report
+) -> tuple[Kind, NDArray[np.float64] | None]:
     name, filled = table.name_of(place), cells.filter(pc.not_equal(cells, ""))
     distinct = len(filled.unique())
     if not distinct or (distinct == 1 and len(filled) == len(cells) > 1):
@@ -193,8 +198,10 @@ def _kind(table: Table, place: int, cells: pa.Array) -> tuple[Kind, NDArray[np.f
     if not is_label:
         try:
             return "number", read_numbers(table, place)
-        except InputError:
-            pass
+        except InputError as error:
+            if pc.mean(pc.match_substring_regex(filled, _AMOUNT).cast(pa.int8())).as_py() > 0.8:
+                cause = str(error).partition(" To ignore")[0]
+                report.warnings.append(f"{cause} So {name} is read as text, not as numbers.")
     is_title = key_of(name).endswith(_TITLES)
     in_lists = pc.mean(pc.match_substring(filled, "|").cast(pa.int8())).as_py() > 0.2
     few = 2 * distinct <= len(filled) and (not is_title or 10 * distinct <= len(filled))

@@ -2,6 +2,7 @@
 
 import os
 from datetime import UTC, datetime
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,25 +45,31 @@ class OpenRun:
             "T", "seconds"
         )
         if device != "cpu":
+            on, kind = self.rebuilt.device, (self.pack.model or {}).get("kind")
             from recbole_siurec.serving.torch_adapter.scorer import DeviceScorer
 
-            on, kind = self.rebuilt.device, (self.pack.model or {}).get("kind")
             self.scorer = DeviceScorer(self.pack, on) if kind == "vectors" else self.scorer
 
     @cached
     def files(self) -> "RunFiles":
+        if not find_spec("recbole"):
+            raise InputError(
+                f"{self.folder}: this needs the whole package, with torch and RecBole."
+            )
         from recbole_siurec.serving.run_files import RunFiles
 
         return RunFiles(self.folder, self._model, self.stored)
 
     @cached
     def rebuilt(self) -> "Rebuilt":
+        stored = self.files
         from recbole_siurec.serving.torch_adapter.rebuilt import Rebuilt
 
-        return Rebuilt(self.files, self.device)
+        return Rebuilt(stored, self.device)
 
     @cached
     def by_model(self) -> Scorer:
+        rebuilt = self.rebuilt
         from recbole_siurec.serving.torch_adapter.scorer import ModelScorer
 
-        return ModelScorer(self.pack, self.rebuilt)
+        return ModelScorer(self.pack, rebuilt)

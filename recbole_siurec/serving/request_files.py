@@ -47,7 +47,7 @@ def read_ids_file(path: Path, role: str, column: str, is_known: Callable[[str], 
                 ids = ids[place + 1 :]
                 break
             if any(is_name_of(roles, cell) for cell in re.split("[\t;,]", text)):
-                ids = from_table(Dialect(header=True))
+                ids = from_table(Dialect(header=True)) if ids[place + 1 :] else []
                 break
     else:
         ids = from_table(Dialect())
