@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recbole_siurec.data.events import Events
+from recbole_siurec.serving.cores import on_all_cores
 from recbole_siurec.serving.records import EVERY_PART, Pairs, Records
 from recbole_siurec.serving.rules import Rules
 from recbole_siurec.serving.scorers.base import Asked, Scorer, masked
@@ -103,21 +104,29 @@ class Lister:
                 reasons[row] = own[credits.argmax(0)] * (credits.max(0) > 0)
         return reasons
 
+    def _lists_of_many(
+        self, start: int, sources: NDArray[np.int64], rules: Rules, explain: bool
+    ) -> list[NDArray[Any]]:
+        def lists(rows: NDArray[np.int64]) -> list[NDArray[Any]]:
+            return self._lists(self._asked(sources[rows[0]], start + rows), rules, explain)
+
+        groups, at_once = [], self.scorer.users_per_block
+        for source in np.unique(sources):
+            alike = np.flatnonzero(sources == source)
+            groups += np.split(alike, range(at_once, len(alike), at_once))
+        is_long = len(sources) > at_once and self.pack.model  # torch has threads of its own
+        parts = on_all_cores(lists, groups) if is_long else map(lists, groups)
+        order = np.concatenate(groups).argsort()
+        return [np.concatenate(column)[order] for column in zip(*parts, strict=True)]
+
     def blocks(self, rules: Rules, explain: bool = False) -> Iterator[Block]:
-        step, at_once = max(1, _ROWS_PER_BLOCK // rules.ranked), self.scorer.users_per_block
+        step = max(1, _ROWS_PER_BLOCK // rules.ranked)
         for start in range(0, len(self.places), step):
             sources = self.sources(users := slice(start, start + step))
             if len(sources) == 1:
                 found = self._lists(self._asked(sources[0], users), rules, explain)
             else:
-                kinds = (np.float32, np.int64, np.int64)[: 2 + explain]
-                found = [np.empty((len(sources), rules.top), kind) for kind in kinds]
-                for source in np.unique(sources):
-                    alike = np.flatnonzero(sources == source)
-                    for rows in np.split(alike, range(at_once, len(alike), at_once)):
-                        own = self._lists(self._asked(source, start + rows), rules, explain)
-                        for whole, part in zip(found, own, strict=True):
-                            whole[rows] = part
+                found = self._lists_of_many(start, sources, rules, explain)
             yield Block(users, SOURCES[sources], found[0], found[1], found[2] if explain else None)
 
     def lists(self, top: int) -> NDArray[np.int64]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from recbole_siurec.cached import cached
+from recbole_siurec.errors import InputError
 from recbole_siurec.serving.pack import Names, Pack
 from recbole_siurec.serving.scorers import scorer_for
 from recbole_siurec.serving.scorers.base import Scorer

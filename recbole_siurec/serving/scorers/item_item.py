@@ -1,7 +1,5 @@
 """Scores that are a history times a matrix of items x items, alone or blended with vectors."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -16,7 +14,7 @@ from recbole_siurec.serving.scorers.base import Asked, Floats, Scorer, own_items
 from recbole_siurec.serving.scorers.vectors import VectorScorer
 
 _SKETCH = 256
-_COLUMNS = 32  # of the polynomial's argument, at a time
+_COLUMNS = 64  # of the polynomial's argument, at a time
 
 
 class ItemScorer(Scorer):
@@ -43,10 +41,7 @@ class ItemScorer(Scorer):
         if "inverse" in self.arrays:
             return rows @ self.arrays["inverse"]
         blocks = np.array_split(rows.toarray(), -(-rows.shape[0] // _COLUMNS))
-        if len(blocks) == 1:
-            return self._polynomial(blocks[0])
-        with ThreadPoolExecutor(os.cpu_count()) as pool:  # SciPy's products take one core each
-            return np.vstack(list(pool.map(self._polynomial, blocks)))
+        return np.vstack([self._polynomial(block) for block in blocks])
 
     def _polynomial(self, rows: Floats) -> Floats:
         """Clenshaw's recurrence."""
