@@ -13,6 +13,7 @@ import torch
 from helpers import WITHOUT_TORCH, python
 from hypothesis import given
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_info
 
 import recbole_siurec
 from recbole_siurec.data.matrices import history_matrix, pair_matrix
@@ -134,3 +135,14 @@ def test_a_user_alone_gets_the_scores_that_they_get_among_all(served, kind):
     everyone = run.recommend(top=3).set_index("user_id")["score"]
     for user in run.user_ids[::20]:
         assert run.top(user, 3)[1] == pytest.approx(everyone[user].tolist(), rel=1e-3, abs=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["vectors", "polynomial", "Auto"])
+def test_blocks_on_several_threads_keep_their_order_and_leave_blas_as_it_was(served, kind):
+    whole, cut = (recbole_siurec.load(served(kind)) for _ in range(2))
+    cut._run.scorer.users_per_block = 7
+    users, before = ["nobody", *whole.user_ids, "no one"], threadpool_info()
+    expected, found = (run.recommend(users, top=3) for run in (whole, cut))
+    assert found["source"].tolist() == expected["source"].tolist()
+    assert found["score"].tolist() == pytest.approx(expected["score"].tolist(), rel=1e-3, abs=1e-6)
+    assert all(library in threadpool_info() for library in before)
