@@ -12,7 +12,7 @@ _in_use = threading.Lock()
 
 def on_all_cores(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
     """With as many threads as BLAS has. A caller who finds them taken works alone."""
-    if len(jobs) < 2 or not _in_use.acquire(blocking=False):
+    if not _in_use.acquire(blocking=False):
         return list(map(work, jobs))
     try:
         from threadpoolctl import ThreadpoolController

@@ -114,8 +114,9 @@ class Lister:
         for source in np.unique(sources):
             alike = np.flatnonzero(sources == source)
             groups += np.split(alike, range(at_once, len(alike), at_once))
-        is_long = len(sources) > at_once and self.pack.model  # torch has threads of its own
-        parts = on_all_cores(lists, groups) if is_long else map(lists, groups)
+        is_long, in_numpy = len(sources) > at_once, bool(self.pack.model)
+        # torch has threads of its own.
+        parts = on_all_cores(lists, groups) if is_long and in_numpy else map(lists, groups)
         order = np.concatenate(groups).argsort()
         return [np.concatenate(column)[order] for column in zip(*parts, strict=True)]
 
