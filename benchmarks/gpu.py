@@ -13,6 +13,7 @@ from benchmarks.rivals import Stock
 from benchmarks.speed import DATASETS, SHARED
 from benchmarks.tables import print_markdown
 from benchmarks.timing import assemble, data_parser, stepper, take_turns
+from recbole_siurec.devices import in_fixed_order
 
 STEPS = 10
 FIXED_WEIGHTS = {"alpha_u": 0.1, "omega": [1, 1]}
@@ -23,6 +24,11 @@ def finished(step: Callable[[], object]) -> None:
     for _ in range(STEPS):
         step()
     torch.cuda.synchronize()
+
+
+def in_order(step: Callable[[], object]) -> None:
+    with in_fixed_order(torch.device("cuda")):
+        step()
 
 
 def extra_bytes(step: Callable[[], object]) -> int:
@@ -45,9 +51,10 @@ def main() -> None:
         for model, own in (("SIURec", FIXED_WEIGHTS), ("LightGCN", {})):
             trainings = {b: ours(model, backend=b, **own) for b in ("triton", "torch", "reference")}
             steps = {backend: stepper(training) for backend, training in trainings.items()}
+            steps["triton, in fixed order"] = partial(in_order, steps["triton"])
             if model == "LightGCN":
                 steps["stock"] = Stock(options.data / name, gpu_id="0", **SHARED).stepper()
-            times = take_turns({key: partial(finished, step) for key, step in steps.items()})
+            times = take_turns({key: partial(finished, step) for key, step in steps.items()}, 3)
             if trainings["triton"].model.kernels.name != "triton":
                 raise SystemExit(
                     "Triton's kernels failed their check, so there is nothing to time."

@@ -218,7 +218,7 @@ def test_the_device_follows_the_settings(planted, monkeypatch):
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "5,7"
 
 
-def test_every_kernel_compiles_for_ampere_and_hopper_without_atomics(tmp_path):
+def test_every_kernel_compiles_for_ampere_and_hopper_without_atomics_and_only_once(tmp_path):
     """Each launch of the backend goes through Triton's own binding, as far as a binary."""
     code = """
 import sys, torch, triton
@@ -232,6 +232,8 @@ def build(kernel, *arguments, warmup, **options):
     assert built.asm["cubin"] and built.metadata.shared <= 99 * 1024
     assert f"sm_{capability}" in built.asm["ptx"] and "atom." not in built.asm["ptx"]
     print(f"{kernel.__name__}-{capability}")
+    seen.add(built.hash)
+seen = set()
 triton.JITFunction.run = build
 
 for capability, width in zip((80, 90), map(int, sys.argv[1:])):
@@ -241,6 +243,13 @@ for capability, width in zip((80, 90), map(int, sys.argv[1:])):
     triton.runtime.driver.set_active(driver)
     for operation in checked._operations("cpu").values():
         checked._value_and_gradient(operation, backend.TritonKernels(), torch.ones(167, width))
+    vetted, kernels = set(seen), backend.TritonKernels()
+    for n in (2, 32):
+        graph = checked.Graph(checked.pair_matrix([1], [0], (n, n)))
+        x = torch.ones(2 * n * width + 1, requires_grad=True)[1:].view(-1, width)
+        tables = kernels.product(graph, x), kernels.similarity_mean(graph, x, x)
+        (sum(tables).sum() + kernels.uniformity(x) + kernels.log_partition(x[:1], x)).backward()
+    assert seen == vetted, "other sizes compile code that the check has not seen"
 """
     printed = python(code, 64, 20, TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path))
     assert len(set(printed.split())) == 2 * 6

@@ -43,15 +43,23 @@ def nas(
 def _search_and_retrain(
     folder: Path, data: NodeGraph, method: str, settings: NasSettings, title: str
 ) -> dict[str, Any]:
+    from recbole_siurec.devices import in_fixed_order, training_device
+
+    device = training_device(settings.use_gpu, settings.gpu_id)
+    with in_fixed_order(device):
+        return _on_device(device, folder, data, method, settings, title)
+
+
+def _on_device(
+    device: Any, folder: Path, data: NodeGraph, method: str, settings: NasSettings, title: str
+) -> dict[str, Any]:
     import torch
 
-    from recbole_siurec.devices import training_device
     from recbole_siurec.kernels.buffers import keep_freed_pages
     from recbole_siurec.node_search import drawing, methods
     from recbole_siurec.node_search.networks import Task
 
     keep_freed_pages()
-    device = training_device(settings.use_gpu, settings.gpu_id)
     task = Task(data, settings.seed, settings.backend).to(device)
     torch.manual_seed(settings.seed)
     if not (folder / "search.json").is_file():

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from recbole_siurec.models.base import PluginRecommender
-from recbole_siurec.training.loop import LoopTrainer, Metrics
+from recbole_siurec.training.loop import LoopTrainer, Metrics, repeatable
 
 
 class FitTrainer(LoopTrainer):
@@ -13,6 +13,7 @@ class FitTrainer(LoopTrainer):
 
     model: PluginRecommender
 
+    @repeatable
     def fit(
         self,
         train_data: Any,

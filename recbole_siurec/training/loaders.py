@@ -38,16 +38,18 @@ def paced(config: Config, loader: Any) -> tuple[Any, int]:
 class CandidateScorer:
     """Stands in for the model where RecBole's loader picks dynamic negatives.
 
-    The loader calls `train()` at every batch, which a model takes for the start of an epoch.
+    The loader calls `train()` at every batch, which our models take for the start of an epoch.
     """
 
-    def __init__(self, model: PluginRecommender) -> None:
-        self.model, self.device = model, model.place.device
+    def __init__(self, model: Any, device: torch.device | None = None) -> None:
+        self.model, self.device = model, device or model.place.device
 
-    def train(self) -> None:
-        pass
+    def train(self, mode: bool = True) -> None:
+        if not isinstance(self.model, PluginRecommender):
+            self.model.train(mode)
 
-    eval = train
+    def eval(self) -> None:
+        self.train(False)
 
     @torch.no_grad()
     def predict(self, interaction: Interaction) -> torch.Tensor:

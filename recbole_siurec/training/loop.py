@@ -4,9 +4,9 @@ import copy
 import math
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import torch
 from recbole.config import Config
@@ -18,6 +18,7 @@ from torch import Tensor
 
 from recbole_siurec.config.schema import CommonSettings
 from recbole_siurec.config.settings import sampled_label
+from recbole_siurec.devices import in_fixed_order
 from recbole_siurec.errors import InputError, TrainingError
 from recbole_siurec.evaluation.baskets import BasketCases
 from recbole_siurec.evaluation.full_ranking import FullRanking, pairs_of, top_lists_suffice
@@ -36,6 +37,18 @@ from recbole_siurec.training.plan import Plan
 from recbole_siurec.training.progress import epoch_bar
 
 Metrics = dict[str, float]
+Fit = TypeVar("Fit", bound=Callable[..., Any])
+
+
+def repeatable(fit: Fit) -> Fit:
+    """A trainer's `fit` that obeys `reproducibility` on a GPU."""
+
+    @wraps(fit)
+    def obeying(trainer: Trainer, *arguments: Any, **options: Any) -> Any:
+        with in_fixed_order(trainer.device, trainer.config["reproducibility"]):
+            return fit(trainer, *arguments, **options)
+
+    return cast(Fit, obeying)
 
 
 def _as_floats(result: dict[str, Any]) -> Metrics:
@@ -85,6 +98,7 @@ class LoopTrainer(Trainer):
         if plan.state:
             self.load_state(plan.state)
 
+    @repeatable
     def fit(
         self,
         train_data: Any,
@@ -99,8 +113,7 @@ class LoopTrainer(Trainer):
             return self._conclude_without_epochs(valid_data, saved, callback_fn)
         self._train_data = train_data = self._prepare(train_data)
         if self.config["train_neg_sample_args"].get("dynamic") and hasattr(train_data, "get_model"):
-            is_ours = isinstance(self.model, PluginRecommender)
-            train_data.get_model(CandidateScorer(self.model) if is_ours else self.model)
+            train_data.get_model(CandidateScorer(self.model, self.device))
         if self._random_state is not None:
             random_state.restore(self._random_state, train_data, self.device)
             self._random_state = None

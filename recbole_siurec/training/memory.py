@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import psutil
+import torch
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 
@@ -30,12 +31,21 @@ def available() -> int:
     return free
 
 
+def _available_on(gpu: torch.device) -> int:
+    """What torch has reserved and does not use is free to it."""
+    spare = torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu)
+    return torch.cuda.mem_get_info(gpu)[0] + spare
+
+
 def require_room(config: Config, train: Dataset, ours: bool) -> None:
-    if config["check_memory"] and config["device"].type == "cpu":
-        needed, free = estimate(config, train, ours), available()
-        if needed > free:
-            raise InputError(
-                f"This run needs about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB "
-                "is free. Lower embedding_size or n_layers, filter the data, or try regardless "
-                "with --check_memory=False."
-            )
+    if not config["check_memory"]:
+        return
+    needed, on_gpu = estimate(config, train, ours), config["device"].type == "cuda"
+    free = _available_on(config["device"]) if on_gpu else available()
+    if needed > free:
+        memory = "the GPU's memory" if on_gpu else "memory"
+        raise InputError(
+            f"This run needs about {needed / 1e9:,.1f} GB of {memory}, and {free / 1e9:,.1f} GB "
+            "is free. Lower embedding_size or n_layers, filter the data, or try regardless "
+            "with --check_memory=False."
+        )

@@ -36,8 +36,15 @@ def tile_shape(kernel: Any, width: int) -> dict[str, int]:
     return {"block": rows // _STRIDE, "stride": _STRIDE, "lanes": lanes}
 
 
+def _aligned(argument: Any) -> Any:
+    """Triton compiles other code for a slice that starts off a 16-byte boundary."""
+    is_off = isinstance(argument, Tensor) and argument.data_ptr() % 16
+    return argument.clone() if is_off else argument  # only an input can be
+
+
 def _launch(kernel: Any, rows: int, *arguments: Any, width: int, singly: bool = False) -> None:
     shape, device = tile_shape(kernel, width), arguments[0].device
+    arguments = tuple(map(_aligned, arguments))
     with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
         kernel[rows if singly else triton.cdiv(rows, shape["block"]),](*arguments, width, **shape)
 

@@ -55,7 +55,7 @@ def first_fault(device: torch.device, width: int) -> str | None:
 
 
 class CheckedKernels(TritonKernels):
-    """Each width compiles to its own code, and so has its own check."""
+    """Each width compiles to its own code, and so has its own check. Nothing else does."""
 
     def __init__(self) -> None:
         self._passed: set[int] = set()

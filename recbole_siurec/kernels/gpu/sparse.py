@@ -9,6 +9,8 @@ import triton
 import triton.language as tl
 
 Pointer: TypeAlias = tl.tensor
+# Triton would compile anew for a count of 1 or a multiple of 16, and that code would be unchecked.
+walking = triton.jit(do_not_specialize=["count"])
 
 
 @triton.jit
@@ -51,7 +53,7 @@ def _write_sums(
     write(out, written, places < count, sums, width, lanes)
 
 
-@triton.jit
+@walking
 def product(
     table: Pointer, count: int, indices: Pointer, weights: Pointer, x: Pointer, out: Pointer,
     width: int, block: tl.constexpr, stride: tl.constexpr, lanes: tl.constexpr,
@@ -66,7 +68,7 @@ def product(
     _write_sums(table, count, out, total, width, block, stride, lanes)
 
 
-@triton.jit
+@walking
 def fine_forward(
     table: Pointer, count: int, indices: Pointer, unit: Pointer, x: Pointer,
     sums: Pointer, totals: Pointer,
@@ -88,7 +90,7 @@ def fine_forward(
     _write_sums(table, count, totals, total, 1, block, stride, 1)
 
 
-@triton.jit
+@walking
 def fine_backward(
     table: Pointer, count: int, indices: Pointer, unit: Pointer, x: Pointer,
     scaled: Pointer, shift: Pointer, grad_unit: Pointer, grad_x: Pointer,

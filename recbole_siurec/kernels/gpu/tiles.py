@@ -6,9 +6,10 @@ import triton.language as tl
 from recbole_siurec.kernels.gpu.sparse import Pointer, gather, write
 
 _NOTHING = tl.constexpr(-1e30)  # finite, so that a row with no key gives zeros and no NaN
+_for_any_sizes = triton.jit(do_not_specialize=["n_queries", "n_keys", "skip_own"])
 
 
-@triton.jit
+@_for_any_sizes
 def over_keys(
     queries: Pointer, keys: Pointer, kept: Pointer, logs: Pointer, means: Pointer,
     n_queries: int, n_keys: int, skip_own: int,
@@ -36,7 +37,7 @@ def over_keys(
     write(means, rows, rows < n_queries, mean / total[:, None], width, lanes)
 
 
-@triton.jit
+@_for_any_sizes
 def over_queries(
     queries: Pointer, keys: Pointer, kept: Pointer, logs: Pointer, pulls: Pointer,
     n_queries: int, n_keys: int, skip_own: int,

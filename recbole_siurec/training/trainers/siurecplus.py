@@ -11,7 +11,7 @@ from recbole_siurec.kernels.functional import top_unseen
 from recbole_siurec.models.general.siurecplus import SIURecPlus
 from recbole_siurec.storage.checkpoint import load_checkpoint, save_checkpoint
 from recbole_siurec.training.distributed import ranks
-from recbole_siurec.training.loop import Metrics
+from recbole_siurec.training.loop import Metrics, repeatable
 from recbole_siurec.training.trainers.climb import Point, climb
 from recbole_siurec.training.trainers.normease import Chooser, listed
 from recbole_siurec.training.trainers.siurec import SIURecTrainer
@@ -31,6 +31,7 @@ class SIURecPlusTrainer(SIURecTrainer):
 
     model: SIURecPlus
 
+    @repeatable
     def fit(
         self, train_data: Any, valid_data: Any = None, *arguments: Any, **options: Any
     ) -> tuple[float, Metrics | None]:
