@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
+from inspect import signature
 from typing import Any
 from unittest.mock import patch
 
@@ -19,7 +20,7 @@ import torch
 from benchmarks.speed import DATASETS, SHARED
 from benchmarks.tables import print_markdown
 from benchmarks.timing import assemble, data_parser, machine, parse_with_threads, seconds, stepper
-from recbole_siurec.kernels.cpu import sparse, tiles
+from recbole_siurec.kernels.cpu import interests, sparse, tiles
 from recbole_siurec.training.assembly import Assembly
 
 _STEPS = 30
@@ -35,50 +36,63 @@ def peaks() -> tuple[float, float]:
     return 2 * source.nbytes / copy, 2 * 2048**3 / product
 
 
-def _graph_pass(slot_at: int | None, last_at: int | None, per_edge: int, per_node: int) -> Work:
-    """Bytes moved, from the places of `slot` and `at_batch` among the kernel's arguments."""
+def _graph_pass(gathered: int, own: int = 0) -> Work:
+    """Bytes moved: so many rows for each edge and each node, and more in float32 for a node."""
 
-    def work(*arguments: Any) -> float:
-        degrees = np.diff(arguments[2])
-        if slot_at and (last_at is None or arguments[last_at]):
-            degrees = degrees[arguments[slot_at] >= 0]
-        return _ROW_BYTES * float(per_edge * degrees.sum() + per_node * len(degrees))
+    def work(indptr: Any, x: Any = None, **given: Any) -> float:
+        degrees = np.diff(indptr)
+        if _visits_the_batch(given):
+            degrees = degrees[given["slot"] >= 0]
+        row = given.get("source", given.get("unit", x)).itemsize
+        rows = gathered * (degrees.sum() + len(degrees))
+        return float(row * rows + _ROW_BYTES * own * len(degrees))
 
     return work
 
 
-def kernels_of(training: Assembly) -> dict[str, tuple[Any, str, Work]]:
-    table_bytes = training.model.table.nbytes
-    return {
-        "Â x": (sparse, "product", _graph_pass(5, 7, 1, 1)),
-        "Â x from the batch": (sparse, "product_from_batch", _graph_pass(5, None, 1, 1)),
-        "coarse forward": (sparse, "coarse_forward", _graph_pass(None, None, 1, 1)),
-        "fine forward": (sparse, "fine_forward", _graph_pass(4, 5, 2, 2)),
-        "fine backward": (sparse, "fine_backward", _graph_pass(4, 5, 1, 2)),
-        "coarse backward": (sparse, "coarse_backward", _graph_pass(4, 5, 1, 3)),
-        "uniformity": (tiles, "potentials", lambda _, n, width, *__: 4.0 * n * n * width),
-        "Adam": (training.trainer.optimizer, "step", lambda: 7.0 * table_bytes),
-    }
+def _visits_the_batch(given: dict[str, Any]) -> bool:
+    if "out_at_batch" in given:
+        return not len(given["out"])
+    return given.get("at_batch", "scratch" in given)
+
+
+def _products(queries: Any, n_keys: int, **_: Any) -> float:
+    return 4.0 * queries.size * n_keys
+
+
+KERNELS: dict[str, tuple[Any, str, Work]] = {
+    "Â x": (sparse, "product", _graph_pass(1)),
+    "Â x from the batch": (sparse, "product_from_batch", _graph_pass(1)),
+    "coarse forward": (interests, "coarse_forward", _graph_pass(1)),
+    "fine forward": (interests, "fine_forward", _graph_pass(2)),
+    "fine backward": (interests, "fine_backward", _graph_pass(1)),
+    "coarse backward": (interests, "coarse_backward", _graph_pass(1)),
+    "Â dZ": (sparse, "gradient", _graph_pass(1)),
+    "the last backward pass, with Adam": (sparse, "adam_step", _graph_pass(1, own=6)),
+    "uniformity": (tiles, "softmax_sums", _products),
+}
 
 
 def profile(training: Assembly, bandwidth: float, flops: float) -> dict[str, str]:
     step, calls = stepper(training), defaultdict(list)
-    kernels = kernels_of(training)
-    step()
+    step(), step()  # Adam's state is there from the second
 
     def timed(label: str, kernel: Callable[..., Any], work: Work) -> Callable[..., None]:
+        _, *names = signature(kernel).parameters
+
         def call(*arguments: Any) -> None:
             took = seconds(lambda: kernel(*arguments))
             started = time.perf_counter()
-            calls[label].append((took, work(*arguments), time.perf_counter() - started))
+            amount = work(**dict(zip(names, arguments, strict=True)))
+            calls[label].append((took, amount, time.perf_counter() - started))
 
         return call
 
     with ExitStack() as patches:
-        for label, (home, name, work) in kernels.items():
+        for label, (home, name, work) in KERNELS.items():
             patches.enter_context(patch.object(home, name, timed(label, getattr(home, name), work)))
         total = seconds(lambda: [step() for _ in range(_STEPS)])
-    sums = {label: np.sum(calls[label], axis=0) for label in kernels if calls[label]}
+    sums = {label: np.sum(calls[label], axis=0) for label in KERNELS if calls[label]}
     total -= sum(counting for _, _, counting in sums.values())
     peak = {"uniformity": flops}
     cells = {

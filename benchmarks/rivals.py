@@ -119,6 +119,12 @@ def _prepare_validation(users_a_batch: int | None) -> Any:
     return _kept["data"].model.get_ego_embeddings().detach().numpy()
 
 
+def _vectors(users: Any, items: Any) -> list[Any]:
+    dataset, tables = _kept["data"].train.dataset, _kept["data"].model.forward()
+    sides = zip(tables, (dataset.uid_field, dataset.iid_field), (users, items), strict=True)
+    return [x.detach().numpy()[dataset.token2id(field, list(ids))] for x, field, ids in sides]
+
+
 def _call(name: str) -> Any:
     return _kept[name]()
 
@@ -140,6 +146,11 @@ class Apart(ProcessPoolExecutor):
         """A step with each sparse product, and the steps of an epoch."""
         names, steps = self._do(_prepare_steps)
         return {name: partial(self._do, _call, name) for name in names}, steps
+
+    def vectors(self, like: Any) -> list[Any]:
+        """The users' and the items', in the order of that data set."""
+        fields = like.uid_field, like.iid_field
+        return self._do(_vectors, *(like.field2id_token[field].tolist() for field in fields))
 
     def validator(self, users_a_batch: int | None = None) -> tuple[Callable[[], Any], Any]:
         """A validation, and the table that it ranks with."""

@@ -1,8 +1,8 @@
-"""An epoch's time and the peak memory, on generated power-law data of two sizes.
+"""Whole default runs on generated data of two sizes, in which users have tastes.
 
 python -m benchmarks.scale
 
-Each run is the program itself with its default settings, in a process of its own.
+Each run is the program itself, in a process of its own.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -21,38 +22,55 @@ from benchmarks.timing import machine
 
 PROGRAM = Path(__file__).parents[1] / "run_recbole_siurec.py"
 _WRITER = "import sys; from benchmarks.scale import write; write(int(sys.argv[1]), sys.argv[2])"
+_ITEMS_A_TASTE, _TASTES_A_USER, _BY_TASTE = 200, 3, 0.7
+COLUMNS = ["whole run, s", "epochs", "epoch, s", "validation, s", "peak, GB"]
+COLUMNS += ["validation NDCG@10", "test NDCG@10"]
 
 
 def write(size: int, path: str) -> None:
-    """A user for every 50 pairs and an item for every 100; a rank r is drawn as r^-0.5, r^-0.8."""
-    rng = np.random.default_rng(0)
-    users, items = (
-        rng.permutation(count)[(count * rng.random(2 * size) ** (1 / (1 - power))).astype(int)]
-        for count, power in ((size // 50, 0.5), (size // 100, 0.8))
-    )
-    frame = pd.DataFrame({"user": users, "item": items}).drop_duplicates()
-    frame[:size].to_csv(path, index=False)
+    """A user for every 50 pairs and an item for every 100; a rank r is drawn as r^-0.5, r^-0.8.
+
+    Most of a user's items come from a few groups, and within a group go by rank too.
+    """
+    rng, n_users, n_items = np.random.default_rng(0), size // 50, size // 100
+
+    def ranks(count: int, power: float) -> np.ndarray:
+        return (count * rng.random(3 * size) ** (1 / (1 - power))).astype(int)
+
+    users, n_tastes = ranks(n_users, 0.5), n_items // _ITEMS_A_TASTE
+    tastes = rng.integers(n_tastes, size=(n_users, _TASTES_A_USER))
+    liked = tastes[users, rng.integers(_TASTES_A_USER, size=len(users))]
+    liked += n_tastes * ranks(_ITEMS_A_TASTE, 0.5)
+    items = np.where(rng.random(len(users)) < _BY_TASTE, liked, ranks(n_items, 0.8))
+    ids = {"user": rng.permutation(n_users)[users], "item": rng.permutation(n_items)[items]}
+    pd.DataFrame(ids).drop_duplicates()[:size].to_csv(path, index=False)
 
 
-def train(model: str, data: Path) -> tuple[float, float, float]:
-    """Seconds an epoch, peak gigabytes, and seconds a validation."""
-    run = data.with_name(f"{model}-{data.stem}")
-    flags = [f"--model={model}", f"--dataset={data}", f"--output={run}", "--use_gpu=False"]
-    flags += ["--window_steps=1"] * (model == "SIURec")  # the window is no part of an epoch
-    process = subprocess.Popen([sys.executable, PROGRAM, *flags, "--epochs=1"], stdout=sys.stderr)
+def train(data: Path, *flags: str) -> list[float]:
+    """A figure for each of COLUMNS."""
+    run, started = Path(tempfile.mkdtemp(dir=data.parent), "run"), time.perf_counter()
+    flags += f"--dataset={data}", f"--output={run}", "--use_gpu=False"
+    process = subprocess.Popen([sys.executable, PROGRAM, *flags], stdout=sys.stderr)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise SystemExit(f"{model} failed on {data.name}")
-    times = json.loads((run / "result.json").read_text())["seconds"]
-    unit = 1 if sys.platform == "darwin" else 1024
-    return times["epoch"], usage.ru_maxrss * unit / 1e9, times["validation"]
+        raise SystemExit(f"{' '.join(flags)} failed")
+    took, result = time.perf_counter() - started, json.loads((run / "result.json").read_text())
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    times = (result["seconds"][part] for part in ("epoch", "validation"))
+    scores = (result[part]["ndcg@10"] for part in ("valid", "test"))
+    figures = [took, result["epochs_run"], *times, peak, *scores]
+    print(data.name, *flags[:-3], *figures, file=sys.stderr)
+    return figures
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", default=["SIURec", "LightGCN"])
+    parser.add_argument("--models", nargs="+", default=["SIURec"])
     parser.add_argument("--sizes", nargs=2, type=int, default=[10**6, 10**7])
-    options = parser.parse_args()
+    parser.add_argument(
+        "--max_batches", type=int, default=40, help="for one more run on the larger set; 0 for none"
+    )
+    options, flags = parser.parse_known_args()
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, f"{size}.csv") for size in options.sizes]
@@ -60,12 +78,17 @@ def main() -> None:
             # A child's peak memory starts at its parent's, so this process must stay small.
             subprocess.run([sys.executable, "-c", _WRITER, str(size), file], check=True)
         for model in options.models:
-            small, large = (train(model, file) for file in files)
-            cells = (f"{a:.2f} → {b:.2f} ({b / a:.1f}×)" for a, b in zip(small, large, strict=True))
-            rows.append([model, *cells])
+            own = f"--model={model}", *flags
+            runs = {
+                f"{n:,}": train(file, *own) for n, file in zip(options.sizes, files, strict=True)
+            }
+            runs["growth"] = np.divide(*reversed(runs.values()))[:-2].tolist()
+            if options.max_batches:
+                more = f"--max_batches={options.max_batches}"
+                runs[more] = train(files[1], *own, more)
+            rows += [[model, label, *(f"{x:.4g}" for x in run)] for label, run in runs.items()]
     print(machine())
-    sizes = " → ".join(f"{size:,}" for size in options.sizes)
-    print_markdown([f"{sizes} interactions", "epoch, s", "peak, GB", "validation, s"], rows)
+    print_markdown(["model", "interactions", *COLUMNS], rows)
 
 
 if __name__ == "__main__":

@@ -132,7 +132,7 @@ class _Contract:
 
     def a_step_is_the_same_on_every_backend(self) -> Any:
         def step(backend: str, seed: int = 0) -> Any:
-            training = self._built(backend=backend)
+            training = self._built(backend=backend, enable_amp=False)
             batch = next(iter(training.train_data)).to(training.config["device"])
             torch.manual_seed(seed)
             terms = training.model.loss_terms(batch)

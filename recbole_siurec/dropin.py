@@ -168,7 +168,9 @@ def _add_defaults(kind: type, defaults: dict[str, Any], given: dict[str, Any]) -
         given |= check(
             CommonSettings, {k: given[k] for k in _CHECKED_COMMON_KEYS if k in given}, entry.name
         )
-    defaults |= entry.defaults() | scaling_switched_off(entry, given)
+    # Under RecBole's own trainer, enable_amp would also cast a subclass's code.
+    own = {key: value for key, value in entry.defaults().items() if key != "enable_amp"}
+    defaults |= own | scaling_switched_off(entry, given)
     given |= checked_model_values(entry, defaults | given)
 
 

@@ -23,6 +23,7 @@ import sys
 sys.modules.update(dict.fromkeys(["torch", "recbole", "numba", "sklearn", "matplotlib"]))
 """
 SMALL = {"embedding_size": 16}
+EXACT = SMALL | {"enable_amp": False}
 # What some models do before their first epoch, cut short.
 BRIEF = {"graph_trials": 2, "probe_epochs": 1, "item_trials": 3, "window_steps": 2}
 BRIEF |= {"search_steps": 2, "search_rank": 16, "n_prototypes": 32}

@@ -6,11 +6,12 @@ import dense
 import pytest
 import torch
 from dense import al, bpr, mean, nce, powers, sq, un
-from helpers import SMALL, assemble
+from helpers import EXACT, SMALL, assemble
 from torch.nn.functional import normalize, pad, softplus
 
 import recbole_siurec
 from recbole_siurec import InputError
+from recbole_siurec.kernels.cpu import sparse
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.nn.augmentation import with_noise
 from recbole_siurec.nn.prototypes import sinkhorn
@@ -20,7 +21,7 @@ class Case:
     """A model, one batch, and the batch's rows u, i and j of the table."""
 
     def __init__(self, name, planted, **flags):
-        self.training = assemble(name, planted, train_batch_size=90, **SMALL, **flags)
+        self.training = assemble(name, planted, train_batch_size=90, **EXACT, **flags)
         self.model, self.batch = self.training.model, next(iter(self.training.train_data))
         self.x, self.n = self.model.table, self.model.n_users
         self.u, self.i = self.batch["user_id"], self.batch["item_id"] + self.n
@@ -147,10 +148,8 @@ def test_xsimgcl(planted, noise, layer):
 @pytest.mark.parametrize(("name", "products"), [("XSimGCL", 2), ("SimGCL", 6)])
 def test_how_often_a_step_propagates(planted, monkeypatch, name, products):
     c, calls = Case(name, planted), []
-    layer = c.model.kernels.linear_layer
-    monkeypatch.setattr(
-        c.model.kernels, "linear_layer", lambda *a, **k: calls.append(1) or layer(*a, **k)
-    )
+    product = sparse.product
+    monkeypatch.setattr(sparse, "product", lambda *all_: (calls.append(1), product(*all_)))
     c.model.loss_terms(c.batch)
     assert len(calls) == products
 

@@ -58,11 +58,14 @@ CHANGED = {
     **{"split_dates": "auto", "horizon": "3", "repeats": "allow", "catalog": "items.csv"},
     **{"weight_column": "rating", "event_column": "rating", "order_column": "rating"},
     **{"event_weights": "1:1,5:3", "sources": "item_item", "lesson_users": 5},
+    **{"min_gain": 0.9, "valid_users": 8, "least_graph_gain": 0.9},
 }
 # A key that acts only beside others.
 BESIDE = {
     "max_batches": {"train_batch_size": 100},
     "rate_batch_size": {"learning_rate": 0.001},
+    "min_gain": {"epochs": 12, "lr_schedule": "plateau", "min_steps": 0, "min_gain": None},
+    "least_graph_gain": {"least_graph_gain": None},
     "item_trials": {"item_trials": 16},
     "stopping_step": {"epochs": 30, "learning_rate": 1, "eval_step": 1},
     "min_steps": {"epochs": 30, "learning_rate": 1, "eval_step": 1, "stopping_step": 0},

@@ -121,6 +121,31 @@ def test_given_settings_are_kept_and_the_budget_is_obeyed(planted, command):
     assert not loaded.export("vectors")["exact"]
 
 
+def test_a_graph_part_that_adds_too_little_stops_and_one_that_adds_starts_afresh(planted):
+    def run(**settings):
+        return recbole_siurec.run("SIURecPlus", planted, **QUICK | settings)
+
+    stopped = run(least_graph_gain=0.9, refit=True)
+    assert (stopped["epochs_run"], stopped["best_epoch"], stopped["chosen"]["blend"]) == (1, 1, 1)
+    assert stopped["valid"] == recbole_siurec.run("NormEASE", planted)["valid"]
+
+    weak = {"item_trials": 0, "item_power": 2, "item_l2": 1e-3, "item_dropout": 0}
+    tried, untried = (run(least_graph_gain=x, **weak) for x in (0.005, None))
+    assert tried["epochs_run"] == 6
+    assert [x["loss"] for x in tried["history"]] == [x["loss"] for x in untried["history"]]
+
+
+def test_rough_scores_are_near_the_exact_ones_and_are_not_kept():
+    histories, kernels = random_histories(), choose("numba", CPU)
+    model = ItemItem(histories, "iterative")
+    exact = model.scores(kernels, CPU, SETTINGS, histories)
+    model.rough = True
+    rough = model.scores(kernels, CPU, SETTINGS, histories)
+    assert 0 < (rough - exact).norm() < 0.05 * exact.norm()
+    model.rough = False
+    assert torch.equal(model.scores(kernels, CPU, SETTINGS, histories), exact)
+
+
 def drifting():
     """Each user walks along a ring of items, so only the latest ones tell what comes next."""
     rows = [(user, (7 * user + step) % 120, step) for user in range(120) for step in range(30)]

@@ -42,7 +42,7 @@ def test_a_read_only_install_trains_and_caches_its_kernels(installed, planted):
 import sys, recbole_siurec
 from recbole_siurec.kernels.cpu import sparse
 result = recbole_siurec.run("LightGCN", sys.argv[1], epochs=1)
-print(recbole_siurec.__file__, result["backend"], bool(sparse.product.stats.cache_hits))
+print(recbole_siurec.__file__, result["backend"], bool(sparse.product.kernel.stats.cache_hits))
 """
     home = {"PYTHONPATH": str(installed), "HOME": str(Path.cwd()), "XDG_CACHE_HOME": "cache"}
     for cached in ("False", "True"):

@@ -64,8 +64,8 @@ def test_models_keep_their_keys(name, recorded):
 
 @each("runs")
 def test_seeded_runs_keep_their_results(name, recorded, planted):
-    """The margins are for processors that add in another order."""
-    result = recbole_siurec.run(name, planted, **recorded["settings"])
+    """In float32, as they were recorded. The margins are for processors that add otherwise."""
+    result = recbole_siurec.run(name, planted, enable_amp=False, **recorded["settings"])
     losses = [record["loss"] for record in result["history"] if record["loss"]]
     assert losses == [pytest.approx(terms, rel=2e-3, abs=1e-6) for terms in recorded["losses"]]
     assert result["test"] == pytest.approx(recorded["test"], abs=0.01)

@@ -4,10 +4,11 @@ import math
 import time
 
 import pytest
-from helpers import SMALL
+from helpers import SMALL, assemble, prepare
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import recbole_siurec
+from recbole_siurec.training import schedule
 
 # One step an epoch, at a rate high enough for validation to go up and down.
 SETTINGS = SMALL | {"lr_schedule": "plateau", "learning_rate": 0.5, "train_batch_size": 4096}
@@ -108,3 +109,54 @@ def test_a_resumed_refit_has_the_same_rates(planted, steps):
         train(planted, refit=True, output="run")
     train(planted, refit=True, output="run", resume=True)
     assert steps.rates == unbroken
+
+
+FALLING, FLAT = [5, 4, 3, 2, 1], [5] * 5
+
+
+@pytest.mark.parametrize(
+    ("merits", "losses", "waited", "misses"),
+    [
+        ([100, 100.4, 100.8], FALLING, 0, 2),
+        ([100, 100.4, 100.8, 101.2], FALLING, 0, 0),  # small gains add up
+        ([-100, -99.5, -98], FALLING, 0, 0),  # a metric for which less is better
+        ([100, 90, 90, 90], FALLING, 3, 1),
+        ([100, 100.4], FLAT, 0, 2),
+        ([100, 100.4, 100.5, 100.6], [5, 4, 4, 4], 0, 4),
+        ([100, 102, 104], FLAT, 0, 0),
+    ],
+)
+def test_a_small_gain_is_a_miss_and_counts_double_if_the_loss_stands(
+    merits, losses, waited, misses
+):
+    assert schedule.misses(merits, losses, 0.01, waited) == misses
+
+
+def test_a_run_ends_when_a_cut_gains_too_little_and_resumes_to_that_end(
+    planted, steps, monkeypatch
+):
+    monkeypatch.setattr(schedule, "_PAIRS_FOR_FULL_GAIN", 1)
+    short = train(planted, min_gain=0.05)
+    rates, scores = rates_of(short), [record["valid"]["ndcg@10"] for record in short["history"]]
+    assert short["epochs_run"] < train(planted)["epochs_run"]
+    assert max(scores[rates.index(rates[-1]) :]) < 1.05 * max(scores[: rates.index(rates[-1])])
+    assert short["valid"]["ndcg@10"] == max(scores)
+    steps.rates, steps.limit = [], len(rates) - 2
+    with pytest.raises(KeyboardInterrupt):
+        train(planted, min_gain=0.05, output="run")
+    assert rates_of(train(planted, min_gain=0.05, output="run", resume=True)) == rates
+
+
+@pytest.mark.parametrize("key", ["learning_rate", "train_batch_size", "stopping_step"])
+def test_a_pace_of_the_users_own_switches_the_least_gain_off(planted, key):
+    assert prepare("SIURec", planted)[0].values["min_gain"]
+    assert prepare("SIURec", planted, **{key: 3})[0].values["min_gain"] is None
+    assert prepare("SIURec", planted, min_gain=0.1, **{key: 3})[0].values["min_gain"] == 0.1
+
+
+def test_epochs_are_judged_by_a_sample_and_the_result_by_everyone(planted):
+    training = assemble("LightGCN", planted, valid_users=10, **SETTINGS | {"epochs": 6})
+    reported, trainer = training.fit(), training.trainer
+    of_best = trainer.history[trainer.best["epoch"]]["valid"]
+    assert reported == trainer.evaluate(training.valid_data) != of_best
+    assert of_best == trainer.evaluate(training.valid_data.sample(10))

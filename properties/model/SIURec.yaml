@@ -22,4 +22,6 @@ max_batches: 20
 rate_batch_size: 8192        # the rate grows with a batch that has grown past this
 epochs: 100
 stopping_step: 5
+min_gain: 0.005              # a validation that gains less is a miss
+valid_users: 10000           # epochs are judged by so many users, and the best one by all
 min_steps: ~                 # empty: long enough to leave the first plateau at this rate

@@ -11,6 +11,7 @@ blend: ~
 # The budget of that choice.
 graph_trials: 6
 probe_epochs: 4
+least_graph_gain: 0.005      # a graph part that adds less after probe_epochs is not trained further
 item_trials: 16
 search_users: 4096
 item_solver: auto

@@ -13,6 +13,7 @@ from typing_extensions import TypedDict
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.config.fields import (
     Count,
+    Fraction,
     Number,
     Positive,
     Section,
@@ -145,11 +146,13 @@ class CommonSettings(DataSettings, MetricSettings, MachineSettings, TrainingSett
 
 
 class Pace(Section):
-    """How batches and rates follow the data. A model takes these keys by inheriting them."""
+    """How batches, rates and the end follow the data. A model inherits these keys."""
 
     lr_schedule: RateSchedule = "constant"
     max_batches: Count | None = None
     rate_batch_size: Count | None = None
+    min_gain: Fraction | None = Field(None, json_schema_extra={"before_it_existed": None})
+    valid_users: Count | None = Field(None, json_schema_extra={"before_it_existed": None})
 
 
 class Contrast(Section):

@@ -23,6 +23,7 @@ _OF_KNOWLEDGE = """HEAD_ENTITY_ID_FIELD TAIL_ENTITY_ID_FIELD RELATION_ID_FIELD E
 _OF_SEQUENCES = "ITEM_LIST_LENGTH_FIELD LIST_SUFFIX POSITION_FIELD MAX_ITEM_LIST_LENGTH transform"
 _OF_FEATURES = """numerical_features normalize_field normalize_all discretization preload_weight
     seq_len seq_separator"""
+_WITHOUT_BFLOAT16 = {"AdaGCL", "DCCF", "NAC", "DPP", "NormEASE", "Cooccurrence", "Auto"}
 Rule = tuple[Any, str, str]  # whether it applies, the keys, the reason
 
 
@@ -39,10 +40,11 @@ def _rules(settings: Settings, parts: Parts) -> Iterator[Rule]:
     yield world_size(settings) == settings.machine.nproc, "ip port", "one machine needs no address"
     with_tail = "tailpercentage" in map(str.lower, settings.scoring.metrics)
     yield not with_tail, "tail_ratio", "TailPercentage is not among the metrics"
+    yield modes != {"full"}, "valid_users", "it is for full ranking"
     yield data.repeatable, "test_masks_valid", "repeatable hides no item"
     yield (
         not training.eval_step or not len(parts.valid),
-        "stopping_step min_steps",
+        "stopping_step min_steps min_gain valid_users",
         "nothing is validated",
     )
 
@@ -100,7 +102,13 @@ def _rules(settings: Settings, parts: Parts) -> Iterator[Rule]:
     )
 
     yield not model.is_plugin, "backend", f"{name} runs on RecBole's own code"
-    yield model.is_plugin, "enable_amp enable_scaler", f"{name} trains in float32"
+    yield model.is_plugin, "enable_scaler", f"{name}'s gradients need no scaling"
+    on_numba = parts.train.config["device"].type == "cpu" and training.backend in ("auto", "numba")
+    flat = settings.values.get("interaction_layers", settings.values.get("n_layers")) == 0
+    in_float32 = not on_numba or flat or (model.ours and model.name in _WITHOUT_BFLOAT16)
+    yield model.is_plugin and in_float32, "enable_amp", f"{name} trains in float32 here"
+    plateau = settings.values.get("lr_schedule") == "plateau"
+    yield not plateau, "min_gain", "it is for lr_schedule: plateau"
     yield parts.train.config["device"].type != "cuda", "enable_scaler", "it needs a GPU"
     yield (
         model.is_plugin and modes == {"full"},

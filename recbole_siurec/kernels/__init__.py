@@ -23,8 +23,13 @@ def for_width(backend: str, width: int) -> str:
 
 
 @cache
-def choose(backend: str, device: torch.device, dtype: torch.dtype = torch.float32) -> Kernels:
-    """The kernels that the setting `backend` stands for, on tensors of this device and type."""
+def choose(
+    backend: str, device: torch.device, dtype: torch.dtype = torch.float32, half: bool = False
+) -> Kernels:
+    """The kernels that the setting `backend` stands for, on tensors of this device and type.
+
+    `half` allows them to gather from bfloat16, which only Numba's do.
+    """
     fused = {"cpu": "numba", "cuda": "triton"}.get(device.type) if dtype == torch.float32 else None
     if backend == "reference":
         return Kernels()
@@ -47,7 +52,7 @@ def choose(backend: str, device: torch.device, dtype: torch.dtype = torch.float3
         )
     from recbole_siurec.kernels.cpu.backend import NumbaKernels
 
-    return NumbaKernels()
+    return NumbaKernels(half)
 
 
 def _triton(device: torch.device, dtype: torch.dtype) -> Kernels:

@@ -6,6 +6,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from recbole_siurec.kernels.buffers import BufferPool
 from recbole_siurec.kernels.graph import balanced_blocks
 
 Ids = NDArray[np.int64]
@@ -23,6 +24,7 @@ class Csr(nn.Module):
         self.register_buffer("indices", torch.tensor(matrix.indices).int(), persistent=False)
         self.register_buffer("weights", torch.tensor(matrix.data).float(), persistent=False)
         self.blocks = balanced_blocks(matrix.indptr)
+        self.pool = BufferPool()
 
 
 class Sparse(nn.Module):

@@ -20,6 +20,13 @@ def unit_rows(x: Tensor) -> Tensor:
     return x * reciprocal_above(x.norm(dim=1, keepdim=True), MIN_NORM)
 
 
+def with_noise(x: Tensor, length: float) -> Tensor:
+    """Each row moved by `length` in a random direction that keeps its signs."""
+    direction = torch.rand_like(x)
+    direction *= length / direction.norm(dim=1, keepdim=True)
+    return torch.addcmul(x, x.detach().sign(), direction)
+
+
 def mean_of_kept(values: Tensor, keep: Tensor | None) -> Tensor:
     return values.mean() if keep is None else values.where(keep, 0).sum() / keep.sum()
 

@@ -6,6 +6,8 @@ backend never has to add two table-sized gradients.
 """
 
 import math
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import scipy.sparse as sp
 import torch
@@ -15,7 +17,13 @@ from torch.nn.functional import softplus
 from recbole_siurec.kernels.composition import compose
 from recbole_siurec.kernels.csr import Csr, Sparse
 from recbole_siurec.kernels.edges import Edges
-from recbole_siurec.kernels.functional import mean_of_kept, reciprocal_above, top_unseen, unit_rows
+from recbole_siurec.kernels.functional import (
+    mean_of_kept,
+    reciprocal_above,
+    top_unseen,
+    unit_rows,
+    with_noise,
+)
 from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.kernels.relations import RelationGraph
 
@@ -70,6 +78,17 @@ class Kernels:
         out = self.product(graph, x)
         return out.index_select(0, rows.nodes) if last else out, x.index_select(0, rows.nodes)
 
+    def linear_layers(
+        self, graphs: Sequence[Graph], x: Tensor, rows: Rows, noise: float = 0.0
+    ) -> list[Tensor]:
+        """x and its product with each graph in turn, at `rows`. Each product gets `with_noise`."""
+        layers = []
+        for depth, graph in enumerate(graphs, 1):
+            x, layer = self.linear_layer(graph, x, rows, last=depth == len(graphs))
+            x = with_noise(x, noise) if noise else x
+            layers.append(layer)
+        return [*layers, x if graphs else x.index_select(0, rows.nodes)]
+
     def sub_interest_layer(
         self, graph: Graph, x: Tensor, rows: Rows, last: bool
     ) -> tuple[Tensor, Tensor, Tensor]:
@@ -82,6 +101,51 @@ class Kernels:
             x.index_select(0, rows.nodes),
             fine.index_select(0, rows.nodes),
         )
+
+    def sub_interest_sum(
+        self, graph: Graph, x: Tensor, rows: Rows, n_layers: int, places: Tensor
+    ) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """The sum of SIURec's layers at `rows`, x's sum of squares, and each F at `places`.
+
+        These are places among the rows, each given once unless `keeps_shapes`.
+        """
+        (x, squares), layers, interests = self.with_square_sum(x), [], []
+        for depth in range(1, n_layers + 1):
+            x, layer, fine = self.sub_interest_layer(graph, x, rows, last=depth == n_layers)
+            layers.append(layer)
+            interests.append(fine.index_select(0, places))
+        return sum(layers, x), squares, interests
+
+    def chebyshev_series(self, inner: Csr, outer: Csr, x: Tensor, terms: list[float]) -> Tensor:
+        """terms[0] x + 2 Σ terms[k] T_k(I + outer inner / 2) x, by Clenshaw's recurrence.
+
+        There is no gradient, and x may be sparse.
+        """
+        newer, older = (torch.zeros(x.shape, device=x.device) for _ in range(2))
+        newer.add_(x, alpha=terms[-1])
+        for term in terms[-2:0:-1]:
+            older.lerp_(newer, 2).add_(x, alpha=term)
+            newer, older = self.csr_product(outer, self.csr_product(inner, newer), older), newer
+        older.sub_(newer).mul_(-2).add_(x, alpha=terms[0])
+        return self.csr_product(outer, self.csr_product(inner, newer), older)
+
+    def rough(self) -> "Kernels":
+        """These kernels, free to keep only two or three digits."""
+        return self
+
+    def unit_rows(self, x: Tensor) -> Tensor:
+        return unit_rows(x)
+
+    def log_partition_at(self, queries: Tensor, ids: Tensor, keys: Tensor) -> Tensor:
+        """`log_partition` of these queries. A backend may score a repeated one just once."""
+        return self.log_partition(queries.index_select(0, ids), keys)
+
+    def stepping(self, optimizer: torch.optim.Optimizer) -> AbstractContextManager[None]:
+        """Around a backward pass that `optimizer.step()` follows at once.
+
+        A backend may make a table's step itself, and then leaves that table without a gradient.
+        """
+        return nullcontext()
 
     def relational_sums(
         self, graph: RelationGraph, x: Tensor, z: Tensor, weights: Tensor, operator: str

@@ -51,6 +51,7 @@ class PluginRecommender(SettingsAsAttributes, AbstractRecommender):
         super().__init__(config, dataset)
         self.settings = validated(self.Settings, config, type(self).__name__)
         self.backend: str = config["backend"] or "auto"
+        self.enable_amp = bool(config["enable_amp"])
         self.register_buffer("place", torch.zeros(()), persistent=False)
         self._fitted: dict[str, Any] | None = None
 
@@ -109,7 +110,8 @@ class PluginRecommender(SettingsAsAttributes, AbstractRecommender):
     @property
     def kernels(self) -> Kernels:
         backend = for_width(self.backend, getattr(self.settings, "embedding_size", 0))
-        return choose(backend, self.place.device, self.place.dtype)
+        half = self.enable_amp and self.training and torch.is_grad_enabled()
+        return choose(backend, self.place.device, self.place.dtype, half)
 
     @property
     def fitted(self) -> dict[str, Any]:
@@ -137,7 +139,8 @@ class PluginRecommender(SettingsAsAttributes, AbstractRecommender):
                 f"{self.trainer}, which get_trainer also returns."
             )
         self.after_step()
-        terms = list(self.loss_terms(interaction).values())
+        with torch.autocast(self.place.device.type, enabled=False):  # the kernels take float32
+            terms = list(self.loss_terms(interaction).values())
         return torch.stack(terms).sum() if terms else self.place.clone().requires_grad_()
 
     def _apply(self, *arguments: Any, **options: Any) -> Self:

@@ -57,6 +57,8 @@ class Blend(HistoryRecommender):
             raise ValueError(f"{type(self).__name__} needs a user vector for each history.")
         if self.ranks_by_vectors:
             return vectors @ self.vectors()[1].T
+        if self.blend == 1:
+            return standardised(self.item_part.score_histories(histories), histories)
         graph, items = self.parts(histories, vectors)
         return graph.lerp_(items, self.blend)
 

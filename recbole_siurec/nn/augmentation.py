@@ -3,17 +3,10 @@
 import numpy as np
 import scipy.sparse as sp
 import torch
-from torch import Tensor
 
 from recbole_siurec.data.matrices import pair_matrix
+from recbole_siurec.kernels.functional import with_noise as with_noise  # its released path
 from recbole_siurec.kernels.graph import Graph
-
-
-def with_noise(x: Tensor, length: float) -> Tensor:
-    """Each row moved by `length` in a random direction that keeps its signs."""
-    direction = torch.rand_like(x)
-    direction *= length / direction.norm(dim=1, keepdim=True)
-    return torch.addcmul(x, x.detach().sign(), direction)
 
 
 def _kept(count: int, drop_ratio: float) -> np.ndarray:

@@ -6,6 +6,7 @@ With Λ the diagonal penalty and Q = D_U^(-b/2) R Λ^(-1/2), the inverse that it
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from recbole_siurec.nn.histories import entries
 BLOCK = 64
 MOST_DENSE_ITEMS = 16_384
 _DENSE_FLOPS_PER_PAIR_AND_USER = 200  # what the polynomial costs, at a dense product's speed
-_TOLERANCE = 2e-3
+_TOLERANCE, _ROUGH_TOLERANCE = 2e-3, 3e-2
 _PROBE_BLOCKS = 8
 
 
@@ -49,8 +50,8 @@ class _Gram:
         self.kernels = kernels
         self.inner, self.outer = Csr(q).to(device), Csr((scale * q.T).tocsr()).to(device)
 
-    def times(self, x: Tensor, add_to: Tensor | None = None) -> Tensor:
-        return self.kernels.csr_product(self.outer, self.kernels.csr_product(self.inner, x), add_to)
+    def times(self, x: Tensor) -> Tensor:
+        return self.kernels.csr_product(self.outer, self.kernels.csr_product(self.inner, x))
 
 
 class _DenseInverse:
@@ -85,13 +86,20 @@ class _PolynomialInverse:
     """The Chebyshev series of 1 / (1 + t) over the spectrum of QᵀQ, in memory linear in Q."""
 
     def __init__(
-        self, kernels: Kernels, q: sp.csr_array, device: torch.device, fitted: Tensor | None
+        self,
+        kernels: Kernels,
+        q: sp.csr_array,
+        device: torch.device,
+        fitted: Tensor | None,
+        rough: bool,
     ) -> None:
         self.device, self.n_items, top = device, q.shape[1], _spectral_bound(q)
-        self.root = math.sqrt(1 + top)
-        self.ratio = (self.root - 1) / (self.root + 1)
-        self.degree = max(1, math.ceil(math.log(_TOLERANCE) / math.log(self.ratio)))
-        self.gram, self.top = _Gram(kernels, q, -4 / top, device), top
+        root, tolerance = math.sqrt(1 + top), _ROUGH_TOLERANCE if rough else _TOLERANCE
+        ratio = (root - 1) / (root + 1)
+        degree = max(1, math.ceil(math.log(tolerance) / math.log(ratio)))
+        self.terms = [ratio**power / root for power in range(degree + 1)]
+        self.gram = _Gram(kernels.rough() if rough else kernels, q, -4 / top, device)
+        self.top = top
         self.fitted = self.diagonal = self._estimate_diagonal(top) if fitted is None else fitted
 
     def _estimate_diagonal(self, top: float) -> Tensor:
@@ -107,13 +115,7 @@ class _PolynomialInverse:
         return diagonal.clamp_min_(1 / (1 + top))
 
     def _apply(self, x: Tensor) -> Tensor:
-        """Clenshaw's recurrence in I - 2 QᵀQ / top, where the coefficients are ratio^k."""
-        newer, older = torch.zeros(2, self.n_items, BLOCK, device=self.device)
-        newer.add_(x, alpha=self.ratio**self.degree)
-        for power in range(self.degree - 1, 0, -1):
-            older.lerp_(newer, 2).add_(x, alpha=self.ratio**power)
-            newer, older = self.gram.times(newer, add_to=older), newer
-        return self.gram.times(newer, add_to=older.sub_(newer).mul_(-2).add_(x)).div_(self.root)
+        return self.gram.kernels.chebyshev_series(self.gram.inner, self.gram.outer, x, self.terms)
 
     def solve(self, rows: sp.csr_array) -> Tensor:
         out = torch.empty(rows.shape, device=self.device)
@@ -144,6 +146,7 @@ class ItemItem:
         self.pairs = pairs.astype(bool).astype(np.float64)
         self.dense = solves_densely(solver, pairs.shape[0], pairs.shape[1], pairs.nnz)
         self.user_degrees, self.item_degrees = (self.pairs.sum(axis).clip(1) for axis in (1, 0))
+        self.rough = False  # enough to compare settings by
         self._key: tuple[object, ...] = ()
         self._inverse: _DenseInverse | _PolynomialInverse | None = None
 
@@ -158,11 +161,11 @@ class ItemItem:
     def _solver(
         self, kernels: Kernels, device: torch.device, settings: ItemSettings, fitted: dict[str, Any]
     ) -> _DenseInverse | _PolynomialInverse:
-        key = kernels.name, device, *self._depends_on(settings)
+        key = kernels.name, device, self.rough and not self.dense, *self._depends_on(settings)
         if key != self._key or self._inverse is None:
             self._inverse = None  # frees the old one first
             known = fitted["inverse"] if fitted.get("for") == self._depends_on(settings) else None
-            kind = _DenseInverse if self.dense else _PolynomialInverse
+            kind = _DenseInverse if self.dense else partial(_PolynomialInverse, rough=self.rough)
             self._key, self._inverse = key, kind(kernels, self._q(settings), device, known)
         return self._inverse
 
@@ -184,8 +187,8 @@ class ItemItem:
         if isinstance(solver, _DenseInverse):
             return arrays | {"inverse": solver.fitted.numpy(force=True)}
         q = self._q(settings).astype(np.float32)
-        terms = [solver.ratio**power / solver.root for power in range(solver.degree + 1)]
-        return arrays | {"inner": q, "outer": (-4 / solver.top * q.T).tocsr(), "terms": terms}
+        outer = (-4 / solver.top * q.T).tocsr()
+        return arrays | {"inner": q, "outer": outer, "terms": solver.terms}
 
     def _scale(self, settings: ItemSettings) -> Any:
         return self._root(settings) * self.item_degrees**settings.item_power

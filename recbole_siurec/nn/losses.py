@@ -40,8 +40,8 @@ def info_nce(
     keep: Tensor | None = None,
 ) -> Tensor:
     """Each row of x must pick its row of y, by cosine, out of `pool` or else out of y."""
-    queries, positives = unit_rows(x) / temperature, unit_rows(y)
-    keys = positives if pool is None else unit_rows(pool)
+    queries, positives = kernels.unit_rows(x) / temperature, kernels.unit_rows(y)
+    keys = positives if pool is None else kernels.unit_rows(pool)
     matches = mean_of_kept((queries * positives).sum(1), keep)
     return kernels.log_partition(queries, keys, without_positive, keep) - matches
 

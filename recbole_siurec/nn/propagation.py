@@ -13,11 +13,11 @@ def layers_on(
     graphs: Sequence[Graph],
     table: Tensor,
     rows: Rows,
-    perturb: Callable[[Tensor], Tensor] = lambda layer: layer,
+    perturb: Callable[[Tensor], Tensor] | None = None,
 ) -> list[Tensor]:
     """The table and its product with each graph in turn, at `rows`."""
-    if not graphs:
-        return [table.index_select(0, rows.nodes)]
+    if perturb is None or not graphs:
+        return kernels.linear_layers(graphs, table, rows)
     layers = []
     for depth, graph in enumerate(graphs, 1):
         table, layer = kernels.linear_layer(graph, table, rows, last=depth == len(graphs))

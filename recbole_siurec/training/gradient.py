@@ -1,6 +1,6 @@
 """The trainer of this package's models: fast batches, named loss terms, a rate schedule."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -19,11 +19,12 @@ from recbole_siurec.training.batches import Batches, samples_plainly
 from recbole_siurec.training.distributed import ranks
 from recbole_siurec.training.loaders import paced
 from recbole_siurec.training.loop import LoopTrainer, Metrics, named_losses
-from recbole_siurec.training.schedule import Schedule
+from recbole_siurec.training.schedule import FRUITLESS_CUT, Schedule, gain_worth_having, misses
 
 
 class GradientTrainer(LoopTrainer):
     model: PluginRecommender
+    _n_pairs = 0
 
     def __init__(self, config: Config, model: PluginRecommender) -> None:
         super().__init__(config, model)
@@ -39,10 +40,14 @@ class GradientTrainer(LoopTrainer):
             self._parameter_groups(), self.learning_rate, weight_decay=self.weight_decay, fused=True
         )
 
+    def _users_in_training(self) -> int | None:
+        return self.pace.valid_users
+
     def _parameter_groups(self) -> list[dict[str, Any]]:
         return [{"params": list(self.model.parameters())}]
 
     def _prepare(self, train_data: Any) -> Any:
+        self._n_pairs = len(getattr(train_data, "_dataset", None) or train_data.dataset)
         if not isinstance(train_data, Batches) and samples_plainly(self.config):
             train_data = Batches(self.config, train_data._dataset)
         if isinstance(train_data, Batches):
@@ -91,13 +96,25 @@ class GradientTrainer(LoopTrainer):
 
     def _descend(self, terms: dict[str, Tensor]) -> dict[str, Tensor]:
         self.optimizer.zero_grad()
-        torch.stack(list(terms.values())).sum().backward()
+        with (
+            nullcontext() if self._reads_gradients else self.model.kernels.stepping(self.optimizer)
+        ):
+            torch.stack(list(terms.values())).sum().backward()
         self._average_gradients()
         if self.clip_grad_norm:
             clip_grad_norm_(self.model.parameters(), **self.clip_grad_norm)
         self.optimizer.step()
         self.model.after_step()
         return terms
+
+    @property
+    def _reads_gradients(self) -> bool:
+        """Whether anything but the optimiser may want them."""
+        hooked = (
+            self.optimizer._optimizer_step_pre_hooks or self.optimizer._optimizer_step_post_hooks
+        )
+        outside = is_outside(type(self)) or is_outside(type(self.model).after_step)
+        return bool(self.clip_grad_norm or ranks.count() > 1 or hooked or outside)
 
     def _values(self, terms: dict[str, Tensor]) -> Tensor:
         self.term_names = list(terms)
@@ -141,5 +158,18 @@ class GradientTrainer(LoopTrainer):
 
     def _judge(self, score: float, result: Metrics) -> bool:
         improved = super()._judge(score, result)
+        if self.schedule.kind == "plateau" and self.pace.min_gain:
+            self.cur_step = self._misses(self.pace.min_gain)
+            self.stopped = self.cur_step >= min(self.stopping_step + 1, FRUITLESS_CUT)
         self.rate = self.schedule.after_validation(self.rate, self.cur_step)
         return improved
+
+    def _misses(self, min_gain: float) -> int:
+        judged = [record for record in self.history if "valid" in record]
+        sign, steps = 1 if self.valid_metric_bigger else -1, len(self._train_data)
+        return misses(
+            [sign * record["valid"][self.valid_metric] for record in judged],
+            [sum(record["loss"].values()) for record in judged],
+            gain_worth_having(min_gain, self._n_pairs),
+            sum(record["epoch"] * steps < self._fewest_steps() for record in judged),
+        )

@@ -119,16 +119,41 @@ class LoopTrainer(Trainer):
             self._random_state = None
         if ranks.count() > 1:
             self.optimizer.load_state_dict(ranks.from_first(self.optimizer.state_dict))
+        watched = self._watched(valid_data, verbose) if saved else valid_data
         with epoch_bar(self.epochs, show_progress) as self.show_epochs_done:
             while self.start_epoch < self.epochs and not self.stopped:
-                record = self._run_epoch(train_data, valid_data, saved)
+                record = self._run_epoch(train_data, watched, saved)
                 self.show_epochs_done(self.start_epoch)
                 self.after_epoch()
                 self._log(record, verbose)
                 if callback_fn and "valid" in record:
                     callback_fn(record["epoch"] - 1, record["valid"][self.valid_metric])
+        if watched is not valid_data and self.best and self.best_valid_result:
+            self._validate_best(valid_data)
         self._add_hparam_to_tensorboard(self.best_valid_score)
         return self.best_valid_score, self.best_valid_result
+
+    def _users_in_training(self) -> int | None:
+        """How many of the validation users the epochs are judged by."""
+        return None
+
+    def _watched(self, valid_data: Any, verbose: bool) -> Any:
+        most = self._users_in_training()
+        whole = most and valid_data and self._fastest_form(valid_data)
+        if not (most and isinstance(whole, FullRanking) and len(whole) > most):
+            return valid_data
+        if verbose:
+            self.logger.info(f"Epochs are validated on {most:,} users, and the best one on all.")
+        if scores := [x["valid"][self.valid_metric] for x in self.history if "valid" in x]:
+            # A training that had ended holds its score on all users.
+            self.best_valid_score = (max if self.valid_metric_bigger else min)(scores)
+        return whole.sample(most)
+
+    def _validate_best(self, valid_data: Any) -> None:
+        last = copy.deepcopy(self.weights())
+        self.load_weights(cast(dict[str, Any], self.best))
+        self.best_valid_score, self.best_valid_result = self._valid_epoch(valid_data)
+        self.load_weights(last)
 
     def _conclude_without_epochs(
         self, valid_data: Any, saved: bool, callback_fn: Callable[[int, float], None] | None
@@ -193,13 +218,17 @@ class LoopTrainer(Trainer):
         if not improved and (
             self.start_epoch % self.eval_step == 0 or self.start_epoch == self.epochs
         ):
-            started = time.perf_counter()
-            score, record["valid"] = self._valid_epoch(valid_data)
-            record["validation_seconds"] = time.perf_counter() - started
-            improved = self._judge(score, record["valid"])
+            improved = self._validate_epoch(record, valid_data)
         if improved and saved:
             self._save_checkpoint(epoch)
         return record
+
+    def _validate_epoch(self, record: dict[str, Any], valid_data: Any) -> bool:
+        """Whether it is the best so far."""
+        started = time.perf_counter()
+        score, record["valid"] = self._valid_epoch(valid_data)
+        record["validation_seconds"] = time.perf_counter() - started
+        return self._judge(score, record["valid"])
 
     def _valid_epoch(self, valid_data: Any, show_progress: bool = False) -> tuple[float, Metrics]:
         try:

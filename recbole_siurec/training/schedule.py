@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 _MOST_RATE_FACTOR = 12
 _PLATEAU_FACTOR = 0.3
 _PLATEAU_PATIENCE = 2
+FRUITLESS_CUT = 2 * _PLATEAU_PATIENCE  # so many misses span a whole rate that gained nothing
+_PAIRS_FOR_FULL_GAIN = 500_000
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,26 @@ class Schedule:
         return self.repeated[int(epochs_done)] if self.repeated else rate
 
     def after_validation(self, rate: float, misses: int) -> float:
-        """`misses` counts the validations since the best one."""
+        """`misses` counts the validations since the last gain."""
         stalled = self.kind == "plateau" and misses > 0 and misses % _PLATEAU_PATIENCE == 0
         return _PLATEAU_FACTOR * rate if stalled else rate
+
+
+def gain_worth_having(min_gain: float, n_pairs: int) -> float:
+    """On small data an epoch costs little, and small gains add up."""
+    return min_gain * min(1, n_pairs / _PAIRS_FOR_FULL_GAIN)
+
+
+def misses(merits: list[float], losses: list[float], least_gain: float, waited: int) -> int:
+    """The validations since the last that gained this share. The first `waited` cannot miss.
+
+    If the training loss has stopped falling too, the rate is spent, and one miss is enough.
+    """
+    mark, count = merits[0], 0
+    for at, merit in enumerate(merits[1:], 1):
+        if merit - mark > least_gain * abs(mark):
+            mark, count = merit, 0
+        elif at >= waited:
+            spent = losses[at] >= losses[at - 1]
+            count += _PLATEAU_PATIENCE - count % _PLATEAU_PATIENCE if spent else 1
+    return count

@@ -1,7 +1,8 @@
 """The Numba kernels behind the common interface."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,23 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from recbole_siurec.kernels.cpu import batch, layers, messages, relational, sparse, tiles
+from recbole_siurec.kernels.cpu import (
+    batch,
+    interest_layers,
+    layers,
+    messages,
+    relational,
+    series,
+    softmax,
+    sparse,
+    tiles,
+    update,
+)
 from recbole_siurec.kernels.cpu.dropout import Dropout
-from recbole_siurec.kernels.cpu.jit import threads
+from recbole_siurec.kernels.cpu.team import threads
 from recbole_siurec.kernels.cpu.vectors import rows as view
 from recbole_siurec.kernels.csr import Csr
 from recbole_siurec.kernels.edges import Edges
-from recbole_siurec.kernels.functional import MIN_NORM, reciprocal_above
 from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.kernels.portable import TorchKernels
 
@@ -47,18 +58,23 @@ class _MeanBpr(torch.autograd.Function):
         )
         ctx.arrays, ctx.count = (tables[0], _inside(triples, first), view(pulls)), len(layers)
         ctx.width = first.shape[1]
-        threads()
+        ctx.set_materialize_grads(False)
         batch.mean_bpr(tables, ctx.arrays[1], terms, ctx.arrays[2])
         return first.new_tensor(terms[0].mean()), first.new_tensor(terms[1].sum())
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad_bpr: Tensor, grad_squares: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
         first, triples, _ = ctx.arrays
-        grads = grad_bpr.new_empty(2, len(first), ctx.width)
-        scales = grad_bpr.item() / len(triples), 2 * grad_squares.item()
-        batch.mean_bpr_backward(*ctx.arrays, *scales, view(grads))
-        return None, grads[0], *[grads[1]] * (ctx.count - 1)
+        scale, decay = (0.0 if grad is None else grad.item() for grad in grads)
+        grad, grad_first = (
+            torch.empty(count, ctx.width, dtype=torch.float32, device="cpu")
+            for count in (len(first), len(first) if decay else 0)
+        )
+        batch.mean_bpr_backward(
+            threads(), *ctx.arrays, scale / len(triples), 2 * decay, view(grad), view(grad_first)
+        )
+        return None, grad_first if decay else grad, *[grad] * (ctx.count - 1)
 
 
 def _inside(index: Tensor, x: Tensor) -> Any:
@@ -69,58 +85,65 @@ def _inside(index: Tensor, x: Tensor) -> Any:
     return array
 
 
-def _row_loss(kernel: Any, x: Tensor, *indices: Tensor) -> Tensor:
-    arrays = [_inside(index, x) for index in indices]
-
-    def compute(x: Tensor) -> tuple[float, Tensor]:
-        gradient = torch.zeros_like(x)
-        return kernel(view(x), *arrays, view(gradient)), gradient
-
-    return _Loss.apply(compute, x)
-
-
-def _uniformity(x: Tensor) -> tuple[float, Tensor]:
-    n, width = x.shape
-    scale = reciprocal_above(x.norm(dim=1, keepdim=True), MIN_NORM)
-    unit = x * scale
-    keys = tiles.padded(unit.numpy(), tiles.LANES, tiles.DEPTH)
-    queries = tiles.panels(keys)
-    parts = threads()
-    scratch = np.empty((parts * tiles.KEYS_PER_TILE, tiles.LANES), np.float32)
-    sums, pulls = np.empty(len(queries)), np.zeros_like(queries)
-    tiles.potentials(
-        parts, n, keys.shape[1], keys.reshape(-1), view(queries),
-        scratch, view(scratch), sums, view(pulls),
-    )  # fmt: skip
-    potential = float(sums.sum())
-    pull = torch.from_numpy(pulls.transpose(0, 2, 1).reshape(keys.shape)[:n, :width])
-    gradient = torch.addcmul(pull, (pull * unit).sum(1, keepdim=True), unit, value=-1)
-    return math.log(potential / (n * (n - 1))) - 4, gradient.mul_(scale * (8 / potential))
+def _row_square_sum(rows: Tensor, x: Tensor) -> tuple[float, Tensor]:
+    gradient = torch.zeros_like(x)
+    return batch.row_square_sum(view(x), _inside(rows, x), view(gradient)), gradient
 
 
 class NumbaKernels(TorchKernels):
     name = "numba"
 
+    def __init__(self, half: bool = False) -> None:
+        """With `half`, stacks of layers and series gather from tables in bfloat16."""
+        self.half = half
+
+    def stepping(self, optimizer: torch.optim.Optimizer) -> AbstractContextManager[None]:
+        if type(optimizer) is torch.optim.Adam:
+            return update.stepping(optimizer)
+        return super().stepping(optimizer)
+
     def linear_layer(
         self, graph: Graph, x: Tensor, rows: Rows, last: bool
     ) -> tuple[Tensor, Tensor]:
-        return layers.LinearLayer.apply(graph, x.contiguous(), rows, last)
+        if not last:
+            return layers.LinearLayer.apply(graph, x.contiguous(), rows)
+        return layers.LinearLayers.apply([graph], x.contiguous(), rows, 0.0, False)[::-1]
+
+    def linear_layers(
+        self, graphs: Sequence[Graph], x: Tensor, rows: Rows, noise: float = 0.0
+    ) -> list[Tensor]:
+        # In float32 the noise is torch's, so that a seed gives the same run on every backend.
+        if not graphs or (noise and not self.half):
+            return super().linear_layers(graphs, x, rows, noise)
+        return [*layers.LinearLayers.apply(graphs, x.contiguous(), rows, float(noise), self.half)]
 
     def sub_interest_layer(
         self, graph: Graph, x: Tensor, rows: Rows, last: bool
     ) -> tuple[Tensor, Tensor, Tensor]:
-        return layers.SubInterestLayer.apply(graph, x.contiguous(), rows, last)
+        return interest_layers.SubInterestLayer.apply(graph, x.contiguous(), rows, last)
+
+    def sub_interest_sum(
+        self, graph: Graph, x: Tensor, rows: Rows, n_layers: int, places: Tensor
+    ) -> tuple[Tensor, Tensor, list[Tensor]]:
+        sums, squares, *interests = interest_layers.SubInterestSum.apply(
+            graph, x.contiguous(), rows, n_layers, places, self.half
+        )
+        return sums, squares, interests
 
     def csr_product(self, matrix: Csr, x: Tensor, add_to: Tensor | None = None) -> Tensor:
         out = x.new_empty(len(matrix.indptr) - 1, x.shape[1]) if add_to is None else add_to
         sparse.rectangular_product(
-            threads(), matrix.blocks, matrix.indptr.numpy(), matrix.indices.numpy(),
-            matrix.weights.numpy(), view(x.contiguous()), add_to is not None, view(out),
-        )  # fmt: skip
+            *series.arrays(matrix), view(x.contiguous()), add_to is not None, view(out)
+        )
         return out
 
+    def chebyshev_series(self, inner: Csr, outer: Csr, x: Tensor, terms: list[float]) -> Tensor:
+        return series.chebyshev_series(inner, outer, x, terms, self.half)
+
+    def rough(self) -> "NumbaKernels":
+        return NumbaKernels(half=True)
+
     def times_relation(self, x: Tensor, z: Tensor, relations: Tensor) -> Tensor:
-        threads()
         return relational.TimesRelation.apply(x, z, relations)
 
     def normalise_and_activate(
@@ -128,37 +151,31 @@ class NumbaKernels(TorchKernels):
     ) -> Tensor:
         if not norm.training:
             return super().normalise_and_activate(x, norm, dropout, rectify)
-        threads()
         return relational.NormDropActivate.apply(x, norm.weight, norm.bias, norm, dropout, rectify)
 
     def dropped(self, x: Tensor, share: float) -> Tensor:
-        threads()
         return Dropout.apply(x, share) if share else x
 
     def pooled(self, edges: Edges, z: Tensor, largest: bool, dropout: float) -> Tensor:
-        threads()
         return messages.Pooled.apply(edges, z, largest, dropout)
 
     def head_dots(self, edges: Edges, own: Tensor, other: Tensor) -> Tensor:
-        threads()
         return messages.HeadDots.apply(edges, own, other)
 
     def edge_softmax(self, edges: Edges, scores: Tensor) -> Tensor:
-        threads()
         return messages.EdgeSoftmax.apply(edges, scores)
 
     def head_sums(self, edges: Edges, weights: Tensor, z: Tensor) -> Tensor:
-        threads()
         return messages.HeadSums.apply(edges, weights, z)
 
     def with_square_sum(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return layers.WithSquareSum.apply(x)
 
     def row_square_sum(self, x: Tensor, rows: Tensor) -> Tensor:
-        return _row_loss(batch.row_square_sum, x, rows)
+        return _Loss.apply(partial(_row_square_sum, rows), x)
 
     def bpr(self, x: Tensor, users: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
-        return _row_loss(batch.bpr, x, users, positives, negatives)
+        return self.mean_bpr([x], users, positives, negatives)[0]
 
     def mean_bpr(
         self, layers: list[Tensor], users: Tensor, positives: Tensor, negatives: Tensor
@@ -167,7 +184,24 @@ class NumbaKernels(TorchKernels):
 
     def uniformity(self, x: Tensor, keep: Tensor | None = None) -> Tensor:
         x = x if keep is None else x[keep]
-        return _Loss.apply(_uniformity, x) if len(x) > 1 else super().uniformity(x)
+        return softmax.Uniformity.apply(x) if len(x) > 1 else super().uniformity(x)
+
+    def unit_rows(self, x: Tensor) -> Tensor:
+        return softmax.UnitRows.apply(x)
+
+    def log_partition(
+        self, queries: Tensor, keys: Tensor, skip_own: bool = False, keep: Tensor | None = None
+    ) -> Tensor:
+        if keep is not None or not softmax.fits(queries, keys):
+            return super().log_partition(queries, keys, skip_own, keep)
+        shares = queries.new_full((len(queries),), 1 / len(queries))
+        return softmax.LogPartition.apply(queries, keys, skip_own, shares)
+
+    def log_partition_at(self, queries: Tensor, ids: Tensor, keys: Tensor) -> Tensor:
+        distinct, counts = ids.unique(return_counts=True)
+        if not softmax.fits(asking := queries.index_select(0, distinct), keys):
+            return super().log_partition_at(queries, ids, keys)
+        return softmax.LogPartition.apply(asking, keys, False, counts.float() / len(ids))
 
     def top_items(
         self, users: Tensor, items: Tensor, seen: sp.csr_array, k: int
@@ -182,8 +216,8 @@ class NumbaKernels(TorchKernels):
         best = np.full((len(users), k), -np.inf, np.float32)
         chosen = np.zeros((len(users), k), np.int64)
         tiles.top_items(
-            parts, len(items), items.shape[1], keys.reshape(-1), view(queries),
+            len(items), items.shape[1], keys.reshape(-1), view(queries),
             seen.indptr.astype(np.int64), seen.indices.astype(np.int32),
-            scratch, view(scratch), best, chosen,
+            scratch, view(scratch), np.empty((parts, tiles.LANES), np.int64), best, chosen,
         )  # fmt: skip
         return torch.from_numpy(best), torch.from_numpy(chosen)

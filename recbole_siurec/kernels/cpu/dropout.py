@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from recbole_siurec.kernels.cpu.jit import array, inlined, parallel
+from recbole_siurec.kernels.cpu.jit import array, inlined
+from recbole_siurec.kernels.cpu.team import parallel, stretch
 
 _u32 = np.uint32
 Mask = tuple[int, int, np.float32]
@@ -28,8 +28,8 @@ def is_kept(seed: Any, cut: Any, place: Any) -> Any:
 
 
 @parallel
-def _drop(x: Any, seed: int, cut: int, boost: Any, out: Any) -> None:
-    for place in prange(len(x)):
+def _drop(team: int, x: Any, seed: int, cut: int, boost: Any, out: Any) -> None:
+    for place in stretch(team, len(x)):
         out[place] = x[place] * (boost if is_kept(seed, cut, place) else np.float32(0))
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from recbole_siurec.kernels.cpu.dropout import draw_mask, is_kept
-from recbole_siurec.kernels.cpu.jit import array, parallel
+from recbole_siurec.kernels.cpu.jit import array
+from recbole_siurec.kernels.cpu.team import parallel, stretch
 from recbole_siurec.kernels.cpu.vectors import load, rows, store, total, zeros
 from recbole_siurec.kernels.edges import Edges
 
@@ -21,9 +21,9 @@ _at = np.uint64  # an unsigned index spares Numba's check for a negative one
 
 
 @parallel
-def _head_sums(indptr: Any, senders: Any, weights: Any, z: Any, out: Any) -> None:
+def _head_sums(team: int, indptr: Any, senders: Any, weights: Any, z: Any, out: Any) -> None:
     heads = weights.shape[1]
-    for node in prange(len(indptr) - 1):
+    for node in stretch(team, len(indptr) - 1):
         for head in range(heads):
             row = zeros(z)
             for edge in range(indptr[node], indptr[node + 1]):
@@ -33,9 +33,9 @@ def _head_sums(indptr: Any, senders: Any, weights: Any, z: Any, out: Any) -> Non
 
 
 @parallel
-def _head_dots(receivers: Any, senders: Any, own: Any, other: Any, out: Any) -> None:
+def _head_dots(team: int, receivers: Any, senders: Any, own: Any, other: Any, out: Any) -> None:
     heads = out.shape[1]
-    for edge in prange(len(senders)):
+    for edge in stretch(team, len(senders)):
         receiver, sender = receivers[edge] * heads, senders[edge] * heads
         for head in range(heads):
             out[edge, _at(head)] = total(load(own, receiver + head) * load(other, sender + head))
@@ -85,8 +85,8 @@ class HeadDots(torch.autograd.Function):
 
 
 @parallel
-def _below_largest(indptr: Any, scores: Any, out: Any) -> None:
-    for node in prange(len(indptr) - 1):
+def _below_largest(team: int, indptr: Any, scores: Any, out: Any) -> None:
+    for node in stretch(team, len(indptr) - 1):
         start, stop = _at(indptr[node]), _at(indptr[node + 1])
         for head in range(_at(scores.shape[1])):
             largest = np.float32(-np.inf)
@@ -97,8 +97,8 @@ def _below_largest(indptr: Any, scores: Any, out: Any) -> None:
 
 
 @parallel
-def _to_shares(indptr: Any, powers: Any) -> None:
-    for node in prange(len(indptr) - 1):
+def _to_shares(team: int, indptr: Any, powers: Any) -> None:
+    for node in stretch(team, len(indptr) - 1):
         start, stop = _at(indptr[node]), _at(indptr[node + 1])
         for head in range(_at(powers.shape[1])):
             whole = _ZERO
@@ -109,8 +109,8 @@ def _to_shares(indptr: Any, powers: Any) -> None:
 
 
 @parallel
-def _softmax_backward(indptr: Any, shares: Any, grad: Any, out: Any) -> None:
-    for node in prange(len(indptr) - 1):
+def _softmax_backward(team: int, indptr: Any, shares: Any, grad: Any, out: Any) -> None:
+    for node in stretch(team, len(indptr) - 1):
         start, stop = _at(indptr[node]), _at(indptr[node + 1])
         for head in range(_at(shares.shape[1])):
             mean = _ZERO
@@ -139,10 +139,18 @@ class EdgeSoftmax(torch.autograd.Function):
 
 @parallel
 def _sum_kept(
-    indptr: Any, senders: Any, places: Any, z: Any, seed: int, cut: int, boost: Any, out: Any
+    team: int,
+    indptr: Any,
+    senders: Any,
+    places: Any,
+    z: Any,
+    seed: int,
+    cut: int,
+    boost: Any,
+    out: Any,
 ) -> None:
     """Each edge is masked as the edge `places[edge]`."""
-    for node in prange(len(z)):
+    for node in stretch(team, len(z)):
         result = out[node]
         result[:] = 0
         for edge in range(indptr[node], indptr[node + 1]):
@@ -154,10 +162,18 @@ def _sum_kept(
 
 @parallel
 def _max_kept(
-    indptr: Any, senders: Any, z: Any, seed: int, cut: int, boost: Any, out: Any, winners: Any
+    team: int,
+    indptr: Any,
+    senders: Any,
+    z: Any,
+    seed: int,
+    cut: int,
+    boost: Any,
+    out: Any,
+    winners: Any,
 ) -> None:
     """A winner is the sender of the largest entry, or -1 if that is a dropped one."""
-    for node in prange(len(z)):
+    for node in stretch(team, len(z)):
         result, winner = out[node], winners[node]
         result[:] = -np.inf
         winner[:] = -1
@@ -173,8 +189,10 @@ def _max_kept(
 
 
 @parallel
-def _to_winners(indptr: Any, senders: Any, winners: Any, grad: Any, boost: Any, out: Any) -> None:
-    for node in prange(len(grad)):
+def _to_winners(
+    team: int, indptr: Any, senders: Any, winners: Any, grad: Any, boost: Any, out: Any
+) -> None:
+    for node in stretch(team, len(grad)):
         result, own = out[node], np.int32(node)
         result[:] = 0
         for edge in range(indptr[node], indptr[node + 1]):

@@ -4,20 +4,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from recbole_siurec.kernels.cpu.dropout import draw_mask, is_kept
-from recbole_siurec.kernels.cpu.jit import array, inlined, parallel
+from recbole_siurec.kernels.cpu.jit import array, inlined
+from recbole_siurec.kernels.cpu.team import in_turn, parallel, stretch
 
 _BLOCKS = 64
 _u32 = np.uint32
 
 
 @parallel
-def _times_relation(x: Any, z: Any, relations: Any, out: Any) -> None:
-    for row in prange(len(x)):
+def _times_relation(team: int, x: Any, z: Any, relations: Any, out: Any) -> None:
+    for row in stretch(team, len(x)):
         own, factor, result = x[row], z[relations[row]], out[row]
         for column in range(len(own)):
             result[column] = own[column] * np.conj(factor[column])
@@ -25,13 +25,10 @@ def _times_relation(x: Any, z: Any, relations: Any, out: Any) -> None:
 
 @parallel
 def _times_relation_backward(
-    x: Any, z: Any, relations: Any, grad: Any, grad_x: Any, grad_z: Any
+    team: int, x: Any, z: Any, starts: Any, grad: Any, grad_x: Any, grad_z: Any
 ) -> None:
     """Rows are sorted by relation, and each relation's gradient has one writer."""
-    starts = np.searchsorted(relations, np.arange(len(z) + 1))
-    first = relations[0]
-    for offset in prange(relations[-1] + 1 - first):
-        relation = first + np.int64(offset)
+    for relation in in_turn(team, len(z)):
         factor, total = z[relation], grad_z[relation]
         for row in range(starts[relation], starts[relation + 1]):
             own, incoming, result = x[row], grad[row], grad_x[row]
@@ -54,15 +51,14 @@ class TimesRelation(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
         x, z, relations = ctx.saved_tensors
         grad_x, grad_z = x.new_empty(x.shape), z.new_zeros(z.shape)
-        _times_relation_backward(
-            *map(array, (x, z, relations, grad)), grad_x.numpy(), grad_z.numpy()
-        )
+        starts = torch.searchsorted(relations, torch.arange(len(z) + 1))
+        _times_relation_backward(*map(array, (x, z, starts, grad)), grad_x.numpy(), grad_z.numpy())
         return grad_x, grad_z, None
 
 
 @parallel
-def _moments(x: Any, sums: Any, squares: Any) -> None:
-    for block in prange(_BLOCKS):
+def _moments(team: int, x: Any, sums: Any, squares: Any) -> None:
+    for block in stretch(team, _BLOCKS):
         total, square = sums[block], squares[block]
         for row in range(len(x) * block // _BLOCKS, len(x) * (block + 1) // _BLOCKS):
             own = x[row]
@@ -73,8 +69,10 @@ def _moments(x: Any, sums: Any, squares: Any) -> None:
 
 
 @parallel
-def _activate(x: Any, scale: Any, shift: Any, seed: int, cut: int, floor: Any, out: Any) -> None:
-    for row in prange(len(x)):
+def _activate(
+    team: int, x: Any, scale: Any, shift: Any, seed: int, cut: int, floor: Any, out: Any
+) -> None:
+    for row in stretch(team, len(x)):
         own, result, start = x[row], out[row], _u32(row * x.shape[1])
         for column in range(len(own)):
             value = own[column] * scale[column] + shift[column]
@@ -88,8 +86,10 @@ def _unless_dead(output: Any, gradient: Any) -> Any:
 
 
 @parallel
-def _masked_moments(x: Any, mean: Any, out: Any, grad: Any, sums: Any, products: Any) -> None:
-    for block in prange(_BLOCKS):
+def _masked_moments(
+    team: int, x: Any, mean: Any, out: Any, grad: Any, sums: Any, products: Any
+) -> None:
+    for block in stretch(team, _BLOCKS):
         total, product = sums[block], products[block]
         for row in range(len(x) * block // _BLOCKS, len(x) * (block + 1) // _BLOCKS):
             own, result, incoming = x[row], out[row], grad[row]
@@ -101,9 +101,9 @@ def _masked_moments(x: Any, mean: Any, out: Any, grad: Any, sums: Any, products:
 
 @parallel
 def _activate_backward(
-    x: Any, out: Any, grad: Any, scale: Any, slope: Any, shift: Any, grad_x: Any
+    team: int, x: Any, out: Any, grad: Any, scale: Any, slope: Any, shift: Any, grad_x: Any
 ) -> None:
-    for row in prange(len(x)):
+    for row in stretch(team, len(x)):
         own, result, incoming, outgoing = x[row], out[row], grad[row], grad_x[row]
         for column in range(len(own)):
             value = _unless_dead(result[column], incoming[column])

@@ -50,7 +50,6 @@ class NormEASE(HistoryRecommender):
     """
     trainer = "recbole_siurec.training.trainers.normease:NormEASETrainer"
     item_state: Tensor
-    is_trial = False  # settings are tried on the exact model, which solves only for the users asked
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
@@ -69,6 +68,15 @@ class NormEASE(HistoryRecommender):
         dense = solves_densely(config["item_solver"], dataset.user_num, items, len(dataset))
         stored = 24 * items * min(items, config["item_neighbours"] or 0)
         return 100 * len(dataset) + stored + 4 * items * (3 * items if dense else 8 * BLOCK)
+
+    @property
+    def is_trial(self) -> bool:
+        """Settings are tried on all weights, solved roughly and only for the users asked."""
+        return self.item_item.rough
+
+    @is_trial.setter
+    def is_trial(self, is_trial: bool) -> None:
+        self.item_item.rough, self._fitted = is_trial, None
 
     @property
     def item_settings(self) -> ItemSettings:

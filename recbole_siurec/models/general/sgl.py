@@ -16,7 +16,6 @@ from recbole_siurec.config.schema import Contrast
 from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.models.general.lightgcn import LightGCN
 from recbole_siurec.nn.augmentation import subgraph
-from recbole_siurec.nn.losses import info_nce
 from recbole_siurec.nn.propagation import layer_mean, layers_on
 
 
@@ -73,20 +72,13 @@ class SGL(LightGCN):
         anchors = layer_mean(layers_on(kernels, self.views[0], self.table, batch.rows))
         everyone = Rows.everything(self.table)
         others = layer_mean(layers_on(kernels, self.views[1], self.table, everyone))
-        sides = (
-            (batch.users, others[1 : self.n_users]),
-            (batch.positives, others[self.n_users + 1 :]),
+        queries, keys = kernels.unit_rows(anchors), kernels.unit_rows(others)
+        queries = queries / self.settings.temperature
+        _, users, _, items = keys.split([1, self.n_users - 1, 1, self.n_items - 1])
+        matches = (queries * keys.index_select(0, batch.rows.nodes)).sum(1)
+        of_users, of_items = (
+            kernels.log_partition_at(queries, ids, pool) - matches.index_select(0, ids).mean()
+            for ids, pool in ((batch.users, users), (batch.positives, items))
         )
-        users, items = (
-            info_nce(
-                kernels,
-                anchors[ids],
-                others[batch.rows.nodes[ids]],
-                self.settings.temperature,
-                pool,
-            )
-            for ids, pool in sides
-        )
-        return super().loss_terms(interaction) | {
-            "contrast": self.settings.cl_weight * (users + items)
-        }
+        contrast = self.settings.cl_weight * (of_users + of_items)
+        return super().loss_terms(interaction) | {"contrast": contrast}

@@ -1,7 +1,5 @@
 """SimGCL (Yu et al., SIGIR 2022): a contrast between two passes with noise on every layer."""
 
-from functools import partial
-
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
@@ -9,9 +7,8 @@ from recbole_siurec.config.fields import Count, Weight
 from recbole_siurec.config.schema import Contrast
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.base import Batch, GraphRecommender
-from recbole_siurec.nn.augmentation import with_noise
 from recbole_siurec.nn.losses import norm_sum, side_contrast
-from recbole_siurec.nn.propagation import layer_mean, layers_on
+from recbole_siurec.nn.propagation import layer_mean
 
 
 class SimGCL(GraphRecommender):
@@ -35,8 +32,8 @@ class SimGCL(GraphRecommender):
         return layer_mean(self.layers(rows)[1:])
 
     def noisy_layers(self, rows: Rows) -> list[Tensor]:
-        perturb = partial(with_noise, length=self.settings.noise)
-        return layers_on(self.kernels, [self.graph] * self.n_layers, self.table, rows, perturb)
+        graphs = [self.graph] * self.n_layers
+        return self.kernels.linear_layers(graphs, self.table, rows, self.settings.noise)
 
     def terms_of(self, batch: Batch, output: Tensor, *views: Tensor) -> dict[str, Tensor]:
         kernels, sides = self.kernels, batch.distinct(self.settings.contrast_rows)

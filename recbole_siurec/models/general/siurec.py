@@ -18,7 +18,6 @@ from recbole_siurec.config.fields import (
 )
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.base import Batch, GraphRecommender
-from recbole_siurec.nn.losses import picked
 from recbole_siurec.nn.one_shot import GradientWindow
 from recbole_siurec.nn.propagation import layer_sum, linear_layers, sub_interest_layers
 
@@ -108,37 +107,39 @@ class SIURec(GraphRecommender):
         self.omega: list[float] = list(settings.omega or [1.0] * n_terms)
         self.solved = not (self.solves_alpha or self.solves_omega)
 
-    def _layers(self, table: Tensor, rows: Rows) -> tuple[list[Tensor], list[Tensor]]:
-        """Each layer's rows, and the sub-interests among or between them."""
-        if self.settings.variant == "CSI":
-            layers = linear_layers(self.kernels, self.graph, table, rows, self.n_layers)
-            return layers, layers[1:]
-        return sub_interest_layers(self.kernels, self.graph, table, rows, self.n_layers)
-
     def layers(self, rows: Rows) -> list[Tensor]:
-        return self._layers(self.table, rows)[0]
+        if self.settings.variant == "CSI":
+            return super().layers(rows)
+        return sub_interest_layers(self.kernels, self.graph, self.table, rows, self.n_layers)[0]
 
     def output(self, rows: Rows) -> Tensor:
         return layer_sum(self.layers(rows))
+
+    def _propagated(self, rows: Rows, places: Tensor) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """The output, the table's sum of squares, and at `places` what is to be spread."""
+        kernels, variant = self.kernels, self.settings.variant
+        if variant == "CSI":
+            table, squares = kernels.with_square_sum(self.table)
+            layers = linear_layers(kernels, self.graph, table, rows, self.n_layers)
+            return layer_sum(layers), squares, [x.index_select(0, places) for x in layers[1:]]
+        output, squares, interests = kernels.sub_interest_sum(
+            self.graph, self.table, rows, self.n_layers, places
+        )
+        return output, squares, [output.index_select(0, places)] if variant == "UU" else interests
 
     def _unweighted(
         self, batch: Batch, every_layer: bool
     ) -> tuple[dict[str, Tensor], dict[int, Tensor], Tensor]:
         """The ranking terms, each needed layer's uniformity, and the sum of squares."""
-        kernels = self.kernels
-        table: Tensor = self.table
-        if self.settings.reg_form == "table":
-            table, squares = kernels.with_square_sum(self.table)
-        layers, interests = self._layers(table, batch.rows)
+        kernels, sides = self.kernels, batch.distinct(self.settings.uniformity_rows)
+        output, squares, targets = self._propagated(batch.rows, torch.cat(sides).clamp_min(0))
         if self.settings.reg_form == "batch":
-            squares = self.n_ranks * kernels.row_square_sum(layers[0], batch.everything)
-        output = layer_sum(layers)
-        targets = [output] if self.settings.variant == "UU" else interests
-        users, items = batch.distinct(self.settings.uniformity_rows)
+            nodes = batch.rows.nodes[batch.everything]
+            squares = self.n_ranks * kernels.row_square_sum(self.table, nodes)
+        keeps = [ids >= 0 if batch.keeps_shapes else None for ids in sides]
         uniformities = {
-            layer: kernels.uniformity(*picked(kernels, targets[layer], users))
-            + kernels.uniformity(*picked(kernels, targets[layer], items))
-            for layer, weight in enumerate(self.omega)
+            layer: torch.add(*map(kernels.uniformity, target.split([*map(len, sides)]), keeps))
+            for layer, (target, weight) in enumerate(zip(targets, self.omega, strict=False))
             if every_layer or weight >= _NEGLIGIBLE_OMEGA
         }
         return self.ranking_terms(batch, output), uniformities, squares

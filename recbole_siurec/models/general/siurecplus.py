@@ -3,11 +3,12 @@
 from typing import Any
 
 import torch
+from pydantic import Field
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from torch import Tensor
 
-from recbole_siurec.config.fields import Count, Share, Whole
+from recbole_siurec.config.fields import Count, Fraction, Share, Whole
 from recbole_siurec.config.schema import Contrast
 from recbole_siurec.models.base import Batch
 from recbole_siurec.models.blend import Blend
@@ -21,10 +22,18 @@ class SIURecPlus(Blend):
         blend: Share | None
         graph_trials: Whole
         probe_epochs: Count
+        least_graph_gain: Fraction | None = Field(
+            None, json_schema_extra={"before_it_existed": None}
+        )
 
         def idle(self) -> dict[str, str]:
             probes = self.graph_trials > 1 and None in (self.reg_weight, self.alpha_factor)
-            return super().idle() | ({} if probes else {"nothing is probed": "probe_epochs"})
+            idle = super().idle()
+            if self.blend is not None:
+                idle["blend is given"] = "least_graph_gain"
+            if not probes and (self.blend is not None or self.least_graph_gain is None):
+                idle["nothing is probed"] = "probe_epochs"
+            return idle
 
     settings: Settings
     search_space = """

@@ -1,6 +1,7 @@
 """The trainer that chooses SIURecPlus's settings on validation."""
 
 import copy
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -27,9 +28,10 @@ _BLEND_WITHOUT_VALIDATION = 0.5
 
 
 class SIURecPlusTrainer(SIURecTrainer):
-    """Short probes choose the graph model's settings; it then trains alone, and is blended last."""
+    """The item part comes first. A graph part that adds to it is probed, trained and blended."""
 
     model: SIURecPlus
+    graph_adds: bool | None = None  # unknown until the item part has its settings
 
     @repeatable
     def fit(
@@ -55,8 +57,55 @@ class SIURecPlusTrainer(SIURecTrainer):
 
     def _run_epoch(self, train_data: Any, valid_data: Any, saved: bool) -> dict[str, Any]:
         if valid_data and not self.start_epoch:
-            self._choose_graph_settings(train_data, self._chooser(valid_data))
+            chooser = self._chooser(valid_data)
+            self._choose_item_settings(chooser)
+            self.graph_adds = self._try_graph(train_data, chooser)
+            if not self.graph_adds:
+                return self._end_graph(valid_data, saved)
+            self._choose_graph_settings(train_data, chooser)
         return super()._run_epoch(train_data, valid_data, saved)
+
+    def _choose_item_settings(self, chooser: Chooser) -> None:
+        self.model.blend = 1.0
+        chooser.choose_item_settings(self.model.item_part)
+        self.model.blend = 0.0
+
+    def _try_graph(self, train_data: Any, chooser: Chooser) -> bool:
+        """Train the first epochs, and take them back if the graph part is worth more."""
+        model, settings = self.model, self.model.settings
+        least = settings.least_graph_gain
+        if least is None or settings.blend is not None or self.epochs <= settings.probe_epochs:
+            return True
+        weights, moments = copy.deepcopy((self.weights(), self.optimizer.state_dict()))
+        with self._aside():
+            for _ in range(settings.probe_epochs):
+                super()._run_epoch(train_data, None, False)
+        model.item_part.is_trial = True
+        *blended, alone = map(chooser.merit, self._validate([0.0, *_BLENDS], chooser.sample))
+        model.item_part.is_trial, model.blend = False, 0.0
+        gain = (max(blended) - alone) / abs(alone) if alone else math.inf
+        self.logger.info(f"After {self.start_epoch} epochs the graph part adds {gain:.1%}.")
+        if gain < least:
+            return False
+        self.load_weights(weights)
+        self.optimizer.load_state_dict(moments)
+        self.history, self.steps, self.start_epoch = [], 0, 0
+        self.train_loss_dict.clear()
+        return True
+
+    def _end_graph(self, valid_data: Any, saved: bool) -> dict[str, Any]:
+        self._validate_epoch(self.history[-1], valid_data)
+        self.stopped = True
+        if saved:
+            self._save_checkpoint(self.start_epoch - 1)
+        return self.history[-1]
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"graph_adds": self.graph_adds}
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        super().load_state(state)
+        self.graph_adds = state.get("graph_adds")
 
     def _choose_graph_settings(self, train_data: Any, chooser: Chooser) -> None:
         model, axes = self.model.graph_part, chooser.open_axes(_GRAPH_AXES)
@@ -89,9 +138,11 @@ class SIURecPlusTrainer(SIURecTrainer):
         if not valid_data:
             model.blend = _BLEND_WITHOUT_VALIDATION if given is None else given
             return
-        model.blend, chooser = 1.0, self._chooser(valid_data)
-        chooser.choose_item_settings(model.item_part)
+        chooser = self._chooser(valid_data)
+        if self.graph_adds is None:
+            self._choose_item_settings(chooser)
         blends = [0.0, *_BLENDS] if given is None else sorted({0.0, given, 1.0})
+        blends = [0.0, 1.0] if self.graph_adds is False else blends
         results = dict(
             zip(blends, self._validate(blends, self._fastest_form(valid_data)), strict=True)
         )
@@ -108,7 +159,7 @@ class SIURecPlusTrainer(SIURecTrainer):
     def _validate(self, blends: list[float], valid_data: Any) -> list[Metrics]:
         """Each blend's metrics; for a full ranking, from one pass over the two parts' scores."""
         model, results = self.model.eval(), []
-        if not isinstance(valid_data, FullRanking):
+        if not isinstance(valid_data, FullRanking) or len(blends) == 2:
             for model.blend in blends:
                 results.append(self._valid_epoch(valid_data)[1])
             return results
