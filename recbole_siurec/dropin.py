@@ -168,8 +168,8 @@ def _add_defaults(kind: type, defaults: dict[str, Any], given: dict[str, Any]) -
         given |= check(
             CommonSettings, {k: given[k] for k in _CHECKED_COMMON_KEYS if k in given}, entry.name
         )
-    # Under RecBole's own trainer, enable_amp would also cast a subclass's code.
-    own = {key: value for key, value in entry.defaults().items() if key != "enable_amp"}
+    # Under RecBole's own trainer, an inherited enable_amp would also cast a subclass's code.
+    own = {key: x for key, x in entry.defaults().items() if entry.ours or key != "enable_amp"}
     defaults |= own | scaling_switched_off(entry, given)
     given |= checked_model_values(entry, defaults | given)
 

@@ -64,8 +64,7 @@ CHANGED = {
 BESIDE = {
     "max_batches": {"train_batch_size": 100},
     "rate_batch_size": {"learning_rate": 0.001},
-    "min_gain": {"epochs": 12, "lr_schedule": "plateau", "min_steps": 0, "min_gain": None},
-    "least_graph_gain": {"least_graph_gain": None},
+    "min_gain": {"epochs": 6, "lr_schedule": "plateau", "min_steps": 0, "eval_step": 1},
     "item_trials": {"item_trials": 16},
     "stopping_step": {"epochs": 30, "learning_rate": 1, "eval_step": 1},
     "min_steps": {"epochs": 30, "learning_rate": 1, "eval_step": 1, "stopping_step": 0},
@@ -129,7 +128,8 @@ def test_no_common_key_is_ignored_in_silence(planted, model, caplog):
 
 
 @pytest.mark.parametrize("model", our_models())
-def test_no_key_of_a_model_is_ignored_in_silence(planted, model, caplog):
+def test_no_key_of_a_model_is_ignored_in_silence(planted, model, caplog, monkeypatch):
+    monkeypatch.setattr("recbole_siurec.training.schedule._PAIRS_FOR_FULL_GAIN", 1)
     keys = our_models()[model].own_keys - set(CommonSettings.model_fields) - {"add_linked_items"}
     assert silent_keys(model, planted, sorted(keys), caplog) == []
 

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import SMALL, assemble
+from helpers import EXACT, SMALL, assemble
 from test_kernels import REFERENCE, assert_same, normal, random_pairs
 
 import recbole_siurec
@@ -58,7 +58,7 @@ def test_lightgcn_and_matrix_factorisation_are_architectures(planted, operator, 
         ("NAC", {"architecture": [operator] * 3}),
         ("LightGCN", {"n_layers": n_layers}),
     ):
-        training = assemble(name, planted, epochs=3, **SMALL, **own)
+        training = assemble(name, planted, epochs=3, **EXACT, **own)
         training.fit()
         vectors.append(training.model.vectors())
     torch.testing.assert_close(*vectors)

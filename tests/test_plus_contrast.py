@@ -4,7 +4,7 @@ import dense
 import pytest
 import scipy.sparse as sp
 import torch
-from helpers import BRIEF, SMALL, assemble, known_to
+from helpers import BRIEF, EXACT, SMALL, assemble, known_to
 from torch.nn.functional import normalize
 
 import recbole_siurec
@@ -31,7 +31,7 @@ def dense_output(x, edges):
 )
 def test_each_user_picks_their_item_out_of_the_batchs(planted, settings, weight, temperature, rows):
     fixed = {"alpha_u": 0.3, "omega": [1, 0.4], "train_batch_size": 90}
-    training = assemble("SIURecPlus", planted, **SMALL, **fixed, **settings)
+    training = assemble("SIURecPlus", planted, **EXACT, **fixed, **settings)
     model, batches = training.model, list(training.train_data)
     n_users, n_items = map(len, model.vectors())
     pairs = [torch.cat([batch[field] for batch in batches]) for field in ("user_id", "item_id")]

@@ -7,13 +7,13 @@ from unittest.mock import patch
 import psutil
 import pytest
 import torch
-from helpers import PROGRAM, SMALL, free_port, python, scores_of, spawn
+from helpers import EXACT, PROGRAM, free_port, python, scores_of, spawn
 
 import recbole_siurec
 from recbole_siurec import InputError, TrainingError
 from recbole_siurec.training.loop import LoopTrainer
 
-QUICK = SMALL | {"epochs": 3, "train_batch_size": 278, "use_gpu": False}  # batches of even size
+QUICK = EXACT | {"epochs": 3, "train_batch_size": 278, "use_gpu": False}  # batches of even size
 
 
 def assert_same_model(first, second, **tolerance):

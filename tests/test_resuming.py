@@ -143,6 +143,7 @@ def test_a_full_disk_leaves_the_last_good_state(command, planted, unbroken, inte
         ("NAC", {"search_rank": 16, "search_steps": 3}, 2),
         ("SIURecPlus", {"probe_epochs": 1, "refit": "valid", "eval_step": 0}, 7),
         ("SIURecPlus", {"probe_epochs": 1}, 2),
+        ("SIURecPlus", {"probe_epochs": 2, "least_graph_gain": 0.9, "refit": "valid"}, 2),
         ("BPR", {}, 2),
         ("CKE", {}, 2),
     ],

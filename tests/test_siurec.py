@@ -6,7 +6,7 @@ import logging
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, assemble
+from helpers import EXACT, SMALL, assemble
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import normalize, softplus
@@ -58,7 +58,7 @@ def dense_terms(model, x, batch):
 )
 def test_loss_and_gradient_are_the_equations(planted, flags):
     training = assemble(
-        "SIURec", planted, alpha_u=0.3, reg_weight=1e-3, train_batch_size=200, **SMALL, **flags
+        "SIURec", planted, alpha_u=0.3, reg_weight=1e-3, train_batch_size=200, **EXACT, **flags
     )
     model, batch = training.model, next(iter(training.train_data))
     x = model.table.detach().double().requires_grad_()
@@ -79,7 +79,7 @@ def test_loss_and_gradient_are_the_equations(planted, flags):
 @pytest.mark.parametrize(("ranges", "ratio"), [("code", 7.48 * 2 / 0.6943), ("paper", 8 / 2)])
 def test_solved_weights_are_the_equations(planted, ranges, ratio):
     flags = {"alpha_factor": 0.5, "full_alpha_pairs": 1, "train_batch_size": 400}
-    training = assemble("SIURec", planted, loss_ranges=ranges, **flags, **SMALL)
+    training = assemble("SIURec", planted, loss_ranges=ranges, **flags, **EXACT)
     model, window, sizes, shares = training.model, GradientWindow(), [], []
     for batch in training.train_data:
         model.observe(batch, window)

@@ -3,6 +3,7 @@ n_layers: 3
 reg_weight: 1e-4
 require_pow: true            # the L2 term is always a sum of squares, as in the paper
 
+enable_amp: true             # training on a CPU gathers from bfloat16
 lr_schedule: constant
 max_batches: 400
 epochs: 1000

@@ -16,6 +16,7 @@ window_batch_size: 1024
 window_learning_rate: 1e-3
 
 learning_rate: 0.05
+enable_amp: true             # training on a CPU gathers from bfloat16
 lr_schedule: plateau
 train_batch_size: 2048
 max_batches: 20

@@ -40,6 +40,7 @@ window_learning_rate: 1e-3
 
 # A fixed number of steps, whatever the size of the data.
 learning_rate: 0.05
+enable_amp: true             # training on a CPU gathers from bfloat16
 lr_schedule: cosine
 train_batch_size: 128
 max_batches: 20

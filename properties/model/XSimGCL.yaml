@@ -7,5 +7,6 @@ noise: 0.2
 contrast_layer: 1
 contrast_rows: 2048
 
+enable_amp: true             # training on a CPU gathers from bfloat16
 lr_schedule: constant
 max_batches: 400

@@ -216,14 +216,18 @@ def with_candidates(sampling: dict[str, Any]) -> dict[str, Any]:
 
 
 def scaling_switched_off(model: ModelEntry, chosen: Container[str]) -> dict[str, None]:
-    """A batch size or a rate that the user chose is taken as it is."""
-    rules = {"max_batches": "train_batch_size", "rate_batch_size": "learning_rate"}
-    # The least gain suits the default pace only: a slower one gains less at each validation.
-    pace = "train_batch_size", "learning_rate", "stopping_step"
+    """A batch size, a rate or a length that the user chose is taken as it is."""
+    rules = {
+        "max_batches": ["train_batch_size"],
+        "rate_batch_size": ["learning_rate"],
+        "min_gain": ["train_batch_size", "learning_rate", "stopping_step"],
+        "least_graph_gain": ["epochs", "graph_trials"],
+    }
     return {
         rule: None
-        for rule, scaled in (*rules.items(), *(("min_gain", key) for key in pace))
-        if rule in model.schema.model_fields and scaled in chosen and rule not in chosen
+        for rule, keys in rules.items()
+        if rule in model.schema.model_fields and rule not in chosen
+        if any(key in chosen for key in keys)
     }
 
 
