@@ -7,7 +7,7 @@ INSTALL := $(BIN)/pip install -q --no-compile
 # Python then compiles only the modules that are used, and each just once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint lock
+.PHONY: run test lint lock gpu-check
 
 run: $(READY)
 	$(BIN)/python run_recbole_siurec.py --model=SIURec --dataset=ml-100k
@@ -18,6 +18,9 @@ test: $(READY) $(OTHER_RECBOLE) $(TRITON)
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal
 	PYTHONPATH=$(CURDIR)/$(OTHER_RECBOLE) $(BIN)/python -m pytest -q -n 2 --dist worksteal \
 		tests/test_dropin.py tests/test_against_recbole.py -k "not resuming_a_checkpoint or SIURec"
+
+gpu-check: $(READY) $(TRITON)
+	$(BIN)/python -m benchmarks.gpu_check $(if $(DATA),--data=$(DATA))
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -17,6 +17,7 @@ from recbole_siurec.nn.propagation import layer_mean
 
 STOCK_DEFAULTS = {
     "n_layers": 2,
+    "enable_amp": False,
     "reg_weight": 1e-5,
     "train_batch_size": 2048,
     "epochs": 300,

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import EXACT, SMALL, assemble, planted_frame, prepare, write_atomic, write_planted
+from helpers import SMALL, assemble, planted_frame, prepare, write_atomic, write_planted
 from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
 from recbole.data.dataset import Dataset
@@ -101,7 +101,7 @@ def test_a_stock_model_gets_its_stock_result(planted, name):
 def test_lightgcn_scores_and_its_stock_form_match_recboles(planted):
     stock = assemble("recbole.LightGCN", planted, **SMALL).model
     with as_stock():
-        training = assemble("LightGCN", planted, **STOCK_DEFAULTS, **EXACT)
+        training = assemble("LightGCN", planted, **STOCK_DEFAULTS, **SMALL)
         model, batch = training.model, next(iter(training.train_data))
         model.table.data = stock.get_ego_embeddings().detach()
         loss, expected = model.calculate_loss(batch), stock.calculate_loss(batch)

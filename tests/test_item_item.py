@@ -11,6 +11,8 @@ from recbole.data.interaction import Interaction
 
 import recbole_siurec
 from recbole_siurec.data.matrices import followed_by, history_matrix
+from recbole_siurec.evaluation import long_lists
+from recbole_siurec.evaluation.ranking import top_items
 from recbole_siurec.kernels import choose
 from recbole_siurec.nn.histories import latest_items
 from recbole_siurec.nn.item_item import ItemItem, ItemSettings, solves_densely, standardised
@@ -144,6 +146,28 @@ def test_rough_scores_are_near_the_exact_ones_and_are_not_kept():
     assert 0 < (rough - exact).norm() < 0.05 * exact.norm()
     model.rough = False
     assert torch.equal(model.scores(kernels, CPU, SETTINGS, histories), exact)
+
+
+@pytest.mark.parametrize("spare", [0, 1, 500])
+def test_the_test_takes_what_it_can_from_the_validations_lists(planted, monkeypatch, spare):
+    monkeypatch.setattr(long_lists, "_SPARE", spare)
+    training, asked = assemble("NormEASE", planted, item_trials=0), []
+    model, rankings = training.model, [training.loaders.ranking(x) for x in ("valid", "test")]
+
+    def rank(users, seen, k):
+        asked.append(len(users))
+        return top_items(model, rankings[0].dataset, users, seen, k)[1]
+
+    def ranked_anew(ranking):
+        expected = rank(ranking.users, ranking.seen, 10)
+        asked.clear()
+        assert torch.equal(long_lists.lists_of(model, ranking.users, ranking.seen, 10, rank), expected)
+        return sum(asked)
+
+    assert ranked_anew(rankings[0].sample(100)) == 100
+    assert (ranked_anew(rankings[1]) == 20) == (spare > 0)
+    model.use_item_settings(SETTINGS)
+    assert [ranked_anew(rankings[1]), ranked_anew(rankings[0])] == [120, 120]  # it hides less
 
 
 def drifting():

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.evaluation.judge import hits_of
+from recbole_siurec.evaluation.long_lists import lists_of
 from recbole_siurec.evaluation.ranking import top_items
 
 
@@ -70,7 +71,10 @@ class FullRanking:
         return FullRanking(self.dataset, self.users[rows], self.positives[rows], self.seen[rows])
 
     def collect(self, model: AbstractRecommender, collector: Collector) -> None:
-        _, items = top_items(model, self.dataset, self.users, self.seen, max(collector.topk))
+        def rank(users: Tensor, seen: sp.csr_array, k: int) -> Tensor:
+            return top_items(model, self.dataset, users, seen, k)[1]
+
+        items = lists_of(model, self.users, self.seen, max(collector.topk), rank)
         self.collect_lists(items, collector)
 
     def collect_lists(self, items: Tensor, collector: Collector) -> None:

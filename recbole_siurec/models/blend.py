@@ -1,5 +1,6 @@
 """A model made of two others, whose scores it mixes on one scale."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import scipy.sparse as sp
@@ -8,6 +9,7 @@ from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
+from recbole_siurec.config.outside import is_outside
 from recbole_siurec.models.base import VectorRecommender
 from recbole_siurec.models.history import HistoryRecommender
 from recbole_siurec.nn.item_item import standardised
@@ -44,6 +46,11 @@ class Blend(HistoryRecommender):
     @property
     def ranks_by_vectors(self) -> bool:
         return self.blend == 0
+
+    @property
+    def ranking_key(self) -> Hashable:
+        is_item_part = self.blend == 1 and not is_outside(type(self))
+        return self.item_part.ranking_key if is_item_part else None
 
     def parts(self, histories: sp.csr_array, vectors: Tensor) -> tuple[Tensor, Tensor]:
         """Each part's scores, on one scale."""

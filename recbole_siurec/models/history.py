@@ -1,6 +1,6 @@
 """Models whose scores come from a user's items, and are no inner product."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 import scipy.sparse as sp
@@ -48,6 +48,11 @@ class HistoryRecommender(PluginRecommender, GeneralRecommender):
     def score_histories(self, histories: sp.csr_array, vectors: Tensor | None = None) -> Tensor:
         """A row of scores for each history. A model that has user vectors needs theirs too."""
         raise NotImplementedError
+
+    @property
+    def ranking_key(self) -> Hashable:
+        """Something that changes whenever any user's ranking can, if the model knows of one."""
+        return None
 
     def score_users(self, users: Tensor) -> Tensor:
         return self.score_histories(self.histories[users.cpu().numpy()])

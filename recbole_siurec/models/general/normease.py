@@ -1,5 +1,6 @@
 """Normalised EASE (Steck, WWW 2019; after DAN, Park et al., SIGIR 2025): no training at all."""
 
+from collections.abc import Hashable
 from dataclasses import asdict, astuple, fields
 from typing import Annotated, Any, Literal
 
@@ -11,6 +12,7 @@ from recbole.data.dataset import Dataset
 from torch import Tensor
 
 from recbole_siurec.config.fields import Count, Fraction, Number, Positive, Weight, Whole
+from recbole_siurec.config.outside import is_outside
 from recbole_siurec.models.history import HistoryRecommender
 from recbole_siurec.nn.item_item import BLOCK, ItemItem, ItemSettings, solves_densely, weighted
 from recbole_siurec.nn.sparse_item_item import sparse_weights
@@ -81,6 +83,10 @@ class NormEASE(HistoryRecommender):
     @property
     def item_settings(self) -> ItemSettings:
         return ItemSettings(*self.item_state.tolist())
+
+    @property
+    def ranking_key(self) -> Hashable:
+        return None if self.is_trial or is_outside(type(self)) else self.item_settings
 
     def use_item_settings(self, settings: ItemSettings) -> None:
         self.item_state.copy_(self.item_state.new_tensor(astuple(settings)))
