@@ -161,7 +161,9 @@ def test_the_test_takes_what_it_can_from_the_validations_lists(planted, monkeypa
     def ranked_anew(ranking):
         expected = rank(ranking.users, ranking.seen, 10)
         asked.clear()
-        assert torch.equal(long_lists.lists_of(model, ranking.users, ranking.seen, 10, rank), expected)
+        assert torch.equal(
+            long_lists.lists_of(model, ranking.users, ranking.seen, 10, rank), expected
+        )
         return sum(asked)
 
     assert ranked_anew(rankings[0].sample(100)) == 100

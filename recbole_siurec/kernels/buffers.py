@@ -2,16 +2,18 @@
 
 import ctypes
 import math
+import mmap
 import platform
 import weakref
 from collections import defaultdict
+from contextlib import suppress
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-_CACHE_LINE = 64
+_CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for these options
 
 
@@ -21,6 +23,17 @@ def keep_freed_pages() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_THRESHOLD, 32 << 20)
         mallopt(_TRIM_THRESHOLD, 1 << 30)
+
+
+def _fresh(size: int) -> NDArray[np.uint8]:
+    """On huge pages where there are any: a gather from small ones keeps missing the TLB."""
+    if size < _HUGE_PAGE // 2 or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return np.empty(size, np.uint8)
+    pages = mmap.mmap(-1, size + 2 * _HUGE_PAGE, mmap.MAP_PRIVATE)
+    with suppress(OSError):
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    memory = np.frombuffer(pages, np.uint8)
+    return memory[-memory.ctypes.data % _HUGE_PAGE :][:size]
 
 
 class BufferPool:
@@ -35,7 +48,7 @@ class BufferPool:
     def empty(self, *shape: int) -> Tensor:
         size = 4 * math.prod(shape)
         free = self._free[size]
-        memory = free.pop() if free else np.empty(size + _CACHE_LINE, dtype=np.uint8)
+        memory = free.pop() if free else _fresh(size + _CACHE_LINE)
         start = -memory.ctypes.data % _CACHE_LINE
         array = memory[start : start + size].view(np.float32).reshape(shape)
         weakref.finalize(array, free.append, memory).atexit = False

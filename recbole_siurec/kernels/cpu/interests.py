@@ -99,8 +99,9 @@ def fine_backward(
                     place = _at(slot[_at(indices[entry])])
                     incoming = load(scaled, place)
                     pulls[entry] = total(own * incoming) - shift[place]
-                    # The forward pass visited this edge only from its end in the batch.
-                    row = row + similarities[_at(reverse[entry])] * incoming
+                    # The forward pass visited this edge only from its ends in the batch.
+                    visited = entry if slot[node] >= 0 else _at(reverse[entry])
+                    row = row + similarities[visited] * incoming
             else:
                 for edge in range(start, stop):
                     prefetch(scaled, _at(indices[_at(min(edge + AHEAD, final))]))

@@ -23,7 +23,7 @@ from recbole_siurec.kernels.cpu.vectors import (
     zeros,
 )
 
-AHEAD = 8
+AHEAD = 24  # edges, which take about as long as a read from memory
 _at = np.uint32  # an unsigned index spares Numba's check for a negative one
 
 

@@ -59,6 +59,9 @@ class Row(types.Type):
     def lanes_used(self, chunk: int) -> int:
         return min(_LANES, self.width - chunk * _LANES)
 
+    def fills_pair(self, pair: int) -> bool:
+        return self.width >= 2 * (pair + 1) * _LANES
+
     def mask(self, chunk: int) -> ir.Constant:
         return ir.Constant(_MASK, [lane < self.lanes_used(chunk) for lane in range(_LANES)])
 
@@ -91,16 +94,21 @@ def _spread(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(builder.insert_element(empty, value, _INT(0)), empty, _words(0))
 
 
-def _widened(builder: Any, pair: Any) -> list[Any]:
+def _widened(builder: Any, pair: Any, upper_is_full: bool) -> list[Any]:
+    """Only a chunk with unused lanes is masked, since those would be slow denormals."""
     words = builder.bitcast(pair, _WORDS)
-    both = builder.shl(words, _words(16)), builder.and_(words, _words(0xFFFF0000))
-    return [builder.bitcast(chunk, _CHUNK) for chunk in both]
+    upper = words if upper_is_full else builder.and_(words, _words(0xFFFF0000))
+    return [builder.bitcast(chunk, _CHUNK) for chunk in (builder.shl(words, _words(16)), upper)]
 
 
-def _rounded(builder: Any, lower: Any, upper: Any = _ZERO) -> Any:
+def _rounded(builder: Any, upper_is_full: bool, lower: Any, upper: Any = _ZERO) -> Any:
+    """The upper half is chosen so that the word, read as it is, lies nearest to `upper`."""
     low, high = (builder.add(builder.bitcast(x, _WORDS), _words(0x8000)) for x in (lower, upper))
-    words = builder.or_(builder.lshr(low, _words(16)), builder.and_(high, _words(0xFFFF0000)))
-    return builder.bitcast(words, _CHUNK)
+    low = builder.lshr(low, _words(16))
+    if upper_is_full:
+        size = builder.and_(high, _words(0x7FFFFFFF))
+        high = builder.sub(high, _call(builder, f"llvm.umin.v{_LANES}i32", _WORDS, low, size))
+    return builder.bitcast(builder.or_(low, builder.and_(high, _words(0xFFFF0000))), _CHUNK)
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -139,7 +147,7 @@ def load(typing: Any, table: Any, index: Any) -> Any:
         chunks = []
         for chunk, pointer in enumerate(_chunk_pointers(context, builder, signature, arguments)):
             if _is_half(table):
-                chunks += _widened(builder, builder.load(pointer, align=4))
+                chunks += _widened(builder, builder.load(pointer, align=4), row.fills_pair(chunk))
             elif row.lanes_used(chunk) == _LANES:
                 chunks.append(builder.load(pointer, align=4))
             else:
@@ -159,7 +167,7 @@ def store(typing: Any, table: Any, index: Any, row: Any) -> Any:
         for chunk, pointer in enumerate(_chunk_pointers(context, builder, signature, arguments)):
             value = chunks[chunk]
             if _is_half(table):
-                pair = _rounded(builder, *chunks[2 * chunk : 2 * chunk + 2])
+                pair = _rounded(builder, row.fills_pair(chunk), *chunks[2 * chunk : 2 * chunk + 2])
                 builder.store(pair, pointer, align=4)
             elif row.lanes_used(chunk) == _LANES:
                 builder.store(value, pointer, align=4)
