@@ -80,11 +80,11 @@ def slides() -> Iterator[Row]:
 
 def plus() -> Iterator[Row]:
     unmasked = {"test_masks_valid": False}
-    refit = unmasked | {"refit": "valid"}
-    yield Row("SIURecPlus", "SIURecPlus", "beauty-paper", unmasked)
-    yield Row("SIURecPlus", "SIURecPlus", "ml-1m-paper", unmasked)
-    yield Row("SIURecPlus, refitted", "SIURecPlus", "gowalla-lightgcn", refit)
-    for model, suffix, own in (("SIURecPlus", "", unmasked), ("NormEASE", ", refitted", refit)):
+    refit, whole = unmasked | {"refit": "valid"}, unmasked | {"enable_amp": False, "epochs": 24}
+    yield Row("SIURecPlus", "SIURecPlus", "beauty-paper", whole)
+    yield Row("SIURecPlus", "SIURecPlus", "ml-1m-paper", whole)
+    yield Row("SIURecPlus, refitted", "SIURecPlus", "gowalla-lightgcn", whole | refit)
+    for model, suffix, own in (("SIURecPlus", "", whole), ("NormEASE", ", refitted", refit)):
         yield Row(f"{model}{suffix}, no recency", model, "ml-1m", own | BY_TIME | {"half_life": 0})
         yield Row(f"{model}{suffix}, recency", model, "ml-1m", own | BY_TIME)
     for solver in ("iterative", "dense"):

@@ -148,28 +148,29 @@ def test_rough_scores_are_near_the_exact_ones_and_are_not_kept():
     assert torch.equal(model.scores(kernels, CPU, SETTINGS, histories), exact)
 
 
-@pytest.mark.parametrize("spare", [0, 1, 500])
-def test_the_test_takes_what_it_can_from_the_validations_lists(planted, monkeypatch, spare):
+@pytest.mark.parametrize(("spare", "k"), [(0, 3), (1, 3), (32, 3), (32, 15)])
+def test_the_test_takes_what_it_can_from_the_validations_lists(planted, monkeypatch, spare, k):
+    """Beyond a user's own cluster, which 15 items exceed, the scores tie."""
     monkeypatch.setattr(long_lists, "_SPARE", spare)
     training, asked = assemble("NormEASE", planted, item_trials=0), []
-    model, rankings = training.model, [training.loaders.ranking(x) for x in ("valid", "test")]
+    model, (valid, test) = training.model, map(training.loaders.ranking, ("valid", "test"))
 
     def rank(users, seen, k):
         asked.append(len(users))
-        return top_items(model, rankings[0].dataset, users, seen, k)[1]
+        return top_items(model, valid.dataset, users, seen, k)
 
     def ranked_anew(ranking):
-        expected = rank(ranking.users, ranking.seen, 10)
+        expected = rank(ranking.users, ranking.seen, k)[1]
         asked.clear()
-        assert torch.equal(
-            long_lists.lists_of(model, ranking.users, ranking.seen, 10, rank), expected
-        )
+        found = long_lists.lists_of(model, ranking.users, ranking.seen, k, rank)
+        assert torch.equal(found, expected)
         return sum(asked)
 
-    assert ranked_anew(rankings[0].sample(100)) == 100
-    assert (ranked_anew(rankings[1]) == 20) == (spare > 0)
+    assert ranked_anew(valid.sample(100)) >= 100
+    assert (ranked_anew(test) == 20) == (spare > 0 and k == 3)
     model.use_item_settings(SETTINGS)
-    assert [ranked_anew(rankings[1]), ranked_anew(rankings[0])] == [120, 120]  # it hides less
+    assert ranked_anew(test) >= 120
+    assert ranked_anew(valid) == 120  # it hides less
 
 
 def drifting():

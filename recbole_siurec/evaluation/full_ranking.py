@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -71,9 +72,7 @@ class FullRanking:
         return FullRanking(self.dataset, self.users[rows], self.positives[rows], self.seen[rows])
 
     def collect(self, model: AbstractRecommender, collector: Collector) -> None:
-        def rank(users: Tensor, seen: sp.csr_array, k: int) -> Tensor:
-            return top_items(model, self.dataset, users, seen, k)[1]
-
+        rank = partial(top_items, model, self.dataset)
         items = lists_of(model, self.users, self.seen, max(collector.topk), rank)
         self.collect_lists(items, collector)
 
