@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from recbole_siurec.kernels.cpu import batch, tiles
+from recbole_siurec.kernels.cpu.jit import array
 from recbole_siurec.kernels.cpu.team import threads
 from recbole_siurec.kernels.cpu.vectors import rows as view
 
@@ -87,9 +88,9 @@ class LogPartition(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, queries: Tensor, keys: Tensor, skip_own: bool, shares: Tensor) -> Tensor:
-        tables, weights = (x.detach().contiguous().numpy() for x in (queries, keys)), shares.numpy()
+        weights = shares.numpy()
         asked = weights if ctx.needs_input_grad[1] else _NO_SHARES
-        sums, pulls, key_pulls = _sums(next(tables), next(tables), 1, skip_own, asked)
+        sums, pulls, key_pulls = _sums(array(queries), array(keys), 1, skip_own, asked)
         ctx.pulls, ctx.scale = torch.from_numpy(pulls), torch.from_numpy(weights / sums)[:, None]
         ctx.key_pulls = key_pulls.sum(0)
         return queries.new_tensor((weights * np.log(sums)).sum(dtype=np.float64))

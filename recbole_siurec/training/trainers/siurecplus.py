@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -70,13 +71,23 @@ class SIURecPlusTrainer(SIURecTrainer):
         chooser.choose_item_settings(self.model.item_part)
         self.model.blend = 0.0
 
+    def _rewinder(self) -> Callable[[], None]:
+        """Each call puts back the weights and the optimiser as they are now."""
+        weights, moments = copy.deepcopy((self.weights(), self.optimizer.state_dict()))
+
+        def rewind() -> None:
+            self.load_weights(weights)
+            self.optimizer.load_state_dict(copy.deepcopy(moments))
+
+        return rewind
+
     def _try_graph(self, train_data: Any, chooser: Chooser) -> bool:
         """Train the first epochs, and take them back if the graph part is worth more."""
         model, settings = self.model, self.model.settings
         least = settings.least_graph_gain
         if least is None or settings.blend is not None or self.epochs <= settings.probe_epochs:
             return True
-        weights, moments = copy.deepcopy((self.weights(), self.optimizer.state_dict()))
+        rewind = self._rewinder()
         with self._aside():
             for _ in range(settings.probe_epochs):
                 super()._run_epoch(train_data, None, False)
@@ -87,8 +98,7 @@ class SIURecPlusTrainer(SIURecTrainer):
         self.logger.info(f"After {self.start_epoch} epochs the graph part adds {gain:.1%}.")
         if gain < least:
             return False
-        self.load_weights(weights)
-        self.optimizer.load_state_dict(moments)
+        rewind()
         self.history, self.steps, self.start_epoch = [], 0, 0
         self.train_loss_dict.clear()
         return True
@@ -111,12 +121,11 @@ class SIURecPlusTrainer(SIURecTrainer):
         model, axes = self.model.graph_part, chooser.open_axes(_GRAPH_AXES)
         if not model.solves_alpha:
             axes.pop("alpha_factor", None)
-        weights, moments = copy.deepcopy((self.weights(), self.optimizer.state_dict()))
+        rewind = self._rewinder()
         whole, epochs = self.schedule, self.model.settings.probe_epochs
 
         def use(point: Point) -> Point:
-            self.load_weights(weights)
-            self.optimizer.load_state_dict(copy.deepcopy(moments))
+            rewind()
             model.alpha_u *= point["alpha_factor"]
             model.alpha_factor *= point["alpha_factor"]
             model.reg_weight *= point["reg_weight"]
