@@ -62,7 +62,7 @@ keep_old_paths()
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    models = import_module(f"{__name__}.config.catalog").our_models() if name[0].isupper() else {}
+    models = import_module(f"{__name__}.config.catalog").our_models() if not name.islower() else {}
     if name not in models:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(models[name].module), name)

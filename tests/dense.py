@@ -1,6 +1,7 @@
-"""The baselines' building blocks as plain dense formulas, sharing no code with the package."""
+"""The baselines' building blocks as plain dense formulas, and a model to hold against them."""
 
 import torch
+from helpers import EXACT, assemble
 from torch.nn.functional import normalize, softplus
 
 
@@ -45,3 +46,30 @@ def un(x):
 
 def sq(*tensors):
     return sum(tensor.square().sum() for tensor in tensors)
+
+
+class Case:
+    """A model, one batch, and the batch's rows u, i and j of the table."""
+
+    def __init__(self, name, planted, **flags):
+        self.training = assemble(name, planted, train_batch_size=90, **EXACT, **flags)
+        self.model, self.batch = self.training.model, next(iter(self.training.train_data))
+        self.x, self.n = self.model.table, self.model.n_users
+        self.u, self.i = self.batch["user_id"], self.batch["item_id"] + self.n
+        self.j = self.batch["neg_item_id"] + self.n if "neg_item_id" in self.batch else None
+        self.edges = adjacency(self.model.interactions)
+        self.a = normalised(self.edges)
+        self.sides = self.u.unique(), self.i.unique()
+
+    def bpr(self, z):
+        return bpr(z, self.u, self.i, self.j)
+
+    def assert_loss(self, expected, loss=None, parameters=None):
+        loss = sum(self.model.loss_terms(self.batch).values()) if loss is None else loss
+        parameters = list(parameters or [self.x])
+        torch.testing.assert_close(loss, expected, rtol=1e-4, atol=1e-5)
+        gradients = (torch.autograd.grad(each, parameters) for each in (loss, expected))
+        for got, wanted in zip(*gradients, strict=True):
+            torch.testing.assert_close(
+                got, wanted, rtol=1e-2, atol=1e-3 * wanted.abs().max().item()
+            )

@@ -22,10 +22,12 @@ WITHOUT_TORCH = """
 import sys
 sys.modules.update(dict.fromkeys(["torch", "recbole", "numba", "sklearn", "matplotlib"]))
 """
+FITTED = {"NormEASE", "Cooccurrence", "Auto", "ChebyCF", "RP3beta", "WeightedItemKNN", "iALS"}
 SMALL = {"embedding_size": 16}
 EXACT = SMALL | {"enable_amp": False}
 # What some models do before their first epoch, cut short.
 BRIEF = {"graph_trials": 2, "probe_epochs": 1, "item_trials": 3, "window_steps": 2}
+BRIEF |= {"warm_up_epochs": 1, "svd_rank": 4, "sweeps": 3}
 BRIEF |= {"search_steps": 2, "search_rank": 16, "n_prototypes": 32}
 QUICK_AUTO = {"ranker_steps": 20, "n_candidates": 32, "n_periods": 3, "graph_epochs": 1}
 BRIEF |= QUICK_AUTO

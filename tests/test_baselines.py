@@ -5,8 +5,8 @@ import math
 import dense
 import pytest
 import torch
-from dense import al, bpr, mean, nce, powers, sq, un
-from helpers import EXACT, SMALL, assemble
+from dense import Case, al, mean, nce, powers, sq, un
+from helpers import SMALL
 from torch.nn.functional import normalize, pad, softplus
 
 import recbole_siurec
@@ -15,33 +15,6 @@ from recbole_siurec.kernels.cpu import sparse
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.nn.augmentation import with_noise
 from recbole_siurec.nn.prototypes import sinkhorn
-
-
-class Case:
-    """A model, one batch, and the batch's rows u, i and j of the table."""
-
-    def __init__(self, name, planted, **flags):
-        self.training = assemble(name, planted, train_batch_size=90, **EXACT, **flags)
-        self.model, self.batch = self.training.model, next(iter(self.training.train_data))
-        self.x, self.n = self.model.table, self.model.n_users
-        self.u, self.i = self.batch["user_id"], self.batch["item_id"] + self.n
-        self.j = self.batch["neg_item_id"] + self.n if "neg_item_id" in self.batch else None
-        self.edges = dense.adjacency(self.model.interactions)
-        self.a = dense.normalised(self.edges)
-        self.sides = self.u.unique(), self.i.unique()
-
-    def bpr(self, z):
-        return bpr(z, self.u, self.i, self.j)
-
-    def assert_loss(self, expected, loss=None, parameters=None):
-        loss = sum(self.model.loss_terms(self.batch).values()) if loss is None else loss
-        parameters = list(parameters or [self.x])
-        torch.testing.assert_close(loss, expected, rtol=1e-4, atol=1e-5)
-        gradients = (torch.autograd.grad(each, parameters) for each in (loss, expected))
-        for got, wanted in zip(*gradients, strict=True):
-            torch.testing.assert_close(
-                got, wanted, rtol=1e-2, atol=1e-3 * wanted.abs().max().item()
-            )
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import random
 
 import pytest
 import torch
-from helpers import BRIEF, SMALL, assemble, known_to, python, scores_of
+from helpers import BRIEF, FITTED, SMALL, assemble, known_to, python, scores_of
 from recbole.model.abstract_recommender import GeneralRecommender, KnowledgeRecommender
 
 import recbole_siurec
@@ -15,7 +15,6 @@ from recbole_siurec.models.registry import model_class
 from recbole_siurec.paths import PROPERTIES
 
 each_model = pytest.mark.parametrize("name", our_models())
-FITTED = {"NormEASE", "Cooccurrence", "Auto"}
 # The authors' contrast is for large data, and would spread these four clusters apart. Without
 # noise, the backends can be compared.
 GENTLE = SMALL | BRIEF | {"cl_weight": 0.02}
@@ -27,6 +26,8 @@ def test_the_registry_is_complete():
         *("SIURec", "LightGCN", "SGL", "SimGCL", "XSimGCL", "AdaGCL", "DCCF", "BOD"),
         *("DirectAU", "GraphAU", "ProtoAU", "AUPlus", "TransE", "CompGCN"),
         *("SIURecPlus", "NormEASE", "DPP", "Cooccurrence", "NAC", "Auto"),
+        *("LightGCL", "FastNCL", "BIGCF", "LightGCNpp", "EGCF", "BSL"),
+        *("ChebyCF", "RP3beta", "WeightedItemKNN", "iALS"),
     }
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from helpers import BRIEF, PROGRAM, SMALL, free_port, known_to, python, scores_of, spawn
+from helpers import BRIEF, FITTED, PROGRAM, SMALL, free_port, known_to, python, scores_of, spawn
 from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
 from recbole.trainer import HyperTuning, Trainer
@@ -73,7 +73,7 @@ def test_resuming_a_checkpoint_continues_exactly(entry, given):
         trainer, train, valid, _ = by_hand(entry.name_in_recbole, settings)
         if len(trainers) == 2:
             trainer.resume_checkpoint(trainers[1].saved_model_file)
-            assert trainer.start_epoch == (entry.name not in ("NormEASE", "Cooccurrence", "Auto"))
+            assert trainer.start_epoch == (entry.name not in FITTED)
         trainer.fit(train, valid)
         trainers.append(trainer)
     assert torch.equal(scores_of(trainers[0].model), scores_of(trainers[2].model))

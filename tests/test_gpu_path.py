@@ -7,7 +7,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, assemble, prepare, python, scores_of
+from helpers import FITTED, SMALL, assemble, prepare, python, scores_of
 from test_kernels import REFERENCE, assert_same, normal
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -24,7 +24,7 @@ backend = pytest.importorskip("recbole_siurec.kernels.gpu.backend", exc_type=Mod
 checked = pytest.importorskip("recbole_siurec.kernels.gpu.checked")
 DEVICE = torch.device("cpu" if backend.INTERPRETED else "cuda")
 TRITON = backend.TritonKernels()
-TRAINED = sorted(our_models().keys() - {"NormEASE", "Cooccurrence", "Auto"})
+TRAINED = sorted(our_models().keys() - FITTED)
 
 
 def skewed_graph():

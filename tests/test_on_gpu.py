@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import BRIEF, SMALL, assemble, known_to, scores_of
+from helpers import BRIEF, FITTED, SMALL, assemble, known_to, scores_of
 
 import recbole_siurec
 from recbole_siurec import InputError
@@ -10,7 +10,7 @@ from recbole_siurec.config.catalog import our_models
 from recbole_siurec.devices import in_fixed_order
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-TRAINED = sorted(our_models().keys() - {"NormEASE", "Cooccurrence", "Auto"})
+TRAINED = sorted(our_models().keys() - FITTED)
 
 
 @pytest.mark.parametrize("fixed", [False, True])

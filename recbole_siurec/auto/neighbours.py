@@ -7,11 +7,10 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from recbole_siurec.auto.profiles import Profiles
-from recbole_siurec.data.matrices import largest_in_rows
+from recbole_siurec.data.matrices import largest_in_rows, pruned_product
 
 _NEIGHBOURS = 64
 _MOST_ITEMS_OF_ONE = 200  # a bot's pairs would grow with the square of its items
-_PRODUCTS_PER_BLOCK = 1 << 24
 _REMEMBERED = 8  # periods
 
 
@@ -28,11 +27,7 @@ def _linked(before: sp.csr_array, after: sp.csr_array) -> sp.csr_array:
     before, after = (largest_in_rows(side, _MOST_ITEMS_OF_ONE) for side in (before, after))
     by_item = _scaled(_scaled(before, 1, 0.5), 0, 0.5, 1).T.tocsr()
     after = _scaled(_scaled(after, 1, 0.5), 0, 0.5, 1)
-    work = (by_item.astype(bool) @ np.diff(after.indptr).astype(np.int64)).cumsum()
-    cuts = np.flatnonzero(np.diff(work // _PRODUCTS_PER_BLOCK)) + 1
-    blocks = zip([0, *cuts], [*cuts, len(work)], strict=True)
-    kept = [largest_in_rows(by_item[start:end] @ after, _NEIGHBOURS) for start, end in blocks]
-    return sp.vstack(kept, format="csr")
+    return pruned_product(by_item, after, _NEIGHBOURS)
 
 
 def together(everyone: Profiles) -> sp.csr_array:

@@ -189,8 +189,8 @@ def _shipped_as(kind: type) -> ModelEntry | None:
 def find_model(model: Model) -> ModelEntry:
     if not isinstance(model, str):
         return _entry_of(model)
-    if model in shipped_models():
-        return shipped_models()[model]
+    if entry := shipped_models().get(model.replace("++", "pp")):
+        return entry
     if ":" in model:
         return _entry_of(outside.import_class(model), model)
     if reference := installed_models().get(model):

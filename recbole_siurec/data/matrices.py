@@ -1,5 +1,6 @@
 """Sparse matrices: of pairs, and of histories that count back from the latest item, 1."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from recbole_siurec.data.rows import csr
 
 _OLDEST_WEIGHT = 0.05
+_PRODUCTS_PER_BLOCK = 1 << 24
 
 
 def pair_matrix(rows: ArrayLike, columns: ArrayLike, shape: tuple[int, int]) -> sp.csr_array:
@@ -60,3 +62,35 @@ def largest_in_rows(matrix: sp.csr_array, count: int) -> sp.csr_array:
         keep[own][values.argpartition(-count)[:-count]] = False
     indptr = np.append(0, np.diff(matrix.indptr).clip(max=count).cumsum()).astype(np.int32)
     return sp.csr_array((matrix.data[keep], matrix.indices[keep], indptr), matrix.shape)
+
+
+def degree_scaled(pairs: sp.csr_array, row_power: float, column_power: float) -> sp.csr_array:
+    """Each of the pairs, divided by these powers of its row's and its column's degree."""
+    rows, columns = np.diff(pairs.indptr), np.bincount(pairs.indices).clip(1.0)
+    data = (rows.clip(1.0) ** -row_power).repeat(rows) * (columns**-column_power)[pairs.indices]
+    return sp.csr_array((data.astype(np.float32), pairs.indices, pairs.indptr), pairs.shape)
+
+
+def normalised(pairs: sp.csr_array) -> sp.csr_array:
+    return degree_scaled(pairs, 0.5, 0.5)
+
+
+def pruned_product(
+    left: sp.csr_array,
+    right: sp.csr_array,
+    count: int,
+    without_diagonal: bool = False,
+    divisor: Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]] | None = None,
+) -> sp.csr_array:
+    """Each row's largest entries, after `divisor(rows, columns)`. The rest is never all held."""
+    work = (left.astype(bool) @ np.diff(right.indptr).astype(np.int64)).cumsum()
+    cuts, kept = np.flatnonzero(np.diff(work // _PRODUCTS_PER_BLOCK)) + 1, []
+    for start, end in zip([0, *cuts], [*cuts, len(work)], strict=True):
+        block = left[start:end] @ right
+        if without_diagonal or divisor:
+            rows = np.arange(start, end, dtype=np.int32).repeat(np.diff(block.indptr))
+            block.data /= divisor(rows, block.indices) if divisor else 1
+            block.data[(rows == block.indices) & without_diagonal] = 0
+            block.eliminate_zeros()
+        kept.append(largest_in_rows(block, count))
+    return sp.vstack(kept, format="csr")

@@ -23,7 +23,6 @@ _OF_KNOWLEDGE = """HEAD_ENTITY_ID_FIELD TAIL_ENTITY_ID_FIELD RELATION_ID_FIELD E
 _OF_SEQUENCES = "ITEM_LIST_LENGTH_FIELD LIST_SUFFIX POSITION_FIELD MAX_ITEM_LIST_LENGTH transform"
 _OF_FEATURES = """numerical_features normalize_field normalize_all discretization preload_weight
     seq_len seq_separator"""
-_WITHOUT_BFLOAT16 = {"AdaGCL", "DCCF", "NAC", "DPP", "NormEASE", "Cooccurrence", "Auto"}
 Rule = tuple[Any, str, str]  # whether it applies, the keys, the reason
 
 
@@ -105,7 +104,7 @@ def _rules(settings: Settings, parts: Parts) -> Iterator[Rule]:
     yield model.is_plugin, "enable_scaler", f"{name}'s gradients need no scaling"
     on_numba = parts.train.config["device"].type == "cpu" and training.backend in ("auto", "numba")
     flat = settings.values.get("interaction_layers", settings.values.get("n_layers")) == 0
-    in_float32 = not on_numba or flat or (model.ours and model.name in _WITHOUT_BFLOAT16)
+    in_float32 = not on_numba or flat or not getattr(kind, "gathers_bfloat16", True)
     yield model.is_plugin and in_float32, "enable_amp", f"{name} trains in float32 here"
     plateau = settings.values.get("lr_schedule") == "plateau"
     yield not plateau, "min_gain", "it is for lr_schedule: plateau"

@@ -41,6 +41,7 @@ class PluginRecommender(SettingsAsAttributes, AbstractRecommender):
     trainer: str | type | None = None  # a class, or module:Class
     needs_trainer: bool | str | None = None  # true if one loss cannot train it
     reads_events = False  # whether repeats, weights and the catalogue count, and not only pairs
+    gathers_bfloat16 = True  # whether `enable_amp` reaches any of its kernels
     tables_per_layer = 2  # held during a step, for the estimate of memory
     squares_per_layer = 0  # likewise, of width by width, with the optimiser's copies
     input_type = InputType.PAIRWISE
@@ -221,9 +222,10 @@ class Batch:
     def everything(self) -> Tensor:
         return torch.cat([self.users, self.positives, self.negatives])
 
-    def pairs(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The user's and the item's row of `x` for each pair."""
-        return x.index_select(0, self.users), x.index_select(0, self.positives)
+    def pairs(self, x: Tensor, most_pairs: int | None = None) -> tuple[Tensor, Tensor]:
+        """The user's and the item's row of `x` for each of the first pairs."""
+        users, items = self.users[:most_pairs], self.positives[:most_pairs]
+        return x.index_select(0, users), x.index_select(0, items)
 
     def distinct(self, most_pairs: int | None) -> tuple[Tensor, Tensor]:
         """The distinct users and the distinct items of the first pairs, for `picked`."""
@@ -275,8 +277,12 @@ class GraphRecommender(VectorRecommender, GeneralRecommender):
         """The final vectors of the given nodes."""
         raise NotImplementedError
 
+    @property
+    def every_row(self) -> Rows:
+        return Rows.everything(self.graph.indptr[1:])
+
     def encode(self) -> tuple[Tensor, Tensor]:
-        output = self.output(Rows.everything(self.table))
+        output = self.output(self.every_row)
         return output[: self.n_users], output[self.n_users :]
 
     def nodes(self, interaction: Interaction) -> list[Tensor]:
@@ -289,7 +295,7 @@ class GraphRecommender(VectorRecommender, GeneralRecommender):
         nodes = self.nodes(interaction)
         if self.kernels.keeps_shapes(self.table):
             users, positives, negatives = nodes
-            return Batch(Rows.everything(self.table), users, positives, negatives, True)
+            return Batch(self.every_row, users, positives, negatives, True)
         joined = torch.cat(nodes)
         rows = Rows.of(joined, self.graph.n_nodes)
         return Batch(rows, *rows.places(joined).split(list(map(len, nodes))))

@@ -33,6 +33,8 @@ def pair_scores(
 class HistoryRecommender(PluginRecommender, GeneralRecommender):
     """`histories` is users x items; each entry counts back from the user's latest item, 1."""
 
+    gathers_bfloat16 = False
+
     def __init__(
         self, config: Config, dataset: Dataset, histories: sp.csr_array | None = None
     ) -> None:

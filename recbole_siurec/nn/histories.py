@@ -8,12 +8,19 @@ from torch import Tensor
 # Their released path.
 from recbole_siurec.data.matrices import followed_by as followed_by
 from recbole_siurec.data.matrices import history_matrix as history_matrix
+from recbole_siurec.kernels.csr import Csr
+from recbole_siurec.kernels.portable import weighted_sums
 
 
 def entries(matrix: sp.csr_array) -> tuple[Tensor, Tensor]:
     """The row and the column of each stored entry."""
     rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
     return torch.from_numpy(rows), torch.tensor(matrix.indices).long()
+
+
+def rows_times(rows: sp.csr_array, table: Tensor) -> Tensor:
+    given = Csr(rows).to(table.device)
+    return weighted_sums(given.indptr, given.indices, given.weights, table)
 
 
 def latest_items(histories: sp.csr_array, count: int) -> Tensor:

@@ -17,10 +17,9 @@ from torch import Tensor
 from recbole_siurec.data.matrices import recency
 from recbole_siurec.kernels import Kernels
 from recbole_siurec.kernels.csr import Csr
-from recbole_siurec.kernels.portable import weighted_sums
-from recbole_siurec.nn.histories import entries
+from recbole_siurec.nn.histories import entries, rows_times
+from recbole_siurec.nn.spectrum import BLOCK, GramSeries
 
-BLOCK = 64
 MOST_DENSE_ITEMS = 16_384
 _DENSE_FLOPS_PER_PAIR_AND_USER = 200  # what the polynomial costs, at a dense product's speed
 _TOLERANCE, _ROUGH_TOLERANCE = 2e-3, 3e-2
@@ -41,19 +40,6 @@ def solves_densely(solver: str, n_users: int, n_items: int, n_pairs: int) -> boo
     return solver == "dense" or (solver == "auto" and cheaper and n_items <= MOST_DENSE_ITEMS)
 
 
-class _Gram:
-    """Products with a multiple of QᵀQ."""
-
-    def __init__(
-        self, kernels: Kernels, q: sp.csr_array, scale: float, device: torch.device
-    ) -> None:
-        self.kernels = kernels
-        self.inner, self.outer = Csr(q).to(device), Csr((scale * q.T).tocsr()).to(device)
-
-    def times(self, x: Tensor) -> Tensor:
-        return self.kernels.csr_product(self.outer, self.kernels.csr_product(self.inner, x))
-
-
 class _DenseInverse:
     def __init__(
         self, kernels: Kernels, q: sp.csr_array, device: torch.device, fitted: Tensor | None
@@ -63,12 +49,13 @@ class _DenseInverse:
 
     @staticmethod
     def _invert(kernels: Kernels, q: sp.csr_array, device: torch.device) -> Tensor:
-        n, gram = q.shape[1], _Gram(kernels, q, 1, device)
+        n, inner, outer = q.shape[1], Csr(q).to(device), Csr(q.T.tocsr()).to(device)
         matrix = torch.empty(n, n, device=device)
         for start in range(0, n, BLOCK):
             unit = matrix.new_zeros(n, BLOCK)
             unit.diagonal(-start).fill_(1)
-            matrix[start : start + BLOCK] = gram.times(unit).T[: n - start]
+            columns = kernels.csr_product(outer, kernels.csr_product(inner, unit))
+            matrix[start : start + BLOCK] = columns.T[: n - start]
         matrix.diagonal().add_(1)
         factor, failed = torch.linalg.cholesky_ex(matrix)
         if failed:  # a tiny item_l2 is lost in float32's rounding
@@ -78,8 +65,7 @@ class _DenseInverse:
         return torch.cholesky_inverse(factor).T.contiguous()
 
     def solve(self, rows: sp.csr_array) -> Tensor:
-        given = Csr(rows).to(self.fitted.device)
-        return weighted_sums(given.indptr, given.indices, given.weights, self.fitted)
+        return rows_times(rows, self.fitted)
 
 
 class _PolynomialInverse:
@@ -98,7 +84,10 @@ class _PolynomialInverse:
         ratio = (root - 1) / (root + 1)
         degree = max(1, math.ceil(math.log(tolerance) / math.log(ratio)))
         self.terms = [ratio**power / root for power in range(degree + 1)]
-        self.gram = _Gram(kernels.rough() if rough else kernels, q, -4 / top, device)
+        self.kernels, self.series = (
+            kernels.rough() if rough else kernels,
+            GramSeries(q, top, device),
+        )
         self.top = top
         self.fitted = self.diagonal = self._estimate_diagonal(top) if fitted is None else fitted
 
@@ -111,22 +100,13 @@ class _PolynomialInverse:
         for _ in range(_PROBE_BLOCKS):
             signs = generator.integers(2, size=(self.n_items, BLOCK), dtype=np.int8)
             probes = torch.from_numpy(2 * signs - 1).float().to(self.device)
-            diagonal += (probes * self._apply(probes)).mean(1) / _PROBE_BLOCKS
+            diagonal += (probes * self.series(self.kernels, probes, self.terms)).mean(
+                1
+            ) / _PROBE_BLOCKS
         return diagonal.clamp_min_(1 / (1 + top))
 
-    def _apply(self, x: Tensor) -> Tensor:
-        return self.gram.kernels.chebyshev_series(self.gram.inner, self.gram.outer, x, self.terms)
-
     def solve(self, rows: sp.csr_array) -> Tensor:
-        out = torch.empty(rows.shape, device=self.device)
-        for start in range(0, len(out), BLOCK):
-            block = rows[start : start + BLOCK].tocoo()
-            x = torch.sparse_coo_tensor(
-                torch.tensor(np.stack([block.col, block.row])), block.data, (self.n_items, BLOCK),
-                dtype=torch.float32, device=self.device, check_invariants=False,
-            )  # fmt: skip
-            out[start : start + BLOCK] = self._apply(x).T[: block.shape[0]]
-        return out
+        return self.series.of_rows(self.kernels, rows, self.terms)
 
 
 def _spectral_bound(q: sp.csr_array) -> float:

@@ -46,6 +46,11 @@ def info_nce(
     return kernels.log_partition(queries, keys, without_positive, keep) - matches
 
 
+def self_contrast(kernels: Kernels, tables: Sequence[Tensor], temperature: float) -> Tensor:
+    """The sum of each table's InfoNCE with itself, which only spreads its rows."""
+    return torch.stack([info_nce(kernels, x, x, temperature) for x in tables]).sum()
+
+
 def side_contrast(
     kernels: Kernels, views: Sequence[Tensor], sides: Sequence[Tensor], temperature: float
 ) -> Tensor:

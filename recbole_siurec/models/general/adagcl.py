@@ -37,6 +37,7 @@ class AdaGCL(GraphRecommender):
     trainer = "recbole_siurec.training.trainers.alternating:AdaGCLTrainer"
     needs_trainer = True
     tables_per_layer = 12
+    gathers_bfloat16 = False
     squares_per_layer = 20
     first_table: Tensor
 

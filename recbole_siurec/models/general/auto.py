@@ -57,6 +57,7 @@ class Auto(PluginRecommender, GeneralRecommender):
     trainer = "recbole_siurec.training.trainers.auto:AutoTrainer"
     needs_trainer = True
     reads_events = True
+    gathers_bfloat16 = False
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)

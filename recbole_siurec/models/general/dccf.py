@@ -10,6 +10,7 @@ from recbole_siurec.config.fields import Count, Weight
 from recbole_siurec.config.schema import Contrast
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.base import GraphRecommender
+from recbole_siurec.nn.intents import by_intent
 from recbole_siurec.nn.losses import side_contrast
 from recbole_siurec.nn.propagation import layer_sum
 
@@ -28,6 +29,7 @@ class DCCF(GraphRecommender):
         n_layers choice [2, 3]
     """
     tables_per_layer = 16
+    gathers_bfloat16 = False
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
@@ -36,8 +38,7 @@ class DCCF(GraphRecommender):
             self.initialise(side)
 
     def by_intent(self, x: Tensor) -> Tensor:
-        sides = zip(x.split([self.n_users, self.n_items]), self.intents, strict=True)
-        return torch.cat([(side @ intents).softmax(1) @ intents.T for side, intents in sides])
+        return by_intent(x, self.n_users, self.intents)
 
     def _branches(self, rows: Rows) -> tuple[list[Tensor], list[list[Tensor]]]:
         """At `rows`: the layers, and for each step between them its G, T, P and Q."""

@@ -45,6 +45,7 @@ class NAC(LightGCN):
         reg_weight choice [1e-5, 1e-4, 1e-3]
     """
     trainer = "recbole_siurec.training.trainers.nac:NACTrainer"
+    gathers_bfloat16 = False
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)

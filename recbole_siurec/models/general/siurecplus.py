@@ -43,6 +43,7 @@ class SIURecPlus(Blend):
     trainer = "recbole_siurec.training.trainers.siurecplus:SIURecPlusTrainer"
     needs_trainer = True
     tables_per_layer = 7
+    gathers_bfloat16 = True
     graph_part: SIURec
     item_part: NormEASE
 
@@ -61,10 +62,7 @@ class SIURecPlus(Blend):
         terms, settings = SIURec.ranking_terms(self.graph_part, batch, output), self.settings
         if not self.graph_part.solved:  # the weighting window is plain SIURec's
             return terms
-        users, items = (
-            output.index_select(0, ids[: settings.contrast_rows])
-            for ids in (batch.users, batch.positives)
-        )
+        users, items = batch.pairs(output, settings.contrast_rows)
         contrast = settings.cl_weight * info_nce(self.kernels, users, items, settings.temperature)
         return terms | {"contrast": contrast}
 

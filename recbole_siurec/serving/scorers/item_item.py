@@ -18,7 +18,7 @@ _COLUMNS = 64  # of the polynomial's argument, at a time
 
 
 class ItemScorer(Scorer):
-    """The matrix is a product of sparse `factors`, or NormEASE's: see `nn.item_item`."""
+    """The matrix is a product of sparse `factors`, or NormEASE's, or ChebyCF's."""
 
     def _personal(self, asked: Asked) -> Floats:
         histories = asked.histories
@@ -32,9 +32,12 @@ class ItemScorer(Scorer):
             for factor in arrays["factors"][:-1]:
                 rows = product(rows, factor)
             return dense_product(rows, arrays["factors"][-1])
-        scores = self._solved(with_data(given, weights * arrays["scale"][given.indices]))
+        scores = self._solved(rows := with_data(given, weights * arrays["scale"][given.indices]))
+        if "basis" in arrays:
+            scores += (rows @ arrays["basis"]) @ arrays["basis"].T
         scores /= arrays["divisor"]
-        scores[np.repeat(np.arange(len(scores)), lengths(given)), given.indices] += weights
+        own = np.repeat(np.arange(len(scores)), lengths(given)), given.indices
+        scores[own] += arrays.get("own_weight", 1) * weights
         return scores
 
     def _solved(self, rows: sp.csr_array) -> Floats:

@@ -1,0 +1,80 @@
+"""NCL (Lin et al., WWW 2022), without faiss: contrasts with layer 2 and with cluster centres."""
+
+from typing import ClassVar, Literal
+
+from recbole.data.interaction import Interaction
+from torch import Tensor, nn
+
+from recbole_siurec.config.fields import Count, Positive, SeveralRows, Weight, Whole
+from recbole_siurec.models.general.lightgcn import LightGCN
+from recbole_siurec.nn.kmeans import kmeans, nearest
+from recbole_siurec.nn.losses import info_nce, norm_sum
+from recbole_siurec.nn.propagation import layer_mean, linear_layers
+
+
+class FastNCL(LightGCN):
+    class Settings(LightGCN.Settings):
+        n_layers: Count
+        variant: Literal["authors", "selfrec"]
+        temperature: Positive
+        contrast_rows: SeveralRows | None
+        cl_weight: Weight
+        item_weight: Weight
+        prototype_weight: Weight
+        n_prototypes: Count
+        warm_up_epochs: Whole
+
+    settings: Settings
+    search_space = """
+        temperature choice [0.05, 0.1]
+        cl_weight choice [1e-7, 1e-6]
+        n_prototypes choice [10, 1000]
+    """
+    aliases: ClassVar = {
+        "ssl_temp": "temperature",
+        "ssl_reg": "cl_weight",
+        "alpha": "item_weight",
+        "proto_reg": "prototype_weight",
+        "num_clusters": "n_prototypes",
+        "warm_up_step": "warm_up_epochs",
+    }
+    trainer = "recbole_siurec.training.trainers.ncl:NCLTrainer"
+    needs_trainer = True
+    tables_per_layer = 4
+    centres: list[Tensor] | None = None  # the users' and the items'; none during the warm-up
+
+    def initialise(self, side: Tensor) -> None:
+        nn.init.xavier_uniform_(side)
+
+    def _sides(self, table: Tensor) -> tuple[Tensor, ...]:
+        return table.split([1, self.n_users - 1, 1, self.n_items - 1])[1::2]
+
+    def find_centres(self) -> None:
+        self.centres = [kmeans(x, self.settings.n_prototypes) for x in self._sides(self.table)]
+
+    def _to_centres(self, x: Tensor, centres: Tensor) -> Tensor:
+        pool = centres if self.settings.variant == "authors" else None
+        own = centres.index_select(0, nearest(x.detach(), centres))
+        return info_nce(self.kernels, x, own, self.settings.temperature, pool)
+
+    def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
+        batch, kernels, settings = self.batch(interaction), self.kernels, self.settings
+        layers = linear_layers(kernels, self.graph, self.table, batch.rows, max(2, self.n_layers))
+        output, size = layer_mean(layers[: self.n_layers + 1]), len(batch.users) * self.n_ranks
+        own, second = (batch.pairs(layers[at], settings.contrast_rows) for at in (0, 2))
+        users, items = (
+            info_nce(kernels, anchors, positives, settings.temperature, pool)
+            for anchors, positives, pool in zip(second, own, self._sides(self.table), strict=True)
+        )
+        clusters = sum(map(self._to_centres, own, self.centres or ()), output.new_zeros(()))
+        summed = min(size, settings.contrast_rows or size)  # the authors' two contrasts are sums
+        penalised, divisor = (
+            (layers[0], size) if settings.variant == "authors" else (output, size**2)
+        )
+        triples = batch.users, batch.positives, batch.negatives
+        return {
+            "bpr": kernels.bpr(output, *triples),
+            "contrast": settings.cl_weight * summed * (users + settings.item_weight * items),
+            "prototypes": settings.prototype_weight * summed * clusters,
+            "l2": settings.reg_weight / divisor * norm_sum(kernels, penalised, *triples),
+        }
