@@ -2,18 +2,24 @@ embedding_size: 64
 n_layers: 2
 variant: full
 reg_form: table
-reg_weight: ~                # empty: scaled to the number of training interactions
 uniformity_rows: 1024
+
+# Empty: chosen on validation, by at most graph_trials probes of probe_epochs each.
+reg_weight: ~
+reach_weight: ~
+alpha_factor: ~
+graph_trials: 9
+probe_epochs: 4
 
 alpha_u: ~                   # empty: solved
 omega: ~                     # empty: solved
-alpha_factor: 1.0
-full_alpha_pairs: 65536      # with fewer training pairs, the solved alpha_u is scaled down
+full_alpha_pairs: 65536      # without probes, the solved alpha_u is scaled down on fewer pairs
 initial_alpha_u: 0.1
 loss_ranges: code
 window_steps: 40
 window_batch_size: 1024
 window_learning_rate: 1e-3
+keep_moments: true           # Adam's, from the window; probes drop them
 
 learning_rate: 0.05
 enable_amp: true             # training on a CPU gathers from bfloat16

@@ -1,5 +1,6 @@
 # Empty: chosen on validation.
 reg_weight: ~
+reach_weight: ~
 alpha_factor: ~
 item_l2: ~
 user_power: ~
@@ -37,6 +38,7 @@ loss_ranges: code
 window_steps: 40
 window_batch_size: 1024
 window_learning_rate: 1e-3
+keep_moments: true
 
 # A fixed number of steps, whatever the size of the data.
 learning_rate: 0.05

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from recbole_siurec.auto.profiles import BUY_AGAIN_PERIODS, Columns
 from recbole_siurec.auto.snapshot import Snapshot, named
+from recbole_siurec.auto.spaces import SOURCES
 from recbole_siurec.cached import cached
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.rows import lengths, product, totals
@@ -98,11 +99,6 @@ class Candidates:
         return scores
 
     @cached
-    def vectors(self) -> NDArray[np.float32]:
-        assert self.snapshot.graph
-        return self.snapshot.graph(self.users.owned)
-
-    @cached
     def lists(self) -> dict[str, Lists]:
         """What each source, and each baseline, would recommend by itself."""
         snapshot, users, hidden, count = self.snapshot, self.users, self.hidden, self.count
@@ -116,18 +112,9 @@ class Candidates:
             unsold = product(tastes, snapshot.links["unsold"])
             lists["catalog.unsold"] = best_of_rows(unsold, hidden, min(count, _UNSOLD_PLACES))
         lists |= {name: best_of_rows(x, hidden, count) for name, x in scores.items()}
-        return lists | ({"graph": self._by_vectors()} if snapshot.graph else {})
-
-    def _by_vectors(self) -> Lists:
-        assert self.snapshot.graph
-        table = self.snapshot.graph.items
-        lists = np.zeros((len(self.vectors), self.count), np.int32)
-        scores, count = self.vectors @ table.T, min(self.count, len(table))
-        scores[:, ~table.any(1)], scores[self.hidden.nonzero()] = -np.inf, -np.inf
-        best = scores.argpartition(-count, axis=1)[:, -count:]
-        values = np.take_along_axis(scores, best, axis=1)
-        best[np.isinf(values) | (self.users.sizes == 0)[:, None]] = 0
-        lists[:, :count] = np.take_along_axis(best, np.argsort(-values, axis=1), axis=1)
+        for name, space in snapshot.spaces.items():
+            if name in SOURCES:
+                lists[name] = space.lists(users.owned, hidden, count)
         return lists
 
     @property
@@ -160,12 +147,11 @@ class Candidates:
             best = np.abs(found).max(1, keepdims=True).clip(1e-12)
             columns[f"{name}.score"] = np.arcsinh(1000 * found)
             columns[f"{name}.relative"] = _signed_root(found / best)
-        if snapshot.graph:
-            vectors = snapshot.graph.items[items]
-            found = np.einsum("uid,ud->ui", vectors, self.vectors)
-            norms = np.linalg.norm(vectors, axis=2) * np.linalg.norm(self.vectors, axis=1)[:, None]
-            columns["graph.cosine"] = found / norms.clip(1e-12)
-            columns["graph.relative"] = found / np.abs(found).max(1, keepdims=True).clip(1e-12)
+        for name, space in snapshot.spaces.items():
+            columns |= named({name: space.fits(users.owned, items)})
+            # Vectors that are periods old must not let the ranker tell single items apart.
+            if name in SOURCES and not snapshot.setup.period:
+                columns |= named({name: space.details(users.owned, items)})
         if snapshot.content:
             views = ("liked", "recent") if snapshot.setup.ordered else ("liked",)
             by_view = snapshot.content.affinities([getattr(users, x) for x in views], items)

@@ -30,7 +30,7 @@ class FoldIn:
 
     items: Table
     addends: Table  # what an item adds to a history: its vector, scaled in two ways
-    mapping: Table
+    mapping: Table | None  # without one, the sum of the addends is the vector
 
     @classmethod
     def fitted(cls, users: Table, items: Table, trained: sp.csr_array) -> "FoldIn":
@@ -44,10 +44,13 @@ class FoldIn:
         mapping = np.linalg.solve(gram, features.T @ users[known])
         return cls(items, addends, mapping.astype(np.float32))
 
+    def _mapped(self, sums: Table) -> Table:
+        return sums if self.mapping is None else _unit_halves(sums) @ self.mapping
+
     def __call__(self, histories: sp.csr_array) -> Table:
-        return _unit_halves(histories @ self.addends) @ self.mapping
+        return self._mapped(histories @ self.addends)
 
     def of_pairs(self, rows: NDArray[Any], items: NDArray[Any], count: int) -> Table:
         if count > 1:
             return self(pair_matrix(rows, items, (count, len(self.items))))
-        return _unit_halves(self.addends[np.unique(items)].sum(0, keepdims=True)) @ self.mapping
+        return self._mapped(self.addends[np.unique(items)].sum(0, keepdims=True))

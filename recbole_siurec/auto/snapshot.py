@@ -1,6 +1,6 @@
 """All that `Auto` knows at one moment. It is made from earlier events alone."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from recbole_siurec.auto import neighbours, trends
 from recbole_siurec.auto.content import Content
 from recbole_siurec.auto.fold_in import FoldIn
 from recbole_siurec.auto.profiles import Columns, Profiles
+from recbole_siurec.auto.spaces import Space
+from recbole_siurec.cached import cached
 from recbole_siurec.data.events import Events
 
 
@@ -43,7 +45,7 @@ class Snapshot:
     sellers: dict[str, NDArray[np.int32]]  # the items on offer, best first, by several measures
     links: dict[str, sp.csr_array]  # from items, or from the catalogue's tokens, to items
     content: Content | None
-    graph: FoldIn | None = None
+    vectors: dict[str, FoldIn] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -83,22 +85,38 @@ class Snapshot:
             self,
             setup=replace(self.setup, sources=sources),
             links={name: matrix for name, matrix in self.links.items() if name not in gone},
-            graph=self.graph if "graph" in sources else None,
+            vectors={name: x for name, x in self.vectors.items() if source_of(name) in sources},
         )
 
+    @cached
+    def spaces(self) -> dict[str, Space]:
+        return {name: Space(fold_in) for name, fold_in in self.vectors.items()}
+
     def to_values(self) -> dict[str, Any]:
-        nested = {name: getattr(self, name) for name in ("setup", "content", "graph")}
-        return vars(self) | {name: part and _fields(part) for name, part in nested.items()}
+        nested = {name: getattr(self, name) for name in ("setup", "content")}
+        nested = {name: part and _fields(part) for name, part in nested.items()}
+        return _fields(self) | nested | {"vectors": stored_vectors(self.vectors)}
 
     @classmethod
     def from_values(cls, values: dict[str, Any]) -> "Snapshot":
-        kinds = {"setup": Setup, "content": Content, "graph": FoldIn}
+        kinds = {"setup": Setup, "content": Content}
         nested = {name: values[name] and kind(**values[name]) for name, kind in kinds.items()}
-        return cls(**values | nested)
+        own = {name: x for name, x in values.items() if name != "graph"}
+        return cls(**own | nested | {"vectors": vectors_in(values)})
+
+
+def stored_vectors(vectors: dict[str, FoldIn]) -> dict[str, Any]:
+    return {name: _fields(fold_in) for name, fold_in in vectors.items()}
+
+
+def vectors_in(values: dict[str, Any]) -> dict[str, FoldIn]:
+    """An older run holds just one source of vectors, as `graph`."""
+    stored = values["vectors"] if "vectors" in values else {"graph": values["graph"]}
+    return {name: FoldIn(**arrays) for name, arrays in stored.items() if arrays}
 
 
 def _fields(part: Any) -> dict[str, Any]:
-    return {field.name: getattr(part, field.name) for field in fields(part)}
+    return {each.name: getattr(part, each.name) for each in fields(part)}
 
 
 def named(by_source: dict[str, Columns]) -> Columns:

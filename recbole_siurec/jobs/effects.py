@@ -10,9 +10,11 @@ from recbole_siurec.config.fields import Section, as_list
 from recbole_siurec.config.settings import Settings, defaults_of, evaluation_modes, world_size
 from recbole_siurec.config.stock import keys_read_in
 from recbole_siurec.data.parts import Parts
+from recbole_siurec.models.general.siurec import SIURec
 from recbole_siurec.models.registry import model_class
 from recbole_siurec.training import FitTrainer, trainer_for
 from recbole_siurec.training.batches import samples_plainly
+from recbole_siurec.training.trainers.siurec import SHORT_RUN
 
 logger = logging.getLogger(__name__)
 _OF_LEARNING = """epochs train_batch_size learner learning_rate train_neg_sample_args eval_step
@@ -106,6 +108,9 @@ def _rules(settings: Settings, parts: Parts) -> Iterator[Rule]:
     flat = settings.values.get("interaction_layers", settings.values.get("n_layers")) == 0
     in_float32 = not on_numba or flat or not getattr(kind, "gathers_bfloat16", True)
     yield model.is_plugin and in_float32, "enable_amp", f"{name} trains in float32 here"
+    is_short = settings.training.epochs <= SHORT_RUN * settings.values.get("probe_epochs", 0)
+    unprobed = is_short and issubclass(kind, SIURec)
+    yield unprobed, "graph_trials probe_epochs", "so short a run has no probes"
     plateau = settings.values.get("lr_schedule") == "plateau"
     yield not plateau, "min_gain", "it is for lr_schedule: plateau"
     yield parts.train.config["device"].type != "cuda", "enable_scaler", "it needs a GPU"

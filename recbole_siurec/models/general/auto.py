@@ -16,6 +16,7 @@ from torch import Tensor
 from recbole_siurec.auto.content import Content
 from recbole_siurec.auto.engine import Engine, users_per_block
 from recbole_siurec.auto.snapshot import Setup, Snapshot
+from recbole_siurec.auto.spaces import SOURCES
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.config.fields import Count, Whole, as_list
 from recbole_siurec.data.dataset import events_of
@@ -34,11 +35,16 @@ class Auto(PluginRecommender, GeneralRecommender):
     class Settings(PluginRecommender.Settings):
         sources: (
             Annotated[
-                list[Literal["item_item", "graph", "trends", "repeats", "transitions", "catalog"]],
+                list[
+                    Literal[
+                        "item_item", "graph", "softmax", "als", "spectrum",
+                        "trends", "repeats", "transitions", "catalog",
+                    ]
+                ],
                 BeforeValidator(as_list),
             ]
             | None
-        )
+        )  # fmt: skip
         n_candidates: Annotated[Count, Field(le=1024)]
         n_periods: Count
         lesson_users: Count
@@ -48,6 +54,7 @@ class Auto(PluginRecommender, GeneralRecommender):
         active_items: Count | None
         item_trials: Whole
         graph_epochs: Count | None
+        degree_features: bool = True
 
     settings: Settings
     search_space = """
@@ -64,9 +71,11 @@ class Auto(PluginRecommender, GeneralRecommender):
         data, timeline = DataSettings.of(config), getattr(dataset, "timeline", None)
         catalog, self.events = getattr(dataset, "catalog", None), events_of(dataset).by_user()
         ordered = splits_by_time(data) and bool(self.events.times.any())
-        possible = {"item_item": True, "graph": True, "trends": timeline, "transitions": ordered}
-        possible |= {"repeats": timeline or data.allows_repeats, "catalog": catalog}
-        wanted = possible if self.settings.sources is None else self.settings.sources
+        possible = dict.fromkeys(("item_item", *SOURCES), True)
+        possible |= {"trends": bool(timeline), "transitions": ordered}
+        possible |= {"repeats": bool(timeline or data.allows_repeats), "catalog": bool(catalog)}
+        usual = possible.keys() - (SOURCES[1:] if timeline else ())
+        wanted = usual if self.settings.sources is None else self.settings.sources
         self.setup = Setup(
             self.n_items,
             tuple(source for source in possible if possible[source] and source in wanted),
@@ -84,8 +93,8 @@ class Auto(PluginRecommender, GeneralRecommender):
     @classmethod
     def memory(cls, config: Config, dataset: Dataset, batch_size: int) -> int:
         users = min(config["lesson_users"], dataset.user_num) * (config["n_periods"] + 2)
-        tables = dataset.item_num * (8 * config["item_neighbours"] + 4096)
-        return 300 * len(dataset) + tables + 120 * users * config["n_candidates"]
+        tables = dataset.item_num * (8 * config["item_neighbours"] + 12288)
+        return 300 * len(dataset) + tables + 160 * users * config["n_candidates"]
 
     def snapshot(self, past: Events) -> Snapshot:
         """What follows from these events, which are `by_user`, and from no others."""
@@ -126,7 +135,7 @@ class Auto(PluginRecommender, GeneralRecommender):
     def fit(self) -> dict[str, Any]:
         """Before its trainer has taught the ranker, the item-item model stands alone."""
         snapshot = self.snapshot(self.events)
-        snapshot = snapshot.with_sources(tuple(x for x in self.setup.sources if x != "graph"))
+        snapshot = snapshot.with_sources(tuple(x for x in self.setup.sources if x not in SOURCES))
         return self.values_of(Engine.untaught(snapshot))
 
     def values_of(self, engine: Engine) -> dict[str, Any]:

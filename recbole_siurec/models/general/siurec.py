@@ -2,8 +2,10 @@
 
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
+import scipy.sparse as sp
 import torch
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
@@ -14,8 +16,10 @@ from recbole_siurec.config.fields import (
     Positive,
     SeveralRows,
     Weight,
+    Whole,
     as_list,
 )
+from recbole_siurec.data.matrices import degree_scaled
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.base import Batch, GraphRecommender
 from recbole_siurec.nn.one_shot import GradientWindow
@@ -27,9 +31,19 @@ _MOST_SCALED_L2 = 1e-4  # more pulls the tables of tiny data to zero
 
 
 def scaled_reg_weight(n_nodes: int, n_interactions: int) -> float:
-    """A table L2 for unknown data: BPR is a mean over the data, and sparse data needs more."""
+    """Where the probes start: BPR is a mean over the data, and sparse data needs more."""
     mean_degree = min(_DENSE_DEGREE, 2 * n_interactions / n_nodes)
     return min(_MOST_SCALED_L2, 32 / (n_interactions * mean_degree**0.5))
+
+
+def reach_of(pairs: sp.csr_array) -> Tensor:
+    """For each node, the sum of its squared shares in its neighbours' means.
+
+    F hands a node with one neighbour that neighbour's whole row. So one row can memorise all such
+    pairs, and the plain L2 charges it just once.
+    """
+    sides = degree_scaled(pairs, 0, 2).sum(1), degree_scaled(pairs, 2, 0).sum(0)
+    return torch.from_numpy(np.concatenate(sides))
 
 
 class SIURec(GraphRecommender):
@@ -48,6 +62,20 @@ class SIURec(GraphRecommender):
         window_steps: Count
         window_batch_size: SeveralRows
         window_learning_rate: Positive
+        keep_moments: bool = True
+        reach_weight: Weight | None = Field(None, json_schema_extra={"before_it_existed": 0})
+        graph_trials: Whole = Field(0, json_schema_extra={"before_it_existed": 0})
+        probe_epochs: Count = 4
+
+        @property
+        def probed(self) -> list[str]:
+            """The settings that are left for validation to choose."""
+            is_open = {
+                "reg_weight": self.reg_weight is None,
+                "reach_weight": self.reach_weight is None and self.reg_weight is None,
+                "alpha_factor": self.alpha_factor is None and self.solves_alpha,
+            }
+            return [name for name in is_open if is_open[name] and self.graph_trials > 1]
 
         @property
         def n_terms(self) -> int:
@@ -68,8 +96,10 @@ class SIURec(GraphRecommender):
             if not self.solves_alpha:
                 keys = "alpha_factor full_alpha_pairs initial_alpha_u loss_ranges"
                 if not self.solves_omega:
-                    keys += " window_steps window_batch_size window_learning_rate"
+                    keys += " window_steps window_batch_size window_learning_rate keep_moments"
                 idle["alpha_u is not solved"] = keys
+            if not self.probed:
+                idle["nothing is probed"] = "probe_epochs"
             return idle
 
         @model_validator(mode="after")
@@ -87,6 +117,7 @@ class SIURec(GraphRecommender):
     """
     trainer = "recbole_siurec.training.trainers.siurec:SIURecTrainer"
     tables_per_layer = 5
+    reach: Tensor
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
@@ -94,7 +125,11 @@ class SIURec(GraphRecommender):
         self.needs_trainer = settings.variant == "CW"
         scaled = scaled_reg_weight(self.graph.n_nodes, self.interactions.nnz)
         self.reg_weight = scaled if settings.reg_weight is None else settings.reg_weight
-        # The solved α_U swamps BPR on small data; docs/siurec.md has the measurements.
+        self.reach_weight: float = settings.reach_weight or 0.0
+        self.register_buffer("reach", reach_of(self.interactions), persistent=False)
+        self.probed = settings.probed
+        self.chosen: dict[str, Any] = {}
+        # For a run without probes: the solved α_U swamps BPR on small data.
         self.small_data_factor = min(1.0, self.interactions.nnz / settings.full_alpha_pairs) ** 3
         self.alpha_factor: float = 1.0 if settings.alpha_factor is None else settings.alpha_factor
 
@@ -136,6 +171,8 @@ class SIURec(GraphRecommender):
         if self.settings.reg_form == "batch":
             nodes = batch.rows.nodes[batch.everything]
             squares = self.n_ranks * kernels.row_square_sum(self.table, nodes)
+        if self.reach_weight:
+            squares = squares + self.reach_weight * self._reaching_squares(batch)
         keeps = [ids >= 0 if batch.keeps_shapes else None for ids in sides]
         uniformities = {
             layer: torch.add(*map(kernels.uniformity, target.split([*map(len, sides)]), keeps))
@@ -143,6 +180,12 @@ class SIURec(GraphRecommender):
             if every_layer or weight >= _NEGLIGIBLE_OMEGA
         }
         return self.ranking_terms(batch, output), uniformities, squares
+
+    def _reaching_squares(self, batch: Batch) -> Tensor:
+        """On the scale of the L2 term's form."""
+        squares = self.reach @ torch.linalg.vecdot(self.table, self.table)
+        share = self.n_ranks * len(batch.users) / self.interactions.nnz
+        return share * squares if self.settings.reg_form == "batch" else squares
 
     def ranking_terms(self, batch: Batch, output: Tensor) -> dict[str, Tensor]:
         return {"bpr": self.kernels.bpr(output, batch.users, batch.positives, batch.negatives)}
@@ -204,7 +247,8 @@ class SIURec(GraphRecommender):
         self.adopt(window)
 
     def summary(self) -> dict[str, Any]:
-        return {"weights": {"alpha_u": self.alpha_u, "omega": self.omega}}
+        chosen = {"chosen": self.chosen} if self.chosen else {}
+        return {"weights": {"alpha_u": self.alpha_u, "omega": self.omega}} | chosen
 
     def get_extra_state(self) -> Tensor:
         """The weights travel in the state dict, so every kind of checkpoint holds them."""

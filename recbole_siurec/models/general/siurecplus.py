@@ -8,7 +8,7 @@ from recbole.config import Config
 from recbole.data.dataset import Dataset
 from torch import Tensor
 
-from recbole_siurec.config.fields import Count, Fraction, Share, Whole
+from recbole_siurec.config.fields import Fraction, Share
 from recbole_siurec.config.schema import Contrast
 from recbole_siurec.models.base import Batch
 from recbole_siurec.models.blend import Blend
@@ -20,19 +20,16 @@ from recbole_siurec.nn.losses import info_nce
 class SIURecPlus(Blend):
     class Settings(Contrast, SIURec.Settings, NormEASE.Settings):
         blend: Share | None
-        graph_trials: Whole
-        probe_epochs: Count
         least_graph_gain: Fraction | None = Field(
             None, json_schema_extra={"before_it_existed": None}
         )
 
         def idle(self) -> dict[str, str]:
-            probes = self.graph_trials > 1 and None in (self.reg_weight, self.alpha_factor)
             idle = super().idle()
             if self.blend is not None:
                 idle["blend is given"] = "least_graph_gain"
-            if not probes and (self.blend is not None or self.least_graph_gain is None):
-                idle["nothing is probed"] = "probe_epochs"
+            elif self.least_graph_gain is not None:  # the graph part is tried for so many epochs
+                idle.pop("nothing is probed", None)
             return idle
 
     settings: Settings
@@ -75,7 +72,7 @@ class SIURecPlus(Blend):
         }
 
     def summary(self) -> dict[str, Any]:
-        chosen = self.item_part.summary()["chosen"] | self._choices()
+        chosen = self.item_part.summary()["chosen"] | self.graph_part.chosen | self._choices()
         return self.graph_part.summary() | {"chosen": chosen, "parts": self.part_scores}
 
     def get_extra_state(self) -> Tensor:

@@ -16,7 +16,7 @@ from recbole_siurec.training.auto.lessons import Exercise
 
 # The share that a costly source must add. The others take no time to speak of, or `similar` and
 # items without events need them.
-_PRICES = {"graph": 0.01, "transitions": 0.0}
+PRICES = {"graph": 0.01, "softmax": 0.0, "als": 0.0, "spectrum": 0.0, "transitions": 0.0}
 Merits = dict[str, NDArray[np.float64]]
 
 
@@ -45,8 +45,8 @@ def weigh_sources(
         without, loss_without = outcome(source)
         # The metric of one period is noisy, and the loss less so: a dear source must win in both,
         # and a cheap one in either.
-        signs = whole > without * (1 + _PRICES.get(source, 0)), loss < loss_without
-        pays = source not in _PRICES or (all if _PRICES[source] else any)(signs)
+        signs = whole > without * (1 + PRICES.get(source, 0)), loss < loss_without
+        pays = source not in PRICES or (all if PRICES[source] else any)(signs)
         alone = [x.mean() for name, x in check.alone.items() if source_of_list(name) == source]
         found[source] = {"adds": whole - without, "alone": max(alone, default=None), "kept": pays}
     return found

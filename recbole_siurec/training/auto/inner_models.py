@@ -9,15 +9,30 @@ from recbole.config import Config
 from recbole_siurec.auto.fold_in import FoldIn
 from recbole_siurec.config.settings import resolve
 from recbole_siurec.data.events import Events
+from recbole_siurec.data.matrices import normalised
 from recbole_siurec.data.parts import Parts
+from recbole_siurec.models.base import PluginRecommender
 from recbole_siurec.models.registry import build_config
 from recbole_siurec.nn.item_item import ItemSettings
+from recbole_siurec.nn.spectrum import leading_vectors
 from recbole_siurec.storage.run_data import Column, RunData
 from recbole_siurec.training.assembly import Assembly
 
 _SHARED = ("seed", "reproducibility", "backend", "use_gpu", "gpu_id", "check_memory")
 # A fixed number of steps, whatever the size of the data.
-_GRAPH = {"lr_schedule": "cosine", "train_batch_size": 128, "max_batches": 20, "window_steps": 8}
+_PACE = {"lr_schedule": "cosine", "train_batch_size": 128, "max_batches": 20}
+_MODELS: dict[str, tuple[str, dict[str, Any]]] = {
+    "graph": ("SIURec", _PACE | {"window_steps": 8, "graph_trials": 0}),
+    "softmax": (
+        "BSL",
+        _PACE | {"max_batches": 30, "epochs": 8, "learning_rate": 0.03, "contrast_rows": 1024}
+        | {"n_layers": 1, "enable_amp": True},
+    ),
+    "als": ("iALS", {"embedding_size": 64, "unobserved_weight": 0.3, "sweeps": 5}),
+}  # fmt: skip
+_BANDS = {"spectrum.first_16": 16, "spectrum.first_64": 64, "spectrum": 256}
+_SPECTRUM_ROUNDS = 3
+_POPULARITY_POWER = 0.4
 
 
 def _trained(
@@ -46,13 +61,30 @@ def _trained(
     return training, users, items
 
 
-def graph_vectors(outer: Config, past: Events, n_items: int, epochs: int) -> FoldIn:
-    training, users, items = _trained("SIURec", outer, _GRAPH | {"epochs": epochs}, past, past[:0])
+def learned_vectors(source: str, outer: Config, past: Events, n_items: int, epochs: int) -> FoldIn:
+    """`epochs` are SIURec's."""
+    name, flags = _MODELS[source]
+    flags = flags | ({"epochs": epochs} if source == "graph" else {})
+    training, users, items = _trained(name, outer, flags, past, past[:0])
     training.fit(verbose=False)
     own_users, own_items = (table.numpy(force=True) for table in training.model.vectors())
     table = np.zeros((n_items, own_items.shape[1]), np.float32)
     table[items[1:]] = own_items[1:]
     return FoldIn.fitted(own_users, table, past.pairs((users[-1] + 1, n_items))[users])
+
+
+def spectrum(model: PluginRecommender, past: Events) -> dict[str, FoldIn]:
+    """ChebyCF's ideal filter, at several ranks."""
+    pairs, rank = past.pairs((model.n_users, model.n_items)), max(_BANDS.values())
+    _, vectors = leading_vectors(
+        model.kernels, normalised(pairs), rank, model.place.device, _SPECTRUM_ROUNDS
+    )
+    degrees = pairs.sum(0).astype(np.float32)[:, None]
+    sides = degrees**_POPULARITY_POWER, (degrees > 0) * degrees.clip(1) ** -_POPULARITY_POWER
+    return {
+        name: FoldIn(*(vectors[:, :size].numpy(force=True) * x for x in sides), None)
+        for name, size in _BANDS.items()
+    }
 
 
 def item_settings(outer: Config, past: Events, later: Events, trials: int) -> ItemSettings:

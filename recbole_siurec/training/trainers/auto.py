@@ -1,5 +1,6 @@
 """The trainer of `Auto`. docs/auto.md gives the method."""
 
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
@@ -10,7 +11,8 @@ from recbole_siurec.auto.candidates import Candidates
 from recbole_siurec.auto.engine import RANKER, USERS_PER_BLOCK, Engine
 from recbole_siurec.auto.fold_in import FoldIn
 from recbole_siurec.auto.ranker import Ranker
-from recbole_siurec.auto.snapshot import Snapshot, source_of
+from recbole_siurec.auto.snapshot import Snapshot, source_of, stored_vectors, vectors_in
+from recbole_siurec.auto.spaces import SOURCES
 from recbole_siurec.data.dataset import events_of
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.timeline import after
@@ -24,8 +26,10 @@ from recbole_siurec.training.auto.lessons import Exercise, exercise_of, taken
 from recbole_siurec.training.fitting import FitTrainer
 from recbole_siurec.training.plan import Plan
 
-_GRAPH_EPOCHS = {True: 5, False: 24}  # by whether the split is by date
+_GRAPH_EPOCHS = {True: 5, False: 10}  # by whether the split is by date
 _CHECKED_USERS = 5  # without periods, one validation user in so many is kept from the ranker
+_CONFIRMING_USERS = 4096  # likewise
+_OF_DEGREES = re.compile(r"popularity\..*|user\.(items|moments)|.*\.length")
 
 
 class AutoTrainer(FitTrainer):
@@ -37,7 +41,7 @@ class AutoTrainer(FitTrainer):
             raise InputError("nproc: Auto is trained by one process.")
         self.exercises: list[Exercise] = []
         self.periods_done = 0
-        self.graph: FoldIn | None = None
+        self.vectors: dict[str, FoldIn] = {}
         self.earlier: dict[str, Any] | None = None
         counts = np.bincount(self.model.events.items, minlength=self.model.n_items)
         self.judge = Judge(self.config, counts)
@@ -62,7 +66,7 @@ class AutoTrainer(FitTrainer):
             "earlier": self.earlier,
             "exercises": [each.to_values() for each in self.exercises],
             "periods_done": self.periods_done,
-            "graph": self.graph and vars(self.graph),
+            "vectors": stored_vectors(self.vectors),
             "item_settings": self.model.item_settings and vars(self.model.item_settings),
         }
 
@@ -71,7 +75,7 @@ class AutoTrainer(FitTrainer):
             return super().load_state(state)
         self.exercises = list(map(Exercise.from_values, state["exercises"]))
         self.periods_done, self.earlier = state["periods_done"], state["earlier"]
-        self.graph = state["graph"] and FoldIn(**state["graph"])
+        self.vectors = vectors_in(state)
         self.model.item_settings = state["item_settings"] and ItemSettings(**state["item_settings"])
         return None
 
@@ -86,16 +90,25 @@ class AutoTrainer(FitTrainer):
         self.model.use(self._taught_anew(later))
 
     def _snapshot(self, past: Events) -> Snapshot:
-        """SIURec is trained once, on the first past that is asked for, which is the oldest."""
+        """Vectors are trained once, on the first past that is asked for, which is the oldest."""
         model = self.model
-        if "graph" in model.setup.sources and not self.graph:
-            epochs = model.settings.graph_epochs or _GRAPH_EPOCHS[bool(model.setup.period)]
-            self.graph = inner_models.graph_vectors(self.config, past, model.n_items, epochs)
-        return replace(model.snapshot(past), graph=self.graph)
+        epochs = model.settings.graph_epochs or _GRAPH_EPOCHS[bool(model.setup.period)]
+        for source in (x for x in model.setup.sources if x in SOURCES and x not in self.vectors):
+            self.logger.info(f"Making the source {source}")
+            if source == "spectrum":
+                self.vectors |= inner_models.spectrum(model, past)
+            else:
+                given = source, self.config, past, model.n_items, epochs
+                self.vectors[source] = inner_models.learned_vectors(*given)
+        return replace(model.snapshot(past), vectors=dict(self.vectors))
 
     def _exercise(self, snapshot: Snapshot, past: Events, later: Events, share: int = 1) -> Any:
         most = self.model.settings.lesson_users * share
-        return exercise_of(snapshot, past, later, self.judge, most)
+        found = exercise_of(snapshot, past, later, self.judge, most)
+        if not found or self.model.settings.degree_features:
+            return found
+        names = [name for name in found.lesson.names if not _OF_DEGREES.fullmatch(name)]
+        return replace(found, lesson=found.lesson.with_names(names))
 
     def _go_through_periods(self, period: float) -> None:
         """Oldest first. Each needs half a period of events before it."""
@@ -144,12 +157,16 @@ class AutoTrainer(FitTrainer):
         if check:
             own = self._contenders(check.alone) | {RANKER: check.merits(ranker, self.judge)}
             choice = choices.best_of(own, check.is_new)
-        engine = replace(engine, choice=choice)
+            checked = {self.judge.metric: choices.as_chosen(own, check.is_new, choice)}
+        if not by_period:  # the choices are made, so the checked users can teach too
+            ranker = self._walk([replace(whole, lesson=whole.lesson.with_names(names))])[0]
+        engine = replace(engine, ranker=ranker, choice=choice)
         if check:
             engine = replace(engine, choice=self._confirmed(engine, later))
         model.findings = {
             "sources": weighed,
             "ranked_by": engine.choice,
+            **({} if by_period else {"checked": checked}),
             "periods": [
                 self._period(each, own, engine.choice)
                 for each, own in zip(lessons[1:], merits, strict=True)
@@ -158,7 +175,7 @@ class AutoTrainer(FitTrainer):
         return engine
 
     def _contenders(self, alone: dict[str, Any]) -> dict[str, Any]:
-        gone = {"graph", "transitions"} - set(self.model.setup.sources)
+        gone = choices.PRICES.keys() - set(self.model.setup.sources)
         return {name: values for name, values in alone.items() if source_of(name) not in gone}
 
     def _untaught(self, exercise: Exercise) -> Ranker:
@@ -192,10 +209,12 @@ class AutoTrainer(FitTrainer):
         return ranker, merits
 
     def _confirmed(self, engine: Engine, later: Events) -> dict[str, str]:
-        """The choice, unless a plain list does better on all the validation users."""
+        """The choice, unless a plain list does better on the validation users at large."""
         model, judge, events = self.model, self.judge, self.model.events
         truth = taken(events, later, (model.n_users, model.n_items), model.setup.repeats)
         users, is_new = np.flatnonzero(np.diff(truth.indptr)), []
+        if not model.setup.period:
+            users = np.sort(np.random.default_rng(1).permutation(users)[:_CONFIRMING_USERS])
         merits: dict[str, list[Any]] = {}
         for block in np.split(users, range(USERS_PER_BLOCK, len(users), USERS_PER_BLOCK)):
             found = Candidates(engine.snapshot, events.of_users(block), len(block))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 Point = dict[str, float]
+_FAILURE = 0.1
 
 
 def climb(
@@ -11,10 +12,12 @@ def climb(
     score: Callable[[Point], float],
     budget: int,
     margin: float = 0.0,
+    fallback: Point | None = None,
 ) -> Point:
     """The best of at most `budget` points. Each axis is followed while that helps, in turn.
 
-    A step must gain more than the share `margin`.
+    A step must gain more than the share `margin`. The climb starts at `fallback` if that is far
+    better than `start`.
     """
     scores: dict[tuple[float, ...], float] = {}
 
@@ -25,6 +28,8 @@ def climb(
         return scores.get(key, float("-inf"))
 
     best, before = start, None
+    if fallback and budget > 1 and value(start) + _FAILURE * abs(value(start)) < value(fallback):
+        best = fallback
     while budget > 1 and best != before:
         before = best
         for name, axis in axes.items():

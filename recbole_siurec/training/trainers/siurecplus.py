@@ -1,9 +1,6 @@
 """The trainer that chooses SIURecPlus's settings on validation."""
 
-import copy
 import math
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -14,16 +11,9 @@ from recbole_siurec.models.general.siurecplus import SIURecPlus
 from recbole_siurec.storage.checkpoint import load_checkpoint, save_checkpoint
 from recbole_siurec.training.distributed import ranks
 from recbole_siurec.training.loop import Metrics, repeatable
-from recbole_siurec.training.trainers.climb import Point, climb
 from recbole_siurec.training.trainers.normease import Chooser, listed
 from recbole_siurec.training.trainers.siurec import SIURecTrainer
 
-# Multiples of the start values.
-_GRAPH_AXES = {
-    "alpha_factor": tuple(2.5**power for power in range(-4, 4)),
-    "reg_weight": tuple(2.0**power for power in range(-5, 4)),
-}
-_PROBE_MARGIN = 0.02  # a short probe is noisy, and favours whatever converges first
 _BLENDS = (0.15, 0.3, 0.45, 0.6, 0.8, 1.0)
 _BLEND_WITHOUT_VALIDATION = 0.5
 
@@ -53,33 +43,25 @@ class SIURecPlusTrainer(SIURecTrainer):
                 save_checkpoint(state | self.weights(), self.saved_model_file)
         return self.best_valid_score, self.best_valid_result
 
-    def _chooser(self, valid_data: Any) -> Chooser:
-        return Chooser(self, valid_data, self.model.settings.search_users)
-
     def _run_epoch(self, train_data: Any, valid_data: Any, saved: bool) -> dict[str, Any]:
-        if valid_data and not self.start_epoch:
+        if valid_data and self.graph_adds is None and not self.start_epoch:
             chooser = self._chooser(valid_data)
             self._choose_item_settings(chooser)
             self.graph_adds = self._try_graph(train_data, chooser)
             if not self.graph_adds:
                 return self._end_graph(valid_data, saved)
-            self._choose_graph_settings(train_data, chooser)
         return super()._run_epoch(train_data, valid_data, saved)
+
+    def _chooser(self, valid_data: Any) -> Chooser:
+        return Chooser(self, valid_data, self.model.settings.search_users)
+
+    def _is_worth_probing(self) -> bool:
+        return True
 
     def _choose_item_settings(self, chooser: Chooser) -> None:
         self.model.blend = 1.0
         chooser.choose_item_settings(self.model.item_part)
         self.model.blend = 0.0
-
-    def _rewinder(self) -> Callable[[], None]:
-        """Each call puts back the weights and the optimiser as they are now."""
-        weights, moments = copy.deepcopy((self.weights(), self.optimizer.state_dict()))
-
-        def rewind() -> None:
-            self.load_weights(weights)
-            self.optimizer.load_state_dict(copy.deepcopy(moments))
-
-        return rewind
 
     def _try_graph(self, train_data: Any, chooser: Chooser) -> bool:
         """Train the first epochs, and take them back if the graph part is worth more."""
@@ -116,31 +98,6 @@ class SIURecPlusTrainer(SIURecTrainer):
     def load_state(self, state: dict[str, Any]) -> None:
         super().load_state(state)
         self.graph_adds = state.get("graph_adds")
-
-    def _choose_graph_settings(self, train_data: Any, chooser: Chooser) -> None:
-        model, axes = self.model.graph_part, chooser.open_axes(_GRAPH_AXES)
-        if not model.solves_alpha:
-            axes.pop("alpha_factor", None)
-        rewind = self._rewinder()
-        whole, epochs = self.schedule, self.model.settings.probe_epochs
-
-        def use(point: Point) -> Point:
-            rewind()
-            model.alpha_u *= point["alpha_factor"]
-            model.alpha_factor *= point["alpha_factor"]
-            model.reg_weight *= point["reg_weight"]
-            return {"alpha_factor": model.alpha_factor, "reg_weight": model.reg_weight}
-
-        def probe(point: Point) -> float:
-            settings, self.schedule = use(point), replace(whole, kind="cosine", epochs=epochs)
-            with self._aside():  # every probe sees the same batches
-                for epoch in range(epochs):
-                    self._train_epoch(train_data, epoch)
-            self.schedule = whole
-            return chooser.score(settings)
-
-        start = dict.fromkeys(_GRAPH_AXES, 1.0)
-        use(climb(axes, start, probe, self.model.settings.graph_trials, _PROBE_MARGIN))
 
     def _blend(self, valid_data: Any) -> None:
         model, given = self.model, self.model.settings.blend

@@ -2,6 +2,7 @@ embedding_size: 32
 n_layers: 2
 reg_form: batch
 reg_weight: 4e-7
+alpha_factor: 1
 
 learning_rate: 1.2
 lr_schedule: cosine

@@ -1,4 +1,5 @@
 reg_weight: 7e-5
+alpha_factor: 1
 
 learning_rate: 0.08
 lr_schedule: cosine

@@ -1,5 +1,6 @@
 reg_form: batch
 reg_weight: 4e-7
+alpha_factor: 1
 
 learning_rate: 1.2
 lr_schedule: cosine

@@ -1,0 +1,51 @@
+"""All models on the four standard sets. Run it again to resume; finished runs are only read.
+
+python -m benchmarks.standard --data=DIR --output=runs
+"""
+
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+import recbole_siurec
+from benchmarks.tables import print_markdown
+from benchmarks.timing import data_parser, machine
+from recbole_siurec.config.text import read_yaml
+
+STUDY = Path(__file__).parent / "studies" / "standard.yaml"
+
+
+def cell(result: dict[str, Any] | None) -> str:
+    if not result:
+        return ""
+    test, seconds = result["test"], result["seconds"]["total"]
+    return f"{test['recall@20']:.4f} / {test['ndcg@20']:.4f}, {seconds:.0f} s"
+
+
+def main() -> None:
+    parser = data_parser(__doc__)
+    parser.add_argument("--output", type=Path, default=Path("runs"))
+    parser.add_argument("--only", default="", help="a pattern for `dataset label`")
+    options, study = parser.parse_args(), read_yaml(STUDY)
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+
+    def run(label: str, dataset: str) -> dict[str, Any] | None:
+        if not re.search(options.only, f"{dataset} {label}"):
+            return None
+        entry = study["models"][label] or {}
+        shared = {key: x for key, x in entry.items() if key not in study["datasets"]}
+        settings = study["protocol"] | (study["datasets"][dataset] or {}) | shared
+        settings = {"model": label} | settings | entry.get(dataset, {})
+        output = options.output / "standard" / re.sub(r"[^\w+]+", "-", f"{dataset} {label}")
+        return recbole_siurec.run(
+            dataset=dataset, data_path=options.data, output=output, resume=True, **settings
+        )
+
+    rows = [[x, *(cell(run(x, name)) for name in study["datasets"])] for x in study["models"]]
+    print(machine())
+    print_markdown(["model", *study["datasets"]], (row for row in rows if any(row[1:])))
+
+
+if __name__ == "__main__":
+    main()

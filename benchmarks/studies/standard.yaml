@@ -1,0 +1,77 @@
+# The runs of docs/models.md. A model's keys hold for every set, unless it names the set.
+protocol: {valid_metric: NDCG@20, topk: [20], metrics: [Recall, NDCG], test_masks_valid: false}
+datasets:
+  ml-1m-paper:
+  beauty-paper:
+  yelp2018-lightgcn: {refit: valid}
+  gowalla-lightgcn: {refit: valid}
+
+# Few large steps at a high rate, in place of the authors' hundreds of epochs.
+short: &short {lr_schedule: cosine, train_batch_size: 1024, valid_users: 10000, stopping_step: 99}
+
+models:
+  Auto:
+  Auto, no degree features: {model: Auto, degree_features: false}
+  SIURecPlus:
+  NormEASE:
+  ChebyCF:
+  RP3beta:
+    yelp2018-lightgcn: {item_neighbours: 350, walk_power: 0.76817, popularity_power: 0.41814}
+    gowalla-lightgcn: {item_neighbours: 777, walk_power: 0.56636, popularity_power: 0.00109}
+  WeightedItemKNN:
+    yelp2018-lightgcn: {item_neighbours: 144}
+    gowalla-lightgcn: {item_neighbours: 508}
+  iALS:
+  SIURec:
+  LightGCN: {<<: *short, epochs: 100, max_batches: 12, learning_rate: 0.1, eval_step: 10}
+  XSimGCL:
+    <<: *short
+    epochs: 16
+    max_batches: 32
+    learning_rate: 0.03
+    eval_step: 2
+    n_layers: 3
+    contrast_rows: 4096
+  BSL:
+    <<: *short
+    epochs: 12
+    max_batches: 100
+    learning_rate: 0.02
+    eval_step: 2
+    enable_amp: true
+    yelp2018-lightgcn: {n_layers: 3, negative_weight: 1.12, contrast_rows: 1024}
+    gowalla-lightgcn: {n_layers: 1, temperature: 0.12, negative_weight: 0.84}
+  EGCF: {<<: *short, epochs: 10, max_batches: 100, learning_rate: 0.02, eval_step: 2, contrast_rows: 4096}
+  BIGCF:
+    <<: *short
+    epochs: 10
+    max_batches: 100
+    learning_rate: 0.02
+    eval_step: 2
+    enable_amp: true
+    yelp2018-lightgcn: {cl_weight: 0.8}
+  LightGCNpp:
+    <<: *short
+    epochs: 30
+    max_batches: 16
+    learning_rate: 0.03
+    eval_step: 3
+    ml-1m-paper: {own_power: 0.5, neighbour_power: 0, table_share: 0}
+    yelp2018-lightgcn: {table_share: 0.1}
+  FastNCL:  # SELFRec's settings; its sums over 2,048 pairs are four times those over 512
+    <<: *short
+    epochs: 32
+    max_batches: 16
+    learning_rate: 0.03
+    eval_step: 4
+    enable_amp: true
+    variant: selfrec
+    temperature: 0.05
+    contrast_rows: 512
+    cl_weight: 4.0e-6
+    item_weight: 1.5
+    prototype_weight: 4.0e-7
+    n_prototypes: 2000
+    warm_up_epochs: 24
+  LightGCL:
+    {<<: *short, epochs: 16, max_batches: 16, learning_rate: 0.03, eval_step: 2, contrast_rows: 512}
