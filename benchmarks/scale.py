@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,8 +47,8 @@ def write(size: int, path: str) -> None:
     pd.DataFrame(ids).drop_duplicates()[:size].to_csv(path, index=False)
 
 
-def train(data: Path, *flags: str) -> list[float]:
-    """A figure for each of COLUMNS."""
+def train(data: Path, *flags: str) -> tuple[list[float], dict[str, Any]]:
+    """A figure for each of COLUMNS, and the settings that the run chose."""
     run, started = Path(tempfile.mkdtemp(dir=data.parent), "run"), time.perf_counter()
     flags += f"--dataset={data}", f"--output={run}", "--use_gpu=False"
     process = subprocess.Popen([sys.executable, PROGRAM, *flags], stdout=sys.stderr)
@@ -60,7 +61,7 @@ def train(data: Path, *flags: str) -> list[float]:
     scores = (result[part]["ndcg@10"] for part in ("valid", "test"))
     figures = [took, result["epochs_run"], *times, peak, *scores]
     print(data.name, *flags[:-3], *figures, file=sys.stderr)
-    return figures
+    return figures, result.get("chosen", {})
 
 
 def main() -> None:
@@ -68,7 +69,10 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", default=["SIURec"])
     parser.add_argument("--sizes", nargs=2, type=int, default=[10**6, 10**7])
     parser.add_argument(
-        "--max_batches", type=int, default=40, help="for one more run on the larger set; 0 for none"
+        "--max_batches",
+        type=int,
+        default=40,
+        help="for the larger set again, with its choices; 0: no",
     )
     options, flags = parser.parse_known_args()
     rows = []
@@ -79,13 +83,14 @@ def main() -> None:
             subprocess.run([sys.executable, "-c", _WRITER, str(size), file], check=True)
         for model in options.models:
             own = f"--model={model}", *flags
-            runs = {
-                f"{n:,}": train(file, *own) for n, file in zip(options.sizes, files, strict=True)
-            }
+            runs = {}
+            for size, file in zip(options.sizes, files, strict=True):
+                runs[f"{size:,}"], chosen = train(file, *own)
             runs["growth"] = np.divide(*reversed(runs.values()))[:-2].tolist()
             if options.max_batches:
+                same = [f"--{key}={json.dumps(value)}" for key, value in chosen.items()]
                 more = f"--max_batches={options.max_batches}"
-                runs[more] = train(files[1], *own, more)
+                runs[more] = train(files[1], *own, *same, more)[0]
             rows += [[model, label, *(f"{x:.4g}" for x in run)] for label, run in runs.items()]
     print(machine())
     print_markdown(["model", "interactions", *COLUMNS], rows)

@@ -164,3 +164,47 @@ def test_sparse_normease_keeps_the_largest_of_the_exact_weights(planted, solver)
     torch.testing.assert_close(
         whole[unseen], exact.item_scores(histories)[unseen], atol=1e-4, rtol=0
     )
+
+
+@pytest.fixture
+def without_dates(planted):
+    def trained(**flags):
+        training = assemble("Auto", planted, item_trials=0, **QUICK_AUTO, **flags)
+        training.fit(verbose=False)
+        return training.model
+
+    return trained
+
+
+def test_the_spaces_lists_and_features_are_the_dense_ones(without_dates):
+    model = without_dates(sources="softmax,als,spectrum")
+    events = model.events.of_users(np.arange(1, 9))
+    found = candidates.Candidates(model.engine.snapshot, events, 8)
+    names, table = found.features(items := found.gathered())
+    pairs = model.events.pairs((model.n_users, model.n_items)).toarray()
+    degrees = pairs.sum(0).clip(1)
+    basis = np.linalg.svd(pairs / np.sqrt(np.outer(pairs.sum(1).clip(1), degrees)))[2][:16].T
+    low_pass = pairs[1:9] / degrees**0.4 @ basis @ basis.T * degrees**0.4
+    low_pass = np.take_along_axis(low_pass, items, 1)
+    relative = table[..., names.index("spectrum.first_16.relative")]
+    np.testing.assert_allclose(relative, low_pass / low_pass.max(1, keepdims=True), atol=1e-3)
+    for source in ("softmax", "als", "spectrum"):
+        fold_in = model.engine.snapshot.vectors[source]
+        units = fold_in.items / np.linalg.norm(fold_in.items, axis=1, keepdims=True).clip(1e-12)
+        for row, own in enumerate(pairs[1:9]):
+            cosines = units[own] @ units[items[row]].T
+            for name, expected in (("nearest", cosines.max(0)), ("spread", cosines.std(0))):
+                feature = table[row, :, names.index(f"{source}.{name}")]
+                np.testing.assert_allclose(feature, expected, atol=2e-3)
+            scores = np.where(own, -np.inf, fold_in(sp.csr_array(own[None]))[0] @ fold_in.items.T)
+            best = -np.sort(-scores[1:])[:5]
+            np.testing.assert_allclose(scores[found.lists[source][row, :5]], best, atol=1e-4)
+
+
+def test_the_ranker_can_go_without_degrees(without_dates):
+    every, fewer = (
+        without_dates(sources="als", degree_features=x).engine.ranker.names for x in (True, False)
+    )
+    assert {"popularity.buyers", "popularity.unusual", "user.items", "als.length"} <= set(every)
+    assert {name.split(".")[0] for name in fewer} == {"user", "als"}
+    assert not {"user.items", "als.length"} & set(fewer)

@@ -58,7 +58,7 @@ CHANGED = {
     **{"split_dates": "auto", "horizon": "3", "repeats": "allow", "catalog": "items.csv"},
     **{"weight_column": "rating", "event_column": "rating", "order_column": "rating"},
     **{"event_weights": "1:1,5:3", "sources": "item_item", "lesson_users": 5},
-    **{"propagation": "alternating", "flatness": 4, "filter_order": 3},
+    **{"propagation": "alternating", "reach_weight": 2, "flatness": 4, "filter_order": 3},
     **{"min_gain": 0.9, "valid_users": 8, "least_graph_gain": 0.9},
 }
 # A key that acts only beside others.

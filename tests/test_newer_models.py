@@ -47,7 +47,12 @@ def test_lightgcl(planted, rank):
 
 @pytest.mark.parametrize(("variant", "depth"), [("authors", 1), ("authors", 3), ("selfrec", 3)])
 def test_ncl(planted, variant, depth):
-    weights = {"cl_weight": 0.01, "item_weight": 1.5, "prototype_weight": 0.02, "reg_weight": 3}
+    weights = {
+        "structure_weight": 0.01,
+        "item_weight": 1.5,
+        "prototype_weight": 0.02,
+        "reg_weight": 3,
+    }
     c = Case("FastNCL", planted, variant=variant, n_layers=depth, n_prototypes=5, **weights)
     assert c.model.loss_terms(c.batch)["prototypes"] == 0
     c.model.find_centres()

@@ -151,8 +151,10 @@ def test_early_stopping_waits_out_the_plateau(planted):
     assert steps(min_steps=0) < 3 / 0.05 <= steps()
 
 
-def test_small_data_gets_a_smaller_alpha_and_so_learns(planted):
-    scaled, full = (assemble("SIURec", planted, full_alpha_pairs=n) for n in (65536, 1))
+def test_unprobed_small_data_gets_a_smaller_alpha_and_so_learns(planted):
+    scaled, full = (
+        assemble("SIURec", planted, graph_trials=0, full_alpha_pairs=n) for n in (65536, 1)
+    )
     assert scaled.fit()["recall@10"] > 0.8 > full.fit()["recall@10"]
 
 

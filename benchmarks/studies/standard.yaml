@@ -68,7 +68,7 @@ models:
     variant: selfrec
     temperature: 0.05
     contrast_rows: 512
-    cl_weight: 4.0e-6
+    structure_weight: 4.0e-6
     item_weight: 1.5
     prototype_weight: 4.0e-7
     n_prototypes: 2000

@@ -4,7 +4,7 @@ variant: authors
 reg_weight: 1e-4
 temperature: 0.1
 contrast_rows: 4096
-cl_weight: 1e-7              # on a sum over those rows
+structure_weight: 1e-7       # on a sum over those rows
 item_weight: 1.0
 prototype_weight: 8e-8       # likewise
 n_prototypes: 1000

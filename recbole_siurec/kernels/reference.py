@@ -35,7 +35,7 @@ def _scattered_product(matrix: Csr, x: Tensor, add_to: Tensor | None = None) -> 
     counts = matrix.indptr.diff().long()
     out = x.new_zeros(len(counts), x.shape[1]) if add_to is None else add_to
     messages = matrix.weights[:, None] * x.index_select(0, matrix.indices)
-    return out.index_add_(0, torch.repeat_interleave(counts), messages)
+    return out.index_add_(0, torch.repeat_interleave(counts, output_size=len(messages)), messages)
 
 
 class Kernels:

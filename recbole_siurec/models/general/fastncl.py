@@ -18,7 +18,7 @@ class FastNCL(LightGCN):
         variant: Literal["authors", "selfrec"]
         temperature: Positive
         contrast_rows: SeveralRows | None
-        cl_weight: Weight
+        structure_weight: Weight
         item_weight: Weight
         prototype_weight: Weight
         n_prototypes: Count
@@ -27,12 +27,12 @@ class FastNCL(LightGCN):
     settings: Settings
     search_space = """
         temperature choice [0.05, 0.1]
-        cl_weight choice [1e-7, 1e-6]
+        structure_weight choice [1e-7, 1e-6]
         n_prototypes choice [10, 1000]
     """
     aliases: ClassVar = {
         "ssl_temp": "temperature",
-        "ssl_reg": "cl_weight",
+        "ssl_reg": "structure_weight",
         "alpha": "item_weight",
         "proto_reg": "prototype_weight",
         "num_clusters": "n_prototypes",
@@ -74,7 +74,7 @@ class FastNCL(LightGCN):
         triples = batch.users, batch.positives, batch.negatives
         return {
             "bpr": kernels.bpr(output, *triples),
-            "contrast": settings.cl_weight * summed * (users + settings.item_weight * items),
+            "contrast": settings.structure_weight * summed * (users + settings.item_weight * items),
             "prototypes": settings.prototype_weight * summed * clusters,
             "l2": settings.reg_weight / divisor * norm_sum(kernels, penalised, *triples),
         }

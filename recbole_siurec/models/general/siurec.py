@@ -246,6 +246,14 @@ class SIURec(GraphRecommender):
             group["lr"] = rate
         self.adopt(window)
 
+    def use_penalties(self, chosen: dict[str, Any]) -> None:
+        """What probes chose. A refit is given `self.chosen`."""
+        self.chosen = dict(chosen)
+        for name in chosen.keys() & {"reg_weight", "reach_weight", "alpha_factor"}:
+            setattr(self, name, chosen[name])
+        if "alpha_factor" in chosen:
+            self.small_data_factor = self.chosen["full_alpha_pairs"] = 1
+
     def summary(self) -> dict[str, Any]:
         chosen = {"chosen": self.chosen} if self.chosen else {}
         return {"weights": {"alpha_u": self.alpha_u, "omega": self.omega}} | chosen

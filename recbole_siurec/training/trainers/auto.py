@@ -28,6 +28,7 @@ from recbole_siurec.training.plan import Plan
 
 _GRAPH_EPOCHS = {True: 5, False: 10}  # by whether the split is by date
 _CHECKED_USERS = 5  # without periods, one validation user in so many is kept from the ranker
+_LEAST_CHECKED_USERS = 2000  # likewise; with fewer, chance would decide which vectors go
 _CONFIRMING_USERS = 4096  # likewise
 _OF_DEGREES = re.compile(r"popularity\..*|user\.(items|moments)|.*\.length")
 
@@ -189,7 +190,8 @@ class AutoTrainer(FitTrainer):
             ranker, model.setup.sources, lessons, check, self.judge, max(1, steps // 2)
         )
         for source, found in weighed.items():
-            if model.settings.sources is not None:
+            is_unsure = not model.setup.period and len(check.users) < _LEAST_CHECKED_USERS
+            if model.settings.sources is not None or (is_unsure and source in SOURCES):
                 found["kept"] = True
             elif not choose:  # the figures are those of a period that the ranker has seen
                 found["kept"] = source != "graph"

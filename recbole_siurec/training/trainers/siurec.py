@@ -1,7 +1,6 @@
 """The trainer that gives SIURec its one-shot weighting, and chooses its penalties on validation."""
 
 import copy
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -12,22 +11,12 @@ from torch import Tensor
 from recbole_siurec.models.general.siurec import SIURec
 from recbole_siurec.nn.one_shot import GradientWindow
 from recbole_siurec.training.gradient import GradientTrainer
-from recbole_siurec.training.trainers.climb import Point, climb
+from recbole_siurec.training.schedule import Schedule
+from recbole_siurec.training.trainers import probes
+from recbole_siurec.training.trainers.climb import Point
 from recbole_siurec.training.trainers.normease import Chooser, listed
 
-# reg_weight is a multiple of its start value.
-_AXES = {
-    "reg_weight": tuple(3.0**power for power in range(-4, 6)),
-    "reach_weight": (0, 2),
-    "alpha_factor": (0, 0.01, 0.1, 1, 2.5, 6.25),
-}
-_AS_PUBLISHED: Point = {"reg_weight": 1, "reach_weight": 0, "alpha_factor": 1}
-# Where the first start fails, all its neighbours fail too, and no climb would leave it.
-_CAUTIOUS: Point = {"reg_weight": 1, "reach_weight": 2, "alpha_factor": 0}
-_PROBE_MARGIN = 0.01  # a short probe is noisy
 _PROBE_USERS = 8192
-_STEPS_A_PROBE_EPOCH = 20  # at least
-_RATE_SCALE, _MOST_RATE = 0.2, 0.6
 SHORT_RUN = 4  # a run of no more than so many times probe_epochs has no probes
 
 
@@ -55,8 +44,8 @@ class SIURecTrainer(GradientTrainer):
         )
 
     def _run_epoch(self, train_data: Any, valid_data: Any, saved: bool) -> dict[str, Any]:
-        probes = self.weighted.probed and self._is_worth_probing()
-        if valid_data and not self.start_epoch and probes:
+        is_first = valid_data and not self.start_epoch
+        if is_first and self.weighted.probed and self._is_worth_probing():
             self._probe(train_data, self._chooser(valid_data))
         return super()._run_epoch(train_data, valid_data, saved)
 
@@ -78,58 +67,48 @@ class SIURecTrainer(GradientTrainer):
 
     def _probe(self, train_data: Any, chooser: Chooser) -> None:
         """Short trainings from the window's end, each on a cosine of its own."""
-        model, settings, rewind = self.weighted, self.weighted.settings, self._rewinder()
-        typical_l2, solved = model.reg_weight, model.alpha_u / model.small_data_factor
-        epochs = settings.probe_epochs * math.ceil(_STEPS_A_PROBE_EPOCH / len(train_data))
-        axes = {name: _AXES[name] for name in model.probed}
-        scales_rate = "reg_weight" in axes and self.pace.rate_batch_size
+        model, rewind, whole = self.weighted, self._rewinder(), self.schedule
+        solved = model.alpha_u / model.small_data_factor
+        batches, epochs = probes.batches_and_epochs(train_data, model.settings.probe_epochs)
 
-        def use(point: Point) -> Point:
+        def use(point: Point) -> None:
             rewind()
-            self.optimizer.state.clear()  # the window's huge gradients would damp all the steps
-            if "reg_weight" in point:
-                point = point | {"reg_weight": typical_l2 * point["reg_weight"]}
-            if scales_rate:  # the L2 sets the size of the table's entries, and so that of a step
-                size = (point["reg_weight"] * model.table.numel()) ** -0.5
-                point = point | {"learning_rate": min(_RATE_SCALE * size, _MOST_RATE)}
-            if "alpha_factor" in point:
-                model.alpha_u = solved * point["alpha_factor"]
-            self._adopt(point)
-            self.rate = self.schedule.peak
-            return point
+            model.use_penalties(point)
+            model.alpha_u = (
+                solved * point["alpha_factor"] if "alpha_factor" in point else model.alpha_u
+            )
 
-        def probe(point: Point) -> float:
-            tried, whole = use(point), self.schedule
-            self.schedule = replace(whole, kind="cosine", epochs=epochs)
+        def score(point: Point, rate: float) -> float:
+            use(point)
+            self.optimizer.state.clear()  # the window's huge gradients would damp all the steps
+            self.schedule = Schedule("cosine", rate, epochs)
             with self._aside():  # every probe sees the same batches
                 for epoch in range(epochs):
-                    self._train_epoch(train_data, epoch)
-            self.schedule = whole
-            return chooser.score(tried)
+                    self._train_epoch(batches, epoch)
+            return chooser.score(point)
 
-        first, other = ({name: x[name] for name in axes} for x in (_AS_PUBLISHED, _CAUTIOUS))
-        best = climb(axes, first, probe, settings.graph_trials, _PROBE_MARGIN, other)
-        self.logger.info(f"Probes chose {listed(use(best))}")
+        best, rate = probes.best_penalties(model, score)
+        use(best)
+        self.schedule = whole
+        if "reg_weight" in best and self.pace.rate_batch_size:  # else the rate is the user's
+            self.optimizer.state.clear()
+            model.chosen |= {"learning_rate": rate, "rate_batch_size": None, "keep_moments": False}
+            self._use_rate(rate)
+            self.rate = rate
+        self.logger.info(f"Probes chose {listed(best)}; the rate is {self.rate:.3g}")
 
-    def _adopt(self, chosen: dict[str, Any]) -> None:
-        """A refit is given `model.chosen`, so that also switches off the rules it replaces."""
-        model = self.weighted
-        model.chosen = chosen | {"keep_moments": False} if chosen else {}
-        for name in chosen.keys() & _AXES.keys():
-            setattr(model, name, chosen[name])
-        if "alpha_factor" in chosen:
-            model.small_data_factor = model.chosen["full_alpha_pairs"] = 1
-        if "learning_rate" in chosen:
-            self.learning_rate, model.chosen["rate_batch_size"] = chosen["learning_rate"], None
-            self.pace = self.pace.model_copy(update={"rate_batch_size": None})
-            self.schedule = replace(self.schedule, peak=self.learning_rate)
+    def _use_rate(self, rate: float) -> None:
+        self.learning_rate, self.schedule = rate, replace(self.schedule, peak=rate)
+        self.pace = self.pace.model_copy(update={"rate_batch_size": None})
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"chosen": self.weighted.chosen}
 
     def load_state(self, state: dict[str, Any]) -> None:
         super().load_state(state)
-        self._adopt(state.get("chosen", {}))
+        self.weighted.use_penalties(chosen := state.get("chosen", {}))
+        if "learning_rate" in chosen:
+            self._use_rate(chosen["learning_rate"])
 
     def _train_epoch(
         self, train_data: Any, epoch_idx: int, loss_func: Any = None, show_progress: bool = False
