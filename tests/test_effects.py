@@ -63,9 +63,10 @@ CHANGED = {
 }
 # A key that acts only beside others.
 BESIDE = {
+    "keep_moments": {"graph_trials": 0},
     "max_batches": {"train_batch_size": 100},
     "rate_batch_size": {"learning_rate": 0.001},
-    "min_gain": {"epochs": 6, "lr_schedule": "plateau", "min_steps": 0, "eval_step": 1},
+    "min_gain": {"epochs": 6, "probe_epochs": 2, "lr_schedule": "plateau", "min_steps": 0, "eval_step": 1},
     "item_trials": {"item_trials": 16},
     "stopping_step": {"epochs": 30, "learning_rate": 1, "eval_step": 1},
     "min_steps": {"epochs": 30, "learning_rate": 1, "eval_step": 1, "stopping_step": 0},
@@ -106,14 +107,15 @@ def outcome(settings, parts, caplog):
 
 def silent_keys(model, data, keys, caplog):
     base = known_to(model, SMALL | BRIEF | {"epochs": 2, "backend": "torch"})
-    plain = cache(lambda key: outcome(*prepare(model, data, **base | BESIDE.get(key, {})), caplog))
+    beside = {key: known_to(model, flags) for key, flags in BESIDE.items()}
+    plain = cache(lambda key: outcome(*prepare(model, data, **base | beside.get(key, {})), caplog))
     caplog.set_level("INFO")
     assert outcome(*prepare(model, data, **base), caplog) == plain(None), (
         "equal runs must look equal"
     )
     values, silent = resolve(model, "x", flags=base)[0].values, []
     for key in keys:
-        flags = base | BESIDE.get(key, {}) | {key: changed(key, values.get(key))}
+        flags = base | beside.get(key, {}) | {key: changed(key, values.get(key))}
         caplog.clear()
         with suppress(InputError):
             settings, parts = prepare(model, data, **flags)

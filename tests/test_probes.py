@@ -28,10 +28,10 @@ def test_the_reach_term_is_the_dense_one(planted, form):
     torch.testing.assert_close(added, expected, rtol=1e-3, atol=0)
 
 
-def test_probes_lift_it_above_popularity_where_most_users_have_one_item():
+def test_probes_lift_it_above_popularity_where_few_items_serve_many_users():
     rng = np.random.default_rng(0)
-    users = np.repeat(np.arange(2000), np.where(rng.random(2000) < 0.85, 1, 6))
-    items = 4 * (50 * rng.random(len(users)) ** 3).astype(int)
+    users = np.repeat(np.arange(3000), rng.integers(1, 6, 3000))
+    items = 4 * (8 * rng.random(len(users)) ** 3).astype(int)
     items += np.where(rng.random(len(users)) < 0.7, users, rng.integers(4, size=len(users))) % 4
     log = pd.DataFrame({"user": users, "item": items}).drop_duplicates()
     plain, probed = (
@@ -47,7 +47,7 @@ def test_probes_lift_it_above_popularity_where_most_users_have_one_item():
     [
         ({}, {"reg_weight", "reach_weight", "alpha_factor", "learning_rate"}),
         ({"learning_rate": 0.02}, {"reg_weight", "reach_weight", "alpha_factor"}),
-        ({"reg_weight": 1e-5}, {"alpha_factor"}),
+        ({"reg_weight": 1e-5}, {"alpha_factor", "learning_rate"}),
         ({"alpha_u": 0.01}, {"reg_weight", "reach_weight", "learning_rate"}),
         ({"reg_weight": 1e-5, "alpha_factor": 1}, set()),
         ({"epochs": 4}, set()),
@@ -55,10 +55,11 @@ def test_probes_lift_it_above_popularity_where_most_users_have_one_item():
     ids=str,
 )
 def test_what_is_given_is_kept_and_the_choices_repeat_the_run(planted, given, chosen):
+    given = given | {"window_learning_rate": 1e-20}  # the window runs before the L2 is chosen
     first = assemble("SIURec", planted, **QUICK | given)
     first.fit(verbose=False)
     found = first.summary().get("chosen", {})
-    assert found.keys() - {"full_alpha_pairs", "rate_batch_size", "keep_moments"} == chosen
+    assert found.keys() - {"rate_batch_size", "keep_moments"} == chosen
     again = assemble("SIURec", planted, **QUICK | given | found, min_gain=first.config["min_gain"])
     again.fit(verbose=False)
     assert "chosen" not in again.summary()

@@ -13,7 +13,7 @@ probe_epochs: 4
 
 alpha_u: ~                   # empty: solved
 omega: ~                     # empty: solved
-full_alpha_pairs: 65536      # without probes, the solved alpha_u is scaled down on fewer pairs
+full_alpha_pairs: 65536      # with fewer training pairs, alpha_factor 1 is below the solved alpha_u
 initial_alpha_u: 0.1
 loss_ranges: code
 window_steps: 40

@@ -101,8 +101,8 @@ class Snapshot:
     def from_values(cls, values: dict[str, Any]) -> "Snapshot":
         kinds = {"setup": Setup, "content": Content}
         nested = {name: values[name] and kind(**values[name]) for name, kind in kinds.items()}
-        own = {name: x for name, x in values.items() if name != "graph"}
-        return cls(**own | nested | {"vectors": vectors_in(values)})
+        own = {name: x for name, x in values.items() if name not in ("graph", "vectors")}
+        return cls(**own | nested, vectors=vectors_in(values))
 
 
 def stored_vectors(vectors: dict[str, FoldIn]) -> dict[str, Any]:

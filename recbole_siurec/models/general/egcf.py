@@ -37,7 +37,9 @@ class EGCF(GraphRecommender):
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
         pairs = normalised(self.interactions).tocoo()
-        self.hops = nn.ModuleList(Sparse(x.data, x.row, x.col, x.shape) for x in (pairs, pairs.T))
+        self.to_users, self.to_items = (
+            Sparse(x.data, x.row, x.col, x.shape) for x in (pairs, pairs.T)
+        )
 
     def new_table(self, width: int) -> Tensor:
         return super().new_table(width)[self.n_users :].clone()
@@ -53,7 +55,8 @@ class EGCF(GraphRecommender):
             of_users, of_items = depths // 2 * 2 + 1, (depths + 1) // 2 * 2
         chain: list[Tensor] = [self.table]
         for hop in range(max(*of_users, *of_items)):
-            chain.append(self.kernels.sparse_product(self.hops[hop % 2], chain[-1]).tanh())
+            matrix = self.to_items if hop % 2 else self.to_users
+            chain.append(self.kernels.sparse_product(matrix, chain[-1]).tanh())
         sides = [layer_sum([chain[at] for at in side]) for side in (of_users, of_items)]
         return torch.cat(sides).index_select(0, rows.nodes)
 

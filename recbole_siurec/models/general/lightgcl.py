@@ -1,6 +1,5 @@
 """LightGCL (Cai et al., ICLR 2023): a contrast with the same layers on a low-rank graph."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -38,13 +37,9 @@ class LightGCL(GraphRecommender):
     def fit(self) -> dict[str, Any]:
         """Randomised, as the authors'. An exact SVD would pick out small connected components."""
         pairs = normalised(self.interactions).tocoo()
-        matrix = torch.sparse_coo_tensor(
-            np.stack(pairs.coords), pairs.data, pairs.shape, check_invariants=False
-        )
-        with warnings.catch_warnings(action="ignore"):
-            left, values, right = torch.svd_lowrank(
-                matrix, min(self.settings.svd_rank, *pairs.shape)
-            )
+        places, rank = torch.tensor(np.stack(pairs.coords)), self.settings.svd_rank
+        matrix = torch.sparse_coo_tensor(places, pairs.data, pairs.shape, check_invariants=False)
+        left, values, right = torch.svd_lowrank(matrix, min(rank, *pairs.shape))
         return {"users": (left * values).contiguous(), "items": right.contiguous()}
 
     def output(self, rows: Rows) -> Tensor:

@@ -129,7 +129,7 @@ class SIURec(GraphRecommender):
         self.register_buffer("reach", reach_of(self.interactions), persistent=False)
         self.probed = settings.probed
         self.chosen: dict[str, Any] = {}
-        # For a run without probes: the solved α_U swamps BPR on small data.
+        # The solved α_U swamps BPR on small data; probes start from this, and may leave it.
         self.small_data_factor = min(1.0, self.interactions.nnz / settings.full_alpha_pairs) ** 3
         self.alpha_factor: float = 1.0 if settings.alpha_factor is None else settings.alpha_factor
 
@@ -251,8 +251,6 @@ class SIURec(GraphRecommender):
         self.chosen = dict(chosen)
         for name in chosen.keys() & {"reg_weight", "reach_weight", "alpha_factor"}:
             setattr(self, name, chosen[name])
-        if "alpha_factor" in chosen:
-            self.small_data_factor = self.chosen["full_alpha_pairs"] = 1
 
     def summary(self) -> dict[str, Any]:
         chosen = {"chosen": self.chosen} if self.chosen else {}

@@ -80,9 +80,10 @@ def spectrum(model: PluginRecommender, past: Events) -> dict[str, FoldIn]:
         model.kernels, normalised(pairs), rank, model.place.device, _SPECTRUM_ROUNDS
     )
     degrees = pairs.sum(0).astype(np.float32)[:, None]
-    sides = degrees**_POPULARITY_POWER, (degrees > 0) * degrees.clip(1) ** -_POPULARITY_POWER
+    basis = vectors.numpy(force=True) * (degrees > 0)
+    scale = degrees.clip(1) ** _POPULARITY_POWER
     return {
-        name: FoldIn(*(vectors[:, :size].numpy(force=True) * x for x in sides), None)
+        name: FoldIn(basis[:, :size] * scale, basis[:, :size] / scale, None)
         for name, size in _BANDS.items()
     }
 

@@ -17,6 +17,7 @@ _CAUTIOUS: Point = {"reach_weight": 2, "alpha_factor": 0}
 _MARGIN = 0.01  # a short probe is noisy
 _STEPS_AN_EPOCH = 20
 _RATE_SCALE, _MOST_RATE = 0.2, 0.6
+_WEAKEST_FOR_RATE = 9  # a weaker L2 would not set the entries' size within a run
 _PAIRS_FOR_ALL_TRIALS = 2_000_000
 
 
@@ -40,8 +41,8 @@ def best_penalties(model: SIURec, score: Callable[[Point, float], float]) -> tup
 
     def rate(point: Point) -> float:
         """The L2 sets the size of the table's entries, and so that of a good step."""
-        size = ((usual | point)["reg_weight"] * model.table.numel()) ** -0.5
-        return min(_RATE_SCALE * size, _MOST_RATE)
+        l2 = max(point.get("reg_weight", model.reg_weight), usual["reg_weight"] / _WEAKEST_FOR_RATE)
+        return min(_RATE_SCALE / math.sqrt(l2 * model.table.numel()), _MOST_RATE)
 
     trials = max(2, round(model.settings.graph_trials * min(1, _PAIRS_FOR_ALL_TRIALS / n_pairs)))
     best = climb(axes, start, lambda point: score(point, rate(point)), trials, _MARGIN, fallback)

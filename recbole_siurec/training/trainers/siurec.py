@@ -68,19 +68,16 @@ class SIURecTrainer(GradientTrainer):
     def _probe(self, train_data: Any, chooser: Chooser) -> None:
         """Short trainings from the window's end, each on a cosine of its own."""
         model, rewind, whole = self.weighted, self._rewinder(), self.schedule
-        solved = model.alpha_u / model.small_data_factor
         batches, epochs = probes.batches_and_epochs(train_data, model.settings.probe_epochs)
 
         def use(point: Point) -> None:
             rewind()
-            model.use_penalties(point)
-            model.alpha_u = (
-                solved * point["alpha_factor"] if "alpha_factor" in point else model.alpha_u
-            )
+            self.optimizer.state.clear()  # the window's huge gradients would damp all the steps
+            model.use_penalties(point | {"keep_moments": False})
+            model.alpha_u *= point.get("alpha_factor", 1)
 
         def score(point: Point, rate: float) -> float:
             use(point)
-            self.optimizer.state.clear()  # the window's huge gradients would damp all the steps
             self.schedule = Schedule("cosine", rate, epochs)
             with self._aside():  # every probe sees the same batches
                 for epoch in range(epochs):
@@ -90,9 +87,8 @@ class SIURecTrainer(GradientTrainer):
         best, rate = probes.best_penalties(model, score)
         use(best)
         self.schedule = whole
-        if "reg_weight" in best and self.pace.rate_batch_size:  # else the rate is the user's
-            self.optimizer.state.clear()
-            model.chosen |= {"learning_rate": rate, "rate_batch_size": None, "keep_moments": False}
+        if self.pace.rate_batch_size:  # else the rate is the user's
+            model.chosen |= {"learning_rate": rate, "rate_batch_size": None}
             self._use_rate(rate)
             self.rate = rate
         self.logger.info(f"Probes chose {listed(best)}; the rate is {self.rate:.3g}")
