@@ -58,7 +58,13 @@ CHANGED = {
     **{"split_dates": "auto", "horizon": "3", "repeats": "allow", "catalog": "items.csv"},
     **{"weight_column": "rating", "event_column": "rating", "order_column": "rating"},
     **{"event_weights": "1:1,5:3", "sources": "item_item", "lesson_users": 5},
-    **{"propagation": "alternating", "reach_weight": 2, "flatness": 4, "filter_order": 3},
+    **{
+        "propagation": "alternating",
+        "hide_batch": True,
+        "reach_weight": 2,
+        "flatness": 4,
+        "filter_order": 3,
+    },
     **{"min_gain": 0.9, "valid_users": 8, "least_graph_gain": 0.9},
 }
 # A key that acts only beside others.
@@ -66,7 +72,13 @@ BESIDE = {
     "keep_moments": {"graph_trials": 0},
     "max_batches": {"train_batch_size": 100},
     "rate_batch_size": {"learning_rate": 0.001},
-    "min_gain": {"epochs": 6, "probe_epochs": 2, "lr_schedule": "plateau", "min_steps": 0, "eval_step": 1},
+    "min_gain": {
+        "epochs": 6,
+        "probe_epochs": 2,
+        "lr_schedule": "plateau",
+        "min_steps": 0,
+        "eval_step": 1,
+    },
     "item_trials": {"item_trials": 16},
     "stopping_step": {"epochs": 30, "learning_rate": 1, "eval_step": 1},
     "min_steps": {"epochs": 30, "learning_rate": 1, "eval_step": 1, "stopping_step": 0},

@@ -5,10 +5,12 @@ from copy import deepcopy
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 import torch
 from helpers import EXACT, SMALL, assemble, scores_of
 
 import recbole_siurec
+from recbole_siurec.kernels.graph import Graph
 from recbole_siurec.training.plan import Plan
 from recbole_siurec.training.trainers.climb import climb
 
@@ -28,6 +30,16 @@ def test_the_reach_term_is_the_dense_one(planted, form):
     torch.testing.assert_close(added, expected, rtol=1e-3, atol=0)
 
 
+def test_a_hidden_batch_is_trained_on_the_graph_without_it(planted):
+    flags = EXACT | {"alpha_u": 0.3, "omega": [1, 1], "train_batch_size": 200}
+    plain, training = (assemble("SIURec", planted, hide_batch=x, **flags) for x in (False, True))
+    batch, pairs = next(iter(training.train_data)), plain.model.interactions.toarray()
+    assert torch.equal(scores_of(plain.model), scores_of(training.model))
+    pairs[batch["user_id"], batch["item_id"]] = False
+    plain.model.graph = Graph(sp.csr_array(pairs))
+    torch.testing.assert_close(training.model.loss_terms(batch), plain.model.loss_terms(batch))
+
+
 def test_probes_lift_it_above_popularity_where_few_items_serve_many_users():
     rng = np.random.default_rng(0)
     users = np.repeat(np.arange(3000), rng.integers(1, 6, 3000))
@@ -35,7 +47,8 @@ def test_probes_lift_it_above_popularity_where_few_items_serve_many_users():
     items += np.where(rng.random(len(users)) < 0.7, users, rng.integers(4, size=len(users))) % 4
     log = pd.DataFrame({"user": users, "item": items}).drop_duplicates()
     plain, probed = (
-        recbole_siurec.run("SIURec", log, graph_trials=n, output=f"run{n}", **SMALL) for n in (0, 6)
+        recbole_siurec.run("SIURec", log, graph_trials=n, output=f"run{n}", **SMALL)
+        for n in (0, 12)
     )
     popular = probed["baselines"]["popularity"]["ndcg@10"]
     assert plain["test"]["ndcg@10"] < popular < probed["test"]["ndcg@10"]
@@ -59,7 +72,7 @@ def test_what_is_given_is_kept_and_the_choices_repeat_the_run(planted, given, ch
     first = assemble("SIURec", planted, **QUICK | given)
     first.fit(verbose=False)
     found = first.summary().get("chosen", {})
-    assert found.keys() - {"rate_batch_size", "keep_moments"} == chosen
+    assert found.keys() - {"hide_batch", "rate_batch_size", "keep_moments"} == chosen
     again = assemble("SIURec", planted, **QUICK | given | found, min_gain=first.config["min_gain"])
     again.fit(verbose=False)
     assert "chosen" not in again.summary()

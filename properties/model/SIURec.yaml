@@ -7,8 +7,9 @@ uniformity_rows: 1024
 # Empty: chosen on validation, by at most graph_trials probes of probe_epochs each.
 reg_weight: ~
 reach_weight: ~
+hide_batch: ~
 alpha_factor: ~
-graph_trials: 9
+graph_trials: 12
 probe_epochs: 4
 
 alpha_u: ~                   # empty: solved

@@ -1,6 +1,7 @@
 # Empty: chosen on validation.
 reg_weight: ~
 reach_weight: ~
+hide_batch: ~
 alpha_factor: ~
 item_l2: ~
 user_power: ~

@@ -19,8 +19,8 @@ from recbole_siurec.config.fields import (
     Whole,
     as_list,
 )
-from recbole_siurec.data.matrices import degree_scaled
-from recbole_siurec.kernels.graph import Rows
+from recbole_siurec.data.matrices import degree_scaled, pair_matrix
+from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.models.base import Batch, GraphRecommender
 from recbole_siurec.nn.one_shot import GradientWindow
 from recbole_siurec.nn.propagation import layer_sum, linear_layers, sub_interest_layers
@@ -64,6 +64,7 @@ class SIURec(GraphRecommender):
         window_learning_rate: Positive
         keep_moments: bool = True
         reach_weight: Weight | None = Field(None, json_schema_extra={"before_it_existed": 0})
+        hide_batch: bool | None = Field(None, json_schema_extra={"before_it_existed": False})
         graph_trials: Whole = Field(0, json_schema_extra={"before_it_existed": 0})
         probe_epochs: Count = 4
 
@@ -72,8 +73,9 @@ class SIURec(GraphRecommender):
             """The settings that are left for validation to choose."""
             is_open = {
                 "reg_weight": self.reg_weight is None,
-                "reach_weight": self.reach_weight is None and self.reg_weight is None,
+                "hide_batch": self.hide_batch is None and self.reg_weight is None,
                 "alpha_factor": self.alpha_factor is None and self.solves_alpha,
+                "reach_weight": self.reach_weight is None and self.reg_weight is None,
             }
             return [name for name in is_open if is_open[name] and self.graph_trials > 1]
 
@@ -150,15 +152,24 @@ class SIURec(GraphRecommender):
     def output(self, rows: Rows) -> Tensor:
         return layer_sum(self.layers(rows))
 
-    def _propagated(self, rows: Rows, places: Tensor) -> tuple[Tensor, Tensor, list[Tensor]]:
+    def _graph_for(self, batch: Batch) -> Graph:
+        """A held-out pair is in no one's layers, and with `hide_batch` neither is a trained one."""
+        if not self.settings.hide_batch:
+            return self.graph
+        users, items = (batch.rows.nodes[ids].cpu() for ids in (batch.users, batch.positives))
+        hidden = pair_matrix(users, items - self.n_users, self.interactions.shape)
+        return Graph(self.interactions > hidden).to(self.table.device)
+
+    def _propagated(self, batch: Batch, places: Tensor) -> tuple[Tensor, Tensor, list[Tensor]]:
         """The output, the table's sum of squares, and at `places` what is to be spread."""
         kernels, variant = self.kernels, self.settings.variant
+        graph, rows = self._graph_for(batch), batch.rows
         if variant == "CSI":
             table, squares = kernels.with_square_sum(self.table)
-            layers = linear_layers(kernels, self.graph, table, rows, self.n_layers)
+            layers = linear_layers(kernels, graph, table, rows, self.n_layers)
             return layer_sum(layers), squares, [x.index_select(0, places) for x in layers[1:]]
         output, squares, interests = kernels.sub_interest_sum(
-            self.graph, self.table, rows, self.n_layers, places
+            graph, self.table, rows, self.n_layers, places
         )
         return output, squares, [output.index_select(0, places)] if variant == "UU" else interests
 
@@ -167,7 +178,7 @@ class SIURec(GraphRecommender):
     ) -> tuple[dict[str, Tensor], dict[int, Tensor], Tensor]:
         """The ranking terms, each needed layer's uniformity, and the sum of squares."""
         kernels, sides = self.kernels, batch.distinct(self.settings.uniformity_rows)
-        output, squares, targets = self._propagated(batch.rows, torch.cat(sides).clamp_min(0))
+        output, squares, targets = self._propagated(batch, torch.cat(sides).clamp_min(0))
         if self.settings.reg_form == "batch":
             nodes = batch.rows.nodes[batch.everything]
             squares = self.n_ranks * kernels.row_square_sum(self.table, nodes)
@@ -249,7 +260,7 @@ class SIURec(GraphRecommender):
     def use_penalties(self, chosen: dict[str, Any]) -> None:
         """What probes chose. A refit is given `self.chosen`."""
         self.chosen = dict(chosen)
-        for name in chosen.keys() & {"reg_weight", "reach_weight", "alpha_factor"}:
+        for name in chosen.keys() & {"reg_weight", "hide_batch", "alpha_factor", "reach_weight"}:
             setattr(self, name, chosen[name])
 
     def summary(self) -> dict[str, Any]:

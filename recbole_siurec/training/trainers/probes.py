@@ -10,15 +10,20 @@ from recbole_siurec.training.batches import Batches
 from recbole_siurec.training.trainers.climb import Point, climb
 
 _L2_FACTORS = tuple(3.0**power for power in range(-4, 6))
-_AXES = {"reach_weight": (0, 2), "alpha_factor": (0, 0.01, 0.1, 1, 2.5, 6.25)}
-_AS_PUBLISHED: Point = {"reach_weight": 0, "alpha_factor": 1}
+_AXES = {
+    "hide_batch": (False, True),
+    "alpha_factor": (0, 0.01, 0.1, 1, 2.5, 6.25),
+    "reach_weight": (0, 2),
+}
+_AS_PUBLISHED: Point = {"hide_batch": False, "alpha_factor": 1, "reach_weight": 0}
 # Where the published loss fails, all its neighbours fail too, and no climb would leave it.
-_CAUTIOUS: Point = {"reach_weight": 2, "alpha_factor": 0}
+_CAUTIOUS: Point = {"hide_batch": False, "alpha_factor": 0, "reach_weight": 2}
 _MARGIN = 0.01  # a short probe is noisy
 _STEPS_AN_EPOCH = 20
 _RATE_SCALE, _MOST_RATE = 0.2, 0.6
 _WEAKEST_FOR_RATE = 9  # a weaker L2 would not set the entries' size within a run
-_PAIRS_FOR_ALL_TRIALS = 2_000_000
+_PAIRS_FOR_ALL_TRIALS = 400_000
+_LEAST_REACH_TO_HIDE = 0.1  # a pair's mean; below it, few pairs give themselves away
 
 
 def batches_and_epochs(train_data: Any, probe_epochs: int) -> tuple[Any, int]:
@@ -35,6 +40,8 @@ def best_penalties(model: SIURec, score: Callable[[Point, float], float]) -> tup
     usual = {"reg_weight": scaled_reg_weight(model.graph.n_nodes, n_pairs)}
     every = _AXES | {"reg_weight": tuple(usual["reg_weight"] * x for x in _L2_FACTORS)}
     axes = {name: every[name] for name in model.probed}
+    if "hide_batch" in axes and model.reach.sum() < _LEAST_REACH_TO_HIDE * n_pairs:
+        axes["hide_batch"] = (False,)
     start, fallback = (
         {name: (usual | x)[name] for name in axes} for x in (_AS_PUBLISHED, _CAUTIOUS)
     )
@@ -44,6 +51,7 @@ def best_penalties(model: SIURec, score: Callable[[Point, float], float]) -> tup
         l2 = max(point.get("reg_weight", model.reg_weight), usual["reg_weight"] / _WEAKEST_FOR_RATE)
         return min(_RATE_SCALE / math.sqrt(l2 * model.table.numel()), _MOST_RATE)
 
-    trials = max(2, round(model.settings.graph_trials * min(1, _PAIRS_FOR_ALL_TRIALS / n_pairs)))
+    share = min(1, math.sqrt(_PAIRS_FOR_ALL_TRIALS / n_pairs))
+    trials = max(2, round(share * model.settings.graph_trials))
     best = climb(axes, start, lambda point: score(point, rate(point)), trials, _MARGIN, fallback)
     return best, rate(best)
