@@ -37,7 +37,8 @@ def ours(model: str, folder: Path) -> Curve:
     """A model that chooses its settings has only its end to show."""
     brief = {"item_solver": "iterative", "item_trials": 2} if model in _CHOOSERS else {}
     assemble(model, "ml-100k", epochs=2, **brief).fit(verbose=False)  # compiles its kernels
-    training, curve, started = assemble(model, folder), [], time.perf_counter()
+    flags = {"graph_trials": 0} if model == "SIURec" else {}  # a curve has no place for probes
+    training, curve, started = assemble(model, folder, **flags), [], time.perf_counter()
 
     def note() -> None:
         took = time.perf_counter() - started

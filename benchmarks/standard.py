@@ -13,7 +13,7 @@ from benchmarks.tables import print_markdown
 from benchmarks.timing import data_parser, machine
 from recbole_siurec.config.text import read_yaml
 
-STUDY = Path(__file__).parent / "studies" / "standard.yaml"
+STUDY = Path(__file__).with_suffix(".yaml")
 
 
 def cell(result: dict[str, Any] | None) -> str:

@@ -1,5 +1,7 @@
 """Whole default runs, from the command's start to its end, beside those of an earlier commit.
 
+SIURec goes without its probes, which that commit lacks.
+
 python -m benchmarks.whole_runs --data=DIR --earlier=CHECKOUT
 """
 
@@ -27,6 +29,7 @@ def run(checkout: Path, model: str, dataset: Path | str, cache: Path) -> tuple[f
         output = Path(folder, "run")
         command = [sys.executable, checkout.resolve() / "run_recbole_siurec.py", "--use_gpu=False"]
         command += [f"--model={model}", f"--dataset={dataset}", f"--output={output}"]
+        command += ["--graph_trials=0"] * (model == "SIURec" and checkout == HERE)
         own = environment(checkout, NUMBA_CACHE_DIR=str(cache))
         took = seconds(lambda: subprocess.run(command, env=own, stdout=sys.stderr, check=True))
         result = json.loads((output / "result.json").read_text())

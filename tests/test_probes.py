@@ -65,7 +65,7 @@ def test_probes_lift_it_above_popularity_where_few_items_serve_many_users():
         ({"reg_weight": 1e-5, "alpha_factor": 1}, set()),
         ({"epochs": 4}, set()),
     ],
-    ids=str,
+    ids=lambda each: ",".join(sorted(each)),
 )
 def test_what_is_given_is_kept_and_the_choices_repeat_the_run(planted, given, chosen):
     given = given | {"window_learning_rate": 1e-20}  # the window runs before the L2 is chosen

@@ -36,6 +36,7 @@ class iALS(VectorRecommender, GeneralRecommender):  # noqa: N801
         super().__init__(config, dataset)
         pairs, own, shape = dataset.inter_feat, self.settings, (self.n_users, self.n_items)
         self.interactions = pair_matrix(pairs[self.USER_ID], pairs[self.ITEM_ID], shape)
+        self.seed: int = config["seed"]
         size = math.sqrt(math.prod(shape))
         typical = (self.interactions.nnz / size + own.unobserved_weight * size) ** own.reg_power
         self.reg_weight = own.reg_weight or _TYPICAL_PENALTY / typical
@@ -43,7 +44,8 @@ class iALS(VectorRecommender, GeneralRecommender):  # noqa: N801
     def fit(self) -> dict[str, Any]:
         own, by_user, by_item = self.settings, self.interactions, self.interactions.T.tocsr()
         weights = own.unobserved_weight, self.reg_weight, own.reg_power
-        items = torch.randn(self.n_items, own.embedding_size).to(self.place)
+        generator = torch.Generator().manual_seed(self.seed)
+        items = torch.randn(self.n_items, own.embedding_size, generator=generator).to(self.place)
         items *= 0.1 / math.sqrt(own.embedding_size)
         items[0] = 0
         for _ in range(own.sweeps):
