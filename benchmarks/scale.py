@@ -48,7 +48,7 @@ def write(size: int, path: str) -> None:
 
 
 def train(data: Path, *flags: str) -> tuple[list[float], dict[str, Any]]:
-    """A figure for each of COLUMNS, and the settings that the run chose."""
+    """A figure for each of COLUMNS, and the settings that the run chose or solved."""
     run, started = Path(tempfile.mkdtemp(dir=data.parent), "run"), time.perf_counter()
     flags += f"--dataset={data}", f"--output={run}", "--use_gpu=False"
     process = subprocess.Popen([sys.executable, PROGRAM, *flags], stdout=sys.stderr)
@@ -61,7 +61,7 @@ def train(data: Path, *flags: str) -> tuple[list[float], dict[str, Any]]:
     scores = (result[part]["ndcg@10"] for part in ("valid", "test"))
     figures = [took, result["epochs_run"], *times, peak, *scores]
     print(data.name, *flags[:-3], *figures, file=sys.stderr)
-    return figures, result.get("chosen", {})
+    return figures, result.get("chosen", {}) | result.get("weights", {})
 
 
 def main() -> None:

@@ -69,6 +69,7 @@ CHANGED = {
 }
 # A key that acts only beside others.
 BESIDE = {
+    "n_periods": {"lesson_users": 20},
     "keep_moments": {"graph_trials": 0},
     "max_batches": {"train_batch_size": 100},
     "rate_batch_size": {"learning_rate": 0.001},

@@ -136,8 +136,9 @@ def test_a_run_loads_without_a_column_that_it_used_and_then_dropped(planted):
 
 
 def test_a_table_too_wide_to_compile_takes_the_portable_path(planted):
-    result = recbole_siurec.run("LightGCN", planted, epochs=1, embedding_size=5000)
-    assert result["backend"] == "torch"
+    training = assemble("LightGCN", planted, epochs=1, embedding_size=5000)
+    training.fit()
+    assert training.model.kernels.name == "torch"
 
 
 @pytest.mark.parametrize("model", ["DPP", "CompGCN", "AdaGCL"])

@@ -102,7 +102,7 @@ class Stages:
         logger.info("Refitting on %s%s.", " + ".join(names), length)
         resumes = self.checkpoints.saved.get("trainer")
         plan = repetition(result, None if resumes else self.training.trainer.handover())
-        settings = self.settings.updated(result.get("chosen", {}), "refit")
+        settings = self.settings.updated(files.choices_of(result), "refit")
         self.training = Assembly(settings, self.parts.merged(names))
         self.checkpoints.fit(self.training, plan, result)
 

@@ -90,3 +90,8 @@ def read_finished(folder: Path) -> Finished:
 
 def _mismatch(path: Path, key: str) -> InputError:
     return InputError(f"{path} {_MISMATCHES[key]}: one of them is another run's, or was changed.")
+
+
+def choices_of(result: dict[str, Any]) -> dict[str, Any]:
+    """The settings that a training chose, for one that repeats it."""
+    return result.get("probed", {}) | result.get("chosen", {})

@@ -72,8 +72,9 @@ class SIURecPlus(Blend):
         }
 
     def summary(self) -> dict[str, Any]:
-        chosen = self.item_part.summary()["chosen"] | self.graph_part.chosen | self._choices()
-        return self.graph_part.summary() | {"chosen": chosen, "parts": self.part_scores}
+        chosen = self.item_part.summary()["chosen"] | self._choices()
+        own = {"chosen": chosen, "probed": self.graph_part.chosen, "parts": self.part_scores}
+        return self.graph_part.summary() | own
 
     def get_extra_state(self) -> Tensor:
         return torch.tensor(list(self._choices().values()), dtype=torch.float64)
