@@ -69,7 +69,7 @@ beauty-paper:
       - {cl_weight: 0.05, gamma: 0.35, reg_weight: 0.001}
       - {cl_weight: 0.02, gamma: 0.5, weight_decay: 1e-5}
   SIURec:
-    shared: {epochs: 10, learning_rate: 0.08, lr_schedule: cosine, train_batch_size: 8192}
+    shared: {alpha_factor: 1, epochs: 10, learning_rate: 0.08, lr_schedule: cosine, train_batch_size: 8192}
     trials:
       - {eval_step: 2, reg_weight: 4e-5}
       - {eval_step: 4, reg_weight: 7e-5}
@@ -132,7 +132,7 @@ ml-1m-paper:
       - {epochs: 7, eval_step: 3, gamma: 0.3, noise: 0.1, weight_decay: 1e-5}
       - {epochs: 6, eval_step: 2, gamma: 1, noise: 0.05}
   SIURec:
-    shared: {lr_schedule: cosine}
+    shared: {alpha_factor: 1, lr_schedule: cosine}
     trials:
       - {epochs: 12, eval_step: 4, learning_rate: 0.3, reg_weight: 5e-6, train_batch_size: 32768}
       - {epochs: 24, eval_step: 8, learning_rate: 1.2, reg_form: batch, reg_weight: 4e-7, train_batch_size: 65536}
