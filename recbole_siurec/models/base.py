@@ -285,6 +285,11 @@ class GraphRecommender(VectorRecommender, GeneralRecommender):
         output = self.output(self.every_row)
         return output[: self.n_users], output[self.n_users :]
 
+    def without_padding(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The users' and the items' rows of a table of all nodes."""
+        _, users, _, items = x.split([1, self.n_users - 1, 1, self.n_items - 1])
+        return users, items
+
     def nodes(self, interaction: Interaction) -> list[Tensor]:
         """The table's rows for a batch's users, positive items and negative items."""
         users, positives = interaction[self.USER_ID], interaction[self.ITEM_ID]

@@ -46,11 +46,9 @@ class FastNCL(LightGCN):
     def initialise(self, side: Tensor) -> None:
         nn.init.xavier_uniform_(side)
 
-    def _sides(self, table: Tensor) -> tuple[Tensor, ...]:
-        return table.split([1, self.n_users - 1, 1, self.n_items - 1])[1::2]
-
     def find_centres(self) -> None:
-        self.centres = [kmeans(x, self.settings.n_prototypes) for x in self._sides(self.table)]
+        sides = self.without_padding(self.table)
+        self.centres = [kmeans(x, self.settings.n_prototypes) for x in sides]
 
     def _to_centres(self, x: Tensor, centres: Tensor) -> Tensor:
         pool = centres if self.settings.variant == "authors" else None
@@ -62,9 +60,10 @@ class FastNCL(LightGCN):
         layers = linear_layers(kernels, self.graph, self.table, batch.rows, max(2, self.n_layers))
         output, size = layer_mean(layers[: self.n_layers + 1]), len(batch.users) * self.n_ranks
         own, second = (batch.pairs(layers[at], settings.contrast_rows) for at in (0, 2))
+        pools = self.without_padding(self.table)
         users, items = (
             info_nce(kernels, anchors, positives, settings.temperature, pool)
-            for anchors, positives, pool in zip(second, own, self._sides(self.table), strict=True)
+            for anchors, positives, pool in zip(second, own, pools, strict=True)
         )
         clusters = sum(map(self._to_centres, own, self.centres or ()), output.new_zeros(()))
         summed = min(size, settings.contrast_rows or size)  # the authors' two contrasts are sums

@@ -53,7 +53,7 @@ class LightGCL(GraphRecommender):
         left, right = self.fitted["users"], self.fitted["items"]
         thin = torch.cat([left @ (right.T @ of_items), right @ (left.T @ of_users)])
         view, first = (layers[0] + thin) / settings.temperature, slice(settings.contrast_rows)
-        pools = output.split([1, self.n_users - 1, 1, self.n_items - 1])[1::2]
+        pools = self.without_padding(output)
         sides, terms = (users[first], torch.cat([ids[first] for ids in items])), []
         for ids, pool in zip(sides, pools, strict=True):
             matches = (view.index_select(0, ids) * output.index_select(0, ids)).sum(1)

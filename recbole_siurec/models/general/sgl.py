@@ -74,7 +74,7 @@ class SGL(LightGCN):
         others = layer_mean(layers_on(kernels, self.views[1], self.table, everyone))
         queries, keys = kernels.unit_rows(anchors), kernels.unit_rows(others)
         queries = queries / self.settings.temperature
-        _, users, _, items = keys.split([1, self.n_users - 1, 1, self.n_items - 1])
+        users, items = self.without_padding(keys)
         matches = (queries * keys.index_select(0, batch.rows.nodes)).sum(1)
         of_users, of_items = (
             kernels.log_partition_at(queries, ids, pool) - matches.index_select(0, ids).mean()

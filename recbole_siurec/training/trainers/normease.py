@@ -23,7 +23,7 @@ _ITEM_AXES = {
 
 
 def listed(settings: dict[str, float]) -> str:
-    return ", ".join(f"{name} = {x:.3g}" for name, x in settings.items() if x is not None)
+    return ", ".join(f"{name} = {value:.3g}" for name, value in settings.items())
 
 
 class Chooser:
