@@ -23,6 +23,19 @@ def test_an_epoch_is_one_pass_with_unknown_items_as_negatives(planted, negatives
     assert pairs(batches[0]) != pairs(next(iter(training.train_data)))
 
 
+def test_drawing_users_gives_each_as_many_rows_spread_over_their_own_items(planted):
+    training = assemble("LightGCN", planted, draw_users=True, **SMALL)
+    known = pairs(training.loaders.parts["train"].inter_feat)
+    batches = [batch for _ in range(300) for batch in training.train_data]
+    drawn = Counter(pair for batch in batches for pair in pairs(batch))
+    degrees = Counter(user for user, _ in known)
+    assert max(degrees.values()) > 1.5 * min(degrees.values())
+    assert drawn.keys() == set(known)
+    for (user, _), count in drawn.items():
+        assert count == pytest.approx(300 * len(known) / len(degrees) / degrees[user], rel=0.3)
+    assert set(known).isdisjoint(pair for batch in batches for pair in pairs(batch, "neg_item_id"))
+
+
 @pytest.mark.parametrize(("flags", "steps"), [({}, 115), ({"max_batches": 7}, 7)])
 def test_the_batch_grows_with_the_data_unless_it_was_chosen(planted, flags, steps):
     training = assemble("SIURec", planted, train_batch_size=10, **flags, **SMALL)

@@ -71,7 +71,7 @@ def test_what_is_read_without_torch_is_what_the_class_declares(name):
     assert entry.schema.model_json_schema() == kind.Settings.model_json_schema()
     assert entry.search_space() == kind.search_space
     unlisted = entry.own_keys - read_yaml(PROPERTIES / "model" / f"{name}.yaml").keys()
-    assert unlisted <= {"rate_batch_size", "min_gain", "valid_users"}
+    assert unlisted <= {"rate_batch_size", "min_gain", "valid_users", "draw_users"}
 
 
 def test_each_models_own_checks_answer_without_torch():

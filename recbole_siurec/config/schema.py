@@ -151,6 +151,7 @@ class Pace(Section):
     lr_schedule: RateSchedule = "constant"
     max_batches: Count | None = None
     rate_batch_size: Count | None = None
+    draw_users: bool = Field(False, json_schema_extra={"before_it_existed": False})
     min_gain: Fraction | None = Field(None, json_schema_extra={"before_it_existed": None})
     valid_users: Count | None = Field(None, json_schema_extra={"before_it_existed": None})
 

@@ -64,13 +64,25 @@ class Batches:
     def __len__(self) -> int:
         return math.ceil(len(self.users) / max(1, self.size // self.repeats))
 
+    def _drawn_by_user(self) -> Tensor:
+        """As many rows as there are, each a uniform user's uniform pair, in the users' order."""
+        counts = self.users.bincount()
+        known = counts.nonzero().flatten()
+        users = known[torch.randint_like(self.users, len(known))].sort().values
+        places = torch.randint_like(users, 1 << 62) % counts[users]
+        return self.users.argsort(stable=True)[(counts.cumsum(0) - counts)[users] + places]
+
     def __iter__(self) -> Iterator[Interaction]:
         user, item = self.dataset.uid_field, self.dataset.iid_field
+        users, items = self.users, self.items
+        if self.config["draw_users"]:
+            drawn = self._drawn_by_user()
+            users, items = users[drawn], items[drawn]
         arrange = torch.randperm if self.config["shuffle"] else torch.arange
-        order = arrange(len(self.users), device=self.users.device)
+        order = arrange(len(users), device=users.device)
         # Drawn in the data's order, which is by user, so that the searches stay in the cache.
         negatives = (
-            self.sampler(self.users.repeat(self.repeats)).view(self.repeats, -1)
+            self.sampler(users.repeat(self.repeats)).view(self.repeats, -1)
             if self.sampler
             else None
         )
@@ -78,8 +90,8 @@ class Batches:
         for rows in order.tensor_split(len(self)):
             repeated = rows.repeat(self.repeats)
             fields = {
-                user: self.users.index_select(0, repeated),
-                item: self.items.index_select(0, repeated),
+                user: users.index_select(0, repeated),
+                item: items.index_select(0, repeated),
             }
             if negatives is not None:
                 fields[self.config["NEG_PREFIX"] + item] = negatives[:, rows].flatten()
