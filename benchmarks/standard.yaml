@@ -23,21 +23,27 @@ models:
     gowalla-lightgcn: {item_neighbours: 508}
   iALS:
   SIURec:
-  LightGCN: {<<: *short, epochs: 100, max_batches: 12, learning_rate: 0.1, eval_step: 10}
+  LightGCN:
+    <<: *short
+    epochs: 200
+    max_batches: 16
+    learning_rate: 0.03
+    eval_step: 20
+    draw_users: true
   XSimGCL:
     <<: *short
-    epochs: 16
-    max_batches: 32
-    learning_rate: 0.03
-    eval_step: 2
+    epochs: 20
+    max_batches: 50
+    learning_rate: 0.015
+    eval_step: 4
     n_layers: 3
     contrast_rows: 4096
   BSL:
     <<: *short
-    epochs: 12
+    epochs: 30
     max_batches: 100
-    learning_rate: 0.02
-    eval_step: 2
+    learning_rate: 0.007
+    eval_step: 5
     enable_amp: true
     yelp2018-lightgcn: {n_layers: 3, negative_weight: 1.12, contrast_rows: 1024}
     gowalla-lightgcn: {n_layers: 1, temperature: 0.12, negative_weight: 0.84}

@@ -31,12 +31,15 @@ split_seed: ~
 topk: [10, 20]
 valid_metric: NDCG@10
 test_masks_valid: true
+train_fraction: 1.0
+train_noise: 0.0
 
 # Training
 backend: auto
 min_steps: 0
 refit: false
 check_memory: true
+tensorboard: ~
 
 # Several processes, as in RecBole's run_recbole.py
 nproc: 1

@@ -1,12 +1,14 @@
 """The baselines' losses and gradients against their equations, written densely."""
 
+import copy
 import math
 
 import dense
+import pandas as pd
 import pytest
 import torch
 from dense import Case, al, mean, nce, powers, sq, un
-from helpers import SMALL
+from helpers import SMALL, assemble, planted_frame
 from torch.nn.functional import normalize, pad, softplus
 
 import recbole_siurec
@@ -359,6 +361,26 @@ def test_adagcls_generator_losses(planted, monkeypatch):
         )
     loss = c.model.denoiser_loss(c.batch, 0.8)
     c.assert_loss(c.bpr(sum(layers)) + penalty, loss, c.model.denoiser.parameters())
+
+
+@pytest.mark.parametrize(("table", "learns"), [("trained", True), ("start", False)])
+def test_adagcls_denoiser_lowers_its_loss_only_on_the_trained_table(table, learns):
+    """One item, which all users take, is worth closing the gates to."""
+    frame = planted_frame()[["user_id", "item_id"]]
+    frame = pd.concat([frame, frame.drop_duplicates("user_id").assign(item_id="noise")])
+    flags = {"epochs": 30, "eval_step": 0, "learning_rate": 0.02, "n_layers": 1}
+    training = assemble("AdaGCL", frame, denoiser_table=table, **flags, **SMALL)
+    model, batch = training.model, next(iter(training.train_data))
+    before = copy.deepcopy(model.denoiser.state_dict())
+    training.fit(verbose=False)
+
+    def loss():
+        torch.manual_seed(0)
+        return model.denoiser_loss(batch, 1.0).item()
+
+    trained = loss()
+    model.denoiser.load_state_dict(before)
+    assert (trained < 0.99 * loss()) == learns
 
 
 @pytest.mark.parametrize("bias", [50, -50])

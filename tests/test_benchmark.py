@@ -11,8 +11,8 @@ from helpers import PROGRAM, ROOT, SMALL, spawn, wait_for, write_planted
 from scipy import stats
 
 import recbole_siurec
-from recbole_siurec.config.text import read_yaml
-from recbole_siurec.jobs.benchmark_plan import plan
+from recbole_siurec.config.settings import resolve
+from recbole_siurec.jobs.benchmark_plan import Request, plan
 from recbole_siurec.reports.analysis import analyse
 from recbole_siurec.reports.statistics import holm, paired_tests
 
@@ -96,8 +96,9 @@ def test_paired_tests_face_the_best_other_model_and_are_corrected():
     good, fair, poor = paired_tests({label: pd.DataFrame({"m": x}) for label, x in scores.items()})
     assert [test["against"] for test in (good, fair, poor)] == ["fair", "good", "good"]
     expected = stats.ttest_rel(scores["poor"], scores["good"])
-    assert poor["p"] == pytest.approx(3 * expected.pvalue, rel=1e-6, abs=0)
-    assert poor["interval"] == pytest.approx(expected.confidence_interval(1 - 0.05 / 3))
+    assert good["p"] == fair["p"], "that is one pair, so there are two tests"
+    assert poor["p"] == pytest.approx(2 * expected.pvalue, rel=1e-6, abs=0)
+    assert poor["interval"] == pytest.approx(expected.confidence_interval(1 - 0.05 / 2))
     assert good["interval"][0] > 0
     assert holm(np.array([0.04, 0.01, 0.03, 0.5])) == pytest.approx([0.09, 0.04, 0.09, 0.5])
     twins = paired_tests({label: pd.DataFrame({"m": shared}) for label in "ab"})
@@ -123,15 +124,18 @@ def test_a_model_can_take_fewer_seeds(planted):
     assert [job.label for job in jobs] == ["BPR", "Pop", "BPR"]
 
 
-def test_the_studies_and_the_recipe_agree_with_the_trials():
+def test_the_studies_are_valid_and_the_recipe_lies_in_their_spaces():
     studies = ROOT / "benchmarks" / "studies"
-    for study in set(studies.iterdir()) - {studies / "trials.yaml"}:
-        assert plan(None, None, None, study, None, None, {})[0]
-    for dataset, models in read_yaml(studies / "trials.yaml").items():
-        assert len({len(tried["trials"]) for tried in models.values()}) == 1
-        for model, tried in models.items():
-            recipe = read_yaml(ROOT / "properties/recipe/table2" / dataset / f"{model}.yaml")
-            assert recipe in [tried["shared"] | trial for trial in tried["trials"]]
+    assert plan(None, None, None, studies / "ablations.yaml", None, None, {})[0]
+    request = Request.of(None, studies / "table2.yaml", None, {})
+    for dataset, entry in request.datasets().items():
+        comparison = request.comparison(dataset, entry, {}, {})
+        for each in (each for each in comparison.contenders if each.space):
+            assert each.most_trials(comparison.tuning) == 4
+            recipe = resolve(each.label, dataset, "table2")[0].completed()
+            chosen = {d.key: recipe[d.key] for d in each.space}
+            assert all(chosen[d.key] in d.arguments for d in each.space)
+            assert recipe.values == each.settings.updated(chosen, "test").completed().values
 
 
 def test_ray_gives_the_same_runs(planted, result, safe_ray):

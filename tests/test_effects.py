@@ -17,7 +17,7 @@ from recbole_siurec.training.assembly import Assembly
 # What these do shows in the process, the terminal or the folder, and other files test it.
 BESIDE_THE_MODEL = {
     *("gpu_id", "use_gpu", "nproc", "world_size", "group_offset", "reproducibility"),
-    *("state", "show_progress", "loss_decimal_place", "log_wandb"),
+    *("state", "show_progress", "loss_decimal_place", "log_wandb", "tensorboard"),
     *("checkpoint_dir", "check_memory", "refit", "data_path"),
 }
 # These name a field, choose among equal ways to compute, or need data that other files have.
@@ -60,12 +60,13 @@ CHANGED = {
     **{"event_weights": "1:1,5:3", "sources": "item_item", "lesson_users": 5},
     **{
         "propagation": "alternating",
+        "denoiser_table": "trained",
         "hide_batch": True,
         "reach_weight": 2,
         "flatness": 4,
         "filter_order": 3,
     },
-    **{"min_gain": 0.9, "valid_users": 8, "least_graph_gain": 0.9},
+    **{"min_gain": 0.9, "valid_users": 8, "least_graph_gain": 0.9, "train_noise": 0.2},
 }
 # A key that acts only beside others.
 BESIDE = {

@@ -7,6 +7,7 @@ temperature: 0.5
 sparsity_weight: 1e-4
 gate_low: -0.45
 gate_high: 1.05
+denoiser_table: start        # as in the authors' code; trained: the present table
 contrast_rows: 4096
 
 lr_schedule: constant

@@ -16,7 +16,16 @@ def benchmark(
     dataset: options.Dataset = None,
     seeds: Annotated[int | None, typer.Option(min=1, help="Runs a model (default 1).")] = None,
     study: Annotated[
-        Path | None, typer.Option(help="A YAML file of models, data set, seeds and settings.")
+        Path | None, typer.Option(help="A YAML file of models, data sets, tuning and sweeps.")
+    ] = None,
+    reference: Annotated[
+        str | None, typer.Option(help="The model that each other one is tested against.")
+    ] = None,
+    columns: Annotated[
+        str | None, typer.Option(help="The table's metrics, such as recall@20,ndcg@20.")
+    ] = None,
+    max_evals: Annotated[
+        int | None, typer.Option("--max_evals", min=1, help="Tune each model by so many trials.")
     ] = None,
     output: Annotated[
         Path | None, typer.Option(help="The benchmark's folder (default: a new one in saved/).")
@@ -28,17 +37,19 @@ def benchmark(
     config_files: options.ConfigFiles = None,
     resume: options.Resume = False,
 ) -> None:
-    """Compare models over seeds on one split. Takes all of training's flags."""
+    """Compare models over seeds, on one or several data sets. Takes all of training's flags."""
     settings = options.settings_from(context)
     from recbole_siurec.jobs.benchmark import benchmark as run_benchmark
 
     result = run_benchmark(
         models, dataset, seeds=seeds, study=study, tool=tool, ray_address=ray_address,
         cpus_per_trial=cpus_per_trial, recipe=recipe, config_files=config_files, output=output,
-        resume=resume, **settings,
+        reference=reference, columns=columns, max_evals=max_evals, resume=resume, **settings,
     )  # fmt: skip
-    from recbole_siurec.reports.tables import baseline_rows, metric_table
+    from recbole_siurec.reports.tables import baseline_rows, legend, metric_table
 
-    header, *rows = ([cell.text for cell in row] for row in metric_table(result))
+    header, *rows = ([cell.heading + cell.marks for cell in row] for row in metric_table(result))
     print_table(header, rows + baseline_rows(result)[1])
+    if result["reference"]:
+        say(legend(result))
     say(f"Saved in {result['output']}: see report.html")

@@ -107,7 +107,8 @@ class ModelEntry:
 
     def search_space(self) -> str | None:
         """The default search space, in the format of `hyper.test`."""
-        return getattr(self._declared, "search_space", None)
+        own = getattr(self._declared, "search_space", None)
+        return own or read_yaml(PROPERTIES / "spaces.yaml").get(self.stock_name)
 
     @property
     def aliases(self) -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 from typing_extensions import TypedDict
 
-from recbole_siurec.config.fields import Count, Seed, lower
+from recbole_siurec.config.fields import Count, Number, Seed, lower
 from recbole_siurec.config.log_settings import Column, LogSettings
 from recbole_siurec.config.text import INTERVALS, RoundList
 
@@ -135,10 +135,13 @@ class DataSettings(LogSettings):
     discretization: dict[str, Any] | None
     benchmark_filename: Annotated[list[str], Field(min_length=2, max_length=3)] | None
     split_seed: Seed | None
+    train_fraction: Annotated[float, Number, Field(gt=0, le=1)]
+    train_noise: Annotated[float, Number, Field(ge=0, le=10)]
     repeatable: bool
     eval_args: EvalArgs
 
 
+DISTURBANCES = {"train_fraction": 1, "train_noise": 0}  # each with its value for "off"
 READER_KEYS = {
     *("format", "encoding", "field_separator", "header", "sheet", "time_format"),
     *("user_column", "item_column", "rating_column", "time_column"),

@@ -43,7 +43,7 @@ def _metric(name: str) -> str:
     return name
 
 
-def _metric_at_cutoff(text: str) -> str:
+def metric_at_cutoff(text: str) -> str:
     name, at, cutoff = text.partition("@")
     if _metric(name).lower() in METRICS_WITHOUT_CUTOFF:
         if at:
@@ -82,7 +82,7 @@ class MetricSettings(Section):
         Field(min_length=1),
     ]
     topk: Annotated[list[Count], BeforeValidator(as_list), Field(min_length=1)]
-    valid_metric: Annotated[str, AfterValidator(_metric_at_cutoff)]
+    valid_metric: Annotated[str, AfterValidator(metric_at_cutoff)]
     valid_metric_bigger: bool
     test_masks_valid: bool
     metric_decimal_place: Whole
@@ -108,6 +108,7 @@ class MachineSettings(Section):
     check_memory: bool
     eval_batch_size: Count
     loss_decimal_place: Whole
+    tensorboard: str | None
     log_wandb: bool
     wandb_project: str
     save_dataset: bool

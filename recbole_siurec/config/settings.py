@@ -20,7 +20,7 @@ from recbole_siurec.config.catalog import (
     shipped_models,
     stored_model,
 )
-from recbole_siurec.config.data_settings import DataSettings
+from recbole_siurec.config.data_settings import DISTURBANCES, DataSettings
 from recbole_siurec.config.fields import Count, Section, check, validated
 from recbole_siurec.config.hints import hint
 from recbole_siurec.config.schema import (
@@ -99,6 +99,14 @@ class Settings:
             keys.add(key)
         return replace(self, values=values, chosen=self.chosen | keys)
 
+    def with_files(self, files: ConfigFiles) -> "Settings":
+        """Under further files, whose `model` and `dataset` are not read."""
+        settings = self
+        for path, content in read_files(files).items():
+            layer = {key: x for key, x in content.items() if key not in ("model", "dataset")}
+            settings = settings.updated(layer, path, shared=True)
+        return settings
+
     def as_stored(self, stored: Manifest, free: Container[str] = ()) -> "Settings":
         """The settings that a job was started with, whatever the defaults have become."""
         kept = {key: value for key, value in stored.settings.items() if key not in free}
@@ -162,6 +170,8 @@ class Settings:
             raise InputError("world_size: it must be at least group_offset + nproc.")
         if conflict := self.data.conflict():
             raise InputError(conflict)
+        if self.model.family not in ("general", "knowledge"):
+            require_undisturbed(self, f"{self.model.label} is a {self.model.family} model")
         self._match_metrics(values)
         _check_labeled(values)
         if "TS" in values["eval_args"]["split"] and not self.resumed:
@@ -256,6 +266,11 @@ def require_one_process(settings: Settings, command: str) -> None:
     if world_size(settings) > 1:
         advice = " Use --tool=Ray to run several at once." * (command in ("tune", "benchmark"))
         raise InputError(f"nproc: {command} gives each training one process.{advice}")
+
+
+def require_undisturbed(settings: Settings, reason: str) -> None:
+    for key in (key for key, off in DISTURBANCES.items() if settings[key] != off):
+        raise InputError(f"{key} is for experiments on user-item pairs, and {reason}.")
 
 
 def trained_parts(settings: Settings) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -18,6 +18,7 @@ from recbole.utils import FeatureSource, FeatureType, ModelType
 
 from recbole_siurec.data.catalog import Catalog
 from recbole_siurec.data.dataset import ReadDataset, ReadKnowledgeDataset
+from recbole_siurec.data.disturbance import changed_rows, false_pairs, kept_pairs
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.data.source import PARTS, Source
@@ -105,6 +106,30 @@ class Parts:
         if getattr(train, "events", None) is not None:
             train.events = Events.joined(*(getattr(self, name).events for name in names))
         return Parts(**self.named() | emptied | {"train": train})
+
+    def disturbed(self, fraction: float, noise: float, seed: int) -> "Parts":
+        """With this `fraction` of the training pairs, and `noise` times as many false ones."""
+        if fraction == 1 and not noise:
+            return self
+        old, n_items = self.train, self.train.item_num
+        user, item = old.uid_field, old.iid_field
+        codes = [
+            (x[user] * n_items + x[item]).numpy()
+            for x in (p.inter_feat for p in self.named().values())
+        ]
+        kept = kept_pairs(codes[0], n_items, fraction, seed)
+        false, originals = false_pairs(kept, np.concatenate(codes), n_items, noise, seed)
+        stay, copied = (
+            old.inter_feat[torch.from_numpy(x)] for x in changed_rows(codes[0], kept, originals)
+        )
+        copied[item] = torch.from_numpy(false % n_items)
+        train = old.copy(cat_interactions([stay, copied]))
+        if (events := old.events) is not None:
+            own = events.users.astype(np.int64) * n_items + events.items
+            stay, copied = (events[x] for x in changed_rows(own, kept, originals))
+            added = replace(copied, items=(false % n_items).astype(np.int32))
+            train.events = Events.joined(stay, added)
+        return Parts(train, self.valid, self.test)
 
     def without_test(self) -> "Parts":
         return Parts(self.train, self.valid, _emptied(self.test))

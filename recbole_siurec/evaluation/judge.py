@@ -20,6 +20,12 @@ def hits_of(lists: NDArray[Any], truth: sp.csr_array) -> NDArray[np.bool_]:
     return np.reshape(truth[rows, lists.ravel().copy()], lists.shape).astype(bool)
 
 
+def by_user(kind: TopkMetric, hits: NDArray[Any], wanted: NDArray[Any]) -> NDArray[np.float64]:
+    """Users x cut-offs. Only some metrics take the numbers of wanted items."""
+    needed = kind.metric_info.__code__.co_argcount - 1
+    return kind.metric_info(*(hits, wanted)[:needed]).astype(np.float64)
+
+
 class Judge:
     """`counts` holds each item's training interactions. A truth has a row for each list."""
 
@@ -49,6 +55,4 @@ class Judge:
     def per_user(self, lists: NDArray[Any], truth: sp.csr_array) -> NDArray[np.float64]:
         """Each user's value of `metric`."""
         lists = np.pad(lists, ((0, 0), (0, self._cutoff)))[:, : self._cutoff]
-        arguments = hits_of(lists, truth), np.diff(truth.indptr)
-        needed = self._kind.metric_info.__code__.co_argcount - 1
-        return self._kind.metric_info(*arguments[:needed])[:, -1].astype(np.float64)
+        return by_user(self._kind, hits_of(lists, truth), np.diff(truth.indptr))[:, -1]

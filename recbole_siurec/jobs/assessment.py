@@ -86,6 +86,7 @@ def held_out_figures(training: Assembly, parts: Parts, refit: bool | str = False
     stand_in, baselines = copy.copy(training.trainer), {}
     for name, window in windows.items():
         stand_in.model = Popularity(train, window)
+        training.repeat_negatives()
         baselines[name] = LoopTrainer.evaluate(stand_in, held_out, load_best_model=False)
     return {"test": test, "baselines": baselines}
 

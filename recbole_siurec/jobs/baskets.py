@@ -21,7 +21,7 @@ _METHODS: dict[str, tuple[str, dict[str, Any]]] = {
 _UNSPLIT = {"eval_args": {"split": {"RS": [1, 0, 0]}, "group_by": "none"}}
 _NOT_APPLICABLE = (
     *("eval_args", "metrics", "topk", "valid_metric", "refit", "repeatable"),
-    *("split_dates", "repeats"),
+    *("split_dates", "repeats", "train_fraction", "train_noise"),
 )
 
 

@@ -1,26 +1,25 @@
-"""`benchmark()`: models x seeds on one split, and what is written about them."""
+"""`benchmark()`: models over seeds on one or several data sets, tuned and swept if asked."""
 
 import logging
 import os
-from contextlib import suppress
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from recbole_siurec.config.settings import FREE_ON_RESUME, ConfigFiles
-from recbole_siurec.errors import InputError, TrainingError, one_of
-from recbole_siurec.jobs.benchmark_plan import Job, Models, plan
-from recbole_siurec.jobs.train import find_data, read_parts
-from recbole_siurec.search.workers import uses_ray
+from recbole_siurec.config.settings import ConfigFiles
+from recbole_siurec.errors import InputError, one_of
+from recbole_siurec.jobs.benchmark_labels import Models, folder_names
+from recbole_siurec.jobs.benchmark_plan import Comparison, Request, count_trainings
+from recbole_siurec.jobs.searching import SEARCH, OnRay
+from recbole_siurec.jobs.train import find_data
+from recbole_siurec.search.workers import cluster, uses_ray
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.archive import blaming
-from recbole_siurec.storage.atomic import write_text
 from recbole_siurec.storage.folder import JobFolder, Kind, Manifest, Output, read_manifest
-
-if TYPE_CHECKING:
-    from recbole_siurec.data.parts import Parts
 
 logger = logging.getLogger(__name__)
 BENCHMARK = Kind("benchmark.json", 1)
+_OF_SEVERAL = "several data sets"  # in place of a fingerprint: each set's folder has its own
 
 
 def benchmark(
@@ -29,6 +28,9 @@ def benchmark(
     *,
     seeds: int | None = None,
     study: str | os.PathLike[str] | None = None,
+    reference: str | None = None,
+    columns: str | list[str] | None = None,
+    max_evals: int | None = None,
     tool: str | None = None,
     ray_address: str | None = None,
     cpus_per_trial: int = 1,
@@ -43,39 +45,74 @@ def benchmark(
     `models` holds names and classes, or maps each label to its settings, `model` among them.
     """
     folder = JobFolder(BENCHMARK, output, resume)
-    jobs, dataset = plan(
-        models, dataset, seeds, study, recipe, config_files, settings, _started(folder)
-    )
+    request = Request.of(
+        models, study, config_files, settings,
+        seeds=seeds, recipe=recipe, reference=reference, columns=columns, max_evals=max_evals,
+    )  # fmt: skip
+    several = dataset is None and bool(request.study.datasets)
+    if folder.stored and several != (folder.stored.fingerprint == _OF_SEVERAL):
+        had = "one dataset" if several else "a list of datasets"
+        raise InputError(f"Cannot resume {folder.path}: it was started with {had}.")
+    entries = request.datasets() if several else dict([request.one_dataset(dataset)])
+    names = folder_names(entries, _names(folder)) if several else {}
+    plans = {
+        title: _planned(request, title, entry, _inner(folder, names[title]) if several else folder)
+        for title, entry in entries.items()
+    }
+    counts = count_trainings(plans.values())
+    for plan in plans.values():
+        plan.points()  # checks every value
     on_ray = uses_ray(tool and one_of("tool", tool, ["ray"]), ray_address)
     folder.check()
-    first, data = jobs[0].settings, _one_split(jobs, dataset)
+    for plan in plans.values():
+        find_data(plan.contenders[0].settings, plan.dataset)
 
-    from recbole_siurec.jobs.benchmark_runs import run_here, run_on_ray
+    from recbole_siurec.jobs.benchmark_set import SetRunner
+    from recbole_siurec.reports.files import write_reports
+    from recbole_siurec.training.board import require_folder
 
-    _warn_of_idle_keys(jobs, data)
-    prints = {family: parts.fingerprint() for family, parts in data.items()}
-    fitted = [
-        job.settings.for_catalogue(data[job.settings.model.family].train.item_num - 1)
-        for job in jobs
-    ]
-    runs = {
-        job.folder: own.manifest(prints[own.model.family])
-        for job, own in zip(jobs, fitted, strict=True)
-    }
-    manifest = {"fingerprint": data[first.model.family].split_digest(), "runs": runs}
-    with folder.claimed(
-        manifest, {"runs"}, Path(first.machine.checkpoint_dir, f"benchmark-{first.dataset}")
-    ):
-        pending = [job for job in jobs if not _is_done(folder.path / job.folder, runs[job.folder])]
-        if on_ray and pending:
-            errors = run_on_ray(folder.path, pending, data, ray_address, cpus_per_trial)
+    runners = {title: SetRunner(plan, request.study) for title, plan in plans.items()}
+    machine = next(iter(plans.values())).contenders[0].settings.machine
+    require_folder(machine.tensorboard)
+    _announce(counts)
+    with ExitStack() as held:
+        if several:
+            manifest = {"fingerprint": _OF_SEVERAL, "names": names}
+            held.enter_context(
+                folder.claimed(manifest, {"names"}, Path(machine.checkpoint_dir, "study"))
+            )
+            folder.record(names=names)
+        for title, runner in runners.items():
+            runner.claim(_inner(folder, names[title]) if several else folder, held)
+        ray = OnRay(ray_address, cpus_per_trial) if on_ray else None
+        if ray and not all(runner.is_done() for runner in runners.values()):
+            held.enter_context(cluster(*ray, machine.use_gpu))
+        results = {title: runner.run(ray) for title, runner in runners.items()}
+        if not several:
+            (result,) = results.values()
         else:
-            errors = run_here(folder.path, pending, data)
-        return folder.finish(_conclude(folder.path, jobs, errors))
+            result = _joined(results, names)
+            for title, runner in runners.items():
+                runner.folder.finish(results[title])
+        write_reports(folder.path, result)
+        return folder.finish(result)
+
+
+def _inner(folder: JobFolder, name: str) -> JobFolder:
+    return JobFolder(BENCHMARK, folder.output and folder.path / "datasets" / name, True)
+
+
+def _names(folder: JobFolder) -> dict[str, str]:
+    with blaming(Path(folder.output or "", BENCHMARK.manifest)):
+        return {str(key): str(x) for key, x in getattr(folder.stored, "names", {}).items()}
+
+
+def _planned(request: Request, title: str, entry: dict[str, Any], folder: JobFolder) -> Comparison:
+    return request.comparison(title, entry, _started(folder), _names(folder))
 
 
 def _started(folder: JobFolder) -> dict[str, Manifest]:
-    """What each run was planned or started with, by its folder."""
+    """What each run was planned or started with, before any tuning, by its folder."""
     if not folder.stored:
         return {}
     with blaming(folder.path / BENCHMARK.manifest):
@@ -83,90 +120,33 @@ def _started(folder: JobFolder) -> dict[str, Manifest]:
             name: Manifest(format_version=run_folder.FORMAT_VERSION, **run)
             for name, run in getattr(folder.stored, "runs", {}).items()
         }
+    searched = {
+        f"runs/{file.parent.name}-seed-": read_manifest(file.parent, SEARCH)
+        for file in folder.path.glob(f"tuning/*/{SEARCH.manifest}")
+    }
     begun = (file.parent for file in folder.path.glob(f"runs/*/{run_folder.MANIFEST}"))
-    return planned | {f"runs/{run.name}": read_manifest(run, run_folder.RUN) for run in begun}
+    runs = {f"runs/{run.name}": read_manifest(run, run_folder.RUN) for run in begun}
+    return searched | planned | runs
 
 
-def _one_split(jobs: list[Job], dataset: Any) -> dict[str, "Parts"]:
-    """The data as each family of models reads it."""
-    readers = {job.settings.model.family: job.settings for job in jobs}
-    data = {family: read_parts(own, find_data(own, dataset)) for family, own in readers.items()}
-    if len({parts.split_digest() for parts in data.values()}) > 1:
-        raise InputError(
-            "The general and the knowledge-graph models would get different splits. Set "
-            "keep_unlinked_items to true, or benchmark them apart."
-        )
-    if not all(len(parts.test) for parts in data.values()):
-        raise InputError("A benchmark compares on test data, and this split has none.")
-    return data
+def _announce(counts: dict[str, int]) -> None:
+    kinds = {kind: count for kind, count in counts.items() if count}
+    logger.info(
+        "This benchmark makes %s%s runs%s.",
+        "at most " * ("for sweeps" in kinds),
+        f"{sum(kinds.values()):,}",
+        (": " + ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())) * (len(kinds) > 1),
+    )
 
 
-def _warn_of_idle_keys(jobs: list[Job], data: dict[str, "Parts"]) -> None:
-    """A flag is for every model, so it is enough that one of them takes up its value."""
-    from recbole_siurec.jobs.effects import idle_keys, warn_of
-
-    contenders = {job.label: job.settings for job in reversed(jobs)}.values()
-    with suppress(InputError):  # a model that lacks a package fails alone, when it is run
-        idle = [(own, idle_keys(own, data[own.model.family])) for own in contenders]
-        for own, reasons in idle:
-            for key, reason in reasons.items():
-                outer = key.partition(".")[0]
-                alike = (
-                    keys
-                    for other, keys in idle
-                    if outer in other.chosen and other[outer] == own[outer]
-                )
-                if all(key in keys for keys in alike):
-                    warn_of({key: reason})
-
-
-def _is_done(path: Path, manifest: dict[str, Any]) -> bool:
-    """Also refuses a run that was started with other settings, before any run goes on."""
-    if not (run := JobFolder(run_folder.RUN, path, resume=True)).stored:
-        return False
-    with run.claimed(manifest, FREE_ON_RESUME):
-        return run.result() is not None
-
-
-def _conclude(folder: Path, jobs: list[Job], errors: dict[str, str]) -> dict[str, Any]:
-    from recbole_siurec.reports import page, statistics, tables
-    from recbole_siurec.reports.analysis import analyse
-
-    runs, failures = [], []
-    per_user: dict[str, list[Any]] = {}
-    for job in jobs:
-        named = {"label": job.label, "seed": job.settings.training.seed, "run": job.folder}
-        if job.folder in errors:
-            logger.warning("%s, seed %d, failed. %s", job.label, named["seed"], errors[job.folder])
-            failures.append(named | {"error": errors[job.folder]})
-            continue
-        analysis = analyse(folder / job.folder, job.settings.model.given)
-        runs.append(named | analysis.result | {"analysis": analysis.figures})
-        per_user.setdefault(job.label, []).append(analysis.per_user)
-    if not runs:
-        raise TrainingError("Every run failed.")
-    result = {
-        "dataset": runs[0]["dataset"],
-        "mode": runs[0]["mode"],
-        "summary": {
-            label: statistics.summarise([run for run in runs if run["label"] == label])
-            for label in per_user
-        },
-        "baselines": next((run["baselines"] for run in runs if run.get("baselines")), {}),
-        "tests": statistics.paired_tests(
-            {label: sum(each) / len(each) for label, each in per_user.items()}
-        ),
-        "failures": failures,
-        "runs": runs,
+def _joined(results: dict[str, dict[str, Any]], names: dict[str, str]) -> dict[str, Any]:
+    first, folders = next(iter(results.values())), {x: f"datasets/{names[x]}" for x in results}
+    return {
+        **{key: first[key] for key in ("reference", "versions")},
+        "datasets": {title: x | {"folder": folders[title]} for title, x in results.items()},
+        "failures": [
+            failure | {"dataset": title, "run": f"{folders[title]}/{failure['run']}"}
+            for title, result in results.items()
+            for failure in result["failures"]
+        ],
     }
-    table = tables.metric_table(result)
-    texts = {
-        "table.md": tables.as_markdown(table),
-        "table.tex": tables.as_latex(table),
-        "table.csv": tables.as_csv(result),
-        "tests.md": tables.as_markdown(tables.significance_table(result)),
-        "report.html": page.as_html(result),
-    }
-    for name, text in texts.items():
-        write_text(folder / name, text)
-    return result

@@ -1,41 +1,44 @@
 """What a benchmark runs, from flags or from a study file, checked before any of it starts."""
 
+import json
 import math
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, Field
-
-from recbole_siurec.config.catalog import (
-    Model,
-    find_model,
-    installed_models,
-    shipped_models,
-    stored_model,
+from recbole_siurec.config.catalog import Model, find_model, stored_model
+from recbole_siurec.config.data_settings import DISTURBANCES, DataSettings
+from recbole_siurec.config.schema import METRICS, MetricSettings
+from recbole_siurec.config.settings import (
+    ConfigFiles,
+    Settings,
+    config_paths,
+    dataset_name,
+    require_one_process,
+    resolve,
 )
-from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.config.fields import Count, check
-from recbole_siurec.config.flags import parse_flags
-from recbole_siurec.config.schema import MetricSettings
-from recbole_siurec.config.settings import ConfigFiles, Settings, require_one_process, resolve
-from recbole_siurec.config.text import read_yaml
-from recbole_siurec.errors import InputError
+from recbole_siurec.config.study_file import (
+    DatasetEntry,
+    Entry,
+    StudyFile,
+    Sweep,
+    Tuning,
+    beside,
+    parsed,
+    parted,
+    read_study,
+)
+from recbole_siurec.errors import InputError, suggestion
+from recbole_siurec.jobs.benchmark_labels import Models, digest, folder_names, labelled_models
+from recbole_siurec.jobs.benchmark_spaces import space_of
+from recbole_siurec.search.space import Dimension
 from recbole_siurec.storage.folder import Manifest
 
-Models = Model | Iterable[Model] | Mapping[str, Mapping[str, Any] | type | None] | None
-_SAME_FOR_ALL = {*DataSettings.model_fields, *MetricSettings.model_fields, "seed"}
-
-
-class _StudyFile(BaseModel):
-    dataset: str
-    recipe: str | None
-    seeds: Count
-    settings: dict[str, Any]
-    models: Annotated[dict[str, dict[str, Any] | None] | list[str], Field(min_length=1)]
+SAME_FOR_ALL = {*DataSettings.model_fields, *MetricSettings.model_fields, "seed"}
+MOST_TRAININGS = 10_000
 
 
 @dataclass(frozen=True)
@@ -45,40 +48,248 @@ class Job:
     settings: Settings
 
 
-def _labelled(models: Models) -> dict[str, dict[str, Any]]:
-    """Each label's model and settings. `SIURec:variant=FSI:n_layers=3` is a variant."""
-    if isinstance(models, Mapping):
+@dataclass(frozen=True)
+class Contender:
+    label: str
+    name: str  # of its folders. `@` and the winning trial's number follow once it is tuned
+    settings: Settings
+    seeds: int
+    space: list[Dimension] = field(default_factory=list)
+
+    def job(self, offset: int, place: str = "runs") -> Job:
+        seed = self.settings.training.seed + offset
+        settings = self.settings.updated({"seed": seed}, "seeds")
+        return Job(self.label, f"{place}/{self.name}-seed-{seed}", settings)
+
+    def swept(self, key: str, value: Any, sweep: Sweep) -> list[Job]:
+        """At the value that it has anyway, these are its runs for the main table."""
+        settings, place = self.settings.updated({key: value}, f"sweeps: {key}").completed(), "runs"
+        own, text = self, json.dumps(value, sort_keys=True, default=str).strip('"')
+        if settings.values != self.settings.values:
+            shown = text if re.fullmatch(r"[a-z\d.+-]{1,20}", text) else digest(text)
+            own, place = replace(self, settings=settings), f"sweeps/{key}={shown}"
+        return [own.job(n, place) for n in range(min(self.seeds, sweep.seeds or self.seeds))]
+
+    def most_trials(self, tuning: Tuning | None) -> int:
+        sizes = (len(d.arguments) if d.kind == "choice" else math.inf for d in self.space)
+        return int(min(tuning.max_evals, math.prod(sizes))) if tuning and self.space else 0
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The work on one data set."""
+
+    dataset: Any
+    contenders: list[Contender]
+    tuning: Tuning | None
+    sweeps: dict[str, Sweep]  # each with all the labels that it is for
+
+    def jobs(self) -> list[Job]:
+        """A seed of every model before the next seed."""
+        offsets = range(max((each.seeds for each in self.contenders), default=0))
+        return [each.job(n) for n in offsets for each in self.contenders if n < each.seeds]
+
+    def points(self) -> list[tuple[str, Any, list[Job]]]:
+        """Each sweep's key and value, with one model's runs there."""
+        return [
+            (key, value, each.swept(key, value, sweep))
+            for key, sweep in self.sweeps.items()
+            for value in sweep.values
+            for each in self.contenders
+            if each.label in sweep.model
+        ]
+
+    def counts(self) -> dict[str, int]:
+        """At most. Nothing is listed here, as the numbers may be absurd."""
         return {
-            label: {"model": own} if isinstance(own, type) else {"model": label, **(own or {})}
-            for label, own in models.items()
+            "tuning trials": sum(each.most_trials(self.tuning) for each in self.contenders),
+            "for the table": sum(each.seeds for each in self.contenders),
+            "for sweeps": sum(
+                len(sweep.values) * min(each.seeds, sweep.seeds or each.seeds)
+                for sweep in self.sweeps.values()
+                for each in self.contenders
+                if each.label in sweep.model
+            ),
         }
-    if isinstance(models, str):
-        models = re.split(r",(?![^\[]*\])", models)  # but not at a comma inside a list
-    labelled: dict[str, dict[str, Any]] = {}
-    for model in [models] if isinstance(models, type) else models or ():
-        label, own = (
-            _variant(model.strip())
-            if isinstance(model, str)
-            else (find_model(model).label, {"model": model})
+
+
+def count_trainings(comparisons: Iterable[Comparison]) -> dict[str, int]:
+    counts = [each.counts() for each in comparisons]
+    totals = {kind: sum(each[kind] for each in counts) for kind in counts[0]}
+    if (total := sum(totals.values())) > MOST_TRAININGS:
+        raise InputError(
+            f"This would be {total:,} runs, and a study may have {MOST_TRAININGS:,}. Lower seeds "
+            "or tune's max_evals, or sweep fewer values."
         )
-        if label in labelled:
-            raise InputError(f"models: {label} is given twice.")
-        if label:
-            labelled[label] = own
-    if not labelled:
-        raise InputError("Name the models with --models=A,B, or give a --study file.")
-    return labelled
+    return totals
 
 
-def _variant(text: str) -> tuple[str, dict[str, Any]]:
-    """The label of `FILE.py:Class:key=value` leaves out the file."""
-    name, *pairs = text.split(":")
-    label = text
-    while pairs and "=" not in pairs[0] and name not in (*shipped_models(), *installed_models()):
-        label, name = ":".join(pairs), f"{name}:{pairs.pop(0)}"
-        if name.rpartition(":")[2].isidentifier():  # otherwise that was a drive's letter
-            break
-    return label, {"model": name} | parse_flags([f"--{pair}" for pair in pairs])
+@dataclass(frozen=True)
+class Request:
+    """A study file, if there is one, and the flags beside it."""
+
+    study: StudyFile
+    path: Path | None
+    models: dict[str, dict[str, Any]]
+    config_files: list[Path]
+    flags: Mapping[str, Any]
+    most_seeds: int | None  # the flag, which also overrides a data set's own
+
+    @classmethod
+    def of(
+        cls,
+        models: Models,
+        path: str | os.PathLike[str] | None,
+        config_files: ConfigFiles,
+        flags: Mapping[str, Any],
+        **choices: Any,
+    ) -> "Request":
+        file = Path(path) if path else None
+        study = read_study(file, choices)
+        labelled = labelled_models(models or study.models)
+        if models:  # the file's reference and sweeps may be of models that are left out
+            left_out = labelled_models(study.models).keys() - labelled if study.models else set()
+            sweeps = {k: x for k, x in study.sweeps.items() if not _only_of(left_out, k, x)}
+            dropped = study.reference in left_out and not choices.get("reference")
+            changes = {"sweeps": sweeps} | ({"reference": None} if dropped else {})
+            study = study.model_copy(update=changes)
+        if study.reference is not None:
+            _require_among(study.reference, labelled, "reference", "models")
+        return cls(study, file, labelled, config_paths(config_files), flags, choices.get("seeds"))
+
+    def datasets(self) -> dict[str, dict[str, Any]]:
+        """The entries under `datasets`, by their labels."""
+        if isinstance(listed := self.study.datasets, dict):
+            return {label: {"dataset": label, **(own or {})} for label, own in listed.items()}
+        names = [dataset_name(each) for each in listed]
+        for each in (each for each in listed if listed.count(each) > 1):
+            raise InputError(f"datasets: {each} is given twice.")
+        return {
+            name if names.count(name) == 1 else each: {"dataset": each}
+            for name, each in zip(names, listed, strict=True)
+        }
+
+    def one_dataset(self, dataset: Any) -> tuple[str, dict[str, Any]]:
+        """One that is named in `datasets` keeps what the file says of it."""
+        dataset = self.study.dataset if dataset is None else dataset
+        label, listed = dataset_name(dataset), self.datasets()
+        if isinstance(dataset, str) and dataset in listed:
+            return dataset, listed[dataset]
+        return label, listed.get(label, {}) | {"dataset": dataset}
+
+    def comparison(
+        self,
+        title: str,
+        entry: Mapping[str, Any],
+        started: Mapping[str, Manifest],
+        names: Mapping[str, str],
+    ) -> Comparison:
+        """`started` holds a resumed benchmark's runs by their folders, and `names` its labels'."""
+        study, names = self.study, folder_names(self.models, names)
+        data, for_data = parted(DatasetEntry, entry, f"datasets: {title}")
+        dataset, tuning = beside(self.path, data.dataset), None
+        if isinstance(study.tune, dict) or study.tune:
+            tuning = parsed(Tuning, study.tune if isinstance(study.tune, dict) else {}, "tune")
+        layers = [(study.settings, str(self.path)), (for_data, title), (self.flags, "settings")]
+        files = [*(beside(self.path, file) for file in data.config_files), *self.config_files]
+        seeds, contenders = self.most_seeds or data.seeds or study.seeds, []
+        from_files: dict[str, str] = {}
+        for label in self.models:
+            model, own = self._entry(label, title)
+            stored = _earlier(names[label], model.model, started)
+            settings, dataset = resolve(model.model, dataset, study.recipe, files, None, stored)
+            before, settings = settings.values, settings.with_files(model.config_files)
+            from_files |= {
+                key: label for key in SAME_FOR_ALL if settings.values.get(key) != before.get(key)
+            }
+            for layer, origin in layers:
+                settings = settings.updated(layer, origin, shared=True)
+            settings = _fit_to_compare(settings.updated(own, label), label, study.columns)
+            fixed = [key for layer, _ in layers for key in layer]
+            space = space_of(label, model, settings, own, fixed) if tuning else []
+            contenders.append(
+                Contender(label, names[label], settings, min(seeds, model.seeds or seeds), space)
+            )
+        for key, label in from_files.items():
+            values = [each.settings.values.get(key) for each in contenders]
+            if any(value != values[0] for value in values):
+                raise _cannot_differ(f"{label}'s config_files", key)
+        sweeps = {key: _sweep(key, given, contenders) for key, given in study.sweeps.items()}
+        return Comparison(dataset, contenders, tuning, sweeps)
+
+    def _entry(self, label: str, title: str) -> tuple[Entry, dict[str, Any]]:
+        """A model's entry and its settings, with what it has for this data set."""
+        by_dataset = parted(Entry, self.models[label], label)[0].datasets
+        for name in by_dataset:
+            _require_among(name, {title, *self.datasets()}, f"{label}: datasets", "data sets")
+        special = by_dataset.get(title) or {}
+        merged = self.models[label] | special
+        if all(isinstance(x.get("space"), dict) for x in (self.models[label], special)):
+            merged["space"] = self.models[label]["space"] | special["space"]
+        entry, own = parted(Entry, merged, label)
+        for key in {str(key).partition(".")[0] for key in own} & SAME_FOR_ALL:
+            raise _cannot_differ(label, key)
+        paths = {
+            "model": beside(self.path, entry.model) if ":" in str(entry.model) else entry.model,
+            "params_file": beside(self.path, entry.params_file),
+            "config_files": [beside(self.path, file) for file in entry.config_files],
+        }
+        return entry.model_copy(update=paths), own
+
+
+def _cannot_differ(origin: str, key: str) -> InputError:
+    return InputError(f"{origin}: {key} cannot differ between the models of a benchmark.")
+
+
+def _require_among(label: str, labels: Iterable[str], origin: str, what: str) -> None:
+    if label not in labels:
+        raise InputError(f"{origin}: {label} is not among the {what}.{suggestion(label, labels)}")
+
+
+def _fit_to_compare(settings: Settings, label: str, columns: list[str]) -> Settings:
+    """Completed, and with every metric that a column needs."""
+    for name, _, cutoff in (column.partition("@") for column in columns):
+        if name not in map(str.lower, settings["metrics"]):
+            added = [metric for metric in METRICS if metric.lower() == name]
+            settings = settings.updated({"metrics": [*settings["metrics"], *added]}, "columns")
+        if cutoff and int(cutoff) not in settings["topk"]:
+            settings = settings.updated({"topk": [*settings["topk"], int(cutoff)]}, "columns")
+    settings = settings.completed()
+    require_one_process(settings, "benchmark")
+    if settings.model.family not in ("general", "knowledge") or settings.training.refit:
+        raise InputError(
+            f"{label}: a benchmark ranks held-out items for users, so it takes general and "
+            "knowledge-graph models, without refit."
+        )
+    if "add_linked_items" in settings.values:  # all models must rank the same items
+        return replace(settings, values=settings.values | {"add_linked_items": False})
+    return settings
+
+
+def _parsed_sweep(key: str, given: Any) -> Sweep:
+    entry = dict(given) if isinstance(given, dict) else {"values": given}
+    if "models" in entry and "model" not in entry:
+        entry["model"] = entry.pop("models")
+    return parsed(Sweep, entry, f"sweeps: {key}")
+
+
+def _only_of(labels: set[str], key: str, given: Any) -> bool:
+    named = _parsed_sweep(key, given).model
+    return bool(named) and labels.issuperset(named)
+
+
+def _sweep(key: str, given: Any, contenders: list[Contender]) -> Sweep:
+    sweep, outer, origin = _parsed_sweep(key, given), key.partition(".")[0], f"sweeps: {key}"
+    if outer in SAME_FOR_ALL.union(["refit", "nproc", "world_size"]).difference(DISTURBANCES):
+        raise InputError(f"{origin} cannot be swept, as all runs share one split and one measure.")
+    for label in sweep.model:
+        _require_among(label, [each.label for each in contenders], origin, "models")
+    keys = {x.label: {*x.settings.known_keys(), *x.settings.model.aliases} for x in contenders}
+    labels = sweep.model or [label for label in keys if outer in keys[label]]
+    if not labels:
+        known = set().union(*keys.values())
+        raise InputError(f"{origin} is no setting of these models.{suggestion(outer, known)}")
+    return sweep.model_copy(update={"model": labels})
 
 
 def _earlier(name: str, model: Model, started: Mapping[str, Manifest]) -> Manifest | None:
@@ -91,8 +302,8 @@ def _earlier(name: str, model: Model, started: Mapping[str, Manifest]) -> Manife
     first = min(alike, key=lambda run: run.settings.get("seed", 0), default=None)
     if first is None:
         return next(iter(started.values())).model_copy(update={"model": ""})
-    shared = {key: value for key, value in first.settings.items() if key in _SAME_FOR_ALL}
-    given = sorted(_SAME_FOR_ALL.intersection(first.given))
+    shared = {key: value for key, value in first.settings.items() if key in SAME_FOR_ALL}
+    given = sorted(SAME_FOR_ALL.intersection(first.given))
     return first.model_copy(update={"model": entry.label, "settings": shared, "given": given})
 
 
@@ -106,42 +317,8 @@ def plan(
     flags: Mapping[str, Any],
     started: Mapping[str, Manifest] | None = None,
 ) -> tuple[list[Job], Any]:
-    """The jobs, a seed of every model before the next seed, and the data set.
-
-    `started` holds the runs of a benchmark that is resumed, by their folders.
-    """
-    given = check(_StudyFile, read_yaml(Path(study)), str(study)) if study else {}
-    given |= check(_StudyFile, {} if seeds is None else {"seeds": seeds}, "settings")
-    dataset = given.get("dataset") if dataset is None else dataset
-    contenders: dict[str, tuple[str, Settings]] = {}
-    most_seeds: dict[str, int] = {}
-    for label, own in _labelled(models or given.get("models")).items():
-        if "seeds" in own:  # a model that draws nothing needs only one
-            most_seeds[label] = check(_StudyFile, {"seeds": own.pop("seeds")}, label)["seeds"]
-        name, model = re.sub(r"[^\w.=]+", "-", label).strip(".").lower(), own.pop("model")
-        stored = _earlier(name, model, started or {})
-        settings, dataset = resolve(
-            model, dataset, recipe or given.get("recipe"), config_files, None, stored
-        )
-        settings = settings.updated(given.get("settings", {}), str(study), shared=True)
-        settings = settings.updated(flags, "settings", shared=True).updated(own, label).completed()
-        require_one_process(settings, "benchmark")
-        if "add_linked_items" in settings.values:  # all models must rank the same items
-            settings = replace(settings, values=settings.values | {"add_linked_items": False})
-        for key in {key.partition(".")[0] for key in own} & _SAME_FOR_ALL:
-            raise InputError(f"{label}: {key} cannot differ between the models of a benchmark.")
-        if settings.model.family not in ("general", "knowledge") or settings.training.refit:
-            raise InputError(
-                f"{label}: a benchmark ranks held-out items for users, so it takes general and "
-                "knowledge-graph models, without refit."
-            )
-        if contenders.setdefault(name, (label, settings))[0] != label:
-            raise InputError(f"models: {label} and {contenders[name][0]} would share a folder.")
-    jobs = [
-        Job(label, f"runs/{name}-seed-{seed}", settings.updated({"seed": seed}, "seeds"))
-        for offset in range(given.get("seeds", 1))
-        for name, (label, settings) in contenders.items()
-        if offset < most_seeds.get(label, math.inf)
-        for seed in [settings.training.seed + offset]
-    ]
-    return jobs, dataset
+    """The main table's jobs on one data set, before any tuning, and that data set."""
+    request = Request.of(models, study, config_files, flags, seeds=seeds, recipe=recipe)
+    comparison = request.comparison(*request.one_dataset(dataset), started or {}, {})
+    count_trainings([comparison])
+    return comparison.jobs(), comparison.dataset

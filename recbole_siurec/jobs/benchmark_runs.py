@@ -11,9 +11,10 @@ from recbole_siurec.jobs.benchmark_plan import Job
 from recbole_siurec.jobs.run_folder import train_into
 from recbole_siurec.search.workers import run_each
 from recbole_siurec.storage import run_folder
-from recbole_siurec.storage.atomic import replacing
+from recbole_siurec.storage.atomic import read_json, replacing
 from recbole_siurec.storage.folder import JobFolder
 from recbole_siurec.training.assembly import Assembly
+from recbole_siurec.training.board import board_in
 
 logger = logging.getLogger(__name__)
 Errors = dict[str, str]  # by the run's folder
@@ -46,7 +47,7 @@ def run_here(folder: Path, jobs: list[Job], data: dict[str, Parts]) -> Errors:
 def _in_worker(settings: Settings, parts: Parts) -> dict[str, bytes] | str:
     """The run folder's files, or the error. A worker shares no disk with the driver."""
     with tempfile.TemporaryDirectory() as folder:
-        error = _attempt(Path(folder), settings, parts)
+        error = _attempt(Path(folder), settings.updated({"tensorboard": None}, "Ray"), parts)
         return error or {path.name: path.read_bytes() for path in Path(folder).glob("[!.]*")}
 
 
@@ -59,7 +60,9 @@ def run_on_ray(
         if isinstance(outcome, str):
             errors[job.folder] = outcome
         else:
-            _write_run(folder / job.folder, outcome)
+            _write_run(run := folder / job.folder, outcome)
+            with board_in(job.settings.machine.tensorboard, run.name) as board:
+                board.conclude(read_json(run / run_folder.RESULT))
         logger.info("%s, seed %d, has ended.", job.label, job.settings.training.seed)
     return errors
 

@@ -14,6 +14,7 @@ from recbole_siurec.config.settings import (
     evaluation_modes,
     read_files,
     require_one_process,
+    require_undisturbed,
     resolve,
 )
 from recbole_siurec.data.reading import ReadSource, read_source
@@ -98,5 +99,6 @@ def _for_a_log(settings: Settings) -> Settings:
     own = {"split_dates": settings.data.split_dates or "auto", "refit": True}
     settings = settings.updated(own, "fit").completed()
     require_lists(settings, "fit")
+    require_undisturbed(settings, "fit makes lists for real use")
     require_one_process(settings, "fit")
     return settings

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from recbole_siurec.storage.atomic import write_text
 from recbole_siurec.storage.checkpoint import describe
 from recbole_siurec.storage.folder import JobFolder, read_manifest
 from recbole_siurec.training.assembly import Assembly
+from recbole_siurec.training.board import board_in, require_folder
 from recbole_siurec.training.distributed.team import team
 
 logger = logging.getLogger(__name__)
@@ -44,12 +46,14 @@ def train_into(
         settings.machine.checkpoint_dir, f"{title or settings.model.name}-{settings.dataset}"
     )
     job = settings.manifest(data.fingerprint()) | {"command": stages.command}
-    with folder.claimed(job, FREE_ON_RESUME, name) as manifest:
+    require_folder(boards := settings.machine.tensorboard)
+    with folder.claimed(job, FREE_ON_RESUME, name) as manifest, ExitStack() as closing:
         if finished := folder.result():
             logger.info("%s is already finished.", folder.path)
             return finished
         logger.info("Training %s into %s", settings.model.label, folder.path)
-        checkpoints = Checkpoints(folder.path, manifest, started)
+        board = closing.enter_context(board_in(boards, folder.path.resolve().name))
+        checkpoints = Checkpoints(folder.path, manifest, started, board)
         write_text(folder.path / files.SETTINGS, settings.as_yaml())
         archive.save(folder.path / files.DATA, vars(data), {"fingerprint": manifest.fingerprint})
 
@@ -58,6 +62,7 @@ def train_into(
             result = work.train()
 
         _save_weights(folder.path, work, files.stamp_of(manifest, result))
+        board.conclude(result)
         work.describe(folder.path, result)
         result["seconds"]["total"] = time.perf_counter() - checkpoints.started
         result = folder.finish(result | {"format_version": files.FORMAT_VERSION})

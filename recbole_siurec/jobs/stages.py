@@ -17,6 +17,7 @@ from recbole_siurec.storage.checkpoint import TENSORS, describe
 from recbole_siurec.storage.folder import Manifest
 from recbole_siurec.storage.run_data import RunData
 from recbole_siurec.training.assembly import Assembly
+from recbole_siurec.training.board import Board
 from recbole_siurec.training.distributed.team import share
 from recbole_siurec.training.plan import Plan
 
@@ -28,7 +29,8 @@ _MOST_TIME_ON_CHECKPOINTS = 0.05
 class Checkpoints:
     """The state to resume from, saved after an epoch unless that would slow the run down."""
 
-    def __init__(self, folder: Path, manifest: Manifest, started: float) -> None:
+    def __init__(self, folder: Path, manifest: Manifest, started: float, board: Board) -> None:
+        self.board = board
         self.path, self.stamp, self.due = folder / files.CHECKPOINT, files.stamp_of(manifest), 0.0
         self.saved: dict[str, Any] = {"trainer": None, "result": None, "seconds": 0}
         if self.path.exists():
@@ -43,6 +45,7 @@ class Checkpoints:
         self.due = 0.0
 
         def save() -> None:
+            self.board.follow(trainer.history, "refit_" if result else "")
             if (now := time.perf_counter()) >= self.due:
                 saved = {
                     "trainer": trainer.state(),

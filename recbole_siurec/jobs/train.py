@@ -74,7 +74,8 @@ def read_parts(settings: Settings, source: Source) -> "Parts":
     from recbole_siurec.data.parts import Parts
     from recbole_siurec.models.registry import build_config
 
-    parts = Parts.read(build_config(settings), source)
+    parts, data = Parts.read(build_config(settings), source), settings.data
+    parts = parts.disturbed(data.train_fraction, data.train_noise, settings["split_seed"])
     logger.info(
         "{users:,} users, {items:,} items; {train:,} / {valid:,} / {test:,} interactions in "
         "train / valid / test".format(**parts.counts())

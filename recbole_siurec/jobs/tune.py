@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from recbole_siurec.config.catalog import Model
 from recbole_siurec.config.settings import (
-    FREE_ON_RESUME,
     ConfigFiles,
     Settings,
     evaluation_modes,
@@ -16,20 +15,19 @@ from recbole_siurec.config.settings import (
     resolve,
 )
 from recbole_siurec.config.text import read_small_text
-from recbole_siurec.errors import InputError, TrainingError, one_of
+from recbole_siurec.errors import InputError, one_of
+from recbole_siurec.jobs.searching import SEARCH, OnRay, opened, run_trials, winner_of
 from recbole_siurec.jobs.train import find_data, read_parts
 from recbole_siurec.search.space import MAX_GRID_POINTS, Dimension, fit_space, parse_space
 from recbole_siurec.search.workers import uses_ray
 from recbole_siurec.storage.archive import blaming
-from recbole_siurec.storage.atomic import write_text
-from recbole_siurec.storage.folder import JobFolder, Kind, Output
+from recbole_siurec.storage.folder import JobFolder, Output
 from recbole_siurec.storage.run_folder import RUN
 
 if TYPE_CHECKING:
     from recbole_siurec.data.parts import Parts
     from recbole_siurec.search.study import Study
 
-SEARCH = Kind("search.json", 1)
 _DEFAULT_EVALS = 20
 
 
@@ -101,44 +99,26 @@ def tune(
     base = base.for_catalogue(parts.train.item_num - 1)
 
     from recbole_siurec.jobs.effects import idle_keys, warn_of
-    from recbole_siurec.search.study import Study
-    from recbole_siurec.search.trial import run_trial
+    from recbole_siurec.training.board import require_folder
 
     warn_of(idle_keys(base, parts, [d.key for d in space]))
-    lines = [[d.key, d.kind, d.arguments] for d in space]
-    job = {"algo": algo, "max_evals": max_evals, "space": lines} | base.manifest(
-        parts.fingerprint()
-    )
-    name = Path(base.machine.checkpoint_dir, f"tune-{base.model.name}-{base.dataset}")
-    with folder.claimed(job, {*FREE_ON_RESUME, "max_evals"}, name):
-        study = Study(folder.path / "trials.json", space, algo, max_evals, base)
-        if on_ray and len(study.trials) < study.size:
-            from recbole_siurec.search.ray_backend import run_on_ray
-
-            run_on_ray(study, base, parts.without_test(), ray_address, cpus_per_trial, prune_after)
-        while not on_ray and (asked := study.ask()):
-            study.tell(asked[0], run_trial(base, asked[1], parts.without_test()))
+    require_folder(boards := base.machine.tensorboard)
+    with opened(folder, base, parts.fingerprint(), space, algo, max_evals) as study:
+        study.boards = boards and str(Path(boards, folder.path.resolve().name))
+        ray = OnRay(ray_address, cpus_per_trial) if on_ray else None
+        run_trials(study, base, parts, ray, prune_after)
         return folder.finish(_conclude(folder.path, study, base, parts))
 
 
 def _conclude(folder: Path, study: "Study", base: Settings, parts: "Parts") -> dict[str, Any]:
-    """Train the winner again into a run folder of its own, test it, and write the reports."""
+    """Train the winner again into a run folder of its own, and test it."""
     from recbole_siurec.jobs.run_folder import train_into
-    from recbole_siurec.reports.trials import draw_settings, write_table
-    from recbole_siurec.search.trial import with_params
     from recbole_siurec.training.assembly import Assembly
 
-    write_table(folder / "trials.csv", study)
-    scored = [trial for trial in study.trials if trial["valid"]]
-    if not scored:
-        raise TrainingError(
-            f"Every trial failed; see {folder / 'trials.csv'}. The first: "
-            f"{study.trials[0]['error']}"
-        )
-    winner = max(scored, key=study.score)
-    settings, run_name = with_params(base, winner["params"]), f"trial-{winner['number']}"
-    write_text(folder / "best.yaml", settings.as_yaml())
-    draw_settings(folder / "trials.png", study, winner)
+    winner, settings = winner_of(study, base, base.model.label)
+    run_name = f"trial-{winner['number']}"
+    if study.boards:
+        settings = settings.updated({"tensorboard": Path(study.boards, "winner")}, "tensorboard")
     started = time.perf_counter()  # before the model is built, which is all that some of them do
     run = train_into(
         JobFolder(RUN, folder / run_name, True), Assembly(settings, parts), parts, started
@@ -153,6 +133,7 @@ def _conclude(folder: Path, study: "Study", base: Settings, parts: "Parts") -> d
         "best": {
             "number": winner["number"],
             "params": winner["params"],
+            "at_edge": winner["at_edge"],
             "valid": run["valid"],
             "test": run["test"],
             "run": run_name,

@@ -62,7 +62,7 @@ def update(
     old = RunFiles(Path(run), model)
     _require_updatable(old)
     machine = {key: value for key, value in settings.items() if key not in READER_KEYS}
-    own = {"refit": True, "nproc": 1, "world_size": -1}
+    own = {"refit": True, "nproc": 1, "world_size": -1, "tensorboard": None}
     resolved = old.settings.updated(run_folder.choices_of(old.result) | own | machine, "update")
     require_one_process(resolved, "update")
     source = Source({}, None) if events is None else locate(events, resolved.data.data_path)

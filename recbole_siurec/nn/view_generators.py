@@ -1,7 +1,8 @@
 """AdaGCL's two learned views of the graph."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import reduce
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from recbole_siurec.kernels import Kernels
 from recbole_siurec.kernels.graph import Graph
 
 _ENTRIES_PER_BLOCK = 1 << 13
+Values = Callable[[int, Tensor], Tensor]  # a layer's entries, from its number and its input
 
 
 class LoopedGraph(nn.Module):
@@ -35,16 +37,17 @@ class LoopedGraph(nn.Module):
         scale = (sums + 1e-6).rsqrt().clamp_max(10)
         return scale.index_select(0, self.rows) * gates * scale.index_select(0, self.columns)
 
-    def encode(
-        self, kernels: Kernels, x: Tensor, n_layers: int, values_of: Callable[[int, Tensor], Tensor]
-    ) -> Tensor:
-        """The sum of x and its layers; `values_of(layer, input)` gives each layer's entries."""
-        total = x
+    def layers(
+        self, kernels: Kernels, x: Tensor, n_layers: int, values_of: Values
+    ) -> Iterator[Tensor]:
+        yield x
         for layer in range(n_layers):
             edges, loops = values_of(layer, x).split([len(self.graph.indices), len(x)])
             x = torch.addcmul(kernels.weighted_product(self.graph, edges, x), loops[:, None], x)
-            total = total + x
-        return total
+            yield x
+
+    def encode(self, kernels: Kernels, x: Tensor, n_layers: int, values_of: Values) -> Tensor:
+        return reduce(torch.add, self.layers(kernels, x, n_layers, values_of))
 
 
 def _two_layers(width: int, out: int) -> nn.Sequential:

@@ -8,15 +8,22 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from recbole.evaluator.metrics import NDCG, Recall
+from recbole.evaluator import Evaluator
+from recbole.evaluator.base_metric import TopkMetric
+from recbole.evaluator.metrics import Recall
 
-from recbole_siurec.evaluation.judge import hits_of
+from recbole_siurec.config.settings import evaluation_modes
+from recbole_siurec.data.parts import Parts
+from recbole_siurec.evaluation.judge import by_user, hits_of
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.base import GraphRecommender
+from recbole_siurec.models.registry import build_config
 from recbole_siurec.nn.losses import alignment
 from recbole_siurec.serving.lister import Lister
 from recbole_siurec.serving.torch_adapter.rebuilt import StoredRun
 from recbole_siurec.serving.torch_adapter.scorer import scorer_of
+from recbole_siurec.storage.checkpoint import TENSORS
+from recbole_siurec.training.assembly import Assembly
 
 GROUPS = 5
 _SAMPLED_PAIRS = 2048
@@ -57,8 +64,44 @@ def _geometry(model: GraphRecommender) -> dict[str, list[float]]:
     }
 
 
+def _sampled_hits(run: StoredRun) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """The users, their hits and their numbers of test items, among the test's own negatives."""
+    here = {"use_gpu": False, "backend": "auto", "check_memory": False}
+    settings = run.settings.updated(here | {"metrics": ["Recall"]}, "analysis")
+    training = Assembly(settings, Parts.from_values(build_config(settings), run.data))
+    training.trainer.load_weights(run.weights.value(TENSORS))
+    collected: dict[str, Any] = {}
+
+    def keep(data: Any) -> dict[str, float]:
+        collected["hits"] = data.get("rec.topk")
+        return {}
+
+    training.trainer.evaluator.evaluate = keep
+    training.test()
+    table, test = collected["hits"].numpy(), training.loaders.parts["test"]
+    return np.unique(test.inter_feat[test.uid_field]), table[:, :-1].astype(bool), table[:, -1]
+
+
+def _per_user(run: StoredRun, *ranked: NDArray[Any]) -> pd.DataFrame:
+    """Each of the run's metrics that has a value for one user, under the run's own protocol."""
+    kinds = Evaluator(run.dataset.config).metric_class
+    kinds = {name: kind for name, kind in kinds.items() if isinstance(kind, TopkMetric)}
+    is_sampled = kinds and evaluation_modes(run.settings.data.eval_args)["test"] != "full"
+    users, hits, wanted = _sampled_hits(run) if is_sampled else ranked
+    tables = {name: by_user(kind, hits, wanted) for name, kind in kinds.items()}
+    return pd.DataFrame(
+        {
+            f"{name}@{k}": x[:, k - 1]
+            for name, x in tables.items()
+            for k in run.settings.scoring.topk
+        },
+        index=run.user_ids[users],
+        dtype=np.float64,
+    )
+
+
 def analyse(folder: Path, given: type | None = None) -> Analysis:
-    """Everything here ranks all items, whatever the run's own mode of evaluation."""
+    """The figures rank all items, whatever the run's own mode of evaluation."""
     run = StoredRun(folder, "cpu", given)
     model, scoring = run.model, run.settings.scoring
     config, test, trained = run.dataset.config, run.pairs(("test",)), run.trained_pairs
@@ -69,27 +112,17 @@ def analyse(folder: Path, given: type | None = None) -> Analysis:
     )
     hits = hits_of(lists, test[users])
     wanted = np.diff(test.indptr)[users]
-    per_user = pd.DataFrame(
-        {
-            f"{kind.__name__.lower()}@{k}": kind(config).metric_info(hits, wanted)[:, k - 1]
-            for kind in (Recall, NDCG)
-            for k in scoring.topk
-        },
-        index=run.user_ids[users],
-    )
-
     k = 20 if 20 in scoring.topk else scoring.topk[0]
+    recall = by_user(Recall(config), hits, wanted)[:, k - 1]
     pair_users, pair_items = test[users].nonzero()
     found = (lists[pair_users, :k] == pair_items[:, None]).any(1)
     figures = {
         "cutoff": k,
-        "recall": per_user[f"recall@{k}"].mean(),
-        "recall_by_activity": _means(
-            per_user[f"recall@{k}"].to_numpy(), np.diff(trained.indptr)[users]
-        ),
+        "recall": recall.mean(),
+        "recall_by_activity": _means(recall, np.diff(trained.indptr)[users]),
         "recall_by_popularity": _means(found, trained.sum(0)[pair_items]),
         "coverage": np.count_nonzero(np.unique(lists[:, :k])) / (test.shape[1] - 1),
     }
     # The layers of a blend's part are not those of what is served.
     layers = _geometry(model) if isinstance(model, GraphRecommender) else {}
-    return Analysis(per_user, figures | layers, run.result)
+    return Analysis(_per_user(run, users, hits, wanted), figures | layers, run.result)

@@ -1,4 +1,4 @@
-"""Means over seeds, and paired tests over users."""
+"""Means over seeds, and tests over users and over seeds."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from recbole.evaluator import smaller_metrics
 from scipy import stats
 
-_LEVEL = 0.05
+LEVEL = 0.05
 
 
 def summarise(runs: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
@@ -26,26 +27,72 @@ def holm(p_values: NDArray[np.float64]) -> NDArray[np.float64]:
     return adjusted.clip(max=1)
 
 
-def paired_tests(per_user: Mapping[str, pd.DataFrame]) -> list[dict[str, Any]]:
-    """Each model against the best other one, in each metric, by a two-sided t-test over users.
+def sign_of(metric: str) -> int:
+    """1 if more is better."""
+    return -1 if metric.partition("@")[0] in smaller_metrics else 1
 
-    The p-values are corrected by Holm's method, and the intervals widened by Bonferroni's, so
-    that all of them hold together at 95%.
+
+def _over_seeds(first: pd.Series, second: pd.Series) -> float | None:
+    """Welch's t-test: one seed means nothing alike to two models, so the runs are not paired.
+
+    A model that ran once counts as a constant.
     """
-    if len(per_user) < 2:
+    varying = [x for x in (first, second) if x.nunique() > 1]
+    if len(varying) == 2:
+        return float(stats.ttest_ind(first, second, equal_var=False).pvalue)
+    if not varying:
+        return None
+    constant = second if varying[0] is first else first
+    return float(stats.ttest_1samp(varying[0], constant.iloc[0]).pvalue)
+
+
+def _corrected(p_values: Mapping[Any, float | None]) -> dict[Any, float]:
+    made = {key: p for key, p in p_values.items() if p is not None}
+    return dict(zip(made, holm(np.array(list(made.values()))).tolist(), strict=True))
+
+
+def paired_tests(
+    per_user: Mapping[str, pd.DataFrame],
+    per_seed: Mapping[str, pd.DataFrame] | None = None,
+    reference: str | None = None,
+) -> list[dict[str, Any]]:
+    """The reference against each other model; without one, each model against the best other.
+
+    The tests are two-sided. Holm's method corrects the p-values and Bonferroni's the intervals,
+    over the distinct pairs and the metrics, which are those of `per_seed` if it is given.
+    """
+    if len(per_user) < 2 or reference not in (None, *per_user):
         return []
-    tests, gaps = [], []
-    for metric in next(iter(per_user.values())):
-        scores = pd.DataFrame({label: frame[metric] for label, frame in per_user.items()})
-        for label in scores:
-            rival = scores.drop(columns=label).mean().idxmax()
-            tests.append({"model": label, "against": rival, "metric": metric})
-            gaps.append((scores[label] - scores[rival]).to_numpy())
-    p_values = np.ones(len(tests))
-    for place, (test, gap) in enumerate(zip(tests, gaps, strict=True)):
-        test |= {"difference": gap.mean(), "interval": None}
-        if np.ptp(gap) > 0:  # without any spread there is nothing to test against
-            outcome = stats.ttest_1samp(gap, 0)
-            p_values[place] = outcome.pvalue
-            test["interval"] = list(outcome.confidence_interval(1 - _LEVEL / len(tests)))
-    return [test | {"p": p} for test, p in zip(tests, holm(p_values).tolist(), strict=True)]
+    means = {
+        label: frame.mean().combine_first(per_seed[label].mean())[per_seed[label].columns]
+        if per_seed
+        else frame.mean()
+        for label, frame in per_user.items()
+    }
+    pairs = []
+    for metric, row in pd.DataFrame(means).iterrows():
+        for label in (label for label in per_user if label != reference):
+            rival = (sign_of(str(metric)) * row.drop(label)).idxmax()
+            pairs.append((metric, *((reference, label) if reference else (label, rival))))
+    gaps = {
+        (metric, model, against): (per_user[model][metric] - per_user[against][metric]).to_numpy()
+        for metric, model, against in pairs
+        if metric in per_user[model]
+    }
+    # Without any spread there is nothing to test against.
+    outcomes = {pair: stats.ttest_1samp(gap, 0) for pair, gap in gaps.items() if np.ptp(gap) > 0}
+    once = {pair: (pair[0], frozenset(pair[1:])) for pair in pairs}
+    by_users = _corrected({once[x]: outcomes[x].pvalue if x in outcomes else 1.0 for x in gaps})
+    by_seeds = _corrected(
+        {once[x]: _over_seeds(*(per_seed[y][x[0]] for y in x[1:])) for x in pairs if per_seed}
+    )
+    tests = []
+    for pair in pairs:
+        (metric, model, against), outcome = pair, outcomes.get(pair)
+        interval = outcome and list(outcome.confidence_interval(1 - LEVEL / len(by_users)))
+        tests.append(
+            {"model": model, "against": against, "metric": metric}
+            | {"difference": means[model][metric] - means[against][metric], "interval": interval}
+            | {"p": by_users.get(once[pair]), "p_seeds": by_seeds.get(once[pair])}
+        )
+    return tests

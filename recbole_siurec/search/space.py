@@ -24,6 +24,7 @@ _ARGUMENTS = {
 _FIXED = {*DataSettings.model_fields, *MetricSettings.model_fields, "refit"}
 _LARGEST_LOGARITHM = 700
 _LONGEST_RANGE = 1000
+_EDGE = 0.05  # of a continuous range
 MAX_GRID_POINTS = 1_000_000
 
 
@@ -60,12 +61,55 @@ class Dimension:
             )
         return list(dict.fromkeys(self.value(multiple * step) for multiple in multiples))
 
+    def extremes(self) -> list[Any]:
+        """Every choice, or both ends of a range."""
+        if self.kind == "choice":
+            return self.arguments
+        low, high = self.arguments[:2]
+        if self.kind == "quniform":
+            low, high = (round(end / self.arguments[2]) * self.arguments[2] for end in (low, high))
+        return [self.value(math.exp(x) if self.kind == "loguniform" else x) for x in (low, high)]
+
+    def nearest(self, value: Any) -> Any:
+        """The value of this dimension that is most like `value`; a LookupError if none is."""
+        if self.kind == "choice" and value in self.arguments:
+            return self.arguments[self.arguments.index(value)]
+        if not _are_numbers([value, *self.arguments]):
+            raise LookupError(value)
+        if self.kind == "choice":
+            return min(self.arguments, key=lambda x: abs(x - value) / (abs(x) + abs(value)))
+        if self.kind == "quniform":
+            value = round(value / self.arguments[2]) * self.arguments[2]
+        low, high = self.extremes()
+        return self.value(min(max(value, low), high))
+
+    def is_at_edge(self, value: Any, settings: Settings) -> bool:
+        """Whether it is the least or the greatest number, and the setting could go further."""
+        if not _are_numbers(ends := self.extremes()) or len(ends) < 2:
+            return False
+        scale = math.log if self.kind == "loguniform" else float
+        low, high = scale(min(ends)), scale(max(ends))
+        margin = _EDGE * (high - low) * (self.kind in ("uniform", "loguniform"))
+        if not value or low + margin < scale(value) < high - margin:
+            return False
+        end, sign = (max(ends), 1) if scale(value) >= high - margin else (min(ends), -1)
+        try:
+            beyond = end + sign * (1 if self.whole else abs(end) / 100)
+            settings.updated({self.key: beyond}, self.origin)
+        except InputError:
+            return False
+        return bool(end)
+
     def expression(self) -> Any:
         from hyperopt import hp
 
         return getattr(hp, self.kind)(
             self.key, *([self.arguments] if self.kind == "choice" else self.arguments)
         )
+
+
+def _are_numbers(values: list[Any]) -> bool:
+    return all(type(value) in (int, float) for value in values)
 
 
 def parse_space(text: str, source: str, as_recbole: bool = False) -> list[Dimension]:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ from recbole_siurec.config.settings import Settings, sampled_label
 from recbole_siurec.search.space import Dimension
 from recbole_siurec.storage.archive import blaming
 from recbole_siurec.storage.atomic import read_json, write_json
+from recbole_siurec.training.board import board_in
 
 logger = logging.getLogger(__name__)
+logging.getLogger("hyperopt").setLevel(logging.WARNING)  # it narrates every draw
 Params = dict[str, Any]
 Trial = dict[str, Any]
 _DRAWS_FOR_A_NEW_POINT = 200
@@ -38,6 +41,16 @@ class Study:
                 keys = ("number", "params", "valid", "status")
                 self.trials = [{key: t[key] for key in keys} | t for t in read_json(path)["trials"]]
         self._running: dict[int, Params] = {}
+        self._first: Params = {}
+        self.boards: str | None = None  # the folder of the trials' TensorBoard logs
+
+    def start_near(self, settings: Settings) -> None:
+        """Let the first trial be the point of the space that is nearest to these settings."""
+        aliases = settings.model.aliases
+        for dimension in self.space:
+            value = settings.values.get(aliases.get(dimension.key, dimension.key))
+            with suppress(LookupError):
+                self._first[dimension.key] = dimension.nearest(value)
 
     def score(self, trial: Trial) -> float:
         """Higher is better."""
@@ -60,6 +73,7 @@ class Study:
             params = next((draw for draw in draws if draw not in taken.values()), {})
             if not params:
                 return None
+            params |= self._first if number == 1 else {}
         self._running[number] = params
         return number, params
 
@@ -70,6 +84,9 @@ class Study:
             "params": self._running.pop(number),
             "valid": None,
         } | outcome
+        with board_in(self.boards, f"trial-{number}") as board:
+            board.conclude(trial)
+        trial.pop("history", None)
         self.trials = sorted([*self.trials, trial], key=lambda each: each["number"])
         write_json(self.path, {"trials": self.trials})
         said = trial.get("error") or f"{self.label} {trial['valid'][self.metric]:.4f}"

@@ -26,7 +26,12 @@ def run_trial(
 
     def outcome(status: str) -> Outcome:
         trainer = training.trainer
-        progress = {"epochs_run": trainer.start_epoch, "seconds": time.perf_counter() - started}
+        progress: Outcome = {
+            "epochs_run": trainer.start_epoch,
+            "seconds": time.perf_counter() - started,
+        }
+        if settings.machine.tensorboard:
+            progress["history"] = list(trainer.history)
         return {"status": status, "valid": trainer.best_valid_result, **progress}
 
     try:

@@ -171,6 +171,12 @@ class JobFolder:
         if stored["fingerprint"] != job["fingerprint"]:
             raise InputError(f"Cannot resume {self.path}: the data changed since it was started.")
 
+    def record(self, **keys: Any) -> None:
+        """Bring free keys of a claimed folder's manifest up to date."""
+        content = read_json(path := self.path / self.kind.manifest)
+        if content != content | keys:
+            write_json(path, content | keys)
+
     def result(self) -> dict[str, Any] | None:
         """That of a finished job, with `output` added."""
         finished = (self.path / RESULT).is_file()

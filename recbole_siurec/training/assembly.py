@@ -5,7 +5,7 @@ from typing import Any
 from recbole.utils import init_seed
 
 from recbole_siurec.compat import without_litter
-from recbole_siurec.config.settings import Settings
+from recbole_siurec.config.settings import Settings, sampled_label
 from recbole_siurec.data.parts import Parts
 from recbole_siurec.kernels.buffers import keep_freed_pages
 from recbole_siurec.models.registry import (
@@ -54,7 +54,13 @@ class Assembly:
         return not isinstance(self.trainer, FitTrainer)
 
     def test(self) -> Metrics | None:
+        self.repeat_negatives()
         return self.trainer.evaluate(self.loaders.held_out("test"), load_best_model=False)
+
+    def repeat_negatives(self) -> None:
+        """A sampled test has the same negatives for every model with this seed, and every time."""
+        if sampled_label(self.settings.data.eval_args, "test"):
+            init_seed(self.settings.training.seed, self.settings.training.reproducibility)
 
     def summary(self) -> dict[str, Any]:
         """What the run's result holds beyond the usual."""

@@ -1,6 +1,6 @@
 """AdaGCL (Jiang, Huang and Huang, KDD 2023): a contrast between two learned views of the graph."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import torch
 from pydantic import Field
@@ -27,6 +27,7 @@ class AdaGCL(GraphRecommender):
         sparsity_weight: Weight
         gate_low: Annotated[float, Field(lt=0, allow_inf_nan=False)]
         gate_high: Annotated[float, Field(gt=1, allow_inf_nan=False)]
+        denoiser_table: Literal["start", "trained"] = "start"
 
     settings: Settings
     search_space = """
@@ -50,7 +51,7 @@ class AdaGCL(GraphRecommender):
             for _ in range(self.n_layers)
         ]
         self.denoiser = nn.ModuleList(self.gates)
-        # As in the authors' code, the denoiser trains on the start values for ever.
+        # The authors' denoiser trains on these for ever, and so learns next to nothing.
         self.register_buffer("first_table", self.table.detach().clone())
 
     def initialise(self, side: Tensor) -> None:
@@ -58,6 +59,12 @@ class AdaGCL(GraphRecommender):
 
     def _encode(self, table: Tensor, values: Tensor) -> Tensor:
         return self.looped.encode(self.kernels, table, self.n_layers, lambda *_: values)
+
+    def layers(self, rows: Rows) -> list[Tensor]:
+        layers = self.looped.layers(
+            self.kernels, self.table, self.n_layers, lambda *_: self.looped.plain
+        )
+        return [layer.index_select(0, rows.nodes) for layer in layers]
 
     def output(self, rows: Rows) -> Tensor:
         return self._encode(self.table, self.looped.plain).index_select(0, rows.nodes)
@@ -113,5 +120,6 @@ class AdaGCL(GraphRecommender):
             penalties.append(self.settings.sparsity_weight * open_share)
             return self.looped.normalised(gate(logits, temperature))
 
-        x = self.looped.encode(self.kernels, self.first_table, self.n_layers, gated)
+        table = self.first_table if self.settings.denoiser_table == "start" else self.table.detach()
+        x = self.looped.encode(self.kernels, table, self.n_layers, gated)
         return self.kernels.bpr(x, *self.nodes(interaction)) + torch.stack(penalties).sum()

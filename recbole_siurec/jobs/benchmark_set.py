@@ -1,0 +1,198 @@
+"""A benchmark's work on one data set: tuning, the table's runs, and the sweeps."""
+
+import logging
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from recbole_siurec.config.data_settings import DISTURBANCES
+from recbole_siurec.config.settings import FREE_ON_RESUME, Settings
+from recbole_siurec.config.study_file import StudyFile
+from recbole_siurec.data.parts import Parts
+from recbole_siurec.errors import InputError, TrainingError
+from recbole_siurec.jobs import searching
+from recbole_siurec.jobs.benchmark_plan import Comparison, Contender, Job
+from recbole_siurec.jobs.benchmark_result import conclude
+from recbole_siurec.jobs.benchmark_runs import Errors, run_here, run_on_ray
+from recbole_siurec.jobs.effects import idle_keys, warn_of
+from recbole_siurec.jobs.train import find_data, read_parts
+from recbole_siurec.search.study import Study
+from recbole_siurec.storage import run_folder
+from recbole_siurec.storage.folder import JobFolder
+
+logger = logging.getLogger(__name__)
+Data = dict[str, Parts]  # by family of model
+Level = tuple[float, float]  # train_fraction and train_noise
+
+
+def _level(settings: Settings) -> Level:
+    return settings.data.train_fraction, settings.data.train_noise
+
+
+class SetRunner:
+    """Making one reads the data and checks it; nothing is written before `claim`."""
+
+    folder: JobFolder
+
+    def __init__(self, plan: Comparison, study: StudyFile) -> None:
+        self.study, self.first = study, plan.contenders[0].settings
+        self.clean = _one_split(plan)
+        self.data = self._disturbed(_level(self.first))
+        self.prints = {family: parts.fingerprint() for family, parts in self.data.items()}
+        self.plan = replace(plan, contenders=[self._fitted(each) for each in plan.contenders])
+        self.searches: dict[str, Study] = {}
+        parts = self.data[self.first.model.family]
+        if any(each.space for each in plan.contenders) and not len(parts.valid):
+            raise InputError("Trials are ranked on validation data, and this split has none.")
+        for level in {_level(jobs[0].settings) for *_, jobs in plan.points()}:
+            self._disturbed(level)  # refuses what the data cannot give
+        self._warn_of_idle_keys()
+
+    def _fitted(self, contender: Contender) -> Contender:
+        n_items = self.data[contender.settings.model.family].train.item_num - 1
+        settings = contender.settings.for_catalogue(n_items)
+        for column in self.study.columns:
+            if int(column.partition("@")[2] or 0) > n_items:
+                raise InputError(f"columns: {column} is more than the data's {n_items} items.")
+        return replace(contender, settings=settings)
+
+    def _disturbed(self, level: Level) -> Data:
+        seed = self.first["split_seed"]
+        return {family: parts.disturbed(*level, seed) for family, parts in self.clean.items()}
+
+    def _warn_of_idle_keys(self) -> None:
+        """A flag is for every model, so it is enough that one of them takes up its value."""
+        idle, plan = [], self.plan
+        for each in plan.contenders:
+            swept = [key for key, sweep in plan.sweeps.items() if each.label in sweep.model]
+            varied, own = [*swept, *(d.key for d in each.space)], each.settings
+            with suppress(InputError):  # a model that lacks a package fails alone, when it is run
+                reasons = idle_keys(own, self.data[own.model.family], varied)
+                warn_of(
+                    {f"{each.label}: {key}": reasons.pop(key) for key in reasons.keys() & varied}
+                )
+                idle.append((own, reasons))
+        for own, reasons in idle:
+            for key, reason in reasons.items():
+                outer = key.partition(".")[0]
+                alike = (
+                    keys
+                    for other, keys in idle
+                    if outer in other.chosen and other[outer] == own[outer]
+                )
+                if all(key in keys for keys in alike):
+                    warn_of({key: reason})
+
+    def claim(self, folder: JobFolder, held: ExitStack) -> None:
+        """Lock the folders, and refuse any that was started with other settings."""
+        self.folder, first, plan = folder, self.first, self.plan
+        names = getattr(folder.stored, "names", {}) | {x.label: x.name for x in plan.contenders}
+        manifest = {
+            "fingerprint": self.data[first.model.family].split_digest(),
+            "runs": {job.folder: self._manifest(job, self.prints) for job in plan.jobs()},
+            "names": names,
+        }
+        name = Path(first.machine.checkpoint_dir, f"benchmark-{first.dataset}")
+        held.enter_context(folder.claimed(manifest, {"runs", "names"}, name))
+        untuned = replace(plan, contenders=[each for each in plan.contenders if not each.space])
+        self._pending(untuned.jobs(), self.prints)
+        for each in plan.contenders:
+            if each.space and plan.tuning:
+                inner = JobFolder(searching.SEARCH, folder.path / "tuning" / each.name, True)
+                budget = each.space, plan.tuning.algo, each.most_trials(plan.tuning)
+                fingerprint = self.prints[each.settings.model.family]
+                search = searching.opened(inner, each.settings, fingerprint, *budget)
+                self.searches[each.label] = held.enter_context(search)
+        folder.record(names=names)
+
+    def is_done(self) -> bool:
+        plan = self.plan
+        return not (plan.tuning or plan.sweeps or self._pending(plan.jobs(), self.prints))
+
+    @staticmethod
+    def _manifest(job: Job, prints: dict[str, str]) -> dict[str, Any]:
+        return job.settings.manifest(prints[job.settings.model.family])
+
+    def _pending(self, jobs: list[Job], prints: dict[str, str]) -> list[Job]:
+        """Also refuses a run that was started with other settings, before any run goes on."""
+        pending = []
+        for job in jobs:
+            if (run := JobFolder(run_folder.RUN, self.folder.path / job.folder, True)).stored:
+                with run.claimed(self._manifest(job, prints), FREE_ON_RESUME):
+                    if run.result():
+                        continue
+            pending.append(job)
+        return pending
+
+    def _logged(self, settings: Settings, place: str) -> Settings:
+        """TensorBoard's folders mirror the benchmark's."""
+        root = settings.machine.tensorboard
+        inner = root and {"tensorboard": Path(root, self.folder.path.resolve().name, place)}
+        return settings.updated(inner or {}, "tensorboard")
+
+    def run(self, ray: searching.OnRay | None) -> dict[str, Any]:
+        winners, contenders = {}, []
+        errors: Errors = {}
+        for each in self.plan.contenders:
+            try:
+                if each.label in self.searches:
+                    winners[each.label], each = self._tuned(each, ray)
+            except TrainingError as error:
+                errors |= {each.job(n).folder: str(error) for n in range(each.seeds)}
+            contenders.append(each)
+        plan = replace(self.plan, contenders=contenders)
+        usable = replace(plan, contenders=[x for x in contenders if x.job(0).folder not in errors])
+        points = usable.points()
+        jobs = {job.folder: job for job in [*usable.jobs(), *(j for *_, x in points for j in x)]}
+        for level in dict.fromkeys(_level(job.settings) for job in jobs.values()):
+            errors |= self._train([x for x in jobs.values() if _level(x.settings) == level], ray)
+        return conclude(self.folder, plan, self.study, points, winners, errors)
+
+    def _tuned(
+        self, contender: Contender, ray: searching.OnRay | None
+    ) -> tuple[dict[str, Any], Contender]:
+        search, base, tuning = self.searches[contender.label], contender.settings, self.plan.tuning
+        assert tuning
+        search.start_near(base)
+        search.boards = self._logged(base, f"tuning/{contender.name}").machine.tensorboard
+        if len(search.trials) < search.size:
+            logger.info("Tuning %s on %s.", contender.label, base.dataset)
+        searching.run_trials(search, base, self.data[base.model.family], ray, tuning.prune_after)
+        winner, settings = searching.winner_of(search, base, contender.label)
+        seconds = sum(trial.get("seconds", 0) for trial in search.trials)
+        failed = sum(trial["status"] == "failed" for trial in search.trials)
+        spent = {"trials": len(search.trials), "failed_trials": failed, "seconds": seconds}
+        name = f"{contender.name}@{winner['number']}"  # a longer search may find another winner
+        return winner | spent, replace(contender, name=name, settings=settings)
+
+    def _train(self, jobs: list[Job], ray: searching.OnRay | None) -> Errors:
+        """These jobs have the same training pairs."""
+        data = self._disturbed(_level(jobs[0].settings))
+        prints = {family: parts.fingerprint() for family, parts in data.items()}
+        pending = [
+            replace(job, settings=self._logged(job.settings, job.folder.rpartition("/")[0]))
+            for job in self._pending(jobs, prints)
+        ]
+        if ray and pending:
+            return run_on_ray(self.folder.path, pending, data, *ray)
+        return run_here(self.folder.path, pending, data)
+
+
+def _one_split(plan: Comparison) -> Data:
+    """The undisturbed data, as each family of models reads it."""
+    readers = {
+        each.settings.model.family: each.settings.updated(DISTURBANCES, "benchmark")
+        for each in plan.contenders
+    }
+    data = {
+        family: read_parts(own, find_data(own, plan.dataset)) for family, own in readers.items()
+    }
+    if len({parts.split_digest() for parts in data.values()}) > 1:
+        raise InputError(
+            "The general and the knowledge-graph models would get different splits. Set "
+            "keep_unlinked_items to true, or benchmark them apart."
+        )
+    if not all(len(parts.test) for parts in data.values()):
+        raise InputError("A benchmark compares on test data, and this split has none.")
+    return data
