@@ -11,6 +11,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 from functools import cache
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,7 @@ from hypothesis import settings
 import recbole_siurec
 from recbole_siurec.cli.main import main
 from recbole_siurec.compat import import_quietly
-from recbole_siurec.data import download, source
+from recbole_siurec.data import download
 
 # A test that scans RecBole's models would turn on anomaly checks for all that follow it.
 import_quietly("recbole.model.sequential_recommender")
@@ -36,10 +37,10 @@ def in_own_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def urls(monkeypatch):
-    """What can be downloaded: nothing, unless a test adds a loopback address."""
+    """RecBole's links. Nothing can be downloaded, unless a test adds a loopback address."""
     known = {}
-    for module in (download, source):
-        monkeypatch.setattr(module, "known_urls", lambda: known)
+    monkeypatch.setattr(download, "recboles_urls", lambda: known)
+    monkeypatch.setattr(download, "described", dict)
     return known
 
 
@@ -95,6 +96,8 @@ def served(shop, fitted):
 @pytest.fixture
 def safe_ray():
     """Other versions reach outside the machine when they start, whatever their settings."""
+    if not find_spec("ray"):
+        pytest.skip("needs Ray, which has no wheel for Python 3.14")
     assert version("ray") == "2.47.1", "install the locked Ray: these tests start no other"
 
 

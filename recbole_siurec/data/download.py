@@ -1,78 +1,106 @@
-"""Fetching the data sets that RecBole offers. A folder appears whole or not at all."""
+"""Fetching data sets by name. A folder appears whole and checked, or not at all."""
 
 import http.client
 import logging
-import re
 import shutil
 import sys
 import tempfile
 import urllib.request
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
-from itertools import takewhile
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from typing import IO, Any
 
+import pandas as pd
 from rich.console import Console
 from rich.progress import wrap_file
 
 from recbole_siurec.config.text import read_yaml
+from recbole_siurec.data.unpacking import unpack, write_pairs
 from recbole_siurec.errors import InputError
-from recbole_siurec.paths import recbole_root
+from recbole_siurec.paths import PROPERTIES, recbole_root
 from recbole_siurec.storage.atomic import replacing
 
 logger = logging.getLogger(__name__)
 _TIMEOUT_SECONDS = 30
+_FAULTS = (OSError, ValueError, EOFError, http.client.HTTPException, zipfile.BadZipFile, zlib.error)
 
 
 @cache
-def known_urls() -> dict[str, str]:
+def described() -> dict[str, dict[str, Any]]:
+    """The sets whose source, counts and terms are known."""
+    return read_yaml(PROPERTIES / "datasets.yaml")
+
+
+@cache
+def recboles_urls() -> dict[str, str]:
     return read_yaml(recbole_root() / "properties" / "dataset" / "url.yaml")
 
 
+def known_urls() -> dict[str, str]:
+    """The first source of every set that can be downloaded."""
+    return recboles_urls() | {name: about["url"] for name, about in described().items()}
+
+
 def download(name: str, folder: Path) -> None:
-    url = known_urls()[name]
-    logger.info("Downloading %s from %s", name, url)
-    try:
-        with tempfile.TemporaryFile() as archive:
-            with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
-                size = int(response.headers.get("Content-Length", 0))
-                shown = size > 0 and sys.stderr.isatty()
-                with wrap_file(
-                    response, size or 1, console=Console(stderr=True), disable=not shown
-                ) as source:
-                    shutil.copyfileobj(source, archive)
+    about, failures = described().get(name, {}), []
+    urls = list(dict.fromkeys(filter(None, [known_urls()[name], recboles_urls().get(name)])))
+    terms = about.get("terms", f"{name} is under its makers' terms; see RecBole's list of sets.")
+    logger.info(terms)
+    for url in urls:
+        logger.info("Downloading %s from %s", name, url)
+        try:
             folder.parent.mkdir(parents=True, exist_ok=True)
-            with zipfile.ZipFile(archive) as content, replacing(folder) as temporary:
-                _unpack(content, name, temporary)
-    except (OSError, http.client.HTTPException, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"Could not download {name}: {error}. Fetch {url} yourself and put its interactions at "
-            f"{folder / name}.inter, or point --data_path at the folder that holds {name}/."
-        ) from None
+            with replacing(folder) as temporary:
+                temporary.mkdir()
+                _fetch_into(temporary, name, url)
+                for suffix, counts in about.get("counts", {}).items():
+                    _require_counts(temporary / f"{name}.{suffix}", counts)
+                if about:
+                    (temporary / "README.md").write_text(f"From {url}\n\n{terms}\n", "utf-8")
+            return
+        except _FAULTS as error:
+            failures.append(f"{url}: {error}")
+    advice = (
+        f"train.txt, valid.txt and test.txt from there into {folder}"
+        if urls[0].endswith("/")
+        else f"its interactions at {folder / name}.inter (a ratings.dat or CSV file there will do)"
+    )
+    raise InputError(
+        f"Could not download {name}. {'; '.join(failures)}. Fetch it yourself, or on another "
+        f"machine, and put {advice}. Or point --data_path at the folder that holds {name}/."
+    )
 
 
-def _unpack(content: zipfile.ZipFile, name: str, folder: Path) -> None:
-    """Write each atomic file under the data set's name; the archive's own paths are never used."""
-    folder.mkdir()
-    paths = {member: PurePosixPath(member.filename) for member in content.infolist()}
-    for suffix in (".inter", ".user", ".item", ".kg", ".link"):
-        found = {
-            m: path for m, path in paths.items() if path.suffix == suffix and path.name[0] != "."
-        }
-        if suffix == ".inter" and not found:
-            raise zipfile.BadZipFile("the archive holds no .inter file")
-        for member, ending in zip(found, _distinct_endings(list(found.values())), strict=True):
-            target = folder / ".".join(filter(None, [name, ending, suffix[1:]]))
-            with content.open(member) as source, target.open("xb") as file:
-                shutil.copyfileobj(source, file)
+def _fetch_into(folder: Path, name: str, url: str) -> None:
+    if url.endswith("/"):
+        for part in ("train", "valid", "test"):
+            with _fetched(f"{url}{part}.txt") as lines:
+                write_pairs(lines, folder / f"{name}.{part}.inter")
+    else:
+        with _fetched(url) as archive, zipfile.ZipFile(archive) as content:
+            unpack(content, name, folder)
 
 
-def _distinct_endings(paths: list[PurePosixPath]) -> list[str]:
-    """What tells files of one kind apart: `train` and `test`, of old.train and old.test."""
-    stems = [path.stem for path in paths]
-    if len(set(stems)) < len(stems):
-        stems = [str(path.with_suffix("")) for path in paths]
-    words = [re.findall(r"[^\W_]+", stem) for stem in stems]
-    shared = len(list(takewhile(lambda same: len(set(same)) == 1, zip(*words, strict=False))))
-    return [".".join(own[shared:]) for own in words]
+@contextmanager
+def _fetched(url: str) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile() as file:
+        with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+            size = int(response.headers.get("Content-Length", 0))
+            hidden = not (size and sys.stderr.isatty())
+            with wrap_file(response, size or 1, console=Console(stderr=True), disable=hidden) as x:
+                shutil.copyfileobj(x, file)
+        if file.tell() < size:
+            raise OSError(f"it broke off after {file.tell():,} of {size:,} bytes")
+        file.seek(0)
+        yield file
+
+
+def _require_counts(file: Path, expected: list[int]) -> None:
+    pairs = pd.read_csv(file, sep="\t", usecols=[0, 1])
+    if (found := [len(pairs), *pairs.nunique()]) != expected:
+        told = "{:,} rows, {:,} users and {:,} items".format
+        raise ValueError(f"{file.name} has {told(*found)}, and should have {told(*expected)}")

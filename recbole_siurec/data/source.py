@@ -103,7 +103,7 @@ def _find(dataset: Path, data_path: Path) -> Path:
     ]
     raise InputError(
         f"No data set {name!r}: there is no such file or folder, here or in {data_path}, and "
-        f"RecBole offers none by that name.{suggestion(dataset.name, [*known_urls(), *nearby])}"
+        f"none by that name can be downloaded.{suggestion(dataset.name, [*known_urls(), *nearby])}"
     )
 
 
