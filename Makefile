@@ -1,15 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+RUNNABLE := .venv/.runnable
+BOUNDS := .venv/bounds
 OTHER_RECBOLE := .venv/recbole-1.2.1
 TRITON := .venv/.triton
 INSTALL := $(BIN)/pip install -q --no-compile
 # Python then compiles only the modules that are used, and each just once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint lock gpu-check
+.PHONY: run test test-bounds lint lock gpu-check
 
-run: $(READY)
+run: $(if $(wildcard $(READY)),$(READY),$(RUNNABLE))
 	$(BIN)/python run_recbole_siurec.py --model=SIURec --dataset=ml-100k
 
 # The lock holds RecBole 1.2.0, the one that allows a current Ray. What touches RecBole's
@@ -18,6 +20,10 @@ test: $(READY) $(OTHER_RECBOLE) $(TRITON)
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal
 	PYTHONPATH=$(CURDIR)/$(OTHER_RECBOLE) $(BIN)/python -m pytest -q -n 2 --dist worksteal \
 		tests/test_dropin.py tests/test_against_recbole.py -k "not resuming_a_checkpoint or SIURec"
+
+# The same tests with every dependency at its declared lower bound. It needs Python 3.11.
+test-bounds: $(BOUNDS)/.ready
+	$(BOUNDS)/bin/python -m pytest -q -n 2 --dist worksteal
 
 gpu-check: $(READY) $(TRITON)
 	$(BIN)/python -m benchmarks.gpu_check $(if $(DATA),--data=$(DATA))
@@ -29,13 +35,28 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 lock:
-	$(BIN)/pip freeze --all --exclude pip --exclude triton --exclude-editable | sed 's/+cpu$$//' > requirements.lock
+	$(BIN)/pip freeze --all --exclude pip --exclude triton --exclude-editable \
+		| sed 's/+cpu$$//; s/^ray==.*/&; python_version < "3.14"/' > requirements.lock
+
+# Only what the package itself needs, at the locked versions.
+$(RUNNABLE): requirements.lock pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(INSTALL) $$(grep '^torch==' requirements.lock)
+	$(INSTALL) -c requirements.lock -e .
+	touch $@
 
 $(READY): requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(INSTALL) $$(grep '^torch==' requirements.lock)
 	$(INSTALL) --no-deps -r requirements.lock
 	$(INSTALL) --no-deps --no-build-isolation -e .
+	touch $@
+
+$(BOUNDS)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(BOUNDS)
+	grep -oE '"[a-z0-9_-]+>=[0-9.]+' pyproject.toml | grep -vE 'setuptools|triton' \
+		| sed 's/"//; s/>=/==/' > $(BOUNDS)/lowest.txt
+	$(BOUNDS)/bin/pip install -q --no-compile -c $(BOUNDS)/lowest.txt -e '.[dev,serve]'
 	touch $@
 
 $(OTHER_RECBOLE): | $(READY)

@@ -15,11 +15,11 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-import psutil
 import pyarrow as pa
 
 from recbole_siurec.data.report import some
 from recbole_siurec.errors import InputError
+from recbole_siurec.free_memory import available
 
 MAX_LINE_BYTES = 1 << 24
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".lz4")
@@ -70,7 +70,7 @@ def head_digest(path: Path) -> str:
 
 
 def check_size(path: Path, size: int) -> None:
-    if size > (limit := psutil.virtual_memory().available // _MEMORY_PER_BYTE):
+    if size > (limit := available() // _MEMORY_PER_BYTE):
         raise InputError(
             f"{path}: more than {limit:,} bytes when unpacked, which is all that this machine's "
             "free memory can hold as a table."

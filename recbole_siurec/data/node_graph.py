@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-import psutil
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from recbole_siurec.data.report import counted
 from recbole_siurec.errors import InputError
+from recbole_siurec.free_memory import available
 
 logger = logging.getLogger(__name__)
 FOLDS = 10
@@ -142,7 +142,7 @@ def read_node_graph(path: Path) -> NodeGraph:
     with content:
         arrays = _Arrays(path, content)
         for member in content.zip.infolist() if content.zip else ():
-            if member.file_size > psutil.virtual_memory().available // 4:
+            if member.file_size > available() // 4:
                 raise arrays.fault(Path(member.filename).stem, "is too large for the free memory")
         features = _features(arrays)
         n_nodes = features.shape[0]

@@ -1,14 +1,12 @@
 """A run's memory, estimated before anything large is allocated."""
 
-from pathlib import Path
-
-import psutil
 import torch
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 
 from recbole_siurec.config.stock import ITEM_BY_ITEM_MATRICES
 from recbole_siurec.errors import InputError
+from recbole_siurec.free_memory import available
 from recbole_siurec.training.batches import batch_size
 
 
@@ -19,16 +17,6 @@ def estimate(config: Config, train: Dataset, ours: bool) -> int:
     nodes = train.user_num + getattr(train, "entity_num", train.item_num)
     row = 4 * config["embedding_size"] if isinstance(config["embedding_size"], int) else 0
     return 4 * nodes * row + 4 * ITEM_BY_ITEM_MATRICES.get(config["model"], 0) * train.item_num**2
-
-
-def available() -> int:
-    """The machine's free memory, or what is left of a container's limit if that is less."""
-    free = psutil.virtual_memory().available
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        limit = Path("/sys/fs/cgroup", name)
-        if limit.is_file() and (text := limit.read_text().strip()).isdigit():
-            free = min(free, int(text) - psutil.Process().memory_info().rss)
-    return free
 
 
 def _available_on(gpu: torch.device) -> int:
