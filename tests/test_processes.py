@@ -1,16 +1,21 @@
 """Training in two processes, on this machine's loopback."""
 
 import json
+import signal
+import time
+from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
 import psutil
 import pytest
 import torch
-from helpers import EXACT, PROGRAM, free_port, python, scores_of, spawn
+import torch.distributed as dist
+from helpers import EXACT, PROGRAM, free_port, python, scores_of, spawn, wait_for
 
 import recbole_siurec
 from recbole_siurec import InputError, TrainingError
+from recbole_siurec.training.distributed import watch
 from recbole_siurec.training.loop import LoopTrainer
 
 QUICK = EXACT | {"epochs": 3, "train_batch_size": 278, "use_gpu": False}  # batches of even size
@@ -41,6 +46,69 @@ def test_two_ranks_train_the_model_of_one_across_a_lost_process(planted):
     assert two["history"][-1]["loss"] == pytest.approx(one["history"][-1]["loss"], rel=1e-4)
     assert_same_model(one, two, atol=2e-3, rtol=2e-3)
     assert set(psutil.Process().children()) == before
+
+
+STALLING = """
+import os, pathlib, signal, sys, time
+import recbole_siurec
+
+class Stalling(recbole_siurec.LightGCN):
+    epochs_begun = 0
+
+    def train(self, mode=True):
+        self.epochs_begun += mode
+        while self.epochs_begun == 3 and os.environ.get("STALL"):
+            pathlib.Path(f"stalled-{os.getpid()}").touch()
+            time.sleep(0.05)
+        return super().train(mode)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
+"""
+
+
+@pytest.mark.parametrize("fault", ["ctrl-c", "first killed", "other killed"])
+def test_all_ranks_end_soon_after_one_does_and_the_run_resumes(planted, monkeypatch, fault):
+    """Both ranks are busy, as in a long step, so no failed message tells either of the other."""
+    Path("stalling.py").write_text(STALLING)
+    options = QUICK | {"model": "stalling.py:Stalling", "dataset": planted, "output": "run"}
+    with monkeypatch.context() as patched:
+        patched.setenv("STALL", "1")
+        first = spawn(*PROGRAM, "--nproc=2", *(f"--{key}={x}" for key, x in options.items()))
+    try:
+        wait_for(lambda: len(list(Path().glob("stalled-*"))) == 2, first)
+        (other,) = psutil.Process(first.pid).children()
+        victim = other if fault == "other killed" else first
+        victim.send_signal(signal.SIGINT if fault == "ctrl-c" else signal.SIGKILL)
+        assert first.wait(20) == {"ctrl-c": 130, "first killed": -9, "other killed": 1}[fault]
+        deadline = time.monotonic() + 20
+        with suppress(psutil.NoSuchProcess):
+            while other.status() != psutil.STATUS_ZOMBIE:
+                assert time.monotonic() < deadline
+                time.sleep(0.05)
+    finally:
+        first.kill()
+    assert Path("run/checkpoint.safetensors").is_file()
+    assert recbole_siurec.run(resume=True, **options)["epochs_run"] == 3
+
+
+def test_machines_notice_one_that_gives_up_falls_silent_or_is_gone(monkeypatch):
+    port = free_port()
+    server = dist.TCPStore("127.0.0.1", port, is_master=True, wait_for_workers=False)
+    first, second = (watch.Heartbeat(dist.TCPStore("127.0.0.1", port), n, 1, 2) for n in (0, 1))
+    assert not second.is_broken()
+    assert not first.is_broken()
+    with monkeypatch.context() as patched:
+        later = time.monotonic() + 61
+        patched.setattr(watch.time, "monotonic", lambda: later)
+        assert first.is_broken()
+        second.is_broken()
+        assert not first.is_broken()
+    second.give_up()
+    assert first.is_broken()
+    server.delete_key("gave up")
+    assert not second.is_broken()
+    del server
+    assert second.is_broken()
 
 
 def test_another_machine_lends_its_process_to_a_stock_model(planted):

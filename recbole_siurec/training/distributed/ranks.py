@@ -33,6 +33,17 @@ def join(device: torch.device, rank: int, size: int, ip: str, **meeting: Any) ->
     dist.init_process_group(backend, rank=rank, world_size=size, timeout=PATIENCE, **meeting)
 
 
+def abort() -> None:
+    """Fail what waits on a GPU for a rank that is gone. gloo notices that by itself."""
+    if dist.is_initialized() and dist.get_backend() == "nccl":
+        dist.distributed_c10d._abort_process_group()
+
+
+def leave() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()
+
+
 def count() -> int:
     return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
 

@@ -4,10 +4,12 @@ The caller is the first process of its machine. Rank 0 alone reads and writes: t
 settings, the data and the state to resume from as a message.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
@@ -28,6 +30,12 @@ from recbole_siurec.storage.folder import Manifest
 from recbole_siurec.storage.run_data import RunData
 from recbole_siurec.training.assembly import Assembly
 from recbole_siurec.training.distributed import ranks
+from recbole_siurec.training.distributed.watch import (
+    Heartbeat,
+    RankLostError,
+    end_with_parent,
+    watching,
+)
 from recbole_siurec.training.plan import Plan
 
 _TIME_TO_MEET = timedelta(minutes=30)
@@ -98,28 +106,55 @@ def team(settings: Settings) -> Iterator[None]:
             # A session of its own keeps Ctrl-C from printing a traceback for each process.
             process = subprocess.Popen(
                 [sys.executable, "-c", _FOLLOWER, Path(__file__).parents[3], file],
+                stdin=subprocess.PIPE,
                 start_new_session=True,
             )
-            cleanup.callback(process.wait)
+            cleanup.enter_context(process)
             cleanup.callback(process.kill)
             started.append(process)
         cleanup.callback(torch.set_num_threads, torch.get_num_threads())
         _join(own, started)
-        cleanup.callback(dist.destroy_process_group)
-        try:
+        cleanup.callback(ranks.leave)
+        with _all_or_none(own, started):
             if own["rank"]:
                 _follow(own, settings.model)
             yield
             if not own["rank"]:
                 ranks.from_first(lambda: None)  # tells the others that no work is left
-        except RuntimeError as error:
-            if not _lost_contact(error):
-                raise
-            raise TrainingError(f"Lost another process of this training: {error}") from None
 
 
-def _lost_contact(error: RuntimeError) -> bool:
-    return isinstance(error, dist.DistError) or "gloo" in str(error)
+@contextmanager
+def _all_or_none(place: Place, started: list[subprocess.Popen[bytes]]) -> Iterator[None]:
+    """If one rank fails, all end, and before the group is left: that would wait for them."""
+    heartbeat = None
+    if not place["file"]:
+        store = dist.TCPStore(place["ip"], place["port"], wait_for_workers=False)
+        heartbeat = Heartbeat(store, place["rank"], 1 + len(started), place["size"])
+
+    def is_lost() -> bool:
+        return any(each.poll() for each in started) or bool(heartbeat and heartbeat.is_broken())
+
+    def end_the_others() -> None:
+        for process in started:
+            process.kill()
+        if heartbeat:
+            heartbeat.give_up()
+        ranks.abort()
+
+    try:
+        with watching(is_lost, end_the_others):
+            yield
+    except BaseException as error:
+        end_the_others()
+        if not _lost_contact(error):
+            raise
+        message = f"Lost another process of this training; --resume continues it. {error}"
+        raise TrainingError(message.strip()) from None
+
+
+def _lost_contact(error: BaseException) -> bool:
+    of_gloo = isinstance(error, RuntimeError) and "gloo" in str(error)
+    return of_gloo or isinstance(error, dist.DistError | RankLostError)
 
 
 def share(training: Assembly, plan: Plan) -> None:
@@ -146,14 +181,13 @@ def _follow(place: Place, model: ModelEntry) -> None:
 
 
 def main(file: str) -> None:
-    place, model = cloudpickle.loads(
-        Path(file).read_bytes()
-    )  # from the parent, in a private folder
+    end_with_parent()
+    place, model = cloudpickle.loads(Path(file).read_bytes())  # from the parent's private folder
     _join(place, [])
     try:
         _follow(place, model)
-    except RuntimeError as error:
+    except BaseException as error:
         if not _lost_contact(error):  # otherwise the cause is told where it arose
-            raise
-        sys.exit(1)
-    dist.destroy_process_group()
+            traceback.print_exc()
+        os._exit(1)  # an orderly exit would wait for the other ranks
+    ranks.leave()
