@@ -1,4 +1,4 @@
-"""The four searches and two controls on citation graphs. Run it again to resume.
+"""The searches and two controls on citation graphs. Run it again to resume.
 
 python -m benchmarks.nas --data=DIR --output=runs
 """
@@ -14,12 +14,15 @@ from recbole_siurec.config.flags import parse_flags
 
 ROWS = {
     "LNAC": ("LNAC", {}),
+    "LNAC on validation": ("LNAC", {"search_on_valid": True}),
+    "halving": ("halving", {}),
     "XNAC": ("XNAC", {}),
     "SANE": ("SANE", {}),
     "random search": ("random", {}),
     "gcn in all layers": ("random", {"architecture": ["gcn"] * 3}),
     "one random architecture": ("random", {"random_trials": 1}),
 }
+FEWER = {"pubmed": {"random_trials": 20}}
 
 
 def with_spread(values: list[float]) -> str:
@@ -33,7 +36,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a pattern for `graph row`")
     options, flags = parser.parse_known_args()  # the rest are settings of `nas`
     table = []
-    for graph in ("cora", "citeseer"):
+    for graph in ("cora", "citeseer", "pubmed"):
         for label, (method, own) in ROWS.items():
             if not re.search(options.only, f"{graph} {label}"):
                 continue
@@ -41,7 +44,7 @@ def main() -> None:
                 recbole_siurec.nas(
                     options.data / graph / f"{graph}.npz", method, seed=seed, resume=True,
                     output=options.output / "nas" / re.sub(r"\W+", "-", f"{graph} {label} {seed}"),
-                    **parse_flags(flags) | own,
+                    **FEWER.get(graph, {}) | parse_flags(flags) | own,
                 )
                 for seed in range(1, options.runs + 1)
             ]  # fmt: skip

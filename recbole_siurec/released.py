@@ -54,6 +54,7 @@ _LEFT = {
     "data.text": {"data.files": "MAX_LINE_BYTES"},
     "data.values": {_HELPERS: "read_times"},
     "nn.dpp": {_SERVING: "greedy_map"},
+    "node_search.methods": {"node_search.training": "accuracy_on"},
     "reports.tables": {"reports.formats": "as_latex as_markdown"},
     "serving.requests": {_SERVING: "places_of read_history read_users"},
     "storage.folder": {_HELPERS: "check_usable check_output output_folder claimed begin_or_match"},

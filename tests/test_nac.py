@@ -7,6 +7,7 @@ from test_kernels import REFERENCE, assert_same, normal, random_pairs
 
 import recbole_siurec
 from recbole_siurec.kernels.graph import Graph, Rows
+from recbole_siurec.nn.coefficients import Coefficients
 from recbole_siurec.nn.operator_search import mixed, spectral_features
 from recbole_siurec.nn.operators import OPERATORS
 
@@ -104,3 +105,18 @@ def test_the_architecture_is_printed_saved_and_accepted_back(planted, command):
     assert (given["test"], given["search_seconds"]) == (found.result["test"], 0)
     status, _, message = command(*flags, "--architecture=sym,symm")
     assert (status, "architecture" in message) == (2, True)
+
+
+@pytest.mark.parametrize("found", [["high"] * 2, ["two"] * 2])
+def test_validation_chooses_between_the_found_architecture_and_lightgcns(
+    planted, monkeypatch, found
+):
+    monkeypatch.setattr(Coefficients, "architecture", lambda *_: found)
+    flags = SMALL | {"n_layers": 2, "epochs": 5, "search_steps": 1, "search_rank": 16}
+    result = recbole_siurec.run("NAC", planted, check_epochs=1, **flags)
+    scores = result["checked"]
+    assert list(scores) == ["sym,sym", ",".join(found)]
+    assert result["architecture"] == max(scores, key=scores.get).split(",")
+    assert "high" not in result["architecture"]
+    given = recbole_siurec.run("NAC", planted, architecture=result["architecture"], **flags)
+    assert [x["loss"] for x in given["history"]] == [x["loss"] for x in result["history"]]

@@ -18,6 +18,7 @@ from recbole_siurec.nn.coefficients import Coefficients, search
 from recbole_siurec.node_search import methods
 from recbole_siurec.node_search.networks import Task
 from recbole_siurec.node_search.settings import Aggregator, resolve
+from recbole_siurec.node_search.training import Training
 
 QUICK = {"search_steps": 3, "epochs": 40, "width": 16, "random_trials": 3, "trial_epochs": 3}
 QUICK |= {"learning_rate": 0.03, "dropout": 0.1}
@@ -145,7 +146,7 @@ def test_the_split_is_stratified_and_skips_unlabelled_nodes(graph):
     assert [part[part >= 0].bincount().tolist() for part in parts] == [[24] * 3, [8] * 3, [8] * 3]
 
 
-@pytest.mark.parametrize("method", ["LNAC", "XNAC", "SANE", "random"])
+@pytest.mark.parametrize("method", ["LNAC", "XNAC", "SANE", "random", "halving"])
 def test_the_command_searches_retrains_and_reports(graph, method, command):
     flags = [f"--graph={graph}", f"--method={method}", "--output=out"]
     flags += [f"--{key}={value}" for key, value in QUICK.items()]
@@ -159,6 +160,35 @@ def test_the_command_searches_retrains_and_reports(graph, method, command):
     given = recbole_siurec.nas(graph, architecture=result["architecture"], **QUICK)
     assert given["test_accuracy"] == result["test_accuracy"]
     assert [command("nas", *flags, *more)[0] for more in ([], ["--resume"])] == [2, 0]
+
+
+def test_halving_keeps_gcn_to_the_end_and_its_pauses_change_nothing(graph):
+    flags = QUICK | {"shortlist": 6, "halving_epochs": 2}
+    result, plain = (recbole_siurec.nas(graph, method, **flags) for method in ("halving", "LNAC"))
+    trials = result["trials"]
+    assert [trial["architecture"] for trial in trials[:2]] == [["gcn"] * 3, plain["architecture"]]
+    assert sorted(trial["epochs"] for trial in trials) == [2, 2, 2, 4, 8, 8]
+    finalists = [trial for trial in trials if trial["epochs"] == 8]
+    assert finalists[0] == trials[0]
+    best = max(finalists, key=lambda trial: trial["valid_accuracy"])
+    assert result["architecture"] == best["architecture"]
+    task, settings = Task(read_node_graph(graph), 0, "auto"), resolve("", "LNAC", None, QUICK)
+    paused = Training(task, ["gat", "gcn"], settings, 6)
+    paused.until(3)
+    whole = Training(task, ["gat", "gcn"], settings, 6)
+    whole.until(6)
+    paused.until(6)
+    torch.testing.assert_close(paused.net.state_dict(), whole.net.state_dict(), rtol=0, atol=0)
+
+
+def test_the_search_on_validation_reads_no_other_label_and_drops_nothing(graph):
+    task, paths = Task(read_node_graph(graph), 0, "auto"), []
+    settings = resolve("", "LNAC", None, QUICK | {"search_on_valid": True})
+    net = methods.build_supernet(task, settings)
+    for _ in range(2):
+        paths.append(methods.search_mixture(task, net, "LNAC", settings)["path"].tolist())
+        task.labels[task.folds < 6] = 0
+    assert paths[0] == paths[1]
 
 
 def test_the_defaults_train_through_aggregators_with_small_outputs(graph):

@@ -4,6 +4,7 @@ search_rank: 64
 search_steps: 20
 search_rate: 0.15
 sparsity: 1e-3
+check_epochs: 15             # of its short trainings against LightGCN; 0: none
 
 # The training that follows is LightGCN's.
 embedding_size: 64

@@ -15,6 +15,9 @@ search_rate: 3e-4
 search_weight_decay: 1e-3
 sparsity: {LNAC: 0.2, XNAC: 0.2}
 settled: 0.9
+search_on_valid: false
+shortlist: 12
+halving_epochs: 25
 random_trials: 100
 trial_epochs: 100
 

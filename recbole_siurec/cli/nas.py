@@ -10,7 +10,7 @@ from recbole_siurec.cli.printing import say
 def nas(
     context: typer.Context,
     graph: Annotated[Path, typer.Option(help="An .npz file of features, edges and labels.")],
-    method: Annotated[str, typer.Option(help="LNAC, XNAC, SANE or random.")] = "LNAC",
+    method: Annotated[str, typer.Option(help="LNAC, XNAC, SANE, random, or halving.")] = "LNAC",
     output: options.RunFolder = None,
     config_files: options.ConfigFiles = None,
     resume: options.Resume = False,

@@ -14,7 +14,7 @@ from recbole_siurec.models.general.siurec import SIURec
 from recbole_siurec.models.registry import model_class
 from recbole_siurec.training import FitTrainer, trainer_for
 from recbole_siurec.training.batches import samples_plainly
-from recbole_siurec.training.trainers.siurec import SHORT_RUN
+from recbole_siurec.training.trainers.probes import SHORT_RUN
 
 logger = logging.getLogger(__name__)
 _OF_LEARNING = """epochs train_batch_size learner learning_rate train_neg_sample_args eval_step
@@ -111,6 +111,8 @@ def _rules(settings: Settings, parts: Parts) -> Iterator[Rule]:
     is_short = settings.training.epochs <= SHORT_RUN * settings.values.get("probe_epochs", 0)
     unprobed = is_short and issubclass(kind, SIURec)
     yield unprobed, "graph_trials probe_epochs", "so short a run has no probes"
+    is_unchecked = training.epochs <= SHORT_RUN * settings.values.get("check_epochs", 0)
+    yield is_unchecked and model.ours, "check_epochs", "so short a run has no check"
     plateau = settings.values.get("lr_schedule") == "plateau"
     yield not plateau, "min_gain", "it is for lr_schedule: plateau"
     yield parts.train.config["device"].type != "cuda", "enable_scaler", "it needs a GPU"

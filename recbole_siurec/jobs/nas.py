@@ -56,8 +56,9 @@ def _on_device(
     import torch
 
     from recbole_siurec.kernels.buffers import keep_freed_pages
-    from recbole_siurec.node_search import drawing, methods
+    from recbole_siurec.node_search import drawing, halving, methods
     from recbole_siurec.node_search.networks import Task
+    from recbole_siurec.node_search.training import accuracy_on
 
     keep_freed_pages()
     task = Task(data, settings.seed, settings.backend).to(device)
@@ -69,7 +70,10 @@ def _on_device(
             found = methods.search_randomly(task, settings)
         elif not settings.architecture:
             net = methods.build_supernet(task, settings)
-            found = methods.search_mixture(task, net, method, settings)
+            found = methods.search_mixture(task, net, method.replace("halving", "LNAC"), settings)
+            if method == "halving":
+                listed = halving.shortlist(found["path"], settings.shortlist)
+                found |= halving.halve(task, listed, settings)
         found["seconds"] = time.perf_counter() - started
         if found.get("trials"):
             drawing.draw_trials(folder / "trials.png", title, found["trials"])
@@ -84,6 +88,6 @@ def _on_device(
     logger.info("Training %s for %d epochs", ", ".join(found["architecture"]), settings.epochs)
     started = time.perf_counter()
     best = methods.retrain(task, found["architecture"], settings, settings.epochs)
-    accuracy = methods.accuracy_on(best.pop("predictions"), task.labels_of("test")).item()
+    accuracy = accuracy_on(best.pop("predictions"), task.labels_of("test")).item()
     seconds = {"search": found["seconds"], "retrain": time.perf_counter() - started}
     return found | best | {"test_accuracy": accuracy, "seconds": seconds}

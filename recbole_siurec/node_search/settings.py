@@ -27,7 +27,7 @@ from recbole_siurec.paths import PROPERTIES
 from recbole_siurec.storage.folder import Manifest
 
 logger = logging.getLogger(__name__)
-METHODS = ("LNAC", "XNAC", "SANE", "random")
+METHODS = ("LNAC", "XNAC", "SANE", "random", "halving")
 FREE_ON_RESUME = {"use_gpu", "gpu_id", "state"}
 Aggregator = Literal[
     "mlp", "gcn", "sage", "sage_sum", "sage_max", "gin", "cheb", "geniepath",
@@ -53,6 +53,9 @@ class NasSettings(Section):
     search_weight_decay: Weight
     sparsity: Weight
     settled: Annotated[float, Field(ge=0, le=1)]
+    search_on_valid: bool = False
+    shortlist: Annotated[int, Field(ge=2)] = 12
+    halving_epochs: Count = 25
     random_trials: Count
     trial_epochs: Count
 
@@ -77,7 +80,7 @@ def resolve(
     if published:
         logger.info("The file is named %s, so that graph's settings apply.", graph)
     values = read_yaml(folder / "overall.yaml") | published
-    values["sparsity"] = values["sparsity"].get(method, 0)
+    values["sparsity"] = values["sparsity"].get("LNAC" if method == "halving" else method, 0)
     kept = {k: x for k, x in (stored.settings if stored else {}).items() if k not in FREE_ON_RESUME}
     layers = {"the stored settings": kept, **read_files(config_files), "settings": flags}
     for origin, layer in layers.items():

@@ -1,5 +1,7 @@
 """The trainer of this package's models: fast batches, named loss terms, a rate schedule."""
 
+import copy
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -141,6 +143,16 @@ class GradientTrainer(LoopTrainer):
 
     def _mean_terms(self, total: Any, steps: int) -> Metrics:
         return {name: value / steps for name, value in zip(self.term_names, total, strict=True)}
+
+    def _rewinder(self) -> Callable[[], None]:
+        """Each call puts back the weights and the optimiser as they are now."""
+        weights, moments = copy.deepcopy((self.weights(), self.optimizer.state_dict()))
+
+        def rewind() -> None:
+            self.load_weights(weights)
+            self.optimizer.load_state_dict(copy.deepcopy(moments))
+
+        return rewind
 
     def _aside(self) -> AbstractContextManager[None]:
         """What is drawn inside leaves the training's own random numbers as they were."""

@@ -10,7 +10,7 @@ from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
-from recbole_siurec.config.fields import Count, Positive, Weight, as_list
+from recbole_siurec.config.fields import Count, Positive, Weight, Whole, as_list
 from recbole_siurec.kernels import choose, for_width
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.lightgcn import LightGCN
@@ -29,9 +29,10 @@ class NAC(LightGCN):
         search_steps: Count
         search_rate: Positive
         sparsity: Weight
+        check_epochs: Whole = Field(15, json_schema_extra={"before_it_existed": 0})
 
         def idle(self) -> dict[str, str]:
-            keys = "search_rank search_steps search_rate sparsity"
+            keys = "search_rank search_steps search_rate sparsity check_epochs"
             return {"the architecture is given": keys} if self.architecture else {}
 
         @model_validator(mode="after")
@@ -53,6 +54,7 @@ class NAC(LightGCN):
         self.searched: bool = self.settings.architecture is not None
         self.architecture: list[str] = [*(self.settings.architecture or ["sym"] * self.n_layers)]
         self.search_seconds = 0.0
+        self.checked: dict[str, float] = {}  # the validation scores of the check's architectures
 
     def search(self) -> None:
         started, settings = time.perf_counter(), self.settings
@@ -91,7 +93,11 @@ class NAC(LightGCN):
 
     def summary(self) -> dict[str, Any]:
         found = {"architecture": self.architecture}
-        return found | {"chosen": found, "search_seconds": self.search_seconds}
+        return found | {
+            "chosen": found,
+            "search_seconds": self.search_seconds,
+            "checked": self.checked,
+        }
 
     def get_extra_state(self) -> Tensor:
         places = map(OPERATORS.index, self.architecture)

@@ -9,6 +9,7 @@ from recbole_siurec.models.general.siurec import SIURec, scaled_reg_weight
 from recbole_siurec.training.batches import Batches
 from recbole_siurec.training.trainers.climb import Point, climb
 
+SHORT_RUN = 4  # a run of no more than so many times a probe's epochs has no probes
 _L2_FACTORS = tuple(3.0**power for power in range(-4, 6))
 _AXES = {
     "hide_batch": (False, True),

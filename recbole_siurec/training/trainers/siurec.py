@@ -1,7 +1,5 @@
 """The trainer that gives SIURec its one-shot weighting, and chooses its penalties on validation."""
 
-import copy
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +15,6 @@ from recbole_siurec.training.trainers.climb import Point
 from recbole_siurec.training.trainers.normease import Chooser, listed
 
 _PROBE_USERS = 8192
-SHORT_RUN = 4  # a run of no more than so many times probe_epochs has no probes
 
 
 class SIURecTrainer(GradientTrainer):
@@ -50,20 +47,10 @@ class SIURecTrainer(GradientTrainer):
         return super()._run_epoch(train_data, valid_data, saved)
 
     def _is_worth_probing(self) -> bool:
-        return self.epochs > SHORT_RUN * self.weighted.settings.probe_epochs
+        return self.epochs > probes.SHORT_RUN * self.weighted.settings.probe_epochs
 
     def _chooser(self, valid_data: Any) -> Chooser:
         return Chooser(self, valid_data, _PROBE_USERS)
-
-    def _rewinder(self) -> Callable[[], None]:
-        """Each call puts back the weights and the optimiser as they are now."""
-        weights, moments = copy.deepcopy((self.weights(), self.optimizer.state_dict()))
-
-        def rewind() -> None:
-            self.load_weights(weights)
-            self.optimizer.load_state_dict(copy.deepcopy(moments))
-
-        return rewind
 
     def _probe(self, train_data: Any, chooser: Chooser) -> None:
         """Short trainings from the window's end, each on a cosine of its own."""
