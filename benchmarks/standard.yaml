@@ -8,6 +8,7 @@ datasets:
 
 # Few large steps at a high rate, in place of the authors' hundreds of epochs.
 short: &short {lr_schedule: cosine, train_batch_size: 1024, valid_users: 10000, stopping_step: 99}
+small: &small {epochs: 16, max_batches: 20, learning_rate: 0.02, eval_step: 2}  # untuned
 
 models:
   Auto:
@@ -30,6 +31,9 @@ models:
     learning_rate: 0.03
     eval_step: 20
     draw_users: true
+    ml-1m-paper: *small
+    beauty-paper: *small
+    gowalla-lightgcn: {epochs: 400, max_batches: 20, learning_rate: 0.015, eval_step: 50}
   XSimGCL:
     <<: *short
     epochs: 20
@@ -38,6 +42,8 @@ models:
     eval_step: 4
     n_layers: 3
     contrast_rows: 4096
+    ml-1m-paper: *small
+    beauty-paper: *small
   BSL:
     <<: *short
     epochs: 30
@@ -45,17 +51,30 @@ models:
     learning_rate: 0.007
     eval_step: 5
     enable_amp: true
+    ml-1m-paper: {<<: *small, n_layers: 1, negative_weight: 1.1}
+    beauty-paper: *small
     yelp2018-lightgcn: {n_layers: 3, negative_weight: 1.12, contrast_rows: 1024}
     gowalla-lightgcn: {n_layers: 1, temperature: 0.12, negative_weight: 0.84}
-  EGCF: {<<: *short, epochs: 10, max_batches: 100, learning_rate: 0.02, eval_step: 2, contrast_rows: 4096}
-  BIGCF:
+  EGCF:
     <<: *short
     epochs: 10
-    max_batches: 100
+    max_batches: 40
     learning_rate: 0.02
     eval_step: 2
     enable_amp: true
-    yelp2018-lightgcn: {cl_weight: 0.8}
+    ml-1m-paper: *small
+    beauty-paper: *small
+    yelp2018-lightgcn: {epochs: 12, max_batches: 300, learning_rate: 0.006}
+  BIGCF:
+    <<: *short
+    epochs: 10
+    max_batches: 40
+    learning_rate: 0.02
+    eval_step: 2
+    enable_amp: true
+    ml-1m-paper: *small
+    beauty-paper: *small
+    yelp2018-lightgcn: {cl_weight: 0.8, max_batches: 250, learning_rate: 0.008}
   LightGCNpp:
     <<: *short
     epochs: 30
@@ -63,7 +82,8 @@ models:
     learning_rate: 0.03
     eval_step: 3
     ml-1m-paper: {own_power: 0.5, neighbour_power: 0, table_share: 0}
-    yelp2018-lightgcn: {table_share: 0.1}
+    yelp2018-lightgcn:
+      {table_share: 0.1, epochs: 80, max_batches: 32, learning_rate: 0.01, eval_step: 10, draw_users: true}
   FastNCL:  # SELFRec's settings; its sums over 2,048 pairs are four times those over 512
     <<: *short
     epochs: 32

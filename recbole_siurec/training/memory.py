@@ -9,11 +9,14 @@ from recbole_siurec.errors import InputError
 from recbole_siurec.free_memory import available
 from recbole_siurec.training.batches import batch_size
 
+_CODE_BYTES = 350_000_000  # the compiler, its kernels and the plotting library are loaded later
+
 
 def estimate(config: Config, train: Dataset, ours: bool) -> int:
     """Bytes beyond the loaded data. For a plain RecBole model it is a lower bound."""
     if ours:
-        return config.model_class.memory(config, train, batch_size(config, len(train)))
+        own = config.model_class.memory(config, train, batch_size(config, len(train)))
+        return own + _CODE_BYTES * (config["device"].type == "cpu")
     nodes = train.user_num + getattr(train, "entity_num", train.item_num)
     row = 4 * config["embedding_size"] if isinstance(config["embedding_size"], int) else 0
     return 4 * nodes * row + 4 * ITEM_BY_ITEM_MATRICES.get(config["model"], 0) * train.item_num**2
