@@ -340,3 +340,15 @@ def test_a_mistake_in_a_study_stops_before_any_run(changes, told):
     with pytest.raises(InputError, match=re.escape(told)):
         recbole_siurec.benchmark(study="study.yaml", output="out")
     assert not Path("out").exists()
+
+
+def test_a_stored_study_goes_on_and_a_stored_auto_gives_its_lists(caplog):
+    shutil.copytree(ROOT / "tests" / "stored" / "study-v1", ".", dirs_exist_ok=True)
+    before = stored(Path("study"), "result.json")["datasets"]["tiny"]
+    caplog.set_level("INFO")
+    after = recbole_siurec.benchmark(study="study.yaml", output="study", resume=True)
+    assert "Training" not in caplog.text
+    for key in ("summary", "models", "sweeps"):
+        assert after["datasets"]["tiny"][key] == before[key]
+    lists = recbole_siurec.load("Auto").recommend(["u1"], top=3)
+    pd.testing.assert_frame_equal(lists, pd.DataFrame(stored(Path(), "expected.json")), atol=1e-4)

@@ -122,6 +122,7 @@ def _rules(settings: Settings, parts: Parts) -> Iterator[Rule]:
         f"{name} ranks in blocks of its own",
     )
     yield model.is_plugin and samples_plainly(settings.values), "worker", f"{name} needs no loader"
+    yield not samples_plainly(settings.values), "draw_users", "RecBole's loader draws these batches"
     reads = model.source == "outside" or "require_pow" in (
         () if model.ours else keys_read_in(model.module)
     )
