@@ -33,7 +33,6 @@ models:
     draw_users: true
     ml-1m-paper: *small
     beauty-paper: *small
-    gowalla-lightgcn: {epochs: 400, max_batches: 20, learning_rate: 0.015, eval_step: 50}
   XSimGCL:
     <<: *short
     epochs: 20
@@ -99,5 +98,8 @@ models:
     prototype_weight: 4.0e-7
     n_prototypes: 2000
     warm_up_epochs: 24
+    yelp2018-lightgcn:
+      {epochs: 50, max_batches: 32, learning_rate: 0.015, eval_step: 5, warm_up_epochs: 44,
+       contrast_rows: 256, structure_weight: 8.0e-6, prototype_weight: 8.0e-7}
   LightGCL:
     {<<: *short, epochs: 16, max_batches: 16, learning_rate: 0.03, eval_step: 2, contrast_rows: 512}

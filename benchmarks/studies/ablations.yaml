@@ -13,11 +13,7 @@ models:
   4 layers: {model: SIURec, n_layers: 4}
   5 layers: {model: SIURec, n_layers: 5}
 
-  first alpha 0.01: {model: SIURec, initial_alpha_u: 0.01}
-  first alpha 1: {model: SIURec, initial_alpha_u: 1}
-  first alpha 5: {model: SIURec, initial_alpha_u: 5}
   DirectAU:
-  gamma 0.01: {model: DirectAU, gamma: 0.01}
-  gamma 0.1: {model: DirectAU, gamma: 0.1}
-  gamma 1: {model: DirectAU, gamma: 1}
-  gamma 5: {model: DirectAU, gamma: 5}
+sweeps:
+  initial_alpha_u: {model: SIURec, values: [0.01, 0.1, 1, 5]}
+  gamma: {model: DirectAU, values: [0.01, 0.1, 1, 5]}

@@ -77,7 +77,7 @@ models:
          space: {uniformity_weight: [0.3, 0.5, 0.8], weight_decay: [3e-6, 1e-5]}}
       ml-1m-paper:
         {epochs: 7, eval_step: 1, train_batch_size: 8192, learning_rate: 0.02, uniformity_rows: 256, n_layers: 1,
-         space: {uniformity_weight: [0.1, 0.2, 0.3], weight_decay: [1e-5, 4e-5]}}
+         space: {uniformity_weight: [0.3, 0.45, 0.7], weight_decay: [4e-5, 1e-4]}}
   DirectAU:
     lr_schedule: cosine
     learning_rate: 0.02
@@ -87,7 +87,7 @@ models:
          space: {gamma: [0.3, 0.5, 0.8], weight_decay: [3e-6, 1e-5]}}
       ml-1m-paper:
         {epochs: 10, eval_step: 2, train_batch_size: 8192,
-         space: {gamma: [0.2, 0.3, 0.5], weight_decay: [1e-5, 3e-5]}}
+         space: {gamma: [0.5, 0.7, 1], weight_decay: [1e-5, 3e-5]}}
   GraphAU:
     lr_schedule: cosine
     n_layers: 1
@@ -121,7 +121,7 @@ models:
          space: {gamma: [0.35, 0.5, 0.8], cl_weight: [0.02, 0.05]}}
       ml-1m-paper:
         {epochs: 8, eval_step: 2, train_batch_size: 16384, learning_rate: 0.015, cl_weight: 0.01,
-         space: {gamma: [0.2, 0.3, 0.5], draw_users: [false, true]}}
+         space: {gamma: [0.5, 0.7, 1], draw_users: [false, true]}}
   SIURec:
     lr_schedule: cosine
     graph_trials: 0  # its probes would be further trials

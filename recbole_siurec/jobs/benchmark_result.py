@@ -47,7 +47,6 @@ def conclude(
     columns = list(dict.fromkeys(study.columns)) or (usual if is_for_a_paper else measured)
     tested = columns if study.columns else usual
     by_seed = {x: pd.DataFrame([run["test"] for run in by_label[x]])[tested] for x in by_label}
-    first = plan.contenders[0].settings
     return {
         "dataset": runs[0]["dataset"],
         "mode": runs[0]["mode"],
@@ -59,18 +58,11 @@ def conclude(
         "sweeps": _sweeps(folder.path, points, errors),
         "models": {x.label: _budget(x, winners.get(x.label)) for x in plan.contenders},
         "tune": plan.tuning and plan.tuning.model_dump(),
-        "protocol": {key: first[key] for key in sorted(_PROTOCOL)},
         "fingerprint": read_manifest(folder.path, folder.kind).fingerprint,
         "versions": _versions(),
         "failures": failures,
         "runs": runs,
     }
-
-
-_PROTOCOL = (
-    *("eval_args", "split_dates", "split_seed", "valid_metric", "test_masks_valid"),
-    *("train_fraction", "train_noise"),
-)
 
 
 def _named(job: Job) -> dict[str, Any]:

@@ -147,7 +147,17 @@ class SetRunner:
         jobs = {job.folder: job for job in [*usable.jobs(), *(j for *_, x in points for j in x)]}
         for level in dict.fromkeys(_level(job.settings) for job in jobs.values()):
             errors |= self._train([x for x in jobs.values() if _level(x.settings) == level], ray)
-        return conclude(self.folder, plan, self.study, points, winners, errors)
+        result = conclude(self.folder, plan, self.study, points, winners, errors)
+        return result | {"protocol": self._protocol()}
+
+    def _protocol(self) -> dict[str, Any]:
+        first, keys = self.first, ["valid_metric", "test_masks_valid", "split_seed", *DISTURBANCES]
+        if self.clean[first.model.family].train.benchmark_filename_list is not None:
+            split = {"split": "as given"}
+        else:
+            key = "split_dates" if first.data.split_dates else "eval_args"
+            split = {key: first[key]}
+        return split | {key: first[key] for key in keys}
 
     def _tuned(
         self, contender: Contender, ray: searching.OnRay | None

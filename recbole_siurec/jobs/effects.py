@@ -109,7 +109,7 @@ def _rules(settings: Settings, parts: Parts) -> Iterator[Rule]:
     in_float32 = not on_numba or flat or not getattr(kind, "gathers_bfloat16", True)
     yield model.is_plugin and in_float32, "enable_amp", f"{name} trains in float32 here"
     is_short = settings.training.epochs <= SHORT_RUN * settings.values.get("probe_epochs", 0)
-    unprobed = is_short and issubclass(kind, SIURec)
+    unprobed = is_short and issubclass(kind, SIURec) and settings["graph_trials"]
     yield unprobed, "graph_trials probe_epochs", "so short a run has no probes"
     is_unchecked = training.epochs <= SHORT_RUN * settings.values.get("check_epochs", 0)
     yield is_unchecked and model.ours, "check_epochs", "so short a run has no check"

@@ -1,5 +1,6 @@
 """The files of a benchmark that are for reading: tables, figures and the page."""
 
+import logging
 import re
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from matplotlib import rc_context
 from recbole_siurec.reports import formats, page, tables
 from recbole_siurec.reports.charts import all_charts
 from recbole_siurec.storage.atomic import replacing, write_text
+
+logging.getLogger("fontTools").setLevel(logging.WARNING)  # it narrates each font that it embeds
 
 
 def write_reports(folder: Path, result: tables.Result) -> None:

@@ -66,7 +66,8 @@ def as_latex(table: Table) -> str:
 
     def written(cell: Cell) -> str:
         marks = cell.marks and "$^{%s}$" % cell.marks.replace("†", r"\dagger")  # noqa: UP031
-        return cell.marked(in_latex(cell.text), r"\textbf{%s}", r"\underline{%s}") + marks
+        text = re.sub(r"^-(?=\d)", "$-$", in_latex(cell.text))
+        return cell.marked(text, r"\textbf{%s}", r"\underline{%s}") + marks
 
     side = "l" if any(cell.marks for row in table for cell in row) else "r"  # digits line up
     lines = [rf"\begin{{tabular}}{{l{side * (len(table[0]) - 1)}}}", r"\toprule"]

@@ -85,7 +85,7 @@ def _budgets(result: Result) -> str:
         ran = "–".join(map(str, sorted({min(epochs), max(epochs)}))) if epochs else ""
         rows.append(
             [
-                *(label, x["seeds"], f"{ran} of {x['epochs']}" if any(epochs) else "", trials),
+                *(label, x["seeds"], f"{ran}/{x['epochs']}" if epochs - {0, 1} else ran, trials),
                 "; ".join(f"{key} {kind} {as_text(values)}" for key, kind, values in x["space"]),
                 _pairs(x["chosen"], x["at_edge"]),
                 _pairs({k: value for k, value in x["settings"].items() if k not in x["chosen"]}),

@@ -1,4 +1,4 @@
-# The protocol of the SIURec paper. benchmarks/studies/trials.yaml lists the settings tried.
+# The protocol of the SIURec paper. The other files are the winners of benchmarks/studies/table2.yaml.
 test_masks_valid: false
 metrics: [Recall, NDCG]
 topk: [20, 40]

@@ -1,13 +1,12 @@
-cl_weight: 0.02
+cl_weight: 0.05
 contrast_rows: 512
-gamma: 0.5
-n_layers: 2
-noise: 0.1
-uniformity_rows: 1024
-weight_decay: 1e-5
-
+epochs: 8
+eval_step: 4
+gamma: 0.35
 learning_rate: 0.03
 lr_schedule: cosine
+n_layers: 2
+noise: 0.1
 train_batch_size: 8192
-epochs: 8
-eval_step: 3
+uniformity_rows: 1024
+weight_decay: 1.0e-05

@@ -1,9 +1,8 @@
-cl_weight: 0.1
-contrast_rows: 512
-reg_weight: 1e-5
-
-learning_rate: 0.02
+cl_weight: 0.3
+contrast_rows: 1024
+denoiser_table: start
+epochs: 9
+eval_step: 3
+learning_rate: 0.01
 lr_schedule: cosine
-train_batch_size: 16384
-epochs: 5
-eval_step: 2
+train_batch_size: 8192

@@ -1,10 +1,9 @@
-gamma: 0.4
-n_layers: 1
-uniformity_rows: 1024
-weight_decay: 5e-7
-
+epochs: 8
+eval_step: 4
+gamma: 0.6
 learning_rate: 0.3
 lr_schedule: cosine
+n_layers: 1
 train_batch_size: 2048
-epochs: 8
-eval_step: 3
+uniformity_rows: 1024
+weight_decay: 5.0e-07

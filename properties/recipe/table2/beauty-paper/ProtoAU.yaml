@@ -1,10 +1,9 @@
 contrast_rows: 512
-n_prototypes: 500
-prototype_weight: 0.0001
-reg_weight: 0.0001
-
+epochs: 12
+eval_step: 6
 learning_rate: 0.02
 lr_schedule: cosine
+n_prototypes: 500
+prototype_weight: 0.01
+reg_weight: 0.0001
 train_batch_size: 8192
-epochs: 10
-eval_step: 4

@@ -1,9 +1,8 @@
 cl_weight: 0.1
 contrast_rows: 1024
-noise: 0.1
-
-learning_rate: 0.03
+epochs: 10
+eval_step: 5
+learning_rate: 0.025
 lr_schedule: cosine
+reg_weight: 0.1
 train_batch_size: 8192
-epochs: 8
-eval_step: 3

@@ -1,11 +1,10 @@
-cl_weight: 0.1
+cl_weight: 0.2
 contrast_rows: 1024
-noise: 0.1
-reg_weight: 0.3
-temperature: 0.2
-
-learning_rate: 0.03
+epochs: 12
+eval_step: 6
+learning_rate: 0.025
 lr_schedule: cosine
+noise: 0.1
+reg_weight: 0.1
+temperature: 0.2
 train_batch_size: 8192
-epochs: 10
-eval_step: 4

@@ -1,12 +1,12 @@
 cl_weight: 0.01
 contrast_rows: 512
-gamma: 1
-n_layers: 2
-noise: 0.05
-uniformity_rows: 1024
-
-learning_rate: 0.05
-lr_schedule: cosine
-train_batch_size: 32768
-epochs: 6
+draw_users: true
+epochs: 8
 eval_step: 2
+gamma: 0.5
+learning_rate: 0.015
+lr_schedule: cosine
+n_layers: 2
+noise: 0.1
+train_batch_size: 16384
+uniformity_rows: 1024

@@ -1,9 +1,9 @@
-cl_weight: 0.01
+cl_weight: 0.003
 contrast_rows: 512
-reg_weight: 2e-6
-
-learning_rate: 0.08
+denoiser_table: trained
+epochs: 8
+eval_step: 2
+learning_rate: 0.07
 lr_schedule: cosine
+reg_weight: 2.0e-06
 train_batch_size: 131072
-epochs: 7
-eval_step: 3

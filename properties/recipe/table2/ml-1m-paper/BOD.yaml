@@ -1,9 +1,9 @@
-uniformity_rows: 256
-uniformity_weight: 0.3
-weight_decay: 1e-5
-
-learning_rate: 0.05
-lr_schedule: cosine
-train_batch_size: 32768
 epochs: 7
-eval_step: 3
+eval_step: 1
+learning_rate: 0.02
+lr_schedule: cosine
+n_layers: 1
+train_batch_size: 8192
+uniformity_rows: 256
+uniformity_weight: 0.45
+weight_decay: 4.0e-05

@@ -1,10 +1,9 @@
-cl_weight: 0.005
+cl_weight: 0.002
 contrast_rows: 256
-reg_weight: 3e-6
-temperature: 0.2
-
+epochs: 8
+eval_step: 2
 learning_rate: 0.03
 lr_schedule: cosine
+reg_weight: 3.0e-06
+temperature: 0.2
 train_batch_size: 65536
-epochs: 8
-eval_step: 3

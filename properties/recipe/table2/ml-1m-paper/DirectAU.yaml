@@ -1,10 +1,7 @@
+epochs: 10
+eval_step: 2
 gamma: 0.5
-n_layers: 0
-uniformity_rows: 1024
-weight_decay: 1e-5
-
-learning_rate: 0.03
+learning_rate: 0.02
 lr_schedule: cosine
 train_batch_size: 8192
-epochs: 6
-eval_step: 2
+weight_decay: 3.0e-05

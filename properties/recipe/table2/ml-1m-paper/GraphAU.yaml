@@ -1,11 +1,10 @@
+epochs: 8
+eval_step: 2
 gamma: 0.3
 hop_weight: 0.5
-n_layers: 1
-uniformity_rows: 1024
-weight_decay: 1e-7
-
-learning_rate: 0.5
+learning_rate: 0.4
 lr_schedule: cosine
+n_layers: 1
 train_batch_size: 16384
-epochs: 7
-eval_step: 3
+uniformity_rows: 1024
+weight_decay: 1.0e-07

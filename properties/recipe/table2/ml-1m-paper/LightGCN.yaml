@@ -1,8 +1,7 @@
-n_layers: 2
-reg_weight: 0.002
-
-learning_rate: 0.15
+epochs: 20
+eval_step: 4
+learning_rate: 0.12
 lr_schedule: cosine
+n_layers: 1
+reg_weight: 0.004
 train_batch_size: 32768
-epochs: 16
-eval_step: 6

@@ -1,11 +1,10 @@
-cl_weight: 0.005
+cl_weight: 0.002
 contrast_rows: 512
+epochs: 16
+eval_step: 4
+learning_rate: 0.15
+lr_schedule: cosine
 n_layers: 2
 reg_weight: 0.002
 temperature: 0.5
-
-learning_rate: 0.15
-lr_schedule: cosine
 train_batch_size: 65536
-epochs: 16
-eval_step: 6

@@ -1,9 +1,9 @@
-reg_form: batch
-reg_weight: 4e-7
-alpha_factor: 1
-
+alpha_factor: 0.5
+epochs: 24
+eval_step: 4
+graph_trials: 0
 learning_rate: 1.2
 lr_schedule: cosine
+reg_form: batch
+reg_weight: 2.0e-07
 train_batch_size: 65536
-epochs: 24
-eval_step: 8

@@ -1,11 +1,10 @@
-cl_weight: 0.01
+cl_weight: 0.005
 contrast_rows: 1024
-noise: 0.05
-reg_weight: 1
-temperature: 0.2
-
-learning_rate: 0.1
+epochs: 16
+eval_step: 4
+learning_rate: 0.07
 lr_schedule: cosine
+noise: 0.05
+reg_weight: 1.0
+temperature: 0.2
 train_batch_size: 32768
-epochs: 14
-eval_step: 5

@@ -1,0 +1,1 @@
+reg_weight: 3000
