@@ -18,7 +18,6 @@ from recbole_siurec.reports.statistics import holm, paired_tests
 
 ODD = "=<script>a_b|$x^$"
 QUICK = SMALL | {"epochs": 4, "learning_rate": 0.03, "train_batch_size": 256}
-FLAGS = [f"--{key}={value}" for key, value in QUICK.items()]
 MODELS = {
     "SIURec": None,
     ODD: {"model": "SIURec", "variant": "FSI", "n_layers": 1},
@@ -136,17 +135,6 @@ def test_the_studies_are_valid_and_the_recipe_lies_in_their_spaces():
             chosen = {d.key: recipe[d.key] for d in each.space}
             assert all(chosen[d.key] in d.arguments for d in each.space)
             assert recipe.values == each.settings.updated(chosen, "test").completed().values
-
-
-def test_ray_gives_the_same_runs(planted, result, safe_ray):
-    models = "--models=SIURec,Pop,LightGCN:learning_rate=1e30:learner=sgd"
-    arguments = ["benchmark", models, "--dataset", planted, "--tool=Ray", "--output=out", *FLAGS]
-    assert spawn(*PROGRAM, *arguments).wait() == 0
-    on_ray = json.loads(Path("out/result.json").read_text())
-    assert metrics(on_ray) == {
-        (name, 2020): metrics(result)[name, 2020] for name in ("SIURec", "Pop")
-    }
-    assert "not finite" in on_ray["failures"][0]["error"]
 
 
 @pytest.mark.parametrize(

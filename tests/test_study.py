@@ -122,7 +122,7 @@ def check_tables(result, out):
         for column, first, second in zip(columns, in_tex, in_md, strict=True):
             mean, means = row[f"{column} mean"], numbers[f"{column} mean"]
             shown = f"{mean:+.2%}"[:-1] if label == "Improv." else f"{mean:.4f}"
-            assert shown in first
+            assert shown in first.replace("$-$", "-")
             assert shown in second
             assert ("*" in first) == (r"\*" in second) == (row[f"{column} p"] < 0.05)
             assert ("dagger" in first) == ("†" in second) == (row[f"{column} p_seeds"] < 0.05)
@@ -183,11 +183,14 @@ def test_a_whole_study_and_its_resumption(result, home, caplog):
 
 def test_a_study_on_ray_tunes_sweeps_and_logs(planted, safe_ray):
     models = {"LightGCN": {"space": {"n_layers": [1, 2]}}}
-    study = {"tune": True, "settings": QUICK, "models": models, "sweeps": {"train_fraction": [0.5]}}
+    models["broken"] = {"model": "LightGCN", "learning_rate": 1e30, "learner": "sgd", "tune": False}
+    sweeps = {"train_fraction": {"model": "LightGCN", "values": [0.5]}}
+    study = {"tune": True, "settings": QUICK, "models": models, "sweeps": sweeps}
     Path("study.yaml").write_text(json.dumps(study))
     flags = ["--study=study.yaml", "--tool=Ray", "--output=out", "--tensorboard=boards"]
     assert spawn(*PROGRAM, "benchmark", "--dataset", planted, *flags).wait() == 0
     result = stored(Path("out"), "result.json")
+    assert "not finite" in result["failures"][0]["error"]
     (half,) = result["sweeps"]["train_fraction"][0]["runs"]
     settings = QUICK | result["models"]["LightGCN"]["chosen"] | {"train_fraction": 0.5}
     alone = recbole_siurec.run("LightGCN", planted, **settings)
