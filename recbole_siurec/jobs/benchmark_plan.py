@@ -161,7 +161,7 @@ class Request:
         """The entries under `datasets`, by their labels."""
         if isinstance(listed := self.study.datasets, dict):
             return {label: {"dataset": label, **(own or {})} for label, own in listed.items()}
-        names = [dataset_name(each) for each in listed]
+        names = [dataset_name(beside(self.path, each)) for each in listed]
         for each in (each for each in listed if listed.count(each) > 1):
             raise InputError(f"datasets: {each} is given twice.")
         return {
