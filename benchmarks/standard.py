@@ -31,9 +31,9 @@ def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(message)s")
 
     def run(label: str, dataset: str) -> dict[str, Any] | None:
-        if not re.search(options.only, f"{dataset} {label}"):
-            return None
         entry = study["models"][label] or {}
+        if entry.get(dataset) == "skip" or not re.search(options.only, f"{dataset} {label}"):
+            return None
         shared = {key: x for key, x in entry.items() if key not in study["datasets"]}
         settings = study["protocol"] | (study["datasets"][dataset] or {}) | shared
         settings = {"model": label} | settings | entry.get(dataset, {})

@@ -33,27 +33,23 @@ models:
     eval_step: 4
     alpha_factor: 1
     keep_moments: false
+    ml-1m-paper: skip
+    beauty-paper: skip
     gowalla-lightgcn: {reg_weight: 3.3e-6, reach_weight: 2}
     yelp2018-lightgcn: {reg_weight: 5.2e-6}
   LightGCN:
-    <<: *short
-    epochs: 200
-    max_batches: 16
-    learning_rate: 0.03
-    eval_step: 20
-    draw_users: true
-    ml-1m-paper: *small
-    beauty-paper: *small
+    ml-1m-paper: {recipe: table2}
+    beauty-paper: {recipe: table2}
+    gowalla-lightgcn: &lightgcn
+      {<<: *short, epochs: 200, max_batches: 16, learning_rate: 0.03, eval_step: 20, draw_users: true}
+    yelp2018-lightgcn: *lightgcn
   XSimGCL:
-    <<: *short
-    epochs: 20
-    max_batches: 50
-    learning_rate: 0.015
-    eval_step: 4
-    n_layers: 3
-    contrast_rows: 4096
-    ml-1m-paper: *small
-    beauty-paper: *small
+    ml-1m-paper: {recipe: table2}
+    beauty-paper: {recipe: table2}
+    gowalla-lightgcn: &xsimgcl
+      {<<: *short, epochs: 20, max_batches: 50, learning_rate: 0.015, eval_step: 4, n_layers: 3,
+       contrast_rows: 4096}
+    yelp2018-lightgcn: *xsimgcl
   BSL:
     <<: *short
     epochs: 30
