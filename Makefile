@@ -9,7 +9,7 @@ INSTALL := $(BIN)/pip install -q --no-compile
 # Python then compiles only the modules that are used, and each just once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-bounds lint lock gpu-check
+.PHONY: run test test-slow test-bounds lint lock gpu-check
 
 run: $(if $(wildcard $(READY)),$(READY),$(RUNNABLE))
 	$(BIN)/python run_recbole_siurec.py --model=SIURec --dataset=ml-100k
@@ -17,11 +17,15 @@ run: $(if $(wildcard $(READY)),$(READY),$(RUNNABLE))
 # The lock holds RecBole 1.2.0, the one that allows a current Ray. What touches RecBole's
 # internals runs again on 1.2.1.
 test: $(READY) $(OTHER_RECBOLE) $(TRITON)
-	$(BIN)/python -m pytest -q -n 2 --dist worksteal
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not slow"
 	PYTHONPATH=$(CURDIR)/$(OTHER_RECBOLE) $(BIN)/python -m pytest -q -n 2 --dist worksteal \
-		tests/test_dropin.py tests/test_against_recbole.py -k "not resuming_a_checkpoint or SIURec"
+		tests/test_dropin.py tests/test_against_recbole.py -m "not slow" \
+		-k "not resuming_a_checkpoint or SIURec"
 
-# The same tests with every dependency at its declared lower bound. It needs Python 3.11.
+test-slow: $(READY) $(TRITON)
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m slow
+
+# All tests with every dependency at its declared lower bound. It needs Python 3.11.
 test-bounds: $(BOUNDS)/.ready
 	$(BOUNDS)/bin/python -m pytest -q -n 2 --dist worksteal
 

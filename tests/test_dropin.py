@@ -222,6 +222,7 @@ def test_recboles_keys_for_sgl_reach_ours(given):
     assert (config["temperature"], config["augmentation"]) == (0.7, "walk")
 
 
+@pytest.mark.slow
 def test_replace_reaches_spawned_ranks(planted):
     Path("script.py").write_text(
         f"""

@@ -145,6 +145,7 @@ def test_the_series_is_the_dense_formula(kernels, terms, given_sparsely):
     np.testing.assert_allclose(found, expected, atol=0.1 if kernels is HALF else 1e-5)
 
 
+@pytest.mark.slow
 def test_the_other_vector_width_gives_the_same():
     code = f"""
 import sys

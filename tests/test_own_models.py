@@ -217,6 +217,7 @@ def test_tuning_and_comparing(planted, plain, command):
         assert list(recbole_siurec.benchmark(models, planted)["summary"]) == ["Cosine", "NormEASE"]
 
 
+@pytest.mark.slow
 def test_rays_workers_get_the_code(planted, plain, safe_ray):
     from recbole_siurec.search.workers import cluster
 

@@ -35,6 +35,7 @@ def test_the_wheel_has_every_module_and_default(installed):
     assert "recbole-siurec = recbole_siurec.cli.main:main" in entry_points.read_text()
 
 
+@pytest.mark.slow
 def test_a_read_only_install_trains_and_caches_its_kernels(installed, planted):
     # A file in the folder's place stops even a superuser from caching beside the source.
     (installed / "recbole_siurec/kernels/cpu/__pycache__").touch()

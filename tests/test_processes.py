@@ -66,7 +66,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inh
 """
 
 
-@pytest.mark.parametrize("fault", ["ctrl-c", "first killed", "other killed"])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        *(pytest.param(x, marks=pytest.mark.slow) for x in ("ctrl-c", "first killed")),
+        "other killed",
+    ],
+)
 def test_all_ranks_end_soon_after_one_does_and_the_run_resumes(planted, monkeypatch, fault):
     """Both ranks are busy, as in a long step, so no failed message tells either of the other."""
     Path("stalling.py").write_text(STALLING)
@@ -125,6 +131,7 @@ def test_another_machine_lends_its_process_to_a_stock_model(planted):
     assert_same_model(recbole_siurec.run("BPR", planted, **QUICK), two, atol=1e-4, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_recboles_own_nproc_agrees_on_the_weights_and_writes_once(planted):
     given = QUICK | {"data_path": str(planted.parent), "variant": "CW", "window_steps": 2}
     Path("script.py").write_text(

@@ -150,6 +150,7 @@ def test_a_killed_search_resumes_without_repeating_a_trial(planted, algo):
     assert resumed["best"] == whole["best"]
 
 
+@pytest.mark.slow
 def test_ray_prunes_and_agrees_with_hyperopt(planted, safe_ray):
     expected = search(planted, GRID)
     flags = ["--tool=Ray", "--prune_after=2", "--params_file=my.test", "--output=out", *FLAGS]
@@ -162,6 +163,7 @@ def test_ray_prunes_and_agrees_with_hyperopt(planted, safe_ray):
     assert all(each["epochs_run"] < QUICK["epochs"] for each in pruned)
 
 
+@pytest.mark.slow
 def test_ray_joins_a_cluster_whose_workers_have_no_data_file(planted, safe_ray):
     head = """
 import sys, ray
