@@ -7,12 +7,17 @@ import scipy.sparse as sp
 import torch
 from numpy.typing import NDArray
 from recbole.config import Config
-from recbole.evaluator import Evaluator
+from recbole.evaluator import Evaluator, smaller_metrics
 from recbole.evaluator.base_metric import TopkMetric
 from recbole.evaluator.collector import DataStruct
 from recbole.evaluator.metrics import NDCG
 
 Metrics = dict[str, float]
+
+
+def sign_of(metric: str) -> int:
+    """1 if more is better."""
+    return -1 if metric.partition("@")[0] in smaller_metrics else 1
 
 
 def hits_of(lists: NDArray[Any], truth: sp.csr_array) -> NDArray[np.bool_]:

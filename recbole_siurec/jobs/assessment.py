@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from recbole.evaluator import smaller_metrics
 
 from recbole_siurec.config.settings import Settings, trained_parts
 from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.data.parts import Parts
 from recbole_siurec.evaluation.baselines import NAMES, Popularity, baseline_lists
 from recbole_siurec.evaluation.full_ranking import FullRanking
-from recbole_siurec.evaluation.judge import Judge
+from recbole_siurec.evaluation.judge import Judge, sign_of
 from recbole_siurec.evaluation.ranking import ranking_vectors
 from recbole_siurec.evaluation.trial import MODEL, Trial
 from recbole_siurec.serving.lister import SOURCES, Lister
@@ -94,7 +93,7 @@ def held_out_figures(training: Assembly, parts: Parts, refit: bool | str = False
 def warn_if_beaten(result: dict[str, Any], settings: Settings) -> None:
     metric, test = settings.scoring.valid_metric.lower(), result["test"]
     metric = metric if metric in test else next(iter(test), "")
-    sign = -1 if metric.partition("@")[0] in smaller_metrics else 1
+    sign = sign_of(metric)
     rivals = {name: x[metric] for name, x in result["baselines"].items() if name in NAMES and x}
     best = max(rivals, key=lambda name: sign * rivals[name], default=None)
     if best and sign * test[metric] < sign * rivals[best]:

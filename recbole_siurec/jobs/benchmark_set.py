@@ -38,8 +38,7 @@ class SetRunner:
     def __init__(self, plan: Comparison, study: StudyFile) -> None:
         self.study, self.first = study, plan.contenders[0].settings
         self.clean = _one_split(plan)
-        self.data = self._disturbed(_level(self.first))
-        self.prints = {family: parts.fingerprint() for family, parts in self.data.items()}
+        self.data, self.prints = self._at(_level(self.first))
         self.plan = replace(plan, contenders=[self._fitted(each) for each in plan.contenders])
         self.searches: dict[str, Study] = {}
         parts = self.data[self.first.model.family]
@@ -60,6 +59,11 @@ class SetRunner:
     def _disturbed(self, level: Level) -> Data:
         seed = self.first["split_seed"]
         return {family: parts.disturbed(*level, seed) for family, parts in self.clean.items()}
+
+    def _at(self, level: Level) -> tuple[Data, dict[str, str]]:
+        """The data, and each family's fingerprint of it."""
+        data = self._disturbed(level)
+        return data, {family: parts.fingerprint() for family, parts in data.items()}
 
     def _warn_of_idle_keys(self) -> None:
         """A flag is for every model, so it is enough that one of them takes up its value."""
@@ -178,8 +182,8 @@ class SetRunner:
 
     def _train(self, jobs: list[Job], ray: searching.OnRay | None) -> Errors:
         """These jobs have the same training pairs."""
-        data = self._disturbed(_level(jobs[0].settings))
-        prints = {family: parts.fingerprint() for family, parts in data.items()}
+        level = _level(jobs[0].settings)
+        data, prints = (self.data, self.prints) if level == _level(self.first) else self._at(level)
         pending = [
             replace(job, settings=self._logged(job.settings, job.folder.rpartition("/")[0]))
             for job in self._pending(jobs, prints)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from recbole.evaluator import smaller_metrics
 from scipy import stats
+
+from recbole_siurec.evaluation.judge import sign_of
 
 LEVEL = 0.05
 
@@ -25,11 +26,6 @@ def holm(p_values: NDArray[np.float64]) -> NDArray[np.float64]:
     order, adjusted = np.argsort(p_values), np.empty(len(p_values))
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
     return adjusted.clip(max=1)
-
-
-def sign_of(metric: str) -> int:
-    """1 if more is better."""
-    return -1 if metric.partition("@")[0] in smaller_metrics else 1
 
 
 def _over_seeds(first: pd.Series, second: pd.Series) -> float | None:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 from hyperopt import JOB_STATE_DONE, STATUS_OK, Domain, Trials, rand, tpe
-from recbole.evaluator import smaller_metrics
 
 from recbole_siurec.config.settings import Settings, sampled_label
+from recbole_siurec.evaluation.judge import sign_of
 from recbole_siurec.search.space import Dimension
 from recbole_siurec.storage.archive import blaming
 from recbole_siurec.storage.atomic import read_json, write_json
@@ -29,7 +29,7 @@ class Study:
     ) -> None:
         self.path, self.space, self.algo, self.seed = path, space, algo, settings.training.seed
         self.metric: str = settings.scoring.valid_metric.lower()
-        self.sign = -1 if self.metric.partition("@")[0] in smaller_metrics else 1
+        self.sign = sign_of(self.metric)
         self.label = (
             f"valid {self.metric} {sampled_label(settings.data.eval_args, 'valid')}".strip()
         )
