@@ -4,6 +4,7 @@ import ctypes
 import math
 import mmap
 import platform
+import sys
 import weakref
 from collections import defaultdict
 from contextlib import suppress
@@ -27,7 +28,7 @@ def keep_freed_pages() -> None:
 
 def _fresh(size: int) -> NDArray[np.uint8]:
     """On huge pages where there are any: a gather from small ones keeps missing the TLB."""
-    if size < _HUGE_PAGE // 2 or not hasattr(mmap, "MADV_HUGEPAGE"):
+    if sys.platform != "linux" or size < _HUGE_PAGE // 2 or not hasattr(mmap, "MADV_HUGEPAGE"):
         return np.empty(size, np.uint8)
     pages = mmap.mmap(-1, size + 2 * _HUGE_PAGE, mmap.MAP_PRIVATE)
     with suppress(OSError):
