@@ -22,7 +22,7 @@ ROWS = {
     "gcn in all layers": ("random", {"architecture": ["gcn"] * 3}),
     "one random architecture": ("random", {"random_trials": 1}),
 }
-FEWER = {"pubmed": {"random_trials": 20}}
+FEWER = {"pubmed": {"random_trials": 12}}
 
 
 def with_spread(values: list[float]) -> str:

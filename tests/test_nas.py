@@ -24,7 +24,7 @@ QUICK = {"search_steps": 3, "epochs": 40, "width": 16, "random_trials": 3, "tria
 QUICK |= {"learning_rate": 0.03, "dropout": 0.1}
 
 
-def dense_attention(layer, kind, h, looped):
+def dense_attention(layer, kind, h, looped, axis=1):
     z = layer.linear(h).unflatten(1, (layer.heads, -1))
     (a, b, *g), zi, zj = layer.vectors, z[:, None], z[None]
     gat = torch.nn.functional.leaky_relu((a * zi).sum(3) + (b * zj).sum(3), 0.2)
@@ -35,16 +35,18 @@ def dense_attention(layer, kind, h, looped):
         "gat_cos": lambda: ((a * zi) * (b * zj)).sum(3),
         "gat_gen_linear": lambda: (g[0] * (a * zi + b * zj).tanh()).sum(3),
     }[kind]()
-    weights = scores.masked_fill(looped[..., None] == 0, -torch.inf).softmax(1)
+    weights = scores.masked_fill(looped[..., None] == 0, -torch.inf).softmax(axis)
     return torch.einsum("ijh,jhw->ihw", weights, z).flatten(1) + layer.bias
 
 
-def dense(name, layer, h, adjacency):
+def dense(name, layer, h, adjacency, softmax_over):
     identity = torch.eye(len(h))
     looped = adjacency + identity
     n, degree = looped.sum(1, keepdim=True), adjacency.sum(1, keepdim=True).clamp_min(1)
     if name.startswith("gat"):
-        return dense_attention(layer, name, h, looped)
+        return dense_attention(
+            layer, name, h, looped, int(name == "gat" or softmax_over != "sender")
+        )
     if name == "geniepath":
         u = dense_attention(layer.attention, "gat", h, looped).tanh()
         o, i, g = (u @ gate.weight.T for gate in layer.gates)
@@ -68,17 +70,19 @@ def dense(name, layer, h, adjacency):
 
 
 @pytest.mark.parametrize("backend", ["reference", "auto"])
+@pytest.mark.parametrize("softmax_over", ["receiver", "sender"])
 @pytest.mark.parametrize("name", AGGREGATORS)
-def test_an_aggregator_is_its_dense_formula(name, backend):
+def test_an_aggregator_is_its_dense_formula(name, softmax_over, backend):
     torch.manual_seed(0)
     adjacency = (torch.rand(20, 20) < 0.2).triu(1)
     adjacency[0] = False  # an isolated node
     adjacency = adjacency | adjacency.T
     layer, h = AGGREGATORS[name](16).eval(), torch.randn(20, 16, requires_grad=True)
-    graph, direction = Neighbourhoods(sp.csr_array(adjacency.numpy()), backend), torch.randn(20, 16)
+    graph = Neighbourhoods(sp.csr_array(adjacency.numpy()), backend, softmax_over)
+    direction = torch.randn(20, 16)
     found, expected = (
         (out, torch.autograd.grad((out * direction).sum(), [h, *layer.parameters()]))
-        for out in (layer(graph, h), dense(name, layer, h, adjacency.float()))
+        for out in (layer(graph, h), dense(name, layer, h, adjacency.float(), softmax_over))
     )
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
@@ -217,6 +221,20 @@ def test_a_known_name_brings_the_published_settings(caplog):
         *{"width": 256, "sparsity": 0.001, "dropout": 0.1}.items()
     }
     assert "that graph's settings" in caplog.text
+
+
+def test_pubmed_attends_as_its_authors_do_unless_its_folder_is_from_before(graph):
+    path = graph.rename("pubmed.npz")
+    flags = QUICK | {"epochs": 1}
+    earlier = recbole_siurec.nas(path, softmax_over="receiver", output="earlier", **flags)
+    assert recbole_siurec.nas(path, **flags)["coefficients"] != earlier["coefficients"]
+    manifest = json.loads(Path("earlier/nas.json").read_text())
+    del manifest["settings"]["softmax_over"]
+    Path("earlier/nas.json").write_text(json.dumps(manifest))
+    for name in ("search.json", "result.json"):
+        Path("earlier", name).unlink()
+    resumed = recbole_siurec.nas(path, output="earlier", resume=True)
+    assert resumed["coefficients"] == earlier["coefficients"]
 
 
 def changed(name, change):

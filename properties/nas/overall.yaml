@@ -6,6 +6,7 @@ backend: auto
 state: info
 n_layers: 3
 architecture: ~
+softmax_over: receiver
 
 init: orthogonal
 search_width: 32

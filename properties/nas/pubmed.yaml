@@ -1,4 +1,5 @@
 # From Xu et al., ICML 2023, and their code.
+softmax_over: sender
 search_dropout: 0.6
 sparsity: {LNAC: 0, XNAC: 0.8}
 

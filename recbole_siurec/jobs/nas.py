@@ -61,7 +61,7 @@ def _on_device(
     from recbole_siurec.node_search.training import accuracy_on
 
     keep_freed_pages()
-    task = Task(data, settings.seed, settings.backend).to(device)
+    task = Task(data, settings.seed, settings.backend, settings.softmax_over).to(device)
     torch.manual_seed(settings.seed)
     if not (folder / "search.json").is_file():
         started = time.perf_counter()

@@ -21,10 +21,12 @@ _CHEBYSHEV_TERMS = 5
 class Neighbourhoods(Edges):
     """An undirected graph. Its edges give each node its neighbours and itself."""
 
-    def __init__(self, adjacency: sp.csr_array, backend: str = "auto") -> None:
+    def __init__(
+        self, adjacency: sp.csr_array, backend: str = "auto", softmax_over: str = "receiver"
+    ) -> None:
         looped = (adjacency + sp.eye_array(adjacency.shape[0], dtype=bool)).tocsr()
         super().__init__(looped)
-        self.backend = backend
+        self.backend, self.softmax_over = backend, softmax_over
         rows, columns = self.receivers.numpy(), self.senders.numpy()
         sizes = np.bincount(rows).astype(float)
         degrees = (sizes - 1).clip(1)
@@ -133,8 +135,12 @@ class Attention(nn.Module):
 
     def forward(self, graph: Neighbourhoods, h: Tensor) -> Tensor:
         z = self.linear(h).unflatten(1, (self.heads, -1))
-        kernels = graph.kernels(z)
-        shares = kernels.edge_softmax(graph, self._scores(graph, z))
+        kernels, scores = graph.kernels(z), self._scores(graph, z)
+        if graph.softmax_over == "sender" and self.kind != "gat":
+            mirrored = kernels.edge_softmax(graph, scores.index_select(0, graph.reverse))
+            shares = mirrored.index_select(0, graph.reverse)
+        else:
+            shares = kernels.edge_softmax(graph, scores)
         weights = graph.dropped(shares, _MESSAGE_DROPOUT, self.training)
         return kernels.head_sums(graph, weights, z).flatten(1) + self.bias
 

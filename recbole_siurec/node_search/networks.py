@@ -24,9 +24,12 @@ class Task(nn.Module):
     labels: Tensor
     folds: Tensor
 
-    def __init__(self, data: NodeGraph, seed: int, backend: str) -> None:
+    def __init__(
+        self, data: NodeGraph, seed: int, backend: str, softmax_over: str = "receiver"
+    ) -> None:
         super().__init__()
-        self.graph, features = Neighbourhoods(data.adjacency, backend), data.features.tocoo()
+        self.graph = Neighbourhoods(data.adjacency, backend, softmax_over)
+        features = data.features.tocoo()
         self.features = Sparse(features.data, features.row, features.col, features.shape)
         self.n_features, self.n_classes = features.shape[1], int(data.labels.max()) + 1
         self.register_buffer("labels", torch.from_numpy(data.labels))

@@ -44,6 +44,7 @@ class NasSettings(Section):
     state: str
     n_layers: Count
     architecture: Annotated[list[Aggregator], BeforeValidator(as_list), Field(min_length=1)] | None
+    softmax_over: Literal["receiver", "sender"] = "receiver"
 
     init: Literal["orthogonal", "normal", "uniform"]
     search_width: Width
@@ -82,6 +83,10 @@ def resolve(
     values = read_yaml(folder / "overall.yaml") | published
     values["sparsity"] = values["sparsity"].get("LNAC" if method == "halving" else method, 0)
     kept = {k: x for k, x in (stored.settings if stored else {}).items() if k not in FREE_ON_RESUME}
+    if (
+        stored
+    ):  # a folder from before this key was trained so, whatever its graph's settings are now
+        kept.setdefault("softmax_over", "receiver")
     layers = {"the stored settings": kept, **read_files(config_files), "settings": flags}
     for origin, layer in layers.items():
         values |= check(NasSettings, layer, origin)
