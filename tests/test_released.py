@@ -46,6 +46,8 @@ def succeed(command):
 
 @each("names")
 def test_names_keep_their_import_paths(name, recorded):
+    if name.endswith("ray_backend"):
+        pytest.importorskip("ray")
     module = import_module(name)
     assert [own for own in recorded.split() if not hasattr(module, own)] == []
 
