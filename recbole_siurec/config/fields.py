@@ -85,6 +85,15 @@ def check(schema: type[BaseModel], values: Mapping[str, Any], origin: str) -> di
     return {key: _check_one(schema, key, value, origin) for key, value in values.items()}
 
 
+def earlier_values(schema: type[BaseModel]) -> dict[str, Any]:
+    """What a folder was trained with, for each key that it may be too old to hold."""
+    return {
+        key: extra["before_it_existed"]
+        for key, field in schema.model_fields.items()
+        if isinstance(extra := field.json_schema_extra, dict) and "before_it_existed" in extra
+    }
+
+
 def cause_of(problem: Any) -> str:
     """One of pydantic's errors, in words."""
     if problem["type"] in ("dict_type", "model_type"):

@@ -21,7 +21,7 @@ from recbole_siurec.config.catalog import (
     stored_model,
 )
 from recbole_siurec.config.data_settings import DISTURBANCES, DataSettings
-from recbole_siurec.config.fields import Count, Section, check, validated
+from recbole_siurec.config.fields import Count, Section, check, earlier_values, validated
 from recbole_siurec.config.hints import hint
 from recbole_siurec.config.schema import (
     METRICS_OF_LABELS,
@@ -111,9 +111,8 @@ class Settings:
         """The settings that a job was started with, whatever the defaults have become."""
         kept = {key: value for key, value in stored.settings.items() if key not in free}
         known = self.known_keys()
-        for key, field in self.model.schema.model_fields.items():
-            if isinstance(extra := field.json_schema_extra, dict) and "before_it_existed" in extra:
-                kept.setdefault(key, extra["before_it_existed"])
+        for key, value in earlier_values(self.model.schema).items():
+            kept.setdefault(key, value)
         changed = {key: x for key, x in kept.items() if key in known and x != self.values.get(key)}
         checked = replace(self, values=self.values | kept).updated(changed, "the stored settings")
         return replace(checked, chosen=frozenset(stored.given), resumed=True)

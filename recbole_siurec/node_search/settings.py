@@ -16,6 +16,7 @@ from recbole_siurec.config.fields import (
     Whole,
     as_list,
     check,
+    earlier_values,
     validated,
 )
 from recbole_siurec.config.schema import Backend
@@ -44,7 +45,9 @@ class NasSettings(Section):
     state: str
     n_layers: Count
     architecture: Annotated[list[Aggregator], BeforeValidator(as_list), Field(min_length=1)] | None
-    softmax_over: Literal["receiver", "sender"] = "receiver"
+    softmax_over: Literal["receiver", "sender"] = Field(
+        "receiver", json_schema_extra={"before_it_existed": "receiver"}
+    )
 
     init: Literal["orthogonal", "normal", "uniform"]
     search_width: Width
@@ -82,11 +85,8 @@ def resolve(
         logger.info("The file is named %s, so that graph's settings apply.", graph)
     values = read_yaml(folder / "overall.yaml") | published
     values["sparsity"] = values["sparsity"].get("LNAC" if method == "halving" else method, 0)
-    kept = {k: x for k, x in (stored.settings if stored else {}).items() if k not in FREE_ON_RESUME}
-    if (
-        stored
-    ):  # a folder from before this key was trained so, whatever its graph's settings are now
-        kept.setdefault("softmax_over", "receiver")
+    before = earlier_values(NasSettings) | stored.settings if stored else {}
+    kept = {key: value for key, value in before.items() if key not in FREE_ON_RESUME}
     layers = {"the stored settings": kept, **read_files(config_files), "settings": flags}
     for origin, layer in layers.items():
         values |= check(NasSettings, layer, origin)
