@@ -168,7 +168,13 @@ KEYS = [uuid.UUID(int=2**127 + n) for n in (1, 2)]
         (pa.array([key.bytes for key in KEYS], pa.binary(16)), list(map(str, KEYS))),
         (pa.array([b"\xff\x01", b"\xff\x02"]), ["ff01", "ff02"]),
         (pa.array([b"a", b"b"], pa.large_binary()), ["a", "b"]),
-        (pa.array(["a", "b"], pa.string_view()), ["a", "b"]),
+        pytest.param(
+            pa.array(["a", "b"], pa.string_view()),
+            ["a", "b"],
+            marks=pytest.mark.skipif(
+                int(pa.__version__.split(".")[0]) < 21, reason="pyarrow 21 is the first to write it"
+            ),
+        ),
         (pa.array(["a", "b"]).dictionary_encode(), ["a", "b"]),
         (pa.array([2**64 - 1, 2**64 - 2], pa.uint64()), [str(2**64 - 1), str(2**64 - 2)]),
         (pa.array([decimal.Decimal(10**25 + n) for n in (1, 2)]), [f"1{n:025}" for n in (1, 2)]),
