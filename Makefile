@@ -5,6 +5,8 @@ RUNNABLE := .venv/.runnable
 BOUNDS := .venv/bounds
 OTHER_RECBOLE := .venv/recbole-1.2.1
 TRITON := .venv/.triton
+# Compiled kernels outlive a copy that `pip install .` made, and would hide the editable package.
+CLEAR_COPY := rm -rf .venv/lib/python*/site-packages/recbole_siurec
 INSTALL := $(BIN)/pip install -q --no-compile
 # Python then compiles only the modules that are used, and each just once.
 unexport PYTHONDONTWRITEBYTECODE
@@ -47,6 +49,7 @@ $(RUNNABLE): requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(INSTALL) $$(grep '^torch==' requirements.lock)
 	$(INSTALL) -c requirements.lock -e .
+	$(CLEAR_COPY)
 	touch $@
 
 $(READY): requirements.lock pyproject.toml
@@ -54,6 +57,7 @@ $(READY): requirements.lock pyproject.toml
 	$(INSTALL) $$(grep '^torch==' requirements.lock)
 	$(INSTALL) --no-deps -r requirements.lock
 	$(INSTALL) --no-deps --no-build-isolation -e .
+	$(CLEAR_COPY)
 	touch $@
 
 $(BOUNDS)/.ready: pyproject.toml
