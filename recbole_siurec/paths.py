@@ -12,5 +12,7 @@ PROPERTIES = _INSIDE if (_INSIDE / "overall.yaml").is_file() else _PACKAGE.paren
 def recbole_root() -> Path:
     spec = find_spec("recbole")
     if spec is None or spec.origin is None:
-        raise ModuleNotFoundError("RecBole is not installed: pip install 'recbole>=1.2.0,<1.3'")
+        raise ModuleNotFoundError(
+            "RecBole is not installed: pip install 'recbole>=1.2.0,<1.3'", name="recbole"
+        )
     return Path(spec.origin).parent

@@ -48,6 +48,7 @@ assert all(run.top("u1")[0] for run in runs) and not {"pandas", "pyarrow"} & set
 assert main(["recommend", sys.argv[1], "--users=u1", "--output=lists.csv"]) == 0
 assert main(["similar", sys.argv[1], "--all", "--output=similar.csv"]) == 0
 assert main(["export", sys.argv[-1], "--output=vectors"]) == 2  # Auto has none of its own
+assert main(["fit", "lists.csv", "--output=again"]) == 2
 print(json.dumps([ask(run) for run in runs]))
 """
     folders, names = [served(kind) for kind in LIGHT], {}

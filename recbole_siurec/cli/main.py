@@ -28,6 +28,7 @@ from recbole_siurec.cli import (
 from recbole_siurec.errors import InputError, TrainingError, suggestion, visible
 
 _NO_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory")
+_NOT_ON_A_SERVING_HOST = ("torch", "recbole", "numba", "sklearn", "matplotlib", "filelock")
 _ANY_SETTING = {"allow_extra_args": True, "ignore_unknown_options": True}
 _COMMANDS: dict[str, tuple[Callable[..., None], dict[str, bool]]] = {
     "fit": (fit.fit, _ANY_SETTING),
@@ -109,6 +110,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, TrainingError) as error:
         print(visible(f"error: {error}"), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except ModuleNotFoundError as error:
+        if arguments[0] == "exec" or error.name not in _NOT_ON_A_SERVING_HOST:
+            raise
+        print(f"error: this needs the whole package, and {error.name} is missing.", file=sys.stderr)
+        return 2
     except OSError as error:
         if arguments[0] == "exec":
             raise
