@@ -73,7 +73,7 @@ def plain(monkeypatch):
 def test_the_examples_keep_the_contract_and_stand_in_the_docs(name):
     assert check_model(EXAMPLES[name])["test"]["recall@10"] > 0.6
     source = Path(EXAMPLES[name].rpartition(":")[0]).read_text()
-    assert source[source.index("from ") :] in (ROOT / "docs/own-models.md").read_text()
+    assert source.rpartition('."""\n\n')[2] in (ROOT / "docs/own-models.md").read_text()
 
 
 def test_a_new_setting_is_typed_and_has_its_effect(planted, command):

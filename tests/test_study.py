@@ -182,7 +182,7 @@ def test_a_whole_study_and_its_resumption(result, home, caplog):
 
 
 def test_a_study_on_ray_tunes_sweeps_and_logs(planted, safe_ray):
-    models = {"LightGCN": {"space": {"n_layers": [1, 2]}}}
+    models = {"LightGCN": {"space": {"n_layers": [1, 2]}}, "Pop": {"tune": False}}
     models["broken"] = {"model": "LightGCN", "learning_rate": 1e30, "learner": "sgd", "tune": False}
     sweeps = {"train_fraction": {"model": "LightGCN", "values": [0.5]}}
     study = {"tune": True, "settings": QUICK, "models": models, "sweeps": sweeps}
@@ -191,6 +191,8 @@ def test_a_study_on_ray_tunes_sweeps_and_logs(planted, safe_ray):
     assert spawn(*PROGRAM, "benchmark", "--dataset", planted, *flags).wait() == 0
     result = stored(Path("out"), "result.json")
     assert "not finite" in result["failures"][0]["error"]
+    (stock,) = [run for run in result["runs"] if run["label"] == "Pop"]
+    assert stock["test"] == recbole_siurec.run("Pop", planted, **QUICK)["test"]
     (half,) = result["sweeps"]["train_fraction"][0]["runs"]
     settings = QUICK | result["models"]["LightGCN"]["chosen"] | {"train_fraction": 0.5}
     alone = recbole_siurec.run("LightGCN", planted, **settings)
