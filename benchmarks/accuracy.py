@@ -142,7 +142,9 @@ def run_best(
         for weight in row.reg_weights
     ]
     runs = {each.label: run_row(each, data, output, epochs) for each in variants or [row]}
-    return max(runs.items(), key=lambda item: mean(run["valid"]["ndcg@10"] for run in item[1]))
+    return max(
+        runs.items(), key=lambda item: mean(run["valid"][run["valid_metric"]] for run in item[1])
+    )
 
 
 def searches(results: list[dict[str, Any]]) -> str:
