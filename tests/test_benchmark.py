@@ -11,6 +11,7 @@ from helpers import PROGRAM, ROOT, SMALL, spawn, wait_for, write_planted
 from scipy import stats
 
 import recbole_siurec
+from benchmarks.accuracy import Row, run_best
 from recbole_siurec.config.settings import resolve
 from recbole_siurec.jobs.benchmark_plan import Request, plan
 from recbole_siurec.reports.analysis import analyse
@@ -121,6 +122,12 @@ def test_a_killed_benchmark_resumes_from_its_study_file(command, planted, result
 def test_a_model_can_take_fewer_seeds(planted):
     jobs, _ = plan({"BPR": None, "Pop": {"seeds": 1}}, planted, 2, None, None, None, {})
     assert [job.label for job in jobs] == ["BPR", "Pop", "BPR"]
+
+
+def test_an_accuracy_row_chooses_its_weight_by_its_own_validation_metric(planted):
+    settings = QUICK | {"topk": [20], "valid_metric": "NDCG@20"}
+    row = Row("row", "LightGCN", str(planted), settings, reg_weights=(100, 0))
+    assert run_best(row, Path(), Path("runs"), None)[0] == "row, L2 0"
 
 
 def test_the_studies_are_valid_and_the_recipe_lies_in_their_spaces():
