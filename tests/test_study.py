@@ -192,7 +192,8 @@ def test_a_study_on_ray_tunes_sweeps_and_logs(planted, safe_ray):
     result = stored(Path("out"), "result.json")
     assert "not finite" in result["failures"][0]["error"]
     (stock,) = [run for run in result["runs"] if run["label"] == "Pop"]
-    assert stock["test"] == recbole_siurec.run("Pop", planted, **QUICK)["test"]
+    shared = {key: value for key, value in QUICK.items() if key not in SMALL}
+    assert stock["test"] == recbole_siurec.run("Pop", planted, **shared)["test"]
     (half,) = result["sweeps"]["train_fraction"][0]["runs"]
     settings = QUICK | result["models"]["LightGCN"]["chosen"] | {"train_fraction": 0.5}
     alone = recbole_siurec.run("LightGCN", planted, **settings)
