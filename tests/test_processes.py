@@ -48,6 +48,20 @@ def test_two_ranks_train_the_model_of_one_across_a_lost_process(planted):
     assert set(psutil.Process().children()) == before
 
 
+def test_leaving_right_after_a_message_never_deadlocks():
+    code = """
+import faulthandler, torch, torch.distributed as dist
+from recbole_siurec.training.distributed import ranks
+for turn in range(1000):
+    faulthandler.dump_traceback_later(60, exit=True)  # a deadlock fails the test, and ends it
+    ranks.join(torch.device("cpu"), 0, 1, "localhost", store=dist.HashStore())
+    dist.broadcast(torch.zeros(3), 0)
+    ranks.leave()
+print(dist.is_initialized())
+"""
+    assert python(code).split()[-1] == "False"
+
+
 STALLING = """
 import os, pathlib, signal, sys, time
 import recbole_siurec

@@ -41,7 +41,11 @@ def abort() -> None:
 
 def leave() -> None:
     if dist.is_initialized():
+        # Before torch 2.8, a group waits for gloo's threads while it holds the GIL, which they
+        # may need. The backend's own destructor releases it, so the backend must go last.
+        backend = dist.distributed_c10d._get_default_group()._get_backend(torch.device(_device()))
         dist.destroy_process_group()
+        del backend
 
 
 def count() -> int:
