@@ -105,6 +105,7 @@ def test_paired_tests_face_the_best_other_model_and_are_corrected():
     assert (twins[0]["p"], twins[0]["difference"]) == (1, 0)
 
 
+@pytest.mark.slow
 def test_a_killed_benchmark_resumes_from_its_study_file(command, planted, result):
     Path("study.yaml").write_text(json.dumps({"seeds": 2, "models": MODELS, "settings": QUICK}))
     arguments = ["benchmark", "--study=study.yaml", "--dataset", planted, "--output=out"]

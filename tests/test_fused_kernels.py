@@ -161,6 +161,7 @@ print(sys.modules["recbole_siurec.kernels.cpu.jit"].LANES)
     assert int(python(code, RECBOLE_SIUREC_LANES=str(other))) == other
 
 
+@pytest.mark.slow
 def test_a_kernel_is_cached_until_something_that_it_inlines_changes(tmp_path):
     unwanted = shutil.ignore_patterns("__pycache__")
     shutil.copytree(ROOT / "recbole_siurec", tmp_path / "recbole_siurec", ignore=unwanted)

@@ -48,6 +48,7 @@ def test_two_ranks_train_the_model_of_one_across_a_lost_process(planted):
     assert set(psutil.Process().children()) == before
 
 
+@pytest.mark.slow
 def test_leaving_right_after_a_message_never_deadlocks():
     code = """
 import faulthandler, torch, torch.distributed as dist

@@ -60,6 +60,7 @@ def interrupt(monkeypatch):
     return until
 
 
+@pytest.mark.slow
 def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(command, planted, unbroken):
     arguments = ["--dataset", planted, "--output=run", "--resume", *FLAGS]
     checkpoint = Path("run/checkpoint.safetensors")
@@ -86,7 +87,10 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(command, planted, 
     assert outcome("run") == unbroken
 
 
-@pytest.mark.parametrize("file", ["run.json", "checkpoint", "result.json"])
+@pytest.mark.parametrize(
+    "file",
+    ["checkpoint", *(pytest.param(x, marks=pytest.mark.slow) for x in ("run.json", "result.json"))],
+)
 def test_a_kill_in_the_middle_of_a_write(command, planted, unbroken, file):
     code = f"""
 import os, pathlib, signal, sys

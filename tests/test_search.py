@@ -132,7 +132,7 @@ def test_a_mistake_in_the_space_stops_before_any_trial(command, planted, text, t
     assert not Path("out").exists()
 
 
-@pytest.mark.parametrize("algo", ["exhaustive", "bayes"])
+@pytest.mark.parametrize("algo", [pytest.param("exhaustive", marks=pytest.mark.slow), "bayes"])
 def test_a_killed_search_resumes_without_repeating_a_trial(planted, algo):
     space = "learning_rate quniform 0.001,0.008,0.001"
     options = {"algo": algo, "max_evals": 8}
