@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 import recbole_siurec
 from recbole_siurec.auto import candidates, neighbours
 from recbole_siurec.auto.engine import RANKER
+from recbole_siurec.auto.fold_in import FoldIn
 from recbole_siurec.auto.profiles import Profiles
+from recbole_siurec.auto.spaces import Space
 from recbole_siurec.data.events import Events
 from recbole_siurec.nn.ranker import Lesson, taught, untaught
 from recbole_siurec.training.auto import choices
@@ -199,6 +201,18 @@ def test_the_spaces_lists_and_features_are_the_dense_ones(without_dates):
             scores = np.where(own, -np.inf, fold_in(sp.csr_array(own[None]))[0] @ fold_in.items.T)
             best = -np.sort(-scores[1:])[:5]
             np.testing.assert_allclose(scores[found.lists[source][row, :5]], best, atol=1e-4)
+
+
+def test_a_space_says_nothing_where_its_scores_are_rounding_errors():
+    vectors = np.linalg.qr(np.random.default_rng(0).normal(size=(12, 12)))[0].astype(np.float32)
+    vectors[0] = 0
+    vectors[11] += 0.001 * vectors[2]  # faint, but real; item 1 is orthogonal to all
+    space, owned = Space(FoldIn(vectors, vectors, None)), sp.csr_array(np.eye(12, dtype="f")[1:3])
+    lists = space.lists(owned, owned, 3)
+    assert not lists[0].any()
+    assert lists[1, 0] == 11
+    relative = space.fits(owned, np.tile(np.arange(3, 12), (2, 1)))["relative"]
+    np.testing.assert_allclose(relative, [[0] * 9, [0] * 8 + [1]], atol=1e-3)
 
 
 def test_the_ranker_can_go_without_degrees(without_dates):

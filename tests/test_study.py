@@ -356,5 +356,7 @@ def test_a_stored_study_goes_on_and_a_stored_auto_gives_its_lists(caplog):
     assert "Training" not in caplog.text
     for key in ("summary", "models", "sweeps"):
         assert after["datasets"]["tiny"][key] == before[key]
-    lists = recbole_siurec.load("Auto").recommend(["u1"], top=3)
-    pd.testing.assert_frame_equal(lists, pd.DataFrame(stored(Path(), "expected.json")), atol=1e-4)
+    # Not `expected.json`: that user's list is one that the spectrum's rounding errors had ordered.
+    lists = recbole_siurec.load("Auto").recommend(history={"new": ["i1", "i5"]}, top=3)
+    expected = pd.DataFrame(stored(Path(), "expected-from-histories.json"))
+    pd.testing.assert_frame_equal(lists, expected, atol=1e-4)

@@ -12,6 +12,9 @@ from recbole_siurec.auto.profiles import Columns
 from recbole_siurec.cached import cached
 
 SOURCES = ("graph", "softmax", "als", "spectrum")
+# A history can be orthogonal to every other item, as under a filter of full rank. Its cosines are
+# then rounding errors, which differ between processors and must not be ranked or scaled up.
+_ROUNDING = 1e-5
 
 
 class Space:
@@ -32,16 +35,20 @@ class Space:
         return np.log(self.lengths / self.lengths.mean().clip(1e-12) + 0.01)
 
     def lists(self, owned: sp.csr_array, hidden: sp.csr_array, count: int) -> NDArray[np.int32]:
-        scores = self.fold_in(owned) @ self.fold_in.items.T
+        users = self.fold_in(owned)
+        scores = users @ self.fold_in.items.T
         scores[:, np.flatnonzero(self.lengths == 0)] = scores[hidden.nonzero()] = -np.inf
         scores[np.diff(owned.indptr) == 0] = -np.inf
         lists = np.zeros((len(scores), count), np.int32)
-        lists[:, : scores.shape[1]] = best_of(scores, min(count, scores.shape[1]))[1]
+        best, items = best_of(scores, min(count, scores.shape[1]))
+        rounding = _ROUNDING * np.linalg.norm(users, axis=1) * self.lengths[items[:, 0]]
+        lists[:, : scores.shape[1]] = items * (np.abs(best[:, 0]) >= rounding)[:, None]
         return lists
 
     def fits(self, owned: sp.csr_array, items: NDArray[np.int32]) -> Columns:
         """How well each of a user's `items` fits the history as a whole."""
         cosines = (self.units[items] @ unit_rows(self.fold_in(owned))[..., None])[..., 0]
+        cosines[np.abs(cosines).max(1) < _ROUNDING] = 0
         scores = cosines * self.lengths[items]
         best = np.abs(scores).max(1, keepdims=True).clip(1e-12)
         return {"cosine": cosines, "relative": scores / best}

@@ -24,8 +24,8 @@ shutil.rmtree("study/figures")
 
 sources = "item_item,graph,softmax,als,spectrum"
 recbole_siurec.run("Auto", "tiny.csv", output="Auto", sources=sources, **QUICK_AUTO)
-lists = recbole_siurec.load("Auto").recommend(["u1"], top=3).to_dict("list")
-Path("expected.json").write_text(json.dumps(lists, indent=1))
+lists = recbole_siurec.load("Auto").recommend(history={"new": ["i1", "i5"]}, top=3).to_dict("list")
+Path("expected-from-histories.json").write_text(json.dumps(lists, indent=1))
 
 for pattern in (".lock", "*.png", "*.html"):
     for litter in Path().rglob(pattern):
