@@ -63,24 +63,23 @@ models:
     gowalla-lightgcn: {n_layers: 1, temperature: 0.12, negative_weight: 0.84}
   EGCF:
     <<: *short
-    epochs: 10
-    max_batches: 40
-    learning_rate: 0.02
+    epochs: 12
+    max_batches: 300
+    learning_rate: 0.006
     eval_step: 2
     enable_amp: true
     ml-1m-paper: *small
     beauty-paper: *small
-    yelp2018-lightgcn: {epochs: 12, max_batches: 300, learning_rate: 0.006}
   BIGCF:
     <<: *short
     epochs: 10
-    max_batches: 40
-    learning_rate: 0.02
+    max_batches: 250
+    learning_rate: 0.008
     eval_step: 2
     enable_amp: true
     ml-1m-paper: *small
     beauty-paper: *small
-    yelp2018-lightgcn: {cl_weight: 0.8, max_batches: 250, learning_rate: 0.008}
+    yelp2018-lightgcn: {cl_weight: 0.8}
   LightGCNpp:
     <<: *short
     epochs: 30
@@ -88,8 +87,9 @@ models:
     learning_rate: 0.03
     eval_step: 3
     ml-1m-paper: {own_power: 0.5, neighbour_power: 0, table_share: 0}
-    yelp2018-lightgcn:
-      {table_share: 0.1, epochs: 80, max_batches: 32, learning_rate: 0.01, eval_step: 10, draw_users: true}
+    gowalla-lightgcn: &lightgcnpp
+      {epochs: 80, max_batches: 32, learning_rate: 0.01, eval_step: 10, draw_users: true}
+    yelp2018-lightgcn: {<<: *lightgcnpp, table_share: 0.1}
   FastNCL:  # SELFRec's settings; its sums over 2,048 pairs are four times those over 512
     <<: *short
     epochs: 32
@@ -105,8 +105,16 @@ models:
     prototype_weight: 4.0e-7
     n_prototypes: 2000
     warm_up_epochs: 24
-    yelp2018-lightgcn:
+    yelp2018-lightgcn: &ncl
       {epochs: 50, max_batches: 32, learning_rate: 0.015, eval_step: 5, warm_up_epochs: 44,
        contrast_rows: 256, structure_weight: 8.0e-6, prototype_weight: 8.0e-7}
+    gowalla-lightgcn: *ncl
   LightGCL:
-    {<<: *short, epochs: 16, max_batches: 16, learning_rate: 0.03, eval_step: 2, contrast_rows: 512}
+    <<: *short
+    epochs: 16
+    max_batches: 16
+    learning_rate: 0.03
+    eval_step: 2
+    contrast_rows: 512
+    yelp2018-lightgcn: &lightgcl {epochs: 40, max_batches: 32, learning_rate: 0.015, eval_step: 5}
+    gowalla-lightgcn: *lightgcl
