@@ -9,6 +9,7 @@ from helpers import SMALL, planted_frame, prepare, python, write_atomic
 
 from recbole_siurec.config.flags import parse_flags
 from recbole_siurec.config.settings import resolve
+from recbole_siurec.config.text import read_yaml
 from recbole_siurec.models.registry import build_config
 
 BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
@@ -188,3 +189,12 @@ calls += [["tune", "--algo=x"], ["inspect", sys.argv[1]]]
 print([main(call) for call in calls], [name in sys.modules for name in ("torch", "recbole")])
 """
     assert python(code, planted).splitlines()[-1] == "[0, 0, 2, 2, 2, 0] [False, False]"
+
+
+def test_a_file_read_again_gives_what_it_holds_now():
+    path = Path("mine.yaml")
+    path.write_text("topk: [10]")
+    read_yaml(path)["topk"].append(20)
+    assert read_yaml(path) == {"topk": [10]}
+    path.write_text("topk: [50]")
+    assert read_yaml(path) == {"topk": [50]}

@@ -4,6 +4,8 @@ import ast
 import math
 import re
 from collections.abc import Hashable
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -96,12 +98,17 @@ def read_small_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _load(text: str) -> Any:
+@lru_cache  # every trial of a search reads the same files of defaults
+def _parsed(text: str) -> Any:
     def quoted(match: re.Match[str]) -> str:
         is_list = re.fullmatch(r"\[[^;]*\]", match[2])
         return f"{match[1]}: {match[2] if is_list else repr(match[2])}"
 
     return yaml.load(_BARE_INTERVALS.sub(quoted, text), _Loader)
+
+
+def _load(text: str) -> Any:
+    return deepcopy(_parsed(text))
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
