@@ -96,6 +96,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments[0] != "exec":  # RecBole sets up its own logging, unless there is a handler
         root.addHandler(handler)
         root.setLevel(logging.INFO)
+        logging.getLogger("matplotlib").setLevel(logging.WARNING)  # it announces its font cache
     try:
         if not arguments[0].startswith("-") and arguments[0] not in _COMMANDS:
             raise InputError(
