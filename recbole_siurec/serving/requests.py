@@ -105,7 +105,7 @@ def histories_of(
     history: History, names: Names, of_baskets: bool, reader: Any, warn: Warn
 ) -> Histories:
     if not isinstance(history, Mapping):
-        from recbole_siurec.serving.request_files import read_history_table
+        from recbole_siurec.serving.history_table import read_history_table
 
         return read_history_table(history, names, of_baskets, reader, warn)
     lists = [as_ids(items) for items in history.values()]
