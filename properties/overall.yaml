@@ -19,7 +19,9 @@ keep_unlinked_items: true
 # A real log. docs/fit.md explains these.
 split_dates: ~
 horizon: ~
-repeats: never
+repeats: auto
+dislikes: drop
+outliers: drop
 weight_column: ~
 event_column: ~
 event_weights: ~

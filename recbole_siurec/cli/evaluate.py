@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from recbole_siurec.cli import options
-from recbole_siurec.cli.printing import print_comparison, print_metrics
+from recbole_siurec.cli.printing import print_comparison, print_metrics, say
 
 
 def evaluate(
@@ -23,6 +23,8 @@ def evaluate(
     result = run_evaluate(run, events, model=model, **settings)
     if as_json:
         print(json.dumps(result, indent=2))
+    elif not result["test"]:
+        say("There is nothing to score: nobody takes an item there that the lists could hold.")
     elif "comparison" in result:
         print_comparison(result, list(result["test"]))
     else:

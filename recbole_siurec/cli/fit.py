@@ -17,7 +17,11 @@ def fit(
         typer.Option(help="How far ahead lists are judged, such as 14d (default: by the log)."),
     ] = None,
     repeats: Annotated[
-        Text, typer.Option(help="allow lets lists hold what the user has had (default: never).")
+        Text,
+        typer.Option(
+            help="Whether lists may hold what the user has had: allow, never, or auto (default), "
+            "which allows it where a fifth of the events are repeats."
+        ),
     ] = None,
     model: Annotated[
         Text, typer.Option("--model", "-m", help="Auto (default), another name, or FILE.py:Class.")

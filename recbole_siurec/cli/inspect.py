@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -6,19 +7,37 @@ import typer
 from recbole_siurec.cli import options
 from recbole_siurec.cli.printing import say
 from recbole_siurec.config.settings import resolve
+from recbole_siurec.errors import InputError
+from recbole_siurec.storage import run_folder
+from recbole_siurec.storage.folder import read_manifest
 
 
 def inspect(
     context: typer.Context,
-    path: Annotated[str, typer.Argument(help="A file, a folder, or a data set's name.")],
+    path: Annotated[
+        str, typer.Argument(help="A file, a folder or a data set's name; or a run folder.")
+    ],
+    as_fit: Annotated[
+        bool, typer.Option("--fit", help="Read it as fit would, and not as train would.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     config_files: options.ConfigFiles = None,
 ) -> None:
-    """Show how a data set is read. Takes the reader's flags: --format, --user_column, ..."""
-    settings, _ = resolve(None, path, None, config_files, options.settings_from(context))
+    """Show how a data set is read, or how a run reads later files.
+
+    Takes the reader's flags, such as --format and --user_column, and with --fit those of fit.
+    """
+    if Path(path, run_folder.MANIFEST).is_file():
+        _print_reading(Path(path), as_json)
+        return
+    flags = options.settings_from(context)
     from recbole_siurec.data.summary import summarise
+    from recbole_siurec.jobs.fit import DEFAULT_MODEL, fit_settings
     from recbole_siurec.jobs.train import find_data
 
+    model = flags.pop("model", DEFAULT_MODEL if as_fit else None)
+    settings, _ = resolve(model, path, None, config_files, flags)
+    settings = fit_settings(settings) if as_fit else settings
     summary = summarise(find_data(settings, path), settings.data)
     if as_json:
         print(json.dumps(summary, indent=2))
@@ -28,6 +47,8 @@ def inspect(
         "density {density:.4%}".format(**summary)
     )
     say("split: {train:,} train, {valid:,} valid, {test:,} test".format(**summary["split"]))
+    if "guests" in summary:
+        say("{guests:,} of the users are anonymous visits".format(**summary))
     if catalog := summary.get("catalog"):
         say("catalogue: {items:,} items, {without_events:,} without events".format(**catalog))
     if "triples" in summary:
@@ -36,3 +57,22 @@ def inspect(
         say(f"read: {decision}")
     for warning in summary["warnings"]:
         say(f"warning: {warning}")
+
+
+def _print_reading(run: Path, as_json: bool) -> None:
+    reading = run_folder.read_data(run, read_manifest(run, run_folder.RUN)).reading
+    if not reading:
+        raise InputError(f"{run} is of a format that stores no reading. Inspect its data instead.")
+    if as_json:
+        print(json.dumps({"reading": reading}, indent=2))
+        return
+    for role, column in reading["columns"].items():
+        say(f"{role} = {column}")
+    for column, meaning in reading["signals"]:
+        say(f"{meaning} = {column}")
+    if reading["ratings"] and reading["ratings"]["lowest_like"] is not None:
+        say(f"ratings below {reading['ratings']['lowest_like']:g} are dislikes")
+    if reading["day_first"] is not None:
+        say(f"dates have the {'day' if reading['day_first'] else 'month'} first")
+    if reading["repeats"]:
+        say(f"repeats = {reading['repeats']}")

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from recbole_siurec.cli import options
-from recbole_siurec.cli.printing import say
+from recbole_siurec.cli.printing import print_comparison, say
 
 
 def update(
@@ -23,4 +23,6 @@ def update(
         run, events, catalog=catalog, model=model, output=output, resume=resume, **settings
     )
     added = "{events:,} events, {users:,} users and {items:,} items".format(**result["added"])
+    if result["fitted_again"]:
+        print_comparison(result)
     say(f"Added {added} in {result['seconds']['total']:.0f} s. Saved in {result['output']}")

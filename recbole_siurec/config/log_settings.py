@@ -43,12 +43,17 @@ def _weights(value: Any) -> Any:
 
 
 EventWeights = dict[str, Annotated[float, Number, Field(allow_inf_nan=False, le=1e4)]]
+Cleaning = Annotated[Literal["drop", "keep"], BeforeValidator(lower)]
 
 
 class LogSettings(Section):
     split_dates: Annotated[str, BeforeValidator(_dates)] | None
     horizon: Annotated[str, BeforeValidator(_horizon)] | None
-    repeats: Annotated[Literal["never", "allow"], BeforeValidator(lower)]
+    repeats: Annotated[Literal["auto", "never", "allow"], BeforeValidator(lower)] = Field(
+        "auto", json_schema_extra={"before_it_existed": "never"}
+    )
+    dislikes: Cleaning = Field("drop", json_schema_extra={"before_it_existed": "keep"})
+    outliers: Cleaning = Field("drop", json_schema_extra={"before_it_existed": "keep"})
     weight_column: Column
     event_column: Column
     event_weights: Annotated[EventWeights, BeforeValidator(_weights)] | None
@@ -62,8 +67,6 @@ class LogSettings(Section):
     def conflict(self) -> str | None:
         if self.allows_repeats and not self.split_dates:
             return "repeats: allow needs a split by date. Add --split_dates=auto, or use fit."
-        if self.event_column and not self.event_weights:
-            return "event_column needs --event_weights, such as view:1,cart:3,purchase:5."
         if self.event_weights and max(self.event_weights.values()) <= 0:
             return "event_weights: no kind has a weight above 0."
         return None

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
@@ -37,6 +37,9 @@ from recbole_siurec.errors import InputError
 from recbole_siurec.paths import PROPERTIES
 from recbole_siurec.released import names_that_left
 from recbole_siurec.storage.folder import Manifest
+
+if TYPE_CHECKING:
+    from recbole_siurec.data.reading import Reading
 
 logger = logging.getLogger(__name__)
 
@@ -111,7 +114,9 @@ class Settings:
         """The settings that a job was started with, whatever the defaults have become."""
         kept = {key: value for key, value in stored.settings.items() if key not in free}
         known = self.known_keys()
-        for key, value in earlier_values(self.model.schema).items():
+        for key, value in (
+            earlier_values(DataSettings) | earlier_values(self.model.schema)
+        ).items():
             kept.setdefault(key, value)
         changed = {key: x for key, x in kept.items() if key in known and x != self.values.get(key)}
         checked = replace(self, values=self.values | kept).updated(changed, "the stored settings")
@@ -163,6 +168,8 @@ class Settings:
         values = dict(self.values)
         if values["split_seed"] is None:
             values["split_seed"] = values["seed"]
+        if values["repeats"] == "auto" and not values["split_dates"]:
+            values["repeats"] = "never"
         if values["clip_grad_norm"] and "max_norm" not in values["clip_grad_norm"]:
             raise InputError("clip_grad_norm needs max_norm.")
         if values["group_offset"] + values["nproc"] > world_size(self):
@@ -195,6 +202,19 @@ class Settings:
         values["metrics"] = metrics
         values["topk"] = sorted({*topk, int(cutoff)}) if cutoff else topk
         values["valid_metric"] = f"{name}@{cutoff}" if cutoff else name
+
+    def for_log(self, reading: "Reading | None") -> "Settings":
+        """Return these settings with `repeats: auto` replaced by what the log's reading decided."""
+        if self.values["repeats"] != "auto":
+            return self
+        repeats = reading.repeats if reading and reading.repeats else "never"
+        values = self.values | {"repeats": repeats}
+        return replace(self, values=values, chosen=self.chosen - {"repeats"})
+
+    def for_later_events(self) -> "Settings":
+        """Return a run's settings, with today's cleaning unless the user asked for none."""
+        cleaning = {key: "drop" for key in ("dislikes", "outliers") if key not in self.chosen}
+        return replace(self, values=self.values | cleaning)
 
     def for_catalogue(self, n_items: int) -> "Settings":
         """Drop the default cut-offs that a tiny catalogue cannot fill; refuse chosen ones."""

@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.columns import Table
-from recbole_siurec.data.events import WEIGHT
+from recbole_siurec.data.events import SIGNAL, WEIGHT
 from recbole_siurec.data.filters import passing_rows, repeats
-from recbole_siurec.data.report import Report, counted, some
+from recbole_siurec.data.likes import Signal
+from recbole_siurec.data.report import NoRowsError, Report, counted, some
 from recbole_siurec.errors import InputError
 
 
@@ -22,17 +23,37 @@ def rows_to_keep(
     part_of = np.repeat(np.arange(len(tables), dtype=np.int8), counts)
     blank = (users == "") | (items == "")
     dropped = {"without a user or an item": np.flatnonzero(blank)}
-    if WEIGHT in columns:  # the reader has told of these
-        blank = blank | (columns[WEIGHT] <= 0)
+    times = columns.get(settings.TIME_FIELD or "")
+    is_undated = np.zeros(len(blank), bool) if times is None else np.isnan(times) & ~blank
+    if 2 * is_undated.sum() > (~blank).sum():
+        table = next(iter(tables.values()))
+        raise InputError(
+            f"{table.source}: most rows have no time ({table.at(is_undated)}). Name another column "
+            "with --time_column, or pass --time_column=none to do without times."
+        )
+    if is_undated.any() and settings.split_dates:  # the log keeps them, as items that users have
+        table = next(iter(tables.values()))
+        report.warnings.append(
+            f"{table.label}: left out {counted(is_undated.sum(), 'row')} without a time "
+            f"({table.at(is_undated[: len(table.lines)])})."
+        )
+    # The reader has told of the rows that count for nothing. A log keeps those too.
+    is_void = np.zeros(len(blank), bool)
+    if not settings.split_dates:
+        dropped["without a time"] = np.flatnonzero(is_undated)
+        is_void |= is_undated
+        is_void |= columns.get(WEIGHT, 1) <= 0
+        is_void |= columns.get(SIGNAL, Signal.LIKE) > Signal.LOOK
+        blank = blank | is_void
     is_split = len(tables) > 1
     keeps_repeats = settings.repeatable or settings.split_dates
     # RecBole removes repeats itself when asked to, but not from data that came split.
     if not keeps_repeats and (settings.rm_dup_inter is None or is_split):
         # A row that the filter will drop must not displace one that passes it.
         precedence = part_of if is_split else ~passing_rows(columns, len(blank), settings)
-        if WEIGHT in columns:  # nor may a return
-            precedence = np.where(columns[WEIGHT] > 0, precedence, len(tables) + 1)
-        times, last = columns.get(settings.TIME_FIELD or ""), settings.rm_dup_inter == "last"
+        if is_void.any():  # nor may a return
+            precedence = np.where(is_void, len(tables) + 1, precedence)
+        last = settings.rm_dup_inter == "last"
         rows, kept = repeats(users, items, times, precedence, last)
         rows, kept = rows[~blank[rows]], kept[~blank[rows]]
         if WEIGHT in columns:
@@ -55,8 +76,8 @@ def rows_to_keep(
                 )
     sizes = {part: int(keep[part_of == number].sum()) for number, part in enumerate(tables)}
     if not sizes[first := next(iter(tables))]:
-        weighed = ", and a weight above 0" if WEIGHT in columns else ""
-        raise InputError(f"{tables[first].source}: no row has both a user and an item{weighed}.")
+        counting = ", and counts as a like" if is_void.any() else ""
+        raise NoRowsError(f"{tables[first].source}: no row has both a user and an item{counting}.")
     for what, ids in (("user", users), ("item", items)) if is_split else ():
         seen = ids[keep].unique()
         if len(cold := seen[~seen.isin(ids[keep & (part_of == 0)].unique())]):

@@ -17,7 +17,10 @@ from recbole_siurec.data.cells import SAMPLE_ROWS
 from recbole_siurec.data.report import some
 from recbole_siurec.data.roles import split_type
 
-NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
+NO_VALUE = (
+    *("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"),
+    *("undefined", "(null)", "(none)", "(not set)"),
+)
 
 
 @dataclass(frozen=True)

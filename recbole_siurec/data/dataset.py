@@ -21,12 +21,12 @@ from recbole_siurec.data import splits
 from recbole_siurec.data.catalog import Catalog
 from recbole_siurec.data.events import ORDER, WEIGHT, Events
 from recbole_siurec.data.features import read_features
-from recbole_siurec.data.files import head_digest
 from recbole_siurec.data.filters import KEEP_ALL, passing_rows, sole_rows, within
 from recbole_siurec.data.interactions import needed_fields
 from recbole_siurec.data.knowledge import read_knowledge
+from recbole_siurec.data.loading import load_source
 from recbole_siurec.data.log_split import pair_rows, random_parts
-from recbole_siurec.data.reading import read_source
+from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.report import Report, counted
 from recbole_siurec.data.source import PARTS, Source, locate
 from recbole_siurec.data.timeline import Timeline
@@ -53,11 +53,13 @@ def events_of(dataset: Dataset) -> Events:
 
 
 class ReadDataset(Dataset):
-    # The users and the items, as text, of the pairs that `val_interval` removed.
+    # The users and the items, as text, of the pairs that are no likes or that a filter removed.
     rejected: tuple[NDArray[np.str_], NDArray[np.str_]] = (np.array([], str), np.array([], str))
     events: Events | None = None  # a part's, under `split_dates`
     timeline: Timeline | None = None
     catalog: Catalog | None = None
+    reading: Reading | None = None
+    log: dict[str, Any] | None = None  # under `split_dates`, all rows as a run stores them
 
     def __init__(self, config: Config, source: Source | None = None) -> None:
         folder = Path(config["data_path"])
@@ -67,24 +69,28 @@ class ReadDataset(Dataset):
         self.report, self.in_own_run = Report(), source is not None
         with _refusals_as_input_errors():
             super().__init__(config)
-        self.source_heads = [
-            head_digest(x) for x in self.source.parts.values() if isinstance(x, Path)
-        ]
         for warning in self.report.warnings:
             self.logger.warning(warning)
-        del self.source, self.reading  # they may hold the user's whole DataFrame
+        del self.source, self.loaded  # they may hold the user's whole DataFrame
 
     def _load_data(self, token: str, dataset_path: str) -> None:
         settings = DataSettings.of(self.config)
-        self.reading = read_source(self.source, settings)
-        data, self.is_final = self.reading.interactions, self.reading.is_final
-        self.report, self.timeline = data.report, self.reading.timeline
-        self.catalog = self.reading.catalog
+        self.loaded = loaded = load_source(self.source, settings)
+        data = loaded.interactions
+        self.is_stored = loaded.is_stored
+        self.is_final = loaded.is_final
+        self.report = data.report
+        self.reading = data.reading
+        self.timeline = loaded.timeline
+        self.catalog = loaded.catalog
+        self.source_heads = loaded.source_heads
+        self.log = loaded.log.to_stored() if loaded.log else None
+        self.rejected = data.rejected["user"].to_numpy(str), data.rejected["item"].to_numpy(str)
         self._unsold = self._without_events(self.catalog.id_list if self.catalog else [])
         listed, unlisted = self._get_load_and_unload_col(FeatureSource.INTERACTION)
         needed = {self.uid_field, self.iid_field, WEIGHT, ORDER}
         needed |= (
-            set(data.frame) if self.is_final else needed_fields(settings, self.source.is_split)
+            set(data.frame) if self.is_stored else needed_fields(settings, self.source.is_split)
         )
         fields = [
             field
@@ -94,7 +100,7 @@ class ReadDataset(Dataset):
         ]
         self.inter_feat = pd.DataFrame({field: data.frame[field] for field in fields})
         self._declare(self.inter_feat, data.types, FeatureSource.INTERACTION)
-        if settings.rm_dup_inter and data.part_sizes is None and not self.is_final:
+        if settings.rm_dup_inter and data.part_sizes is None and not self.is_stored:
             self._drop_repeats(data.frame, settings)
         if data.part_sizes is not None:
             self.benchmark_filename_list, self.file_size_list = list(PARTS), data.part_sizes
@@ -111,10 +117,10 @@ class ReadDataset(Dataset):
             setattr(self, f"{suffix}_feat", self._read_features(suffix, None, settings))
 
     def _without_events(self, items: Any) -> NDArray[np.object_]:
-        """An item that a filter removes does not come back by the catalogue."""
+        """An item that a filter or dislikes have removed does not come back by the catalogue."""
         items = np.asarray(items, object)
-        taken = self.reading.interactions.frame[self.iid_field].unique() if len(items) else ()
-        return items[~pd.Index(items).isin(taken)]
+        taken = self.loaded.interactions.frame[self.iid_field].unique() if len(items) else ()
+        return items[~pd.Index(items).isin([*taken, *self.loaded.unwanted_items])]
 
     def _get_remap_list(self, field_list: Any) -> list[Any]:
         """A log's ids are numbered in their own order, so that no tie is broken by the future."""
@@ -128,8 +134,11 @@ class ReadDataset(Dataset):
         return found
 
     def _data_filtering(self) -> None:
-        if not self.is_final:
+        if not self.is_stored:
             super()._data_filtering()
+        elif self.log:  # it has kept the rows that the limits on counts removed
+            self._filter_by_inter_num()
+            self._reset_index()
 
     def _normalize(self) -> None:
         kept = {WEIGHT, ORDER, *([self.time_field] if self.config["split_dates"] else [])}
@@ -165,7 +174,7 @@ class ReadDataset(Dataset):
         named = {f"alias_of_{name}": fields for name, fields in self.alias.items()}
         for key in ("numerical_features", "normalize_field", "discretization", "preload_weight"):
             named[key] = self.config[key] or ()
-        for key, fields in () if self.is_final else named.items():
+        for key, fields in () if self.is_stored else named.items():
             self._require_loaded(key, fields)
         super()._data_processing()
 
@@ -208,7 +217,10 @@ class ReadDataset(Dataset):
         # With the kept rows first, a pair that also has one of those is seen as a repeat.
         pairs = pd.concat([before[stays], before[~stays]])
         removed = pairs[int(stays.sum()) :][~pairs.duplicated().to_numpy()[stays.sum() :]]
-        self.rejected = removed[self.uid_field].to_numpy(str), removed[self.iid_field].to_numpy(str)
+        self.rejected = (
+            np.append(self.rejected[0], removed[self.uid_field].to_numpy(str)),
+            np.append(self.rejected[1], removed[self.iid_field].to_numpy(str)),
+        )
 
     def _keeps_all(self, *names: str) -> bool:
         return all(self.config[f"{name}_num_interval"] in KEEP_ALL for name in names)
@@ -266,14 +278,15 @@ class ReadDataset(Dataset):
         rows = np.lexsort((events.weights, events.items, events.users, events.times))
         rows = rows if settings.split_dates else np.arange(len(rows))
         events = events[rows]
+        repeats = bool(self.reading and self.reading.repeats == "allow")
         if self.is_final:
             parts = np.zeros(len(events), np.int64)
         elif self.timeline:
             parts = self.timeline.parts_of(events.times)
         else:
             orders = columns[ORDER].numpy().astype(np.int64)[rows] if ORDER in columns else None
-            parts = random_parts(events, orders, settings)
-        kept = pair_rows(events, parts, settings.allows_repeats) | bool(settings.repeatable)
+            parts = random_parts(events, orders, repeats, settings.split_seed)
+        kept = pair_rows(events, parts, repeats) | bool(settings.repeatable)
         for field in {WEIGHT, ORDER} & set(columns.columns) if settings.split_dates else ():
             self._del_col(columns, field)
         self._drop_unused_col()
@@ -318,10 +331,10 @@ class ReadKnowledgeDataset(ReadDataset, KnowledgeBasedDataset):
     def _load_data(self, token: str, dataset_path: str) -> None:
         super()._load_data(token, dataset_path)
         items, settings = self.inter_feat[self.iid_field].unique(), DataSettings.of(self.config)
-        knowledge = self.reading.knowledge
+        knowledge = self.loaded.knowledge
         # Inside RecBole's own scripts, all models must rank the same items.
         adds = bool(self.in_own_run and self.config["add_linked_items"])
-        if not self.is_final and (not self.catalog or self.source.side_file("kg")):
+        if not self.is_stored and (not self.catalog or self.source.side_file("kg")):
             known = np.append(items, self._unsold)
             knowledge = read_knowledge(self.source, known, settings, self.report, adds)
         if knowledge and adds:

@@ -1,7 +1,6 @@
 """Checks of the user and item columns against what they hold."""
 
 import re
-import unicodedata
 from collections.abc import Container
 
 import numpy as np
@@ -12,27 +11,23 @@ from numpy.typing import NDArray
 
 from recbole_siurec.data.cells import SEPARATORS
 from recbole_siurec.data.columns import Table
-from recbole_siurec.data.kinds import DATED, NUMERIC, kind_of_values, numbers_in
+from recbole_siurec.data.evidence import FEWEST_ROWS, Contents, choices
+from recbole_siurec.data.kinds import DATED, kind_of_values, numbers_in
 from recbole_siurec.data.report import Report, counted, some
-from recbole_siurec.data.roles import key_of, split_type
+from recbole_siurec.data.roles import split_type
 from recbole_siurec.errors import InputError
 
-_LEAST_ROWS = 20  # fewer show no pattern
-_MEASURE = re.compile(r"quantity|qty|price|amount|count$|weight|label|duration|rating|score|plays")
-_PREFIXES = {
-    "user": r"(?i:u|usr|user|cust|customer)[-_ ]?\d+|A[0-9A-Z]{11,20}",
-    "item": r"(?i:i|item|movie|prod|product|sku)[-_ ]?\d+|B0[0-9A-Z]{8}|tt\d{7,8}",
-}
-_COLUMN_FLAGS = "Number the columns from 1 with --user_column and --item_column"
-_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\xad"))
+ROUNDED_ID = r"^\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)$"
+_SPREADSHEET_DIGITS = 15
+_FEWEST_CUT_IDS = 10
 
 
 def check_ids(
     table: Table, ids: dict[str, pd.Categorical], chosen: Container[str], report: Report
 ) -> None:
-    """Stop at a reading that cannot be right, and warn of a doubtful one or of damaged ids.
+    """Stop at a reading that may well be wrong, and at ids that were damaged on their way here.
 
-    The `chosen` roles were named by the user, and are taken as they are.
+    The `chosen` roles were named by the user or by a run's reading, and are taken as they are.
     """
     _check_unsplit_rows(table, (ids["user"] == "") | (ids["item"] == ""))
     for role, column in ids.items():
@@ -40,11 +35,21 @@ def check_ids(
             _check_separators(table, role, report)
         if role in table.guessed:
             _check_kind(table, role)
-        _warn_of_damage(table, role, column, report)
-    if "item" in table.guessed and len(table.lines) >= _LEAST_ROWS and _is_small(table, report):
+        _check_damage(table, role, column)
+    if len(table.lines) < FEWEST_ROWS:
         return
-    if {"user", "item"} <= table.guessed:
-        _warn_of_swap(table, ids["user"], ids["item"], report)
+    if "item" in table.guessed:
+        _check_few_items(table)
+    if "user" in table.guessed:
+        _check_users(table, ids["user"], ids["item"])
+
+
+def _question(table: Table, cause: str) -> InputError:
+    offered = choices(table, "--item_column", range(len(table.names)))
+    return InputError(
+        f"{table.source}: {cause}. Name the columns with --user_column and --item_column: "
+        f"{offered}."
+    )
 
 
 def _check_unsplit_rows(table: Table, blank: NDArray[np.bool_]) -> None:
@@ -92,105 +97,82 @@ def _check_separators(table: Table, role: str, report: Report) -> None:
 
 
 def _check_kind(table: Table, role: str) -> None:
-    place = table.roles[role]
-    kind = kind_of_values(texts := table.sample(place))
-    held = "times" if kind in (*DATED, "clock") else "fractions" if kind == "fraction" else None
-    if held or (table.named and kind in NUMERIC and _MEASURE.search(key_of(table.names[place]))):
-        raise InputError(
-            f"{table.source}: by its place, {table.name_of(place)} would be the {role}, but it "
-            f"holds {held or 'amounts'} such as {next(filter(None, texts))!r}. {_COLUMN_FLAGS}."
-        )
+    column = Contents(table, table.roles[role])
+    if column.kind in (*DATED, "clock"):
+        held = "times"
+    elif column.kind == "fraction":
+        held = "fractions"
+    elif column.is_measure:
+        held = "amounts"
+    else:
+        return
+    raise _question(table, f"by its place, {column.name} would be the {role}, but it holds {held}")
 
 
-def _is_small(table: Table, report: Report) -> bool:
-    """Tell if the item column has so few values that it looks like relations or like ratings."""
+def _check_few_items(table: Table) -> None:
+    """Stop if the item column has so few values that it looks like relations or like ratings."""
     users, items = (table.sample(table.roles[role]) for role in ("user", "item"))
     few = len(set(items))
     taken = [table.roles[role] for role in ("user", "item", "time") if role in table.roles]
     others = [table.sample(place) for place in range(len(table.names)) if place not in taken]
-    wider = [
-        texts
+    has_wider = any(
+        len(set(texts)) > max(10, 3 * few) and kind_of_values(texts) in ("whole", "text")
         for texts in others
-        if len(set(texts)) > max(10, 3 * few) and kind_of_values(texts) in ("whole", "text")
-    ]
-    rated = kind_of_values(items) == "whole" and max(numbers_in(items)) <= 5
-    if wider and len(table.names) == 3 and len(set(users)) > 2 * few and not rated:
+    )
+    if kind_of_values(items) == "whole" and max(numbers_in(items)) <= 5:
+        name = table.name_of(table.roles["item"])
+        raise _question(table, f"{name} looks like ratings or relations, not items")
+    if has_wider and len(table.names) == 3 and len(set(users)) > 2 * few:
         cause = "the rows look like a knowledge graph's triples: head, relation and tail"
-        like_heads = set(users) & set(wider[0]) or kind_of_values(users) == kind_of_values(wider[0])
-        certain = kind_of_values(items) == "text" and bool(like_heads)
-    elif rated:
-        cause = f"{table.name_of(table.roles['item'])} looks like ratings or relations, not items"
-        certain = bool(wider)
-    else:
-        return False
-    if certain:
-        raise InputError(f"{table.source}: {cause}. {_COLUMN_FLAGS}.")
-    report.warnings.append(f"{table.label}: {cause}. {_COLUMN_FLAGS}.")
-    return True
+        raise _question(table, cause)
 
 
-def _warn_of_swap(
-    table: Table, users: pd.Categorical, items: pd.Categorical, report: Report
-) -> None:
-    def looks_like(role: str, ids: pd.Categorical) -> bool:
-        return ids.categories[:100].str.fullmatch(_PREFIXES[role]).mean() > 0.5
-
-    n_users, n_items = len(users.categories), len(items.categories)
-    flags = f"--user_column={table.roles['item'] + 1} --item_column={table.roles['user'] + 1}"
-    advice = f"If the item comes before the user, pass {flags}"
-    if looks_like("user", users) or looks_like("item", items):
-        return
-    if looks_like("item", users) or looks_like("user", items):
-        cause = f"the users are named like {users[0]!r} and the items like {items[0]!r}"
-    elif len(items) < _LEAST_ROWS:
-        return
-    elif n_users > 1 and n_items > max(4 * n_users, len(items) / 2):
-        cause = f"most items occur once, and there are {counted(n_users, 'user')} for {n_items:,}"
-    elif len(table.names) > 2 and _numbers_the_rows(users):
-        cause, advice = "the first column numbers the rows, and is taken as the user", _COLUMN_FLAGS
-    else:
-        return
-    report.warnings.append(f"{table.label}: {cause}. {advice}.")
+def _check_users(table: Table, users: pd.Categorical, items: pd.Categorical) -> None:
+    """Stop if the column that is the user only by its place looks like something else."""
+    column = Contents(table, table.roles["user"])
+    if len(table.names) > 2 and column.numbers_rows and column.never_repeats:
+        raise _question(table, f"{column.name} numbers the rows, so it is hardly the user")
+    n_users = len(users.categories)
+    n_items = len(items.categories)
+    if "item" in table.guessed and n_users > 1 and n_items > max(4 * n_users, len(items) / 2):
+        first, second = (table.roles[role] + 1 for role in ("user", "item"))
+        raise InputError(
+            f"{table.source}: most items occur once, and there would be {counted(n_users, 'user')} "
+            f"such as {users[0][:30]!r} for {n_items:,} items such as {items[0][:30]!r}. Add "
+            f"--user_column={second} --item_column={first} if the item comes first, or else "
+            f"--user_column={first} --item_column={second}."
+        )
 
 
-def _numbers_the_rows(ids: pd.Categorical) -> bool:
-    start = int(ids[0] == "1")
-    first = list(ids.categories[:100])
-    return len(ids.categories) == len(ids) and first == [str(start + n) for n in range(len(first))]
-
-
-def _warn_of_damage(table: Table, role: str, ids: pd.Categorical, report: Report) -> None:
+def _check_damage(table: Table, role: str, ids: pd.Categorical) -> None:
+    """Stop at ids that a spreadsheet or a float has merged, or that hold several rows."""
     place = table.roles[role]
-    texts, column = pa.array(ids.categories, pa.large_string()), table.column(place)
+    texts = pa.array(ids.categories, pa.large_string())
+    column = table.column(place)
 
-    def warn(damaged: NDArray[np.bool_], cause: str) -> None:
+    def refuse(damaged: NDArray[np.bool_], cause: str) -> None:
         if damaged.any():
-            report.warnings.append(
-                f"{table.label}: column {table.name_of(place)} has {counted(damaged.sum(), 'id')} "
-                f"{cause}: {some([repr(text[:40]) for text in ids.categories[damaged]])} "
-                f"({table.at(damaged[ids.codes])})."
+            examples = some([repr(text[:40]) for text in ids.categories[damaged]])
+            raise InputError(
+                f"{table.source}, {table.at(damaged[ids.codes])}: column {table.name_of(place)} "
+                f"has {counted(damaged.sum(), 'id')} ({examples}) {cause}."
             )
 
     def matching(pattern: str) -> NDArray[np.bool_]:
         return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
 
-    warn(
-        matching(r"^\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)$"),
-        f"rounded as by a spreadsheet, which merges different {role}s. Export them as text",
-    )
-    warn(matching(r"\n"), "with a line break, as when a stray quote swallows the next rows")
+    refuse(matching(r"\n"), "with a line break, as when a stray quote swallows the next rows")
+    if split_type(table.names[place])[1] == "token":
+        return
+    rounded = f"rounded as by a spreadsheet, which merges different {role}s. Export them as text"
+    refuse(matching(ROUNDED_ID), rounded)
+    is_long = matching(rf"^\d{{{_SPREADSHEET_DIGITS + 1},}}$")
+    is_cut = matching(rf"^\d{{{_SPREADSHEET_DIGITS}}}0+$")
     if pa.types.is_floating(column.type):
         exact = 2.0 ** (np.finfo(column.type.to_pandas_dtype()).nmant + 1)
-        warn(
+        refuse(
             np.abs(pd.to_numeric(ids.categories, errors="coerce").to_numpy(float)) >= exact,
-            f"too large for a float, so digits are lost and {role}s may merge. Store them as text",
+            f"too large for a float, which has rounded them and merged {role}s. Store them as text",
         )
-    if (accented := matching(r"[^\x00-\x7f]")).any():
-        spelt = ids.categories.to_numpy().copy()
-        spelt[accented] = [
-            unicodedata.normalize("NFC", text).translate(_INVISIBLE) for text in spelt[accented]
-        ]
-        warn(
-            pd.Index(spelt).duplicated(keep=False),
-            "that look alike but are spelt with other Unicode characters, and stay apart",
-        )
+    elif is_cut.sum() == is_long.sum() >= _FEWEST_CUT_IDS:
+        refuse(is_cut, rounded)

@@ -12,7 +12,10 @@ from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.data.rows import ranges
 
 WEIGHT = "event_weight"  # the reader's column for an event's strength
-ORDER = "event_order"  # and for the number of its order
+ORDER = "event_order"  # for a number that tells its order from others, or -1
+SIGNAL = "event_signal"  # for what it says of the item: a `Signal`
+AMOUNT = "event_amount"  # for how many were bought or sent back
+GUEST_PREFIX = "(guest) "  # before an order's or a session's id, it names an anonymous visit
 
 
 @dataclass(frozen=True)

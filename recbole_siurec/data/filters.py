@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings, interval_text
+from recbole_siurec.data.meanings import answer_in
 from recbole_siurec.errors import InputError
 
 Rows = NDArray[np.int64]
@@ -75,7 +76,13 @@ def within(field: str, values: NDArray[Any], wanted: str | list[Any]) -> NDArray
                 f"val_interval: {field} holds text or lists, not numbers. An interval needs "
                 'numbers; texts are chosen by a list such as ["a", "b"].'
             )
-        return pd.Index(values).isin(list(map(str, wanted)))
+        # A flag's true and false have lost their spelling, which may have been any of several.
+        answers = {value for value in wanted if isinstance(value, bool)}
+        codes, texts = pd.factorize(values, use_na_sentinel=False)
+        is_wanted = pd.Index(texts).isin(list(map(str, wanted)))
+        if answers:
+            is_wanted |= [answer_in(str(text)) in answers for text in texts]
+        return is_wanted[codes]
     if (text := interval_text(wanted)) is None:
         raise InputError(
             f'val_interval: {field} holds numbers, so it takes an interval such as "[4,inf)", not '

@@ -21,6 +21,7 @@ from recbole_siurec.data.dataset import ReadDataset, ReadKnowledgeDataset
 from recbole_siurec.data.disturbance import changed_rows, false_pairs, kept_pairs
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.matrices import pair_matrix
+from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.source import PARTS, Source
 from recbole_siurec.data.timeline import Timeline
 from recbole_siurec.errors import InputError
@@ -186,6 +187,8 @@ class Parts:
             {name: vars(x.events) for name, x in self.named().items() if x.events is not None},
             vars(dataset.timeline) if dataset.timeline else {},
             vars(dataset.catalog) if dataset.catalog else {},
+            dataset.reading.to_stored() if dataset.reading else {},
+            dataset.log or {},
         )
 
     @classmethod
@@ -227,6 +230,8 @@ class Parts:
                     setattr(dataset, f"{field}_list_field", listed)
         dataset.timeline = Timeline(**data.timeline) if data.timeline else None
         dataset.catalog = Catalog(**data.catalog) if data.catalog else None
+        dataset.reading = Reading.from_stored(data.reading)
+        dataset.log = data.log
         parts = {name: dataset.copy(tensors(data.parts[name])) for name in PARTS}
         for name, events in data.events.items():
             parts[name].events = Events(**events)

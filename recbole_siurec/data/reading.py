@@ -1,53 +1,62 @@
-"""A source's events and its catalogue, read and checked before torch is imported."""
+"""A reading: what the reader worked out about a log, kept so that later files are read alike."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-import pandas as pd
+Meaning = Literal[
+    "event", "status", "quantity", "total", "verdict", "complaint", "undone", "response"
+]
+ColumnName = str | int  # a number from 1, in a file without a header
 
-from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.data.catalog import Catalog, read_catalog, warn_of_gaps
-from recbole_siurec.data.interactions import Interactions, read_interactions
-from recbole_siurec.data.knowledge import Knowledge
-from recbole_siurec.data.log_split import timeline_of
-from recbole_siurec.data.source import Source
-from recbole_siurec.data.timeline import Timeline
-from recbole_siurec.errors import InputError
+
+@dataclass(frozen=True)
+class RatingScale:
+    """Which ratings are dislikes."""
+
+    lowest_like: float | None  # None if the numbers are no ratings, but counts or the like
+    unrated: tuple[float, ...] = ()  # the numbers that stand for no rating
 
 
 @dataclass(frozen=True)
 class Reading:
-    interactions: Interactions
-    catalog: Catalog | None
-    timeline: Timeline | None
-    knowledge: Knowledge | None = None  # a graph that is not in files
-    is_final: bool = False  # then the rows are filtered already, and all of them are for training
+    # The user, the item and, where the file has them: rating, time, clock, order and visit.
+    columns: dict[str, ColumnName]
+    signals: list[tuple[ColumnName, Meaning]] = field(default_factory=list)
+    # For the user and the item, which of 0 and -1 are ids. Any other stands for a missing one.
+    real_zeros: dict[str, list[str]] = field(default_factory=dict)
+    rating_scale: RatingScale | None = None
+    day_first: bool | None = None  # if dates are written like 01/02/2024
+    zones: Literal["none", "utc", "offsets"] | None = None  # if times are text with a clock
+    calendar: bool | None = None  # whether the times are dates; None unless the split is by date
+    repeats: Literal["never", "allow"] | None = None  # whether lists may hold a user's own items
 
-
-@dataclass(frozen=True)
-class ReadSource(Source):
-    """A source that need not be read again."""
-
-    reading: Reading | None = None
+    def to_stored(self) -> dict[str, Any]:
+        """Return plain values, under the keys of the run folder's format."""
+        scale = self.rating_scale
+        return {
+            "columns": self.columns,
+            "signals": [list(pair) for pair in self.signals],
+            "real_zeros": self.real_zeros,
+            "ratings": scale and {"lowest_like": scale.lowest_like, "unrated": [*scale.unrated]},
+            "day_first": self.day_first,
+            "zones": self.zones,
+            "calendar": self.calendar,
+            "repeats": self.repeats,
+        }
 
     @classmethod
-    def of(cls, source: Source, reading: Reading) -> "ReadSource":
-        return cls(source.parts, source.prefix, source.warnings, reading)
-
-
-def read_source(
-    source: Source, settings: DataSettings, catalog: pd.DataFrame | None = None
-) -> Reading:
-    """`catalog` stands in for the file that the settings name."""
-    if isinstance(source, ReadSource) and source.reading:
-        return source.reading
-    given = Path(settings.catalog).expanduser() if catalog is None and settings.catalog else catalog
-    if isinstance(given, Path) and not given.exists():
-        raise InputError(f"catalog: there is no file {given}.")
-    data, items = read_interactions(source, settings), None
-    timeline = timeline_of(data, settings) if settings.split_dates else None
-    if given is not None:
-        known = data.frame[settings.ITEM_ID_FIELD].unique()
-        items = read_catalog(given, known, settings, data.report)
-        warn_of_gaps(items, known, data.report)
-    return Reading(data, items, timeline)
+    def from_stored(cls, stored: dict[str, Any] | None) -> "Reading | None":
+        """Return None for a run of a format that kept no reading."""
+        if not stored:
+            return None
+        ratings = stored["ratings"]
+        return cls(
+            columns=stored["columns"],
+            signals=[(name, meaning) for name, meaning in stored["signals"]],
+            real_zeros=stored["real_zeros"],
+            rating_scale=ratings and RatingScale(ratings["lowest_like"], (*ratings["unrated"],)),
+            day_first=stored["day_first"],
+            zones=stored["zones"],
+            calendar=stored["calendar"],
+            repeats=stored["repeats"],
+        )

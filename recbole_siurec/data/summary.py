@@ -7,13 +7,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.data.events import ORDER, Events
+from recbole_siurec.data.events import GUEST_PREFIX, ORDER, Events
 from recbole_siurec.data.features import read_features
 from recbole_siurec.data.filters import KEEP_ALL
 from recbole_siurec.data.interactions import splits_by_time
 from recbole_siurec.data.knowledge import read_knowledge
+from recbole_siurec.data.loading import Loaded, load_source
 from recbole_siurec.data.log_split import random_parts
-from recbole_siurec.data.reading import Reading, read_source
 from recbole_siurec.data.source import PARTS, Source
 from recbole_siurec.data.splits import (
     leave_one_out_sizes,
@@ -24,27 +24,29 @@ from recbole_siurec.data.splits import (
 )
 
 
-def _log_sizes(reading: Reading, users: NDArray[Any], settings: DataSettings) -> list[int]:
-    """In events, repeats included."""
-    frame = reading.interactions.frame
-    if reading.timeline:
-        parts = reading.timeline.parts_of(frame[settings.TIME_FIELD].to_numpy())
+def _log_sizes(loaded: Loaded, users: NDArray[Any], settings: DataSettings) -> list[int]:
+    """Return the size of each part in events, repeats included."""
+    frame, reading = loaded.interactions.frame, loaded.interactions.reading
+    if loaded.timeline:
+        parts = loaded.timeline.parts_of(frame[settings.TIME_FIELD].to_numpy())
     else:
         events = Events.of(users, pd.factorize(frame[settings.ITEM_ID_FIELD])[0])
-        parts = random_parts(events, frame[ORDER].to_numpy() if ORDER in frame else None, settings)
+        orders = frame[ORDER].to_numpy() if ORDER in frame else None
+        repeats = reading.repeats == "allow"
+        parts = random_parts(events, orders, repeats, settings.split_seed)
     return np.bincount(parts, minlength=len(PARTS)).tolist()
 
 
 def summarise(source: Source, settings: DataSettings) -> dict[str, Any]:
     """Counts before RecBole's filters, the split's sizes, and the reader's report."""
-    reading = read_source(source, settings)
-    data = reading.interactions
+    loaded = load_source(source, settings)
+    data = loaded.interactions
     frame, report = data.frame, data.report
     users, user_ids = pd.factorize(frame[settings.USER_ID_FIELD].to_numpy())
     per_user = np.bincount(users)
     items = frame[settings.ITEM_ID_FIELD].unique()
     ((method, shares),) = settings.eval_args["split"].items()
-    split = _log_sizes(reading, users, settings) if settings.split_dates else data.part_sizes
+    split = _log_sizes(loaded, users, settings) if settings.split_dates else data.part_sizes
     if split is None:
         by_user = method != "RS" or settings.eval_args["group_by"] == "user"
         totals = per_user if by_user else np.array([len(frame)])
@@ -73,8 +75,13 @@ def summarise(source: Source, settings: DataSettings) -> dict[str, Any]:
         "density": len(frame) / (len(per_user) * len(items)),
         "split": dict(zip(PARTS, split, strict=True)),
     }
-    if reading.catalog:
-        unsold = ~pd.Index(reading.catalog.id_list).isin(items)
+    if guests := int(pd.Index(user_ids).str.startswith(GUEST_PREFIX).sum()):
+        summary["guests"] = guests
+    summary["reading"] = data.reading.to_stored()
+    if loaded.timeline:
+        summary["horizon"] = loaded.timeline.length(loaded.timeline.period)
+    if loaded.catalog:
+        unsold = ~pd.Index(loaded.catalog.id_list).isin(items)
         summary["catalog"] = {"items": len(unsold), "without_events": int(unsold.sum())}
     if source.side_file("kg") or source.side_file("link"):
         knowledge = read_knowledge(source, items, settings, report)

@@ -11,7 +11,7 @@ from recbole_siurec.data.columns import Dialect, Table
 from recbole_siurec.data.formats import is_parquet, is_plain_text, open_file
 from recbole_siurec.data.guesses import settle_roles
 from recbole_siurec.data.header import HEADER_SEARCH_ROWS, table_in
-from recbole_siurec.data.report import Report
+from recbole_siurec.data.report import NoRowsError, Report
 from recbole_siurec.data.roles import Role
 from recbole_siurec.errors import InputError
 from recbole_siurec.released import names_that_left
@@ -32,7 +32,7 @@ def read_table(
         _check_separator(table, dialect.separator)
         table = table_in(table, roles, dialect.header, report)
     if not len(table.lines):
-        raise InputError(f"{table.source} has a header but no rows.")
+        raise NoRowsError(f"{table.source} has a header but no rows.")
     table = settle_roles(table, roles, report)
     chosen = ", ".join(f"{role} = {table.name_of(place)}" for role, place in table.roles.items())
     report.decisions += [f"{table.label}: {chosen}"] if chosen else []

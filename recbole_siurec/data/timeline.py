@@ -27,14 +27,19 @@ SERIAL_OF_1970 = 25_569
 
 def in_seconds(times: NDArray[Any]) -> tuple[Times, str | None]:
     """Seconds since 1970, and what the numbers were; or as they are, if they are no dates."""
+    if (is_missing := np.isnan(times)).any():
+        seconds, unit = np.full(len(times), np.nan), None
+        if not is_missing.all():
+            seconds[~is_missing], unit = in_seconds(times[~is_missing])
+        return seconds, unit
     middle = float(np.median(times))
     if layout := _DIGITS.get(len(str(int(middle)))):
         with suppress(ValueError):
             codes, distinct = pd.factorize(times)
             dates = pd.to_datetime(distinct.astype(np.int64).astype(str), format=layout)
-            if dates.year.min() >= 1900 and dates.year.max() <= 2100:
+            if 1900 <= np.median(dates.year[codes]) <= 2100:
                 return dates.to_numpy("datetime64[s]").astype(float)[codes], "dates in digits"
-    if times.min() > 25_000 and times.max() < 60_000:
+    if ((times > 25_000) & (times < 60_000)).mean() > 0.95:
         return (times - SERIAL_OF_1970) * float(DAY), "a spreadsheet's days"
     for power, unit in enumerate(("seconds", "milliseconds", "microseconds", "nanoseconds")):
         if 1e8 <= middle / 1000**power < 5e9:

@@ -1,6 +1,7 @@
 """A column's cells as ids or numbers."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,9 @@ from recbole_siurec.released import names_that_left
 PADDING = "[PAD]"
 MAX_ID_LENGTH = 1000
 _BLOCK_ROWS = 1 << 16
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\xad")) | dict.fromkeys(
+    map(ord, "\xa0\u2007\u202f"), " "
+)
 
 
 def _texts(table: Table, place: int, expected: str) -> pa.ChunkedArray:
@@ -62,30 +66,55 @@ def code_ids(table: Table, place: int, report: Report) -> pd.Categorical:
     return pd.Categorical.from_codes(merged.indices.to_numpy()[codes], distinct)
 
 
-def whole_number_twins(ids: NDArray[np.object_]) -> dict[str, str]:
-    """Among distinct ids, each `101.0` whose `101` occurs too: a spreadsheet's doing."""
-    candidates = [text for text in ids if text.endswith(".0") and re.fullmatch(r"-?\d+\.0", text)]
-    known = set(ids) if candidates else set()
-    return {text: text[:-2] for text in candidates if text[:-2] in known}
+def _plain_spelling(text: str) -> str:
+    """Return an id without the differences that programs add and that people cannot see."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_INVISIBLE)
+    if re.fullmatch(r"-?\d+\.0", text):
+        return text[:-2]
+    return text.lower() if re.fullmatch(r"[^@\s]+@[^@\s]+\.\w+", text) else text
+
+
+def _plain_spellings(ids: NDArray[np.object_]) -> NDArray[np.object_]:
+    texts = pa.array(ids, pa.large_string())
+    may_differ = pc.match_substring_regex(texts, r"\.0$|@|[^\x00-\x7f]")
+    rows = may_differ.to_numpy(zero_copy_only=False)
+    plain = np.array(ids, object)
+    plain[rows] = list(map(_plain_spelling, plain[rows]))
+    return plain
 
 
 def spelt_as_in(known: NDArray[np.object_], ids: NDArray[np.object_]) -> NDArray[np.object_]:
-    """Ids from a side file, with `101.0` or `101` written as among the `known`."""
-    twins = whole_number_twins(pd.unique(np.concatenate([known, ids])))
-    spellings = {twins.get(text, text): text for text in known}
-    return np.array([spellings.get(twins.get(text, text), text) for text in ids], object)
+    """Return ids from another file, each spelt as among the `known` if it has a twin there.
+
+    Twins are `101.0` and `101`, two Unicode spellings of one text, and an e-mail in two cases.
+    """
+    ids = np.array(ids, object)
+    is_unknown = ~pd.Index(ids).isin(known)
+    if is_unknown.any():
+        spellings = dict(zip(_plain_spellings(known), known, strict=True))
+        unknown = ids[is_unknown]
+        pairs = zip(_plain_spellings(unknown), unknown, strict=True)
+        ids[is_unknown] = [spellings.get(plain, text) for plain, text in pairs]
+    return ids
 
 
 def join_twins(columns: list[pd.Categorical], what: str, report: Report) -> pd.Categorical:
-    """Columns that share their ids, end to end, with `101.0` joined to `101`."""
+    """Return columns that share their ids end to end, with twins joined in their plain spelling."""
     ids = union_categoricals(columns)
-    if not (twins := whole_number_twins(ids.categories.to_numpy())):
+    texts = ids.categories.to_numpy()
+    plain = _plain_spellings(texts)
+    is_changed = plain != texts
+    if is_changed.any():
+        is_changed &= pd.Index(plain).duplicated(keep=False)
+    if not is_changed.any():
         return ids
     report.warnings.append(
-        f"Joined {counted(len(twins), f'{what} id')} written with .0 to the same without it: "
-        f"{some(list(twins))}."
+        f"Joined {counted(is_changed.sum(), f'{what} id')} to the same in another spelling: "
+        f"{some([ascii(text[:40]) for text in texts[is_changed]])}."
     )
-    return pd.Categorical(ids.map(lambda text: twins.get(text, text), na_action=None))
+    codes, joined = pd.factorize(np.where(is_changed, plain, texts))
+    return pd.Categorical.from_codes(codes[ids.codes], joined)
 
 
 def in_blocks(

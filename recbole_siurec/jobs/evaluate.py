@@ -17,7 +17,7 @@ from recbole_siurec.data.report import counted
 from recbole_siurec.data.source import PARTS, locate
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.jobs.fit import require_lists
-from recbole_siurec.serving.later_events import read_later
+from recbole_siurec.serving.later_events import join_later
 from recbole_siurec.serving.lister import Lister
 from recbole_siurec.serving.open_run import OpenRun
 from recbole_siurec.serving.run_files import RunFiles
@@ -105,16 +105,18 @@ def _on_own_test(run: RunFiles, settings: Settings) -> dict[str, Any]:
 def _on_events(
     run: RunFiles, scorer: Scorer, settings: Settings, events: Any, reader: Any
 ) -> dict[str, Any]:
-    data = settings.data
-    later = read_later(run, locate(events, data.data_path), reader)[0]
-    for warning in later.report.warnings:
+    data = run.settings.for_later_events().data
+    joined = join_later(run, data, locate(events, data.data_path), reader)
+    for warning in joined.report.warnings:
         logger.warning(warning)
-    frame = later.frame
-    if run.latest_time and (early := frame[data.TIME_FIELD] <= run.latest_time).any():
-        if early.all():
-            raise InputError("events: none is later than the run's own, which it has learned from.")
-        logger.warning("Left out %s no later than the run's own.", counted(early.sum(), "event"))
-        frame = frame[~early]
+    is_later, times = joined.is_later, joined.log.times
+    # An event from before the run's end is no prediction, even if the run has not seen it.
+    is_early = is_later & (times is not None and times <= run.latest_time)
+    if (joined.n_overlapping or is_early.any()) and not (is_later & ~is_early).any():
+        raise InputError("events: none is later than the run's own, which it has learned from.")
+    if is_early.any():
+        logger.warning("Left out %s no later than the run's own.", counted(is_early.sum(), "event"))
+    frame = joined.log.frame[joined.selection.is_event & is_later & ~is_early]
     rows, users = pd.factorize(frame[data.USER_ID_FIELD])
     places = pd.Index(run.user_ids).get_indexer(users).clip(0)
     columns, items = pd.factorize(np.append(run.item_ids, frame[data.ITEM_ID_FIELD]))
@@ -124,7 +126,7 @@ def _on_events(
         owned.resize(truth.shape)
         truth = truth > owned
     if not (active := np.diff(truth.indptr) > 0).any():
-        raise InputError("events: nobody takes an item there that is new to them.")
+        return {"events": len(frame), "users": 0, "test": {}, "baselines": {}}
 
     from recbole_siurec.jobs.assessment import trial_of
 

@@ -17,7 +17,7 @@ from recbole_siurec.config.settings import (
     require_undisturbed,
     resolve,
 )
-from recbole_siurec.data.reading import ReadSource, read_source
+from recbole_siurec.data.loading import LoadedSource, load_source
 from recbole_siurec.errors import InputError
 from recbole_siurec.jobs.train import find_data, read_parts, require_command
 from recbole_siurec.storage import run_folder
@@ -50,12 +50,12 @@ def fit(
     if not (model or folder.stored or any("model" in x for x in read_files(config_files).values())):
         model = DEFAULT_MODEL
     resolved, events = resolve(model, events, None, config_files, settings | flags, folder.stored)
-    resolved = _for_a_log(resolved)
+    resolved = fit_settings(resolved)
     folder.check()
     source = None
     if events is not None or not (folder.path / run_folder.DATA).is_file():
         source = find_data(resolved, events)
-        source = ReadSource.of(source, read_source(source, resolved.data, frame))
+        source = LoadedSource.of(source, load_source(source, resolved.data, frame))
 
     from recbole_siurec.jobs.effects import idle_keys, warn_of
     from recbole_siurec.jobs.fit_stages import FitStages
@@ -64,6 +64,7 @@ def fit(
 
     parts = read_parts(resolved, source) if source else stored_parts(folder, resolved)
     del source
+    resolved = resolved.for_log(parts.train.reading)
     warn_of(idle_keys(resolved, parts))
     return train_into(folder, Assembly(resolved, parts), parts, started, stages=FitStages)
 
@@ -91,7 +92,8 @@ def require_lists(settings: Settings, command: str) -> None:
             )
 
 
-def _for_a_log(settings: Settings) -> Settings:
+def fit_settings(settings: Settings) -> Settings:
+    """Return the settings under which `fit` reads and trains, or refuse those that it cannot."""
     if "refit" in settings.chosen and settings.training.refit is not True:
         raise InputError("refit: fit always ends on all the events. train --split_dates does not.")
     if settings.data.repeatable and settings.model.family != "sequential":

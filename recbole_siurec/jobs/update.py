@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,25 +10,37 @@ import numpy as np
 import pandas as pd
 
 from recbole_siurec.config.catalog import Model
-from recbole_siurec.config.data_settings import READER_KEYS
+from recbole_siurec.config.data_settings import READER_KEYS, DataSettings
 from recbole_siurec.config.schema import MachineSettings
-from recbole_siurec.config.settings import require_one_process
+from recbole_siurec.config.settings import Settings, require_one_process
 from recbole_siurec.data.catalog import Catalog as ReadCatalog
 from recbole_siurec.data.catalog import read_catalog, warn_of_gaps
-from recbole_siurec.data.events import WEIGHT, Events
-from recbole_siurec.data.files import head_digest
-from recbole_siurec.data.interactions import Interactions
+from recbole_siurec.data.events import WEIGHT
+from recbole_siurec.data.interactions import Interactions, no_pairs
 from recbole_siurec.data.knowledge import CATALOG_PREFIX, Knowledge
-from recbole_siurec.data.reading import Reading, ReadSource
+from recbole_siurec.data.loading import (
+    Loaded,
+    LoadedSource,
+    catalog_keys,
+    catalog_source,
+    events_of_log,
+    heads_of,
+)
+from recbole_siurec.data.log import select_events
+from recbole_siurec.data.log_split import timeline_of
 from recbole_siurec.data.report import Report, counted
 from recbole_siurec.data.source import PARTS, Source, locate
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.jobs.fit import Catalog
 from recbole_siurec.jobs.train import require_command
-from recbole_siurec.serving.later_events import read_later
+from recbole_siurec.serving.later_events import join_later
 from recbole_siurec.serving.run_files import RunFiles
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import JobFolder, Output
+
+# A ranker is outgrown by a log with so many times its events, or so many periods after it.
+_GROWTH = 1.5
+_PERIODS = 8
 
 
 def update(
@@ -43,7 +56,8 @@ def update(
     """Train on a run's events and these, into a new folder, and return its `result.json`.
 
     Events that the run already has are not counted again. `catalog`'s rows replace or join the
-    run's. `model` is the code of your own model; the settings are the reader's and the machine's.
+    run's. Once the log has outgrown `Auto`'s ranker, it is fitted and tested again.
+    `model` is the code of your own model; the settings are the reader's and the machine's.
     """
     started, folder = time.perf_counter(), JobFolder(run_folder.RUN, output, resume)
     if events is None and catalog is None:
@@ -63,28 +77,31 @@ def update(
     _require_updatable(old)
     machine = {key: value for key, value in settings.items() if key not in READER_KEYS}
     own = {"refit": True, "nproc": 1, "world_size": -1, "tensorboard": None}
-    resolved = old.settings.updated(run_folder.choices_of(old.result) | own | machine, "update")
+    resolved = old.settings.for_later_events().updated(own | machine, "update")
     require_one_process(resolved, "update")
-    source = Source({}, None) if events is None else locate(events, resolved.data.data_path)
+    source = None if events is None else locate(events, resolved.data.data_path)
     reader = {key: value for key, value in settings.items() if key in READER_KEYS}
-    reading, rejected, added = _joined(old, source, catalog, reader)
+    loaded, added = _load(old, resolved.data, source, catalog_source(catalog), reader)
+    facts = {"added": added, "updates": old.result.get("updates", 0) + 1}
+    anew = _fitted_again(old, resolved, loaded)
 
     from recbole_siurec.data.parts import Parts
     from recbole_siurec.jobs.run_folder import train_into
-    from recbole_siurec.jobs.update_stage import UpdateStage
+    from recbole_siurec.jobs.update_stage import FitAgainStages, UpdateStage
     from recbole_siurec.models.registry import build_config
     from recbole_siurec.training.assembly import Assembly
 
-    whole = ReadSource({"all": reading.interactions.frame}, None, reading=reading)
+    options: dict[str, Any]
+    if anew:
+        resolved, loaded = anew
+        options = {"stages": FitAgainStages, "facts": facts | {"fitted_again": True}}
+    else:
+        resolved = resolved.updated(run_folder.choices_of(old.result), "update")
+        facts |= {"fitted_again": False, "fitted_on": _fitted_on(old)}
+        options = {"stages": UpdateStage, "facts": facts, "old": old}
+    whole = LoadedSource({"all": loaded.interactions.frame}, None, loaded=loaded)
     parts = Parts.read(build_config(resolved), whole)
-    for part in parts.named().values():
-        part.rejected, part.source_heads = rejected, old.data.source_heads + _heads(source)
-    training = Assembly(resolved, parts)
-    return train_into(folder, training, parts, started, stages=UpdateStage, old=old, added=added)
-
-
-def _heads(source: Source) -> list[str]:
-    return [head_digest(part) for part in source.parts.values() if isinstance(part, Path)]
+    return train_into(folder, Assembly(resolved, parts), parts, started, **options)
 
 
 def _require_updatable(run: RunFiles) -> None:
@@ -97,75 +114,95 @@ def _require_updatable(run: RunFiles) -> None:
         raise InputError("update cannot add to a run with labels, or with .user or .item files.")
 
 
-def _stored_rows(run: RunFiles) -> pd.DataFrame:
-    settings = run.settings.data
-    fields = settings.USER_ID_FIELD, settings.ITEM_ID_FIELD, settings.TIME_FIELD, WEIGHT
-    events = Events.joined(*map(run.events_of, PARTS))
-    columns = run.user_ids[events.users], run.item_ids[events.items], events.times, events.weights
-    frame = pd.DataFrame(dict(zip(fields, columns, strict=True)))
-    return frame if run.latest_time else frame.drop(columns=settings.TIME_FIELD)
-
-
-def _without_known(new: pd.DataFrame, old: pd.DataFrame, run: RunFiles, report: Report) -> Any:
-    """An export often overlaps the one before. Without times, a repeat looks like an overlap."""
-    keys = [field for field in old if field != WEIGHT]
-    if not run.latest_time and run.settings.data.allows_repeats:
-        return new
-    overlap = old[old[keys[2]] >= new[keys[2]].min()] if run.latest_time else old
-    seen = pd.concat(
-        [overlap[keys].drop_duplicates().assign(old=True), new[keys].assign(old=False)]
-    )
-    is_known = seen.groupby(keys)["old"].transform("any").to_numpy()[len(seen) - len(new) :]
-    if is_known.any():
-        report.warnings.append(f"Left out {counted(is_known.sum(), 'event')} that the run has.")
-    return new[~is_known]
-
-
-def _joined(
-    run: RunFiles, source: Source, catalog: Catalog, reader: dict[str, Any]
-) -> tuple[Reading, tuple[Any, Any], dict[str, int]]:
-    """All the rows, the pairs that the filters removed, and the counts of what is new."""
-    settings, frame, report = run.settings.data, _stored_rows(run), Report()
-    user, item, before = settings.USER_ID_FIELD, settings.ITEM_ID_FIELD, len(frame)
-    rejected = pd.DataFrame({user: [], item: []})
-    if stored := run.data.rejected:
-        rows, columns = stored["items"].nonzero()
-        rejected = pd.DataFrame({user: stored["users"][rows], item: run.item_ids[columns]})
-    if source.parts:
-        later, failing = read_later(run, source, reader)
-        report, rejected = later.report, pd.concat([rejected, failing])
-        new = _without_known(later.frame, frame, run, report)
-        frame = pd.concat([frame, new], ignore_index=True).fillna({WEIGHT: 1})
-    if (frame[WEIGHT] == 1).all():
-        del frame[WEIGHT]
-    known = frame[item].unique()
-    if items := _catalog(run, catalog, known, report):
-        warn_of_gaps(items, known, report)
-    types = {field: "token" if field in (user, item) else "float" for field in frame}
-    every = np.append(known, items.id_list if items else [])
-    added = {
-        "events": len(frame) - before,
-        "users": len(pd.Index(frame[user].unique()).difference(run.user_ids)),
-        "items": len(pd.Index(every).difference(run.item_ids)),
-    }
-    reading = Reading(
-        Interactions(frame, types, None, report), items, run.timeline, _graph(run), True
-    )
-    return reading, (rejected[user].to_numpy(str), rejected[item].to_numpy(str)), added
-
-
-def _catalog(run: RunFiles, given: Catalog, known: Any, report: Report) -> ReadCatalog | None:
-    if given is None:
-        return run.catalog
-    if not run.catalog and "engine" in run.fitted:
+def _load(
+    run: RunFiles,
+    settings: DataSettings,
+    source: Source | None,
+    table: Path | pd.DataFrame | None,
+    reader: dict[str, Any],
+) -> tuple[Loaded, dict[str, int]]:
+    """Return the old and the new events with the catalogue, and the counts of what is new."""
+    if table is not None and not run.catalog and "engine" in run.fitted:
         raise InputError("catalog: this run's ranker was taught without one. Use fit to add it.")
-    table = given if isinstance(given, pd.DataFrame) else Path(given).expanduser()
-    if isinstance(table, Path) and not table.exists():
-        raise InputError(f"catalog: there is no file {table}.")
+    new_items = None if table is None else catalog_keys(table, settings).to_numpy()
+    joined = join_later(run, settings, source, reader, new_items)
+    ids = dict.fromkeys((settings.USER_ID_FIELD, settings.ITEM_ID_FIELD), "token")
+    data = Interactions(joined.log.frame, ids, None, joined.report, run.reading, no_pairs())
+    loaded = events_of_log(joined.log, joined.selection, data)
+    frame = loaded.interactions.frame
+    if WEIGHT in frame and (frame[WEIGHT] == 1).all():
+        del frame[WEIGHT]
+    known = frame[settings.ITEM_ID_FIELD].unique()
+    if items := _catalog(run, table, known, joined.report):
+        warn_of_gaps(items, known, joined.report)
+    listed = pd.Index(items.id_list if items else []).difference(loaded.unwanted_items)
+    added = {
+        "events": int((joined.selection.is_event & joined.is_later).sum()),
+        "users": len(pd.Index(frame[settings.USER_ID_FIELD].unique()).difference(run.user_ids)),
+        "items": len(listed.union(known).difference(run.item_ids)),
+    }
+    heads = heads_of(*(source.parts.values() if source else ()), table)
+    loaded = replace(
+        loaded,
+        catalog=items,
+        timeline=run.timeline,
+        log=loaded.log if settings.split_dates else None,
+        source_heads=list(dict.fromkeys([*run.data.source_heads, *heads])),
+        knowledge=_graph(run),
+        is_stored=True,
+        is_final=True,
+    )
+    return loaded, added
+
+
+def _catalog(
+    run: RunFiles, table: Path | pd.DataFrame | None, known: Any, report: Report
+) -> ReadCatalog | None:
+    if table is None:
+        return run.catalog
     if not run.catalog:
         return read_catalog(table, known, run.settings.data, report)
     known = pd.unique(np.append(known, run.catalog.id_list))
     return run.catalog.updated(read_catalog(table, known, run.settings.data, report, adds=True))
+
+
+def _fitted_on(run: RunFiles) -> dict[str, float]:
+    """Return the number of events, and their last time, when the run's choices were last made."""
+    if run.result.get("fitted_again") is False:
+        return run.result["fitted_on"]
+    return {"events": sum(len(run.events_of(part)) for part in PARTS), "until": run.latest_time}
+
+
+def _fitted_again(
+    run: RunFiles, settings: Settings, loaded: Loaded
+) -> tuple[Settings, Loaded] | None:
+    """Return what to fit anew, if the run is a `fit` of `Auto` that its log has outgrown."""
+    if "engine" not in run.fitted or "comparison" not in run.result or not loaded.log:
+        return None
+    frame, before = loaded.interactions.frame, _fitted_on(run)
+    has_grown = len(frame) >= _GROWTH * before["events"]
+    is_old = run.timeline is not None and (
+        frame[settings.data.TIME_FIELD].max() - before["until"] >= _PERIODS * run.timeline.period
+    )
+    if not has_grown and not is_old:
+        return None
+    settings = settings.updated({"split_dates": "auto"}, "update")
+    if "repeats" not in settings.chosen:
+        settings = settings.updated({"repeats": "auto"}, "update")
+    log, report = replace(loaded.log, settings=settings.data), Report()
+    events = events_of_log(log, select_events(log, report), loaded.interactions).interactions
+    try:
+        timeline = timeline_of(events, settings.data)
+    except InputError as error:  # the next update tries again
+        events.report.warnings.append(f"The ranker cannot be fitted again yet. {error}")
+        return None
+    events.report.decisions += report.decisions
+    events.report.decisions.append(
+        f"The ranker was fitted to {counted(int(before['events']), 'event')}, and the log has "
+        "outgrown it, so everything is chosen and tested again."
+    )
+    loaded = replace(loaded, interactions=events, timeline=timeline, is_final=False)
+    return settings.for_log(events.reading), loaded
 
 
 def _graph(run: RunFiles) -> Knowledge | None:

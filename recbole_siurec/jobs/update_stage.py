@@ -1,13 +1,11 @@
-"""What `update` trains: once, on everything."""
+"""What `update` trains: once on everything or, for a log that has outgrown its ranker, as `fit`."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
+from recbole_siurec.jobs.fit_stages import FitStages
 from recbole_siurec.jobs.stages import Result, Stages, repetition
 from recbole_siurec.serving.run_files import RunFiles
-
-logger = logging.getLogger(__name__)
 
 
 class UpdateStage(Stages):
@@ -15,9 +13,10 @@ class UpdateStage(Stages):
 
     command = "update"
 
-    def __init__(self, *arguments: Any, old: RunFiles, added: dict[str, int]) -> None:
+    def __init__(self, *arguments: Any, old: RunFiles, facts: Result) -> None:
         super().__init__(*arguments)
-        self.old, self.added = old, added
+        self.old = old
+        self.facts = facts
 
     def train(self) -> Result:
         result: Result = {"baselines": {}} | self.old.result
@@ -25,13 +24,23 @@ class UpdateStage(Stages):
         self.checkpoints.fit(
             self.training, repetition(result, None if resumes else self.old.fitted)
         )
-        return result | {
-            "refit": True,
-            "data": self.parts.counts(),
-            "added": self.added,
-            "updates": result.get("updates", 0) + 1,
-            "seconds": result["seconds"] | {"load": self.load_seconds},
-        }
+        seconds = result["seconds"] | {"load": self.load_seconds}
+        return (
+            result | self.facts | {"refit": True, "data": self.parts.counts(), "seconds": seconds}
+        )
 
     def describe(self, folder: Path, result: Result) -> None:
-        """A picture would be of the earlier run."""
+        """Write nothing, as a picture would be of the earlier run."""
+
+
+class FitAgainStages(FitStages):
+    """Everything is chosen and tested anew, so the result has new figures and a new report."""
+
+    command = "update"
+
+    def __init__(self, *arguments: Any, facts: Result) -> None:
+        super().__init__(*arguments)
+        self.facts = facts
+
+    def train(self) -> Result:
+        return super().train() | self.facts

@@ -1,6 +1,7 @@
 """A table of people's histories, as `--history` names it."""
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,15 @@ import pandas as pd
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.config.fields import check
 from recbole_siurec.data.baskets import basket_settings
-from recbole_siurec.data.events import WEIGHT, Events
+from recbole_siurec.data.events import SIGNAL, WEIGHT, Events
 from recbole_siurec.data.filters import kept_rows
+from recbole_siurec.data.foreign import check_leading_zeros
 from recbole_siurec.data.interactions import read_interactions
+from recbole_siurec.data.likes import Signal, pair_keys, rejected_rows
+from recbole_siurec.data.log import Log
+from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.source import Source
+from recbole_siurec.data.values import spelt_as_in
 from recbole_siurec.errors import InputError
 from recbole_siurec.serving.pack import Names
 from recbole_siurec.serving.records import Records
@@ -29,17 +35,34 @@ def read_history_table(
     source = Source({"all": history if isinstance(history, pd.DataFrame) else Path(history)}, None)
     if of_baskets:
         values |= basket_settings(source, DataSettings.of(values))
-    data = read_interactions(source, settings := DataSettings.of(values), require_fields=False)
+    settings = DataSettings.of(values)
+    reading = None if of_baskets else Reading.from_stored(values.get("reading"))
+    known_items = cache(lambda: pd.Index(names.items.every))
+    data = read_interactions(source, settings, False, reading, known_items)
     for warning in data.report.warnings:
         warn(warning)
-    frame = data.frame
-    rows, people = pd.factorize(frame[settings.USER_ID_FIELD].to_numpy())
-    codes, items = pd.factorize(frame[settings.ITEM_ID_FIELD].to_numpy())
+    log = Log(data.frame, settings, data.calendar)
+    is_liked = log.likes() & kept_rows(log.frame, settings)
+    is_against = ~is_liked & (log.column(SIGNAL) != Signal.NOTHING)
+    rejected = rejected_rows(pair_keys(log.users, log.items), is_against, is_liked)
+    # The rejected pairs follow the table's own rows.
+    rows, people = pd.factorize(np.concatenate([log.users, data.rejected["user"]]))
+    codes, items = pd.factorize(np.concatenate([log.items, data.rejected["item"]]))
+    if not names.items.places(items).all():
+        check_leading_zeros("history", "item", known_items().to_numpy(), items)
+        items = spelt_as_in(known_items().to_numpy(), items)
     places = known_places(items, names.items, "history", warn)[codes]
-    events = Events.of(rows, places, frame.get(settings.TIME_FIELD), frame.get(WEIGHT))
-    order = np.lexsort((events.times, events.users))
-    events, kept = events[order], kept_rows(frame, settings)[order]
-    liked, rejected = (events[(events.items > 0) & rows] for rows in (kept, ~kept))
-    dated = settings.TIME_FIELD in frame and names.calendar in (None, data.calendar)
-    found = Histories.of(people.tolist(), liked, names, dated)
-    return found._replace(rejected=Records.of(rejected.users + 1, len(people) + 1, rejected.items))
+
+    count = len(log.frame)
+    events = Events.of(rows[:count], places[:count], log.times, log.frame.get(WEIGHT))
+    events = events[is_liked & (events.items > 0)]
+    dated = log.times is not None and names.calendar in (None, data.calendar)
+    found = Histories.of(
+        people.tolist(), events[np.lexsort((events.times, events.users))], names, dated
+    )
+    rejected = np.append(rejected, np.arange(count, len(rows)))
+    rejected = rejected[places[rejected] > 0]
+    rejected = rejected[rows[rejected].argsort()]
+    return found._replace(
+        rejected=Records.of(rows[rejected] + 1, len(people) + 1, places[rejected])
+    )

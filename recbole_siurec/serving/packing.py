@@ -118,6 +118,7 @@ def reader_values(settings: Settings, columns: dict[str, Any]) -> dict[str, Any]
     own: dict[str, Any] = {"val_interval": filters or None, "rm_dup_inter": data.rm_dup_inter}
     own |= {key: getattr(data, key) for key in ("weight_column", "event_column", "order_column")}
     own = {key: value for key, value in own.items() if not isinstance(value, int)}
+    own |= {"dislikes": data.dislikes}
     own |= {"event_weights": data.event_weights, "split_dates": data.split_dates and "auto"}
     plain = resolve(None, "history", flags=names | own)[0]
     return {key: plain.values.get(key) for key in type(plain.data).model_fields}
@@ -144,7 +145,7 @@ def names_values(run: RunArrays) -> dict[str, Any]:
         "rejecters": Ids.arrays(["", *rejecters]),
         "rejected": vars(Records.of(rows + 1, len(rejecters) + 1, items)),
         "catalog": _shelf_values(run),
-        "reader": reader_values(run.settings, run.data.columns),
+        "reader": reader_values(run.settings, run.data.columns) | {"reading": run.data.reading},
         "family": run.settings.model.family,
         "latest_time": run.latest_time,
         "calendar": run.timeline.calendar if run.timeline else None,

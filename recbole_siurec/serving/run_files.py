@@ -13,6 +13,8 @@ from recbole_siurec.config.catalog import Model, stored_model
 from recbole_siurec.config.settings import Settings, defaults_of, trained_parts
 from recbole_siurec.data.catalog import Catalog
 from recbole_siurec.data.events import WEIGHT, Events
+from recbole_siurec.data.placeholders import ZEROS
+from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.timeline import Timeline
 from recbole_siurec.storage import run_folder as files
 from recbole_siurec.storage.archive import blaming
@@ -56,6 +58,20 @@ class RunArrays:
         field = "times" if self.data.events else self.settings.data.TIME_FIELD or ""
         tables = (self.data.events or self.data.parts).values()
         return max((float(x[field].max()) for x in tables if len(x.get(field, ()))), default=0.0)
+
+    @cached
+    def reading(self) -> Reading:
+        """The stored one. For a run before format 3, what its data and its settings show."""
+        if stored := Reading.from_stored(self.data.reading):
+            return stored
+        settings = self.settings.data
+        ids = {"user": self.user_ids, "item": self.item_ids}
+        return Reading(
+            columns={"time": settings.TIME_FIELD or "time"} if self.latest_time else {},
+            real_zeros={role: [x for x in ZEROS if x in own] for role, own in ids.items()},
+            calendar=self.timeline.calendar if self.timeline else None,
+            repeats="allow" if settings.allows_repeats else "never",
+        )
 
     @cached
     def trained_pairs(self) -> sp.csr_array:

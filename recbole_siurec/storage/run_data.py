@@ -28,13 +28,16 @@ class RunData:
     tables: dict[str, Table]  # user, item, additional files and kg, where there are any
     links: dict[str, str] = field(default_factory=dict)  # from an item's id to its entity's
     preloaded: Table = field(default_factory=dict)  # by `preload_weight`
-    # What `val_interval` removed: ids under `users`, and a sparse row for each under `items`.
+    # The pairs never to recommend: ids under `users`, and a sparse row for each under `items`.
     rejected: dict[str, Any] = field(default_factory=dict)
     source_heads: list[str] = field(default_factory=list)  # digests of how the files start
     # Under `split_dates` a part holds each pair once, and its events are here: all of them.
     events: dict[str, Table] = field(default_factory=dict)
     timeline: dict[str, Any] = field(default_factory=dict)  # if the split is by date
     catalog: dict[str, Any] = field(default_factory=dict)
+    reading: dict[str, Any] = field(default_factory=dict)  # which column was what; since format 3
+    # Under `split_dates`, every row that was read, dislikes and returns included; since format 3.
+    log: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, archive: Archive) -> "RunData":

@@ -12,7 +12,7 @@ from recbole_siurec.storage.folder import RESULT as RESULT
 from recbole_siurec.storage.folder import Kind, Manifest, read_manifest
 from recbole_siurec.storage.run_data import RunData
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 MANIFEST = "run.json"
 SETTINGS = "settings.yaml"

@@ -1,0 +1,80 @@
+"""What columns and cells are called in real files, from the table in `properties/columns.yaml`."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+
+from recbole_siurec.config.text import read_yaml
+from recbole_siurec.paths import PROPERTIES
+
+FIELD_TYPES = ("token", "token_seq", "float", "float_seq")
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The table's sections. Its comments explain each."""
+
+    exports: dict[str, dict[str, list[str]]]
+    nouns: dict[str, list[str]]
+    id_words: list[str]
+    id_qualifiers: list[str]
+    placeholders: list[str]
+    guests: list[str]
+    meanings: dict[str, set[str]]
+    only_alone: set[str]
+    still_standing: set[str]
+    yes_or_no: dict[str, set[str]]
+    yes_words: list[str]
+    no_words: list[str]
+
+
+@cache
+def vocabulary() -> Vocabulary:
+    """Return the table, which is read once."""
+    table = read_yaml(PROPERTIES / "columns.yaml")
+    return Vocabulary(
+        exports=table["exports"],
+        nouns={role: text.split() for role, text in table["nouns"].items()},
+        id_words=table["id_words"].split(),
+        id_qualifiers=table["id_qualifiers"].split(),
+        placeholders=[text.strip() for text in table["placeholders"].split("|")],
+        guests=table["guests"].split("|"),
+        meanings={name: set(text.split()) for name, text in table["meanings"].items()},
+        only_alone=set(table["only_alone"].split()),
+        still_standing=set(table["still_standing"].split()),
+        yes_or_no={name: set(text.split()) for name, text in table["yes_or_no"].items()},
+        yes_words=table["yes_words"],
+        no_words=table["no_words"],
+    )
+
+
+def split_type(cell: str) -> tuple[str, str | None]:
+    """Return a header cell's name and, as in RecBole's `name:token`, its type."""
+    name, _, kind = cell.rpartition(":")
+    if kind.strip().lower() in FIELD_TYPES:
+        return name.strip(), kind.strip().lower()
+    return cell, None
+
+
+def key_of(name: str) -> str:
+    """Return a name's letters and digits, in lower case."""
+    return re.sub(r"[\W_]+", "", split_type(name)[0].lower())
+
+
+def words_of(name: str) -> list[str]:
+    """Return a name's words in lower case, be they written `a_b`, `a b` or `aB`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", split_type(name)[0])
+    return re.findall(r"[^\W_]+", spaced.lower())
+
+
+def export_names(columns: Iterable[str], role: str) -> list[str]:
+    """Return the keys under which the export that has these columns holds a role, best first.
+
+    The list is empty if the columns are those of no known export.
+    """
+    keys = set(map(key_of, columns))
+    for export in vocabulary().exports.values():
+        if keys.issuperset(map(key_of, export["marks"])):
+            return list(map(key_of, export.get(role, [])))
+    return []
