@@ -13,6 +13,7 @@ from recbole.data.interaction import Interaction
 
 from recbole_siurec.config.settings import resolve
 from recbole_siurec.data.interactions import read_interactions
+from recbole_siurec.data.loading import load_source
 from recbole_siurec.jobs.train import find_data, read_parts
 from recbole_siurec.training.assembly import Assembly
 
@@ -116,6 +117,12 @@ def read_rows(source, **flags):
     settings, _ = resolve(None, source, flags=flags)
     data = read_interactions(find_data(settings, source), settings.data)
     return data.frame, data.report.warnings
+
+
+def load_log(events, catalog=None, **flags):
+    """What `fit` would learn from."""
+    settings, _ = resolve(None, events, flags={"split_dates": "auto"} | flags)
+    return load_source(find_data(settings, events), settings.data, catalog)
 
 
 def prepare(model, dataset, recipe=None, **flags):

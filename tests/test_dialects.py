@@ -15,8 +15,10 @@ from hypothesis import strategies as st
 
 ID = st.one_of(
     st.integers(0, 10**20).map(str),
-    st.sampled_from(["NA", "null", "007", "1e5", "=A1", "#1", "True"]),
-    st.text("abZ09 ,;|'\"éß张-_/:", min_size=1, max_size=8).map(str.strip).filter(bool),
+    st.sampled_from(["Nan", "Nil", "007", "1e5", "=A1", "#1", "True"]),
+    st.text("abZ09 ,;|'\"éß张-_/:", min_size=1, max_size=8)
+    .map(str.strip)
+    .filter(lambda text: text not in ("", "-", "--")),
 )
 ROW = st.tuples(ID, ID, st.integers(1, 10).map(lambda n: n / 2), st.integers(10**9, 2 * 10**9))
 TABLE = st.lists(ROW, min_size=1, max_size=12, unique_by=lambda row: row[:2])

@@ -116,16 +116,19 @@ def test_an_item_without_events_is_listed_and_has_its_kind_as_neighbours(fitted)
     assert set(unsold[:2]) == {"i121", "i125"}
 
 
-def test_repeats_are_suggested_and_then_listed(command):
+def test_common_repeats_are_listed(command):
     events = EVENTS.assign(item_id="i" + (EVENTS["item_id"].str[1:].astype(int) % 24).astype(str))
     events.to_csv("events.csv", index=False)
-    assert "--repeats=allow" in command("inspect", "events.csv", "--split_dates=auto")[1]
+    assert "--repeats=allow" in command("inspect", "events.csv", "--fit")[1]
     flags = [f"--{key}={value}" for key, value in NO_GRAPH.items()]
-    status, said, _ = command("fit", "events.csv", "--repeats=allow", "--output=run", *flags)
+    status, said, _ = command("fit", "events.csv", "--output=run", *flags)
     assert (status, "buy again" in said, "new users" in said) == (0, True, True)
     run = recbole_siurec.load("run")
     assert not run.recommend().merge(events, on=["user_id", "item_id"]).empty
     assert run.recommend(exclude="train,valid,test").merge(events, on=["user_id", "item_id"]).empty
+    cart = ["i0", "i4", "i8"]
+    assert set(cart) & set(run.recommend(history={"new": cart})["item_id"])
+    assert not set(cart) & set(run.complete(cart, top=24)["item_id"])
 
 
 def test_without_times_it_says_so_and_splits_at_random(caplog):

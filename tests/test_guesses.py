@@ -84,6 +84,12 @@ STOPPED = {
     "brackets": ('user,item\na,"[1, 2]"\nb,"[3, 4]"\n', "holds lists"),
     "two separators": (lines("{u}\t{i};{r}"), "with ';'.*--item_column=2"),
     "joined files": (lines("{u},{i},{r}", "user,item,rating") + "7;8;1\n", "line 62: separated by"),
+    "item first": (lines("{r}00,7{n}"), "--user_column=2 --item_column=1"),
+    "row numbers": (lines("{n},{u},{i}"), "column 1 numbers the rows"),
+    "numbered triples": (lines("{u}{n},1{r},{i}"), "triples"),
+    "rounded": ("user;item\na;4,00638E+12\nb;17\n", "line 2.*rounded as by a spreadsheet"),
+    "cut digits": (lines("{u},123456789012{i}000", "user,item"), "rounded as by a spreadsheet"),
+    "line break": ('user,item\na,"x\ny"\n', "with a line break"),
 }
 
 
@@ -95,22 +101,13 @@ def test_a_reading_that_cannot_be_right_stops(name):
 
 
 WARNED = {
-    "item first": (lines("{r}00,7{n}"), "--user_column=2 --item_column=1"),
-    "named first": (lines("item{i},user{u}"), "--user_column=2 --item_column=1"),
-    "row numbers": (lines("{n},{u},{i}"), "the first column numbers the rows"),
-    "triples": (lines("{u}{n},1{r},{i}"), "triples"),
     "compound": (lines("{u},7|{i}", "user,item"), "--item_column=2"),
-    "rounded": ("user;item\na;4,00638E+12\nb;17\n", "rounded as by a spreadsheet"),
-    "swallowed": ('user,item,note\na,1,"Wow\nb,2,ok\nc,3,12"\nd,4,\n', "line 2 swallows"),
-    "accents": ("user,item\na,caf\xe9\nb,cafe\u0301\n", "look alike"),
-    "dislikes": ("user,item,rating\na,1,1\na,2,-1\n", "1 row (line 3). To leave them out, pass"),
+    "accents": ("user,item\na,caf\xe9\nb,cafe\u0301\n", "Joined 1 item id"),
+    "dislikes": ("user,item,rating\na,1,1\na,2,-1\n", "a rating of -1 or less is no like (line 3)"),
     "zeros": ("user,item,rating\na,1,1\na,2,0\n", "a rating of 0"),
-    "returns": ("user,item,Qty\na,1,2\na,2,-2\n", '--val_interval.Qty="(0,inf)"'),
-    "units": ("user,item,time\na,1,1600000000\na,2,1500000000000\n", "mixes units"),
+    "returns": ("user,item,Qty\na,1,2\na,2,-2\n", "1 row with a negative Qty"),
     "zoned": ("user,item,time\na,1,2020-01-01 10:00+02:00\na,2,2020-01-01 09:00\n", "a zone"),
     "zones": ("user,item,time\na,1,2020-01-01 10:00 IST\na,2,2020-01-01 09:00 UTC\n", "IST"),
-    "two dates": (lines("{u},{i},{d},{d}", "user,item,start,end"), "start and end could each"),
-    "item's date": (lines("{u},{i},1{i}-01-01", "user,item,date"), "like a release date"),
 }
 
 

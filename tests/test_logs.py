@@ -84,16 +84,16 @@ def test_returns_are_no_purchases_and_quantities_are_damped(caplog):
     mine = EVENTS[:3].assign(user_id="me", item_id=["i1", "i2", "i3"], quantity=[1, 7, -2])
     events = pd.concat([EVENTS, mine])
     assert split(events).query("users == 'me'")["weights"].tolist() == [1, 1]
-    assert "1 row as returns" in caplog.text
+    assert "1 row with a negative quantity" in caplog.text
     weighed = split(events, weight_column="quantity").query("users == 'me'")
     assert weighed["weights"].tolist() == [1, 3]
 
 
 def test_kinds_of_event_have_their_weights_in_any_case(caplog):
-    events = EVENTS.assign(what=np.resize(["View", "cart ", "refund"], len(EVENTS)))
+    events = EVENTS.assign(what=np.resize(["View", "cart ", "search"], len(EVENTS)))
     found = split(events, event_column="what", event_weights="view:1,Cart:3")["weights"]
     assert found.value_counts().to_dict() == {1: len(events[::3]), 3: len(events[1::3])}
-    assert "not in event_weights: 'refund'" in caplog.text
+    assert "not in event_weights: 'search'" in caplog.text
     with pytest.raises(InputError, match=r"no kind 'carts'.*Did you mean cart"):
         split(events, event_column="what", event_weights="view:1,carts:3")
 
