@@ -68,6 +68,10 @@ SAME_ROWS = {
     "titled.csv": ("Sales export\n\n" + text(ROWS, ","), "skipped the text above line 3"),
     "joined.csv": (text(ROWS[:9], ",") + text(ROWS[9:], ","), "repeated header on line 11"),
     "unnamed.inter": (text(header="user_id\titem_id"), "the header names 2 columns"),
+    "from_r.csv": (
+        text([(str(900 - 7 * n), *row) for n, row in enumerate(ROWS)], ","),
+        "numbers the rows",
+    ),
     "spaced.inter": (text().replace("\t101\t", "\t 101 \t"), "stripped the spaces"),
     "twins.inter": (with_cell(2, 1, "103.0"), "103.0"),
     "twice.inter": (text(ROWS + ROWS[:24]), "24 rows as duplicates of an earlier pair (lines 50,"),

@@ -17,6 +17,7 @@ from recbole_siurec.data.roles import Role, is_name_of, split_type
 from recbole_siurec.errors import InputError
 
 HEADER_SEARCH_ROWS = 30
+_FEWEST_ROW_NAMES = 20
 _COMMENT = re.compile(r"([#%]+|//)(\s|$)")
 _BLOCK_ADVICE = (
     "Use --format=item_blocks if a line of its own names the item of the rows below, or "
@@ -166,6 +167,13 @@ def _without_repeats(
     return without_rows(grid, repeated), lines[~repeated]
 
 
+def _are_row_names(cells: list[str]) -> bool:
+    """R writes each row's number before it. After a filter or a sort they are merely distinct."""
+    if cells == [str(n + 1) for n in range(len(cells))]:
+        return True
+    return all(map(str.isdigit, cells)) and len(set(cells)) == len(cells) >= _FEWEST_ROW_NAMES
+
+
 def _fit_header(
     path: Path,
     grid: pa.Table,
@@ -184,8 +192,7 @@ def _fit_header(
             f"{path}, line {longer[0]}: more cells than the header's {len(names)}. "
             "Put quotes around a value that holds the separator."
         )
-    leading = grid[0][:SAMPLE_ROWS].to_pylist()
-    if grid.num_columns == len(names) + 1 and leading == [str(n + 1) for n in range(len(leading))]:
+    if grid.num_columns == len(names) + 1 and _are_row_names(grid[0][:SAMPLE_ROWS].to_pylist()):
         report.warnings.append(
             f"{path.name}: the first column has no name and numbers the rows; it is ignored."
         )
