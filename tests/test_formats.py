@@ -123,7 +123,7 @@ def test_the_same_rows_in_another_format(name):
 
 
 REFUSED = {
-    "two.zip": (zipped({"a.csv": CSV, "b.csv": CSV}), "as in two.zip/a.csv"),
+    "two.zip": (zipped({"a.csv": CSV, "b.csv": "item,title\n1,Up\n"}), "as in two.zip/a.csv"),
     "none.zip": (zipped({"a.png": "", "b.png": ""}), "no other table"),
     "cut.csv.xz": (lzma.compress(CSV)[:-30], "damaged or cut short"),
     "cut.csv.zst": (FILES["a.csv.zst"][:-9], "damaged or cut short"),

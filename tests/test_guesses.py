@@ -139,8 +139,8 @@ def test_a_spreadsheets_day_numbers_are_joined_to_the_clock():
     assert frame["timestamp"][0] == pd.Timestamp("2024-01-01 06:00").timestamp()
 
 
-def test_a_title_above_baskets_is_told():
-    assert "line 1 are read as items" in read("Sales\n1,2\n3\n4,5,6\n", format="baskets")[1][0]
+def test_a_title_above_baskets_is_skipped():
+    assert "skipped the title on line 1" in read("Sales\n1,2\n3\n4,5,6\n", format="baskets")[1][0]
 
 
 def test_one_event_a_user_is_no_adjacency_list():

@@ -157,8 +157,6 @@ def test_a_catalogues_totals_and_a_stray_cell_among_its_numbers_are_told():
     Path("items.csv").write_text("\n".join(["item,price", *rows, "i9,#DIV/0!", "Total,40.5"]))
     report, settings = Report(), resolve(None, "x")[0].data
     catalog = read_catalog(Path("items.csv"), np.array(["i1"], object), settings, report)
-    assert (len(catalog.ids), catalog.numbers) == (10, {})
+    np.testing.assert_array_equal(catalog.numbers["price"], [*np.arange(9) + 0.5, np.nan])
     assert "of totals (line 12)" in report.warnings[0]
-    assert (
-        "line 11: column price is not a number: '#DIV/0!'. So price is read" in report.warnings[1]
-    )
+    assert "price has no number in 1 row, such as '#DIV/0!' (line 11)" in report.warnings[1]

@@ -1,9 +1,8 @@
 """The catalogue: any table of items, with text, categories and numbers."""
 
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,22 +11,35 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
+from recbole_siurec.data.catalog_cells import (
+    Kind,
+    filled_cells,
+    kind_of_column,
+    read_more_amounts,
+    text_cells,
+)
+from recbole_siurec.data.catalog_ids import (
+    Ids,
+    check_leading_zeros,
+    find_id_column,
+    no_match_error,
+    spell_like_events,
+)
+from recbole_siurec.data.catalog_variants import find_product_rows, share_product_cells
 from recbole_siurec.data.cells import SEPARATORS
-from recbole_siurec.data.columns import Dialect, Table, as_values
+from recbole_siurec.data.columns import Dialect, Table
+from recbole_siurec.data.labels import TITLE_NAMES, join_cells
+from recbole_siurec.data.line_items import expand_records, holds_records
+from recbole_siurec.data.nested import is_nested_name
 from recbole_siurec.data.report import Report, counted, some
-from recbole_siurec.data.roles import Role, key_of, rank_of
+from recbole_siurec.data.roles import Role, key_of
+from recbole_siurec.data.shop_names import SHOP_NAMES
 from recbole_siurec.data.table import read_table
-from recbole_siurec.data.values import read_ids, read_numbers, spelt_as_in
+from recbole_siurec.data.values import read_ids
 from recbole_siurec.errors import InputError
 
-Kind = Literal["text", "category", "number", "unused"]
-Ids = NDArray[np.object_]
 MOST_COLUMNS = 100
-_CODE = re.compile(r"(?i:(^|[\W_])(id|code|no|key))$|[a-z](Id|ID|Code)$|^(?i:ean|gtin|upc|isbn)")
-_CATEGORY = re.compile(r"categor|genre|brand|tags?$|type$|department|group|author|artist|colou?r")
-_TITLES = ("title", "name", "description", "label")
-_AMOUNT = r"^\PL{0,2}\pN[\pN.,]* ?\S{0,3}$"
-_LINK = r"^(https?://|www\.)\S+$|^\S+\.(jpe?g|png|webp|gif)$"
+_RARE_SHARE = 0.01  # of the items
 
 
 @dataclass(frozen=True)
@@ -52,7 +64,9 @@ class Catalog:
 
     def titles(self, ids: NDArray[Any]) -> list[str]:
         """What a person would call each item."""
-        named = [name for word in _TITLES for name in self.columns if key_of(name).endswith(word)]
+        named = [
+            name for word in TITLE_NAMES for name in self.columns if key_of(name).endswith(word)
+        ]
         labels = [name for name, kind in self.kinds.items() if kind in ("text", "category")]
         return [
             " / ".join(
@@ -65,18 +79,23 @@ class Catalog:
 
     def updated(self, newer: "Catalog") -> "Catalog":
         """With the newer one's rows in place of its own, and added. The columns stay its own."""
-        spelt = {key_of(name): name for name in newer.columns}
-        if missing := [name for name in self.columns if key_of(name) not in spelt]:
+        spelt = {key_of(name): cells for name, cells in newer.columns.items()}
+        absent = [name for name in self.columns if key_of(name) not in spelt]
+        # A few items need not have every nested key, nor a column that has always been blank.
+        missing = [x for x in absent if not is_nested_name(x) and filled_cells(self.columns[x])]
+        if missing:
             raise InputError(f"catalog: it lacks {some(missing)}, which the run's catalogue has.")
+        blank = pa.array([""] * len(newer.ids), pa.large_string())
+        added = {name: spelt.get(key_of(name), blank) for name in self.columns}
         kept = newer.rows_of(self.id_list) < 0
         columns = {
-            name: pa.concat_arrays([cells.filter(kept), newer.columns[spelt[key_of(name)]]])
+            name: pa.concat_arrays([cells.filter(kept), added[name]])
             for name, cells in self.columns.items()
         }
         ids = pa.concat_arrays([self.ids.filter(kept), newer.ids])
-        table = Table.of_arrow(Path("catalog"), pa.table(newer.columns))
+        table = Table.of_arrow("catalog", pa.table(added))
         numbers = {
-            name: np.append(old[kept], read_numbers(table, table.names.index(spelt[key_of(name)])))
+            name: np.append(old[kept], read_more_amounts(table, table.names.index(name)))
             for name, old in self.numbers.items()
         }
         return Catalog(ids, columns, self.kinds, numbers)._sorted()
@@ -102,28 +121,29 @@ def read_catalog(
     """`known` holds the distinct items of the events. One that `adds` may have none of them."""
     named = settings.item_column if isinstance(settings.item_column, str) else None
     role = Role("item", named or settings.ITEM_ID_FIELD, required=False)
-    separator = None if settings.field_separator in SEPARATORS else settings.field_separator
-    table = read_table(source, [role], Dialect(settings.encoding, separator, header=True), Report())
-    if len(table.names) > MOST_COLUMNS:
-        raise InputError(
-            f"{table.source} has {len(table.names):,} columns, and a catalogue at most "
-            f"{MOST_COLUMNS}. Keep those that describe the items."
-        )
-    key = _id_column(table, role, known, adds)
-    ids = spelt_as_in(known, read_ids(table, key, report))
-    kept = _one_row_each(table, ids, known, report)
+    written = _open(source, role, settings, report)
+    written = _without_rare_columns(written, report, adds)
+    written, key = _with_id_column(written, role, known, adds)
+    products = find_product_rows(written)
+    table = share_product_cells(written, products)
+    ids = spell_like_events(known, read_ids(table, key, report))
+    check_leading_zeros(table, known, ids)
+    kept = _one_row_each(table, ids, known, products, report)
+    if adds:  # the kinds stay those of the catalogue that it is added to
+        report = Report()
     columns, kinds, numbers = {}, {}, {}
     for place, name in enumerate(map(table.name_of, range(len(table.names)))):
         if place != key and name and name not in columns:
-            cells = _cells(table, place)
-            kinds[name], values = _kind(table, place, cells, Report() if adds else report)
-            columns[name] = cells.filter(kept)
+            own = text_cells(written.column(place))
+            kinds[name], values = kind_of_column(table, place, own, report)
+            cells = text_cells(table.column(place))
+            columns[name] = _join_repeats(cells, ids, kept, kinds[name] == "category")
             if values is not None:
-                numbers[name] = values[kept]
-    if adds:  # the kinds stay those of the catalogue that it is added to
-        report = Report()
+                firsts = pd.Series(values).groupby(ids, sort=False).first()
+                numbers[name] = firsts[ids[kept]].to_numpy()
     described = ", ".join(f"{name} = {kind}" for name, kind in kinds.items())
-    report.decisions.append(f"{table.label}: item = {table.name_of(key)}, {described}".rstrip(", "))
+    item = table.name_of(key) or "the index"
+    report.decisions.append(f"{table.label}: item = {item}, {described}".rstrip(", "))
     if set(kinds.values()) <= {"unused"}:
         report.warnings.append(f"{table.label}: no column tells which items are alike.")
     return Catalog(pa.array(ids[kept], pa.large_string()), columns, kinds, numbers)._sorted()
@@ -137,72 +157,95 @@ def warn_of_gaps(catalog: Catalog, known: Ids, report: Report) -> None:
         )
 
 
-def _cells(table: Table, place: int) -> pa.Array:
-    column = table.column(place)
-    if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
-        column = pc.binary_join(column.cast(pa.list_(pa.string())), "|")
-    elif pa.types.is_nested(column.type):
-        return pa.array([""] * len(column), pa.large_string())
-    return as_values(column).fill_null("").combine_chunks().cast(pa.large_string())
+def _open(source: Path | pd.DataFrame, role: Role, settings: DataSettings, report: Report) -> Table:
+    if isinstance(source, pd.DataFrame) and _may_hold_ids(source.index):
+        source = source.rename_axis("") if "" not in source.columns else source
+    separator = None if settings.field_separator in SEPARATORS else settings.field_separator
+    dialect = Dialect(settings.encoding, separator, header=True)
+    return read_table(source, [role], dialect, Report(warnings=report.warnings))
 
 
-def _id_column(table: Table, role: Role, known: Ids, adds: bool) -> int:
-    """The one that is named like the item; without one, the one that holds the events' items."""
+def _may_hold_ids(index: pd.Index) -> bool:
+    """Say whether an index without a name has numbers other than pandas' own 0, 1, 2 and so on."""
+    is_numbered = index.names == [None] and pd.api.types.is_numeric_dtype(index)
+    return is_numbered and not index.equals(pd.RangeIndex(len(index)))
+
+
+def _without_rare_columns(table: Table, report: Report, adds: bool) -> Table:
+    """Bring a table within the limit by leaving out its blank columns and rarest nested keys."""
+    if len(table.names) <= MOST_COLUMNS:
+        return table
     places = range(len(table.names))
-    ranks = {place: rank for place in places if (rank := rank_of(role, table.names[place]))}
-    ranks |= {place: (1, -1) for place in places if key_of(table.names[place]) == "id"}
-    matches = {}
-    # A title may be what the events hold, but does not rule out a column with another name.
-    is_named = any(not key_of(table.names[place]).endswith(_TITLES) for place in ranks)
-    for place in sorted(ranks, key=ranks.__getitem__) if is_named else places:
-        ids = _cells(table, place).unique().to_numpy(zero_copy_only=False)
-        matches[place] = pd.Index(spelt_as_in(known, ids)).isin(known).sum()
-    if not matches[best := max(matches, key=matches.__getitem__)] and not (adds and is_named):
-        own = table.sample(best)[:3]
-        unpadded = (
-            pd.Index(table.sample(best)).str.lstrip("0").isin(pd.Index(known).str.lstrip("0"))
-        )
-        zeros = " One of the files has lost its leading zeros." if unpadded.mean() > 0.5 else ""
+    counts = [len(filled_cells(text_cells(table.column(place)))) for place in places]
+    plain = [place for place in places if counts[place] and not is_nested_name(table.names[place])]
+    if len(plain) > MOST_COLUMNS:
         raise InputError(
-            f"{table.source}: no id in the catalogue occurs in the events. Its column "
-            f"{table.name_of(best)} has {some(own)}; the events have {some(known[:3])}.{zeros}"
+            f"{table.source} has {len(plain):,} columns, and a catalogue at most "
+            f"{MOST_COLUMNS}. Keep those that describe the items."
         )
-    return best
+    if adds:  # the run's catalogue chooses among them
+        return table
+    least = max(2, _RARE_SHARE * len(table.lines))
+    nested = [x for x in places if is_nested_name(table.names[x]) and counts[x] >= least]
+    nested.sort(key=lambda place: -counts[place])
+    kept = sorted([*plain, *nested][:MOST_COLUMNS])
+    dropped = [table.names[place] for place in places if place not in kept]
+    report.decisions.append(f"{table.label}: left out as rare or blank: {some(dropped)}")
+    names = [table.names[place] for place in kept]
+    return replace(table, names=names, column=lambda at: table.column(kept[at]), roles={})
 
 
-def _one_row_each(table: Table, ids: Ids, known: Ids, report: Report) -> NDArray[np.bool_]:
-    blank, total = ids == "", np.zeros(len(ids), bool)
+def _with_id_column(table: Table, role: Role, known: Ids, adds: bool) -> tuple[Table, int]:
+    """Return the table and its id column. Listed variants that hold the ids get a row each."""
+    key = find_id_column(table, role, known, adds)
+    if key is not None and not adds:
+        return table, key
+    for place, name in enumerate(table.names):
+        if key_of(name) in SHOP_NAMES["variant_lists"] and holds_records(table.column(place)):
+            variants = expand_records(table, place)[0]
+            inner = find_id_column(variants, role, known, adds)
+            if inner is not None and variants.names[inner] not in table.names:
+                return variants, inner
+    if key is None:
+        raise no_match_error(table, role, known)
+    return table, key
+
+
+def _one_row_each(
+    table: Table, ids: Ids, known: Ids, products: NDArray[np.int64], report: Report
+) -> NDArray[np.bool_]:
+    """Return which rows are the first of an item, and tell of the others."""
+    blank = ids == ""
+    total = np.zeros(len(ids), bool)
     total[-1] = key_of(ids[-1]) in ("total", "grandtotal", "sum") and ids[-1] not in known
     repeated = pd.Index(ids).duplicated() & ~blank
-    reasons = {"without an id": blank, "that repeat an id": repeated, "of totals": total}
-    for reason, rows in reasons.items():
+    is_variant = products != np.arange(len(ids))
+    # A row for a further image has no id, and neither need a product whose variants have theirs.
+    has_id = np.bincount(products[~blank], minlength=len(ids))[products] > 0
+    told = {
+        "dropped {} without an id": blank & ~has_id,
+        "dropped {} of totals": total,
+        "joined {} to an earlier one with the same id": repeated & ~is_variant,
+    }
+    for what, rows in told.items():
         if rows.any():
-            report.warnings.append(
-                f"{table.label}: dropped {counted(rows.sum(), 'row')} {reason} ({table.at(rows)})."
-            )
+            said = what.format(counted(rows.sum(), "row"))
+            report.warnings.append(f"{table.label}: {said} ({table.at(rows)}).")
     return ~(blank | repeated | total)
 
 
-def _kind(
-    table: Table, place: int, cells: pa.Array, report: Report
-) -> tuple[Kind, NDArray[np.float64] | None]:
-    name, filled = table.name_of(place), cells.filter(pc.not_equal(cells, ""))
-    distinct = len(filled.unique())
-    if not distinct or (distinct == 1 and len(filled) == len(cells) > 1):
-        return "unused", None
-    if pc.mean(pc.match_substring_regex(filled, _LINK).cast(pa.int8())).as_py() > 0.5:
-        return "unused", None
-    is_label = _CATEGORY.search(key_of(name))
-    if _CODE.search(name):
-        return "category" if distinct < len(filled) else "unused", None
-    if not is_label:
-        try:
-            return "number", read_numbers(table, place)
-        except InputError as error:
-            if pc.mean(pc.match_substring_regex(filled, _AMOUNT).cast(pa.int8())).as_py() > 0.8:
-                cause = str(error).partition(" To ignore")[0]
-                report.warnings.append(f"{cause} So {name} is read as text, not as numbers.")
-    is_title = key_of(name).endswith(_TITLES)
-    in_lists = pc.mean(pc.match_substring(filled, "|").cast(pa.int8())).as_py() > 0.2
-    few = 2 * distinct <= len(filled) and (not is_title or 10 * distinct <= len(filled))
-    return "category" if is_label or few or (in_lists and not is_title) else "text", None
+def _join_repeats(cells: pa.Array, ids: Ids, kept: NDArray[np.bool_], as_list: bool) -> pa.Array:
+    """Return a cell for each kept row: the first that its id has, or a list of all of them."""
+    repeated = pd.Index(ids).duplicated(keep=False) & (ids != "")
+    if not repeated.any():
+        return cells.filter(kept)
+    by_id: dict[str, dict[str, None]] = {}
+    for item, cell in zip(ids[repeated], cells.filter(repeated).to_pylist(), strict=True):
+        if cell:
+            by_id.setdefault(item, {})[cell] = None
+    joined = [
+        join_cells(list(by_id.get(x, [""]))[: None if as_list else 1]) for x in ids[repeated & kept]
+    ]
+    return pc.replace_with_mask(
+        cells.filter(kept), pa.array(repeated[kept]), pa.array(joined, cells.type)
+    )

@@ -1,6 +1,5 @@
 """A catalogue's cells as tokens: words, labels, and ranges of numbers."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy.stats import rankdata
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from recbole_siurec.data.catalog import Catalog
+from recbole_siurec.data.labels import labels_in
 from recbole_siurec.data.matrices import largest_in_rows
 from recbole_siurec.data.rows import unit_rows
 
@@ -18,12 +18,6 @@ _MOST_TOKENS_OF_AN_ITEM = 32  # likewise
 _RANGES = 8
 # Chinese and Japanese are written without spaces, so there each character counts.
 _WORD = r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]{2,}"
-_LIST_MARK = re.compile(r"[|;,>]")
-
-
-def _labels(cell: str) -> list[str]:
-    parts = (part.strip(" []'\"").casefold() for part in _LIST_MARK.split(cell))
-    return list(filter(None, parts))
 
 
 def quantiles(values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -38,7 +32,7 @@ def column_tokens(catalog: Catalog, name: str) -> tuple[sp.csr_array, NDArray[An
         cells = ["" if np.isnan(step) else f"range {step:.0f}" for step in steps]
     options: dict[str, Any] = {"token_pattern": _WORD, "strip_accents": "unicode"}
     if catalog.kinds[name] != "text":
-        options = {"analyzer": _labels}
+        options = {"analyzer": labels_in}
     # A token of one item alone links it to no other.
     counter = TfidfVectorizer(min_df=2, max_features=_MOST_TOKENS, dtype=np.float32, **options)
     try:

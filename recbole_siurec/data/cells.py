@@ -16,8 +16,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from recbole_siurec.data.files import MAX_LINE_BYTES
-from recbole_siurec.data.report import Report, some
+from recbole_siurec.data.files import MAX_LINE_BYTES, EmptyFileError
+from recbole_siurec.data.quotes import find_swallowed_rows
+from recbole_siurec.data.report import Report
 from recbole_siurec.errors import InputError
 from recbole_siurec.released import names_that_left
 
@@ -61,7 +62,7 @@ class Cells:
             while not row[-1]:
                 row.pop()
         if not rows:
-            raise InputError(f"{self.path}: the file is empty.")
+            raise EmptyFileError(f"{self.path}: the file is empty.")
         return rows
 
     def grid(
@@ -71,7 +72,7 @@ class Cells:
         start = sum(map(len, islice(io.BytesIO(self.text), first_line - 1)))
         below = (len(row) for line, row in self.rows() if line >= first_line)
         if not (widths := Counter(islice(below, SAMPLE_ROWS))):
-            raise InputError(f"{self.path} has a header but no rows.")
+            raise EmptyFileError(f"{self.path} has a header but no rows.")
         odd: dict[int, str] = {}
         table = self._parse(start, widths.most_common(1)[0][0], odd)
         if odd or table.num_columns < least_width:
@@ -80,22 +81,8 @@ class Cells:
         if len(table) != self.text.count(b"\n", start):
             breaks = sum(pc.count_substring(column, "\n").to_numpy() for column in table.columns)
             lines[1:] += np.cumsum(breaks, dtype=np.uint32)[:-1]
-            self._warn_of_swallowed_rows(table.filter(breaks > 0), lines[breaks > 0], report)
         blank = rows_equal_to(table, [""] * table.num_columns)
         return without_rows(table, blank), lines[~blank]
-
-    def _warn_of_swallowed_rows(self, rows: pa.Table, lines: NDArray[Any], report: Report) -> None:
-        """Between two stray quotes, a cell has a whole row's separators for each line break."""
-        breaks, separators = (
-            np.stack([pc.count_substring(column, mark).to_numpy() for column in rows.columns])
-            for mark in ("\n", self.separator)
-        )
-        swallowing = ((breaks > 0) & (separators == breaks * (rows.num_columns - 1))).any(0)
-        if swallowing.sum() * 2 >= len(lines) > 0 and rows.num_columns > 1:
-            report.warnings.append(
-                f"{self.path.name}: a quote on line {some(lines[swallowing])} swallows the next "
-                'rows into one cell. If it is part of the text, quote the cell and write it "".'
-            )
 
     def _parse(self, start: int, width: int, odd: dict[int, str]) -> pa.Table:
         """The rows of this width. The others go into `odd`, by their places."""
@@ -225,7 +212,23 @@ def split_cells(
     if quoted and separator != " " and (b' "' in text or b'" ' in text):
         # Spaces around a quoted cell are padding.
         text = _replaced(text, rf" *({_QUOTED}) *([{end}])|([^{end}]*[{end}])", r"\1\2\3")
+    if quoted and _has_cell_of_several_lines(text, end):
+        _refuse_swallowed_rows(path, text, separator)
     return Cells(path, text, separator, quoted)
+
+
+def _has_cell_of_several_lines(text: bytes, ends: str) -> bool:
+    single_lines = rf'\A(?:(?:"(?:[^"\n]|"")*"|[^"{ends}][^{ends}]*|)[{ends}])*\z'
+    return not pc.match_substring_regex(_as_array(text), single_lines)[0].as_py()
+
+
+def _refuse_swallowed_rows(path: Path, text: bytes, separator: str) -> None:
+    if lines := find_swallowed_rows(text, separator):
+        raise InputError(
+            f"{path}, line {lines[0]}: a stray quote swallows the rows up to line {lines[1]} into "
+            'one cell. If the quote is part of the text, quote the cell and write it "". If these '
+            "lines really are one cell, save the table as Parquet or JSON Lines."
+        )
 
 
 globals()["__getattr__"] = names_that_left(__name__)

@@ -1,5 +1,6 @@
 """A table's named columns, whatever they were read from."""
 
+import json
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recbole_siurec.data.cells import SAMPLE_ROWS
+from recbole_siurec.data.nested import RecordColumns, cell_text, flatten_column
 from recbole_siurec.data.report import some
 from recbole_siurec.data.roles import split_type
 
@@ -43,29 +45,30 @@ class Table:
     named: bool = True  # the names are the file's own
     roles: dict[str, int] = field(default_factory=dict)
     guessed: frozenset[str] = frozenset()  # the roles that neither a usual name nor the user gave
+    shards: pd.Categorical | None = None  # each row's file, if the source is a folder
 
     @classmethod
-    def of_arrow(cls, path: Path, content: pa.Table) -> "Table":
+    def of_arrow(cls, path: Path | str, content: pa.Table) -> "Table":
+        named = [*_range_index(content), *zip(content.column_names, content.columns, strict=True)]
+        flat = [each for name, column in named for each in flatten_column(name, column)]
         rows = np.arange(1, len(content) + 1, dtype=np.uint32)
-        return cls(str(path), content.column_names, lambda at: _plain(content[at]), rows, "row")
+        column = cache(lambda place: _plain(flat[place][1]))
+        return cls(str(path), [name for name, _ in flat], column, rows, "row")
 
     @classmethod
     def of_frame(cls, frame: pd.DataFrame) -> "Table":
-        if any(name is not None and name not in frame.columns for name in frame.index.names):
-            frame = frame.reset_index()
+        flat: list[tuple[str, pd.Series | pa.ChunkedArray]] = []
+        for name, series in [*_index_columns(frame), *frame.items()]:
+            flat += _flatten_series(str(name), series)
 
         @cache
         def column(place: int) -> pa.ChunkedArray:
-            series = frame.iloc[:, place]
-            try:
-                array = pa.array(series, from_pandas=True)
-            except (pa.ArrowException, OverflowError, TypeError):  # mixed types
-                array = pa.array(series.astype(object).map(str, "ignore"), from_pandas=True)
-            return _plain(pa.table([array], [""])[0])
+            cells = flat[place][1]
+            return _plain(_from_series(cells) if isinstance(cells, pd.Series) else cells)
 
-        names, rows = list(map(str, frame.columns)), np.arange(1, len(frame) + 1, dtype=np.uint32)
-        named = not isinstance(frame.columns, pd.RangeIndex)
-        return cls("the DataFrame", names, column, rows, "row", named)
+        rows = np.arange(1, len(frame) + 1, dtype=np.uint32)
+        named = not isinstance(frame.columns, pd.RangeIndex) or any(frame.index.names)
+        return cls("the DataFrame", [name for name, _ in flat], column, rows, "row", named)
 
     @property
     def label(self) -> str:
@@ -74,6 +77,12 @@ class Table:
     def at(self, rows: NDArray[Any] | Sequence[int]) -> str:
         """Where these rows (places or a mask) stand in the source."""
         lines = self.lines[rows]
+        if self.shards is not None:
+            files = self.shards[rows]
+            shown = [
+                f"{self.unit} {n} of {file}" for n, file in zip(lines[:3], files[:3], strict=True)
+            ]
+            return ", ".join(shown) + (f" and {len(lines) - 3:,} more" if len(lines) > 3 else "")
         return f"{self.unit}{'' if len(lines) == 1 else 's'} {some(lines)}"
 
     def name_of(self, place: int) -> str:
@@ -90,6 +99,58 @@ class Table:
         return [text for texts in runs for text in texts.to_pylist()]
 
 
+def _range_index(content: pa.Table) -> list[tuple[str, pa.ChunkedArray]]:
+    """Return a named index of evenly spaced ids, which pandas stores only as metadata."""
+    try:
+        (index,) = json.loads(content.schema.metadata[b"pandas"])["index_columns"]
+        name, ids = index["name"], range(index["start"], index["stop"], index["step"])
+    except (TypeError, KeyError, ValueError):  # not written by pandas, or with no such index
+        return []
+    if name is None or name in content.column_names or len(ids) != len(content):
+        return []
+    return [(str(name), pa.chunked_array([np.arange(ids.start, ids.stop, ids.step)]))]
+
+
+def _index_columns(frame: pd.DataFrame) -> list[tuple[str, pd.Series]]:
+    """Return the levels of the index, but not one without a name that only numbers the rows."""
+    columns = []
+    for level, name in enumerate(frame.index.names):
+        values = frame.index.get_level_values(level)
+        if name is None and not pd.api.types.is_numeric_dtype(values):
+            name = f"level_{level}" if frame.index.nlevels > 1 else "index"
+        if name is not None and name not in frame.columns:
+            columns.append((name, values.to_series()))
+    return columns
+
+
+def _flatten_series(name: str, series: pd.Series) -> list[tuple[str, Any]]:
+    """Return a column for each key, if the cells are records. Any other series stays."""
+    if isinstance(series.dtype, pd.ArrowDtype):
+        return flatten_column(name, _from_series(series))
+    first = (
+        next((cell for cell in series if not _is_missing(cell)), None)
+        if series.dtype == object
+        else None
+    )
+    if not isinstance(first, dict):
+        return [(name, series)]
+    records = RecordColumns(f"{name}.")
+    records.add_records([cell if isinstance(cell, dict) else {} for cell in series])
+    return list(records.columns().items())
+
+
+def _is_missing(cell: object) -> bool:
+    return pd.isna(cell) is True
+
+
+def _from_series(series: pd.Series) -> pa.ChunkedArray:
+    try:
+        array = pa.array(series, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):  # mixed types
+        array = pa.array(series.astype(object).map(cell_text, "ignore"), from_pandas=True)
+    return pa.table([array], [""])[0]
+
+
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """A column in a type that Arrow computes with."""
     kind = column.type
@@ -98,6 +159,9 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return _from_bytes(column, _uuid) if "uuid" in kind.extension_name else _plain(column)
     if pa.types.is_dictionary(kind):
         return _plain(column.cast(kind.value_type))
+    if pa.types.is_decimal(kind):  # a database's NUMERIC: 123.000000000 is the id 123
+        texts = pc.replace_substring_regex(column.cast(pa.string()), r"^0E[-+]\d+$", "0")
+        return pc.replace_substring_regex(texts, r"\.0+$|(\.\d*[1-9])0+$", r"\1")
     if "binary" in str(kind) and not pa.types.is_nested(kind):
         try:
             return column.cast(pa.large_binary()).cast(pa.string())

@@ -52,6 +52,10 @@ _DAMAGE = (
 )
 
 
+class EmptyFileError(InputError):
+    """A file without rows, which is no fault in a shard or in a list of blocked items."""
+
+
 def kind_of(start: bytes) -> str:
     return next((kind for kind, mark in _KINDS.items() if re.match(mark, start[:4096])), "text")
 
@@ -77,7 +81,7 @@ def check_size(path: Path, size: int) -> None:
         )
 
 
-def _archive_of(path: Path) -> Path | None:
+def archive_of(path: Path) -> Path | None:
     return next((parent for parent in path.parents if parent.is_file()), None)
 
 
@@ -101,7 +105,7 @@ def _entries(file: Any, stack: ExitStack) -> Iterator[tuple[str, Callable[[], An
 def _opened(path: Path) -> Iterator[Any]:
     try:
         with ExitStack() as stack:
-            if archive := _archive_of(path):
+            if archive := archive_of(path):
                 entries = _entries(stack.enter_context(_opened(archive)), stack)
                 found = (how for name, how in entries if archive / name.lstrip("/") == path)
                 if (opener := next(found, None)) is None:
@@ -134,7 +138,7 @@ def members(path: Path) -> list[Path]:
 
 
 def is_file(path: Path) -> bool:
-    archive = _archive_of(path)
+    archive = archive_of(path)
     return path in members(archive) if archive else path.is_file()
 
 

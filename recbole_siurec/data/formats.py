@@ -13,11 +13,23 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from recbole_siurec.data.cells import Cells, cells_of, split_cells
 from recbole_siurec.data.columns import Dialect, Table
-from recbole_siurec.data.files import check_size, kind_of, plain_name, read_bytes, start_of
+from recbole_siurec.data.files import (
+    EmptyFileError,
+    check_size,
+    kind_of,
+    members,
+    plain_name,
+    read_bytes,
+    start_of,
+)
+from recbole_siurec.data.folders import files_under
 from recbole_siurec.data.header import HEADER_SEARCH_ROWS
+from recbole_siurec.data.line_items import give_items_rows
+from recbole_siurec.data.lists import read_lists, split_at_colons
 from recbole_siurec.data.records import read_json
 from recbole_siurec.data.report import Report, some
 from recbole_siurec.data.roles import Role, names_all
+from recbole_siurec.data.shards import read_shards
 from recbole_siurec.data.text import as_utf8
 from recbole_siurec.errors import InputError
 
@@ -35,24 +47,52 @@ def is_parquet(path: Path) -> bool:
 
 
 def is_plain_text(path: Path) -> bool:
-    return kind_of(start_of(path)) == "text" if path.is_file() else not path.is_dir()
+    if _has_shards(path):
+        return False
+    return not path.is_file() or kind_of(start_of(path)) == "text"
+
+
+def _has_shards(path: Path) -> bool:
+    """Say whether a path names a folder of files. An archive of one file is that file."""
+    if path.is_file():
+        return len(members(path)) > 1
+    return path.is_dir() or bool(files_under(path))
 
 
 def open_file(
     path: Path, roles: Sequence[Role], dialect: Dialect, report: Report, ragged: bool = False
 ) -> Cells | Table:
-    """Cells among which a header is still to be found, or a table with its columns' names."""
-    raw = b"" if path.is_dir() else read_bytes(path)
-    kind = "Parquet" if path.is_dir() else kind_of(raw)
+    """Return cells among which a header is still to be found, or a table with named columns.
+
+    The path may be a folder of shards. `ragged` says that the lines may be lists, not rows.
+    """
+
+    def open_one(file: Path, own_report: Report) -> Cells | Table:
+        content = _open_one_file(file, roles, dialect, own_report, ragged)
+        of_events = {"user", "item"} <= {role.name for role in roles}
+        if isinstance(content, Cells) and of_events and not ragged:
+            lists = split_at_colons(content, separator_given=bool(dialect.separator))
+            if lists is not None:
+                return read_lists(lists, True, bool(dialect.header), own_report)
+        return content
+
+    if _has_shards(path):
+        content = read_shards(path, open_one, roles, dialect.header, report, ragged)
+    else:
+        content = open_one(path, report)
+    return give_items_rows(content, roles, report) if isinstance(content, Table) else content
+
+
+def _open_one_file(
+    path: Path, roles: Sequence[Role], dialect: Dialect, report: Report, ragged: bool
+) -> Cells | Table:
+    raw = read_bytes(path)
+    kind = kind_of(raw)
     if dialect.sheet and kind != "a workbook":
         report.warnings.append(f"sheet has no effect: {path.name} is not a workbook.")
     if kind in _ARROW_READERS:
         try:
-            content = (
-                _ARROW_READERS[kind](pa.BufferReader(raw))
-                if raw
-                else pq.read_table(path, **_PARQUET)
-            )
+            content = _ARROW_READERS[kind](pa.BufferReader(raw))
             content.validate(full=True)
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise InputError(f"{path} is not a readable {kind.split()[-1]} file: {error}") from None
@@ -66,7 +106,7 @@ def open_file(
         raise InputError(f"{path} is {kind}. Save the table as CSV or Parquet.")
     text = as_utf8(path, raw, dialect.encoding, report)
     del raw
-    if kind_of(text) == "JSON" or plain_name(path).lower().endswith((".json", ".jsonl")):
+    if kind_of(text) == "JSON" or plain_name(path).lower().endswith((".json", ".jsonl", ".ndjson")):
         return read_json(path, text.decode(), roles)
     return split_cells(path, text, dialect.separator, report, ragged)
 
@@ -91,7 +131,7 @@ def _read_workbook(
             raise InputError(f"{path} has no sheet {wanted!r}, only {some(book.sheet_names)}.")
     sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.start]
     if not sheets:
-        raise InputError(f"{path}: the file is empty.")
+        raise EmptyFileError(f"{path}: the file is empty.")
     fitting = [
         sheet
         for sheet in sheets

@@ -1,8 +1,8 @@
 """Files that are no plain table: lists of items, and blocks of rows under an id."""
 
+import io
 import re
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,10 @@ from recbole_siurec.data.report import Report, some
 from recbole_siurec.errors import InputError
 
 _MOST_RATINGS = 10
+_MOST_LINES = 0.9  # a share
+_MOST_PREFIXES = 5
+_BEFORE_COLON = re.compile(r' *(?!\d{4}-\d\d-\d\dT)([^\s:,;|"]+) ?:(?![:/])(.*)')
+_USER_HEADER = re.compile(r"(?i)(user|customer)[ _]?(id)?s?")
 
 
 def looks_like_adjacency(cells: Cells, beside_a_table: bool) -> bool:
@@ -45,6 +49,58 @@ def _has_ratings_or_times(rows: list[list[str]]) -> bool:
     )
 
 
+def split_at_colons(cells: Cells, separator_given: bool, as_lists: bool = False) -> Cells | None:
+    """Return lines such as `anna: tea jam` with the user as their first cell, or else None.
+
+    `as_lists` says that the user has named a format of lists, so a first line is no table's header.
+    """
+    lines = [line.decode().rstrip() for line in islice(io.BytesIO(cells.text), SAMPLE_ROWS)]
+    lines = [line for line in lines if line and not line.startswith("# ")]
+    title = lines.pop(0) if len(lines) > 1 and ":" not in lines[0] else ""
+    matches = list(filter(None, map(_BEFORE_COLON.fullmatch, lines)))
+    users = [match[1] for match in matches]
+    lists = [match[2] for match in matches if match[2]]
+    if not lists or len(matches) < _MOST_LINES * len(lines):
+        return None
+    widths = {len(line.split(cells.separator)) for line in lines}
+    has_header = not as_lists and max(widths) == len(title.split(cells.separator)) > 1
+    has_more_colons = any(":" in items for items in lists)
+    repeats_users = len(widths) == 1 and widths != {1} and len(set(users)) < len(users)
+    is_spaced = all(items[0] in " \t" for items in lists)
+    by_spaces = cells.separator == " " and not separator_given
+    # The colon may also be part of the ids in a table's first column.
+    if is_spaced and (has_header or repeats_users) and cells.separator != " ":
+        return None
+    if not is_spaced and (
+        has_header or has_more_colons or _are_prefixes(users) or (repeats_users and not by_spaces)
+    ):
+        return None
+    separator = next((x for x in ",;|\t" if any(x in items.strip() for items in lists)), " ")
+    text = cells.text.replace(title.encode(), b"", 1)
+    text = re.sub(rb"(?m)^ *([^:\n]*?) ?:[ \t]*", rb"\1" + separator.encode(), text)
+    split = Cells(cells.path, text, separator, cells.quoted)
+    rows = list(split.head().values())
+    has_fields = len(set(map(len, rows))) == 1 and _has_ratings_or_times(rows)
+    if (
+        has_more_colons
+        or has_fields
+        or len(matches) < len(lines)
+        or (repeats_users and not is_spaced)
+    ):
+        raise InputError(
+            f"{cells.path}: lines such as {lines[0][:40]!r} could be a user, a colon and items, "
+            "but not all of them fit that. Write `user: item item` on every line, or give a table "
+            "a header and separate its cells by commas."
+        )
+    return split
+
+
+def _are_prefixes(words: list[str]) -> bool:
+    """Say whether a few words start all the lines, as in the ids `web:17` and `shop:17`."""
+    distinct = set(words)
+    return all(map(str.isalpha, distinct)) and len(distinct) <= min(_MOST_PREFIXES, len(words) / 2)
+
+
 def read_blocks(cells: Cells, role: str, report: Report) -> Table:
     """Rows under an id that has a line of its own. That id becomes the last column."""
     grid, lines = cells.grid(min(cells.head()), 1, report)
@@ -63,20 +119,30 @@ def read_blocks(cells: Cells, role: str, report: Report) -> Table:
     return Table(str(cells.path), names, rows.column, lines[~heads], named=False)
 
 
-def _warn_of_titles(cells: Cells, first: dict[str, list[Any]], report: Report) -> None:
-    """Among items that are numbers, words on the first lines are a title or a header."""
-    lines = list(dict.fromkeys(first["line"]))
-    pairs = zip(first["line"], first["item"], strict=True)
-    worded = list(dict.fromkeys(line for line, item in pairs if shape_of(item.strip()) == "word"))
-    if worded and worded == lines[: len(worded)] and 2 * len(worded) < len(lines):
-        report.warnings.append(
-            f"{cells.path.name}: the words on line {some(worded)} are read as items, unlike any "
-            "below. If they are a title, remove it; --header=True skips one line."
-        )
+def _title_lines(cells: Cells, with_user: bool) -> list[int]:
+    """Return the first lines if they have words that never recur, above items that are numbers."""
+    head = cells.head()
+    lines = list(head)
+    if with_user and _USER_HEADER.fullmatch(head[lines[0]][0]):
+        return lines[:1]
+    words = {
+        line: {cell for cell in row[with_user:] if cell and shape_of(cell) == "word"}
+        for line, row in head.items()
+    }
+    worded = [line for line in lines if words[line]]
+    above = [line for line in lines if len(head[line]) > with_user][: len(worded)]
+    if not worded or worded != above or 2 * len(worded) >= len(lines):
+        return []
+    titles = set().union(*words.values())
+    below = (row for line, row in cells.rows() if line > worded[-1])
+    return worded if all(titles.isdisjoint(map(str.strip, row)) for row in below) else []
 
 
 def read_lists(cells: Cells, with_user: bool, header: bool, report: Report) -> Table:
     """The lists as a table of pairs. A basket's user is its line number."""
+    if (split := split_at_colons(cells, separator_given=not with_user, as_lists=True)) is not None:
+        cells, with_user = split, True
+    titles = _title_lines(cells, with_user)
     # An item may still be called #1.
     note = re.compile(r"\s*#\s*$" if cells.separator == " " else r"\s*#\s")
     rows, notes, blocks = cells.rows(), [], []
@@ -87,6 +153,13 @@ def read_lists(cells: Cells, with_user: bool, header: bool, report: Report) -> T
                 notes.append(line)
             elif header:
                 header = False
+            elif any("\n" in cell for cell in row):
+                raise InputError(
+                    f"{cells.path}, line {line}: a stray quote swallows the next lines into one "
+                    'item. If it is part of the id, quote the id and write it "".'
+                )
+            elif line in titles:
+                report.warnings.append(f"{cells.path.name}: skipped the title on line {line}.")
             else:
                 listed = list(filter(str.strip, row[with_user:]))
                 users += [row[0] if with_user else str(line)] * len(listed)
@@ -101,7 +174,6 @@ def read_lists(cells: Cells, with_user: bool, header: bool, report: Report) -> T
     layout = "a user followed by items" if with_user else "a basket, whose user is its line number"
     report.decisions.append(f"{path.name}: each line is {layout}")
     pairs = pa.concat_tables(blocks)
-    _warn_of_titles(cells, pairs[:SAMPLE_ROWS].to_pydict(), report)
     roles = {"user": 0, "item": 1}
     places = np.asarray(pairs["line"], np.uint32)
     return Table(str(path), list(roles), pairs.column, places, roles=roles)

@@ -13,14 +13,24 @@ import pyarrow as pa
 
 from recbole_siurec.data.cells import Cells, cells_of
 from recbole_siurec.data.columns import Table
-from recbole_siurec.data.roles import Role, names_all
+from recbole_siurec.data.files import EmptyFileError
+from recbole_siurec.data.folders import suffix_of
+from recbole_siurec.data.line_items import is_item_list
+from recbole_siurec.data.nested import BLOCK_RECORDS, RecordColumns
+from recbole_siurec.data.roles import Role, key_of, names_all, rank_of
 from recbole_siurec.errors import InputError
 
 MAX_KEYS = 1000
-_BLOCK_RECORDS = 10_000
 _GAP = re.compile(r"[\s,]*")
+
+
+def _without_zero_fraction(number: str) -> str:
+    whole, _, fraction = number.partition(".")
+    return whole if not fraction.strip("0") else number
+
+
 _DECODER = json.JSONDecoder(
-    parse_int=str, parse_float=lambda text: text.removesuffix(".0"), parse_constant=lambda _: None
+    parse_int=str, parse_float=_without_zero_fraction, parse_constant=lambda _: None
 )
 
 
@@ -42,14 +52,20 @@ def _values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
         raise InputError(f"{path} is cut short: its list has no closing bracket.")
 
 
-def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str | None]:
-    cells: dict[str, str | None] = {}
-    for key, value in record.items():
-        if isinstance(value, dict):
-            cells |= _flat(value, f"{prefix}{key}.")
-        else:
-            cells[prefix + key] = value if isinstance(value, str | None) else json.dumps(value)
-    return cells
+def _is_one_record(path: Path, value: dict[str, Any], roles: Sequence[Role]) -> bool:
+    """Say whether an object that has lists of objects is one event or item, not their wrapper."""
+    lists = {key: part for key, part in value.items() if _is_list_of_objects(part)}
+    plain = [key for key, part in value.items() if isinstance(part, str)]
+    if not any(role.required for role in roles):  # a catalogue
+        return any(key_of(key) == "id" or rank_of(role, key) for role in roles for key in plain)
+    if any(names_all(roles, part[0]) for part in lists.values()):
+        return False
+    in_lines = suffix_of(path) in (".jsonl", ".ndjson")
+    return bool(plain) and (in_lines or any(map(is_item_list, lists)))
+
+
+def _is_list_of_objects(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
 def _rows_of(path: Path, value: Any, roles: Sequence[Role]) -> list[Any]:
@@ -59,6 +75,11 @@ def _rows_of(path: Path, value: Any, roles: Sequence[Role]) -> list[Any]:
     parts = list(value.values())
     if all(isinstance(value.get(key), list) for key in ("columns", "data")):
         return [value["columns"], *value["data"]]
+    if _is_one_record(path, value, roles):
+        return [value]
+    lists = list(filter(_is_list_of_objects, parts))
+    if len(lists) == 1 and not any(role.required for role in roles):
+        return lists[0]
     if names_all(roles, value):
         if all(isinstance(part, list) for part in parts) and len(set(map(len, parts))) == 1:
             return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
@@ -70,9 +91,6 @@ def _rows_of(path: Path, value: Any, roles: Sequence[Role]) -> list[Any]:
         names_all(roles, p) for p in parts[:1]
     ):
         return parts
-    lists = [
-        part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)
-    ]
     if len(lists) == 1:
         return lists[0]
     nested = [part for part in parts if isinstance(part, dict)]
@@ -85,19 +103,19 @@ def _rows_of(path: Path, value: Any, roles: Sequence[Role]) -> list[Any]:
 
 
 def _table(path: Path, records: Iterator[tuple[int, Any]], unit: str) -> Table:
-    blocks, places = [], []
-    names: dict[str, None] = {}
-    while block := list(islice(records, _BLOCK_RECORDS)):
+    columns = RecordColumns()
+    places = []
+    keys: set[str] = set()
+    while block := list(islice(records, BLOCK_RECORDS)):
         for place, record in block:
             if not isinstance(record, dict):
                 raise InputError(f"{path}, {unit} {place}: not an object, as the others are.")
-        rows = [_flat(record) for _, record in block]
-        names |= dict.fromkeys(chain.from_iterable(rows))
-        if len(names) > MAX_KEYS:
+            keys.update(record)
+        if len(keys) > MAX_KEYS:
             raise InputError(f"{path}: its objects have more than {MAX_KEYS:,} different keys.")
-        blocks.append(pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(names, pa.string()))))
+        columns.add_records([record for _, record in block])
         places.append(np.array([place for place, _ in block], np.uint32))
-    table = Table.of_arrow(path, pa.concat_tables(blocks, promote_options="default"))
+    table = Table.of_arrow(path, pa.table(columns.columns()))
     return replace(table, lines=np.concatenate(places), unit=unit)
 
 
@@ -112,7 +130,7 @@ def read_json(path: Path, text: str, roles: Sequence[Role]) -> Cells | Table:
             first = [(1, first[0][1]), (2, first[1][1])]  # all on one line
             values, unit = enumerate((value for _, value in values), 3), "record"
         if not first:
-            raise InputError(f"{path}: the file is empty.")
+            raise EmptyFileError(f"{path}: the file is empty.")
         if isinstance(first[0][1], list):
             rows = (row if isinstance(row, list) else [row] for _, row in chain(first, values))
             return cells_of(path, rows)

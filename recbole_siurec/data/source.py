@@ -11,6 +11,16 @@ import scipy.sparse as sp
 
 from recbole_siurec.data.download import download, known_urls
 from recbole_siurec.data.files import COMPRESSIONS, is_file, members, plain_name
+from recbole_siurec.data.folders import (
+    USUAL_SUFFIXES,
+    has_table_name,
+    partitions_of,
+    series_of,
+    several_tables,
+    shards_in,
+    stem_of,
+    suffix_of,
+)
 from recbole_siurec.data.report import some
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.paths import recbole_root
@@ -22,11 +32,6 @@ _PART_NAMES = {
     "test": ("test", "testing"),
 }
 _PART_WORDS = {word for words in _PART_NAMES.values() for word in words}
-_USUAL_SUFFIXES = (".inter", ".csv", ".tsv", ".txt", ".dat", ".parquet")
-_OTHER_SUFFIXES = (
-    *(".json", ".jsonl", ".ndjson", ".feather", ".arrow", ".pq", ".tab", ".data"),
-    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".zip", ".tar", ".tgz"),
-)
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,7 @@ def locate(dataset: Any, data_path: str, split_names: list[str] | None = None) -
     if is_folder or members(path):
         source = in_folder(path, split_names)
     else:
-        source = Source({"all": path}, path.with_name(_stem(path)))
+        source = Source({"all": path}, path.with_name(stem_of(path)))
     for file in map(str, source.parts.values()):
         if file != (readable := file.encode(errors="replace").decode()):
             raise InputError(
@@ -107,14 +112,6 @@ def _find(dataset: Path, data_path: Path) -> Path:
     )
 
 
-def _stem(path: Path) -> str:
-    return Path(plain_name(path)).stem
-
-
-def _suffix(path: Path) -> str:
-    return Path(plain_name(path)).suffix.lower()
-
-
 def _part_of(path: Path) -> str | None:
     """The part that a file's name speaks of, as in shop_train.csv, TestSet.csv or shop.valid."""
     words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", plain_name(path))]
@@ -125,9 +122,7 @@ def _part_of(path: Path) -> str | None:
 def _is_table(path: Path) -> bool:
     if path.name.startswith((".", "~$")):  # the second is Excel's lock
         return False
-    known = _suffix(path) in (*_USUAL_SUFFIXES, *_OTHER_SUFFIXES)
-    is_part = _suffix(path)[1:] in _PART_WORDS
-    return (known or is_part) and _stem(path).lower() not in ("readme", "license")
+    return has_table_name(path) or suffix_of(path)[1:] in _PART_WORDS
 
 
 def _as_split(files: list[Path]) -> dict[str, Path] | None:
@@ -137,12 +132,43 @@ def _as_split(files: list[Path]) -> dict[str, Path] | None:
     return None
 
 
+def _sharded_split(folder: Path, shards: list[Path]) -> dict[str, Path] | None:
+    """Return the parts of a split in folders such as train/, or in files such as train-01.csv."""
+    groups: dict[str | None, list[Path]] = {}
+    for file in shards:
+        names = map(Path, file.relative_to(folder).parts)
+        groups.setdefault(next(filter(None, map(_part_of, names)), None), []).append(file)
+    if "train" not in groups or not groups.keys() & {"valid", "test"}:
+        return None
+    parts = {}
+    for part in filter(groups.__contains__, PARTS):
+        files = groups[part]
+        common = Path(os.path.commonpath(files))
+        names_below = [file.relative_to(common).parts[:1] for file in files]
+        start = os.path.commonprefix(list(map("".join, names_below)))  # noqa: RUF071 (names, not paths)
+        path = common / f"{start}*" if start and len(files) > 1 else common
+        if len(files) > 1 and shards_in(path) != files:
+            raise several_tables(folder, shards, f"its {part} files need a folder of their own")
+        parts[part] = path
+    return parts
+
+
+def _is_one_of_many(file: Path, folder: Path, shards: list[Path]) -> bool:
+    """Say whether a file lies in a partition, or belongs to a series that all the shards form."""
+    if file not in shards:
+        return False
+    # Only a numbered name goes on in other folders: old/log.csv is no shard of log.csv.
+    is_numbered = any(map(str.isdigit, stem_of(file)))
+    series = {series_of(shard, shard.parent if is_numbered else folder) for shard in shards}
+    return bool(partitions_of(file, folder)) or (len(shards) > 1 and len(series) == 1)
+
+
 def _named_split(folder: Path, name: str, files: list[Path], words: list[str]) -> Source:
     parts: dict[str, Path | pd.DataFrame] = {}
     for part, word in zip(PARTS if len(words) == 3 else ("train", "test"), words, strict=True):
         found = [path for path in files if plain_name(path) == f"{name}.{word}.inter"]
         found = found or [
-            path for path in files if re.search(rf"(^|[._-]){re.escape(word)}$", _stem(path))
+            path for path in files if re.search(rf"(^|[._-]){re.escape(word)}$", stem_of(path))
         ]
         if len(found) != 1:
             raise InputError(f"benchmark_filename: {folder / name}.{word}.inter is missing.")
@@ -151,41 +177,50 @@ def _named_split(folder: Path, name: str, files: list[Path], words: list[str]) -
 
 
 def in_folder(folder: Path, split_names: list[str] | None = None) -> Source:
-    """The interactions among the files of a folder or an archive."""
-    name = folder.resolve().name if folder.is_dir() else _stem(folder)
+    """Return the interactions in a folder or an archive: one file, a split, or all as shards."""
+    name = folder.resolve().name if folder.is_dir() else stem_of(folder)
     everything = sorted(folder.iterdir()) if folder.is_dir() else members(folder)
     tables = list(filter(_is_table, everything))
     if not tables and len(everything) == 1 and not folder.is_dir():
         tables = everything
     if split_names:
         return _named_split(folder, name, tables, split_names)
+    atomic = [path for path in tables if ".inter" in path.suffixes]
     files = (
-        [path for path in tables if ".inter" in path.suffixes]
-        or [path for path in tables if _suffix(path) in _USUAL_SUFFIXES or _part_of(path)]
+        atomic
+        or [path for path in tables if suffix_of(path) in USUAL_SUFFIXES or _part_of(path)]
         or tables
     )
-    whole = [path for path in files if _stem(path) == name] or [
-        path for path in files if _stem(path).lower() in ("ratings", "interactions")
+    whole = [path for path in files if stem_of(path) == name] or [
+        path for path in files if stem_of(path).lower() in ("ratings", "interactions")
     ]
     # train.csv and NAME.train.inter go before a whole NAME.inter; looser names go after it.
-    plainly = [p for p in files if _stem(p).rpartition(".")[2].lower() in _PART_WORDS]
+    plainly = [p for p in files if stem_of(p).rpartition(".")[2].lower() in _PART_WORDS]
     parts = (None if whole else _as_split(files)) or _as_split(plainly)
+    shards = [] if atomic else shards_in(folder)
+    if not parts and len(whole) != 1:
+        parts = _sharded_split(folder, shards)
     if parts:
         train = parts["train"]
-        stem = re.sub(r"(?i)[._ -]*train(ing)?$", "", _stem(train)) or name
-        unread = [path for path in tables if path not in parts.values()]
-    elif len(whole or files) == 1:
+        stem = re.sub(r"(?i)[._ -]*train(ing)?$", "", stem_of(train)) or name
+        read = {file for part in parts.values() for file in (part, *shards_in(part))}
+        unread = [path for path in tables if path not in read]
+    elif len(whole or files) == 1 and not _is_one_of_many((whole or files)[0], folder, shards):
         (train,) = whole or files
-        parts, stem = {"all": train}, _stem(train)
+        parts = {"all": train}
+        stem = stem_of(train)
         unread = [path for path in tables if path != train and _part_of(path)]
-    elif files:
-        raise InputError(
-            f"{folder} holds several tables ({some([p.relative_to(folder) for p in files])}). Give "
-            f"the path of the one with the interactions, as in {files[0]}, or name the parts of a "
-            "split train, valid and test."
-        )
+        deeper = [path for path in shards if path not in tables and train not in path.parents]
+        if not whole and any(partitions_of(path, folder) for path in deeper):
+            raise several_tables(folder, [train, *deeper])
+        unread += [path for path in deeper if not whole and suffix_of(path) == suffix_of(train)]
+    elif shards and len(set(map(_part_of, shards))) == 1:
+        return Source({"all": folder}, folder / name)  # their columns show if they are one table
+    elif files or shards:
+        raise several_tables(folder, files or shards)
     else:
         raise InputError(f"{folder} holds no {name}.inter, and no other table such as a CSV file.")
-    read = ", ".join(path.name for path in parts.values())
-    warning = f"{folder.name}: read {read}, and not {some([path.name for path in unread])}."
+    names = ", ".join(path.name for path in parts.values())
+    others = some([path.relative_to(folder) for path in unread])
+    warning = f"{folder.name}: read {names}, and not {others}."
     return Source(dict(parts), train.with_name(stem), (warning,) if unread else ())

@@ -7,12 +7,13 @@ from itertools import islice
 from pathlib import Path
 
 from recbole_siurec.config.text import encoding_of
-from recbole_siurec.data.files import kind_of, read_bytes
+from recbole_siurec.data.files import EmptyFileError, kind_of, read_bytes
 from recbole_siurec.data.report import Report
 from recbole_siurec.errors import InputError
 from recbole_siurec.released import names_that_left
 
 _PIECE_BYTES = 1 << 20
+_TELLING_LINES = 1000
 
 
 def read_utf8(path: Path, encoding: str | None, report: Report) -> bytes:
@@ -26,7 +27,9 @@ def _telling_part(raw: bytes) -> bytes:
     """Of a large file, the lines that tell encodings apart: decoded whole, it may quadruple."""
     if len(raw) <= 16 * _PIECE_BYTES or b"\0" in raw or raw.isascii():
         return raw
-    return b"".join(islice((line for line in io.BytesIO(raw) if not line.isascii()), 1000))
+    return b"".join(
+        islice((line for line in io.BytesIO(raw) if not line.isascii()), _TELLING_LINES)
+    )
 
 
 def _recoded(path: Path, raw: bytes, encoding: str) -> bytes:
@@ -43,8 +46,19 @@ def _recoded(path: Path, raw: bytes, encoding: str) -> bytes:
     return text.getvalue()
 
 
+def _refuse_damaged_utf8(path: Path, raw: bytes) -> None:
+    """Refuse UTF-8 with a few other lines, since any other encoding would garble all the rest."""
+    lines = enumerate(io.BytesIO(raw), 1)
+    telling = list(islice(((n, line) for n, line in lines if not line.isascii()), _TELLING_LINES))
+    others = [n for n, line in telling if line.decode(errors="ignore").encode() != line]
+    if 2 * len(others) < len(telling):
+        _recoded(path, raw, "utf-8")  # which names the line
+
+
 def as_utf8(path: Path, raw: bytes, encoding: str | None, report: Report) -> bytes:
     used = codecs.lookup(encoding or encoding_of(_telling_part(raw))).name
+    if not encoding and not used.startswith("utf"):
+        _refuse_damaged_utf8(path, raw)
     text = _recoded(path, raw, used)
     if encoding or used.startswith("utf"):
         report.decisions.append(f"{path.name}: encoding {used}")
@@ -65,7 +79,7 @@ def as_utf8(path: Path, raw: bytes, encoding: str | None, report: Report) -> byt
     if text.startswith(b"```"):  # copied with its Markdown fence
         text = re.sub(rb"(?m)^```\w*$", b"", text)
     if not text or text.isspace():
-        raise InputError(f"{path}: the file is empty.")
+        raise EmptyFileError(f"{path}: the file is empty.")
     return text if text.endswith(b"\n") else text + b"\n"
 
 

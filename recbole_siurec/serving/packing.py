@@ -131,7 +131,8 @@ def _shelf_values(run: RunArrays) -> dict[str, Any]:
     for name, column in catalog.columns.items():
         cells, numbers = np.array([*column.to_pylist(), ""], object), catalog.numbers.get(name)
         numbers = None if numbers is None else np.append(numbers, np.nan)[rows]
-        values[name] = Column.arrays(cells[rows].tolist(), numbers)
+        is_text = catalog.kinds[name] in ("text", "number")
+        values[name] = Column.arrays(cells[rows].tolist(), numbers, is_text)
     return values
 
 

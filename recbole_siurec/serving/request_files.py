@@ -2,53 +2,124 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+import pyarrow as pa
+
+from recbole_siurec.data.cells import Cells
+from recbole_siurec.data.columns import Dialect, Table
+from recbole_siurec.data.files import EmptyFileError, plain_name
+from recbole_siurec.data.folders import shards_in
+from recbole_siurec.data.formats import is_plain_text, open_file
+from recbole_siurec.data.header import HEADER_SEARCH_ROWS
 from recbole_siurec.data.report import Report
-from recbole_siurec.data.roles import Role, is_name_of
-from recbole_siurec.data.table import HEADER_SEARCH_ROWS, Dialect, is_plain_text, read_table
+from recbole_siurec.data.roles import Role, rank_of
+from recbole_siurec.data.spreadsheets import restore_id
+from recbole_siurec.data.table import read_table
 from recbole_siurec.data.text import read_utf8
 from recbole_siurec.data.values import read_ids
 from recbole_siurec.errors import InputError
+from recbole_siurec.serving.damaged_ids import check_not_damaged
+
+IsKnown = Callable[[str], bool]
+_SEPARATOR = re.compile("[\t;,|]")
+_ID_HEADER = re.compile(r"(?i)([a-z]+[ _.-])*(id|sku|asin|e-?mail|handle)s?")
 
 
-def read_ids_file(path: Path, role: str, column: str, is_known: Callable[[str], bool]) -> list[str]:
-    """One id a line, or the role's column of a table with a header."""
-    report, roles = Report(), [Role(role, column)]
+def read_ids_file(path: Path, role: str, column: str, is_known: IsKnown) -> list[str]:
+    """Return the distinct ids in a file: one a line, or a column of a table with a header."""
+    from_csv = plain_name(path).lower().endswith((".csv", ".tsv"))
 
-    def from_table(dialect: Dialect) -> list[str]:
-        table = read_table(path, roles, dialect, report)
-        return read_ids(table, table.roles[role], report).tolist()
+    def restore(text: str) -> str:
+        return restore_id(text, is_known, from_csv)
 
-    if role == "item" and path.is_file() and not path.stat().st_size:  # nothing is sold out
-        return []
-    if is_plain_text(path):
-        lines = filter(None, map(str.strip, read_utf8(path, None, report).decode().split("\n")))
-        ids = [line if is_known(line) else _as_one_cell(line) for line in lines]
-        # A header, and any title above it, come before the first known id.
-        for place, text in enumerate(ids[:HEADER_SEARCH_ROWS]):
-            if is_known(text):
-                break
-            if is_name_of(roles, text):
-                ids = ids[place + 1 :]
-                break
-            if any(is_name_of(roles, cell) for cell in re.split("[\t;,]", text)):
-                ids = from_table(Dialect(header=True)) if ids[place + 1 :] else []
-                break
-    else:
-        ids = from_table(Dialect())
-    if not (ids := list(dict.fromkeys(filter(None, ids)))) and role == "user":
+    def is_id(text: str) -> bool:
+        return is_known(restore(text))
+
+    try:
+        texts = _read_texts(path, Role(role, column, required=False), is_id)
+    except EmptyFileError:  # as when nothing is sold out
+        texts = []
+    ids = list(dict.fromkeys(map(restore, filter(None, texts))))
+    if not ids and role == "user":
         raise InputError(f"{path} lists no user.")
-    if role == "item" and ids and not any(map(is_known, ids)) and re.search("[\t;,]", ids[0]):
-        raise InputError(
-            f"{path}: expected one item a line, or a table with a column such as {column}, but it "
-            f"starts with {ids[0][:80]!r}."
-        )
+    check_not_damaged(str(path), (text for text in ids if not is_known(text)), role, is_known)
     return ids
+
+
+def _read_texts(path: Path, role: Role, is_id: IsKnown) -> list[str]:
+    if is_plain_text(path):
+        return _read_lines(path, role, is_id)
+    shards = shards_in(path)
+    if shards and all(map(is_plain_text, shards)):
+        texts = []
+        for shard in shards:
+            with suppress(EmptyFileError):
+                texts += _read_lines(shard, role, is_id)
+        return texts
+    content = open_file(path, [replace(role, required=True)], Dialect(), Report())
+    if isinstance(content, Cells) and set(map(len, content.head().values())) == {1}:
+        return _without_header([row[0].strip() for _, row in content.rows()], role, is_id)
+    return _read_column(content, role, is_id)
+
+
+def _read_lines(path: Path, role: Role, is_id: IsKnown) -> list[str]:
+    lines = filter(None, map(str.strip, read_utf8(path, None, Report()).decode().split("\n")))
+    texts = list(filter(None, (line if is_id(line) else _as_one_cell(line) for line in lines)))
+    texts = _without_header(texts, role, is_id)
+    if any(map(is_id, texts)):
+        return texts
+    rows = [_cells_in(text) for text in texts[:HEADER_SEARCH_ROWS] if _SEPARATOR.search(text)]
+    if any(rank_of(role, cell) or _ID_HEADER.fullmatch(cell) for row in rows for cell in row):
+        return _read_column(open_file(path, [role], Dialect(), Report()), role, is_id)
+    if rows and (role.name == "item" or any(is_id(cell) for row in rows for cell in row)):
+        raise InputError(
+            f"{path}: expected one {role.name} a line, or a table with a column such as "
+            f"{role.field}, but it starts with {texts[0][:80]!r}."
+        )
+    return texts
+
+
+def _cells_in(line: str) -> list[str]:
+    return [cell.strip(' "') for cell in _SEPARATOR.split(line)]
+
+
+def _without_header(texts: list[str], role: Role, is_id: IsKnown) -> list[str]:
+    """Drop a header and any title above it, which come before the first known id."""
+    for place, text in enumerate(texts[:HEADER_SEARCH_ROWS]):
+        if is_id(text):
+            break
+        if not _SEPARATOR.search(text) and (rank_of(role, text) or _ID_HEADER.fullmatch(text)):
+            return texts[place + 1 :]
+    return texts
+
+
+def _read_column(content: Cells | Table, role: Role, is_id: IsKnown) -> list[str]:
+    """Return the column with the role's name, or else the id column that has known ids."""
+    if isinstance(content, Table) and not len(content.lines):
+        return []
+    table = read_table(content, [role], Dialect(header=True), Report())
+    places = [x for x in range(len(table.names)) if not pa.types.is_nested(table.column(x).type)]
+    ranks = {place: rank for place in places if (rank := rank_of(role, table.names[place]))}
+    named = sorted(ranks, key=ranks.__getitem__)
+    named += [x for x in places if x not in ranks and _ID_HEADER.fullmatch(table.name_of(x))]
+    matches = {place: sum(map(is_id, table.sample(place))) for place in named or places}
+    best = max(matches, key=matches.__getitem__, default=None)
+    # Numbers in another column may be ids by chance, so the run's own name for it goes first.
+    if ranks and ranks[named[0]][0] < 0:
+        best = named[0]
+    if best is None or not (matches[best] or ranks or len(places) == 1):
+        raise InputError(
+            f"{table.source}: none of its columns ({', '.join(table.names)}) is named like "
+            f"{role.field} or holds a {role.name} of the run."
+        )
+    return read_ids(table, best, Report()).tolist()
 
 
 def _as_one_cell(line: str) -> str:
     """A line without what saving it as CSV added."""
     line = line.rstrip(",;").strip()
-    quoted = len(line) > 1 and line[0] == line[-1] == '"'
-    return line[1:-1].replace('""', '"') if quoted else line
+    quoted = re.fullmatch(r'"((?:[^"]|"")*+)"', line)
+    return quoted[1].replace('""', '"').strip() if quoted else line

@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.report import counted, some
+from recbole_siurec.data.spreadsheets import restore_id
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.released import names_that_left
+from recbole_siurec.serving.damaged_ids import check_not_damaged
 from recbole_siurec.serving.ids import Ids, Places
 from recbole_siurec.serving.pack import Names
 from recbole_siurec.serving.records import Records
@@ -23,6 +26,8 @@ Users = str | os.PathLike[str] | Iterable[object] | int | None  # one id, severa
 History = Any  # a file, a DataFrame, or a mapping from each person to their items
 Warn = Callable[[str], None]
 _PARTS = ("train", "valid", "test")
+_MOST_HINTS = 2  # each takes a search through the labels
+_CHECKED_IDS = 200  # of a list, since each takes some twenty look-ups
 _RULE_TEXTS = {
     "where": ("([^=]+)=(.*)", "category=bags"),
     "max_per": (r"(.+)[:=] *(\d{1,9})", "brand:2"),
@@ -48,15 +53,16 @@ def several(given: Any) -> list[Any]:
     return [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
 
 
-def as_ids(given: Any) -> list[str]:
-    return [str(each).strip() for each in several(given)]
+def as_ids(given: Any, known: Ids) -> list[str]:
+    """Return one id or several as text, without an apostrophe that our own CSV gave them."""
+    return [restore_id(str(each).strip(), known.place, from_csv=False) for each in several(given)]
 
 
 def is_file(given: Any, known: Ids) -> bool:
     """Of a text, which may also be one id."""
     if not isinstance(given, str):
         return isinstance(given, os.PathLike)
-    if known.place(given.strip()):
+    if known.places(as_ids(given, known)).all():
         return False
     return os.path.exists(given) or os.sep in given or given.lower().endswith(_FILE_ENDINGS)  # noqa: PTH110 (never raises)
 
@@ -65,7 +71,7 @@ def listed_ids(given: Users, role: str, names: Names, others: Iterable[str] = ()
     """Distinct users or items. `others` are known beside the run's."""
     known = names.users if role == "user" else names.items
     if not is_file(given, known):
-        return list(dict.fromkeys(as_ids(given)))
+        return list(dict.fromkeys(as_ids(given, known)))
     from recbole_siurec.serving.request_files import read_ids_file
 
     column, also = names.reader[f"{role.upper()}_ID_FIELD"], set(others)
@@ -108,7 +114,7 @@ def histories_of(
         from recbole_siurec.serving.history_table import read_history_table
 
         return read_history_table(history, names, of_baskets, reader, warn)
-    lists = [as_ids(items) for items in history.values()]
+    lists = [as_ids(items, names.items) for items in history.values()]
     places = known_places([item for own in lists for item in own], names.items, "history", warn)
     rows = np.repeat(np.arange(len(lists)), list(map(len, lists)))
     events = Events.of(rows[places > 0], places[places > 0])
@@ -141,20 +147,35 @@ def _barred(names: Names, only: Users, block: Users, where: Any, warn: Warn) -> 
     barred = np.full(len(names.items), only is not None)
     for key, given in (("only", only), ("block", block)):
         if isinstance(given, str) and not (
-            is_file(given, names.items) or names.items.place(given.strip())
+            is_file(given, names.items) or names.items.places(as_ids(given, names.items)).all()
         ):
             raise InputError(f"{key}: {given[:80]!r} is neither a file nor an item of the run.")
         if given is not None:
             ids = listed_ids(given, "item", names)
-            barred[known_places(ids, names.items, key, warn)] = key == "block"
+            places = known_places(ids, names.items, key, warn)
+            unknown = [ids[at] for at in np.flatnonzero(places == 0)[:_CHECKED_IDS]]
+            check_not_damaged(key, unknown, "item", names.items.place)
+            barred[places] = key == "block"
     wanted: dict[Column, list[Any]] = {}
     for name, values in by_column(where, "where"):
         wanted.setdefault(names.shelf.column(name, "where"), []).extend(several(values))
     for column, values in wanted.items():
-        if not (found := column.having(values))[1:].any() and values:
-            warn(f"where: no item has {column.name} = {some(values)}.{column.hint(values[0])}")
-        barred |= ~found
+        barred |= ~_items_with_any(column, values, warn)
     return barred
+
+
+def _items_with_any(column: Column, values: list[Any], warn: Warn) -> NDArray[np.bool_]:
+    """Return which items have any of the values, and warn of each value that none has."""
+    found = np.zeros(len(column.cells), bool)
+    n_unmatched = 0
+    for value in dict.fromkeys(map(str, values)):
+        items = column.items_with(value)
+        found[items] = True
+        if not items.any():  # place 0 is the padding
+            hint = column.hint(value) if n_unmatched < _MOST_HINTS else ""
+            warn(f"where: no item has {column.name} = {value[:80]}.{hint}")
+            n_unmatched += 1
+    return found
 
 
 def rules_of(

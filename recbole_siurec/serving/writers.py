@@ -16,6 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from recbole_siurec.data.spreadsheets import as_spreadsheet_text
 from recbole_siurec.errors import InputError, visible
 from recbole_siurec.storage.atomic import replacing, write_json
 
@@ -30,13 +31,7 @@ LIST_SCHEMA = pa.schema(
     }
 )
 _NUMBERS = {name: LIST_SCHEMA.field(name).type for name in ("rank", "score")}
-_FORMULA = re.compile(r"(?!-\d+(\.\d+)?$)[=+\-@\t\r]")
 Blocks = Iterable[pd.DataFrame]
-
-
-def as_spreadsheet_text(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
-    return "'" + text if _FORMULA.match(text) else text
 
 
 def _write_table(separator: str, file: BinaryIO, blocks: Blocks) -> None:
