@@ -123,6 +123,7 @@ def test_a_guarded_id_may_be_typed(run):
 ID_FILES = {
     "a.csv": "Handle,Variant SKU,Left\ntee,i7,0\ntee,i8,0\n",
     "b.csv": '"id","sku"\n"1","i7"\n"2","i8"\n',
+    "gaps.csv": "sku,note\ni7,\ni8,back in May\n",
     "c.txt": "Variant SKU\ni7\ni8\n",
     "d": {"part-0.csv": "sku\ni7\n", "part-1.csv": "", "part-2.csv": "sku\ni8\n", "_SUCCESS": ""},
 }

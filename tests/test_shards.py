@@ -222,6 +222,12 @@ def test_rows_between_stray_quotes_are_refused(name, separator):
         read_rows("a.csv")
 
 
+def test_a_stray_quote_does_not_put_quotes_into_all_ids():
+    Path("a.tsv").write_text('"user"\t"item"\n"a"\t"tea"\n"b"\t"12" pan"\n')
+    with pytest.raises(InputError, match="line 3: a cell starts with a quote"):
+        read_rows("a.tsv")
+
+
 def test_a_stray_quote_among_baskets_is_refused():
     Path("a.csv").write_text('tea,"jam\nhat\npen,ink,nib,12"\n')
     with pytest.raises(InputError, match="line 1: a stray quote"):

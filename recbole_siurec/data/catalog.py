@@ -131,7 +131,9 @@ def read_catalog(
     kept = _one_row_each(table, ids, known, products, report)
     if adds:  # the kinds stay those of the catalogue that it is added to
         report = Report()
-    columns, kinds, numbers = {}, {}, {}
+    columns: dict[str, pa.Array] = {}
+    kinds: dict[str, Kind] = {}
+    numbers: dict[str, NDArray[np.float64]] = {}
     for place, name in enumerate(map(table.name_of, range(len(table.names)))):
         if place != key and name and name not in columns:
             own = text_cells(written.column(place))

@@ -1,6 +1,7 @@
 """Which column of a catalogue holds the events' items."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,15 +44,15 @@ def spell_like_events(known: Ids, ids: Ids) -> Ids:
     marked = [text for text in ids if text.startswith("'")]
     if marked:
         is_known = set(known).__contains__
-        bare = {
-            # Shopify writes a SKU of digits as '00123, to keep its zeros.
-            text: text[1:]
-            if text[1:].isdigit() and not is_known(text)
-            else restore_id(text, is_known, from_csv=False)
-            for text in marked
-        }
+        bare = {text: _without_apostrophe(text, is_known) for text in marked}
         ids = np.array([bare.get(text, text) for text in ids], object)
     return spelt_as_in(known, ids)
+
+
+def _without_apostrophe(text: str, is_known: Callable[[str], bool]) -> str:
+    if text[1:].isdigit() and not is_known(text):  # Shopify writes '00123, to keep the zeros
+        return text[1:]
+    return restore_id(text, is_known, from_csv=False)
 
 
 def find_id_column(table: Table, role: Role, known: Ids, adds: bool) -> int | None:
@@ -65,7 +66,11 @@ def find_id_column(table: Table, role: Role, known: Ids, adds: bool) -> int | No
     usual = next((each for each in every if each.is_usual), None)
     if usual is not None:
         every = [x for x in every if x.is_usual or _outweighs(table, x, usual, len(known), adds)]
-    elif any(x.matched and not _numbers_rows(table, x) for x in every if x.is_code):
+    elif any(
+        x.matched and not _numbers_rows(table, x)
+        for x in every
+        if x.is_code or len(x.ids) == len(table.lines)
+    ):
         every = [each for each in every if not _numbers_rows(table, each)]
     if adds and (named := [each for each in every if each.is_usual or each.is_code]):
         every = named

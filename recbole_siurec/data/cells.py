@@ -29,6 +29,7 @@ _BLOCK_BYTES = 1 << 20
 _QUOTED = r'"(?:[^"]|"")*"'
 # Tab-separated text is often raw: two stray quotes must not swallow the rows between them.
 _QUOTED_BETWEEN_TABS = r'"(?:[^"\t]|"")*(?:\t(?:[^"\n]|"")*)?"'
+_ALL_QUOTED_BETWEEN_TABS = re.compile(rb'"[^"\t\n]*"(\t"[^"\t\n]*")+\n')  # then it is not raw
 
 
 @dataclass(frozen=True)
@@ -201,7 +202,7 @@ def split_cells(
     in_quotes = _QUOTED_BETWEEN_TABS if separator == "\t" else _QUOTED
     sound = rf'\A(?:(?: *{in_quotes} *| *[^" {end}][^{end}]*| *)[{end}])*'
     if quoted and not pc.match_substring_regex(_as_array(text), sound + r"\z")[0].as_py():
-        if separator != "\t":
+        if separator != "\t" or _ALL_QUOTED_BETWEEN_TABS.match(text):
             line = text.count(b"\n") - _replaced(text, sound, "").count(b"\n") + 1
             raise InputError(
                 f"{path}, line {line}: a cell starts with a quote and does not end with one. "

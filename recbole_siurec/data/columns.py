@@ -58,7 +58,8 @@ class Table:
     @classmethod
     def of_frame(cls, frame: pd.DataFrame) -> "Table":
         flat: list[tuple[str, pd.Series | pa.ChunkedArray]] = []
-        for name, series in [*_index_columns(frame), *frame.items()]:
+        named = not isinstance(frame.columns, pd.RangeIndex) or any(frame.index.names)
+        for name, series in [*(_index_columns(frame) if named else ()), *frame.items()]:
             flat += _flatten_series(str(name), series)
 
         @cache
@@ -67,7 +68,6 @@ class Table:
             return _plain(_from_series(cells) if isinstance(cells, pd.Series) else cells)
 
         rows = np.arange(1, len(frame) + 1, dtype=np.uint32)
-        named = not isinstance(frame.columns, pd.RangeIndex) or any(frame.index.names)
         return cls("the DataFrame", [name for name, _ in flat], column, rows, "row", named)
 
     @property
@@ -127,20 +127,14 @@ def _flatten_series(name: str, series: pd.Series) -> list[tuple[str, Any]]:
     """Return a column for each key, if the cells are records. Any other series stays."""
     if isinstance(series.dtype, pd.ArrowDtype):
         return flatten_column(name, _from_series(series))
-    first = (
-        next((cell for cell in series if not _is_missing(cell)), None)
-        if series.dtype == object
-        else None
-    )
+    if series.dtype != object:
+        return [(name, series)]
+    first = next((cell for cell in series if pd.isna(cell) is not True), None)
     if not isinstance(first, dict):
         return [(name, series)]
     records = RecordColumns(f"{name}.")
     records.add_records([cell if isinstance(cell, dict) else {} for cell in series])
     return list(records.columns().items())
-
-
-def _is_missing(cell: object) -> bool:
-    return pd.isna(cell) is True
 
 
 def _from_series(series: pd.Series) -> pa.ChunkedArray:

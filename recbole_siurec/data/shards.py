@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -58,7 +58,8 @@ def read_shards(
     if len({bool(_NOT_MORE_ROWS.search(_without_partitions(x, folder))) for x in files}) > 1:
         raise several_tables(folder, files, "by their names, some undo or repeat the others' rows")
     reports = {file: Report() for file in files}
-    opened = _open_all(path, open_shard, reports)
+    with _doubting(path, one_series):
+        opened = _open_all(path, open_shard, reports)
     texts = [content for content in opened.values() if isinstance(content, Cells)]
     joined: Cells | Table
     if ragged and len(texts) == len(opened):
@@ -67,7 +68,8 @@ def read_shards(
         joined = cells_of(path, (row for cells in texts for _, row in cells.rows()))
     else:
         del texts
-        tables = _find_headers(opened, roles, header, reports)
+        with _doubting(path, one_series):
+            tables = _find_headers(opened, roles, header, reports)
         if not tables:
             raise EmptyFileError(f"{path}: its files have no rows.")
         tables = _name_by_position(folder, tables, one_series)
@@ -75,6 +77,18 @@ def read_shards(
         joined = _join(path, tables)
     _merge_reports(path, reports, report)
     return joined
+
+
+@contextmanager
+def _doubting(path: Path, one_series: bool) -> Iterator[None]:
+    """Add to a file's error that files with unrelated names may not belong together."""
+    try:
+        yield
+    except InputError as error:
+        if one_series:
+            raise
+        advice = f"If {path} holds several tables, give the path of the one to read."
+        raise type(error)(f"{error} {advice}") from None
 
 
 def _without_partitions(file: Path, folder: Path) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import pyarrow as pa
@@ -69,15 +70,16 @@ def _read_lines(path: Path, role: Role, is_id: IsKnown) -> list[str]:
     lines = filter(None, map(str.strip, read_utf8(path, None, Report()).decode().split("\n")))
     texts = list(filter(None, (line if is_id(line) else _as_one_cell(line) for line in lines)))
     texts = _without_header(texts, role, is_id)
-    if any(map(is_id, texts)):
-        return texts
-    rows = [_cells_in(text) for text in texts[:HEADER_SEARCH_ROWS] if _SEPARATOR.search(text)]
-    if any(rank_of(role, cell) or _ID_HEADER.fullmatch(cell) for row in rows for cell in row):
+    above = takewhile(lambda text: not is_id(text), texts[:HEADER_SEARCH_ROWS])
+    names = [cell for text in above if _SEPARATOR.search(text) for cell in _cells_in(text)]
+    if any(rank_of(role, name) or _ID_HEADER.fullmatch(name) for name in names):
         return _read_column(open_file(path, [role], Dialect(), Report()), role, is_id)
-    if rows and (role.name == "item" or any(is_id(cell) for row in rows for cell in row)):
+    rows = [text for text in texts if _SEPARATOR.search(text) and not is_id(text)]
+    hides_ids = any(is_id(cell) for row in rows for cell in _cells_in(row))
+    if hides_ids or (rows and role.name == "item" and not any(map(is_id, texts))):
         raise InputError(
             f"{path}: expected one {role.name} a line, or a table with a column such as "
-            f"{role.field}, but it starts with {texts[0][:80]!r}."
+            f"{role.field}, but it has the line {rows[0][:80]!r}."
         )
     return texts
 
