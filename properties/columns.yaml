@@ -128,3 +128,22 @@ yes_or_no:
   response: label click clicked isclick isclicked
 yes_words: ["true", "t", "yes", "y", "1", "1.0", "ja", "wahr", "oui", "vrai", "si", "sí"]
 no_words: ["false", "f", "no", "n", "0", "0.0", "-1", "-1.0", "nein", "falsch", "non", "faux"]
+
+# The columns that shape an export's rows.
+layouts:
+  # An event's or an order's items, as a list of records: GA4, Shopify, WooCommerce, Segment.
+  item_lists: items lineitems orderitems orderlines lines products
+  # A product's variants, as a list of records.
+  variant_lists: variants variations
+  # Shopify: the rows of one product share a handle, and only the first has the product's cells.
+  product_keys: handle urlhandle
+  product_titles: title
+  variant_marks: variant option1   # how the names start that only such a file has
+  # WooCommerce: a variation names its parent's row, as `id:12` or by its SKU.
+  parent_keys: parent parentid parentsku
+  product_numbers: id
+  parent_targets: sku id itemid productid
+  # How the names start of the cells that are a row's own, even where they are blank.
+  own_cells: >
+    variant option1value option2value option3value sku barcode gtin price compareatprice saleprice
+    datesaleprice costperitem image inventory stock instock

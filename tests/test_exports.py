@@ -1,4 +1,4 @@
-"""Which column is what, in the layouts of real exports; and ids and times as programs write them."""
+"""Which column is what in real exports, and ids and times as programs write them."""
 
 import json
 import shlex
@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from helpers import load_log, planted_shop, read_rows
 
+import recbole_siurec
 from recbole_siurec import InputError
 
 EVENTS, ITEMS = planted_shop(orders=300)
@@ -175,6 +176,21 @@ def test_an_orders_first_line_speaks_for_its_other_lines():
 def test_unicode_twins_are_one_id(twin):
     frame = pd.DataFrame({"user": ["Zo\xeb B@x.org", twin], "item": [1, 2]})
     assert set(read_rows(frame)[0]["user_id"]) == {"Zo\xeb B@x.org"}
+
+
+def test_a_column_of_floats_holds_whole_ids_in_any_later_file():
+    floats = {"user": (USER + 1).astype(str) + ".000", "item": ITEM + 0.0, "time": TIME}
+    recbole_siurec.fit(saved(floats), model="RP3beta", output="run")
+    run = recbole_siurec.load("run")
+    assert run.recommend(["1", "2.0"], top=1)["source"].tolist() == ["model", "model"]
+    assert recbole_siurec.update("run", pd.DataFrame(floats))["added"]["events"] == 0
+
+
+def test_an_events_list_of_items_gives_a_row_each_in_a_dataframe():
+    nested = pd.DataFrame({"user_pseudo_id": USER, "event_timestamp": UNIX})
+    nested["items"] = [[{"item_id": sku}, {"item_id": "bag"}] for sku in SKU]
+    found = load_log(nested).interactions.frame
+    assert found["item_id"].tolist() == [item for sku in SKU for item in (sku, "bag")]
 
 
 def test_an_email_is_one_user_in_any_case():

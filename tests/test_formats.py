@@ -189,10 +189,9 @@ def test_each_of_parquets_types_of_id(column, ids):
 
 
 @pytest.mark.parametrize(("kind", "first"), [(np.float64, 2**64), (np.float32, 2**25)])
-def test_large_float_ids_stay_apart_with_a_warning(kind, first):
-    frame, warnings = read_rows(pd.DataFrame({"user": kind([first, 2 * first]), "item": [1, 2]}))
-    assert frame["user_id"].tolist() == [str(first), str(2 * first)]
-    assert "digits are lost" in warnings[0]
+def test_ids_that_a_float_has_rounded_are_refused(kind, first):
+    with pytest.raises(InputError, match="too large for a float"):
+        read_rows(pd.DataFrame({"user": kind([first, 2 * first]), "item": [1, 2]}))
 
 
 DAYS = [dt.datetime(2024, 3, 1), dt.datetime(9999, 12, 31)]

@@ -49,7 +49,7 @@ def test_standing_likes_are_those_of_a_plain_loop(rows):
 
 
 def story(column, usual, cells, **flags):
-    """One user meets one item on successive days. Gives the days that count, and if it is hidden."""
+    """One user meets one item each day. Gives the days that count, and whether it is hidden."""
     days = np.arange(len(cells))
     own = {"user_id": "me", "item_id": "i1", "order_id": [f"x{day}" for day in days]}
     own = pd.DataFrame(own | {"quantity": 1, "time": START + pd.to_timedelta(days, "D")})

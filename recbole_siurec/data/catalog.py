@@ -33,9 +33,9 @@ from recbole_siurec.data.line_items import expand_records, holds_records
 from recbole_siurec.data.nested import is_nested_name
 from recbole_siurec.data.report import Report, counted, some
 from recbole_siurec.data.roles import Role, key_of
-from recbole_siurec.data.shop_names import SHOP_NAMES
 from recbole_siurec.data.table import read_table
 from recbole_siurec.data.values import read_ids
+from recbole_siurec.data.vocabulary import vocabulary
 from recbole_siurec.errors import InputError
 
 MOST_COLUMNS = 100
@@ -121,7 +121,7 @@ def read_catalog(
     """`known` holds the distinct items of the events. One that `adds` may have none of them."""
     named = settings.item_column if isinstance(settings.item_column, str) else None
     role = Role("item", named or settings.ITEM_ID_FIELD, required=False)
-    written = _open(source, role, settings, report)
+    written = open_catalog(source, role, settings, report)
     written = _without_rare_columns(written, report, adds)
     written, key = _with_id_column(written, role, known, adds)
     products = find_product_rows(written)
@@ -159,7 +159,10 @@ def warn_of_gaps(catalog: Catalog, known: Ids, report: Report) -> None:
         )
 
 
-def _open(source: Path | pd.DataFrame, role: Role, settings: DataSettings, report: Report) -> Table:
+def open_catalog(
+    source: Path | pd.DataFrame, role: Role, settings: DataSettings, report: Report
+) -> Table:
+    """Return a catalogue's columns as they are written."""
     if isinstance(source, pd.DataFrame) and _may_hold_ids(source.index):
         source = source.rename_axis("") if "" not in source.columns else source
     separator = None if settings.field_separator in SEPARATORS else settings.field_separator
@@ -203,7 +206,9 @@ def _with_id_column(table: Table, role: Role, known: Ids, adds: bool) -> tuple[T
     if key is not None and not adds:
         return table, key
     for place, name in enumerate(table.names):
-        if key_of(name) in SHOP_NAMES["variant_lists"] and holds_records(table.column(place)):
+        if key_of(name) in vocabulary().layouts["variant_lists"] and holds_records(
+            table.column(place)
+        ):
             variants = expand_records(table, place)[0]
             inner = find_id_column(variants, role, known, adds)
             if inner is not None and variants.names[inner] not in table.names:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from recbole_siurec.data.catalog_cells import text_cells
 from recbole_siurec.data.columns import Table
 from recbole_siurec.data.roles import key_of
-from recbole_siurec.data.shop_names import SHOP_NAMES
+from recbole_siurec.data.vocabulary import vocabulary
 
 
 def find_product_rows(table: Table) -> NDArray[np.int64]:
@@ -33,7 +33,7 @@ def share_product_cells(table: Table, products: NDArray[np.int64]) -> Table:
 
     @cache
     def column(place: int) -> pa.ChunkedArray:
-        if key_of(table.names[place]).startswith(SHOP_NAMES["own_cells"]):
+        if key_of(table.names[place]).startswith(vocabulary().layouts["own_cells"]):
             return table.column(place)
         is_blank = pc.equal(text_cells(table.column(place)), "").to_numpy(zero_copy_only=False)
         return table.column(place).take(np.where(is_blank, products, rows))
@@ -43,7 +43,7 @@ def share_product_cells(table: Table, products: NDArray[np.int64]) -> Table:
 
 def _columns_named(table: Table, kind: str) -> list[NDArray[Any]]:
     keys = list(map(key_of, table.names))
-    columns = (table.column(keys.index(key)) for key in SHOP_NAMES[kind] if key in keys)
+    columns = (table.column(keys.index(key)) for key in vocabulary().layouts[kind] if key in keys)
     return [text_cells(column).to_numpy(zero_copy_only=False) for column in columns]
 
 
@@ -54,7 +54,9 @@ def _products_by_handle(table: Table) -> NDArray[np.int64] | None:
         return None
     titles = _columns_named(table, "product_titles")
     has_title = titles[0] != "" if titles else np.ones(len(table.lines), bool)
-    has_marks = any(key_of(name).startswith(SHOP_NAMES["variant_marks"]) for name in table.names)
+    has_marks = any(
+        key_of(name).startswith(vocabulary().layouts["variant_marks"]) for name in table.names
+    )
     products = _first_rows(np.where(has_title, handles[0], ""), handles[0])
     # In any other file, a handle may be what a knife has.
     return products if has_marks else np.where(has_title, -1, products)

@@ -8,10 +8,14 @@ from numpy.typing import NDArray
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.columns import Table
 from recbole_siurec.data.events import SIGNAL, WEIGHT
+from recbole_siurec.data.files import EmptyFileError
 from recbole_siurec.data.filters import passing_rows, repeats
 from recbole_siurec.data.likes import Signal
-from recbole_siurec.data.report import NoRowsError, Report, counted, some
+from recbole_siurec.data.report import Report, counted, some
 from recbole_siurec.errors import InputError
+
+_WITHOUT_IDS = "without a user or an item"
+_FEW_ROWS = 20
 
 
 def rows_to_keep(
@@ -22,7 +26,7 @@ def rows_to_keep(
     counts = [len(table.lines) for table in tables.values()]
     part_of = np.repeat(np.arange(len(tables), dtype=np.int8), counts)
     blank = (users == "") | (items == "")
-    dropped = {"without a user or an item": np.flatnonzero(blank)}
+    dropped = {_WITHOUT_IDS: np.flatnonzero(blank)}
     times = columns.get(settings.TIME_FIELD or "")
     is_undated = np.zeros(len(blank), bool) if times is None else np.isnan(times) & ~blank
     if 2 * is_undated.sum() > (~blank).sum():
@@ -77,7 +81,9 @@ def rows_to_keep(
     sizes = {part: int(keep[part_of == number].sum()) for number, part in enumerate(tables)}
     if not sizes[first := next(iter(tables))]:
         counting = ", and counts as a like" if is_void.any() else ""
-        raise NoRowsError(f"{tables[first].source}: no row has both a user and an item{counting}.")
+        # A few guests' rows may be all that a quiet day has. Many point to a wrong column.
+        error = EmptyFileError if len(dropped[_WITHOUT_IDS]) <= _FEW_ROWS else InputError
+        raise error(f"{tables[first].source}: no row has both a user and an item{counting}.")
     for what, ids in (("user", users), ("item", items)) if is_split else ():
         seen = ids[keep].unique()
         if len(cold := seen[~seen.isin(ids[keep & (part_of == 0)].unique())]):

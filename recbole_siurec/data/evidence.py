@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from recbole_siurec.data.columns import Table, as_text
 from recbole_siurec.data.kinds import NUMERIC, Kind, kind_of_values
 from recbole_siurec.data.placeholders import blanked, placeholders_among
+from recbole_siurec.data.spellings import plain_spelling
 from recbole_siurec.data.vocabulary import key_of
 
 FEWEST_ROWS = 20  # fewer show no pattern
@@ -110,7 +111,7 @@ class Contents:
 
     def share_among(self, expected: pd.Index) -> float:
         """Return the share of the distinct values that are among the expected ones."""
-        plain = self.distinct.str.removesuffix(".0")
+        plain = self.distinct.map(plain_spelling)
         return float(
             (self.distinct.isin(expected) | plain.isin(expected)).sum() / max(1, len(plain))
         )

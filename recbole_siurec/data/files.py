@@ -53,7 +53,7 @@ _DAMAGE = (
 
 
 class EmptyFileError(InputError):
-    """A file without rows, which is no fault in a shard or in a list of blocked items."""
+    """A file without rows, which is no fault in a shard, a list of blocked items or a quiet day."""
 
 
 def kind_of(start: bytes) -> str:

@@ -15,7 +15,7 @@ from recbole_siurec.data.columns import Table
 from recbole_siurec.data.nested import BLOCK_RECORDS, RecordColumns, is_list_type
 from recbole_siurec.data.report import Report, counted
 from recbole_siurec.data.roles import Role, key_of
-from recbole_siurec.data.shop_names import SHOP_NAMES
+from recbole_siurec.data.vocabulary import vocabulary
 from recbole_siurec.errors import InputError
 
 _STARTS_RECORDS = r"^\s*\[\s*\{"
@@ -23,7 +23,7 @@ _STARTS_RECORDS = r"^\s*\[\s*\{"
 
 def is_item_list(name: str) -> bool:
     """Say whether a column of this name would list an event's items."""
-    return key_of(name.rpartition(".")[2]) in SHOP_NAMES["item_lists"]
+    return key_of(name.rpartition(".")[2]) in vocabulary().layouts["item_lists"]
 
 
 def give_items_rows(table: Table, roles: Sequence[Role], report: Report) -> Table:

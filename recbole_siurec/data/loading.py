@@ -9,12 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.data.catalog import Catalog, read_catalog, warn_of_gaps
-from recbole_siurec.data.cells import SEPARATORS
-from recbole_siurec.data.columns import Dialect, as_values
+from recbole_siurec.data.catalog import Catalog, open_catalog, read_catalog, warn_of_gaps
+from recbole_siurec.data.columns import as_values
 from recbole_siurec.data.events import AMOUNT, ORDER, SIGNAL
 from recbole_siurec.data.evidence import Contents
 from recbole_siurec.data.files import head_digest
+from recbole_siurec.data.folders import shards_in
 from recbole_siurec.data.interactions import Interactions, read_interactions
 from recbole_siurec.data.knowledge import Knowledge
 from recbole_siurec.data.likes import Signal
@@ -23,7 +23,6 @@ from recbole_siurec.data.log_split import timeline_of
 from recbole_siurec.data.report import Report
 from recbole_siurec.data.roles import Role
 from recbole_siurec.data.source import Source
-from recbole_siurec.data.table import read_table
 from recbole_siurec.data.timeline import Timeline
 from recbole_siurec.errors import InputError
 
@@ -67,9 +66,9 @@ def catalog_source(catalog: str | Path | pd.DataFrame | None) -> Path | pd.DataF
 
 def catalog_keys(source: Path | pd.DataFrame, settings: DataSettings) -> pd.Index:
     """Return every value by which a catalogue might know an item: its ids, SKUs and titles."""
-    role = Role("item", settings.ITEM_ID_FIELD, required=False)
-    separator = None if settings.field_separator in SEPARATORS else settings.field_separator
-    table = read_table(source, [role], Dialect(settings.encoding, separator, header=True), Report())
+    table = open_catalog(
+        source, Role("item", settings.ITEM_ID_FIELD, required=False), settings, Report()
+    )
     keys = [np.zeros(0, object)]
     for index in range(len(table.names)):
         column = Contents(table, index)
@@ -80,7 +79,9 @@ def catalog_keys(source: Path | pd.DataFrame, settings: DataSettings) -> pd.Inde
 
 def heads_of(*sources: Path | pd.DataFrame | None) -> list[str]:
     """Return the digests by which these files are known again, so that no list overwrites one."""
-    return [head_digest(source) for source in sources if isinstance(source, Path)]
+    paths = [source for source in sources if isinstance(source, Path)]
+    files = [file for path in paths for file in (shards_in(path) if path.is_dir() else [path])]
+    return list(map(head_digest, files))
 
 
 def load_source(

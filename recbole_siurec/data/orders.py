@@ -16,7 +16,7 @@ from recbole_siurec.data.placeholders import blanked, placeholders_among
 from recbole_siurec.data.report import Report
 from recbole_siurec.data.roles import Role, Tier, ranks_in
 from recbole_siurec.data.timeline import DAY
-from recbole_siurec.data.values import code_ids
+from recbole_siurec.data.values import as_whole_numbers, code_ids
 from recbole_siurec.errors import InputError
 
 _MOST_LONG_ORDERS = 0.05
@@ -29,18 +29,10 @@ def group_ids(table: Table, index: int) -> pd.Categorical | None:
         ids = code_ids(table, index, Report())
     except InputError:  # nobody asked for this column
         return None
-    is_rounded = pc.match_substring_regex(_texts(ids), ROUNDED_ID).to_numpy(zero_copy_only=False)
-    ids = blanked(ids, placeholders_among(ids, "order") | is_rounded)
+    texts = pa.array(ids.categories, pa.large_string())
+    is_rounded = pc.match_substring_regex(texts, ROUNDED_ID).to_numpy(zero_copy_only=False)
+    ids = as_whole_numbers(blanked(ids, placeholders_among(ids, "order") | is_rounded))
     return ids if (ids != "").any() else None
-
-
-def _texts(ids: pd.Categorical) -> pa.Array:
-    return pa.array(ids.categories, pa.large_string())
-
-
-def _whole(ids: pd.Categorical) -> NDArray[np.object_]:
-    """Return the distinct ids without the `.0` that a column of floats leaves on them."""
-    return pc.replace_substring_regex(_texts(ids), r"\.0$", "").to_numpy(zero_copy_only=False)
 
 
 def order_columns(table: Table) -> list[int]:
@@ -63,7 +55,7 @@ def visit_columns(table: Table) -> list[int]:
 
 def order_numbers(orders: pd.Categorical) -> NDArray[np.int64]:
     """Return a number for each row's order that is the same in every file, or -1 without one."""
-    texts = _whole(orders)
+    texts = orders.categories.to_numpy(object)
     numbers = (hash_array(texts, categorize=False) >> np.uint64(64 - _EXACT_BITS)).astype(np.int64)
     return np.where(texts == "", -1, numbers)[orders.codes]
 
@@ -88,7 +80,7 @@ def with_guests(users: pd.Categorical, visits: pd.Categorical) -> pd.Categorical
     """Return the users, with an anonymous visit in each blank row that has a visit's id."""
     is_guest = np.asarray(users == "") & np.asarray(visits != "")
     used, codes = np.unique(visits.codes[is_guest], return_inverse=True)
-    names = GUEST_PREFIX + pd.Index(_whole(visits)[used])
+    names = GUEST_PREFIX + visits.categories[used]
     merged, texts = pd.factorize(users.categories.append(names))
     numbers = users.codes.astype(np.int64)
     numbers[is_guest] = len(users.categories) + codes

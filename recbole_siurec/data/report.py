@@ -6,13 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from recbole_siurec.errors import InputError
-
 _SHOWN = 5
-
-
-class NoRowsError(InputError):
-    """A file is sound but holds nothing, as the export of a day without sales does."""
 
 
 @dataclass

@@ -60,7 +60,11 @@ def locate(dataset: Any, data_path: str, split_names: list[str] | None = None) -
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
         dataset = pd.DataFrame(
-            {"user": matrix.row, "item": matrix.col, "rating": matrix.data.astype(float)}
+            {
+                "user:token": matrix.row,
+                "item:token": matrix.col,
+                "rating": matrix.data.astype(float),
+            }
         )
     if isinstance(dataset, pd.DataFrame):
         return Source({"all": dataset}, None)

@@ -8,10 +8,12 @@ import pandas as pd
 
 from recbole_siurec.data.cells import Cells
 from recbole_siurec.data.columns import Dialect, Table
+from recbole_siurec.data.files import EmptyFileError
 from recbole_siurec.data.formats import is_parquet, is_plain_text, open_file
 from recbole_siurec.data.guesses import settle_roles
 from recbole_siurec.data.header import HEADER_SEARCH_ROWS, table_in
-from recbole_siurec.data.report import NoRowsError, Report
+from recbole_siurec.data.line_items import give_items_rows
+from recbole_siurec.data.report import Report
 from recbole_siurec.data.roles import Role
 from recbole_siurec.errors import InputError
 from recbole_siurec.released import names_that_left
@@ -31,8 +33,10 @@ def read_table(
     elif isinstance(table, Cells):
         _check_separator(table, dialect.separator)
         table = table_in(table, roles, dialect.header, report)
+    if isinstance(source, pd.DataFrame):
+        table = give_items_rows(table, roles, report)
     if not len(table.lines):
-        raise NoRowsError(f"{table.source} has a header but no rows.")
+        raise EmptyFileError(f"{table.source} has a header but no rows.")
     table = settle_roles(table, roles, report)
     chosen = ", ".join(f"{role} = {table.name_of(place)}" for role, place in table.roles.items())
     report.decisions += [f"{table.label}: {chosen}"] if chosen else []

@@ -39,7 +39,7 @@ from recbole_siurec.data.signals import (
     signal_columns,
 )
 from recbole_siurec.data.times import Times, read_times
-from recbole_siurec.data.values import code_ids, read_field, read_numbers
+from recbole_siurec.data.values import as_whole_numbers, code_ids, read_field, read_numbers
 from recbole_siurec.errors import InputError
 
 Columns = dict[str, Any]  # ids as categoricals, the rest as arrays
@@ -118,7 +118,7 @@ class TableRows:
                 real_zeros = earlier.real_zeros.get(role) if earlier else None
                 missing = placeholders_among(column, role, real_zeros)
                 self._tell_of_placeholders(index, column, missing)
-                column = blanked(column, missing)
+                column = as_whole_numbers(blanked(column, missing))
             ids[role] = column
             zeros = column.categories.intersection(ZEROS).str.removesuffix(".0")
             self._real_zeros[role] = sorted(set(zeros))

@@ -1,7 +1,5 @@
 """A column's cells as ids or numbers."""
 
-import re
-import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -14,15 +12,14 @@ from pandas.api.types import union_categoricals
 
 from recbole_siurec.data.columns import Table, as_text, as_values
 from recbole_siurec.data.report import Report, counted, some
+from recbole_siurec.data.spellings import WHOLE_NUMBER_WITH_ZEROS, plain_spelling
+from recbole_siurec.data.spreadsheets import from_spreadsheet_text
 from recbole_siurec.errors import InputError
 from recbole_siurec.released import names_that_left
 
 PADDING = "[PAD]"
 MAX_ID_LENGTH = 1000
 _BLOCK_ROWS = 1 << 16
-_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\xad")) | dict.fromkeys(
-    map(ord, "\xa0\u2007\u202f"), " "
-)
 
 
 def _texts(table: Table, place: int, expected: str) -> pa.ChunkedArray:
@@ -66,21 +63,12 @@ def code_ids(table: Table, place: int, report: Report) -> pd.Categorical:
     return pd.Categorical.from_codes(merged.indices.to_numpy()[codes], distinct)
 
 
-def _plain_spelling(text: str) -> str:
-    """Return an id without the differences that programs add and that people cannot see."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", text).translate(_INVISIBLE)
-    if re.fullmatch(r"-?\d+\.0", text):
-        return text[:-2]
-    return text.lower() if re.fullmatch(r"[^@\s]+@[^@\s]+\.\w+", text) else text
-
-
 def _plain_spellings(ids: NDArray[np.object_]) -> NDArray[np.object_]:
     texts = pa.array(ids, pa.large_string())
-    may_differ = pc.match_substring_regex(texts, r"\.0$|@|[^\x00-\x7f]")
+    may_differ = pc.match_substring_regex(texts, r"\.0+$|@|[^\x00-\x7f]")
     rows = may_differ.to_numpy(zero_copy_only=False)
     plain = np.array(ids, object)
-    plain[rows] = list(map(_plain_spelling, plain[rows]))
+    plain[rows] = list(map(plain_spelling, plain[rows]))
     return plain
 
 
@@ -88,15 +76,27 @@ def spelt_as_in(known: NDArray[np.object_], ids: NDArray[np.object_]) -> NDArray
     """Return ids from another file, each spelt as among the `known` if it has a twin there.
 
     Twins are `101.0` and `101`, two Unicode spellings of one text, and an e-mail in two cases.
+    An id may also have the apostrophe that guards it in our own CSV files.
     """
     ids = np.array(ids, object)
     is_unknown = ~pd.Index(ids).isin(known)
     if is_unknown.any():
         spellings = dict(zip(_plain_spellings(known), known, strict=True))
         unknown = ids[is_unknown]
-        pairs = zip(_plain_spellings(unknown), unknown, strict=True)
+        bare = np.array(list(map(from_spreadsheet_text, unknown)), object)
+        pairs = zip(_plain_spellings(bare), unknown, strict=True)
         ids[is_unknown] = [spellings.get(plain, text) for plain, text in pairs]
     return ids
+
+
+def as_whole_numbers(ids: pd.Categorical) -> pd.Categorical:
+    """Return ids that are all written like `17850.0` as the whole numbers that they were."""
+    texts = pa.array(ids.categories, pa.large_string())
+    if not pc.all(pc.match_substring_regex(texts, f"^$|{WHOLE_NUMBER_WITH_ZEROS}")).as_py():
+        return ids
+    plain = pc.replace_substring_regex(texts, WHOLE_NUMBER_WITH_ZEROS, r"\1")
+    codes, distinct = pd.factorize(plain.to_numpy(zero_copy_only=False))
+    return pd.Categorical.from_codes(codes[ids.codes], distinct)
 
 
 def join_twins(columns: list[pd.Categorical], what: str, report: Report) -> pd.Categorical:

@@ -27,6 +27,7 @@ class Vocabulary:
     yes_or_no: dict[str, set[str]]
     yes_words: list[str]
     no_words: list[str]
+    layouts: dict[str, tuple[str, ...]]
 
 
 @cache
@@ -46,6 +47,7 @@ def vocabulary() -> Vocabulary:
         yes_or_no={name: set(text.split()) for name, text in table["yes_or_no"].items()},
         yes_words=table["yes_words"],
         no_words=table["no_words"],
+        layouts={name: tuple(text.split()) for name, text in table["layouts"].items()},
     )
 
 

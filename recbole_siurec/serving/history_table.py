@@ -23,7 +23,7 @@ from recbole_siurec.data.values import spelt_as_in
 from recbole_siurec.errors import InputError
 from recbole_siurec.serving.pack import Names
 from recbole_siurec.serving.records import Records
-from recbole_siurec.serving.requests import Histories, Warn, known_places
+from recbole_siurec.serving.requests import Histories, Warn, as_ids, known_places
 
 
 def read_history_table(
@@ -58,7 +58,7 @@ def read_history_table(
     events = events[is_liked & (events.items > 0)]
     dated = log.times is not None and names.calendar in (None, data.calendar)
     found = Histories.of(
-        people.tolist(), events[np.lexsort((events.times, events.users))], names, dated
+        as_ids(people, names.users), events[np.lexsort((events.times, events.users))], names, dated
     )
     rejected = np.append(rejected, np.arange(count, len(rows)))
     rejected = rejected[places[rejected] > 0]

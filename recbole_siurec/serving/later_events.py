@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.events import SIGNAL, WEIGHT, Events
+from recbole_siurec.data.files import EmptyFileError
 from recbole_siurec.data.filters import kept_rows
 from recbole_siurec.data.foreign import check_belongs
 from recbole_siurec.data.interactions import Interactions, read_interactions
 from recbole_siurec.data.likes import Signal
 from recbole_siurec.data.log import FILE, Log, Selection, select_events, time_text
 from recbole_siurec.data.overlap import known_rows
-from recbole_siurec.data.report import NoRowsError, Report, counted
+from recbole_siurec.data.report import Report, counted
 from recbole_siurec.data.source import PARTS, Source
 from recbole_siurec.data.values import spelt_as_in
 from recbole_siurec.errors import InputError
@@ -110,7 +111,7 @@ def _read(
         data = read_interactions(
             source, settings, True, run.reading, partial(pd.Index, known_items)
         )
-    except NoRowsError as error:
+    except EmptyFileError as error:
         report.warnings.append(f"{error} There are no new events.")
         return None
     report.decisions += data.report.decisions

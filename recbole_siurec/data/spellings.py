@@ -1,0 +1,19 @@
+"""The spellings of one id that programs make, and that people take for the same."""
+
+import re
+import unicodedata
+
+WHOLE_NUMBER_WITH_ZEROS = r"^(-?\d+)\.0+$"  # as a float or a NUMERIC column is written
+_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
+_INVISIBLE = "\u200b\u200e\u200f\u2060\xad"
+_NO_BREAK_SPACES = "\xa0\u2007\u202f"
+_PLAIN_CHARACTERS = str.maketrans(_NO_BREAK_SPACES, " " * len(_NO_BREAK_SPACES), _INVISIBLE)
+
+
+def plain_spelling(text: str) -> str:
+    """Return an id in composed Unicode, without a float's `.0`, and in lower case if an e-mail."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_PLAIN_CHARACTERS)
+    if "." not in text:
+        return text
+    return text.lower() if _EMAIL.fullmatch(text) else re.sub(WHOLE_NUMBER_WITH_ZEROS, r"\1", text)
