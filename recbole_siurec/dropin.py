@@ -10,7 +10,14 @@ import recbole.data.dataset
 import torch
 import torch.distributed as dist
 
-from recbole_siurec.compat import config, files, hyper_tuning, quick_start, repair_stack
+from recbole_siurec.compat import (
+    config,
+    files,
+    hyper_tuning,
+    quick_start,
+    repair_stack,
+    wandb_logger,
+)
 from recbole_siurec.compat.names import offer
 from recbole_siurec.config.catalog import (
     Model,
@@ -105,6 +112,7 @@ def _patch_recbole() -> None:
     files.store_without_pickles()
     files.share_folders()
     files.download_safely()
+    wandb_logger.give_each_trainer_a_run()
     hyper_tuning.visit_every_point()
     hyper_tuning.read_spaces_with(_read_space)
     config.rename_classes(_name_of)

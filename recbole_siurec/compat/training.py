@@ -8,17 +8,27 @@ from typing import Any
 from recbole.sampler import Sampler
 
 
-class _NoBoard:
+class NoLogger:
+    """Stands in for a trainer's TensorBoard writer or W&B logger, and records nothing."""
+
     def __getattr__(self, name: str) -> Any:
         return lambda *_, **__: None
 
 
 @contextmanager
 def without_litter() -> Iterator[None]:
-    """A trainer built inside leaves no TensorBoard and checkpoint folders in the working folder."""
+    """A trainer built inside makes no folders, and logs to neither TensorBoard nor W&B.
+
+    One job builds many trainers, so it is the job that logs.
+    """
     names = vars(import_module("recbole.trainer.trainer"))
-    before = {name: names[name] for name in ("get_tensorboard", "ensure_dir")}
-    names.update(get_tensorboard=lambda _: _NoBoard(), ensure_dir=lambda _: None)
+    stand_ins = {
+        "get_tensorboard": lambda _: NoLogger(),
+        "WandbLogger": lambda _: NoLogger(),
+        "ensure_dir": lambda _: None,
+    }
+    before = {name: names[name] for name in stand_ins}
+    names.update(stand_ins)
     try:
         yield
     finally:

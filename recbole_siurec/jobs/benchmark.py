@@ -70,10 +70,14 @@ def benchmark(
     from recbole_siurec.jobs.benchmark_set import SetRunner
     from recbole_siurec.reports.files import write_reports
     from recbole_siurec.training.board import require_folder
+    from recbole_siurec.training.wandb_run import require_wandb
 
     runners = {title: SetRunner(plan, request.study) for title, plan in plans.items()}
     machine = next(iter(plans.values())).contenders[0].settings.machine
     require_folder(machine.tensorboard)
+    for plan in plans.values():
+        for contender in plan.contenders:
+            require_wandb(contender.settings)
     _announce(counts)
     with ExitStack() as held:
         if several:
@@ -87,7 +91,8 @@ def benchmark(
         ray = OnRay(ray_address, cpus_per_trial) if on_ray else None
         if ray and not all(runner.is_done() for runner in runners.values()):
             held.enter_context(cluster(*ray, machine.use_gpu))
-        results = {title: runner.run(ray) for title, runner in runners.items()}
+        group = folder.path.resolve().name
+        results = {title: runner.run(ray, group) for title, runner in runners.items()}
         if not several:
             (result,) = results.values()
         else:

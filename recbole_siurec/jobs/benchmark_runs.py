@@ -15,17 +15,27 @@ from recbole_siurec.storage.atomic import read_json, replacing
 from recbole_siurec.storage.folder import JobFolder
 from recbole_siurec.training.assembly import Assembly
 from recbole_siurec.training.board import board_in
+from recbole_siurec.training.wandb_run import RunName, open_wandb_run
 
 logger = logging.getLogger(__name__)
 Errors = dict[str, str]  # by the run's folder
 
 
-def _attempt(folder: Path, settings: Settings, parts: Parts) -> str | None:
+def _wandb_name(job: Job, group: str) -> RunName:
+    """Such as SIURec-ml-100k-seed-2020; a sweep's run ends with its key and value."""
+    name = f"{job.label}-{job.settings.dataset}-seed-{job.settings.training.seed}"
+    if job.folder.startswith("sweeps/"):
+        return RunName(f"{name}-{job.folder.split('/')[1]}", "sweep", group)
+    return RunName(name, "train", group)
+
+
+def _attempt(
+    folder: Path, settings: Settings, parts: Parts, wandb_name: RunName | None = None
+) -> str | None:
     started = time.perf_counter()  # EASE and ItemKNN do all their work while they are built
     try:
-        train_into(
-            JobFolder(run_folder.RUN, folder, True), Assembly(settings, parts), parts, started
-        )
+        output = JobFolder(run_folder.RUN, folder, True)
+        train_into(output, Assembly(settings, parts), parts, started, wandb_name=wandb_name)
     except OSError:  # a full disk would fail every other run too
         raise
     except Exception as error:
@@ -33,13 +43,14 @@ def _attempt(folder: Path, settings: Settings, parts: Parts) -> str | None:
     return None
 
 
-def run_here(folder: Path, jobs: list[Job], data: dict[str, Parts]) -> Errors:
+def run_here(folder: Path, jobs: list[Job], data: dict[str, Parts], group: str) -> Errors:
     errors = {}
     for number, job in enumerate(jobs, 1):
         logger.info(
             "Run %d of %d: %s, seed %d", number, len(jobs), job.label, job.settings.training.seed
         )
-        if error := _attempt(folder / job.folder, job.settings, data[job.settings.model.family]):
+        parts = data[job.settings.model.family]
+        if error := _attempt(folder / job.folder, job.settings, parts, _wandb_name(job, group)):
             errors[job.folder] = error
     return errors
 
@@ -47,22 +58,27 @@ def run_here(folder: Path, jobs: list[Job], data: dict[str, Parts]) -> Errors:
 def _in_worker(settings: Settings, parts: Parts) -> dict[str, bytes] | str:
     """The run folder's files, or the error. A worker shares no disk with the driver."""
     with tempfile.TemporaryDirectory() as folder:
-        error = _attempt(Path(folder), settings.updated({"tensorboard": None}, "Ray"), parts)
+        unlogged = settings.updated({"tensorboard": None, "log_wandb": False}, "Ray")
+        error = _attempt(Path(folder), unlogged, parts)
         return error or {path.name: path.read_bytes() for path in Path(folder).glob("[!.]*")}
 
 
 def run_on_ray(
-    folder: Path, jobs: list[Job], data: dict[str, Parts], address: str | None, cpus: int
+    folder: Path, jobs: list[Job], data: dict[str, Parts], group: str, address: str | None, cpus: int
 ) -> Errors:
     errors = {}
     for place, outcome in run_each(_in_worker, [job.settings for job in jobs], data, address, cpus):
         job = jobs[place]
         if isinstance(outcome, str):
             errors[job.folder] = outcome
+            result = {"error": outcome}
         else:
             _write_run(run := folder / job.folder, outcome)
+            result = read_json(run / run_folder.RESULT)
             with board_in(job.settings.machine.tensorboard, run.name) as board:
-                board.conclude(read_json(run / run_folder.RESULT))
+                board.conclude(result)
+        with open_wandb_run(job.settings, _wandb_name(job, group)) as wandb_run:
+            wandb_run.log_result(result)
         logger.info("%s, seed %d, has ended.", job.label, job.settings.training.seed)
     return errors
 

@@ -20,6 +20,7 @@ from recbole_siurec.jobs.train import find_data, read_parts
 from recbole_siurec.search.study import Study
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import JobFolder
+from recbole_siurec.training.wandb_run import RunName
 
 logger = logging.getLogger(__name__)
 Data = dict[str, Parts]  # by family of model
@@ -135,13 +136,14 @@ class SetRunner:
         inner = root and {"tensorboard": Path(root, self.folder.path.resolve().name, place)}
         return settings.updated(inner or {}, "tensorboard")
 
-    def run(self, ray: searching.OnRay | None) -> dict[str, Any]:
+    def run(self, ray: searching.OnRay | None, group: str) -> dict[str, Any]:
+        """Tune and train what is left, and return the result. `group` is the benchmark's in W&B."""
         winners, contenders = {}, []
         errors: Errors = {}
         for each in self.plan.contenders:
             try:
                 if each.label in self.searches:
-                    winners[each.label], each = self._tuned(each, ray)
+                    winners[each.label], each = self._tuned(each, ray, group)
             except TrainingError as error:
                 errors |= {each.job(n).folder: str(error) for n in range(each.seeds)}
             contenders.append(each)
@@ -150,7 +152,8 @@ class SetRunner:
         points = usable.points()
         jobs = {job.folder: job for job in [*usable.jobs(), *(j for *_, x in points for j in x)]}
         for level in dict.fromkeys(_level(job.settings) for job in jobs.values()):
-            errors |= self._train([x for x in jobs.values() if _level(x.settings) == level], ray)
+            at_level = [job for job in jobs.values() if _level(job.settings) == level]
+            errors |= self._train(at_level, ray, group)
         result = conclude(self.folder, plan, self.study, points, winners, errors)
         return result | {"protocol": self._protocol()}
 
@@ -164,12 +167,13 @@ class SetRunner:
         return split | {key: first[key] for key in keys}
 
     def _tuned(
-        self, contender: Contender, ray: searching.OnRay | None
+        self, contender: Contender, ray: searching.OnRay | None, group: str
     ) -> tuple[dict[str, Any], Contender]:
         search, base, tuning = self.searches[contender.label], contender.settings, self.plan.tuning
         assert tuning
         search.start_near(base)
         search.boards = self._logged(base, f"tuning/{contender.name}").machine.tensorboard
+        search.wandb_name = RunName(f"{contender.label}-{base.dataset}", "trial", group)
         if len(search.trials) < search.size:
             logger.info("Tuning %s on %s.", contender.label, base.dataset)
         searching.run_trials(search, base, self.data[base.model.family], ray, tuning.prune_after)
@@ -180,7 +184,7 @@ class SetRunner:
         name = f"{contender.name}@{winner['number']}"  # a longer search may find another winner
         return winner | spent, replace(contender, name=name, settings=settings)
 
-    def _train(self, jobs: list[Job], ray: searching.OnRay | None) -> Errors:
+    def _train(self, jobs: list[Job], ray: searching.OnRay | None, group: str) -> Errors:
         """These jobs have the same training pairs."""
         level = _level(jobs[0].settings)
         data, prints = (self.data, self.prints) if level == _level(self.first) else self._at(level)
@@ -189,8 +193,8 @@ class SetRunner:
             for job in self._pending(jobs, prints)
         ]
         if ray and pending:
-            return run_on_ray(self.folder.path, pending, data, *ray)
-        return run_here(self.folder.path, pending, data)
+            return run_on_ray(self.folder.path, pending, data, group, *ray)
+        return run_here(self.folder.path, pending, data, group)
 
 
 def _one_split(plan: Comparison) -> Data:

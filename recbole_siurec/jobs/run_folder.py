@@ -22,6 +22,7 @@ from recbole_siurec.storage.folder import JobFolder, read_manifest
 from recbole_siurec.training.assembly import Assembly
 from recbole_siurec.training.board import board_in, require_folder
 from recbole_siurec.training.distributed.team import team
+from recbole_siurec.training.wandb_run import RunName, open_wandb_run, require_wandb
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ def train_into(
     started: float,
     title: str = "",
     stages: type[Stages] = Stages,
+    wandb_name: RunName | None = None,
     **options: Any,
 ) -> Result:
     """Train, test and save. `started` is the `time.perf_counter()` at which loading began."""
@@ -47,13 +49,16 @@ def train_into(
     )
     job = settings.manifest(data.fingerprint()) | {"command": stages.command}
     require_folder(boards := settings.machine.tensorboard)
+    require_wandb(settings)
+    wandb_name = wandb_name or RunName(name.name, stages.command)
     with folder.claimed(job, FREE_ON_RESUME, name) as manifest, ExitStack() as closing:
         if finished := folder.result():
             logger.info("%s is already finished.", folder.path)
             return finished
         logger.info("Training %s into %s", settings.model.label, folder.path)
         board = closing.enter_context(board_in(boards, folder.path.resolve().name))
-        checkpoints = Checkpoints(folder.path, manifest, started, board)
+        wandb_run = closing.enter_context(open_wandb_run(settings, wandb_name))
+        checkpoints = Checkpoints(folder.path, manifest, started, board, wandb_run)
         write_text(folder.path / files.SETTINGS, settings.as_yaml())
         archive.save(folder.path / files.DATA, vars(data), {"fingerprint": manifest.fingerprint})
 
@@ -67,6 +72,8 @@ def train_into(
         result["seconds"]["total"] = time.perf_counter() - checkpoints.started
         result = folder.finish(result | {"format_version": files.FORMAT_VERSION})
         checkpoints.path.unlink(missing_ok=True)
+        if stages.command != "update":  # its result repeats the figures of an earlier training
+            wandb_run.log_result(result)
         warn_if_beaten(result, settings)
         return result
 

@@ -20,6 +20,7 @@ from recbole_siurec.training.assembly import Assembly
 from recbole_siurec.training.board import Board
 from recbole_siurec.training.distributed.team import share
 from recbole_siurec.training.plan import Plan
+from recbole_siurec.training.wandb_run import WandbRun
 
 logger = logging.getLogger(__name__)
 Result = dict[str, Any]
@@ -29,8 +30,11 @@ _MOST_TIME_ON_CHECKPOINTS = 0.05
 class Checkpoints:
     """The state to resume from, saved after an epoch unless that would slow the run down."""
 
-    def __init__(self, folder: Path, manifest: Manifest, started: float, board: Board) -> None:
+    def __init__(
+        self, folder: Path, manifest: Manifest, started: float, board: Board, wandb_run: WandbRun
+    ) -> None:
         self.board = board
+        self.wandb_run = wandb_run
         self.path, self.stamp, self.due = folder / files.CHECKPOINT, files.stamp_of(manifest), 0.0
         self.saved: dict[str, Any] = {"trainer": None, "result": None, "seconds": 0}
         if self.path.exists():
@@ -46,6 +50,8 @@ class Checkpoints:
 
         def save() -> None:
             self.board.follow(trainer.history, "refit_" if result else "")
+            if result is None:
+                self.wandb_run.log_epochs(trainer.history)
             if (now := time.perf_counter()) >= self.due:
                 saved = {
                     "trainer": trainer.state(),

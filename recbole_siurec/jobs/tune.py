@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -100,9 +101,11 @@ def tune(
 
     from recbole_siurec.jobs.effects import idle_keys, warn_of
     from recbole_siurec.training.board import require_folder
+    from recbole_siurec.training.wandb_run import require_wandb
 
     warn_of(idle_keys(base, parts, [d.key for d in space]))
     require_folder(boards := base.machine.tensorboard)
+    require_wandb(base)
     with opened(folder, base, parts.fingerprint(), space, algo, max_evals) as study:
         study.boards = boards and str(Path(boards, folder.path.resolve().name))
         ray = OnRay(ray_address, cpus_per_trial) if on_ray else None
@@ -120,9 +123,9 @@ def _conclude(folder: Path, study: "Study", base: Settings, parts: "Parts") -> d
     if study.boards:
         settings = settings.updated({"tensorboard": Path(study.boards, "winner")}, "tensorboard")
     started = time.perf_counter()  # before the model is built, which is all that some of them do
-    run = train_into(
-        JobFolder(RUN, folder / run_name, True), Assembly(settings, parts), parts, started
-    )
+    wandb_name = replace(study.wandb_name, name=f"{study.wandb_name.name}-winner", job_type="train")
+    run_folder = JobFolder(RUN, folder / run_name, True)
+    run = train_into(run_folder, Assembly(settings, parts), parts, started, wandb_name=wandb_name)
     return {
         "model": base.model.label,
         "dataset": base.dataset,

@@ -3,6 +3,7 @@
 import logging
 import math
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,12 @@ from hyperopt import JOB_STATE_DONE, STATUS_OK, Domain, Trials, rand, tpe
 
 from recbole_siurec.config.settings import Settings, sampled_label
 from recbole_siurec.evaluation.judge import sign_of
+from recbole_siurec.errors import InputError
 from recbole_siurec.search.space import Dimension
 from recbole_siurec.storage.archive import blaming
 from recbole_siurec.storage.atomic import read_json, write_json
 from recbole_siurec.training.board import board_in
+from recbole_siurec.training.wandb_run import RunName, open_wandb_run
 
 logger = logging.getLogger(__name__)
 logging.getLogger("hyperopt").setLevel(logging.WARNING)  # it narrates every draw
@@ -43,6 +46,11 @@ class Study:
         self._running: dict[int, Params] = {}
         self._first: Params = {}
         self.boards: str | None = None  # the folder of the trials' TensorBoard logs
+        self.settings = settings
+        # Each trial's name in W&B starts like this.
+        self.wandb_name = RunName(
+            f"{settings.model.label}-{settings.dataset}", "trial", path.parent.resolve().name
+        )
 
     def start_near(self, settings: Settings) -> None:
         """Let the first trial be the point of the space that is nearest to these settings."""
@@ -86,13 +94,24 @@ class Study:
         } | outcome
         with board_in(self.boards, f"trial-{number}") as board:
             board.conclude(trial)
-        trial.pop("history", None)
+        history = trial.pop("history", [])
         self.trials = sorted([*self.trials, trial], key=lambda each: each["number"])
         write_json(self.path, {"trials": self.trials})
         said = trial.get("error") or f"{self.label} {trial['valid'][self.metric]:.4f}"
         logger.info(
             "trial %d of %d %s: %s, %s", number, self.size, trial["params"], trial["status"], said
         )
+        if self.settings.machine.log_wandb:
+            self._log_to_wandb(trial | {"history": history})
+
+    def _log_to_wandb(self, trial: Trial) -> None:
+        try:
+            settings = self.settings.updated(trial["params"], "trial").completed()
+        except InputError:  # the trial failed for the same reason, and its run says so
+            settings = replace(self.settings, values=self.settings.values | trial["params"])
+        name = replace(self.wandb_name, name=f"{self.wandb_name.name}-trial-{trial['number']}")
+        with open_wandb_run(settings, name) as run:
+            run.log_result(trial)
 
     def _draw(self, number: int, attempt: int) -> Params:
         domain = Domain(

@@ -30,7 +30,7 @@ def run_trial(
             "epochs_run": trainer.start_epoch,
             "seconds": time.perf_counter() - started,
         }
-        if settings.machine.tensorboard:
+        if settings.machine.tensorboard or settings.machine.log_wandb:
             progress["history"] = list(trainer.history)
         return {"status": status, "valid": trainer.best_valid_result, **progress}
 

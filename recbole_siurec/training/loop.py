@@ -13,9 +13,10 @@ from recbole.config import Config
 from recbole.data.dataloader import FullSortEvalDataLoader
 from recbole.model.abstract_recommender import AbstractRecommender
 from recbole.trainer import Trainer
-from recbole.utils import early_stopping
+from recbole.utils import WandbLogger, early_stopping
 from torch import Tensor
 
+from recbole_siurec.compat.training import NoLogger
 from recbole_siurec.config.schema import CommonSettings
 from recbole_siurec.config.settings import sampled_label
 from recbole_siurec.devices import in_fixed_order
@@ -71,6 +72,7 @@ class LoopTrainer(Trainer):
     cur_step: int
     best_valid_score: float
     best_valid_result: Metrics | None
+    wandblogger: WandbLogger | NoLogger
 
     def __init__(self, config: Config, model: AbstractRecommender) -> None:
         if not config["single_spec"]:
@@ -131,6 +133,7 @@ class LoopTrainer(Trainer):
         if watched is not valid_data and self.best and self.best_valid_result:
             self._validate_best(valid_data)
         self._add_hparam_to_tensorboard(self.best_valid_score)
+        self.wandblogger.log_eval_metrics(self.best_valid_result or {}, head="valid")
         return self.best_valid_score, self.best_valid_result
 
     def _users_in_training(self) -> int | None:
@@ -160,6 +163,7 @@ class LoopTrainer(Trainer):
     ) -> tuple[float, Metrics | None]:
         if valid_data:
             self.best_valid_score, self.best_valid_result = self._valid_epoch(valid_data)
+            self.wandblogger.log_eval_metrics(self.best_valid_result, head="valid")
             if callback_fn:
                 callback_fn(-1, self.best_valid_score)
         if saved:
@@ -231,6 +235,8 @@ class LoopTrainer(Trainer):
         return self._judge(score, record["valid"])
 
     def _valid_epoch(self, valid_data: Any, show_progress: bool = False) -> tuple[float, Metrics]:
+        wandblogger = self.wandblogger
+        self.wandblogger = NoLogger()  # `evaluate` would record these figures as the test's
         try:
             return ranks.from_first(partial(super()._valid_epoch, valid_data, show_progress))
         except NonFiniteScoresError as error:
@@ -239,6 +245,8 @@ class LoopTrainer(Trainer):
             raise TrainingError(
                 f"Epoch {self.start_epoch}: {error} {self._state_of_loss()} Lower learning_rate."
             ) from None
+        finally:
+            self.wandblogger = wandblogger
 
     def _state_of_loss(self) -> str:
         terms = self.history[-1]["loss"] if self.history else {}

@@ -73,6 +73,12 @@ def _places(settings: Settings, folder: Path) -> list[Place]:
 def _join(place: Place, started: list[subprocess.Popen[bytes]]) -> None:
     """One machine's processes meet in a file, so that no port is opened for it."""
     rank, size, address = place["rank"], place["size"], (place["ip"], place["port"])
+    device = training_device(True, place["gpu"])
+    if place["gpu"] is not None and device.type != "cuda":
+        raise InputError(
+            f"nproc: the first GPU works, but GPU {place['gpu']} does not. Name working ones in "
+            "gpu_id, or pass --use_gpu=False."
+        )
     try:
         store: dist.Store = (
             dist.FileStore(place["file"], size)
@@ -87,7 +93,7 @@ def _join(place: Place, started: list[subprocess.Popen[bytes]]) -> None:
             raise TrainingError("A process of nproc ended before training began.")
         time.sleep(0.05)
     torch.set_num_threads(place["threads"])
-    ranks.join(training_device(True, place["gpu"]), rank, size, place["ip"], store=store)
+    ranks.join(device, rank, size, place["ip"], store=store)
 
 
 @contextmanager
@@ -174,7 +180,7 @@ def _follow(place: Place, model: ModelEntry) -> None:
     while work := ranks.from_first(dict):
         asked = Manifest(format_version=1, **work["manifest"])
         entry = stored_model(asked, model.given if asked.outside else None)
-        own = {"gpu_id": "" if place["gpu"] is None else str(place["gpu"]), "log_wandb": False}
+        own = {"gpu_id": "" if place["gpu"] is None else str(place["gpu"])}
         settings = Settings(entry, asked.dataset, asked.settings | own)
         parts = Parts.from_values(build_config(settings), RunData(**work["data"]))
         Assembly(settings, parts).fit(verbose=False, plan=Plan(**work["plan"]))

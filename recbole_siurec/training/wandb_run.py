@@ -1,0 +1,111 @@
+"""`--log_wandb`: one Weights & Biases run for each training, under RecBole's metric names."""
+
+import os
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from recbole_siurec.config.settings import Settings
+from recbole_siurec.errors import InputError
+
+if TYPE_CHECKING:
+    import wandb
+
+
+@dataclass(frozen=True)
+class RunName:
+    """How W&B lists a training. The trainings of one search or benchmark share a `group`."""
+
+    name: str
+    job_type: str
+    group: str | None = None
+
+
+class WandbRun:
+    """One training's curves and final figures. Without a run it does nothing."""
+
+    def __init__(self, run: "wandb.Run | None" = None) -> None:
+        self.run = run
+        self.epochs_logged = 0
+
+    def log_epochs(self, history: Sequence[Mapping[str, Any]]) -> None:
+        """Log the epochs that are new since the last call. As in RecBole, they count from 0."""
+        if self.run is None:
+            return
+        for record in history[self.epochs_logged :]:
+            step = record["epoch"] - 1
+            losses = record["loss"] | {"epoch": step, "learning_rate": record["learning_rate"]}
+            row = _prefixed("train", losses) | {"train_step": step}
+            if "valid" in record:
+                row |= _prefixed("valid", record["valid"]) | {"valid_step": step}
+            self.run.log(row)
+        self.epochs_logged = len(history)
+
+    def log_result(self, result: Mapping[str, Any]) -> None:
+        """Log the remaining epochs of a run's or a trial's result, and make it the summary."""
+        if self.run is None:
+            return
+        self.log_epochs(result.get("history", []))
+        facts = ("best_epoch", "epochs_run", "status", "error")
+        summary = {key: result[key] for key in facts if key in result}
+        summary |= _prefixed("valid", result.get("valid") or {})
+        summary |= _prefixed("eval", result.get("test") or {})
+        self.run.summary.update(summary)
+        if "error" in result:
+            self.run.finish(exit_code=1)
+
+
+def _prefixed(prefix: str, values: Mapping[str, float]) -> dict[str, float]:
+    return {f"{prefix}/{name}": value for name, value in values.items()}
+
+
+def require_wandb(settings: Settings) -> None:
+    """Refuse `log_wandb` before any training, if the client is missing."""
+    if settings.machine.log_wandb and find_spec("wandb") is None:
+        raise InputError("log_wandb: W&B's client is missing. Install it: pip install wandb")
+
+
+@contextmanager
+def open_wandb_run(settings: Settings, name: RunName) -> Iterator[WandbRun]:
+    """Start a run beside any that the caller has open, and end it on leaving.
+
+    A W&B sweep judges the run that its agent opened, so that one is used, and left open.
+    """
+    if not settings.machine.log_wandb:
+        yield WandbRun()
+        return
+    import wandb
+
+    callers_run = wandb.run
+    in_sweep = callers_run is not None and callers_run.sweep_id
+    with nullcontext(callers_run) if in_sweep else _start(settings, name) as run:
+        assert run is not None
+        for part in ("train", "valid"):
+            run.define_metric(f"{part}_step", summary="none")
+        run.define_metric("train/*", step_metric="train_step", summary="none")
+        run.define_metric("valid/*", step_metric="valid_step")
+        yield WandbRun(run)
+
+
+def _start(settings: Settings, name: RunName) -> "wandb.Run":
+    import wandb
+
+    another_is_open = wandb.setup().most_recent_active_run is not None
+    # WANDB_NAME and WANDB_RUN_ID name one run, so only a training that stands alone takes them.
+    stands_alone = name.group is None and not another_is_open
+    try:
+        return wandb.init(
+            project=settings.machine.wandb_project,
+            name=os.environ.get("WANDB_NAME", name.name) if stands_alone else name.name,
+            job_type=name.job_type,
+            group=name.group,
+            id=None if stands_alone else secrets.token_hex(8),
+            config=settings.values | {"model": settings.model.label, "dataset": settings.dataset},
+            # The default makes it `wandb.run`, to which a user's own model may log.
+            reinit="create_new" if another_is_open else "default",
+        )
+    except wandb.Error as error:
+        raise InputError(f"log_wandb: W&B cannot start a run: {error}") from None
