@@ -1,21 +1,62 @@
 """The device that training runs on."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
 
 from recbole_siurec.errors import InputError
 
+logger = logging.getLogger(__name__)
+# The three ways in which torch reports a failure to start CUDA or to launch a kernel.
+_CUDA_ERRORS = (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError)
+
 
 def training_device(use_gpu: bool, number: int | None) -> torch.device:
-    """`number` counts among the GPUs that CUDA_VISIBLE_DEVICES leaves visible."""
+    """Return GPU `number` if it is wanted and works, and otherwise the CPU.
+
+    `number` counts among the GPUs that CUDA_VISIBLE_DEVICES leaves visible.
+    """
     if not (use_gpu and number is not None and torch.cuda.is_available()):
         return torch.device("cpu")
     if number >= torch.cuda.device_count():
         raise InputError(f"gpu_id is {number}, but {torch.cuda.device_count()} GPUs are visible.")
-    return torch.device("cuda", number)
+    gpu = torch.device("cuda", number)
+    return gpu if _works(gpu) else torch.device("cpu")
+
+
+@cache
+def _works(gpu: torch.device) -> bool:
+    """Try the GPU once.
+
+    `is_available` is true also for a card that torch has no kernels for, or that is taken. Torch
+    then at most warns, and fails at the first launch.
+    """
+    try:
+        _compute_on(gpu)
+    except _CUDA_ERRORS as error:
+        reason = str(error).strip().partition("\n")[0]
+        logger.warning("GPU %d cannot be used, so the CPU takes over: %s", gpu.index, reason)
+        _hide_cuda_if_it_cannot_start()
+        return False
+    return True
+
+
+def _compute_on(gpu: torch.device) -> None:
+    """Run kernels of torch's own and of cuBLAS, and wait for them. No random number is drawn."""
+    ones = torch.ones(8, 8, device=gpu)
+    (ones @ ones).sum().item()
+
+
+def _hide_cuda_if_it_cannot_start() -> None:
+    """While CUDA is available, torch's optimisers ask for its stream, even on the CPU."""
+    try:
+        torch.cuda.current_stream().query()
+    except _CUDA_ERRORS:
+        vars(torch.cuda).update(is_available=lambda: False, device_count=lambda: 0)
 
 
 @contextmanager

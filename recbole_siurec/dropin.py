@@ -11,6 +11,7 @@ import torch
 import torch.distributed as dist
 
 from recbole_siurec.compat import (
+    caches,
     config,
     files,
     hyper_tuning,
@@ -83,8 +84,8 @@ def register(*models: Model | bool, replace: bool = False, trust_checkpoints: bo
     """Make RecBole run on this stack, and know our models and `models` by name. It may be repeated.
 
     A name that RecBole already uses gets the prefix Fast, or Custom for one of `models`; with
-    `replace` the model also takes over that name. With `trust_checkpoints`, pickled `.pth` files
-    are opened, which can run any code.
+    `replace` the model also takes over that name. With `trust_checkpoints`, pickled checkpoints
+    and RecBole's cached data sets and loaders are opened, which can run any code.
     """
     if all(isinstance(model, int) for model in models):  # the released call had the two in order
         replace, trust_checkpoints = (
@@ -110,6 +111,9 @@ def _patch_recbole() -> None:
     quick_start.start_ranks_with(_REGISTRY)
     quick_start.hint_at_missing_packages()
     files.store_without_pickles()
+    caches.skip_untrusted_caches()
+    caches.check_created_datasets()
+    files.name_checkpoints_apart()
     files.share_folders()
     files.download_safely()
     wandb_logger.give_each_trainer_a_run()
@@ -117,7 +121,9 @@ def _patch_recbole() -> None:
     hyper_tuning.read_spaces_with(_read_space)
     config.rename_classes(_name_of)
     config.add_defaults(_files_of, _add_defaults)
-    config.warn_of_unread_files()
+    config.read_files_of_command_line()
+    config.mend_given_settings()
+    config.obey_data_path()
     config.choose_devices(PluginRecommender, _join_ranks)
 
 
@@ -168,9 +174,6 @@ def _add_defaults(kind: type, defaults: dict[str, Any], given: dict[str, Any]) -
             given.setdefault(key, given[alias])
     if given.get("train_neg_sample_args") and isinstance(given["train_neg_sample_args"], dict):
         given["train_neg_sample_args"] = with_candidates(given["train_neg_sample_args"])
-    splitting = given.get("eval_args") or {}
-    if "TS" in splitting.get("split", ()) and splitting.get("order") != "TO":
-        logger.warning("RecBole's split TS trains on the future, unless eval_args.order is TO.")
     if entry.is_plugin:
         defaults |= plugin_defaults()[0] | defaults
         given |= check(
@@ -198,7 +201,8 @@ def _join_ranks(values: dict[str, Any]) -> None:
     if device.type == "cpu":
         torch.set_num_threads(max(1, torch.get_num_threads() // values["nproc"]))
     # Our trainers share the work themselves, so RecBole's loaders must not.
-    values.update(device=device, single_spec=True)
+    values["single_spec"] = True
+    config.use_device(values, device)
     if local:
         values.update(state="error", show_progress=False, log_wandb=False)
 

@@ -16,6 +16,7 @@ from recbole_siurec.config.settings import resolve
 from recbole_siurec.jobs.benchmark_plan import Request, plan
 from recbole_siurec.reports.analysis import analyse
 from recbole_siurec.reports.statistics import holm, paired_tests
+from recbole_siurec.training.assembly import Assembly
 
 ODD = "=<script>a_b|$x^$"
 QUICK = SMALL | {"epochs": 4, "learning_rate": 0.03, "train_batch_size": 256}
@@ -164,3 +165,19 @@ def test_a_mistake_stops_before_any_run(command, tmp_path, arguments, told):
     assert status == 2
     assert told in messages
     assert not Path("out").exists()
+
+
+def test_a_model_with_a_failed_seed_gets_no_mean(command, planted, monkeypatch):
+    fit = Assembly.fit
+
+    def diverge_once(training, *arguments, **options):
+        if (training.settings.model.name, training.settings["seed"]) == ("BPR", 2021):
+            raise recbole_siurec.TrainingError("The loss is not finite.")
+        return fit(training, *arguments, **options)
+
+    monkeypatch.setattr(Assembly, "fit", diverge_once)
+    flags = ["--models=BPR,Pop", "--seeds=2", "--epochs=1", "--reference=Pop", "--output=out"]
+    status, printed, _ = command("benchmark", "--dataset", planted, *flags)
+    assert (status, "Runs of BPR failed" in printed) == (0, True)
+    result = json.loads(Path("out/result.json").read_text())
+    assert (list(result["summary"]), result["tests"], len(result["runs"])) == (["Pop"], [], 3)

@@ -1,9 +1,12 @@
 """Our models inside unmodified RecBole code. `make test` runs this on RecBole 1.2.0 and 1.2.1."""
 
 import json
+import pickle
+import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import yaml
@@ -249,10 +252,85 @@ def test_a_stock_models_missing_package_is_named(stock, given, planted, monkeypa
         recbole_siurec.run("NCL", planted, epochs=1)
 
 
-def test_config_files_that_a_script_never_reads_are_told(given, monkeypatch, caplog):
-    Path("my.yaml").write_text("epochs: 7\n")
-    monkeypatch.setattr("sys.argv", ["script.py", "--config_files=my.yaml"])
-    assert Config("BPR", "x", config_file_list=["my.yaml"])["epochs"] == 7
-    assert "no effect" not in caplog.text
-    Config("BPR", "x")
-    assert "--config_files has no effect" in caplog.text
+def test_config_files_are_read_for_a_script_that_names_none(given, monkeypatch):
+    Path("my.yaml").write_text("epochs: 7\nseed: 1\n")
+    Path("other.yaml").write_text("epochs: 9\n")
+    monkeypatch.setattr("sys.argv", ["script.py", "--config_files=my.yaml", "--seed=5"])
+    config = Config("BPR", "x")
+    assert (config["epochs"], config["seed"]) == (7, 5)
+    assert Config("BPR", "x", config_file_list=["other.yaml"])["epochs"] == 9
+    monkeypatch.setattr("sys.argv", ["script.py", "--config_files=lost.yaml"])
+    with pytest.raises(InputError, match="there is no file lost"):
+        Config("BPR", "x")
+
+
+def test_trainers_of_one_second_have_their_own_checkpoints(given, monkeypatch):
+    monkeypatch.setattr("recbole.utils.get_local_time", lambda: "noon")
+    first, second = (by_hand("BPR", given)[0].saved_model_file for _ in range(2))
+    assert first != second
+    assert Path(first).name.startswith("BPR-noon-")
+
+
+def test_a_dotted_key_is_refused(given):
+    with pytest.raises(InputError, match="no dotted key"):
+        Config("BPR", "x", config_dict={"eval_args.order": "TO"})
+
+
+def test_a_given_copy_of_ml_100k_is_the_one_that_is_read(given, planted):
+    assert "dataset_example" in Config("BPR", "ml-100k", config_dict=given)["data_path"]
+    Path("mine/ml-100k").mkdir(parents=True)
+    shutil.copy(planted / "planted.inter", "mine/ml-100k/ml-100k.inter")
+    config = Config("BPR", "ml-100k", config_dict={"data_path": "mine"})
+    assert create_dataset(config).user_num == 121
+
+
+@pytest.mark.parametrize("model", ["BPR", "SIURec"])
+def test_the_split_ts_never_trains_on_the_future(given, model):
+    columns = {"load_col": {"inter": ["user_id", "item_id", "timestamp"]}}
+    split = {"eval_args": {"split": {"TS": [0.7, 0.1, 0.2]}}}
+    config = Config(model, "planted", config_dict=given | columns | split)
+    assert config["eval_args"]["order"] == "TO"
+    if hasattr(dataset := create_dataset(config), "time_based_split"):  # from RecBole 1.2.1 on
+        train, _, test = (part.inter_feat["timestamp"] for part in dataset.build())
+        assert train.max() < test.min()
+
+
+class LeavesAMark:
+    def __reduce__(self):
+        return Path.touch, (Path("unpickled").absolute(),)
+
+
+def test_no_cache_is_unpickled_unless_trusted(stock, given, monkeypatch):
+    trainer, train, valid, _ = by_hand("BPR", given | {"epochs": 1})
+    trainer.fit(train, valid)
+    for name in ("planted-Dataset.pth", "planted-for-BPR-dataloader.pth"):
+        Path("saved", name).write_bytes(pickle.dumps(LeavesAMark()))
+    assert len(by_hand("BPR", given)[1].dataset) == len(train.dataset)
+    stock.load_data_and_model(trainer.saved_model_file)
+    for key in ("dataset_save_path", "dataloaders_save_path"):
+        with pytest.raises(InputError, match=f"{key}: .*trust_checkpoints"):
+            by_hand("BPR", given | {key: "saved/planted-Dataset.pth"})
+    assert not Path("unpickled").exists()
+
+    cached = given | {"checkpoint_dir": "own", "save_dataset": True, "save_dataloaders": True}
+    by_hand("BPR", cached)
+    monkeypatch.setattr(checkpoint, "trust_pickles", True)
+    assert len(by_hand("BPR", cached | {"data_path": "gone"})[1].dataset) == len(train.dataset)
+
+
+def test_a_checkpoint_is_refused_once_its_data_has_changed(stock, given, planted):
+    file = Path(shutil.copytree(planted, "data/planted"), "planted.inter")
+    trainer, train, valid, _ = by_hand("BPR", given | {"epochs": 1, "data_path": "data"})
+    trainer.fit(train, valid)
+    header, *rows = file.read_text().splitlines()
+    file.write_text("\n".join([header, *sorted(rows)]))
+    with pytest.raises(InputError, match="has changed since"):
+        stock.load_data_and_model(trainer.saved_model_file)
+
+
+def test_ldiffrec_unpickles_no_embeddings(given, planted):
+    folder = shutil.copytree(planted, "data/planted")
+    np.save(Path(folder, "item_emb.npy"), np.array([LeavesAMark()]))
+    with pytest.raises(InputError, match="plain array"):
+        by_hand("LDiffRec", given | {"data_path": "data", "n_cate": 2})
+    assert not Path("unpickled").exists()

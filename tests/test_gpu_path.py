@@ -210,6 +210,7 @@ def test_without_triton_auto_says_so_and_asking_for_it_is_refused(monkeypatch, c
 def test_the_device_follows_the_settings(planted, monkeypatch):
     settings = prepare("SIURec", planted)[0]
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
+    monkeypatch.setattr("recbole_siurec.devices._works", lambda gpu: True)
     with patch.multiple("torch.cuda", is_available=lambda: True, device_count=lambda: 2):
         for flags, device in (({"gpu_id": 1}, "cuda:1"), ({"use_gpu": False}, "cpu")):
             assert str(build_config(settings.updated(flags, ""))["device"]) == device

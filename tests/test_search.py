@@ -106,9 +106,27 @@ def test_the_shipped_file_is_siurecs_space():
     assert {"reg_weight", "alpha_factor"} <= set(shipped)
 
 
-def test_plain_bounds_for_loguniform_get_a_warning(caplog):
-    parse_space("learning_rate loguniform 1e-4,1e-2", "my.test")
-    assert "samples from 1.0001 to 1.01005" in caplog.text
+@pytest.mark.parametrize("as_recbole", [False, True])
+@pytest.mark.parametrize(
+    ("line", "told"),
+    [
+        ("loguniform 1e-4,1e-2", "samples from 1.0001 to 1.01005. .* write -9.210,-4.605"),
+        ("loguniform 0.01,10", "write -4.605,2.303"),
+        ("loguniform 0.2,0.9", "write -1.609,-0.105"),
+        ("loguniform 10,500", "too large. For 10 to 500, write 2.303,6.215"),
+        ("choice[1,2]", "line 2: expected `key kind values`"),
+        ("choice", "line 2: choice takes"),
+    ],
+)
+def test_a_line_that_would_search_something_else_is_refused(line, told, as_recbole):
+    with pytest.raises(recbole_siurec.InputError, match=told):
+        parse_space(f"n_layers choice [1,2]\nreg_weight {line}", "my.test", as_recbole)
+
+
+def test_positive_logarithms_are_taken_and_their_range_is_told(caplog):
+    (dimension,) = parse_space("item_l2 loguniform 2,7", "my.test")
+    assert dimension.extremes() == pytest.approx([7.389, 1096.63], rel=1e-4)
+    assert "samples from 7.38906 to 1096.63" in caplog.text
 
 
 @pytest.mark.parametrize(

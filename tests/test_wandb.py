@@ -91,22 +91,16 @@ def figures(result):
     return valid | test | {key: result[key] for key in ("best_epoch", "epochs_run")}
 
 
-def test_a_run_has_its_own_figures_and_neither_the_baselines_nor_the_refits(planted, monkeypatch):
-    shown, finish = [], wandb.Run.finish
-
-    def look_and_finish(run, *arguments, **options):
-        shown.append(public(dict(run.summary)))  # as the client works it out from all it was sent
-        finish(run, *arguments, **options)
-
-    monkeypatch.setattr(wandb.Run, "finish", look_and_finish)
-    result = recbole_siurec.run("BPR", planted, refit=True, output="run", **QUICK | {"epochs": 30})
+def test_a_run_has_its_own_figures_and_neither_the_baselines_nor_the_refits(planted):
+    flags = QUICK | {"epochs": 30, "refit": "valid"}
+    result = recbole_siurec.run("BPR", planted, output="run", **flags)
     assert result["best_epoch"] < result["epochs_run"]
     assert result["test"] != result["baselines"]["popularity"]
     assert wandb.run is None
     recbole_siurec.evaluate("run")
     (run,) = logged_runs().values()
     assert (run.name, run.exit_code, run.config["embedding_size"]) == ("BPR-planted", 0, 8)
-    assert [run.summary] == shown == [figures(result)]
+    assert run.summary == figures(result)
     for key, part in (("train/loss", "loss"), ("valid/ndcg@10", "valid")):
         expected = [record[part][key.partition("/")[2]] for record in result["history"]]
         assert [row[key] for row in run.rows] == expected
@@ -156,9 +150,9 @@ def test_a_wandb_sweep_gets_the_figures_in_its_own_run(planted):
     own = wandb.init(name="agent's", settings=wandb.Settings(sweep_id="abc"))
     result = recbole_siurec.run("BPR", planted, **QUICK)
     assert wandb.run is own
+    assert public(dict(own.summary)) == figures(result)
     own.finish()
-    (run,) = logged_runs().values()
-    assert run.summary == figures(result)
+    assert list(logged_runs()) == ["agent's"]
 
 
 def test_each_trainer_of_a_recbole_script_gets_a_run(planted):

@@ -1,7 +1,7 @@
 embedding_size: 64
 n_layers: 3
 reg_weight: 1e-4
-require_pow: true            # the L2 term is always a sum of squares, as in the paper
+require_pow: true            # a sum of squares, as in the paper; false takes unsquared norms
 
 enable_amp: true             # training on a CPU gathers from bfloat16
 lr_schedule: constant

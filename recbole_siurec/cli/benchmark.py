@@ -50,6 +50,9 @@ def benchmark(
 
     header, *rows = ([cell.heading + cell.marks for cell in row] for row in metric_table(result))
     print_table(header, rows + baseline_rows(result)[1])
+    if failures := result["failures"]:
+        labels = ", ".join(dict.fromkeys(failure["label"] for failure in failures))
+        say(f"Runs of {labels} failed. A mean is given only where every seed finished.")
     if result["reference"]:
         say(legend(result))
     say(f"Saved in {result['output']}: see report.html")

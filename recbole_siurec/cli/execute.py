@@ -16,7 +16,9 @@ def execute(
     ] = False,
     trust_checkpoints: Annotated[
         bool,
-        typer.Option("--trust_checkpoints", help="Open pickled .pth files, which can run code."),
+        typer.Option(
+            "--trust_checkpoints", help="Open pickled checkpoints and caches, which can run code."
+        ),
     ] = False,
     models: Annotated[
         list[str] | None, typer.Option("--register", help="A model of your own: FILE.py:Class.")

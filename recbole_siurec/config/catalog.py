@@ -15,6 +15,7 @@ from recbole_siurec.config import outside, stock
 from recbole_siurec.config.fields import Section
 from recbole_siurec.config.outline import outline
 from recbole_siurec.config.text import read_yaml
+from recbole_siurec.config.transforms import TransformSettings, check_transform
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.paths import PROPERTIES, recbole_root
 from recbole_siurec.released import names_that_left
@@ -112,7 +113,9 @@ class ModelEntry:
 
     @property
     def aliases(self) -> dict[str, str]:
-        return getattr(self._declared, "aliases", {})
+        # A flag's hyphens arrive as underscores, and DiffRec has a key `time-aware`.
+        of_flags = {key.replace("-", "_"): key for key in self.own_keys if "-" in key}
+        return of_flags | getattr(self._declared, "aliases", {})
 
     def without_aliases(self, layer: Mapping[str, Any], origin: str) -> dict[str, Any]:
         aliases = self.aliases
@@ -131,7 +134,23 @@ class ModelEntry:
             keys.update(stock.keys_read_in(self.ancestor.module))
         if self.family == "knowledge" and not self.is_plugin:
             keys.update(("train_rec_step", "train_kg_step"))
+        if self.family == "sequential":
+            keys.update(TransformSettings.model_fields)
         return keys | outside.keys_read_by(self.given) if self.given else keys
+
+    def require_usable_transform(self, values: Mapping[str, Any]) -> None:
+        """Refuse a `transform` with which this model cannot train."""
+        name = values["transform"]
+        needed = stock.model_defaults(self.stock_name).get("transform")
+        if needed and name != needed and self.source == "recbole":
+            raise InputError(f"transform: {self.label} needs {needed}.")
+        if name == "user_defined":
+            if self.source != "outside" or self.is_plugin:
+                raise InputError("transform: user_defined is for a plain RecBole class of yours.")
+        elif name:
+            if self.family != "sequential":
+                raise InputError(f"transform is for sequences, and {self.label} reads none.")
+            check_transform(values)
 
     def __reduce__(self) -> tuple[Any, ...]:
         fields = self.name, self.family, self.source, self.reference

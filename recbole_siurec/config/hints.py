@@ -10,6 +10,9 @@ from recbole_siurec.errors import suggestion
 _FORMER = {
     "eval_args": "eval_setting",
     "eval_args.split": "split_ratio leave_one_num RS LS TS",
+    "eval_args.mode": "eval_neg_sample_args valid_neg_sample_args test_neg_sample_args",
+    "use_gpu": "device",
+    "group_offset": "offset",
     "eval_args.group_by": "group_by_user",
     "train_neg_sample_args": "neg_sampling neg_sample_args",
     "train_neg_sample_args.sample_num": "training_neg_sample_num",

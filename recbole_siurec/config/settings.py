@@ -178,6 +178,8 @@ class Settings:
             raise InputError(conflict)
         if self.model.family not in ("general", "knowledge"):
             require_undisturbed(self, f"{self.model.label} is a {self.model.family} model")
+        if not self.resumed:
+            self.model.require_usable_transform(values)
         self._match_metrics(values)
         _check_labeled(values)
         if "TS" in values["eval_args"]["split"] and not self.resumed:

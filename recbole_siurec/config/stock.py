@@ -14,6 +14,18 @@ PACKAGES = {
     "context": "context_aware_recommender",
 }
 ITEM_BY_ITEM_MATRICES = {"EASE": 4, "ADMMSLIM": 7}  # dense, and held at once
+# RecBole writes these into the Config itself, over whatever a user gave.
+_SET_BY_RECBOLE = {
+    *("device", "feature_num", "MASK_INDEX", "MASK_ITEM_SEQ", "POS_ITEMS", "NEG_ITEMS"),
+    "INVERSE_ITEM_SEQ",
+}
+# Their YAML files list these keys, or their family has them, but no code of theirs reads them.
+UNREAD_KEYS = {
+    "DMF": "embedding_size",
+    "RepeatNet": "loss_type",
+    "KGAT": "train_rec_step train_kg_step",
+    "MKR": "train_rec_step train_kg_step",
+}
 _NAMES_IN_PIP = {"community": "python-louvain", "faiss": "faiss-cpu", "sklearn": "scikit-learn"}
 
 
@@ -32,9 +44,17 @@ def model_defaults(model: str) -> dict[str, Any]:
 
 
 def keys_read_in(module: str) -> list[str]:
-    """Some models read keys that their YAML file leaves out."""
-    source = recbole_root().parent / (module.replace(".", "/") + ".py")
-    return re.findall(r"""config\[["'](\w+)["']\]""", source.read_text("utf-8"))
+    """Return the settings that a model's module reads, and that of a stock model that it extends.
+
+    Some of them are missing from its YAML file.
+    """
+    source = (recbole_root().parent / (module.replace(".", "/") + ".py")).read_text("utf-8")
+    keys = re.findall(r"""config\[\s*["']([\w-]+)["']\s*\]""", source)
+    for parent in re.findall(r"(?m)^class \w+\((\w+)\):", source):
+        sibling = f"{module.rpartition('.')[0]}.{parent.lower()}"
+        if f"from {sibling} import" in source:
+            keys += keys_read_in(sibling)
+    return [key for key in keys if key not in _SET_BY_RECBOLE]
 
 
 def recbole_defaults(model: str, family: str, dataset: str) -> dict[str, Any]:

@@ -40,7 +40,15 @@ def conclude(
     if not finished:
         raise TrainingError("Every run failed.")
     runs, per_user = _analysed(folder.path, finished)
+    # A mean over the seeds that happened to survive would flatter an unstable model.
+    failed = {job.label for job in plan.jobs() if job.folder in errors}
+    per_user = {label: frame for label, frame in per_user.items() if label not in failed}
+    if not per_user:
+        raise TrainingError(
+            f"Every model has a failed run, so there is no table. The rest are in {folder.path}."
+        )
     by_label = {label: [run for run in runs if run["label"] == label] for label in per_user}
+    swept = [(key, value, own) for key, value, own in points if own[0].label not in failed]
     measured = list(runs[0]["test"])
     usual = [name for name in measured if name.startswith(("recall@", "ndcg@"))] or measured
     is_for_a_paper = study.datasets or study.reference
@@ -55,7 +63,7 @@ def conclude(
         "summary": {label: statistics.summarise(own) for label, own in by_label.items()},
         "baselines": next((run["baselines"] for run in runs if run.get("baselines")), {}),
         "tests": statistics.paired_tests(per_user, by_seed, study.reference),
-        "sweeps": _sweeps(folder.path, points, errors),
+        "sweeps": _sweeps(folder.path, swept, errors),
         "models": {x.label: _budget(x, winners.get(x.label)) for x in plan.contenders},
         "tune": plan.tuning and plan.tuning.model_dump(),
         "fingerprint": read_manifest(folder.path, folder.kind).fingerprint,
@@ -98,7 +106,8 @@ def _analysed(
 def _sweeps(folder: Path, points: Points, errors: Mapping[str, str]) -> dict[str, Any]:
     sweeps: dict[str, list[dict[str, Any]]] = {}
     for key, value, jobs in points:
-        if names := [job.folder for job in jobs if job.folder not in errors]:
+        names = [job.folder for job in jobs]
+        if errors.keys().isdisjoint(names):
             results = [read_json(folder / name / RESULT) for name in names]
             point = {"label": jobs[0].label, "value": value, "runs": names}
             sweeps.setdefault(key, []).append(point | {"summary": statistics.summarise(results)})

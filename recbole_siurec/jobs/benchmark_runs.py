@@ -64,7 +64,12 @@ def _in_worker(settings: Settings, parts: Parts) -> dict[str, bytes] | str:
 
 
 def run_on_ray(
-    folder: Path, jobs: list[Job], data: dict[str, Parts], group: str, address: str | None, cpus: int
+    folder: Path,
+    jobs: list[Job],
+    data: dict[str, Parts],
+    group: str,
+    address: str | None,
+    cpus: int,
 ) -> Errors:
     errors = {}
     for place, outcome in run_each(_in_worker, [job.settings for job in jobs], data, address, cpus):

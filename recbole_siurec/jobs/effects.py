@@ -8,7 +8,8 @@ from recbole.utils import ModelType
 
 from recbole_siurec.config.fields import Section, as_list
 from recbole_siurec.config.settings import Settings, defaults_of, evaluation_modes, world_size
-from recbole_siurec.config.stock import keys_read_in
+from recbole_siurec.config.stock import UNREAD_KEYS, keys_read_in, model_defaults
+from recbole_siurec.config.transforms import PARAMETERS, TransformSettings
 from recbole_siurec.data.parts import Parts
 from recbole_siurec.models.general.siurec import SIURec
 from recbole_siurec.models.registry import model_class
@@ -22,7 +23,7 @@ _OF_LEARNING = """epochs train_batch_size learner learning_rate train_neg_sample
 _OF_KNOWLEDGE = """HEAD_ENTITY_ID_FIELD TAIL_ENTITY_ID_FIELD RELATION_ID_FIELD ENTITY_ID_FIELD
     entity_kg_num_interval relation_kg_num_interval kg_reverse_r keep_unlinked_items
     alias_of_entity_id alias_of_relation_id"""
-_OF_SEQUENCES = "ITEM_LIST_LENGTH_FIELD LIST_SUFFIX POSITION_FIELD MAX_ITEM_LIST_LENGTH transform"
+_OF_SEQUENCES = "ITEM_LIST_LENGTH_FIELD LIST_SUFFIX POSITION_FIELD MAX_ITEM_LIST_LENGTH"
 _OF_FEATURES = """numerical_features normalize_field normalize_all discretization preload_weight
     seq_len seq_separator"""
 Rule = tuple[Any, str, str]  # whether it applies, the keys, the reason
@@ -123,14 +124,28 @@ def _rules(settings: Settings, parts: Parts) -> Iterator[Rule]:
     )
     yield model.is_plugin and samples_plainly(settings.values), "worker", f"{name} needs no loader"
     yield not samples_plainly(settings.values), "draw_users", "RecBole's loader draws these batches"
-    reads = model.source == "outside" or "require_pow" in (
-        () if model.ours else keys_read_in(model.module)
-    )
-    yield not reads, "require_pow", f"{name} has one form of L2 term"
+    if model.ours:
+        reads_pow = getattr(kind, "reads_require_pow", False)
+        yield not reads_pow, "require_pow", f"{name} has one form of L2 term"
+    elif model.source == "recbole":
+        yield from _rules_of_stock_model(settings)
     if issubclass(model.schema, Section):
         yield from (
             (True, keys, why) for why, keys in model.schema.of(settings.values).idle().items()
         )
+
+
+def _rules_of_stock_model(settings: Settings) -> Iterator[Rule]:
+    model = settings.model
+    read = keys_read_in(model.module)
+    yield "require_pow" not in read, "require_pow", f"{model.label} has one form of L2 term"
+    yield True, UNREAD_KEYS.get(model.name, ""), f"RecBole's {model.name} never reads it"
+    if model.family == "sequential":
+        unread = TransformSettings.model_fields.keys() - read
+        if transform := model_defaults(model.name).get("transform"):
+            unread -= set(PARAMETERS[transform])
+        keys = " ".join(["transform", *sorted(unread)])
+        yield True, keys, f"{model.label} does not read the fields that this transform adds"
 
 
 def _at(values: Any, path: str) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 from recbole.data.dataset import Dataset
 
 from recbole_siurec.compat import PluginConfig, import_quietly
+from recbole_siurec.compat.model_files import guard_modules
 from recbole_siurec.config.catalog import ModelEntry
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.config.stock import install_hint
@@ -36,6 +37,7 @@ def build_config(settings: Settings) -> PluginConfig:
 
 @naming_missing_packages()
 def build_model(kind: Any, config: PluginConfig, dataset: Dataset) -> Any:
+    guard_modules({base.__module__ for base in kind.__mro__})
     config.missed.clear()
     try:
         return kind(config, dataset).to(config["device"])

@@ -22,7 +22,8 @@ _ARGUMENTS = {
     "quniform": "low,high,step",
 }
 _FIXED = {*DataSettings.model_fields, *MetricSettings.model_fields, "refit"}
-_LARGEST_LOGARITHM = 700
+_LARGEST_LOGARITHM = 20  # no setting is searched up to half a billion
+_SMALLEST_LOGARITHM = 0.1  # of positive ones: a range that starts at about 1 is written with 0
 _LONGEST_RANGE = 1000
 _EDGE = 0.05  # of a continuous range
 MAX_GRID_POINTS = 1_000_000
@@ -113,7 +114,7 @@ def _are_numbers(values: list[Any]) -> bool:
 
 
 def parse_space(text: str, source: str, as_recbole: bool = False) -> list[Dimension]:
-    """RecBole skips short lines, lets a key's last line count, and leaves texts to its `Config`."""
+    """RecBole lets a key's last line count, and leaves texts to its `Config`."""
     space: dict[str, Dimension] = {}
     for number, raw in enumerate(text.split("\n"), 1):
         line, origin = (
@@ -123,9 +124,6 @@ def parse_space(text: str, source: str, as_recbole: bool = False) -> list[Dimens
         if not line:
             continue
         key, kind, rest = [*line.split(maxsplit=2), "", ""][:3]
-        if as_recbole and not rest:
-            logger.warning("%s: it is left out, as it is not `key kind values`.", origin)
-            continue
         if kind not in _ARGUMENTS:
             raise InputError(
                 f"{origin}: expected `key kind values`, where kind is one of "
@@ -163,17 +161,25 @@ def _arguments(kind: str, text: str, origin: str, as_recbole: bool) -> list[Any]
         raise malformed
     if values[0] >= values[1] or (kind == "quniform" and values[2] <= 0):
         raise InputError(f"{origin}: low must be below high, and a step above zero.")
-    if kind == "loguniform" and values[1] > _LARGEST_LOGARITHM:
-        raise InputError(
-            f"{origin}: loguniform's bounds are natural logarithms, and e^{values[1]} is too large."
-        )
-    if kind == "loguniform" and values[0] > 0:
-        logger.warning(
-            "%s: loguniform's bounds are natural logarithms, so this samples from %.6g to %.6g. "
-            "For %g to %g, write %.3f,%.3f.",
-            origin, *map(math.exp, values), *values, *map(math.log, values),
-        )  # fmt: skip
+    if kind == "loguniform":
+        _check_logarithms(values[0], values[1], origin)
     return values
+
+
+def _check_logarithms(low: float, high: float, origin: str) -> None:
+    """Refuse bounds of `loguniform` that were plainly meant as values, such as 1e-4,1e-2."""
+    rule = f"{origin}: loguniform's bounds are natural logarithms"
+    if low <= 0:
+        if high > _LARGEST_LOGARITHM:
+            raise InputError(f"{rule}, and e^{high:g} is too large.")
+        return
+    advice = f"For {low:g} to {high:g}, write {math.log(low):.3f},{math.log(high):.3f}."
+    if high > _LARGEST_LOGARITHM:
+        raise InputError(f"{rule}, and e^{high:g} is too large. {advice}")
+    message = f"{rule}, so this samples from {math.exp(low):.6g} to {math.exp(high):.6g}. {advice}"
+    if low <= _SMALLEST_LOGARITHM or high <= 1:
+        raise InputError(message)
+    logger.warning("%s", message)  # 2,7 may well mean 7 to 1,100
 
 
 def fit_space(space: Sequence[Dimension], settings: Settings) -> list[Dimension]:

@@ -11,8 +11,8 @@ import numpy as np
 from hyperopt import JOB_STATE_DONE, STATUS_OK, Domain, Trials, rand, tpe
 
 from recbole_siurec.config.settings import Settings, sampled_label
-from recbole_siurec.evaluation.judge import sign_of
 from recbole_siurec.errors import InputError
+from recbole_siurec.evaluation.judge import sign_of
 from recbole_siurec.search.space import Dimension
 from recbole_siurec.storage.archive import blaming
 from recbole_siurec.storage.atomic import read_json, write_json

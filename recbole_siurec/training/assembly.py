@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from recbole.trainer import PretrainTrainer
 from recbole.utils import init_seed
 
 from recbole_siurec.compat import without_litter
+from recbole_siurec.compat.model_files import TRAINERS, guard_modules
 from recbole_siurec.config.settings import Settings, sampled_label
 from recbole_siurec.data.parts import Parts
 from recbole_siurec.kernels.buffers import keep_freed_pages
@@ -35,6 +37,8 @@ class Assembly:
         with without_litter():
             self.trainer = trainer_for(kind)(config, self.model)
         self.trainer.saved_model_file = None
+        if isinstance(self.trainer, PretrainTrainer):  # it saves files for `pre_model_path`
+            guard_modules([TRAINERS])
 
     @naming_missing_packages()
     def fit(self, verbose: bool = True, plan: Plan | None = None, **options: Any) -> Metrics | None:

@@ -23,6 +23,7 @@ class BSL(LightGCN):
         negative_weight choice [0.85, 1, 1.1]
         n_layers choice [1, 2, 3]
     """
+    reads_require_pow = False
 
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         batch, kernels, settings = self.batch(interaction), self.kernels, self.settings

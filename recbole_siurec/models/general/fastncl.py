@@ -30,6 +30,7 @@ class FastNCL(LightGCN):
         structure_weight choice [1e-7, 1e-6]
         n_prototypes choice [10, 1000]
     """
+    reads_require_pow = False
     aliases: ClassVar = {
         "ssl_temp": "temperature",
         "ssl_reg": "structure_weight",

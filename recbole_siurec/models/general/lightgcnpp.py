@@ -27,6 +27,7 @@ class LightGCNpp(LightGCN):
         neighbour_power choice [-0.1, 0, 0.1]
         table_share choice [0, 0.1, 0.2]
     """
+    reads_require_pow = False
     tables_per_layer = 5
     gathers_bfloat16 = False
     scales: Tensor

@@ -45,6 +45,7 @@ class NAC(LightGCN):
         n_layers choice [2, 3, 4]
         reg_weight choice [1e-5, 1e-4, 1e-3]
     """
+    reads_require_pow = False
     trainer = "recbole_siurec.training.trainers.nac:NACTrainer"
     gathers_bfloat16 = False
 

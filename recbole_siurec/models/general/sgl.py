@@ -36,6 +36,7 @@ class SGL(LightGCN):
         temperature choice [0.2, 0.5]
         drop_ratio choice [0.1, 0.3]
     """
+    reads_require_pow = False
     aliases: ClassVar = {
         "ssl_tau": "temperature",
         "ssl_weight": "cl_weight",
