@@ -87,7 +87,8 @@ def test_a_key_that_a_stock_model_lists_and_never_reads_is_told(planted):
     assert "embedding_size" in idle_keys(*prepare("DMF", planted, embedding_size=5))
 
 
-def test_a_pretrained_file_is_written_and_read_without_pickles(planted):
+def test_a_pretrained_file_is_written_and_read_without_pickles(planted, caplog):
+    caplog.set_level("INFO")
     stage = {"pretrain_epochs": 1, "save_step": 1, "mlp_hidden_size": [8], "latent_dimension": 4}
     recbole_siurec.run("RaCT", planted, output="first", metrics_k=5, **stage)
     (file,) = Path("saved").glob("*.pth")

@@ -1,6 +1,7 @@
 """What RecBole needs to run at all with today's NumPy, SciPy and torch."""
 
 import copy
+import logging
 import sys
 import warnings
 from functools import cache
@@ -31,6 +32,7 @@ def repair_stack() -> None:
     restore_dok_update()
     collect_counts_too()
     allow_models_without_parameters()
+    mend_log_call()
     hide_notices()
 
 
@@ -73,6 +75,17 @@ def allow_models_without_parameters() -> None:
         return build(self, **options)
 
     Trainer._build_optimizer = for_any_model
+
+
+def mend_log_call() -> None:
+    """RaCT logs its `pre_model_path` with no place for it in the message, which raises."""
+
+    def add_place(record: logging.LogRecord) -> bool:
+        if record.module == "ract" and record.args and "%" not in record.msg:
+            record.msg += " %s"
+        return True
+
+    logging.getLogger().addFilter(add_place)
 
 
 def hide_notices() -> None:
