@@ -23,7 +23,7 @@ BESIDE_THE_MODEL = {
 # These name a field, choose among equal ways to compute, or need data that other files have.
 NOT_IN_THE_RESULT = {
     *("NEG_PREFIX", "RATING_FIELD", "TIME_FIELD", "backend", "eval_batch_size", "enable_amp"),
-    *("rm_dup_inter", "keep_unlinked_items"),
+    *("rm_dup_inter", "keep_unlinked_items", "dislikes"),
 }
 # The others get their default, negated or changed by rule.
 CHANGED = {
@@ -57,6 +57,7 @@ CHANGED = {
     **{"item_trials": 0, "graph_trials": 1, "item_neighbours": 5, "active_items": 20},
     **{"split_dates": "auto", "horizon": "3", "repeats": "allow", "catalog": "items.csv"},
     **{"weight_column": "rating", "event_column": "rating", "order_column": "rating"},
+    **{"outliers": "keep"},
     **{"event_weights": "1:1,5:3", "sources": "item_item", "lesson_users": 5},
     **{
         "propagation": "alternating",

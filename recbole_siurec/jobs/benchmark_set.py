@@ -50,8 +50,9 @@ class SetRunner:
         self._warn_of_idle_keys()
 
     def _fitted(self, contender: Contender) -> Contender:
-        n_items = self.data[contender.settings.model.family].train.item_num - 1
-        settings = contender.settings.for_catalogue(n_items)
+        train = self.data[contender.settings.model.family].train
+        n_items = train.item_num - 1
+        settings = contender.settings.for_log(train.reading).for_catalogue(n_items)
         for column in self.study.columns:
             if int(column.partition("@")[2] or 0) > n_items:
                 raise InputError(f"columns: {column} is more than the data's {n_items} items.")

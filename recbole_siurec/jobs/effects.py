@@ -56,11 +56,15 @@ def _rules(settings: Settings, parts: Parts) -> Iterator[Rule]:
     by_date = "eval_args.split eval_args.order eval_args.group_by"
     yield data.split_dates, by_date, "split_dates decides the split"
     yield parts.train.timeline, "split_seed", "a split by date draws nothing"
-    yield not data.split_dates, "horizon order_column", "it is for --split_dates"
+    yield not data.split_dates, "horizon outliers", "it is for --split_dates"
+    if reading := parts.train.reading:
+        yield "order" not in reading.columns, "order_column", "no order is read from it"
+        has_kinds = data.event_weights or any(x == "event" for _, x in reading.signals)
+        yield not has_kinds, "event_column", "no kind of event is read from it"
     yield not parts.train.timeline, "horizon", "the log has no times"
     reads_events = getattr(kind, "reads_events", False)
     alike = f"{name} takes all events alike, and only leaves out those without weight"
-    yield not reads_events, "weight_column event_weights event_column", alike
+    yield not reads_events, "weight_column event_weights", alike
     unused = f"{name} learns nothing from it; only rules, `similar` and the report use it"
     yield not reads_events and model.family != "knowledge", "catalog", unused
     yield method != "RS", "eval_args.group_by", f"{method} always splits each user's rows"

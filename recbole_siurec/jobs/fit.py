@@ -64,7 +64,6 @@ def fit(
 
     parts = read_parts(resolved, source) if source else stored_parts(folder, resolved)
     del source
-    resolved = resolved.for_log(parts.train.reading)
     warn_of(idle_keys(resolved, parts))
     return train_into(folder, Assembly(resolved, parts), parts, started, stages=FitStages)
 

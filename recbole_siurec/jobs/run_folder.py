@@ -72,8 +72,7 @@ def train_into(
         result["seconds"]["total"] = time.perf_counter() - checkpoints.started
         result = folder.finish(result | {"format_version": files.FORMAT_VERSION})
         checkpoints.path.unlink(missing_ok=True)
-        if stages.command != "update":  # its result repeats the figures of an earlier training
-            wandb_run.log_result(result)
+        wandb_run.log_result(result)
         warn_if_beaten(result, settings)
         return result
 

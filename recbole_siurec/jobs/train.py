@@ -55,7 +55,6 @@ def run(
 
     started = time.perf_counter()
     parts = read_parts(resolved, source) if source else stored_parts(folder, resolved)
-    resolved = resolved.for_log(parts.train.reading)
     warn_of(idle_keys(resolved, parts))
     return train_into(folder, Assembly(resolved, parts), parts, started)
 

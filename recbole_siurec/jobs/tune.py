@@ -97,7 +97,7 @@ def tune(
     parts = read_parts(base, find_data(base, dataset))
     if not len(parts.valid):
         raise InputError("Trials are ranked on validation data, and this split has none.")
-    base = base.for_catalogue(parts.train.item_num - 1)
+    base = base.for_log(parts.train.reading).for_catalogue(parts.train.item_num - 1)
 
     from recbole_siurec.jobs.effects import idle_keys, warn_of
     from recbole_siurec.training.board import require_folder

@@ -76,7 +76,7 @@ def update(
     old = RunFiles(Path(run), model)
     _require_updatable(old)
     machine = {key: value for key, value in settings.items() if key not in READER_KEYS}
-    own = {"refit": True, "nproc": 1, "world_size": -1, "tensorboard": None}
+    own = {"refit": True, "nproc": 1, "world_size": -1, "tensorboard": None, "log_wandb": False}
     resolved = old.settings.for_later_events().updated(own | machine, "update")
     require_one_process(resolved, "update")
     source = None if events is None else locate(events, resolved.data.data_path)

@@ -26,7 +26,10 @@ def datasets_of(result: Result) -> dict[str, Result]:
 
 
 def labels_of(result: Result) -> list[str]:
-    return list(dict.fromkeys(x for own in datasets_of(result).values() for x in own["summary"]))
+    """Return the models' labels. Those with a failed run, which have no summary, come last."""
+    sets = datasets_of(result).values()
+    labels = (x for key in ("summary", "models") for own in sets for x in own.get(key, ()))
+    return list(dict.fromkeys(labels))
 
 
 def metrics_of(result: Result) -> list[str]:

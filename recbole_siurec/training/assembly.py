@@ -25,6 +25,7 @@ from recbole_siurec.training.plan import Plan
 
 class Assembly:
     def __init__(self, settings: Settings, parts: Parts) -> None:
+        settings = settings.for_log(parts.train.reading)
         self.settings = settings = settings.for_catalogue(parts.train.item_num - 1)
         self.config = config = build_config(settings)
         require_room(config, parts.train, settings.model.is_plugin)
