@@ -12,7 +12,8 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
 from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,6 +24,7 @@ from fastapi import FastAPI, Response
 
 import recbole_siurec
 
+PROGRAM = Path(__file__).parents[1] / "run_recbole_siurec.py"
 empty = FastAPI()
 
 
@@ -31,15 +33,25 @@ async def nothing() -> Response:
     return Response(b"{}")
 
 
+def answers(port: int) -> bool:
+    with suppress(OSError), closing(HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", "/health")
+        return bool(connection.getresponse().status)
+    return False
+
+
 @contextmanager
-def listening(*words: object) -> Iterator[int]:
+def listening(*words: object) -> Iterator[tuple[subprocess.Popen[bytes], int]]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     words = sys.executable, *words, "--host=127.0.0.1", f"--port={port}"
     with subprocess.Popen(list(map(str, words)), stderr=subprocess.DEVNULL) as process:
         try:
-            time.sleep(5)
-            yield port
+            while not answers(port):
+                if process.poll() is not None:
+                    sys.exit("The server did not start.")
+                time.sleep(0.1)
+            yield process, port
         finally:
             process.terminate()
 
@@ -82,13 +94,12 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=1)
     options = parser.parse_args()
     users = recbole_siurec.load(options.run).user_ids[:10_000]
-    with listening("-m", "uvicorn", "benchmarks.http_load:empty", "--no-access-log") as port:
+    with listening("-m", "uvicorn", "benchmarks.http_load:empty", "--no-access-log") as (_, port):
         print("empty route", asyncio.run(load(port, users, options, lambda: None)))
     with TemporaryDirectory() as folder:
         (link := Path(folder, "current")).symlink_to(options.run.resolve())
         (newer := Path(folder, "newer")).symlink_to(options.next.resolve())
-        program = Path(__file__).parents[1] / "run_recbole_siurec.py"
-        with listening(program, "serve", link, f"--workers={options.workers}") as port:
+        with listening(PROGRAM, "serve", link, f"--workers={options.workers}") as (_, port):
             print(
                 "serve      ", asyncio.run(load(port, users, options, lambda: newer.replace(link)))
             )

@@ -1,6 +1,7 @@
 """A fitted `Auto`: lists for any users, from their events."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from recbole_siurec.auto.candidates import Candidates, Lists, looked_up
 from recbole_siurec.auto.highest import best_of
 from recbole_siurec.auto.ranker import Floats, Ranker
+from recbole_siurec.auto.reasons import strongest_reasons
 from recbole_siurec.auto.snapshot import Snapshot
 from recbole_siurec.cached import cached
 from recbole_siurec.data.events import Events
@@ -158,22 +160,39 @@ class Engine:
         has_both = alike.max(1, keepdims=True) * by_content.max(1, keepdims=True) > 0
         return np.where(has_both, (alike + by_content) / 2, alike + by_content)
 
-    def credits(self, events: Events, picks: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
-        """One user's items, and own x picks: how much each speaks for each pick.
+    def reasons(self, events: Events, picks: NDArray[Any]) -> NDArray[np.int64]:
+        """Return for each pick the one user's item that speaks most for it, or 0.
 
         An item that is taken again explains itself. Links come next, and then the catalogue.
         """
         snapshot = self.snapshot
         user = snapshot.setup.profiles(events, 1, snapshot.now)
-        own, weights = user.items, (user.liked + user.recent).toarray()[0, user.items, None]
-        tables = (snapshot.links.get(name) for name in ("item_item", "next", "together"))
-        reasons = [table[own][:, picks].toarray() for table in tables if table is not None]
-        if content := snapshot.content:
-            reasons.append((content.rows[own] @ content.rows[picks].T).toarray())
-        credits = (own[:, None] == picks).astype(np.float32)
-        for reason in reasons:
-            credits += (weights * reason).clip(0) * ~credits.any(0)
-        return own, credits
+        own = user.items
+        weights = (user.liked + user.recent).toarray()[0, own, None]
+
+        def by_links(links: sp.csr_array, picks: NDArray[Any]) -> NDArray[np.int64]:
+            def credits_of(rows: slice) -> Floats:
+                return weights[rows] * links[own[rows]][:, picks].toarray()
+
+            return strongest_reasons(own, len(picks), credits_of, links.nnz // links.shape[0])
+
+        def by_catalog(tokens: sp.csr_array, picks: NDArray[Any]) -> NDArray[np.int64]:
+            picked = tokens[picks].T.tocsr()
+
+            def credits_of(rows: slice) -> Floats:
+                return weights[rows] * (tokens[own[rows]] @ picked).toarray()
+
+            return strongest_reasons(own, len(picks), credits_of, tokens.nnz // tokens.shape[0])
+
+        names = [name for name in ("item_item", "next", "together") if name in snapshot.links]
+        sources = [partial(by_links, snapshot.links[name]) for name in names]
+        if snapshot.content:
+            sources.append(partial(by_catalog, snapshot.content.rows))
+        reasons = np.where(np.isin(picks, own), picks, 0).astype(np.int64)
+        for source in sources:
+            if len(unexplained := np.flatnonzero(reasons == 0)):
+                reasons[unexplained] = source(picks[unexplained])
+        return reasons
 
 
 def _by_largest(scores: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from recbole_siurec.serving.shelf import Column
 
 Columns = dict[str, NDArray[Any]]
 _SUGGESTED_FROM = 10_000
+_CELL_BYTES_PER_BLOCK = 2 << 20
+_BYTES_OF_AN_EMPTY_CELL = 32
 _RULES = ("top", "only", "block", "where", "max_per", "diversity", "candidates")
 _NO_LISTS = Block(
     slice(0), np.zeros(0, object), np.zeros((0, 1), np.float32), *np.zeros((2, 0, 1), int)
@@ -26,7 +29,7 @@ _NO_LISTS = Block(
 
 
 class Answers:
-    """For one request. Each verb checks it at once, and gives at least one block."""
+    """For one request. Each verb gives at least one block, and checks the request before it."""
 
     def __init__(self, run: OpenRun, warn: Warn, options: dict[str, Any]) -> None:
         """`options` holds the rules, `with`, and the reader's settings for a history."""
@@ -103,7 +106,7 @@ class Answers:
                 columns["because"] = np.where(
                     block.because[at] > 0, names.items.take(block.because[at]), ""
                 )
-            yield self._with_cells(columns, block.items[at])
+            yield from self._with_cells(columns, block.items[at])
         if cold:
             self.warn(
                 f"Popular items go to {counted(len(cold), 'user')} with no known item: "
@@ -114,12 +117,26 @@ class Answers:
         ids = self.names.items.take(items[at])
         return {name: ids, "rank": at[1] + 1, "score": scores[at].astype(np.float64)}
 
-    def _with_cells(self, columns: Columns, items: NDArray[Any]) -> Columns:
+    def _with_cells(self, columns: Columns, items: NDArray[Any]) -> Iterator[Columns]:
+        """Add the catalogue's cells, in blocks that stay small however long the cells are."""
+        if not self.shown:
+            yield columns
+            return
+        sizes = np.full(len(items), _BYTES_OF_AN_EMPTY_CELL * len(self.shown))
         for column in self.shown:
-            columns["catalog_" * (column.name in columns) + column.name] = column.cells.take(items)
-        return columns
+            sizes += column.cells.sizes(items)
+        block_of_row = sizes.cumsum() // _CELL_BYTES_PER_BLOCK
+        cuts = 1 + np.flatnonzero(block_of_row[1:] != block_of_row[:-1])
+        for start, end in pairwise([0, *cuts.tolist(), len(items)]):
+            block = {name: values[start:end] for name, values in columns.items()}
+            for column in self.shown:
+                name = f"catalog_{column.name}" if column.name in block else column.name
+                block[name] = column.cells.take(items[start:end])
+            yield block
 
-    def rank(self, user: object, items: Users, history: History, explain: bool) -> Columns:
+    def rank(
+        self, user: object, items: Users, history: History, explain: bool
+    ) -> Iterator[Columns]:
         """Items that the run lacks follow without a score, unless a rule goes by what it knows."""
         wanted, rules = requests.listed_ids(items, "item", self.names), self.rules
         places = self.names.items.places(wanted)
@@ -127,16 +144,19 @@ class Answers:
         barred[places] = False if rules.barred is None else rules.barred[places]
         self.rules = replace(rules, barred=barred, top=max(1, min(rules.top, len(wanted))))
         ids, lister = self.lister([user], history, "none", ranks=True)
-        known = joined(self._lists(ids, lister, explain))
+        n_known = 0
+        for known in self._lists(ids, lister, explain):
+            n_known += len(known["rank"])
+            yield known
         if not (unknown := [text for text, x in zip(wanted, places, strict=True) if not x]):
-            return known
+            return
         self.warn(f"items: the run does not know {some(unknown)}.")
         only, block, where = (self.options.get(key) for key in ("only", "block", "where"))
         for given, stays in ((only, True), (block, False)):
             if given is not None:
                 named = set(requests.listed_ids(given, "item", self.names))
                 unknown = [text for text in unknown if (text in named) == stays]
-        unknown = [] if where else unknown[: self.options["top"] - len(known["rank"])]
+        unknown = [] if where else unknown[: self.options["top"] - n_known]
         rest: Columns = {name: np.full(len(unknown), "", object) for name in known}
         rest["user_id"][:], rest["item_id"][:], rest["source"][:] = (
             str(user).strip(),
@@ -144,10 +164,10 @@ class Answers:
             "unknown",
         )
         rest["rank"], rest["score"] = (
-            len(known["rank"]) + 1 + np.arange(len(unknown)),
+            n_known + 1 + np.arange(len(unknown)),
             np.full(len(unknown), np.nan),
         )
-        return joined([known, rest])
+        yield rest
 
     def similar(self, items: list[str] | None) -> Iterator[Columns]:
         """Of these items, or of all."""
@@ -171,7 +191,7 @@ class Answers:
             at = best.nonzero()
             own = {"item_id": known.take(some_places)[at[0]]} if items is None else {}
             name = "similar_item_id" if items is None else "item_id"
-            yield self._with_cells(own | self._picks(name, scores, best, at), best[at])
+            yield from self._with_cells(own | self._picks(name, scores, best, at), best[at])
         if lonely:
             self.warn(
                 f"Nothing is known of {some(lonely)}: no training event and no row of a catalogue "

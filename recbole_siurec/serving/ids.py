@@ -14,6 +14,7 @@ from recbole_siurec.cached import cached
 
 Places = NDArray[np.int64]
 Strings = NDArray[np.object_]
+_MOST_BYTES_KEPT = 8 << 20  # of texts that are decoded once for all
 _WHOLE = re.compile(r"(-?\d+)(\.0)?")
 
 
@@ -44,8 +45,12 @@ class Texts:
         content, offsets = self._views
         return [str(content[offsets[p] : offsets[p + 1]], "utf-8", "surrogatepass") for p in places]
 
+    def sizes(self, places: NDArray[Any]) -> NDArray[np.int64]:
+        """Return each text's length in bytes."""
+        return self.offsets[1:][places] - self.offsets[places]
+
     def take(self, places: NDArray[Any]) -> Strings:
-        if len(places) > len(self):
+        if len(places) > len(self) and len(self.content) <= _MOST_BYTES_KEPT:
             return self.every[places]
         return np.array(self.listed(places.tolist()), object)
 

@@ -16,6 +16,7 @@ from recbole_siurec.serving.scorers.base import Asked, Scorer, masked
 SOURCES = np.array(["model", "history", "popular"], object)
 _MODEL, _HISTORY, _POPULAR = range(3)
 _ROWS_PER_BLOCK = 200_000
+_EVENTS_PER_GROUP = 200_000
 
 
 @dataclass(frozen=True)
@@ -99,10 +100,22 @@ class Lister:
     def _reasons(self, asked: Asked, items: NDArray[np.int64]) -> NDArray[np.int64]:
         reasons = np.zeros_like(items)
         for row, picks in enumerate(items if asked.source != "popular" else ()):
-            own, credits = self.scorer.credits(asked, row, picks)
-            if len(own):
-                reasons[row] = own[credits.argmax(0)] * (credits.max(0) > 0)
+            reasons[row] = self.scorer.reasons(asked, row, picks)
         return reasons
+
+    def _groups(self, start: int, sources: NDArray[np.int64]) -> list[NDArray[np.int64]]:
+        """Cut these users' rows into groups of one source, with few enough users and events."""
+        starts = (self.pack.events or self.pack.records).starts
+        places = self.places[start : start + len(sources)]
+        n_events = starts[places + 1] - starts[places]
+        at_once = self.scorer.users_per_block
+        groups = []
+        for source in np.unique(sources):
+            alike = np.flatnonzero(sources == source)
+            for rows in np.split(alike, range(at_once, len(alike), at_once)):
+                shares = n_events[rows].cumsum() // _EVENTS_PER_GROUP
+                groups += np.split(rows, 1 + np.flatnonzero(np.diff(shares)))
+        return groups
 
     def _lists_of_many(
         self, start: int, sources: NDArray[np.int64], rules: Rules, explain: bool
@@ -110,13 +123,10 @@ class Lister:
         def lists(rows: NDArray[np.int64]) -> list[NDArray[Any]]:
             return self._lists(self._asked(sources[rows[0]], start + rows), rules, explain)
 
-        groups, at_once = [], self.scorer.users_per_block
-        for source in np.unique(sources):
-            alike = np.flatnonzero(sources == source)
-            groups += np.split(alike, range(at_once, len(alike), at_once))
-        is_long, in_numpy = len(sources) > at_once, bool(self.pack.model)
-        # torch has threads of its own.
-        parts = on_all_cores(lists, groups) if is_long and in_numpy else map(lists, groups)
+        groups = self._groups(start, sources)
+        is_long = len(sources) > self.scorer.users_per_block
+        in_parallel = is_long and self.scorer.uses_all_cores
+        parts = on_all_cores(lists, groups) if in_parallel else map(lists, groups)
         order = np.concatenate(groups).argsort()
         return [np.concatenate(column)[order] for column in zip(*parts, strict=True)]
 

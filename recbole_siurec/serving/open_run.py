@@ -51,6 +51,11 @@ class OpenRun:
 
             self.scorer = DeviceScorer(self.pack, on) if kind == "vectors" else self.scorer
 
+    def require_unchanged(self) -> None:
+        """Refuse to go on if a mapped file now holds another run, or a part of one."""
+        self.stored.weights.require_unchanged()
+        self.stored.data.require_unchanged()
+
     @cached
     def files(self) -> "RunFiles":
         if not find_spec("recbole"):

@@ -40,9 +40,14 @@ class Recommender:
     """Threads may share one, and it survives a fork. Every verb takes `recommend`'s rules."""
 
     def __init__(self, folder: Path, device: str, model: str | type | None = None) -> None:
-        self._run = OpenRun(folder, device, model)
+        self._opened = OpenRun(folder, device, model)
         self.result: dict[str, Any] = self._run.result
         self.settings: dict[str, Any] = self._run.settings
+
+    @property
+    def _run(self) -> OpenRun:
+        self._opened.require_unchanged()
+        return self._opened
 
     @property
     def model(self) -> Any:
@@ -113,7 +118,8 @@ class Recommender:
         **rules: Any,
     ) -> "pd.DataFrame":
         """These items in the user's order, their own included. Unknown ones come last."""
-        return _frame(self._answers(**{"top": 2**31} | rules).rank(user, items, history, explain))
+        answers = self._answers(**{"top": 2**31} | rules)
+        return _frame(joined(answers.rank(user, items, history, explain)))
 
     def complete(self, basket: Iterable[object], top: int = 10, **rules: Any) -> "pd.DataFrame":
         """The best items to add to one basket: item_id, rank and score."""

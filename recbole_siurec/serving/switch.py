@@ -1,58 +1,96 @@
 """The run that a path leads to now. A new one takes over only once it has given an answer."""
 
 import logging
-import os
 import threading
+import time
 from pathlib import Path
-from typing import Any
+from typing import Generic, TypeVar
 
-from recbole_siurec.serving.answers import Answers, joined
-from recbole_siurec.serving.open_run import OpenRun
-from recbole_siurec.storage import run_folder as files
+from recbole_siurec.serving.run_copy import FolderState, copy_run, remove_copy, state_of
+from recbole_siurec.serving.served_run import ServedRun
 
 logger = logging.getLogger(__name__)
+State = TypeVar("State")
 _SECONDS_BETWEEN_LOOKS = 0.25
+# The pause after a failure is so many times as long as the attempt, within these bounds.
+_PAUSE_PER_SECOND_TRIED = 20
+_SHORTEST_PAUSE = 1
+_LONGEST_PAUSE = 60
 
 
-def _state(path: Path) -> tuple[Any, ...]:
-    """Changes when a link is moved, and while a folder is being filled."""
-    real, found = Path(os.path.realpath(path)), []
-    for name in (files.MANIFEST, files.DATA, files.WEIGHTS, files.RESULT):
-        try:
-            status = (real / name).stat()
-            found.append((status.st_ino, status.st_size, status.st_mtime_ns))
-        except OSError:
-            found.append((0, 0, 0))
-    return real, *found
+class Switch(Generic[State]):
+    """Holds the served run. A subclass says where the next one comes from."""
 
+    def __init__(self) -> None:
+        self._served_state = self._tried_state = self._read_state()
+        self._next_attempt = 0.0
+        self.served = self._open(self._served_state)
+        self.failure: str | None = None  # of the last attempt to open a newer run
 
-def opened(folder: Path, model: str | None) -> OpenRun:
-    """After one answer of each kind, which also builds whatever a first answer needs."""
-    run = OpenRun(folder, "cpu", model)
-    answers = Answers(run, lambda _: None, {})
-    (user,), (item,) = (ids.listed([1]) for ids in (run.names.users, run.names.items))
-    joined(answers.recommend([user, ""], {"": [item]}, None))
-    return run
+    def _read_state(self) -> State:
+        """Return a value that changes whenever there may be another run to serve."""
+        raise NotImplementedError
 
+    def _open(self, state: State) -> ServedRun:
+        raise NotImplementedError
 
-class Switch:
-    def __init__(self, path: Path, model: str | None = None) -> None:
-        self.path, self.model, self._seen = path, model, _state(path)
-        self.run = opened(self._seen[0], model)
-        self.refused: str | None = None  # why the path's present run is not the one that is served
+    @property
+    def refused(self) -> str | None:
+        """Why the path's present run is not the one that is served."""
+        return self.failure
 
     def look(self) -> None:
-        if (state := _state(self.path)) == self._seen:
+        """Switch to a new run, or try again one that failed, if its pause is over."""
+        state = self._read_state()
+        started = time.monotonic()
+        if state == self._served_state:
+            self.failure = None
             return
-        self._seen = state
+        if state == self._tried_state and started < self._next_attempt:
+            return
+        self._tried_state = state
         try:
-            self.run, self.refused = opened(state[0], self.model), None
+            self.served = self._open(state)
         except Exception as error:  # whatever is wrong with it, the old run goes on
-            self.refused = str(error) or type(error).__name__
-            logger.warning("Still serving %s. %s", self.run.folder, self.refused)
+            self._pause_after(error, time.monotonic() - started)
         else:
-            logger.info("Now serving %s.", self.run.folder)
+            self._served_state = state
+            self.failure = None
+            logger.info("Now serving %s.", self.served.run.folder)
+
+    def _pause_after(self, error: Exception, seconds_tried: float) -> None:
+        pause = min(max(_PAUSE_PER_SECOND_TRIED * seconds_tried, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        self._next_attempt = time.monotonic() + pause
+        failure = str(error) or type(error).__name__
+        if failure != self.failure:
+            logger.warning("Still serving %s. %s", self.served.run.folder, failure)
+        self.failure = failure
 
     def watch(self, stop: threading.Event) -> None:
         while not stop.wait(_SECONDS_BETWEEN_LOOKS):
             self.look()
+
+
+class PathSwitch(Switch[FolderState]):
+    """Follows the user's folder or link."""
+
+    def __init__(self, path: Path, model: str | None = None) -> None:
+        self.path = path
+        self.model = model
+        self._last_seen = self._settled = state_of(path)
+        super().__init__()
+
+    def _read_state(self) -> FolderState:
+        """Files that are being written count once they stay the same for two looks."""
+        state = state_of(self.path)
+        if state == self._last_seen or state.folder != self._last_seen.folder:
+            self._settled = state
+        self._last_seen = state
+        return self._settled
+
+    def _open(self, state: FolderState) -> ServedRun:
+        copy = copy_run(state)
+        try:
+            return ServedRun.open(copy, state.folder, self.model)
+        finally:
+            remove_copy(copy)

@@ -29,6 +29,7 @@ Stamp = dict[str, str]  # ties a file to its run
 Describe = Callable[[Any], tuple[str, Any] | None]  # the tag and content of a further kind of value
 Builders = Mapping[str, Callable[[Any], Any]]  # from a tag's content to its value
 _PIECE = 1 << 20
+_SHARED_FROM = 8 << 20  # bytes. A smaller file is cheap to hold, and then safe from any writer
 _TYPES = {
     "BOOL": "?",
     **{f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FIU" for size in (1, 2, 4, 8)},
@@ -159,10 +160,27 @@ def blaming(path: Path, fault: str = "is truncated or damaged") -> Iterator[None
 
 
 @dataclass(frozen=True)
+class MappedFile:
+    content: mmap.mmap
+    header: bytes  # it holds the checksum
+
+    @property
+    def is_overwritten(self) -> bool:
+        """The size comes first, as reading a page that the file has lost kills the process."""
+        content = self.content
+        return content.size() != len(content) or content[: len(self.header)] != self.header
+
+
+@dataclass(frozen=True)
 class Archive:
     path: Path
     arrays: Arrays
     metadata: dict[str, str]
+    mapped_file: MappedFile | None = None  # if the arrays are views of the file itself
+
+    def require_unchanged(self) -> None:
+        if self.mapped_file and self.mapped_file.is_overwritten:
+            raise InputError(f"{self.path} was overwritten while in use. Load the run again.")
 
     @property
     def version(self) -> int:
@@ -177,6 +195,7 @@ class Archive:
             "array": self.arrays.__getitem__,
             "matrix": lambda name: self.arrays[name].view(np.matrix),
         }
+        self.require_unchanged()
         with blaming(self.path):
             tree = json.loads(self.arrays["tree"].tobytes())
             tree = tree if key is None else dict(tree["dict"]).get(key)
@@ -216,7 +235,7 @@ def _checksum_in_place(file: BinaryIO, start: int, layout: dict[str, Any]) -> st
 
 
 def read(path: Path, mapped: bool = False) -> Archive:
-    """`mapped` arrays are read when they are used, and processes share them."""
+    """`mapped` arrays of a large file are read when they are used, and processes share them."""
     if not path.is_file():
         raise InputError(f"{path} is missing.")
     with blaming(path), safe_open(path, "numpy") as checked, path.open("rb") as file:
@@ -227,13 +246,13 @@ def read(path: Path, mapped: bool = False) -> Archive:
         del layout["__metadata__"]
         if _checksum_in_place(file, start, layout) != metadata["crc32"]:
             raise ValueError("its checksum does not match")
-        if not mapped:
+        if not mapped or path.stat().st_size < _SHARED_FROM:
             return Archive(path, {name: checked.get_tensor(name) for name in layout}, metadata)
         content, arrays = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY), {}
         for name, entry in layout.items():
             kind, offset = _TYPES[entry["dtype"]], start + entry["data_offsets"][0]
             arrays[name] = np.ndarray(entry["shape"], kind, content, offset)
-    return Archive(path, arrays, metadata)
+    return Archive(path, arrays, metadata, MappedFile(content, content[:start]))
 
 
 def load(path: Path) -> Any:

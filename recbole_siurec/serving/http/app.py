@@ -1,31 +1,28 @@
 """The routes. docs/serving.md describes them."""
 
-import json
-import math
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
+from anyio.to_thread import current_default_thread_limiter
 from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
 from recbole_siurec.errors import InputError
-from recbole_siurec.serving.answers import Answers, Columns, joined
+from recbole_siurec.serving.answers import Answers, Columns
 from recbole_siurec.serving.http.bodies import Rank, Recommend, Similar, WithRules
+from recbole_siurec.serving.http.connections import quieten_log
 from recbole_siurec.serving.http.guard import Guard
+from recbole_siurec.serving.http.replies import reply, reply_with_lists
 from recbole_siurec.serving.requests import by_column
 from recbole_siurec.serving.switch import Switch
 
 Body = TypeVar("Body", bound=WithRules)
-
-
-def _json(content: Any, status: int = 200) -> Response:
-    return Response(
-        json.dumps(content, separators=(",", ":")), status, media_type="application/json"
-    )
+_SMALL_REQUEST = 16 << 10  # bytes
+_THREADS = 8  # for costly requests. More would only add memory, and slow the event loop
 
 
 def _invalid(_: Request, error: Any) -> Response:
@@ -33,13 +30,7 @@ def _invalid(_: Request, error: Any) -> Response:
     field = ".".join(str(part)[:80] for part in problem["loc"][:2])
     cause = problem["msg"].removeprefix("Value error, ")
     named = problem["type"] == "value_error" and not field
-    return _json({"error": f"{cause}." if named else f"{field or 'body'}: {cause}."}, 422)
-
-
-def _rows(columns: Columns) -> list[dict[str, Any]]:
-    cells = {name: column.tolist() for name, column in columns.items()}
-    cells["score"] = [score if math.isfinite(score) else None for score in cells["score"]]
-    return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
+    return reply({"error": f"{cause}." if named else f"{field or 'body'}: {cause}."}, 422)
 
 
 def _from_query(request: Request) -> dict[str, Any]:
@@ -51,16 +42,20 @@ def _from_query(request: Request) -> dict[str, Any]:
         if key in ("top", "candidates", "diversity"):
             with suppress(ValueError):
                 given[key] = (float if key == "diversity" else int)(query[key])
-        elif key in ("where", "max_per"):
-            pairs = by_column(query.getlist(key), key)
-            every = {name: [x for other, x in pairs if other == name] for name, _ in pairs}
-            given[key] = every if key == "where" else dict(pairs)
+        elif key == "max_per":
+            given[key] = dict(by_column(query.getlist(key), key))
+        elif key == "where":
+            given[key] = {}
+            for column, value in by_column(query.getlist(key), key):
+                given[key].setdefault(column, []).append(value)
     return given
 
 
-def create_app(switch: Switch, token: str | None = None) -> FastAPI:
+def create_app(switch: Switch[Any], token: str | None = None) -> FastAPI:
     @asynccontextmanager
     async def watching(_: FastAPI) -> AsyncIterator[None]:
+        quieten_log()
+        current_default_thread_limiter().total_tokens = _THREADS
         stop = threading.Event()
         threading.Thread(target=switch.watch, args=[stop], daemon=True).start()
         yield
@@ -69,46 +64,53 @@ def create_app(switch: Switch, token: str | None = None) -> FastAPI:
     app = FastAPI(lifespan=watching, openapi_url=None)
     app.add_middleware(Guard, token=token)
     app.add_exception_handler(ValidationError, _invalid)
-    app.add_exception_handler(InputError, lambda _, error: _json({"error": str(error)}, 422))
+    app.add_exception_handler(InputError, lambda _, error: reply({"error": str(error)}, 422))
     app.add_exception_handler(ClientDisconnect, lambda *_: Response(status_code=400))
 
-    async def answer(body: Body, verb: Callable[[Answers, Body], Columns]) -> Response:
-        run = switch.run  # one request has one run
+    async def answer(
+        request: Request, kind: type[Body], verb: Callable[[Answers, Body], Iterable[Columns]]
+    ) -> Response:
+        """Only a request that is known to be cheap is answered on the event loop."""
+        is_post = request.method == "POST"
+        content = await request.body() if is_post else request.scope["query_string"]
+        served = switch.served  # one request has one run
 
-        def work() -> Response:
+        def parse() -> Body:
+            return kind.from_json(content) if is_post else kind.model_validate(_from_query(request))
+
+        def work(body: Body) -> Response:
             warnings: list[str] = []
-            items = _rows(verb(Answers(run, warnings.append, body.rules()), body))
-            return _json({"items": items} | ({"warnings": warnings} if warnings else {}))
+            blocks = verb(Answers(served.run, warnings.append, body.rules()), body)
+            return reply_with_lists(blocks, warnings)
 
-        return work() if body.is_light and run.pack.model else await run_in_threadpool(work)
+        if len(content) > _SMALL_REQUEST or not served.is_quick:
+            return await run_in_threadpool(lambda: work(parse()))
+        body = parse()
+        return work(body) if body.is_light(served.run) else await run_in_threadpool(work, body)
 
-    @app.get("/health")
+    @app.api_route("/health", methods=["GET", "HEAD"])
     async def health() -> Response:
-        run = switch.run
+        run = switch.served.run
         about = {"model": run.manifest.model, "trained_at": run.trained_at, "run": run.folder.name}
         sizes = {"users": len(run.names.users) - 1, "items": len(run.names.items) - 1}
-        return _json(about | sizes | {"refused": switch.refused})
+        return reply(about | sizes | {"refused": switch.refused})
 
     @app.post("/recommend")
     async def recommend(request: Request) -> Response:
         return await answer(
-            Recommend.model_validate_json(await request.body()),
-            lambda run, x: joined(run.recommend(x.users, x.history, x.exclude, x.explain)),
+            request,
+            Recommend,
+            lambda run, x: run.recommend(x.users, x.history, x.exclude, x.explain),
         )
 
     @app.post("/rank")
     async def rank(request: Request) -> Response:
         return await answer(
-            Rank.model_validate_json(await request.body()),
-            lambda run, x: run.rank(x.user, x.items, x.history, x.explain),
+            request, Rank, lambda run, x: run.rank(x.user, x.items, x.history, x.explain)
         )
 
-    @app.api_route("/similar", methods=["GET", "POST"])
+    @app.api_route("/similar", methods=["GET", "HEAD", "POST"])
     async def similar(request: Request) -> Response:
-        if request.method == "GET":
-            body = Similar.model_validate(_from_query(request))
-        else:
-            body = Similar.model_validate_json(await request.body())
-        return await answer(body, lambda run, x: joined(run.similar([x.item.strip()])))
+        return await answer(request, Similar, lambda run, x: run.similar([x.item.strip()]))
 
     return app

@@ -1,6 +1,8 @@
 """What a request must pass before anything reads it: the token, and the limit on its size."""
 
+import asyncio
 import hmac
+from contextlib import suppress
 
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -42,4 +44,8 @@ class Guard:
         except TooLargeError:
             refusal = {"error": f"body: it may be at most {MOST_BYTES:,} bytes."}
             await JSONResponse(refusal, 413)(scope, receive, send)
+        except asyncio.CancelledError:  # the time for shutting down is over, which uvicorn logs
+            with suppress(RuntimeError):  # a part of the answer is out already
+                refusal = {"error": "The server is shutting down."}
+                await JSONResponse(refusal, 503)(scope, receive, send)
         return None

@@ -1,22 +1,24 @@
-"""`serve()`: where it listens, who may ask, and its worker processes."""
+"""`serve()`: where it listens, who may ask, and how it stops."""
 
 import ipaddress
-import json
 import logging
 import os
 import socket
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from recbole_siurec.errors import InputError
 from recbole_siurec.serving.requests import whole_number
-from recbole_siurec.serving.switch import Switch
+from recbole_siurec.serving.run_copy import remove_abandoned_folders
+from recbole_siurec.serving.switch import PathSwitch
 
 logger = logging.getLogger(__name__)
 TOKEN = "RECBOLE_SIUREC_TOKEN"
-_FOR_WORKERS = "RECBOLE_SIUREC_SERVED"
-_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_MOST_HEADER_BYTES = 64 << 10  # with the query
+_SECONDS_TO_SHUT_DOWN = 8  # Docker kills after ten
 
 
 def _is_loopback(host: str) -> bool:
@@ -26,18 +28,40 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _token() -> str | None:
+def read_token() -> str | None:
     return os.environ.get(TOKEN, "").strip() or None
 
 
-def worker_app() -> Any:
-    from recbole_siurec.serving.http.app import create_app
+@contextmanager
+def _listening(host: str, port: int, folder: Path) -> Iterator[dict[str, Any]]:
+    """Open the port, and give the options with which uvicorn serves on it."""
+    from recbole_siurec.serving.http.connections import TimedConnection
 
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
-    path, model = json.loads(os.environ[_FOR_WORKERS])
-    switch = Switch(Path(path), model)
-    logger.info("Worker %d is ready.", os.getpid())
-    return create_app(switch, _token())
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError) as error:
+        raise InputError(f"Cannot listen on {host}, port {port}: {error}.") from None
+    # Connections inherit this. Without it, a kept one waits 40 ms for each answer's body.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    address = f"[{host}]" if ":" in host else host
+    logger.info("Serving %s on http://%s:%d", folder, address, listener.getsockname()[1])
+    options: dict[str, Any] = {
+        "log_level": "warning",
+        "access_log": False,
+        "ws": "none",
+        "loop": "asyncio",
+        "http": TimedConnection,
+        "h11_max_incomplete_event_size": _MOST_HEADER_BYTES,
+        "timeout_graceful_shutdown": _SECONDS_TO_SHUT_DOWN,
+    }
+    with listener:
+        if hasattr(socket, "AF_UNIX"):  # uvicorn takes over a socket only there
+            options["fd"] = listener.fileno()
+        else:
+            options |= {"host": host, "port": listener.getsockname()[1]}
+            listener.close()
+        yield options
 
 
 def serve(
@@ -53,7 +77,7 @@ def serve(
 
     Any `host` but loopback needs a bearer token in RECBOLE_SIUREC_TOKEN, or `no_token`.
     """
-    if not (_is_loopback(host) or _token() or no_token):
+    if not (_is_loopback(host) or read_token() or no_token):
         raise InputError(
             f"host: others could reach {host or 'every address'}. Set a bearer token in {TOKEN}, "
             "or pass --no_token to let anyone ask."
@@ -63,27 +87,21 @@ def serve(
     import uvicorn
 
     from recbole_siurec.serving.http.app import create_app
+    from recbole_siurec.serving.http.workers import Publisher, publishing
 
-    switch, workers = Switch(Path(run).absolute(), model), whole_number(workers, "workers")
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except (OSError, OverflowError) as error:
-        raise InputError(f"Cannot listen on {host}, port {port}: {error}.") from None
-    # Connections inherit this. Without it, a kept one waits 40 ms for each answer's body.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    address = f"[{host}]" if ":" in host else host
-    logger.info("Serving %s on http://%s:%d", switch.run.folder, address, listener.getsockname()[1])
-    options: dict[str, Any] = {"log_level": "warning", "access_log": False, "ws": "none"}
-    with listener:
-        if hasattr(socket, "AF_UNIX"):  # uvicorn takes over a socket only there
-            options["fd"] = listener.fileno()
-        else:
-            options |= {"host": host, "port": listener.getsockname()[1]}
-            listener.close()
-        if workers == 1:
-            return uvicorn.run(create_app(switch, _token()), **options)
-        os.environ[_FOR_WORKERS] = json.dumps([str(switch.path), model])
-        os.environ.update({name: os.environ.get(name, "1") for name in _THREADS})
-        del switch
-        return uvicorn.run(f"{__name__}:worker_app", factory=True, workers=workers, **options)
+    path = Path(run).absolute()
+    workers = whole_number(workers, "workers")
+    remove_abandoned_folders()
+    if workers == 1:
+        switch = PathSwitch(path, model)
+        with _listening(host, port, switch.served.run.folder) as options:
+            # Unless it is told the number, uvicorn reads WEB_CONCURRENCY.
+            uvicorn.run(create_app(switch, read_token()), workers=1, **options)
+        return
+    with (
+        closing(Publisher(path, model)) as publisher,
+        _listening(host, port, publisher.served.run.folder) as options,
+        publishing(publisher),
+    ):
+        factory = "recbole_siurec.serving.http.workers:create_worker_app"
+        uvicorn.run(factory, factory=True, workers=workers, **options)

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from recbole_siurec.auto.highest import best_of
+from recbole_siurec.auto.reasons import strongest_reasons
 from recbole_siurec.cached import cached
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.matrices import history_matrix
@@ -19,6 +20,7 @@ Lists = tuple[Floats, NDArray[np.int64]]  # scores and items; minus infinity and
 Barred = NDArray[np.bool_] | None  # for each item
 _SCORES_PER_BLOCK = 1 << 21
 _USERS_PER_BLOCK = 64
+_FEW_SCORES = 1 << 19
 
 
 @dataclass
@@ -53,11 +55,19 @@ def masked(scores: Floats, hidden: Pairs, barred: Barred) -> Floats:
 class Scorer:
     """It keeps no state between calls, apart from tables that it derives once."""
 
+    derives_item_vectors = False  # whether `item_vectors` are computed, and not read from the run
+
     def __init__(self, pack: Pack) -> None:
         self.pack, self.arrays = pack, pack.model or {}
         self.users_per_block = _USERS_PER_BLOCK * max(
             1, _SCORES_PER_BLOCK // pack.n_items // _USERS_PER_BLOCK
         )
+        self.uses_all_cores = bool(pack.model)  # torch has threads of its own
+
+    def use_little_memory(self) -> None:
+        """From now on, score many users in small blocks, and one block at a time."""
+        self.users_per_block = max(1, _FEW_SCORES // self.pack.n_items)
+        self.uses_all_cores = False
 
     def scores(self, asked: Asked) -> Floats:
         """A new array of users x items."""
@@ -99,11 +109,16 @@ class Scorer:
         unit = self.item_vectors[items] * self._inverse_lengths[items][..., None]
         return np.concatenate([unit, np.ones_like(unit[..., :1])], axis=-1) * np.float32(0.5**0.5)
 
-    def credits(self, asked: Asked, row: int, picks: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
-        """One user's own items, and own x picks: how much each speaks for each pick."""
+    def reasons(self, asked: Asked, row: int, picks: NDArray[Any]) -> NDArray[np.int64]:
+        """Return for each pick the item of this row's user that speaks most for it, or 0."""
         own, _ = own_items(asked, row)
-        own, lengths = own[self.pack.described[own]], self._inverse_lengths
-        return own, (self.item_vectors[own] @ self.item_vectors[picks].T) * lengths[own, None]
+        own = own[self.pack.described[own]]
+        picked = self.item_vectors[picks].T
+
+        def credits_of(rows: slice) -> Floats:
+            return (self.item_vectors[own[rows]] @ picked) * self._inverse_lengths[own[rows], None]
+
+        return strongest_reasons(own, len(picks), credits_of, len(picked))
 
     def vectors(self) -> tuple[Floats, Floats, bool] | None:
         """Of users and items, and whether their inner products are the scores."""

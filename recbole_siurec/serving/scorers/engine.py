@@ -11,12 +11,20 @@ from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.serving.pack import Pack
 from recbole_siurec.serving.scorers.base import Asked, Barred, Floats, Lists, Scorer
 
+_FEW_USERS = 16  # each one's candidates bring their features, and all their words in the catalogue
+
 
 class EngineScorer(Scorer):
+    derives_item_vectors = True
+
     def __init__(self, pack: Pack) -> None:
         super().__init__(pack)
         self.engine = Engine.from_values(self.arrays["engine"])
         self.users_per_block = users_per_block(pack.n_items)
+
+    def use_little_memory(self) -> None:
+        super().use_little_memory()
+        self.users_per_block = min(self.users_per_block, _FEW_USERS)
 
     def scores(self, asked: Asked) -> Floats:
         assert asked.events is not None
@@ -36,6 +44,6 @@ class EngineScorer(Scorer):
     def item_vectors(self) -> Floats:
         return self.engine.item_vectors()
 
-    def credits(self, asked: Asked, row: int, picks: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
+    def reasons(self, asked: Asked, row: int, picks: NDArray[Any]) -> NDArray[np.int64]:
         assert asked.events is not None
-        return self.engine.credits(asked.events.of_users([row]), picks)
+        return self.engine.reasons(asked.events.of_users([row]), picks)

@@ -1,11 +1,14 @@
 """Scores that are a history times a matrix of items x items, alone or blended with vectors."""
 
+from functools import reduce
+from operator import matmul
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from recbole_siurec.auto.reasons import row_blocks, strongest_reasons
 from recbole_siurec.cached import cached
 from recbole_siurec.data.matrices import recency
 from recbole_siurec.data.rows import dense_product, lengths, product, with_data
@@ -19,6 +22,8 @@ _COLUMNS = 64  # of the polynomial's argument, at a time
 
 class ItemScorer(Scorer):
     """The matrix is a product of sparse `factors`, or NormEASE's, or ChebyCF's."""
+
+    derives_item_vectors = True
 
     def _personal(self, asked: Asked) -> Floats:
         histories = asked.histories
@@ -70,17 +75,39 @@ class ItemScorer(Scorer):
         rows[np.arange(len(places)), places] = 0
         return np.where(rows > 0, rows / rows.max(1, keepdims=True).clip(1e-30), -np.inf)
 
-    def credits(self, asked: Asked, row: int, picks: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
+    def reasons(self, asked: Asked, row: int, picks: NDArray[Any]) -> NDArray[np.int64]:
         own, ages = own_items(asked, row)
-        if "factors" in (arrays := self.arrays):
-            weights = arrays["factors"][0][own]
-            for factor in arrays["factors"][1:]:
-                weights = weights @ factor
-            weights = weights[:, picks].toarray()
-        else:  # the inverse is symmetric, and there are fewer picks than own items
-            ratios = arrays["scale"] * arrays["divisor"]
-            weights = self._rows(picks)[:, own].T * ratios[own, None] / ratios[picks]
-        return own, weights * recency(ages, arrays["half_life"])[:, None]
+        arrays = self.arrays
+        weights = recency(ages, arrays["half_life"])[:, None]
+        if "factors" in arrays:
+            return self._reasons_by_factors(own, weights, picks)
+        if len(own) <= len(picks):
+
+            def credits_of(rows: slice) -> Floats:
+                return self._rows(own[rows])[:, picks] * weights[rows]
+
+            return strongest_reasons(own, len(picks), credits_of, self.pack.n_items)
+        # The inverse is symmetric, so the fewer rows of the picks will do.
+        ratios = arrays["scale"] * arrays["divisor"]
+        reasons = np.zeros(len(picks), np.int64)
+        for some in row_blocks(len(picks), self.pack.n_items):
+            links = self._rows(picks[some])[:, own].T * ratios[own, None] / ratios[picks[some]]
+            credits = links * weights
+            reasons[some] = strongest_reasons(own, credits.shape[1], credits.__getitem__)
+        return reasons
+
+    def _reasons_by_factors(
+        self, own: NDArray[Any], weights: NDArray[Any], picks: NDArray[Any]
+    ) -> NDArray[np.int64]:
+        first, *others = self.arrays["factors"]
+
+        def credits_of(rows: slice) -> Floats:
+            links = reduce(matmul, others, first[own[rows]])
+            return links[:, picks].toarray() * weights[rows]
+
+        # A product of factors may link an item to every other.
+        width = self.pack.n_items if others else first.nnz // first.shape[0]
+        return strongest_reasons(own, len(picks), credits_of, width)
 
     @cached
     def item_vectors(self) -> Floats:
@@ -127,5 +154,5 @@ class BlendScorer(VectorScorer):
             scores += (1 - self.share) * _standardised(super()._personal(asked), asked.histories)
         return scores
 
-    def credits(self, asked: Asked, row: int, picks: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
-        return self.item_part.credits(asked, row, picks)
+    def reasons(self, asked: Asked, row: int, picks: NDArray[Any]) -> NDArray[np.int64]:
+        return self.item_part.reasons(asked, row, picks)
