@@ -1,7 +1,8 @@
 """The costliest requests within the server's limits, sent to `serve` on loopback one at a time.
 
-While each is answered, `/health` is asked again and again. Its longest wait bounds how long the
-event loop was held. Memory is the server's highest private memory, above what it had at rest.
+While each is answered, `/health` is asked again and again. The most processor time that the
+server spends during one such wait bounds how long the event loop was held. Memory is the server's
+highest private memory, above what it had at rest.
 """
 
 import argparse
@@ -98,6 +99,11 @@ def private_megabytes(server: psutil.Process) -> float:
     return (memory.rss - memory.shared) / 1e6
 
 
+def processor_seconds(server: psutil.Process) -> float:
+    times = server.cpu_times()
+    return times.user + times.system
+
+
 def measure(server: psutil.Process, port: int, requests: Requests) -> None:
     at_rest = private_megabytes(server)
     print(f"At rest: {at_rest:.0f} MB")
@@ -108,9 +114,9 @@ def measure(server: psutil.Process, port: int, requests: Requests) -> None:
         with ThreadPoolExecutor(1) as pool:
             answer = pool.submit(ask, port, *request)
             while not answer.done():
-                asked = time.perf_counter()
+                asked = processor_seconds(server)
                 ask(port, "/health", None)
-                longest = max(longest, time.perf_counter() - asked)
+                longest = max(longest, processor_seconds(server) - asked)
                 highest = max(highest, private_megabytes(server) - at_rest)
                 time.sleep(0.002)
         status, size = answer.result()

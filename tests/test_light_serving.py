@@ -74,7 +74,8 @@ def test_a_devices_kernels_give_the_same_lists(served):
     np.testing.assert_array_equal(*(Lister(each, np.arange(20)).lists(5) for each in scorers))
 
 
-def test_large_arrays_are_mapped_and_stored_once(served):
+def test_large_arrays_are_mapped_and_stored_once(served, monkeypatch):
+    monkeypatch.setattr("recbole_siurec.storage.archive._SHARED_FROM", 0)
     run = recbole_siurec.load(served("dense"))._run
     for array in (run.pack.model["inverse"], run.pack.records.items, run.names.users.content):
         assert isinstance(array.base, mmap.mmap)

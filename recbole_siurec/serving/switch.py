@@ -1,6 +1,8 @@
 """The run that a path leads to now. A new one takes over only once it has given an answer."""
 
+import gc
 import logging
+import math
 import threading
 import time
 from pathlib import Path
@@ -16,6 +18,7 @@ _SECONDS_BETWEEN_LOOKS = 0.25
 _PAUSE_PER_SECOND_TRIED = 20
 _SHORTEST_PAUSE = 1
 _LONGEST_PAUSE = 60
+_SECONDS_TO_FINISH = 30  # for the requests that still hold the old run
 
 
 class Switch(Generic[State]):
@@ -67,8 +70,23 @@ class Switch(Generic[State]):
         self.failure = failure
 
     def watch(self, stop: threading.Event) -> None:
+        """Look until `stop` is set, and keep the garbage collector off long-lived objects.
+
+        A full collection stops every thread, for 0.3 s with torch, and a long answer would set
+        one off. It is instead made once after each switch, to free the old run.
+        """
+        gc.freeze()
+        collect_at = math.inf
         while not stop.wait(_SECONDS_BETWEEN_LOOKS):
+            before = self._served_state
             self.look()
+            if self._served_state != before:
+                collect_at = time.monotonic() + _SECONDS_TO_FINISH
+            elif time.monotonic() > collect_at:
+                collect_at = math.inf
+                gc.unfreeze()
+                gc.collect()
+                gc.freeze()
 
 
 class PathSwitch(Switch[FolderState]):

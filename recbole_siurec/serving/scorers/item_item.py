@@ -83,7 +83,7 @@ class ItemScorer(Scorer):
             return self._reasons_by_factors(own, weights, picks)
         if len(own) <= len(picks):
 
-            def credits_of(rows: slice) -> Floats:
+            def credits_of(rows: slice) -> NDArray[Any]:
                 return self._rows(own[rows])[:, picks] * weights[rows]
 
             return strongest_reasons(own, len(picks), credits_of, self.pack.n_items)
