@@ -15,6 +15,7 @@ import threading
 import time
 import tracemalloc
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from http.client import HTTPConnection
 from pathlib import Path
 from types import SimpleNamespace
@@ -28,7 +29,7 @@ from test_http import point, serving
 
 import recbole_siurec
 from recbole_siurec.errors import InputError, suggestion
-from recbole_siurec.serving import run_copy, switch
+from recbole_siurec.serving import run_copy, served_run, switch
 from recbole_siurec.serving.answers import Answers, joined
 from recbole_siurec.serving.http import app, connections, server
 from recbole_siurec.serving.http.bodies import Recommend
@@ -153,26 +154,35 @@ def test_head_is_answered_like_get(running):
 
 
 def test_only_cheap_requests_run_on_the_event_loop(running, monkeypatch):
-    def on_loop(route, body, is_quick=True):
+    def on_loop(route, body, quick_history=1000):
         def noting(*arguments):
             threads.append(threading.current_thread())
             return reply_with_lists(*arguments)
 
         threads = []
         monkeypatch.setattr(app, "reply_with_lists", noting)
-        running.switch.served = SimpleNamespace(run=running.switch.served.run, is_quick=is_quick)
+        running.switch.served = replace(running.switch.served, quick_history=quick_history)
         assert ask(running, "POST", route, body)[0] == 200
         return threads == [running.thread]
 
     assert on_loop("/recommend", {"users": "u1", "where": {"category": "jam"}, "with": "title"})
     assert on_loop("/rank", {"user": "u1", "items": ["i1", "i2"]})
-    assert not on_loop("/recommend", {"users": "u1"}, is_quick=False)
+    assert not on_loop("/similar", {"item": "i1"}, quick_history=0)
     assert not on_loop("/recommend", {"history": {"a": ["i1"] * 1001}})
     assert not on_loop("/rank", {"user": "u1", "items": ["i1"], "explain": True})
     assert not on_loop("/rank", {"user": "u1", "items": ["i1"] * 5000, "top": 1})
     assert not on_loop("/similar", {"item": "i1", "where": {"price": list(range(100))}})
-    monkeypatch.setattr("recbole_siurec.serving.http.bodies.SHORT_HISTORY", 1)
-    assert not on_loop("/recommend", {"users": "u1"})  # the stored events count too
+    assert not on_loop(
+        "/recommend", {"users": "u1"}, quick_history=1
+    )  # the stored events count too
+
+
+def test_a_run_is_timed_to_find_which_histories_are_cheap(fitted, monkeypatch):
+    for seconds_per_event, expected in ((1e-6, 1000), (2e-4, 100), (1, 0)):
+        monkeypatch.setattr(
+            served_run, "_time_short_lists", lambda _, n, x=seconds_per_event: n * x
+        )
+        assert PathSwitch(fitted).served.quick_history == expected
 
 
 def test_a_streamed_answer_is_the_whole_one(running, fitted, monkeypatch):

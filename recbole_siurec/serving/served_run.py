@@ -12,15 +12,15 @@ from recbole_siurec.serving.answers import Answers, Columns
 from recbole_siurec.serving.open_run import OpenRun
 from recbole_siurec.serving.run_copy import ITEM_VECTORS
 
-SHORT_HISTORY = 1000  # events
 SHORT_LIST = 100
-_QUICK_SECONDS = 0.025
+_HISTORY_LENGTHS = (1000, 300, 100, 30)  # events
+_QUICK_SECONDS = 0.03
 
 
 @dataclass(frozen=True)
 class ServedRun:
     run: OpenRun
-    is_quick: bool  # whether a short list from a short history takes only a few milliseconds
+    quick_history: int  # up to so many events, a short list takes milliseconds; 0 if it never does
 
     @classmethod
     def open(cls, copy: Path, folder: Path, model: str | None) -> "ServedRun":
@@ -31,9 +31,10 @@ class ServedRun:
             raise InputError(str(error).replace(str(copy), str(folder))) from None
         run.folder = folder
         run.scorer.use_little_memory()
-        _time_short_lists(run)  # the first answers build tables, so their time does not count
+        list(Answers(run, lambda _: None, {}).recommend(run.names.users.listed([1]), None, None))
+        _time_short_lists(run, 1)  # the first answers build tables, so their time does not count
         _share_item_vectors(run, copy / ITEM_VECTORS)
-        return cls(run, bool(run.pack.model) and _time_short_lists(run) < _QUICK_SECONDS)
+        return cls(run, _longest_quick_history(run))
 
 
 def _share_item_vectors(run: OpenRun, path: Path) -> None:
@@ -46,7 +47,15 @@ def _share_item_vectors(run: OpenRun, path: Path) -> None:
     scorer.variety_rows(np.array([1]))
 
 
-def _time_short_lists(run: OpenRun) -> float:
+def _longest_quick_history(run: OpenRun) -> int:
+    if run.pack.model:  # torch's model has a lock, for which a request may have to wait
+        for length in _HISTORY_LENGTHS:
+            if _time_short_lists(run, length) < _QUICK_SECONDS:
+                return length
+    return 0
+
+
+def _time_short_lists(run: OpenRun, history_length: int) -> float:
     """Return the seconds of processor time that the slowest kind of short list takes."""
 
     def answers(**rules: object) -> Answers:
@@ -58,11 +67,9 @@ def _time_short_lists(run: OpenRun) -> float:
         return time.thread_time() - started
 
     # Best sellers have the most links, and `only` makes every scorer score the whole catalogue.
-    best_sellers = 1 + np.argsort(-run.pack.popularity[1:])[:SHORT_HISTORY]
+    best_sellers = 1 + np.argsort(-run.pack.popularity[1:])[:history_length]
     items = run.names.items.listed(best_sellers.tolist())
-    user = run.names.users.listed([1])
     return max(
-        seconds(lambda: answers().recommend(user, None, None)),
         seconds(lambda: answers(only=items[:1]).recommend(None, {"": items}, None)),
         seconds(lambda: answers().similar(items[:1])),
     )

@@ -83,10 +83,10 @@ def create_app(switch: Switch[Any], token: str | None = None) -> FastAPI:
             blocks = verb(Answers(served.run, warnings.append, body.rules()), body)
             return reply_with_lists(blocks, warnings)
 
-        if len(content) > _SMALL_REQUEST or not served.is_quick:
+        if len(content) > _SMALL_REQUEST or not served.quick_history:
             return await run_in_threadpool(lambda: work(parse()))
         body = parse()
-        return work(body) if body.is_light(served.run) else await run_in_threadpool(work, body)
+        return work(body) if body.is_light(served) else await run_in_threadpool(work, body)
 
     @app.api_route("/health", methods=["GET", "HEAD"])
     async def health() -> Response:

@@ -15,8 +15,7 @@ from pydantic import (
 )
 
 from recbole_siurec.errors import InputError
-from recbole_siurec.serving.open_run import OpenRun
-from recbole_siurec.serving.served_run import SHORT_HISTORY, SHORT_LIST
+from recbole_siurec.serving.served_run import SHORT_LIST, ServedRun
 
 MOST_BYTES = 1 << 20
 MOST_USERS = 1000
@@ -118,8 +117,8 @@ class WithRules(BaseModel):
     def rows(self) -> int:
         return self.top
 
-    def is_light(self, run: OpenRun) -> bool:
-        """Whether a quick run answers it sooner than it is handed to a thread."""
+    def is_light(self, served: ServedRun) -> bool:
+        """Whether it is cheap enough for the event loop, which spares it the way to a thread."""
         where = self.where or {}
         return (
             self.rows <= SHORT_LIST
@@ -152,13 +151,14 @@ class ForPeople(WithRules):
     def people(self) -> list[str]:
         raise NotImplementedError
 
-    def is_light(self, run: OpenRun) -> bool:
-        if len(self.people) != 1 or self.explain or not super().is_light(run):
+    def is_light(self, served: ServedRun) -> bool:
+        if len(self.people) != 1 or self.explain or not super().is_light(served):
             return False
+        run = served.run
         user = run.names.users.place(self.people[0].strip())
         starts = (run.pack.events or run.pack.records).starts
         given = sum(map(len, (self.history or {}).values()))
-        return starts[user + 1] - starts[user] + given <= SHORT_HISTORY
+        return starts[user + 1] - starts[user] + given <= served.quick_history
 
 
 class Recommend(ForPeople):
