@@ -24,7 +24,7 @@ import numpy as np
 import psutil
 import pytest
 import uvicorn
-from helpers import wait_for
+from helpers import python, wait_for
 from test_http import point, serving
 
 import recbole_siurec
@@ -145,6 +145,23 @@ def test_a_lack_of_descriptors_is_one_line_in_the_log(caplog):
     with caplog.at_level(logging.WARNING):
         asyncio.run(fail_to_accept())
     assert [("descriptors" in x.message, x.exc_info) for x in caplog.records] == [(True, None)]
+
+
+def test_a_burst_of_connections_waits_in_the_queue():
+    async def connect_without_accepting():
+        connections.accept_few_at_once()
+        loop = asyncio.get_running_loop()
+        own = await loop.create_server(asyncio.Protocol, "127.0.0.1", 0, backlog=100)
+        with closing(own), ExitStack() as stack:
+            for _ in range(60):
+                stack.enter_context(socket.create_connection(own.sockets[0].getsockname(), 5))
+
+    asyncio.run(connect_without_accepting())
+
+
+def test_a_worker_imports_nothing_slow_before_it_can_say_that_it_is_alive():
+    code = "import sys, recbole_siurec.serving.http.connections; print('numpy' in sys.modules)"
+    assert python(code).strip() == "False"
 
 
 def test_head_is_answered_like_get(running):

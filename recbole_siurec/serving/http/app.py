@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 from recbole_siurec.errors import InputError
 from recbole_siurec.serving.answers import Answers, Columns
 from recbole_siurec.serving.http.bodies import Rank, Recommend, Similar, WithRules
-from recbole_siurec.serving.http.connections import quieten_log
+from recbole_siurec.serving.http.connections import accept_few_at_once, quieten_log
 from recbole_siurec.serving.http.guard import Guard
 from recbole_siurec.serving.http.replies import reply, reply_with_lists
 from recbole_siurec.serving.requests import by_column
@@ -54,6 +54,7 @@ def _from_query(request: Request) -> dict[str, Any]:
 def create_app(switch: Switch[Any], token: str | None = None) -> FastAPI:
     @asynccontextmanager
     async def watching(_: FastAPI) -> AsyncIterator[None]:
+        accept_few_at_once()
         quieten_log()
         current_default_thread_limiter().total_tokens = _THREADS
         stop = threading.Event()

@@ -17,7 +17,6 @@ from pydantic import (
 from recbole_siurec.errors import InputError
 from recbole_siurec.serving.served_run import SHORT_LIST, ServedRun
 
-MOST_BYTES = 1 << 20
 MOST_USERS = 1000
 MOST_ITEMS = 10_000  # in one list of ids, and in all of a request's histories
 MOST_TOP = 1000

@@ -1,4 +1,8 @@
-"""Time-outs for clients that are idle, stalled or slow. uvicorn has one only between requests."""
+"""Time-outs for clients that are idle, stalled or slow. uvicorn has one only between requests.
+
+A new worker imports this before it can answer uvicorn's check on its health, which allows it five
+seconds. So this imports nothing slow, such as NumPy.
+"""
 
 import asyncio
 import errno
@@ -10,7 +14,7 @@ from typing import Any
 
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from recbole_siurec.serving.http.bodies import MOST_BYTES
+from recbole_siurec.serving.http.guard import MOST_BYTES
 
 logger = logging.getLogger(__name__)
 SECONDS_BETWEEN_CHECKS = 1.0
@@ -19,8 +23,9 @@ _PATIENCE = 10
 _PATIENCE_AT_SHUTDOWN = 5
 _PATIENCE_WHEN_CROWDED = 2
 _BYTES_PER_CHECK = 16 << 10  # a client that sends or reads this much is not waited for
-_BYTES_PER_READ = 16 << 10  # a body in one-byte chunks then holds up no other request
+_BYTES_PER_READ = 8 << 10  # a body in one-byte chunks then holds up no other request
 _SPARE_DESCRIPTORS = 40  # for the process itself, and for opening the next run
+_ACCEPTED_AT_ONCE = 16
 _SECONDS_BETWEEN_REPEATS = 60
 
 
@@ -88,6 +93,25 @@ class TimedConnection(H11Protocol, asyncio.BufferedProtocol):
             self.transport.abort()
         else:
             self._timer = self.loop.call_later(SECONDS_BETWEEN_CHECKS, self._check)
+
+
+def accept_few_at_once() -> None:
+    """Make the running loop's servers accept in small batches, from a queue that stays long.
+
+    asyncio takes `backlog` for both. Out of descriptors, it fails and sets a timer that many times
+    in a row, and each timer starts it over, until the loop does nothing else.
+    """
+    loop = asyncio.get_running_loop()
+    create_server = loop.create_server
+
+    async def create(*arguments: Any, backlog: int, **options: Any) -> asyncio.Server:
+        server = await create_server(*arguments, backlog=_ACCEPTED_AT_ONCE, **options)
+        for listener in server.sockets:
+            with listener.dup() as same:
+                same.listen(backlog)
+        return server
+
+    loop.create_server = create  # type: ignore[assignment]
 
 
 class WithoutRepeats(logging.Filter):

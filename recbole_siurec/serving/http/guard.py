@@ -7,7 +7,7 @@ from contextlib import suppress
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from recbole_siurec.serving.http.bodies import MOST_BYTES
+MOST_BYTES = 1 << 20
 
 
 class TooLargeError(Exception):
