@@ -35,7 +35,7 @@ from recbole_siurec.serving.http import app, connections, server
 from recbole_siurec.serving.http.bodies import Recommend
 from recbole_siurec.serving.http.replies import reply_with_lists
 from recbole_siurec.serving.http.workers import NoticeSwitch, Publisher
-from recbole_siurec.serving.ids import Texts
+from recbole_siurec.serving.ids import Ids, Texts
 from recbole_siurec.serving.switch import PathSwitch
 
 ALIVE = SimpleNamespace(poll=lambda: None)
@@ -261,6 +261,12 @@ def test_a_suggestion_among_many_names_compares_only_a_few(monkeypatch):
     monkeypatch.setattr(difflib, "get_close_matches", counting)
     assert names[1234] in suggestion(names[1234][:9] + names[1234][10:], names)
     assert len(compared) < 50
+
+
+def test_a_request_finds_an_id_in_another_spelling():
+    known = ["", "caf\u00e9", "the\u0301", "red mug", "anna@shop.example", "7", "a\xa0b", "a b"]
+    asked = ["cafe\u0301", "th\u00e9", "red\xa0mug\u200b", "Anna@Shop.example", "7.0", "a\xa0b"]
+    assert Ids(**Ids.arrays(known)).places([*asked, "Red mug"]).tolist() == [1, 2, 3, 4, 5, 6, 0]
 
 
 def list_of(following):

@@ -1,6 +1,7 @@
 """Texts and ids as flat arrays, which can be memory-mapped and need no dictionary to be built."""
 
 import re
+import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,21 @@ Places = NDArray[np.int64]
 Strings = NDArray[np.object_]
 _MOST_BYTES_KEPT = 8 << 20  # of texts that are decoded once for all
 _WHOLE = re.compile(r"(-?\d+)(\.0)?")
+_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
+_INVISIBLE = str.maketrans("\xa0\u2007\u202f", "   ", "\u200b\u200e\u200f\u2060\xad")
+
+
+def _other_spellings(text: str) -> list[str]:
+    """Return what programs make of the same id, as the reader of a log would join it."""
+    if whole := _WHOLE.fullmatch(text):
+        return [whole[1] if whole[2] else text + ".0"]
+    spellings = []
+    if not text.isascii():
+        text = text.translate(_INVISIBLE)
+        spellings += [unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)]
+    if _EMAIL.fullmatch(text):
+        spellings.append(text.lower())
+    return spellings
 
 
 def _encoded(text: str) -> bytes:
@@ -87,10 +103,10 @@ class Ids(Texts):
         return 0
 
     def place(self, text: str) -> int:
-        """`101.0` finds `101`, and the other way round."""
-        if not (place := self.exact_place(text)) and (whole := _WHOLE.fullmatch(text)):
-            return self.exact_place(whole[1] if whole[2] else text + ".0")
-        return place
+        """`101.0` finds `101`, and an id is found in either Unicode spelling of its accents."""
+        if place := self.exact_place(text):
+            return place
+        return next(filter(None, map(self.exact_place, _other_spellings(text))), 0)
 
     def places(self, texts: Sequence[str] | Strings) -> Places:
         return np.array([self.place(text) for text in texts], np.int64)

@@ -31,9 +31,8 @@ class ServedRun:
             raise InputError(str(error).replace(str(copy), str(folder))) from None
         run.folder = folder
         run.scorer.use_little_memory()
-        list(Answers(run, lambda _: None, {}).recommend(run.names.users.listed([1]), None, None))
-        _time_short_lists(run, 1)  # the first answers build tables, so their time does not count
         _share_item_vectors(run, copy / ITEM_VECTORS)
+        _warm_up(run)
         return cls(run, _longest_quick_history(run))
 
 
@@ -44,7 +43,15 @@ def _share_item_vectors(run: OpenRun, path: Path) -> None:
         if not path.exists():
             np.save(path, scorer.item_vectors)
         scorer.item_vectors = np.asarray(np.load(path, mmap_mode="r"))
-    scorer.variety_rows(np.array([1]))
+
+
+def _warm_up(run: OpenRun) -> None:
+    """Give one answer of each kind, which builds whatever a first answer needs."""
+    list(Answers(run, lambda _: None, {}).recommend(run.names.users.listed([1]), None, None))
+    _time_short_lists(run, 1)
+    run.scorer.variety_rows(np.array([1]))
+    for name in run.names.catalog:
+        run.names.shelf.column(name, "where").labels_of(1)
 
 
 def _longest_quick_history(run: OpenRun) -> int:
