@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+_MOST_GATHERED = 50_000  # entries. Above it SciPy is faster, and needs no memory for them
 
 
 def ranges(starts: Array, lengths: Array) -> NDArray[np.int64]:
@@ -56,7 +57,10 @@ def dense_product(left: sp.csr_array, right: sp.csr_array) -> NDArray[np.float32
     if left.shape[0] != 1:
         return (left @ right).toarray()
     starts = right.indptr[left.indices]
-    entries = ranges(starts, sizes := right.indptr[left.indices + 1] - starts)
+    sizes = right.indptr[left.indices + 1] - starts
+    if sizes.sum() > _MOST_GATHERED:
+        return (left @ right).toarray().astype(np.float32, copy=False)
+    entries = ranges(starts, sizes)
     terms = right.data.take(entries) * left.data.repeat(sizes)
     return np.bincount(right.indices.take(entries), terms, right.shape[1]).astype(np.float32)[None]
 

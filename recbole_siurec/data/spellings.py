@@ -17,3 +17,11 @@ def plain_spelling(text: str) -> str:
     if "." not in text:
         return text
     return text.lower() if _EMAIL.fullmatch(text) else re.sub(WHOLE_NUMBER_WITH_ZEROS, r"\1", text)
+
+
+def other_spellings(text: str) -> list[str]:
+    """Return the spellings under which a run may have an id that it lacks as written."""
+    plain = plain_spelling(text)
+    if plain.removeprefix("-").isdigit():
+        return [plain, f"{plain}.0"]
+    return [] if text.isascii() and plain == text else [plain, unicodedata.normalize("NFD", plain)]

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Callable
 
-from recbole_siurec.data.spellings import plain_spelling
-
 # Apostrophes that are already there count too, so that no two texts are written alike.
 _FORMULA = re.compile(r"'*(?!-\d+(\.\d+)?$)[=+\-@\t\r]")
 
@@ -20,14 +18,13 @@ def from_spreadsheet_text(text: str) -> str:
 
 
 def restore_id(text: str, is_known: Callable[[str], object], from_csv: bool = True) -> str:
-    """Return the id that a text stands for, which may be a twin, or guarded by our own CSV.
+    """Return the id that a text stands for, which our own CSV may have guarded.
 
     In a CSV file the apostrophe is ours, unless only the id with it is known. Anywhere else it
     belongs to the id, unless only the id without it is known.
     """
     bare = from_spreadsheet_text(text)
     if bare == text:
-        plain = plain_spelling(text)
-        return plain if plain != text and not is_known(text) and is_known(plain) else text
+        return text
     likelier, other = (bare, text) if from_csv else (text, bare)
     return other if is_known(other) and not is_known(likelier) else likelier

@@ -18,10 +18,9 @@ from recbole_siurec.data.source import PARTS, locate
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.jobs.fit import require_lists
 from recbole_siurec.serving.later_events import join_later
-from recbole_siurec.serving.lister import Lister
+from recbole_siurec.serving.lister import Given, Lister
 from recbole_siurec.serving.open_run import OpenRun
 from recbole_siurec.serving.run_files import RunFiles
-from recbole_siurec.serving.scorers.base import Scorer
 
 logger = logging.getLogger(__name__)
 _KEYS = {*MetricSettings.model_fields, *READER_KEYS, "eval_args.mode", "seed"}
@@ -48,7 +47,7 @@ def evaluate(
     own = own.completed().for_catalogue(stored.shape[1] - 1)
     if events is not None:
         require_lists(own, "evaluate --events")
-        figures = _on_events(stored, opened.scorer, own, events, reader)
+        figures = _on_events(opened, own, events, reader)
     elif reader:
         raise InputError(f"{', '.join(reader)}: there is no file to read without --events.")
     elif "tested" in stored.weights.value():
@@ -102,9 +101,8 @@ def _on_own_test(run: RunFiles, settings: Settings) -> dict[str, Any]:
     return held_out_figures(training, parts, settings.training.refit)
 
 
-def _on_events(
-    run: RunFiles, scorer: Scorer, settings: Settings, events: Any, reader: Any
-) -> dict[str, Any]:
+def _on_events(opened: OpenRun, settings: Settings, events: Any, reader: Any) -> dict[str, Any]:
+    run, names = opened.files, opened.names
     data = run.settings.for_later_events().data
     joined = join_later(run, data, locate(events, data.data_path), reader)
     for warning in joined.report.warnings:
@@ -131,5 +129,7 @@ def _on_events(
     from recbole_siurec.jobs.assessment import trial_of
 
     length = max(settings.scoring.topk)
-    trial = trial_of(run, Lister(scorer, places[active]), truth[active], PARTS, length)
+    rejected = Given(names.rejected, names.rejecters.places(users[active]))
+    lister = Lister(opened.scorer, places[active], rejected=(rejected,))
+    trial = trial_of(run, lister, truth[active], PARTS, length)
     return {"events": len(frame)} | _judged(trial, settings)

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from recbole_siurec.data.events import GUEST_PREFIX
 from recbole_siurec.data.report import counted, some
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.serving import requests
+from recbole_siurec.serving.ids import Ids
 from recbole_siurec.serving.lister import Block, Given, Lister
 from recbole_siurec.serving.open_run import OpenRun
 from recbole_siurec.serving.records import EVERY_PART, Pairs
@@ -68,7 +70,7 @@ class Answers:
         ids = found.people if found else None
         if users is not None:
             ids = requests.listed_ids(users, "user", names, ids or ())
-        places = np.arange(1, len(names.users)) if ids is None else names.users.places(ids)
+        places = _everyone(names.users) if ids is None else names.users.places(ids)
         if found:
             rows = {person: row for row, person in enumerate(found.people, 1)}
             given = Given(found.liked, np.array([rows.get(each, 0) for each in ids or ()], int))
@@ -78,7 +80,7 @@ class Answers:
             if run.of_baskets:  # line 1 of a new file is not basket 1 of the old one
                 places[given.places > 0] = 0
         if len(names.rejecters) > 1 and parts in (None, EVERY_PART) and not run.of_baskets:
-            own = names.rejecters.places(names.users.every[1:] if ids is None else ids)
+            own = names.rejecters.places(names.users.every[places] if ids is None else ids)
             rejected.append(Given(names.rejected, own))
         as_tested = parts == run.pack.tested_without and not found and not ranks
         return ids, Lister(run.scorer, places, parts, given, tuple(rejected), as_tested, not ranks)
@@ -172,7 +174,11 @@ class Answers:
     def similar(self, items: list[str] | None) -> Iterator[Columns]:
         """Of these items, or of all."""
         known, scorer = self.names.items, self.run.scorer
-        places = np.arange(1, len(known)) if items is None else known.places(items)
+        places = (
+            np.arange(1, len(known))
+            if items is None
+            else known.places(requests.as_ids(items, known))
+        )
         for lacking in np.flatnonzero(places == 0):
             text = str((items or [])[lacking])[:80]
             hint = suggestion(text, known.listed(range(1, min(len(known), _SUGGESTED_FROM))))
@@ -197,6 +203,11 @@ class Answers:
                 f"Nothing is known of {some(lonely)}: no training event and no row of a catalogue "
                 "gives a link to another item."
             )
+
+
+def _everyone(users: Ids) -> NDArray[np.int64]:
+    """Return the indices of all users but the anonymous visits, whom no list could reach."""
+    return np.flatnonzero(~users.start_with(GUEST_PREFIX))[1:]
 
 
 def joined(blocks: Iterable[Columns]) -> Columns:

@@ -1,7 +1,5 @@
 """Texts and ids as flat arrays, which can be memory-mapped and need no dictionary to be built."""
 
-import re
-import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,26 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recbole_siurec.cached import cached
+from recbole_siurec.data.spellings import other_spellings
 
 Places = NDArray[np.int64]
 Strings = NDArray[np.object_]
 _MOST_BYTES_KEPT = 8 << 20  # of texts that are decoded once for all
-_WHOLE = re.compile(r"(-?\d+)(\.0)?")
-_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
-_INVISIBLE = str.maketrans("\xa0\u2007\u202f", "   ", "\u200b\u200e\u200f\u2060\xad")
-
-
-def _other_spellings(text: str) -> list[str]:
-    """Return what programs make of the same id, as the reader of a log would join it."""
-    if whole := _WHOLE.fullmatch(text):
-        return [whole[1] if whole[2] else text + ".0"]
-    spellings = []
-    if not text.isascii():
-        text = text.translate(_INVISIBLE)
-        spellings += [unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)]
-    if _EMAIL.fullmatch(text):
-        spellings.append(text.lower())
-    return spellings
 
 
 def _encoded(text: str) -> bytes:
@@ -64,6 +47,14 @@ class Texts:
     def sizes(self, places: NDArray[Any]) -> NDArray[np.int64]:
         """Return each text's length in bytes."""
         return self.offsets[1:][places] - self.offsets[places]
+
+    def start_with(self, prefix: str) -> NDArray[np.bool_]:
+        """Return for each text whether it starts with the prefix."""
+        wanted = _encoded(prefix)
+        found = np.diff(self.offsets) >= len(wanted)
+        for position, byte in enumerate(wanted):
+            found[found] = self.content[self.offsets[:-1][found] + position] == byte
+        return found
 
     def take(self, places: NDArray[Any]) -> Strings:
         if len(places) > len(self) and len(self.content) <= _MOST_BYTES_KEPT:
@@ -106,7 +97,7 @@ class Ids(Texts):
         """`101.0` finds `101`, and an id is found in either Unicode spelling of its accents."""
         if place := self.exact_place(text):
             return place
-        return next(filter(None, map(self.exact_place, _other_spellings(text))), 0)
+        return next(filter(None, map(self.exact_place, other_spellings(text))), 0)
 
     def places(self, texts: Sequence[str] | Strings) -> Places:
         return np.array([self.place(text) for text in texts], np.int64)

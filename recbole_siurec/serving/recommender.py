@@ -122,7 +122,8 @@ class Recommender:
         return _frame(joined(answers.rank(user, items, history, explain)))
 
     def complete(self, basket: Iterable[object], top: int = 10, **rules: Any) -> "pd.DataFrame":
-        """The best items to add to one basket: item_id, rank and score."""
+        """The best items to add to one basket: item_id, rank and score. Its own are left out."""
+        rules["exclude"] = "train,valid,test"  # also where repeats are allowed
         lists = self.recommend(history={"": basket}, top=top, **rules)
         return lists.drop(columns=["user_id", "source"])
 

@@ -23,7 +23,7 @@ from safetensors.numpy import save as serialise
 from recbole_siurec.errors import InputError
 from recbole_siurec.storage.atomic import check_version, replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Arrays = dict[str, NDArray[Any]]
 Stamp = dict[str, str]  # ties a file to its run
 Describe = Callable[[Any], tuple[str, Any] | None]  # the tag and content of a further kind of value
