@@ -18,6 +18,7 @@ from benchmarks.shop import TOP, Cut, Lists, command, days_before_the_end, read_
 
 _LOGS = ["online-retail", "online-retail+", "movietweetings-100k"]
 _LOGS += ["complete-journey", "complete-journey+"]
+_WINDOWS = (56, 28, 14, 7, 5, 3, 2, 1, 1 / 2, 1 / 4, 1 / 8, 1 / 24)  # in days
 _BUY_AGAIN_HALF_LIVES = (14, 28, 56, 112, 365)  # in days
 _ALS_GRID = list(product((32, 128), (10, 100), (3, 20), (7, 60, np.inf)))
 
@@ -33,14 +34,16 @@ def faded_counts(cut: Cut, half_life: float) -> pd.Series:
     return weights.groupby([cut.past["user_id"], cut.past["item_id"]]).sum()
 
 
-def buy_again(cut: Cut, half_life: float) -> Lists:
+def buy_again(cut: Cut, window: float, half_life: float) -> Lists:
     best = faded_counts(cut, half_life).sort_values(ascending=False).groupby("user_id").head(TOP)
     own = best.index.to_frame(index=False).groupby("user_id")["item_id"].agg(list)
-    return cut.filled(own.to_dict(), best_sellers(cut, 7))
+    return cut.filled(own.to_dict(), best_sellers(cut, window))
 
 
-def als(cut: Cut, factors: int, l2: float, confidence: float, half_life: float) -> Lists:
-    """Old events fade, and a new user gets the last week's best sellers."""
+def als(
+    cut: Cut, window: float, factors: int, l2: float, confidence: float, half_life: float
+) -> Lists:
+    """Old events fade, and a new user gets the best sellers of the last `window` days."""
     from implicit.als import AlternatingLeastSquares
     from threadpoolctl import threadpool_limits
 
@@ -54,22 +57,27 @@ def als(cut: Cut, factors: int, l2: float, confidence: float, half_life: float) 
     rows = np.flatnonzero(users.isin(list(cut.truth)))
     best = model.recommend(rows, matrix[rows], TOP, filter_already_liked_items=not cut.repeats)[0]
     own = dict(zip(users[rows], items.to_numpy()[best].tolist(), strict=True))
-    return cut.filled(own, best_sellers(cut, 7))
+    return cut.filled(own, best_sellers(cut, window))
 
 
 def rivals(cut: Cut, with_als: bool) -> dict[str, Lists]:
     """Their settings are chosen by the same test on the past alone."""
     inner = Cut.at(cut.past, 0.9, cut.repeats)
+    window = max(
+        _WINDOWS, key=lambda x: inner.ndcg(inner.filled({}, best_sellers(inner, x))).mean()
+    )
     lists = {
         "popularity": cut.filled({}, best_sellers(cut)),
-        "last 7 days": cut.filled({}, best_sellers(cut, 7)),
+        f"best window ({window:.3g} days)": cut.filled({}, best_sellers(cut, window)),
     }
     if cut.repeats:
-        days = max(_BUY_AGAIN_HALF_LIVES, key=lambda x: inner.ndcg(buy_again(inner, x)).mean())
-        lists[f"buy again ({days} days)"] = buy_again(cut, days)
+        days = max(
+            _BUY_AGAIN_HALF_LIVES, key=lambda x: inner.ndcg(buy_again(inner, window, x)).mean()
+        )
+        lists[f"buy again ({days} days)"] = buy_again(cut, window, days)
     if with_als:
-        chosen = max(_ALS_GRID, key=lambda x: inner.ndcg(als(inner, *x)).mean())
-        lists[f"ALS {chosen}"] = als(cut, *chosen)
+        chosen = max(_ALS_GRID, key=lambda x: inner.ndcg(als(inner, window, *x)).mean())
+        lists[f"ALS {chosen}"] = als(cut, window, *chosen)
     return lists
 
 
@@ -77,7 +85,8 @@ def compare(folder: Path, cut: Cut, with_als: bool, flags: list[str]) -> None:
     with TemporaryDirectory() as scratch:
         events, run = Path(scratch, "events.parquet"), Path(scratch, "run")
         cut.past.to_parquet(events)
-        flags = [f"--catalog={folder / 'items.csv'}", *["--repeats=allow"] * cut.repeats, *flags]
+        repeats = "allow" if cut.repeats else "never"
+        flags = [f"--catalog={folder / 'items.csv'}", f"--repeats={repeats}", *flags]
         cost = command("fit", events, f"--output={run}", *flags)
         own = cut.ndcg(served(run, list(cut.truth)))
     print(f"{folder.name}{' with repeats' * cut.repeats}, {len(own):,} users")

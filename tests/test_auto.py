@@ -30,6 +30,8 @@ def lessons_of(events, shop, repeats):
         "weight_column": "quantity",
     }
     training = assemble("Auto", events, catalog=shop / "items.csv", **flags, **QUICK_AUTO)
+    # The window is a choice made on validation, and so may differ with the later events.
+    training.model.setup = replace(training.model.setup, window=training.model.setup.period)
     training.trainer._go_through_periods(training.model.setup.period)
     return training.trainer.exercises
 
@@ -132,8 +134,11 @@ def test_the_ranker_learns_what_no_linear_score_can_and_scores_as_a_plain_networ
 
 def test_a_list_that_beats_the_ranker_is_served_to_that_group():
     merits = {"popularity": np.array([0.1, 0.9]), RANKER: np.array([0.1, 0.5])}
-    found = choices.best_of(merits, np.array([False, True]))
-    assert found == {"known_users": RANKER, "new_users": "popularity"}
+    merits["trends"] = np.array([0.1, 0.95])
+    is_new = np.array([False, True])
+    found = choices.best_of({name: x.repeat(30) for name, x in merits.items()}, is_new.repeat(30))
+    assert found == {"known_users": RANKER, "new_users": "trends"}
+    assert choices.best_of(merits, is_new)["new_users"] == "popularity"  # one user proves nothing
 
 
 @pytest.mark.parametrize("known", [RANKER, "item_item"])

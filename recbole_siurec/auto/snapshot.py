@@ -14,6 +14,7 @@ from recbole_siurec.auto.profiles import Columns, Profiles
 from recbole_siurec.auto.spaces import Space
 from recbole_siurec.cached import cached
 from recbole_siurec.data.events import Events
+from recbole_siurec.data.popularity import best_first, best_sellers
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,11 @@ class Snapshot:
         """`past` is in the order `by_user`."""
         now, sources = float(past.times.max()), setup.sources
         everyone = setup.profiles(past, int(past.users[-1]) + 1, now)
-        sales = {"popularity": trends.best_sellers(past, setup.n_items)}
+        sales = {"popularity": best_sellers(past, setup.n_items)}
         columns = {"popularity": trends.of_popularity(everyone)}
         links = {} if item_item is None else {"item_item": item_item}
         if setup.window:
-            sales["recent_popularity"] = trends.best_sellers(past, setup.n_items, setup.window)
+            sales["recent_popularity"] = best_sellers(past, setup.n_items, setup.window)
         if "trends" in sources:
             columns["trends"] = trends.of_trends(everyone, setup.repeats)
             sales["trends"] = np.exp(columns["trends"]["share_1"]) * (sales["popularity"] > 0)
@@ -73,7 +74,7 @@ class Snapshot:
             current = sales.get("trends", sales["popularity"])
             links |= {name: content.index(current, name == "unsold") for name in ("sold", "unsold")}
             columns["catalog"] = content.of_items({"now": current, "ever": sales["popularity"]})
-        orders = {name: trends.best_first(counts) for name, counts in sales.items()}
+        orders = {name: best_first(counts) for name, counts in sales.items()}
         sellers = {name: order[offered[order]] for name, order in orders.items()}
         features = named(columns)
         table = np.column_stack(list(features.values())).astype(np.float32)

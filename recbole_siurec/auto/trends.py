@@ -6,24 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recbole_siurec.auto.profiles import Columns, Profiles
-from recbole_siurec.data.events import Events
+from recbole_siurec.data.popularity import best_sellers as best_sellers
 
 _HALF_LIVES = (1 / 16, 1 / 4, 1, 4)  # in periods
 _OLD = 8  # periods; any older item is alike, whenever the log began
-
-
-def best_sellers(events: Events, n_items: int, window: float | None = None) -> NDArray[np.float64]:
-    """Each item's events; or those in the last `window` of time, with all time's to break ties."""
-    counts = np.bincount(events.items, minlength=n_items).astype(np.float64)
-    if window is None or not len(events):
-        return counts
-    recent = events.items[events.times > events.times.max() - window]
-    return np.bincount(recent, minlength=n_items) + counts / (counts.max() + 1)
-
-
-def best_first(sales: NDArray[Any]) -> NDArray[np.int32]:
-    """All items but the padding."""
-    return 1 + np.argsort(-sales[1:], kind="stable").astype(np.int32)
 
 
 def log_share(counts: NDArray[Any], prior: NDArray[Any] | float = 0.0) -> NDArray[np.float64]:

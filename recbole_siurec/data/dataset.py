@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from recbole_siurec.data.interactions import needed_fields
 from recbole_siurec.data.knowledge import read_knowledge
 from recbole_siurec.data.loading import load_source
 from recbole_siurec.data.log_split import pair_rows, random_parts
+from recbole_siurec.data.popularity import choose_window
 from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.report import Report, counted
 from recbole_siurec.data.source import PARTS, Source, locate
@@ -283,6 +285,11 @@ class ReadDataset(Dataset):
             parts = np.zeros(len(events), np.int64)
         elif self.timeline:
             parts = self.timeline.parts_of(events.times)
+            train, valid = events[parts == 0], events[parts == 1]
+            lists_own = repeats or bool(settings.repeatable)
+            metric = self.config["valid_metric"]
+            window = choose_window(self.timeline, train, valid, lists_own, metric)
+            self.timeline = replace(self.timeline, best_window=window)
         else:
             orders = columns[ORDER].numpy().astype(np.int64)[rows] if ORDER in columns else None
             parts = random_parts(events, orders, repeats, settings.split_seed)

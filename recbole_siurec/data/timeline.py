@@ -57,10 +57,13 @@ class Timeline:
     period: float
     valid_from: float
     test_from: float
+    best_window: float | None = None  # chosen on validation, when the events are split
 
     @property
     def window(self) -> float:
-        """How far back the recent best sellers are counted."""
+        """How far back the recent best sellers are counted. An older run did not choose it."""
+        if self.best_window:
+            return self.best_window
         return 7.0 * DAY if self.calendar and DAY < self.period <= 28 * DAY else self.period
 
     def parts_of(self, times: NDArray[Any]) -> NDArray[np.int64]:
@@ -76,6 +79,8 @@ class Timeline:
         if not self.calendar:
             return f"{span:.6g}"
         unit, noun = (DAY, "day") if span >= DAY else (3600, "hour")
+        if span < 3600:
+            unit, noun = 60, "minute"
         return f"{round(span / unit, 1):,g} {noun}{'' if span == unit else 's'}"
 
     def describe(self, times: Times) -> str:

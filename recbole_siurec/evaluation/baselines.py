@@ -12,9 +12,9 @@ from torch import Tensor
 
 from recbole_siurec.auto.candidates import Lists, best_of_rows, first_of, without_repeats
 from recbole_siurec.auto.profiles import BUY_AGAIN_PERIODS, Profiles
-from recbole_siurec.auto.trends import best_first, best_sellers
 from recbole_siurec.data.dataset import events_of
 from recbole_siurec.data.events import Events
+from recbole_siurec.data.popularity import best_first, best_sellers
 from recbole_siurec.data.timeline import Timeline
 
 NAMES = {

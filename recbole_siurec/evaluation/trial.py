@@ -20,6 +20,7 @@ class Trial:
     is_new: NDArray[np.bool_]  # whether nothing was known of the user
     lists: dict[str, NDArray[Any]]  # the model's, and each baseline's
     counts: NDArray[Any]  # each item's interactions before
+    recent_window: str | None = None  # that of recent popularity, in words
 
     def _metrics(self, judge: Judge, rows: NDArray[Any]) -> dict[str, Any]:
         found = {
@@ -36,6 +37,7 @@ class Trial:
         top = min(10, judge.length)
         return self._metrics(judge, np.arange(len(self.is_new))) | {
             **{name: self._metrics(judge, np.flatnonzero(rows)) for name, rows in groups.items()},
+            "recent_window": self.recent_window,
             "comparison": self._comparison(judge),
             "coverage": {
                 name: np.count_nonzero(np.unique(own[:, :top])) / (len(self.counts) - 1)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from recbole_siurec.auto.cross_fitting import CrossFitted
 from recbole_siurec.config.settings import Settings, trained_parts
 from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.data.parts import Parts
@@ -17,7 +18,7 @@ from recbole_siurec.evaluation.ranking import ranking_vectors
 from recbole_siurec.evaluation.trial import MODEL, Trial
 from recbole_siurec.serving.lister import SOURCES, Lister
 from recbole_siurec.serving.run_files import RunArrays
-from recbole_siurec.serving.scorers.base import Scorer
+from recbole_siurec.serving.scorers.base import Asked, Barred, Lists, Scorer
 from recbole_siurec.serving.torch_adapter.rebuilt import Rebuilt
 from recbole_siurec.serving.torch_adapter.scorer import scorer_of
 from recbole_siurec.storage.run_data import RunData
@@ -43,6 +44,28 @@ def served_by(training: Assembly, run: RunArrays) -> Scorer:
     return scorer_of(rebuilt)
 
 
+class _CrossFittedScorer(Scorer):
+    """Lists without rules, each from a ranker that did not learn from its user."""
+
+    def __init__(self, scorer: Scorer, cross_fitted: CrossFitted) -> None:
+        super().__init__(scorer.pack)
+        self.users_per_block = scorer.users_per_block
+        self.cross_fitted = cross_fitted
+
+    def top(self, asked: Asked, count: int, barred: Barred) -> Lists:
+        assert asked.events is not None
+        hidden = pair_matrix(*asked.hidden, asked.shape)
+        scores, items = self.cross_fitted.top(asked.places, asked.events, hidden, count)
+        return scores, items.astype(np.int64)
+
+
+def make_validation_scorer(training: Assembly, run: RunArrays) -> Scorer:
+    """Return the scorer that is served or, if that one learned from validation, its stand-in."""
+    scorer = served_by(training, run)
+    cross_fitted = getattr(training.trainer, "cross_fitted", None)
+    return _CrossFittedScorer(scorer, cross_fitted) if cross_fitted else scorer
+
+
 def trial_of(
     run: RunArrays, lister: Lister, truth: sp.csr_array, known: tuple[str, ...], length: int
 ) -> Trial:
@@ -51,7 +74,8 @@ def trial_of(
     lists = baseline_lists(run.events(known), run.timeline, lister.places, hidden, length)
     lists = {MODEL: lister.lists(length).astype(np.int32)} | lists
     is_new = SOURCES[lister.sources()] == "popular"
-    return Trial(truth, is_new, lists, run.trained_pairs.sum(0))
+    window = run.timeline.length(run.timeline.window) if run.timeline else None
+    return Trial(truth, is_new, lists, run.trained_pairs.sum(0), window)
 
 
 def trial_on(part: str, run: RunArrays, scorer: Scorer, length: int) -> Trial:
@@ -87,7 +111,10 @@ def held_out_figures(training: Assembly, parts: Parts, refit: bool | str = False
         stand_in.model = Popularity(train, window)
         training.repeat_negatives()
         baselines[name] = LoopTrainer.evaluate(stand_in, held_out, load_best_model=False)
-    return {"test": test, "baselines": baselines}
+    figures: dict[str, Any] = {"test": test, "baselines": baselines}
+    if train.timeline:
+        figures["recent_window"] = train.timeline.length(train.timeline.window)
+    return figures
 
 
 def warn_if_beaten(result: dict[str, Any], settings: Settings) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from recbole_siurec.data.source import PARTS
 from recbole_siurec.evaluation.judge import Judge
 from recbole_siurec.evaluation.trial import MODEL, Trial
-from recbole_siurec.jobs.assessment import as_stored, served_by, trial_on
+from recbole_siurec.jobs.assessment import as_stored, make_validation_scorer, served_by, trial_on
 from recbole_siurec.jobs.stages import Result, Stages
 from recbole_siurec.reports.fit_page import fit_page, sample_lists
 from recbole_siurec.storage import run_folder as files
@@ -42,9 +42,9 @@ class FitStages(Stages):
         run = as_stored(self.training, self.data, "valid" if part == "test" else False)
         judge = Judge(self.training.config, run.trained_pairs.sum(0))
         length = judge.length if part == "valid" else max(judge.length, _STORED_LENGTH)
-        return trial_on(
-            part, run, served_by(self.training, run), min(length, judge.n_items - 1)
-        ), judge
+        make_scorer = make_validation_scorer if part == "valid" else served_by
+        scorer = make_scorer(self.training, run)
+        return trial_on(part, run, scorer, min(length, judge.n_items - 1)), judge
 
     def _period(self, part: str, trial: Trial, judge: Judge) -> dict[str, Any]:
         times = self.data.events[part]["times"]

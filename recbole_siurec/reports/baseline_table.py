@@ -14,11 +14,18 @@ def shown_baselines(result: dict[str, Any]) -> list[str]:
     return [name for name in result["baselines"] if not hidden.get(name)]
 
 
+def label_baseline(result: dict[str, Any], name: str) -> str:
+    """Return a baseline's name as it is shown, such as `recent popularity (3 days)`."""
+    label = name.replace("_", " ")
+    window = result.get("recent_window")
+    return f"{label} ({window})" if name == "recent_popularity" and window else label
+
+
 def baseline_table(result: dict[str, Any], metrics: list[str]) -> list[list[Any]]:
     """The header first."""
     names = shown_baselines(result)
     table: list[list[Any]] = [
-        ["users", "metric", result["model"], *(x.replace("_", " ") for x in names)]
+        ["users", "metric", result["model"], *(label_baseline(result, x) for x in names)]
     ]
     groups = {"all": result} | {label: result[key] for key, label in GROUPS.items()}
     for label, group in groups.items():

@@ -9,7 +9,12 @@ from numpy.typing import NDArray
 
 from recbole_siurec.data.source import PARTS
 from recbole_siurec.errors import visible
-from recbole_siurec.reports.baseline_table import baseline_table, main_metrics, shown_baselines
+from recbole_siurec.reports.baseline_table import (
+    baseline_table,
+    label_baseline,
+    main_metrics,
+    shown_baselines,
+)
 from recbole_siurec.reports.page import STYLE, as_source
 from recbole_siurec.serving.lister import Lister
 from recbole_siurec.serving.run_files import RunArrays
@@ -21,6 +26,9 @@ _LENGTH = 8
 _SOURCES = {
     "item_item": "items that the same people take",
     "graph": "SIURec's vectors",
+    "softmax": "BSL's vectors",
+    "als": "iALS's vectors",
+    "spectrum": "the broad patterns of who takes what",
     "trends": "what is rising and fading",
     "repeats": "what people take again",
     "transitions": "what comes next, and what goes together now",
@@ -64,7 +72,7 @@ def _by_period(result: Result) -> Figure:
     axes.plot(places, own, "o-", linewidth=2.5, label=visible(result["model"]), zorder=3)
     for name, marker in zip(shown_baselines(result), "s^D", strict=False):
         figures = [period["baselines"][name] for period in periods]
-        axes.plot(places, figures, f"{marker}--", linewidth=1, label=name.replace("_", " "))
+        axes.plot(places, figures, f"{marker}--", linewidth=1, label=label_baseline(result, name))
     roles = {"train": "", "valid": "validation", "test": "test"}
     labels = [f"{x['from'] or ''}\n{roles[x['part']]}".strip().replace(" ", "\n") for x in periods]
     step = 1 + len(periods) // 10

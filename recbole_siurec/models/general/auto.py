@@ -1,5 +1,7 @@
 """Auto: candidates from several models, in the order of a small learned ranker."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -14,6 +16,7 @@ from recbole.model.abstract_recommender import GeneralRecommender
 from torch import Tensor
 
 from recbole_siurec.auto.content import Content
+from recbole_siurec.auto.cross_fitting import CrossFitted
 from recbole_siurec.auto.engine import Engine, users_per_block
 from recbole_siurec.auto.snapshot import Setup, Snapshot
 from recbole_siurec.auto.spaces import SOURCES
@@ -89,6 +92,7 @@ class Auto(PluginRecommender, GeneralRecommender):
         self.findings: dict[str, Any] = {}
         self._content: Content | None = None
         self._engine: tuple[Any, Engine] | None = None
+        self._cross_fitted: CrossFitted | None = None
 
     @classmethod
     def memory(cls, config: Config, dataset: Dataset, batch_size: int) -> int:
@@ -159,12 +163,31 @@ class Auto(PluginRecommender, GeneralRecommender):
     def summary(self) -> dict[str, Any]:
         return self.findings
 
+    @contextmanager
+    def scoring_with(self, cross_fitted: CrossFitted) -> Iterator[None]:
+        """Let these engines stand in for the stored one, inside the block."""
+        self._cross_fitted = cross_fitted
+        try:
+            yield
+        finally:
+            self._cross_fitted = None
+
     def top_lists(self, users: Tensor, seen: sp.csr_array, k: int) -> tuple[Tensor, Tensor]:
-        scores, items = self.engine.top(self.events.of_users(users.cpu().numpy()), seen, k)
+        indices = users.cpu().numpy()
+        events = self.events.of_users(indices)
+        if self._cross_fitted:
+            scores, items = self._cross_fitted.top(indices, events, seen, k)
+        else:
+            scores, items = self.engine.top(events, seen, k)
         return torch.from_numpy(scores), torch.from_numpy(items).long()
 
     def _scores(self, users: Tensor) -> Tensor:
-        scores = self.engine.all_scores(self.events.of_users(users.cpu().numpy()), len(users))
+        indices = users.cpu().numpy()
+        events = self.events.of_users(indices)
+        if self._cross_fitted:
+            scores = self._cross_fitted.all_scores(indices, events)
+        else:
+            scores = self.engine.all_scores(events, len(users))
         return torch.from_numpy(scores).to(users.device)
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:

@@ -17,6 +17,7 @@ from recbole_siurec.training.auto.lessons import Exercise
 # The share that a costly source must add. The others take no time to speak of, or `similar` and
 # items without events need them.
 PRICES = {"graph": 0.01, "softmax": 0.0, "als": 0.0, "spectrum": 0.0, "transitions": 0.0}
+_FEWEST_NEW_USERS = 30
 Merits = dict[str, NDArray[np.float64]]
 
 
@@ -57,12 +58,19 @@ def source_of_list(name: str) -> str:
 
 
 def best_of(merits: Merits, is_new: NDArray[np.bool_]) -> dict[str, str]:
-    """For known and for new users. A tie goes to the ranker, and then to the earlier name."""
+    """Return the list that did best for known users, and for new ones.
+
+    A tie goes to the ranker, and then to the earlier name. If there are too few new users to judge
+    by, they get the best sellers: the ranker has then hardly met any either.
+    """
     names = sorted(merits, key=lambda name: name != RANKER)
-    return {
+    choice = {
         group: max(names, key=lambda name: merits[name][rows].sum())
         for group, rows in (("known_users", ~is_new), ("new_users", is_new))
     }
+    if is_new.sum() < _FEWEST_NEW_USERS:
+        choice["new_users"] = "recent_popularity" if "recent_popularity" in merits else "popularity"
+    return choice
 
 
 def as_chosen(merits: Merits, is_new: NDArray[np.bool_], choice: dict[str, str]) -> float:

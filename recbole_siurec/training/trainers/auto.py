@@ -6,8 +6,10 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recbole_siurec.auto.candidates import Candidates
+from recbole_siurec.auto.cross_fitting import CrossFitted
 from recbole_siurec.auto.engine import RANKER, USERS_PER_BLOCK, Engine
 from recbole_siurec.auto.fold_in import FoldIn
 from recbole_siurec.auto.ranker import Ranker
@@ -24,12 +26,12 @@ from recbole_siurec.nn.ranker import taught, untaught
 from recbole_siurec.training.auto import choices, inner_models
 from recbole_siurec.training.auto.lessons import Exercise, exercise_of, taken
 from recbole_siurec.training.fitting import FitTrainer
+from recbole_siurec.training.loop import Metrics
 from recbole_siurec.training.plan import Plan
 
 _GRAPH_EPOCHS = {True: 5, False: 10}  # by whether the split is by date
-_CHECKED_USERS = 5  # without periods, one validation user in so many is kept from the ranker
-_LEAST_CHECKED_USERS = 2000  # likewise; with fewer, chance would decide which vectors go
-_CONFIRMING_USERS = 4096  # likewise
+_FOLDS = 5  # of the validation users, when the ranker learns from them
+_LEAST_CHECKED_USERS = 2000  # in a fold; with fewer, chance would decide which vectors go
 _OF_DEGREES = re.compile(r"popularity\..*|user\.(items|moments)|.*\.length")
 
 
@@ -44,6 +46,8 @@ class AutoTrainer(FitTrainer):
         self.periods_done = 0
         self.vectors: dict[str, FoldIn] = {}
         self.earlier: dict[str, Any] | None = None
+        self.cross_fitted: CrossFitted | None = None  # if the ranker learned from validation
+        self._valid_data: Any = None
         counts = np.bincount(self.model.events.items, minlength=self.model.n_items)
         self.judge = Judge(self.config, counts)
 
@@ -80,7 +84,22 @@ class AutoTrainer(FitTrainer):
         self.model.item_settings = state["item_settings"] and ItemSettings(**state["item_settings"])
         return None
 
+    def evaluate(
+        self,
+        eval_data: Any,
+        load_best_model: bool = True,
+        model_file: str | None = None,
+        show_progress: bool = False,
+    ) -> Metrics | None:
+        """Score the data. No validation user is scored by a ranker that learned from them."""
+        if not self.cross_fitted or eval_data is not self._valid_data or model_file:
+            return super().evaluate(eval_data, load_best_model, model_file, show_progress)
+        with self.model.scoring_with(self.cross_fitted):
+            return super().evaluate(eval_data, load_best_model, model_file, show_progress)
+
     def _choose_settings(self, valid_data: Any) -> None:
+        self._valid_data = valid_data
+        self.cross_fitted = None
         if self.earlier:
             if self.exercises:
                 self.after_epoch()
@@ -112,9 +131,14 @@ class AutoTrainer(FitTrainer):
         return replace(found, lesson=found.lesson.with_names(names))
 
     def _go_through_periods(self, period: float) -> None:
-        """Oldest first. Each needs half a period of events before it."""
+        """Oldest first. Each needs half a period of events before it.
+
+        If the training events are too short for that, their later half is the one lesson.
+        """
         events, settings = self.model.events, self.model.settings
         first, last = events.times.min(), events.times.max()
+        if last - first < 1.5 * period:
+            period = (last - first) / 2
         for place in range(self.periods_done, settings.n_periods):
             start = last - (settings.n_periods - place) * period
             is_past = events.times < after(start)
@@ -138,42 +162,76 @@ class AutoTrainer(FitTrainer):
             )
             self.after_epoch()
         snapshot = self._snapshot(events)
-        by_period = any(each.lesson.gains.any() for each in self.exercises)
-        whole = self._exercise(snapshot, events, later, 1 if by_period else settings.n_periods)
-        lessons, check = self.exercises, whole
-        if not by_period:
-            if not whole or len(whole.is_new) < 2 or not whole.lesson.gains.any():
-                self.logger.warning("Auto has nothing to teach its ranker with, and goes without.")
-                self.exercises, engine = [], Engine.untaught(snapshot)
-                return replace(engine, choice=self._confirmed(engine, later)) if whole else engine
-            held = np.arange(len(whole.is_new)) % _CHECKED_USERS == 0
-            lessons, check = [whole[~held]], whole[held]
-        weighed = self._weigh_sources(lessons, check or lessons[-1], choose=bool(check))
-        names = list(self._contenders(dict.fromkeys(lessons[-1].lesson.names)))
-        lessons = [replace(each, lesson=each.lesson.with_names(names)) for each in lessons]
-        self.exercises = lessons if by_period else []
-        ranker, merits = self._walk(lessons)
-        engine = Engine(snapshot.with_sources(model.setup.sources), ranker, {})
+        if any(each.lesson.gains.any() for each in self.exercises):
+            return self._teach_on_periods(snapshot, later)
+        self.exercises = []
+        whole = self._exercise(snapshot, events, later, settings.n_periods)
+        if whole and len(whole.users) > 1 and whole.lesson.gains.any():
+            return self._teach_on_validation(snapshot, whole)
+        self.logger.warning("Auto has nothing to teach its ranker with, and goes without.")
+        engine = Engine.untaught(snapshot)
+        return replace(engine, choice=self._confirmed(engine, later)) if whole else engine
+
+    def _teach_on_periods(self, snapshot: Snapshot, later: Events) -> Engine:
+        """Teach the ranker on the periods before validation, which only makes the choices."""
+        model = self.model
+        check = self._exercise(snapshot, model.events, later)
+        weighed = self._weigh_sources(self.exercises, check or self.exercises[-1], bool(check))
+        self.exercises = [self._drop_skipped_sources(each) for each in self.exercises]
+        ranker, merits = self._walk(self.exercises)
         choice = dict.fromkeys(("known_users", "new_users"), RANKER)
-        if check:
-            own = self._contenders(check.alone) | {RANKER: check.merits(ranker, self.judge)}
-            choice = choices.best_of(own, check.is_new)
-            checked = {self.judge.metric: choices.as_chosen(own, check.is_new, choice)}
-        if not by_period:  # the choices are made, so the checked users can teach too
-            ranker = self._walk([replace(whole, lesson=whole.lesson.with_names(names))])[0]
-        engine = replace(engine, ranker=ranker, choice=choice)
+        engine = Engine(snapshot.with_sources(model.setup.sources), ranker, choice)
         if check:
             engine = replace(engine, choice=self._confirmed(engine, later))
         model.findings = {
             "sources": weighed,
             "ranked_by": engine.choice,
-            **({} if by_period else {"checked": checked}),
             "periods": [
                 self._period(each, own, engine.choice)
-                for each, own in zip(lessons[1:], merits, strict=True)
+                for each, own in zip(self.exercises[1:], merits, strict=True)
             ],
         }
         return engine
+
+    def _teach_on_validation(self, snapshot: Snapshot, whole: Exercise) -> Engine:
+        """Teach the stored ranker on all the users of `whole`, and one more without each fold.
+
+        The latter make the choices, and stand in for the former whenever validation is scored.
+        """
+        model = self.model
+        folds = np.arange(len(whole.users)) % _FOLDS
+        weighed = self._weigh_sources([whole[folds != 0]], whole[folds == 0], choose=True)
+        whole = self._drop_skipped_sources(whole)
+        rankers = []
+        held_out = np.zeros(len(folds))
+        for fold in np.unique(folds):
+            rows = folds == fold
+            rankers.append(self._teach_without(whole, rows))
+            held_out[rows] = whole[rows].merits(rankers[-1], self.judge)
+        merits = self._contenders(whole.alone) | {RANKER: held_out}
+        choice = choices.best_of(merits, whole.is_new)
+        engine = Engine(snapshot.with_sources(model.setup.sources), self._walk([whole])[0], choice)
+        # Users outside the lesson are new to the stored ranker too, which comes last.
+        user_folds = np.full(model.n_users, len(rankers))
+        user_folds[whole.users] = folds
+        stand_ins = [replace(engine, ranker=ranker) for ranker in rankers]
+        self.cross_fitted = CrossFitted([*stand_ins, engine], user_folds)
+        model.findings = {
+            "sources": weighed,
+            "ranked_by": choice,
+            "checked": {self.judge.metric: choices.as_chosen(merits, whole.is_new, choice)},
+            "periods": [],
+        }
+        return engine
+
+    def _teach_without(self, exercise: Exercise, rows: NDArray[np.bool_]) -> Ranker:
+        """Teach a ranker that sees no label of these users. Their features need not be copied."""
+        lesson = replace(exercise.lesson, gains=exercise.lesson.gains * ~rows[:, None])
+        return self._walk([replace(exercise, lesson=lesson)])[0]
+
+    def _drop_skipped_sources(self, exercise: Exercise) -> Exercise:
+        names = list(self._contenders(dict.fromkeys(exercise.lesson.names)))
+        return replace(exercise, lesson=exercise.lesson.with_names(names))
 
     def _contenders(self, alone: dict[str, Any]) -> dict[str, Any]:
         gone = choices.PRICES.keys() - set(self.model.setup.sources)
@@ -215,8 +273,6 @@ class AutoTrainer(FitTrainer):
         model, judge, events = self.model, self.judge, self.model.events
         truth = taken(events, later, (model.n_users, model.n_items), model.setup.repeats)
         users, is_new = np.flatnonzero(np.diff(truth.indptr)), []
-        if not model.setup.period:
-            users = np.sort(np.random.default_rng(1).permutation(users)[:_CONFIRMING_USERS])
         merits: dict[str, list[Any]] = {}
         for block in np.split(users, range(USERS_PER_BLOCK, len(users), USERS_PER_BLOCK)):
             found = Candidates(engine.snapshot, events.of_users(block), len(block))
