@@ -57,7 +57,8 @@ def test_it_beats_the_baselines_for_known_users_and_counts_the_new(fitted):
 
 def test_the_baselines_are_what_their_names_say(fitted):
     past, result = EVENTS[~IS_TEST], result_of(fitted)
-    recent = (past["time"] > past["time"].max() - WEEK).groupby(past["item_id"])
+    window = pd.Timedelta(result["recent_window"])
+    recent = (past["time"] > past["time"].max() - window).groupby(past["item_id"])
     counts = recent.agg(["sum", "size"]).sort_index()
     for name, keys in (("popularity", ["size"]), ("recent_popularity", ["sum", "size"])):
         order = counts.sort_values(keys, ascending=False, kind="stable").index
