@@ -34,7 +34,9 @@ def compare(folder: Path, models: list[str]) -> None:
     print(f"  {'chance':10} {np.mean(list(shuffles)):.4f}", flush=True)
     for model in models:
         with TemporaryDirectory() as output:
-            recbole_siurec.fit(past, catalog=folder / "items.csv", model=model, output=output)
+            recbole_siurec.fit(
+                past, catalog=folder / "items.csv", model=model, output=output, repeats="never"
+            )
             run, lists = recbole_siurec.load(output), {}
             for some in np.array_split(users, 20):
                 every = run.recommend(some.tolist(), top=len(run.item_ids))

@@ -75,7 +75,7 @@ def compare(log: pd.DataFrame, catalog: Path, folder: Path, earlier: Path | None
     sp.save_npz(folder / "pairs.npz", pairs, compressed=False)
     for name, flags in _RUNS.items():
         command(f"--dataset={events}", f"--output={folder / name}", *flags)
-    command("fit", events, f"--catalog={catalog}", f"--output={folder / 'Auto'}")
+    command("fit", events, f"--catalog={catalog}", "--repeats=never", f"--output={folder / 'Auto'}")
 
     drawn = np.random.default_rng(0).choice(len(ids), _USERS, replace=False).tolist()
     users, own = ids[drawn].tolist(), log.groupby("user_id")["item_id"]

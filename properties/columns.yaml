@@ -61,14 +61,16 @@ nouns:
     kunde kunden benutzer nutzer cliente usuario utente utilisateur klant
   item: >
     item iid i product movie film book isbn asin sku stockcode article song track artist video game
-    business anime recipe course poi venue news app prod
+    business anime recipe course poi venue news prod
     artikel produkt produit producto produto prodotto articulo artículo articolo
   # The item, unless a column has one of the names above.
   item_code: variantid variationid ean gtin upc barcode
   # The item in check-ins and in news, but in a shop's export no more than where it was sold.
-  possible_item: location place content
+  possible_item: location place content app
+  # A browser, which stands in for a user who has not logged in.
+  browser: anonymousid anonid cookieid distinctid
   email: email mail emailaddress
-  session: session visit
+  session: session visit usersession
   order: >
     basket order invoice transaction cart playlist receipt
     bestellung bestell rechnung rechnungs commande pedido ordine
@@ -117,7 +119,7 @@ yes_or_no:
   # A no is a thumb down.
   verdict: >
     recommended isrecommended recommend wouldrecommend dorecommend reviewsdorecommend votedup thumbsup
-    thumbup thumb thumbs liked isliked like islike likes positive ispositive
+    thumbup thumb thumbs liked isliked like islike likes positive ispositive feedback vote reaction
   # A yes is a thumb down.
   complaint: disliked isdisliked dislike isdislike ishate hate thumbsdown notinterested
   # A yes, or a date, says that the row's own purchase was undone.

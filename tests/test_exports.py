@@ -83,6 +83,21 @@ EXPORTS = {
         {"item_id": ROW + 500, "sku": SKU, "Customer": NAME, "contact": MAIL, "date": TIME},
         ("contact", "sku", "date", None),
     ),
+    "first names": (
+        {
+            "customer": NAME.str[-1],
+            "email": MAIL,
+            "item": ITEM,
+            "time": TIME,
+            "user_session": ORDER,
+        },
+        ("email", "item", "time", "user_session"),
+    ),
+    "Segment": (
+        {"user_id": USER.where(USER < 4), "anonymous_id": "a" + USER.astype(str), "sku": SKU}
+        | {"received_at": TIME.max(), "timestamp": TIME},
+        ("anonymous_id", "sku", "timestamp", None),
+    ),
     "German": (
         {"Artikelnummer": ITEM, "Kunden-Nr": USER, "Bestellnummer": ORDER, "Datum": TIME},
         ("Kunden-Nr", "Artikelnummer", "Datum", "Bestellnummer"),
@@ -107,6 +122,7 @@ def test_an_export_is_read_without_flags(name):
 
 DOUBTS = {
     "a location": ({"user": USER, "Location": ORDER % 3, "Ref": ITEM + 50, "time": TIME}, "Ref"),
+    "an app": ({"user": USER, "app_id": ORDER % 2, "page": SKU, "time": TIME}, "page"),
     "an order": ({"order_id": ORDER, "Who": USER + 50, "item": ITEM, "time": TIME}, "Who"),
     "two items": ({"user": USER, "movie_id": ITEM, "book_id": ITEM // 2, "time": TIME}, "book_id"),
     "a row number": ({"user": USER, "item": ROW, "what is it": ITEM + 7, "ts": UNIX}, "what is it"),

@@ -54,6 +54,7 @@ def story(column, usual, cells, **flags):
     own = {"user_id": "me", "item_id": "i1", "order_id": [f"x{day}" for day in days]}
     own = pd.DataFrame(own | {"quantity": 1, "time": START + pd.to_timedelta(days, "D")})
     log = pd.concat([EVENTS.assign(**{column: usual}), own.assign(**{column: cells})])
+    log = log.drop(columns="quantity") if column == "price" else log
     data = load_log(log, **flags).interactions
     times = data.frame.query("user_id == 'me'")["timestamp"]
     return ((times - START.timestamp()) // 86400).tolist(), "me" in set(data.rejected["user"])
@@ -66,6 +67,11 @@ def story(column, usual, cells, **flags):
         ("quantity", 1, [12, -1], [0], False),
         ("quantity", 1, [1, 1, -1], [0], False),
         ("quantity", 1, [-1, 1], [1], False),
+        ("quantity", "1", ["1", "(1)"], [], True),
+        ("price", 9.5, [9.5, -9.5], [], True),
+        ("price", 9.5, [9.5, -1], [0, 1], False),
+        ("state", "closed", ["canceled"], [], True),
+        ("feedback", 1, [-1], [], True),
         ("event", "purchase", ["view_item", "add_to_cart", "purchase", "refund", "view"], [], True),
         ("event", "purchase", ["view", "addToCart", "RemoveFromCart"], [], True),
         ("event", "purchase", ["cart", "purchase", "remove_from_cart"], [0, 1], False),

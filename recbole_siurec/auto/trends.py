@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recbole_siurec.auto.profiles import Columns, Profiles
-from recbole_siurec.data.popularity import best_sellers as best_sellers
 
 _HALF_LIVES = (1 / 16, 1 / 4, 1, 4)  # in periods
 _OLD = 8  # periods; any older item is alike, whenever the log began

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from recbole_siurec.config.settings import sampled_label
 from recbole_siurec.errors import visible
-from recbole_siurec.reports.baseline_table import baseline_table, main_metrics
+from recbole_siurec.reports.baseline_table import baseline_table, label_baseline, main_metrics
 
 
 def say(text: str) -> None:
@@ -45,9 +45,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def print_metrics(result: dict[str, Any]) -> None:
     phases = (phase for phase in ("valid", "test") if result.get(phase))
     columns = {f"{phase} {sampled_label(result, phase)}".strip(): result[phase] for phase in phases}
-    columns |= {
-        f"test, {key.replace('_', ' ')}": x for key, x in result.get("baselines", {}).items()
-    }
+    baselines = result.get("baselines", {})
+    columns |= {f"test, {label_baseline(result, key)}": x for key, x in baselines.items()}
     if columns:
         names = next(iter(columns.values()))
         print_table(

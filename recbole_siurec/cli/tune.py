@@ -75,5 +75,5 @@ def tune(
         f"Best: trial {best['number']}, "
         + ", ".join(f"{key}={value}" for key, value in best["params"].items())
     )
-    print_metrics(best | {key: result[key] for key in ("mode", "baselines")})
+    print_metrics(best | {key: result.get(key) for key in ("mode", "baselines", "recent_window")})
     say(f"Saved in {result['output']}: best.yaml, and the winner's run in {best['run']}/")

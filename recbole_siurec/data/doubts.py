@@ -44,8 +44,8 @@ def check_ids(
         _check_users(table, ids["user"], ids["item"])
 
 
-def _question(table: Table, cause: str) -> InputError:
-    offered = choices(table, "--item_column", range(len(table.names)))
+def _question(table: Table, cause: str, role: str = "item") -> InputError:
+    offered = choices(table, f"--{role}_column", range(len(table.names)))
     return InputError(
         f"{table.source}: {cause}. Name the columns with --user_column and --item_column: "
         f"{offered}."
@@ -106,7 +106,9 @@ def _check_kind(table: Table, role: str) -> None:
         held = "amounts"
     else:
         return
-    raise _question(table, f"by its place, {column.name} would be the {role}, but it holds {held}")
+    raise _question(
+        table, f"by its place, {column.name} would be the {role}, but it holds {held}", role
+    )
 
 
 def _check_few_items(table: Table) -> None:
@@ -131,7 +133,7 @@ def _check_users(table: Table, users: pd.Categorical, items: pd.Categorical) -> 
     """Stop if the column that is the user only by its place looks like something else."""
     column = Contents(table, table.roles["user"])
     if len(table.names) > 2 and column.numbers_rows and column.never_repeats:
-        raise _question(table, f"{column.name} numbers the rows, so it is hardly the user")
+        raise _question(table, f"{column.name} numbers the rows, so it is hardly the user", "user")
     n_users = len(users.categories)
     n_items = len(items.categories)
     if "item" in table.guessed and n_users > 1 and n_items > max(4 * n_users, len(items) / 2):

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from recbole_siurec.data.columns import Table
 from recbole_siurec.data.evidence import FEWEST_ROWS, Contents, choices
-from recbole_siurec.data.roles import Rank, Role, Tier, rank_of, ranks_in, split_type
+from recbole_siurec.data.roles import Rank, Role, Tier, key_of, rank_of, ranks_in, split_type
 from recbole_siurec.errors import InputError
 
 _FULLER = 0.1  # a column wins over a better name if it is filled in this share more of the rows
@@ -24,7 +24,16 @@ def settle_ids(table: Table, roles: Sequence[Role]) -> Table:
     return _Search(table, roles).run()
 
 
+def _is_name(column: Contents, emails: list[Contents]) -> bool:
+    """Return whether a column such as `customer` holds names, which several people may share."""
+    may_be_name = column.kind == "text" and not key_of(column.name).endswith("id")
+    is_shared = any(email.determines(column) and not column.determines(email) for email in emails)
+    return column.holds_names or (may_be_name and is_shared)
+
+
 class _Search:
+    """The columns of one table, and the roles that have been found among them so far."""
+
     def __init__(self, table: Table, roles: Sequence[Role]) -> None:
         self.table = table
         self.roles = {role.name: role for role in roles}
@@ -85,13 +94,14 @@ class _Search:
             return {}
         ranks = ranks_in(self.table.names, role)
         ranks = {x.index: ranks[x.index] for x in self._free() if x.index in ranks}
-        if role.name != "user" or list(ranks.values()) == [(Tier.EXACT, 0)]:
+        if role.name != "user":
             return ranks
+        emails = [column for column in self._free() if column.holds_emails]
         for column in self._free():
             tier = ranks.get(column.index, (Tier.WEAK, 0))[0]
-            if tier > Tier.EMAIL and column.holds_emails:
+            if tier > Tier.EMAIL and column in emails:
                 ranks[column.index] = Tier.EMAIL, 1
-            elif tier == Tier.PLAIN and column.holds_names:  # "Customer", holding Anna Smith
+            elif tier == Tier.PLAIN and _is_name(column, emails):
                 ranks[column.index] = Tier.LABEL, 0
         return ranks
 
@@ -174,6 +184,9 @@ class _Search:
         if self.has_names:
             free = self._unexplained() if len(free) > 1 else free
             is_clear = len(missing) == len(free) == 1
+            # A handful of values is rather a shop or a channel than a person or a product.
+            if is_clear and len(free[0].ids) >= _FEW_VALUES * FEWEST_ROWS:
+                is_clear = len(free[0].distinct) >= _FEW_VALUES
         else:
             is_clear = len(missing) <= len(free) <= _MOST_UNNAMED
         if is_clear:

@@ -11,7 +11,9 @@ from recbole_siurec.data.vocabulary import key_of, vocabulary, words_of
 # Each is matched against a name's letters.
 _QUANTITY = re.compile(r".*(quantity|qty).*|units|menge|anzahl|cantidad|quantit[éeà]")
 _STOCK = re.compile(r"stock|inventory|available|onhand|fulfillable|total")
-_TOTAL = re.compile(r"(line|net|gross|sales?|order|item)?(amount|total|revenue|sales)|betrag")
+_TOTAL = re.compile(
+    r"(line|net|gross|sales?|order|item|unit)?(amount|total|revenue|sales|price)|betrag"
+)
 _EVENT = re.compile(
     r"(user)?(event|action|behaviou?r|interaction|activity|feedback|reaction)(type|name|kind)?"
     r"|(transaction|order|sale)(type|kind)"
@@ -28,6 +30,7 @@ _SIGNALS = {
     "look": Signal.LOOK,
 }
 _MOST_KINDS = 30
+_BUTTON_SHARE = 0.2
 
 
 def signal_of(cell: str) -> Signal | None:
@@ -81,13 +84,14 @@ def meaning_of(table: Table, index: int) -> Meaning | None:
     if key in groups["verdict"] and holds_answers(table, index):
         # A button that few people press says nothing of those who did not press it.
         answers = list(map(answer_in, cells))
-        is_button = "like" in key and 2 * sum(map(bool, answers)) < len(answers)
+        is_button = "like" in key and sum(map(bool, answers)) < _BUTTON_SHARE * len(answers)
         return None if is_button else "verdict"
     if key in groups["complaint"] and holds_answers(table, index):
         return "complaint"
     if key in groups["response"] and holds_answers(table, index):
         return "response"
-    if _STATUS.fullmatch(key):
+    is_state = key in ("state", "orderstate") and Signal.RETURN in map(signal_of, set(cells))
+    if is_state or _STATUS.fullmatch(key):
         return "status"
     return "event" if _EVENT.fullmatch(key) or _holds_kinds(cells) else None
 

@@ -124,6 +124,7 @@ def _rank_by_name(role: str, name: str) -> Rank | None:
         return (
             _plain("user", name, Tier.PLAIN)
             or _qualified("user", name, Tier.QUALIFIED)
+            or _plain("browser", name, Tier.QUALIFIED)
             or _email(name)
             or _label("user", name)
             or _visit(name)

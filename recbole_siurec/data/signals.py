@@ -194,7 +194,9 @@ class SignalReader:
             numbers = read_numbers(self.table, index)
         except InputError:  # a column with other cells still shows its returns
             cells = code_ids(self.table, index, Report())
-            plain = cells.categories.str.replace(",", ".")
+            # Accountants write -1 as (1), and SAP as 1-.
+            plain = cells.categories.str.replace(r"^\((.*)\)$|^(.+)-$", r"-\1\2", regex=True)
+            plain = plain.str.replace(",", ".")
             numbers = pd.to_numeric(plain, errors="coerce").to_numpy(float)[cells.codes]
         is_net = "refund" in key_of(name)  # WooCommerce's "Quantity (- Refund)"
         if is_net and key_of(name).startswith(("quantity", "qty")) and "-" in name:
@@ -205,6 +207,8 @@ class SignalReader:
                 self.add(np.where(is_undone, Signal.UNDONE, 0), f"a full {name}", accepted)
         else:
             is_return = (numbers < 0) & (self.signals != Signal.REMOVAL)
+            if not is_quantity:  # a price of -1 is one that is not known
+                is_return &= numbers != -1
             self.add(np.where(is_return, Signal.RETURN, 0), f"a negative {name}", accepted)
             if is_quantity and self.amounts is None:
                 self.amounts = np.where(np.abs(numbers) > 0, np.abs(numbers), 1).astype(np.float32)

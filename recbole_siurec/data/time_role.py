@@ -130,7 +130,12 @@ def _may_hold_times(table: Table, index: int, kind: Kind) -> bool:
         seconds, unit = in_seconds(numbers)
         is_id = key_of(name).endswith("id") or rank_of(Role("basket"), name)
         return bool(unit and not is_id and np.ptp(seconds) > DAY and seconds.max() < 2.2e9)
-    return kind == "text" and bool(re.search("date|datum|stamp|zeit|fecha", key_of(name)))
+    if kind == "clock":
+        return key_of(name) in ("time", "timestamp")
+    texts = list(filter(None, table.sample(index)))
+    holds_months = texts and all(re.fullmatch(r"(19|20)\d\d[-/][01]?\d", text) for text in texts)
+    is_named_so = re.search("date|datum|stamp|zeit|fecha", key_of(name))
+    return kind == "text" and bool(holds_months or is_named_so)
 
 
 def _sampled_seconds(table: Table, index: int) -> NDArray[np.float64] | None:

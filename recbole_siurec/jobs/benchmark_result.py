@@ -62,6 +62,7 @@ def conclude(
         "columns": columns,
         "summary": {label: statistics.summarise(own) for label, own in by_label.items()},
         "baselines": next((run["baselines"] for run in runs if run.get("baselines")), {}),
+        "recent_window": read_json(folder.path / finished[0].folder / RESULT).get("recent_window"),
         "tests": statistics.paired_tests(per_user, by_seed, study.reference),
         "sweeps": _sweeps(folder.path, swept, errors),
         "models": {x.label: _budget(x, winners.get(x.label)) for x in plan.contenders},

@@ -133,6 +133,7 @@ def _conclude(folder: Path, study: "Study", base: Settings, parts: "Parts") -> d
         "valid_metric": study.metric,
         "mode": evaluation_modes(base.data.eval_args),
         "baselines": run.get("baselines", {}),
+        "recent_window": run.get("recent_window"),
         "best": {
             "number": winner["number"],
             "params": winner["params"],

@@ -11,6 +11,7 @@ from recbole_siurec.config.schema import METRICS
 from recbole_siurec.config.settings import sampled_label
 from recbole_siurec.evaluation.judge import sign_of
 from recbole_siurec.released import names_that_left
+from recbole_siurec.reports.baseline_table import label_baseline
 from recbole_siurec.reports.formats import Cell, Table
 from recbole_siurec.reports.statistics import LEVEL
 from recbole_siurec.serving.writers import as_spreadsheet_text
@@ -123,7 +124,7 @@ def baseline_rows(result: Result) -> tuple[list[str], list[list[str]]]:
     columns = [(x.result.get("baselines", {}), x) for x in _columns(result)]
     rows = [
         [
-            key.replace("_", " "),
+            label_baseline(result, key),
             *(f"{own[key][x.metric]:.4f}" if key in own else "" for own, x in columns),
         ]
         for key in dict.fromkeys(key for own, _ in columns for key in own)

@@ -7,9 +7,9 @@ import numpy as np
 
 from recbole_siurec.auto.content import Content
 from recbole_siurec.auto.fold_in import FoldIn
-from recbole_siurec.auto.trends import best_sellers
 from recbole_siurec.config.settings import Settings, resolve, trained_parts
 from recbole_siurec.data.events import Events
+from recbole_siurec.data.popularity import best_sellers
 from recbole_siurec.data.source import PARTS
 from recbole_siurec.serving.ids import Ids
 from recbole_siurec.serving.records import Records
