@@ -52,7 +52,6 @@ _LEFT = {
     "data.cells": {_HELPERS: "read_cells"},
     "data.table": {_HELPERS: "parquet_names"},
     "data.text": {"data.files": "MAX_LINE_BYTES"},
-    "data.values": {_HELPERS: "read_times"},
     "nn.dpp": {_SERVING: "greedy_map"},
     "node_search.methods": {"node_search.training": "accuracy_on"},
     "reports.tables": {"reports.formats": "as_latex as_markdown"},

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +16,7 @@ from recbole_siurec.config.settings import (
     Settings,
     checked_model_values,
 )
-from recbole_siurec.data import times
 from recbole_siurec.data.cells import Cells, split_cells
-from recbole_siurec.data.columns import Table
 from recbole_siurec.data.parts import Parts
 from recbole_siurec.data.report import Report
 from recbole_siurec.data.text import read_utf8
@@ -65,10 +62,6 @@ def read_cells(
 
 def parquet_names(path: Path) -> list[str]:
     return pq.ParquetDataset(path).schema.names
-
-
-def read_times(table: Table, place: int, time_format: str | None) -> Any:
-    return times.read_times(replace(table, roles={"time": place}), time_format, Report())
 
 
 def prepare_ray(local: bool) -> None:

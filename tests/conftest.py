@@ -63,7 +63,7 @@ def shop(tmp_path_factory):
 def fitted(shop):
     """The folder of `fit` on the shop."""
     events, items, output = (shop / name for name in ("events.csv", "items.csv", "run"))
-    recbole_siurec.fit(events, catalog=items, output=output, **QUICK_AUTO)
+    recbole_siurec.fit(events, catalog=items, output=output, repeats="never", **QUICK_AUTO)
     return output
 
 

@@ -70,7 +70,8 @@ def test_tables_hold_means_and_mark_the_best(result):
     recalls = [metrics(result)["SIURec", seed]["recall@10"] for seed in (2020, 2021)]
     assert table.loc["SIURec", "recall@10 mean"] == pytest.approx(np.mean(recalls))
     assert table.loc["SIURec", "recall@10 std"] == pytest.approx(np.std(recalls, ddof=1))
-    best, second = sorted(set(table["ndcg@10 mean"].round(4)))[:-3:-1]
+    assert "| broken | failed |" in read(result, "table.md")
+    best, second = sorted(set(table["ndcg@10 mean"].dropna().round(4)))[:-3:-1]
     marks = {"table.md": ("**", "<u>"), "table.tex": (r"\textbf{", r"\underline{")}
     for name, (bold, underlined) in marks.items():
         assert f"{bold}{best:.4f}" in read(result, name)

@@ -198,7 +198,10 @@ def test_a_column_of_floats_holds_whole_ids_in_any_later_file():
     floats = {"user": (USER + 1).astype(str) + ".000", "item": ITEM + 0.0, "time": TIME}
     recbole_siurec.fit(saved(floats), model="RP3beta", output="run")
     run = recbole_siurec.load("run")
-    assert run.recommend(["1", "2.0"], top=1)["source"].tolist() == ["model", "model"]
+    assert run.recommend([str(USER[0] + 1), f"{USER[9] + 1}.0"], top=1)["source"].tolist() == [
+        "model",
+        "model",
+    ]
     assert recbole_siurec.update("run", pd.DataFrame(floats))["added"]["events"] == 0
 
 

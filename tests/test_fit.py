@@ -16,6 +16,7 @@ from recbole_siurec.storage import archive
 EVENTS, ITEMS = planted_shop()
 WEEK = pd.Timedelta(days=7)
 IS_TEST = EVENTS["time"] > EVENTS["time"].max() - WEEK
+NEVER = {"repeats": "never"}
 NO_GRAPH = QUICK_AUTO | {"sources": "item_item,trends,repeats,transitions,catalog"}
 
 
@@ -76,7 +77,7 @@ def test_validation_is_never_below_a_source_or_a_baseline(fitted):
 def test_the_test_period_decides_nothing(fitted, shop):
     changed = EVENTS.copy()
     changed.loc[IS_TEST, "item_id"] = "i" + (EVENTS.index[IS_TEST] % 120).astype(str)
-    other = recbole_siurec.fit(changed, catalog=shop / "items.csv", **QUICK_AUTO)
+    other = recbole_siurec.fit(changed, catalog=shop / "items.csv", **QUICK_AUTO, **NEVER)
     result = result_of(fitted)
     assert other["test"] != result["test"]
     for key in ("valid", "sources", "ranked_by"):
@@ -86,7 +87,9 @@ def test_the_test_period_decides_nothing(fitted, shop):
 
 def test_the_order_of_rows_means_nothing(fitted):
     tables = (table.sample(frac=1, random_state=1) for table in (EVENTS, ITEMS))
-    result = recbole_siurec.fit(next(tables), catalog=next(tables), output="run", **QUICK_AUTO)
+    result = recbole_siurec.fit(
+        next(tables), catalog=next(tables), output="run", **QUICK_AUTO, **NEVER
+    )
     assert untimed(result) == untimed(result_of(fitted))
     assert recbole_siurec.load("run").recommend().equals(recbole_siurec.load(fitted).recommend())
 
@@ -144,7 +147,7 @@ def test_without_times_it_says_so_and_splits_at_random(caplog):
 def test_other_models_are_fitted_and_updated(model):
     own = {"NormEASE": {"item_trials": 2}, "SIURecPlus": {"graph_trials": 1, "item_trials": 2}}
     flags = own.get(model, {}) | ({} if model == "NormEASE" else SMALL | {"epochs": 2})
-    recbole_siurec.fit(EVENTS[~IS_TEST], catalog=ITEMS, model=model, output="run", **flags)
+    recbole_siurec.fit(EVENTS[~IS_TEST], catalog=ITEMS, model=model, output="run", **flags, **NEVER)
     result = recbole_siurec.update("run", EVENTS[IS_TEST], output="next")
     assert result["added"]["events"] == IS_TEST.sum()
     lists = recbole_siurec.load("next").recommend()
@@ -221,15 +224,20 @@ class TestLaterEvents:
     @pytest.fixture(scope="class")
     def earlier(self, tmp_path_factory):
         output = tmp_path_factory.mktemp("earlier") / "run"
-        recbole_siurec.fit(EVENTS[~IS_TEST], catalog=ITEMS[:126], output=output, **NO_GRAPH)
+        recbole_siurec.fit(
+            EVENTS[~IS_TEST], catalog=ITEMS[:126], output=output, **NO_GRAPH, **NEVER
+        )
         return output
 
     def test_evaluate_scores_the_lists_that_are_served(self, earlier, caplog):
         lists = by_user(recbole_siurec.load(earlier).recommend(EVENTS["user_id"].unique().tolist()))
         result = recbole_siurec.evaluate(earlier, EVENTS)
-        assert f"Left out {(~IS_TEST).sum():,} events no later" in caplog.text
+        assert f"Left out {(~IS_TEST).sum():,} rows that the run has" in caplog.text
         expected = ndcg(lists.get, EVENTS[~IS_TEST], EVENTS[IS_TEST])
         assert (result["test"]["ndcg@10"], result["users"]) == expected
+        backdated = EVENTS[:3].assign(user_id="unseen")
+        assert recbole_siurec.evaluate(earlier, pd.concat([backdated, EVENTS[IS_TEST]])) == result
+        assert "Left out 3 events no later" in caplog.text
         with pytest.raises(InputError, match="none is later"):
             recbole_siurec.evaluate(earlier, EVENTS[:99])
 
@@ -275,7 +283,7 @@ class TestLaterEvents:
 def test_a_split_by_date_stores_the_metrics_of_the_served_lists(model):
     flags = {"NormEASE": {"item_trials": 2}, "Auto": NO_GRAPH}.get(model, {"epochs": 1})
     result = recbole_siurec.run(
-        model, EVENTS, split_dates="2024-03-11,2024-03-18", output="run", **flags
+        model, EVENTS, split_dates="2024-03-11,2024-03-18", output="run", **flags, **NEVER
     )
     past = EVENTS["time"] < "2024-03-18"
     users = EVENTS["user_id"][~past].unique().tolist()

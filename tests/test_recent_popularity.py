@@ -9,7 +9,7 @@ from helpers import QUICK_AUTO, prepare
 
 import recbole_siurec
 from recbole_siurec.data.events import Events
-from recbole_siurec.data.popularity import choose_window
+from recbole_siurec.data.recent_window import choose_window
 from recbole_siurec.data.timeline import DAY, Timeline
 from recbole_siurec.reports.baseline_table import baseline_table
 

@@ -261,15 +261,12 @@ def test_the_helpers_that_went_out_of_use_still_work():
     from recbole_siurec.config.schema import ModelSettings, check
     from recbole_siurec.data.cells import read_cells
     from recbole_siurec.data.report import Report
-    from recbole_siurec.data.table import Dialect, parquet_names, read_table
-    from recbole_siurec.data.values import read_times
+    from recbole_siurec.data.table import parquet_names
     from recbole_siurec.storage.folder import begin_or_match, check_output, claimed
 
     assert check(ModelSettings, {"margin": "2"}, "mine") == {"margin": 2.0}
     Path("a.csv").write_text("n;day\n1;1970-01-02\n")
     assert list(read_cells(Path("a.csv"), None, None, Report()).head()[1]) == ["n", "day"]
-    table = read_table(Path("a.csv"), [], Dialect(header=True), Report())
-    assert read_times(table, 1, None).tolist() == [86_400]
     planted_frame().to_parquet("a.parquet")
     assert parquet_names(Path("a.parquet")) == list(planted_frame())
 

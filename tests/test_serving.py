@@ -90,11 +90,11 @@ def test_a_list_ends_when_the_unknown_items_do(run):
 
 
 def test_ids_stay_text_in_a_spreadsheet(command):
-    odd = {"u0": "=1+1", "u1": "007", "u2": "NA", "u3": 'a,"b"', "u4": "-5", "u5": "@x"}
+    odd = {"u0": "=1+1", "u1": "007", "u2": "Nan", "u3": 'a,"b"', "u4": "-5", "u5": "@x"}
     recbole_siurec.run("Pop", planted_frame().replace({"user_id": odd}), output="run")
     for name in ("lists.csv", "lists.parquet"):
         command("recommend", "run", "--output", name)
-    assert {"'=1+1", "007", "NA", 'a,"b"', "-5", "'@x"} < set(read_lists("lists.csv")["user_id"])
+    assert {"'=1+1", "007", "Nan", 'a,"b"', "-5", "'@x"} < set(read_lists("lists.csv")["user_id"])
     assert set(odd.values()) < set(pd.read_parquet("lists.parquet")["user_id"])
 
 

@@ -27,8 +27,8 @@ from recbole_siurec.data.interactions import needed_fields
 from recbole_siurec.data.knowledge import read_knowledge
 from recbole_siurec.data.loading import load_source
 from recbole_siurec.data.log_split import pair_rows, random_parts
-from recbole_siurec.data.popularity import choose_window
 from recbole_siurec.data.reading import Reading
+from recbole_siurec.data.recent_window import choose_window
 from recbole_siurec.data.report import Report, counted
 from recbole_siurec.data.source import PARTS, Source, locate
 from recbole_siurec.data.timeline import Timeline

@@ -15,7 +15,6 @@ from recbole_siurec.data.report import Report, counted, some
 from recbole_siurec.data.spellings import WHOLE_NUMBER_WITH_ZEROS, plain_spelling
 from recbole_siurec.data.spreadsheets import from_spreadsheet_text
 from recbole_siurec.errors import InputError
-from recbole_siurec.released import names_that_left
 
 PADDING = "[PAD]"
 MAX_ID_LENGTH = 1000
@@ -198,6 +197,3 @@ def read_field(table: Table, place: int, kind: str, separator: str) -> NDArray[A
                 f"of numbers: {text[:40]!r}."
             ) from None
     return sequences
-
-
-globals()["__getattr__"] = names_that_left(__name__)
