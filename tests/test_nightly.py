@@ -68,10 +68,12 @@ def test_a_burst_costs_a_busy_account_only_that_day():
     )
 
 
-def test_a_straggler_counts_but_does_not_move_the_clock():
-    found = events_in(EVENTS, extra([END + 9 * DAY]))
-    assert len(found) == len(EVENTS) + 1
-    assert found["timestamp"].max() == EVENTS["time"].max().timestamp()
+@pytest.mark.parametrize(("every", "days"), [(1, 9), (1, 3), (8, 5)])
+def test_a_straggler_counts_but_does_not_move_the_clock(every, days):
+    log = EVENTS[::every]
+    found = events_in(log, extra([END + days * DAY]))
+    assert len(found) == len(log) + 1
+    assert found["timestamp"].max() == log["time"].max().timestamp()
 
 
 @pytest.mark.parametrize("seed", range(5))

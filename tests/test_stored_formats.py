@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT
+from helpers import ROOT, planted_shop
 
 import recbole_siurec
 from recbole_siurec import InputError
@@ -145,3 +145,8 @@ def test_a_run_of_fit_serves_and_is_updated():
     assert recbole_siurec.evaluate("fit")["test"] == read("fit/result.json")["test"]
     later = pd.DataFrame({"user_id": ["new"], "item_id": ["i3"], "time": ["2024-04-01"]})
     assert recbole_siurec.update("fit", later, output="next")["added"]["users"] == 1
+    events = planted_shop(orders=150)[0]
+    # A run before format 3 knows an order's later lines only by the time of its first.
+    is_legacy = read("fit/run.json")["format_version"] < 3
+    events["time"] += pd.to_timedelta(events.groupby("order_id").cumcount(), "min") * is_legacy
+    assert recbole_siurec.update("next", events, output="last")["added"]["events"] == 0

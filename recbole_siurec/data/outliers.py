@@ -21,6 +21,7 @@ _MOST_ROBOTS = 10, 0.001  # so many accounts, or this share of them
 _FEWEST_MOMENTS = 30
 _MOST_MISDATED = 0.05  # of the moments
 _MOST_STRAGGLERS = 0.01
+_SMALLEST_CROWD = 3
 _USUAL_CROWD = 30  # a window is widened until it usually holds so many moments
 _THIN = 10  # times fewer than usual
 _NEAR_DAYS = 14
@@ -98,14 +99,18 @@ def trusted_span(
         if not (has_crowd and (is_short or is_resumed)):
             last = index
             break
-    earliest_end = last - max(3, int(_MOST_STRAGGLERS * len(moments)))
+    earliest_end = last - max(_SMALLEST_CROWD, int(_MOST_STRAGGLERS * len(moments)))
     ends = np.flatnonzero(is_crowded[: last + 1])
     end = ends[-1] if len(ends) and ends[-1] >= earliest_end else last
     return float(first), float(moments[last]), float(moments[end])
 
 
 def _is_crowded(moments: Times, n_few: int, day: float) -> Mask:
-    """Return for each moment whether the time just before it was not far quieter than usual."""
+    """Return for each moment whether it has company.
+
+    It has none if the time before it was far quieter than usual, or if unusual gaps part it
+    from nearly all other moments.
+    """
     window = day
     recent = slice(max(0, len(moments) - 4 * n_few), None)
     while True:
@@ -113,5 +118,9 @@ def _is_crowded(moments: Times, n_few: int, day: float) -> Mask:
         counts -= np.searchsorted(moments, moments - window, "right")
         usual = np.median(counts[recent])
         if usual >= min(_USUAL_CROWD, len(moments) / 4):
-            return counts >= max(3, usual / _THIN)
+            break
         window *= 2
+    gaps = np.diff(moments, prepend=moments[0])
+    stretches = np.cumsum(gaps > max(day, np.quantile(gaps, 0.99)))
+    is_in_company = np.bincount(stretches)[stretches] >= _SMALLEST_CROWD
+    return is_in_company & (counts >= max(_SMALLEST_CROWD, usual / _THIN))

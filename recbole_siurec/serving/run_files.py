@@ -1,5 +1,6 @@
 """A run as NumPy arrays, and a finished run folder opened as such."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -62,13 +63,16 @@ class RunArrays:
     @cached
     def reading(self) -> Reading:
         """The stored one. For a run before format 3, what its data and its settings show."""
-        if stored := Reading.from_stored(self.data.reading):
-            return stored
-        settings = self.settings.data
         ids = {"user": self.user_ids, "item": self.item_ids}
+        zeros = {role: [x for x in ZEROS if x in own] for role, own in ids.items()}
+        if stored := Reading.from_stored(self.data.reading):
+            # The catalogue may have an item 0 that the first file did not.
+            zeros = {role: sorted({*zeros[role], *stored.real_zeros[role]}) for role in ids}
+            return replace(stored, real_zeros=zeros)
+        settings = self.settings.data
         return Reading(
             columns={"time": settings.TIME_FIELD or "time"} if self.latest_time else {},
-            real_zeros={role: [x for x in ZEROS if x in own] for role, own in ids.items()},
+            real_zeros=zeros,
             calendar=self.timeline.calendar if self.timeline else None,
             repeats="allow" if settings.allows_repeats else "never",
         )
