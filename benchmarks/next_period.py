@@ -68,6 +68,7 @@ def rivals(cut: Cut, with_als: bool) -> dict[str, Lists]:
     )
     lists = {
         "popularity": cut.filled({}, best_sellers(cut)),
+        "last 7 days": cut.filled({}, best_sellers(cut, 7)),
         f"best window ({window:.3g} days)": cut.filled({}, best_sellers(cut, window)),
     }
     if cut.repeats:

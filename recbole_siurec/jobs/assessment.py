@@ -5,10 +5,14 @@ import logging
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from recbole_siurec.auto.cross_fitting import CrossFitted
 from recbole_siurec.config.settings import Settings, trained_parts
+from recbole_siurec.data.events import SIGNAL
+from recbole_siurec.data.likes import Signal, pair_keys, rejected_rows
+from recbole_siurec.data.log import Log
 from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.data.parts import Parts
 from recbole_siurec.evaluation.baselines import NAMES, Popularity, baseline_lists
@@ -16,7 +20,8 @@ from recbole_siurec.evaluation.full_ranking import FullRanking
 from recbole_siurec.evaluation.judge import Judge, sign_of
 from recbole_siurec.evaluation.ranking import ranking_vectors
 from recbole_siurec.evaluation.trial import MODEL, Trial
-from recbole_siurec.serving.lister import SOURCES, Lister
+from recbole_siurec.serving.lister import SOURCES, Given, Lister
+from recbole_siurec.serving.records import Records
 from recbole_siurec.serving.run_files import RunArrays
 from recbole_siurec.serving.scorers.base import Asked, Barred, Lists, Scorer
 from recbole_siurec.serving.torch_adapter.rebuilt import Rebuilt
@@ -82,8 +87,27 @@ def trial_on(part: str, run: RunArrays, scorer: Scorer, length: int) -> Trial:
     """On the part that follows those that the model was trained on."""
     truth, pack = run.pairs((part,)), scorer.pack
     places = np.flatnonzero(np.diff(truth.indptr))
-    lister = Lister(scorer, places, 0 if pack.repeats else pack.trained_on, as_tested=True)
+    rejected = Given(_rejected_before(part, run), places)
+    exclude = 0 if pack.repeats else pack.trained_on
+    lister = Lister(scorer, places, exclude, rejected=(rejected,), as_tested=True)
     return trial_of(run, lister, truth[places], trained_parts(run.settings), length)
+
+
+def _rejected_before(part: str, run: RunArrays) -> Records:
+    """Return each user's items that a list would have left out as disliked when the part began."""
+    users, items = np.zeros((2, 0), np.int64)
+    if "signals" in run.data.log:
+        log = Log.from_stored(run.data.log, run.settings.data)
+        if run.timeline and log.times is not None:
+            start = run.timeline.test_from if part == "test" else run.timeline.valid_from
+            log = log[log.times < start]
+        is_against = log.column(SIGNAL) >= Signal.FILTERED
+        log = log[rejected_rows(pair_keys(log.users, log.items), is_against, log.likes())]
+        users = pd.Index(run.user_ids).get_indexer(log.users)
+        items = pd.Index(run.item_ids).get_indexer(log.items)
+    rows = np.flatnonzero((users > 0) & (items > 0))
+    rows = rows[users[rows].argsort()]
+    return Records.of(users[rows], run.shape[0], items[rows])
 
 
 def held_out_figures(training: Assembly, parts: Parts, refit: bool | str = False) -> dict[str, Any]:
