@@ -93,6 +93,11 @@ EXPORTS = {
         },
         ("email", "item", "time", "user_session"),
     ),
+    "pages among products": (
+        {"user": USER, "event": np.where(ROW % 4, "page_view", "view_item"), "time": TIME}
+        | {"item_id": SKU.where(ROW % 4 == 0), "page": "/" + ITEM.astype(str)},
+        ("user", "item_id", "time", None),
+    ),
     "Segment": (
         {"user_id": USER.where(USER < 4), "anonymous_id": "a" + USER.astype(str), "sku": SKU}
         | {"received_at": TIME.max(), "timestamp": TIME},
@@ -122,6 +127,7 @@ def test_an_export_is_read_without_flags(name):
 
 DOUBTS = {
     "a location": ({"user": USER, "Location": ORDER % 3, "Ref": ITEM + 50, "time": TIME}, "Ref"),
+    "a blank column": ({"user": USER, "sku": SKU.where(ITEM < 9), "Ref": SKU, "ts": UNIX}, "Ref"),
     "an app": ({"user": USER, "app_id": ORDER % 2, "page": SKU, "time": TIME}, "page"),
     "an order": ({"order_id": ORDER, "Who": USER + 50, "item": ITEM, "time": TIME}, "Who"),
     "two items": ({"user": USER, "movie_id": ITEM, "book_id": ITEM // 2, "time": TIME}, "book_id"),

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from recbole_siurec.data.columns import Table
 from recbole_siurec.data.evidence import FEWEST_ROWS, Contents, choices
+from recbole_siurec.data.meanings import meaning_of
 from recbole_siurec.data.roles import Rank, Role, Tier, key_of, rank_of, ranks_in, split_type
 from recbole_siurec.errors import InputError
 
@@ -143,7 +144,11 @@ class _Search:
         if len(column.ids) < FEWEST_ROWS:
             return []
         is_weak = rank[0] >= Tier.SESSION
-        is_doubtful = column.numbers_rows or column.never_repeats or column.filled_share < 0.5
+        is_doubtful = column.numbers_rows or column.never_repeats
+        if column.filled_share < 0.5 and rank[0] != Tier.EXPORT:
+            # In a log of all kinds of event, most rows may well be about no item.
+            has_kinds = any(meaning_of(self.table, x.index) == "event" for x in self._free())
+            is_doubtful |= role.name == "user" or not has_kinds
         if not is_weak and not is_doubtful:
             return []
         other_role = self.roles["item" if role.name == "user" else "user"]

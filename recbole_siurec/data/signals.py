@@ -140,7 +140,7 @@ class SignalReader:
             self.report.warnings.append(
                 f"{self.table.label}: {counted(against.sum(), 'row')} with {cause} "
                 f"{'is no like' if against.sum() == 1 else 'are no likes'} "
-                f"({self.table.at(against)})."
+                f"({self.table.at(against)}). --dislikes=keep or a val_interval overrules this."
             )
         self.signals = np.maximum(self.signals, signals).astype(np.int8)
 
