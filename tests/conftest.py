@@ -13,6 +13,7 @@ from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from helpers import QUICK_AUTO, planted_shop, write_planted
@@ -22,6 +23,7 @@ import recbole_siurec
 from recbole_siurec.cli.main import main
 from recbole_siurec.compat import import_quietly
 from recbole_siurec.data import download
+from recbole_siurec.reports import curve
 
 # A test that scans RecBole's models would turn on anomaly checks for all that follow it.
 import_quietly("recbole.model.sequential_recommender")
@@ -42,6 +44,19 @@ def urls(monkeypatch):
     monkeypatch.setattr(download, "recboles_urls", lambda: known)
     monkeypatch.setattr(download, "described", dict)
     return known
+
+
+@pytest.fixture(scope="session", autouse=True)
+def blank_curves():
+    """Drawing a curve takes longer than a tiny training. Gives the function that does draw one."""
+    draw = curve.draw_curve
+    with patch.object(curve, "draw_curve", lambda path, *_: path.touch()):
+        yield draw
+
+
+@pytest.fixture
+def real_curves(blank_curves, monkeypatch):
+    monkeypatch.setattr(curve, "draw_curve", blank_curves)
 
 
 @pytest.fixture(scope="session")

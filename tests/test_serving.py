@@ -34,6 +34,7 @@ def run(planted, tmp_path_factory):
     return (root / "first").rename(root / "moved")
 
 
+@pytest.mark.usefixtures("real_curves")
 def test_from_a_csv_to_a_top_ten_in_two_commands(command):
     frame = planted_frame()
     frame.to_csv("my.csv", index=False)
@@ -53,6 +54,7 @@ def test_from_a_csv_to_a_top_ten_in_two_commands(command):
 
 
 @pytest.mark.parametrize("model", [*our_models(), "BPR", "EASE", "ItemKNN", "NeuMF", "CKE", "Pop"])
+@pytest.mark.usefixtures("real_curves")
 def test_every_model_serves_lists_that_give_its_metrics(planted, model):
     result = recbole_siurec.run(
         model, planted, epochs=2, output="run", **known_to(model, SMALL | BRIEF)
