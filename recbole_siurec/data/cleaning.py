@@ -29,17 +29,16 @@ def rows_to_keep(
     dropped = {_WITHOUT_IDS: np.flatnonzero(blank)}
     times = columns.get(settings.TIME_FIELD or "")
     is_undated = np.zeros(len(blank), bool) if times is None else np.isnan(times) & ~blank
+    table = next(iter(tables.values()))  # only unsplit data has rows without a time
     if 2 * is_undated.sum() > (~blank).sum():
-        table = next(iter(tables.values()))
         raise InputError(
             f"{table.source}: most rows have no time ({table.at(is_undated)}). Name another column "
             "with --time_column, or pass --time_column=none to do without times."
         )
     if is_undated.any() and settings.split_dates:  # the log keeps them, as items that users have
-        table = next(iter(tables.values()))
         report.warnings.append(
             f"{table.label}: left out {counted(is_undated.sum(), 'row')} without a time "
-            f"({table.at(is_undated[: len(table.lines)])})."
+            f"({table.at(is_undated)})."
         )
     # The reader has told of the rows that count for nothing. A log keeps those too.
     is_void = np.zeros(len(blank), bool)

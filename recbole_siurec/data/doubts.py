@@ -15,9 +15,9 @@ from recbole_siurec.data.evidence import FEWEST_ROWS, Contents, choices
 from recbole_siurec.data.kinds import DATED, kind_of_values, numbers_in
 from recbole_siurec.data.report import Report, counted, some
 from recbole_siurec.data.roles import split_type
+from recbole_siurec.data.spellings import ROUNDED_ID
 from recbole_siurec.errors import InputError
 
-ROUNDED_ID = r"^\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)$"
 _SPREADSHEET_DIGITS = 15
 _FEWEST_CUT_IDS = 10
 

@@ -207,7 +207,7 @@ def _mark_filtered(frame: pd.DataFrame, settings: DataSettings) -> None:
 def _put_in_seconds(
     frame: pd.DataFrame, settings: DataSettings, earlier: Reading | None, report: Report
 ) -> bool:
-    """Return whether the times are dates. A run's plain numbers stay that, whatever their size."""
+    """Return whether the times are dates. A run's plain numbers are not taken for day numbers."""
     if settings.TIME_FIELD not in frame:
         return False
     times = frame[settings.TIME_FIELD].to_numpy()

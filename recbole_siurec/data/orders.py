@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from pandas.util import hash_array
 
 from recbole_siurec.data.columns import Table
-from recbole_siurec.data.doubts import ROUNDED_ID
 from recbole_siurec.data.events import GUEST_PREFIX
 from recbole_siurec.data.placeholders import blanked, placeholders_among
 from recbole_siurec.data.report import Report
 from recbole_siurec.data.roles import Role, Tier, ranks_in
+from recbole_siurec.data.spellings import ROUNDED_ID
 from recbole_siurec.data.timeline import DAY
 from recbole_siurec.data.values import as_whole_numbers, code_ids
 from recbole_siurec.errors import InputError

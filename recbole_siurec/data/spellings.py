@@ -4,6 +4,7 @@ import re
 import unicodedata
 
 WHOLE_NUMBER_WITH_ZEROS = r"^(-?\d+)\.0+$"  # as a float or a NUMERIC column is written
+ROUNDED_ID = r"^\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)$"  # as a spreadsheet shows a long number
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 _INVISIBLE = "\u200b\u200e\u200f\u2060\xad"
 _NO_BREAK_SPACES = "\xa0\u2007\u202f"

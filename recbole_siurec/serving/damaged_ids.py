@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Iterable
 
+from recbole_siurec.data.spellings import ROUNDED_ID
 from recbole_siurec.errors import InputError
 
-_ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)")
 _LONGEST_PADDED = 18  # digits, as in SAP's material numbers
 
 
@@ -14,7 +14,7 @@ def check_not_damaged(
 ) -> None:
     """Refuse an unknown id that is rounded, or a known one but for its case or leading zeros."""
     for text in unknown:
-        if _ROUNDED.fullmatch(text):
+        if re.fullmatch(ROUNDED_ID, text):
             raise InputError(
                 f"{source}: a spreadsheet has rounded the {role} {text}. Save the ids as text."
             )
