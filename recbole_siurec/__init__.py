@@ -8,7 +8,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from recbole_siurec.errors import ContractError, InputError, TrainingError
-from recbole_siurec.released import keep_old_paths
 
 if TYPE_CHECKING:
     from recbole_siurec.contract import check_model
@@ -56,7 +55,6 @@ _HOMES = {
     "TripleRecommender": "models.knowledge.base",
     "Blend": "models.blend",
 }
-keep_old_paths()
 
 
 def __getattr__(name: str) -> Any:

@@ -80,20 +80,14 @@ class _Registry:
 _REGISTRY = _Registry()
 
 
-def register(*models: Model | bool, replace: bool = False, trust_checkpoints: bool = False) -> None:
+def register(*models: Model, replace: bool = False, trust_checkpoints: bool = False) -> None:
     """Make RecBole run on this stack, and know our models and `models` by name. It may be repeated.
 
     A name that RecBole already uses gets the prefix Fast, or Custom for one of `models`; with
     `replace` the model also takes over that name. With `trust_checkpoints`, pickled checkpoints
     and RecBole's cached data sets and loaders are opened, which can run any code.
     """
-    if all(isinstance(model, int) for model in models):  # the released call had the two in order
-        replace, trust_checkpoints = (
-            *map(bool, models),
-            *(replace, trust_checkpoints)[len(models) :],
-        )
-        models = ()
-    own = [find_model(model) for model in models]  # type: ignore[arg-type]
+    own = [find_model(model) for model in models]
     _patch_recbole()
     checkpoint.trust_pickles = _REGISTRY.trusts = checkpoint.trust_pickles or trust_checkpoints
     taken = {name for name, entry in _REGISTRY.offered.items() if entry.given}
@@ -205,6 +199,3 @@ def _join_ranks(values: dict[str, Any]) -> None:
     config.use_device(values, device)
     if local:
         values.update(state="error", show_progress=False, log_wandb=False)
-
-
-__path__: list[str] = []  # a release had modules below this one

@@ -14,8 +14,8 @@ from torch.nn.functional import normalize, pad, softplus
 import recbole_siurec
 from recbole_siurec import InputError
 from recbole_siurec.kernels.cpu import sparse
+from recbole_siurec.kernels.functional import with_noise
 from recbole_siurec.kernels.graph import Rows
-from recbole_siurec.nn.augmentation import with_noise
 from recbole_siurec.nn.prototypes import sinkhorn
 
 

@@ -13,7 +13,7 @@ from scipy import stats
 import recbole_siurec
 from benchmarks.accuracy import Row, run_best
 from recbole_siurec.config.settings import resolve
-from recbole_siurec.jobs.benchmark_plan import Request, plan
+from recbole_siurec.jobs.benchmark_plan import Request
 from recbole_siurec.reports.analysis import analyse
 from recbole_siurec.reports.statistics import holm, paired_tests
 from recbole_siurec.training.assembly import Assembly
@@ -27,6 +27,11 @@ MODELS = {
     "Pop": None,
     "broken": {"model": "LightGCN", "learning_rate": 1e30, "learner": "sgd"},
 }
+
+
+def planned_jobs(models=None, dataset=None, seeds=None, study=None):
+    request = Request.of(models, study, None, {}, seeds=seeds, recipe=None)
+    return request.comparison(*request.one_dataset(dataset), {}, {}).jobs()
 
 
 @pytest.fixture(scope="module")
@@ -123,7 +128,7 @@ def test_a_killed_benchmark_resumes_from_its_study_file(command, planted, result
 
 
 def test_a_model_can_take_fewer_seeds(planted):
-    jobs, _ = plan({"BPR": None, "Pop": {"seeds": 1}}, planted, 2, None, None, None, {})
+    jobs = planned_jobs({"BPR": None, "Pop": {"seeds": 1}}, planted, seeds=2)
     assert [job.label for job in jobs] == ["BPR", "Pop", "BPR"]
 
 
@@ -135,7 +140,7 @@ def test_an_accuracy_row_chooses_its_weight_by_its_own_validation_metric(planted
 
 def test_the_studies_are_valid_and_the_recipe_lies_in_their_spaces():
     studies = ROOT / "benchmarks" / "studies"
-    assert plan(None, None, None, studies / "ablations.yaml", None, None, {})[0]
+    assert planned_jobs(study=studies / "ablations.yaml")
     request = Request.of(None, studies / "table2.yaml", None, {})
     for dataset, entry in request.datasets().items():
         comparison = request.comparison(dataset, entry, {}, {})

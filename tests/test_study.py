@@ -18,7 +18,7 @@ from recbole_siurec.config.catalog import stock_models
 from recbole_siurec.config.settings import resolve
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.jobs.benchmark_labels import folder_names
-from recbole_siurec.jobs.benchmark_plan import Request, plan
+from recbole_siurec.jobs.benchmark_plan import Request
 from recbole_siurec.reports.charts import all_charts
 from recbole_siurec.reports.statistics import holm
 from recbole_siurec.search.space import fit_space, parse_space
@@ -308,7 +308,7 @@ def test_adagcl_shows_its_own_layers(planted):
 
 def test_an_absurd_number_of_seeds_is_refused_before_any_is_listed():
     with pytest.raises(InputError, match="2,000,000,000,000 runs"):
-        plan("BPR,Pop", "data", 10**12, None, None, None, {})
+        recbole_siurec.benchmark("BPR,Pop", "data", seeds=10**12)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """A catalogue as sparse rows of words, categories and ranges of numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -101,3 +101,24 @@ class Content:
         return {f"alike_{name}": log_share(counts) for name, counts in alike.items()} | {
             f"number_{place}": column for place, column in enumerate(self.numbers.T)
         }
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return the values under the keys that run folders hold. Those keys never change."""
+        return {
+            "tokens": self.tokens,
+            "groups": self.groups,
+            "shares": self.shares,
+            "numbers": self.numbers,
+            "listed": self.listed,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Content":
+        """Return the object whose `to_stored` gave these values."""
+        return cls(
+            tokens=stored["tokens"],
+            groups=stored["groups"],
+            shares=stored["shares"],
+            numbers=stored["numbers"],
+            listed=stored["listed"],
+        )

@@ -1,5 +1,6 @@
 """A fitted `Auto`: lists for any users, from their events."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -51,15 +52,6 @@ class Engine:
         popular = "recent_popularity" if snapshot.setup.window else "popularity"
         known = "item_item" if "item_item" in snapshot.links else popular
         return cls(snapshot, None, {"known_users": known, "new_users": popular})
-
-    def to_values(self) -> dict[str, Any]:
-        ranker = self.ranker and vars(self.ranker)
-        return {"snapshot": self.snapshot.to_values(), "ranker": ranker, "choice": self.choice}
-
-    @classmethod
-    def from_values(cls, values: dict[str, Any]) -> "Engine":
-        ranker = values["ranker"] and Ranker(**values["ranker"])
-        return cls(Snapshot.from_values(values["snapshot"]), ranker, values["choice"])
 
     def _scored(self, found: Candidates) -> tuple[Floats, Lists]:
         is_new = found.users.sizes == 0
@@ -193,6 +185,23 @@ class Engine:
             if len(unexplained := np.flatnonzero(reasons == 0)):
                 reasons[unexplained] = source(picks[unexplained])
         return reasons
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return the values under the keys that run folders hold. Those keys never change."""
+        return {
+            "snapshot": self.snapshot.to_stored(),
+            "ranker": self.ranker.to_stored() if self.ranker else None,
+            "choice": self.choice,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Engine":
+        """Return the object whose `to_stored` gave these values."""
+        return cls(
+            snapshot=Snapshot.from_stored(stored["snapshot"]),
+            ranker=Ranker.from_stored(stored["ranker"]) if stored["ranker"] else None,
+            choice=stored["choice"],
+        )
 
 
 def _by_largest(scores: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Vectors for people from their items alone."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,3 +55,20 @@ class FoldIn:
         if count > 1:
             return self(pair_matrix(rows, items, (count, len(self.items))))
         return self._mapped(self.addends[np.unique(items)].sum(0, keepdims=True))
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return the values under the keys that run folders hold. Those keys never change."""
+        return {
+            "items": self.items,
+            "addends": self.addends,
+            "mapping": self.mapping,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "FoldIn":
+        """Return the object whose `to_stored` gave these values."""
+        return cls(
+            items=stored["items"],
+            addends=stored["addends"],
+            mapping=stored["mapping"],
+        )

@@ -1,6 +1,8 @@
 """The learned order of candidates: a linear score plus one hidden layer."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,3 +29,28 @@ class Ranker:
         sums += np.append(0, self.biases) - self.centres @ own
         scores = sums[:, 0] + np.maximum(sums[:, 1:], 0) @ self.outputs
         return scores.reshape(features.shape[:2])
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return the values under the keys that run folders hold. Those keys never change."""
+        return {
+            "names": self.names,
+            "centres": self.centres,
+            "spreads": self.spreads,
+            "linear": self.linear,
+            "hidden": self.hidden,
+            "biases": self.biases,
+            "outputs": self.outputs,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Ranker":
+        """Return the object whose `to_stored` gave these values."""
+        return cls(
+            names=stored["names"],
+            centres=stored["centres"],
+            spreads=stored["spreads"],
+            linear=stored["linear"],
+            hidden=stored["hidden"],
+            biases=stored["biases"],
+            outputs=stored["outputs"],
+        )

@@ -1,6 +1,7 @@
 """All that `Auto` knows at one moment. It is made from earlier events alone."""
 
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,31 @@ class Setup:
         if not self.ordered and events.times.any():
             events = Events.of(events.users, events.items, None, events.weights).by_user()
         return Profiles(events, (n_users, self.n_items), now, self.period)
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return the values under the keys that run folders hold. Those keys never change."""
+        return {
+            "n_items": self.n_items,
+            "sources": self.sources,
+            "repeats": self.repeats,
+            "count": self.count,
+            "ordered": self.ordered,
+            "period": self.period,
+            "window": self.window,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Setup":
+        """Return the object whose `to_stored` gave these values."""
+        return cls(
+            n_items=stored["n_items"],
+            sources=stored["sources"],
+            repeats=stored["repeats"],
+            count=stored["count"],
+            ordered=stored["ordered"],
+            period=stored["period"],
+            window=stored["window"],
+        )
 
 
 @dataclass(frozen=True)
@@ -93,31 +119,42 @@ class Snapshot:
     def spaces(self) -> dict[str, Space]:
         return {name: Space(fold_in) for name, fold_in in self.vectors.items()}
 
-    def to_values(self) -> dict[str, Any]:
-        nested = {name: getattr(self, name) for name in ("setup", "content")}
-        nested = {name: part and _fields(part) for name, part in nested.items()}
-        return _fields(self) | nested | {"vectors": stored_vectors(self.vectors)}
+    def to_stored(self) -> dict[str, Any]:
+        """Return the values under the keys that run folders hold. Those keys never change."""
+        return {
+            "setup": self.setup.to_stored(),
+            "now": self.now,
+            "item_names": self.item_names,
+            "item_features": self.item_features,
+            "sellers": self.sellers,
+            "links": self.links,
+            "content": self.content.to_stored() if self.content else None,
+            "vectors": stored_vectors(self.vectors),
+        }
 
     @classmethod
-    def from_values(cls, values: dict[str, Any]) -> "Snapshot":
-        kinds = {"setup": Setup, "content": Content}
-        nested = {name: values[name] and kind(**values[name]) for name, kind in kinds.items()}
-        own = {name: x for name, x in values.items() if name not in ("graph", "vectors")}
-        return cls(**own | nested, vectors=vectors_in(values))
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Snapshot":
+        """Return the object whose `to_stored` gave these values."""
+        return cls(
+            setup=Setup.from_stored(stored["setup"]),
+            now=stored["now"],
+            item_names=stored["item_names"],
+            item_features=stored["item_features"],
+            sellers=stored["sellers"],
+            links=stored["links"],
+            content=Content.from_stored(stored["content"]) if stored["content"] else None,
+            vectors=vectors_in(stored),
+        )
 
 
 def stored_vectors(vectors: dict[str, FoldIn]) -> dict[str, Any]:
-    return {name: _fields(fold_in) for name, fold_in in vectors.items()}
+    return {name: fold_in.to_stored() for name, fold_in in vectors.items()}
 
 
-def vectors_in(values: dict[str, Any]) -> dict[str, FoldIn]:
+def vectors_in(values: Mapping[str, Any]) -> dict[str, FoldIn]:
     """An older run holds just one source of vectors, as `graph`."""
     stored = values["vectors"] if "vectors" in values else {"graph": values["graph"]}
-    return {name: FoldIn(**arrays) for name, arrays in stored.items() if arrays}
-
-
-def _fields(part: Any) -> dict[str, Any]:
-    return {each.name: getattr(part, each.name) for each in fields(part)}
+    return {name: FoldIn.from_stored(arrays) for name, arrays in stored.items() if arrays}
 
 
 def named(by_source: dict[str, Columns]) -> Columns:

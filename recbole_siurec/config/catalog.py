@@ -18,7 +18,6 @@ from recbole_siurec.config.text import read_yaml
 from recbole_siurec.config.transforms import TransformSettings, check_transform
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.paths import PROPERTIES, recbole_root
-from recbole_siurec.released import names_that_left
 from recbole_siurec.storage.folder import Manifest
 
 STOCK_PREFIX = "recbole."
@@ -277,6 +276,3 @@ def recipe_files(recipe: str, model: ModelEntry, dataset: str) -> list[Path]:
         )
     files = [folder / name for folder in (root, root / dataset) for name in ("overall.yaml", own)]
     return [file for file in files if file.is_file()]
-
-
-globals()["__getattr__"] = names_that_left(__name__)

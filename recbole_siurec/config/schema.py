@@ -24,7 +24,6 @@ from recbole_siurec.config.fields import (
     as_list,
     lower,
 )
-from recbole_siurec.released import names_that_left
 
 METRICS = (
     *("Recall", "MRR", "NDCG", "Hit", "MAP", "Precision", "GAUC", "ItemCoverage"),
@@ -174,6 +173,3 @@ TEXT_KEYS = {
         if field.annotation in (str, str | None)
     ),
 }
-
-
-globals()["__getattr__"] = names_that_left(__name__)

@@ -35,7 +35,6 @@ from recbole_siurec.config.stock import recbole_defaults
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.errors import InputError
 from recbole_siurec.paths import PROPERTIES
-from recbole_siurec.released import names_that_left
 from recbole_siurec.storage.folder import Manifest
 
 if TYPE_CHECKING:
@@ -400,6 +399,3 @@ def resolve(
     for path, content in files.items():
         settings = settings.updated(content, path, shared=True)
     return settings.updated(flags or {}, "settings"), dataset
-
-
-globals()["__getattr__"] = names_that_left(__name__)

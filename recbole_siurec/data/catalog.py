@@ -1,5 +1,6 @@
 """The catalogue: any table of items, with text, categories and numbers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -108,6 +109,25 @@ class Catalog:
             ids=self.ids.take(order),
             columns={name: cells.take(order) for name, cells in self.columns.items()},
             numbers={name: values[order] for name, values in self.numbers.items()},
+        )
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return the values under the keys that run folders hold. Those keys never change."""
+        return {
+            "ids": self.ids,
+            "columns": self.columns,
+            "kinds": self.kinds,
+            "numbers": self.numbers,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Catalog":
+        """Return the object whose `to_stored` gave these values."""
+        return cls(
+            ids=stored["ids"],
+            columns=stored["columns"],
+            kinds=stored["kinds"],
+            numbers=stored["numbers"],
         )
 
 

@@ -20,7 +20,6 @@ from recbole_siurec.data.files import MAX_LINE_BYTES, EmptyFileError
 from recbole_siurec.data.quotes import find_swallowed_rows
 from recbole_siurec.data.report import Report
 from recbole_siurec.errors import InputError
-from recbole_siurec.released import names_that_left
 
 SAMPLE_ROWS = 1000
 SEPARATORS = ("\t", "::", ";", ",", "|")
@@ -230,6 +229,3 @@ def _refuse_swallowed_rows(path: Path, text: bytes, separator: str) -> None:
             'one cell. If the quote is part of the text, quote the cell and write it "". If these '
             "lines really are one cell, save the table as Parquet or JSON Lines."
         )
-
-
-globals()["__getattr__"] = names_that_left(__name__)

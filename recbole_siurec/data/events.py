@@ -72,3 +72,22 @@ class Events:
         own = self[ranges(starts, ends - starts)]
         rows = np.repeat(np.arange(len(users), dtype=np.int32), ends - starts)
         return Events(rows, own.items, own.times, own.weights)
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return the values under the keys that run folders hold. Those keys never change."""
+        return {
+            "users": self.users,
+            "items": self.items,
+            "times": self.times,
+            "weights": self.weights,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Events":
+        """Return the object whose `to_stored` gave these values."""
+        return cls(
+            users=stored["users"],
+            items=stored["items"],
+            times=stored["times"],
+            weights=stored["weights"],
+        )

@@ -184,9 +184,13 @@ class Parts:
             dataset._preloaded_weight,
             _rejected(dataset),
             dataset.source_heads,
-            {name: vars(x.events) for name, x in self.named().items() if x.events is not None},
-            vars(dataset.timeline) if dataset.timeline else {},
-            vars(dataset.catalog) if dataset.catalog else {},
+            {
+                name: x.events.to_stored()
+                for name, x in self.named().items()
+                if x.events is not None
+            },
+            dataset.timeline.to_stored() if dataset.timeline else {},
+            dataset.catalog.to_stored() if dataset.catalog else {},
             dataset.reading.to_stored() if dataset.reading else {},
             dataset.log or {},
         )
@@ -228,11 +232,11 @@ class Parts:
             for field in data.columns:
                 if (listed := field + config["LIST_SUFFIX"]) in data.columns:
                     setattr(dataset, f"{field}_list_field", listed)
-        dataset.timeline = Timeline(**data.timeline) if data.timeline else None
-        dataset.catalog = Catalog(**data.catalog) if data.catalog else None
+        dataset.timeline = Timeline.from_stored(data.timeline) if data.timeline else None
+        dataset.catalog = Catalog.from_stored(data.catalog) if data.catalog else None
         dataset.reading = Reading.from_stored(data.reading)
         dataset.log = data.log
         parts = {name: dataset.copy(tensors(data.parts[name])) for name in PARTS}
         for name, events in data.events.items():
-            parts[name].events = Events(**events)
+            parts[name].events = Events.from_stored(events)
         return cls(**parts)

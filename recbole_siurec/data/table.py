@@ -16,7 +16,6 @@ from recbole_siurec.data.line_items import give_items_rows
 from recbole_siurec.data.report import Report
 from recbole_siurec.data.roles import Role
 from recbole_siurec.errors import InputError
-from recbole_siurec.released import names_that_left
 
 __all__ = ["HEADER_SEARCH_ROWS", "Dialect", "Table", "is_parquet", "is_plain_text", "read_table"]
 
@@ -51,6 +50,3 @@ def _check_separator(cells: Cells, given: str | None) -> None:
             f"{'spaces' if found[0] == ' ' else repr(found[0])}. Change --field_separator, or "
             "leave it out."
         )
-
-
-globals()["__getattr__"] = names_that_left(__name__)

@@ -10,7 +10,6 @@ from recbole_siurec.config.text import encoding_of
 from recbole_siurec.data.files import EmptyFileError, kind_of, read_bytes
 from recbole_siurec.data.report import Report
 from recbole_siurec.errors import InputError
-from recbole_siurec.released import names_that_left
 
 _PIECE_BYTES = 1 << 20
 _TELLING_LINES = 1000
@@ -81,6 +80,3 @@ def as_utf8(path: Path, raw: bytes, encoding: str | None, report: Report) -> byt
     if not text or text.isspace():
         raise EmptyFileError(f"{path}: the file is empty.")
     return text if text.endswith(b"\n") else text + b"\n"
-
-
-globals()["__getattr__"] = names_that_left(__name__)

@@ -1,6 +1,7 @@
 """A log's calendar: the unit of its times, and the periods that a split by date cuts it into."""
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -87,6 +88,27 @@ class Timeline:
         starts = (times[times >= start].min() for start in (self.valid_from, self.test_from))
         return "Split by date: validation from {}, test from {}, to {}.".format(
             *map(self.moment, (*starts, times.max()))
+        )
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return the values under the keys that run folders hold. Those keys never change."""
+        return {
+            "calendar": self.calendar,
+            "period": self.period,
+            "valid_from": self.valid_from,
+            "test_from": self.test_from,
+            "best_window": self.best_window,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Timeline":
+        """Return the object whose `to_stored` gave these values."""
+        return cls(
+            calendar=stored["calendar"],
+            period=stored["period"],
+            valid_from=stored["valid_from"],
+            test_from=stored["test_from"],
+            best_window=stored.get("best_window"),
         )
 
 

@@ -1,5 +1,6 @@
 """A model's lists beside the baselines' lists, for the same users, and what followed."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,6 +57,27 @@ class Trial:
         found = {"metric": judge.metric, "against": rival, "model": own.mean()}
         found |= {"baseline": values[rival].mean(), "difference": gaps.mean(), "interval": interval}
         return found | {"sentence": _in_words(found, len(own))}
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return the values under the keys that run folders hold. Those keys never change."""
+        return {
+            "truth": self.truth,
+            "is_new": self.is_new,
+            "lists": self.lists,
+            "counts": self.counts,
+            "recent_window": self.recent_window,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Trial":
+        """Return the object whose `to_stored` gave these values."""
+        return cls(
+            truth=stored["truth"],
+            is_new=stored["is_new"],
+            lists=stored["lists"],
+            counts=stored["counts"],
+            recent_window=stored.get("recent_window"),
+        )
 
 
 def _in_words(found: dict[str, Any], users: int) -> str:

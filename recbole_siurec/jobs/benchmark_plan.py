@@ -305,20 +305,3 @@ def _earlier(name: str, model: Model, started: Mapping[str, Manifest]) -> Manife
     shared = {key: value for key, value in first.settings.items() if key in SAME_FOR_ALL}
     given = sorted(SAME_FOR_ALL.intersection(first.given))
     return first.model_copy(update={"model": entry.label, "settings": shared, "given": given})
-
-
-def plan(
-    models: Models,
-    dataset: Any,
-    seeds: int | None,
-    study: str | os.PathLike[str] | None,
-    recipe: str | None,
-    config_files: ConfigFiles,
-    flags: Mapping[str, Any],
-    started: Mapping[str, Manifest] | None = None,
-) -> tuple[list[Job], Any]:
-    """The main table's jobs on one data set, before any tuning, and that data set."""
-    request = Request.of(models, study, config_files, flags, seeds=seeds, recipe=recipe)
-    comparison = request.comparison(*request.one_dataset(dataset), started or {}, {})
-    count_trainings([comparison])
-    return comparison.jobs(), comparison.dataset

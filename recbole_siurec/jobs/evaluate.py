@@ -78,7 +78,7 @@ def _on_stored_lists(run: RunFiles, settings: Settings) -> dict[str, Any]:
     """The model of `fit`'s test is gone, but its lists were kept."""
     from recbole_siurec.evaluation.trial import MODEL, Trial
 
-    trial = Trial(**run.weights.value()["tested"])
+    trial = Trial.from_stored(run.weights.value()["tested"])
     if max(settings.scoring.topk) > (length := trial.lists[MODEL].shape[1]):
         raise InputError(
             f"topk: the test's lists were kept to {length} items. Give later --events."

@@ -75,7 +75,7 @@ class FitStages(Stages):
                 "periods": periods,
                 "horizon": timeline and timeline.length(timeline.period),
                 "repeats": self.settings.data.repeats,
-                "tested": vars(trial),
+                "tested": trial.to_stored(),
             }
         )
 

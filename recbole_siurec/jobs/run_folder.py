@@ -60,7 +60,9 @@ def train_into(
         wandb_run = closing.enter_context(open_wandb_run(settings, wandb_name))
         checkpoints = Checkpoints(folder.path, manifest, started, board, wandb_run)
         write_text(folder.path / files.SETTINGS, settings.as_yaml())
-        archive.save(folder.path / files.DATA, vars(data), {"fingerprint": manifest.fingerprint})
+        archive.save(
+            folder.path / files.DATA, data.to_stored(), {"fingerprint": manifest.fingerprint}
+        )
 
         work = stages(training, parts, data, checkpoints, loading, **options)
         with team(settings):

@@ -9,7 +9,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from recbole_siurec.data.matrices import pair_matrix as pair_matrix  # its released path
 from recbole_siurec.kernels.buffers import BufferPool
 
 _BLOCKS = 256

@@ -4,7 +4,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recbole_siurec.kernels.csr import Csr as Csr  # its released path
 from recbole_siurec.kernels.csr import Ids, Sparse, Weights
 
 

@@ -18,7 +18,6 @@ from recbole_siurec.data.matrices import pair_matrix
 from recbole_siurec.errors import InputError
 from recbole_siurec.kernels import Kernels, choose, for_width
 from recbole_siurec.kernels.graph import Graph, Rows
-from recbole_siurec.models.attributes import SettingsAsAttributes
 from recbole_siurec.nn.propagation import linear_layers
 from recbole_siurec.nn.sampling import NegativeSampler
 from recbole_siurec.storage.checkpoint import on_device
@@ -28,7 +27,7 @@ _TABLES = 6
 _BYTES_PER_INTERACTION = 100  # the graph, the sampler, an epoch's order and negatives
 
 
-class PluginRecommender(SettingsAsAttributes, AbstractRecommender):
+class PluginRecommender(AbstractRecommender):
     """Any model built on this package. docs/own-models.md explains what one declares."""
 
     class Settings(Section):

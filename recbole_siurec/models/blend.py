@@ -31,9 +31,6 @@ class Blend(HistoryRecommender):
         self.graph_part, self.item_part = graph_part, item_part
         self.blend = 0.0  # the graph part trains alone
 
-    def _is_setting(self, name: str) -> bool:
-        return name != "blend" and super()._is_setting(name)
-
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         return self.graph_part.loss_terms(interaction)
 
@@ -85,31 +82,3 @@ class Blend(HistoryRecommender):
         for name in _PARTS:
             getattr(self, name).load_other_parameter(own.pop(name, None))
         super().load_other_parameter(own)
-
-    def _holder_of(self, name: str) -> Any:
-        """The part that has this public attribute, unless the blend has it itself."""
-        own = vars(self)
-        holders = own, *(own.get(x, ()) for x in ("_modules", "_buffers", "_parameters"))
-        if (
-            name.startswith("_")
-            or hasattr(type(self), name)
-            or any(name in each for each in holders)
-        ):
-            return None
-        parts = map(own.get("_modules", {}).get, _PARTS)
-        return next((part for part in parts if part is not None and hasattr(part, name)), None)
-
-    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
-        self._buffers.setdefault(name, None)  # torch refuses a new name that `hasattr` finds
-        super().register_buffer(name, tensor, persistent)
-
-    def __getattr__(self, name: str) -> Any:
-        part = self._holder_of(name)
-        return super().__getattr__(name) if part is None else getattr(part, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        part = self._holder_of(name)
-        if part is None:
-            super().__setattr__(name, value)
-        else:
-            setattr(part, name, value)

@@ -86,11 +86,3 @@ class BasketRecommender(HistoryRecommender):
     def score_sets(self, sets: sp.csr_array) -> Tensor:
         """How plausible each row is as a whole basket, on a logarithmic scale."""
         raise NotImplementedError
-
-
-class Untrained(PluginRecommender):
-    """For released subclasses. Any model without `loss_terms` is now only fitted."""
-
-    @property
-    def unused(self) -> Tensor:
-        return self.place

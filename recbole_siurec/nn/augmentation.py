@@ -5,7 +5,6 @@ import scipy.sparse as sp
 import torch
 
 from recbole_siurec.data.matrices import pair_matrix
-from recbole_siurec.kernels.functional import with_noise as with_noise  # its released path
 from recbole_siurec.kernels.graph import Graph
 
 

@@ -10,8 +10,6 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from recbole_siurec.released import names_that_left
-
 TRAINING_JITTER = 1e-5
 _CONDITIONING_JITTER = 1e-9
 _PRODUCTS_PER_BLOCK = 1 << 21
@@ -106,6 +104,3 @@ class Kernel:
     def _is_symmetric_column(self) -> Tensor:
         width = self.factors.shape[1]
         return torch.arange(width, device=self.factors.device) < width - 2 * self.skew_rank
-
-
-globals()["__getattr__"] = names_that_left(__name__)

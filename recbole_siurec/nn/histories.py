@@ -5,9 +5,6 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-# Their released path.
-from recbole_siurec.data.matrices import followed_by as followed_by
-from recbole_siurec.data.matrices import history_matrix as history_matrix
 from recbole_siurec.kernels.csr import Csr
 from recbole_siurec.kernels.portable import weighted_sums
 

@@ -5,6 +5,7 @@ With Λ the diagonal penalty and Q = D_U^(-b/2) R Λ^(-1/2), the inverse that it
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -33,6 +34,27 @@ class ItemSettings:
     item_dropout: float
     item_power: float
     half_life: float  # in interactions; 0 weights all alike
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return the values under the keys that run folders hold. Those keys never change."""
+        return {
+            "item_l2": self.item_l2,
+            "user_power": self.user_power,
+            "item_dropout": self.item_dropout,
+            "item_power": self.item_power,
+            "half_life": self.half_life,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "ItemSettings":
+        """Return the object whose `to_stored` gave these values."""
+        return cls(
+            item_l2=stored["item_l2"],
+            user_power=stored["user_power"],
+            item_dropout=stored["item_dropout"],
+            item_power=stored["item_power"],
+            half_life=stored["half_life"],
+        )
 
 
 def solves_densely(solver: str, n_users: int, n_items: int, n_pairs: int) -> bool:

@@ -1,7 +1,7 @@
 """Teaching `Auto`'s ranker: a softmax over each user's candidates, towards what they took."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,6 +34,25 @@ class Lesson:
 
     def __getitem__(self, rows: NDArray[Any] | slice) -> "Lesson":
         return Lesson(self.names, self.items[rows], self.features[rows], self.gains[rows])
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return the values under the keys that run folders hold. Those keys never change."""
+        return {
+            "names": self.names,
+            "items": self.items,
+            "features": self.features,
+            "gains": self.gains,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Lesson":
+        """Return the object whose `to_stored` gave these values."""
+        return cls(
+            names=stored["names"],
+            items=stored["items"],
+            features=stored["features"],
+            gains=stored["gains"],
+        )
 
 
 def untaught(lesson: Lesson, units: int, seed: int) -> Ranker:

@@ -13,7 +13,6 @@ from recbole_siurec.nn.coefficients import Coefficients, search
 from recbole_siurec.node_search.networks import Supernet, Task, loss_on
 from recbole_siurec.node_search.settings import NasSettings
 from recbole_siurec.node_search.training import Training, descent
-from recbole_siurec.released import names_that_left
 
 logger = logging.getLogger(__name__)
 _START = 1e-3
@@ -83,6 +82,3 @@ def retrain(
 ) -> dict[str, Any]:
     """The best validation epoch, its accuracy and its predictions."""
     return Training(task, architecture, settings, epochs).until(epochs)
-
-
-globals()["__getattr__"] = names_that_left(__name__)

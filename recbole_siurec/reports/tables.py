@@ -10,7 +10,6 @@ from typing import Any
 from recbole_siurec.config.schema import METRICS
 from recbole_siurec.config.settings import sampled_label
 from recbole_siurec.evaluation.judge import sign_of
-from recbole_siurec.released import names_that_left
 from recbole_siurec.reports.baseline_table import label_baseline
 from recbole_siurec.reports.formats import Cell, Table
 from recbole_siurec.reports.statistics import LEVEL
@@ -189,6 +188,3 @@ def sweeps_as_csv(result: Result) -> str:
                 for metric, figures in point["summary"].items()
             ]
     return _csv(rows)
-
-
-globals()["__getattr__"] = names_that_left(__name__)

@@ -1,7 +1,7 @@
 """Texts and ids as flat arrays, which can be memory-mapped and need no dictionary to be built."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from zlib import crc32
@@ -26,11 +26,11 @@ class Texts:
     content: NDArray[np.uint8]  # UTF-8, end to end
     offsets: NDArray[np.int64]
 
-    @staticmethod
-    def arrays(texts: Iterable[str]) -> dict[str, Any]:
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> "Texts":
         each = list(map(_encoded, texts))
         offsets = np.cumsum([0, *map(len, each)], dtype=np.int64)
-        return {"content": np.frombuffer(b"".join(each), np.uint8), "offsets": offsets}
+        return Texts(np.frombuffer(b"".join(each), np.uint8), offsets)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -65,6 +65,21 @@ class Texts:
     def every(self) -> Strings:
         return np.array(self.listed(range(len(self))), object)
 
+    def to_stored(self) -> dict[str, Any]:
+        """Return the values under the keys that run folders hold. Those keys never change."""
+        return {
+            "content": self.content,
+            "offsets": self.offsets,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Texts":
+        """Return the object whose `to_stored` gave these values."""
+        return cls(
+            content=stored["content"],
+            offsets=stored["offsets"],
+        )
+
 
 @dataclass(frozen=True)
 class Ids(Texts):
@@ -73,12 +88,22 @@ class Ids(Texts):
     hashes: NDArray[np.uint32]  # sorted
     order: Places  # the place that has each
 
-    @staticmethod
-    def arrays(texts: Iterable[str]) -> dict[str, Any]:
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> "Ids":
         texts = list(texts)
         hashes = np.array([crc32(_encoded(text)) for text in texts], np.uint32)
         order = np.argsort(hashes, kind="stable")
-        return Texts.arrays(texts) | {"hashes": hashes[order], "order": order}
+        packed = Texts.of(texts)
+        return cls(packed.content, packed.offsets, hashes[order], order)
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return the values under the keys that run folders hold. Those keys never change."""
+        return super().to_stored() | {"hashes": self.hashes, "order": self.order}
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Ids":
+        """Return the object whose `to_stored` gave these values."""
+        return cls(stored["content"], stored["offsets"], stored["hashes"], stored["order"])
 
     @cached
     def _index(self) -> tuple[memoryview, memoryview]:

@@ -37,8 +37,8 @@ class OpenRun:
             values = serving_values(self.files, self.rebuilt.model if links else None)
         with blaming(self.stored.weights.path):
             self.pack, self.names = (
-                Pack.from_values(values["pack"]),
-                Names.from_values(values["names"]),
+                Pack.from_stored(values["pack"]),
+                Names.from_stored(values["names"]),
             )
             self.scorer = scorer_for(self.pack, lambda: self.by_model)
         written = datetime.fromtimestamp((self.folder / files.RESULT).stat().st_mtime, UTC)

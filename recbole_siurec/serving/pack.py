@@ -1,5 +1,6 @@
 """All that serving needs of a run, as arrays that are ready to use. `packing` makes them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,10 +33,36 @@ class Pack:
     def n_items(self) -> int:
         return len(self.described)
 
+    def to_stored(self) -> dict[str, Any]:
+        """Return the values under the keys that run folders hold. Those keys never change."""
+        return {
+            "records": self.records.to_stored(),
+            "events": self.events.to_stored() if self.events else None,
+            "is_trained": self.is_trained,
+            "described": self.described,
+            "popularity": self.popularity,
+            "content": self.content.to_stored() if self.content else None,
+            "model": self.model,
+            "repeats": self.repeats,
+            "trained_on": self.trained_on,
+            "tested_without": self.tested_without,
+        }
+
     @classmethod
-    def from_values(cls, values: dict[str, Any]) -> "Pack":
-        kinds = {"records": Records, "events": Records, "content": Content}
-        return cls(**values | {x: values[x] and kind(**values[x]) for x, kind in kinds.items()})
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Pack":
+        """Return the object whose `to_stored` gave these values."""
+        return cls(
+            records=Records.from_stored(stored["records"]),
+            events=Records.from_stored(stored["events"]) if stored["events"] else None,
+            is_trained=stored["is_trained"],
+            described=stored["described"],
+            popularity=stored["popularity"],
+            content=Content.from_stored(stored["content"]) if stored["content"] else None,
+            model=stored["model"],
+            repeats=stored["repeats"],
+            trained_on=stored["trained_on"],
+            tested_without=stored["tested_without"],
+        )
 
 
 @dataclass(frozen=True)
@@ -57,7 +84,33 @@ class Names:
     def shelf(self) -> Shelf:
         return Shelf(self.catalog, len(self.items))
 
+    def to_stored(self) -> dict[str, Any]:
+        """Return the values under the keys that run folders hold. Those keys never change."""
+        return {
+            "users": self.users.to_stored(),
+            "items": self.items.to_stored(),
+            "rejecters": self.rejecters.to_stored(),
+            "rejected": self.rejected.to_stored(),
+            "catalog": self.catalog,
+            "reader": self.reader,
+            "family": self.family,
+            "latest_time": self.latest_time,
+            "calendar": self.calendar,
+            "source_heads": self.source_heads,
+        }
+
     @classmethod
-    def from_values(cls, values: dict[str, Any]) -> "Names":
-        kinds = {"users": Ids, "items": Ids, "rejecters": Ids, "rejected": Records}
-        return cls(**values | {name: kind(**values[name]) for name, kind in kinds.items()})
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Names":
+        """Return the object whose `to_stored` gave these values."""
+        return cls(
+            users=Ids.from_stored(stored["users"]),
+            items=Ids.from_stored(stored["items"]),
+            rejecters=Ids.from_stored(stored["rejecters"]),
+            rejected=Records.from_stored(stored["rejected"]),
+            catalog=stored["catalog"],
+            reader=stored["reader"],
+            family=stored["family"],
+            latest_time=stored["latest_time"],
+            calendar=stored["calendar"],
+            source_heads=stored["source_heads"],
+        )

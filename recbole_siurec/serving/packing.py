@@ -1,6 +1,5 @@
 """From a run's rows and its model to the arrays that it is served from. Training stores them."""
 
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from recbole_siurec.data.events import Events
 from recbole_siurec.data.popularity import best_sellers
 from recbole_siurec.data.source import PARTS
 from recbole_siurec.serving.ids import Ids
+from recbole_siurec.serving.pack import Names, Pack
 from recbole_siurec.serving.records import Records
 from recbole_siurec.serving.requests import bits_of
 from recbole_siurec.serving.run_files import RunArrays
@@ -33,23 +33,19 @@ def tested_without(settings: Settings) -> tuple[str, ...]:
     return PARTS[: 1 + masks_valid]
 
 
-def _fields(part: Any) -> dict[str, Any]:
-    return {field.name: getattr(part, field.name) for field in fields(part)}
-
-
-def _records(by_part: list[Events], n_users: int, whole: bool) -> dict[str, Any]:
+def _records(by_part: list[Events], n_users: int, whole: bool) -> Records:
     """`whole` events are in the order `by_user`; among other rows of one time, the file's stays."""
     every = Events.joined(*by_part)
     parts = np.repeat(np.array([1, 2, 4], np.uint8), list(map(len, by_part)))
     order = np.lexsort((*(every.weights, every.items) * whole, every.times, every.users))
     own = every[order]
     more = {"times": own.times, "weights": own.weights} if whole else {}
-    return vars(Records.of(own.users, n_users, own.items, parts=parts[order], **more))
+    return Records.of(own.users, n_users, own.items, parts=parts[order], **more)
 
 
 def _with_vectors(run: RunArrays, users: Any, items: Any) -> dict[str, Any]:
     users, items = (np.asarray(table, np.float32) for table in (users, items))
-    return {"users": users, "fold_in": vars(FoldIn.fitted(users, items, run.trained_pairs))}
+    return {"users": users, "fold_in": FoldIn.fitted(users, items, run.trained_pairs).to_stored()}
 
 
 def _scoring(run: RunArrays, model: Any) -> dict[str, Any] | None:
@@ -70,8 +66,7 @@ def _scoring(run: RunArrays, model: Any) -> dict[str, Any] | None:
     return arrays | (_with_vectors(run, *vectors) if vectors else {})
 
 
-def pack_values(run: RunArrays, model: Any = None) -> dict[str, Any]:
-    """Those of a `Pack`."""
+def make_pack(run: RunArrays, model: Any = None) -> Pack:
     scoring, trained, n_users = _scoring(run, model), trained_parts(run.settings), run.shape[0]
     counts, content, events = run.trained_pairs.sum(0), None, None
     described = counts > 0
@@ -82,22 +77,22 @@ def pack_values(run: RunArrays, model: Any = None) -> dict[str, Any]:
         if own := scoring["engine"]["snapshot"]["content"]:
             described |= np.diff(own["tokens"].indptr) > 0
     elif run.catalog:
-        content = _fields(Content.of(run.catalog, run.item_ids))
+        content = Content.of(run.catalog, run.item_ids)
     if run.data.events:
         window = run.timeline.window if run.timeline else None
         counts = best_sellers(Events.joined(*map(run.events_of, trained)), len(counts), window)
-    return {
-        "records": _records([run.rows_of(part) for part in PARTS], n_users, False),
-        "events": events,
-        "is_trained": np.diff(run.trained_pairs.indptr) > 0,
-        "described": described,
-        "popularity": counts.astype(np.float32),
-        "content": content,
-        "model": scoring,
-        "repeats": run.settings.data.allows_repeats,
-        "trained_on": bits_of(trained),
-        "tested_without": bits_of(tested_without(run.settings)),
-    }
+    return Pack(
+        records=_records([run.rows_of(part) for part in PARTS], n_users, False),
+        events=events,
+        is_trained=np.diff(run.trained_pairs.indptr) > 0,
+        described=described,
+        popularity=counts.astype(np.float32),
+        content=content,
+        model=scoring,
+        repeats=run.settings.data.allows_repeats,
+        trained_on=bits_of(trained),
+        tested_without=bits_of(tested_without(run.settings)),
+    )
 
 
 def named_column(settings: Settings, role: str) -> str:
@@ -136,23 +131,22 @@ def _shelf_values(run: RunArrays) -> dict[str, Any]:
     return values
 
 
-def names_values(run: RunArrays) -> dict[str, Any]:
-    """Those of a `Names`."""
+def make_names(run: RunArrays) -> Names:
     rejecters = list(run.data.rejected.get("users", ()))
     rows, items = run.data.rejected["items"].nonzero() if rejecters else np.zeros((2, 0), int)
-    return {
-        "users": Ids.arrays(run.user_ids),
-        "items": Ids.arrays(run.item_ids),
-        "rejecters": Ids.arrays(["", *rejecters]),
-        "rejected": vars(Records.of(rows + 1, len(rejecters) + 1, items)),
-        "catalog": _shelf_values(run),
-        "reader": reader_values(run.settings, run.data.columns) | {"reading": run.data.reading},
-        "family": run.settings.model.family,
-        "latest_time": run.latest_time,
-        "calendar": run.timeline.calendar if run.timeline else None,
-        "source_heads": run.data.source_heads,
-    }
+    return Names(
+        users=Ids.of(run.user_ids),
+        items=Ids.of(run.item_ids),
+        rejecters=Ids.of(["", *rejecters]),
+        rejected=Records.of(rows + 1, len(rejecters) + 1, items),
+        catalog=_shelf_values(run),
+        reader=reader_values(run.settings, run.data.columns) | {"reading": run.data.reading},
+        family=run.settings.model.family,
+        latest_time=run.latest_time,
+        calendar=run.timeline.calendar if run.timeline else None,
+        source_heads=run.data.source_heads,
+    )
 
 
 def serving_values(run: RunArrays, model: Any = None) -> dict[str, Any]:
-    return {"pack": pack_values(run, model), "names": names_values(run)}
+    return {"pack": make_pack(run, model).to_stored(), "names": make_names(run).to_stored()}

@@ -1,5 +1,6 @@
 """What many people have done, laid out so that one person's rows cost the same at any size."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -59,3 +60,24 @@ class Records:
         assert self.weights is not None
         rows, found = self._find(places, parts)
         return Events.of(rows, self.items[found], self.times[found], self.weights[found])
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return the values under the keys that run folders hold. Those keys never change."""
+        return {
+            "starts": self.starts,
+            "items": self.items,
+            "parts": self.parts,
+            "times": self.times,
+            "weights": self.weights,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Records":
+        """Return the object whose `to_stored` gave these values."""
+        return cls(
+            starts=stored["starts"],
+            items=stored["items"],
+            parts=stored["parts"],
+            times=stored["times"],
+            weights=stored["weights"],
+        )

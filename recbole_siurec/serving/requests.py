@@ -14,7 +14,6 @@ from recbole_siurec.data.events import Events
 from recbole_siurec.data.report import counted, some
 from recbole_siurec.data.spreadsheets import restore_id
 from recbole_siurec.errors import InputError, suggestion
-from recbole_siurec.released import names_that_left
 from recbole_siurec.serving.damaged_ids import check_not_damaged
 from recbole_siurec.serving.ids import Ids, Places
 from recbole_siurec.serving.pack import Names
@@ -206,6 +205,3 @@ def shown_columns(names: Names, given: Any) -> list[Column]:
         return []
     words = given.split(",") if isinstance(given, str) else given
     return list(dict.fromkeys(names.shelf.column(word, "with") for word in words))
-
-
-globals()["__getattr__"] = names_that_left(__name__)

@@ -32,8 +32,8 @@ class RunArrays:
         self.user_ids: NDArray[np.object_] = data.ids[self._fields[0]].astype(object)
         self.item_ids: NDArray[np.object_] = data.ids[self._fields[1]].astype(object)
         self.shape = len(self.user_ids), len(self.item_ids)
-        self.timeline = Timeline(**data.timeline) if data.timeline else None
-        self.catalog = Catalog(**data.catalog) if data.catalog else None
+        self.timeline = Timeline.from_stored(data.timeline) if data.timeline else None
+        self.catalog = Catalog.from_stored(data.catalog) if data.catalog else None
         self.vectors: tuple[NDArray[Any], NDArray[Any]] | None = None
         self.fitted: dict[str, Any] = {}
         self.pairs, self.events = cache(self._pairs), cache(self._events)
@@ -44,7 +44,9 @@ class RunArrays:
         return Events.of_table(self.data.parts[part], fields)
 
     def events_of(self, part: str) -> Events:
-        return Events(**self.data.events[part]) if self.data.events else self.rows_of(part)
+        return (
+            Events.from_stored(self.data.events[part]) if self.data.events else self.rows_of(part)
+        )
 
     def _events(self, parts: tuple[str, ...]) -> Events:
         """In the order `by_user`."""

@@ -49,7 +49,7 @@ class _LabelIndex(NamedTuple):
         by_label = matrix({cell: labels[cell] + steps_in(own) for cell, own in paths.items()})
         return {
             "is_text": is_text,
-            "labels": Ids.arrays(places),
+            "labels": Ids.of(places).to_stored(),
             "by_item": by_item,
             "by_label": by_label.T.tocsr(),
         }
@@ -59,7 +59,7 @@ class Column:
     def __init__(self, name: str, arrays: dict[str, Any]) -> None:
         self.name = name
         self.numbers = arrays["numbers"]
-        self.cells = Texts(**arrays["cells"])
+        self.cells = Texts.from_stored(arrays["cells"])
         self._arrays = arrays
 
     @staticmethod
@@ -67,7 +67,7 @@ class Column:
         cells: list[str], numbers: NDArray[np.float64] | None, is_text: bool
     ) -> dict[str, Any]:
         """Return what a run stores of a column, from a cell for each item."""
-        return {"cells": Texts.arrays(cells), "numbers": numbers} | _LabelIndex.arrays(
+        return {"cells": Texts.of(cells).to_stored(), "numbers": numbers} | _LabelIndex.arrays(
             cells, is_text
         )
 
@@ -78,7 +78,7 @@ class Column:
             cells = self.cells.listed(range(len(self.cells)))
             is_labels = self.numbers is None and holds_labels(self.name, list(filter(None, cells)))
             arrays = _LabelIndex.arrays(cells, not is_labels)
-        labels = Ids(**arrays["labels"])
+        labels = Ids.from_stored(arrays["labels"])
         return _LabelIndex(arrays["is_text"], labels, arrays["by_item"], arrays["by_label"])
 
     def labels_of(self, item: int) -> list[int]:

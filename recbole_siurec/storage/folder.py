@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from recbole_siurec.errors import InputError
-from recbole_siurec.released import names_that_left
 from recbole_siurec.storage.atomic import PARTIAL, check_version, read_json, write_json
 
 _LOCK = ".lock"
@@ -185,6 +184,3 @@ class JobFolder:
     def finish(self, result: dict[str, Any]) -> dict[str, Any]:
         write_json(self.path / RESULT, {"format_version": self.kind.version} | result)
         return read_json(self.path / RESULT) | {"output": str(self.path)}
-
-
-globals()["__getattr__"] = names_that_left(__name__)

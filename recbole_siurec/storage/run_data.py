@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
@@ -42,7 +43,8 @@ class RunData:
     @classmethod
     def of(cls, archive: Archive) -> "RunData":
         with blaming(archive.path):
-            return cls(**archive.value()) if archive.version > 1 else _migrated(archive.value())
+            stored = archive.value()
+            return cls.from_stored(stored) if archive.version > 1 else _migrated(stored)
 
     def fingerprint(self) -> str:
         """Changes with any id, row, row order or side feature."""
@@ -60,6 +62,43 @@ class RunData:
         ):
             digest.update(json.dumps(cells.tolist()).encode())
         return digest.hexdigest()
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return the values under the keys that run folders hold. Those keys never change."""
+        return {
+            "columns": self.columns,
+            "ids": self.ids,
+            "parts": self.parts,
+            "tables": self.tables,
+            "links": self.links,
+            "preloaded": self.preloaded,
+            "rejected": self.rejected,
+            "source_heads": self.source_heads,
+            "events": self.events,
+            "timeline": self.timeline,
+            "catalog": self.catalog,
+            "reading": self.reading,
+            "log": self.log,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "RunData":
+        """Return the object whose `to_stored` gave these values."""
+        return cls(
+            columns=stored["columns"],
+            ids=stored["ids"],
+            parts=stored["parts"],
+            tables=stored["tables"],
+            links=stored.get("links", {}),
+            preloaded=stored.get("preloaded", {}),
+            rejected=stored.get("rejected", {}),
+            source_heads=stored.get("source_heads", []),
+            events=stored.get("events", {}),
+            timeline=stored.get("timeline", {}),
+            catalog=stored.get("catalog", {}),
+            reading=stored.get("reading", {}),
+            log=stored.get("log", {}),
+        )
 
 
 def _migrated(stored: dict[str, Any]) -> RunData:

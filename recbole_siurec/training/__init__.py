@@ -7,15 +7,13 @@ from typing import Any
 from recbole.trainer import Trainer
 from recbole.utils import get_trainer
 
-from recbole_siurec.config.catalog import find_model, our_models
+from recbole_siurec.config.catalog import find_model
 from recbole_siurec.models.base import PluginRecommender
-from recbole_siurec.models.registry import model_class
 from recbole_siurec.training.fitting import FitTrainer
 from recbole_siurec.training.gradient import GradientTrainer
 from recbole_siurec.training.loop import LoopTrainer
 
 __all__ = ["FitTrainer", "GradientTrainer", "LoopTrainer", "declared_trainer", "trainer_for"]
-VectorTrainer = GradientTrainer  # its released name
 
 
 def declared_trainer(model: Any) -> type[Trainer]:
@@ -35,10 +33,3 @@ def trainer_for(model: type) -> type[LoopTrainer]:
     if issubclass(own, LoopTrainer):
         return own
     return LoopTrainer if own is Trainer else type(own.__name__, (own, LoopTrainer), {})
-
-
-def __getattr__(name: str) -> type[LoopTrainer]:
-    """`NameTrainer`, for each of our models."""
-    if not name.endswith("Trainer") or not (entry := our_models().get(name[: -len("Trainer")])):
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return trainer_for(model_class(entry))

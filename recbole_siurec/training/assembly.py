@@ -70,6 +70,3 @@ class Assembly:
     def summary(self) -> dict[str, Any]:
         """What the run's result holds beyond the usual."""
         return self.model.summary() if self.settings.model.is_plugin else {}
-
-
-Training = Assembly  # its released name

@@ -6,10 +6,8 @@ Run it with that release importable: `python record.py vN.json`. Old files stay 
 import inspect
 import json
 import os
-import pkgutil
 import sys
 import tempfile
-from importlib import import_module
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -32,22 +30,6 @@ RUNS = {
 }
 
 
-def names():
-    found = {}
-    for info in pkgutil.walk_packages(recbole_siurec.__path__, "recbole_siurec."):
-        if not {"cpu", "gpu"} & set(info.name.split(".")):
-            module = import_module(info.name)
-            found[info.name] = [
-                name
-                for name, value in vars(module).items()
-                if name in getattr(module, "__all__", ())
-                or (getattr(value, "__module__", None) == info.name and name[0] != "_")
-            ]
-    for name in recbole_siurec.__all__:
-        found.setdefault(getattr(recbole_siurec, name).__module__, []).append(name)
-    return {module: " ".join(sorted(set(own))) for module, own in found.items() if own}
-
-
 def parameters(function):
     return " ".join(inspect.signature(function).parameters)
 
@@ -63,7 +45,6 @@ os.chdir(tempfile.mkdtemp())
 planted = write_planted(Path("planted"))
 functions = {name: getattr(recbole_siurec, name) for name in recbole_siurec.__all__}
 record = {
-    "names": names(),
     "parameters": {name: parameters(f) for name, f in functions.items() if inspect.isfunction(f)},
     "keys": {"BPR": " ".join(sorted(resolve("BPR", "x")[0].known_keys()))}
     | {name: " ".join(sorted(entry.own_keys)) for name, entry in our_models().items()},

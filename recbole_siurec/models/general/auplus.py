@@ -5,9 +5,9 @@ from recbole.data.interaction import Interaction
 from torch import Tensor
 
 from recbole_siurec.config.fields import SeveralRows, Weight
+from recbole_siurec.kernels.functional import with_noise
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.simgcl import SimGCL
-from recbole_siurec.nn.augmentation import with_noise
 from recbole_siurec.nn.losses import align_and_spread, norm_sum, side_contrast
 from recbole_siurec.nn.propagation import layer_mean, linear_layers
 

@@ -143,8 +143,8 @@ class Auto(PluginRecommender, GeneralRecommender):
         return self.values_of(Engine.untaught(snapshot))
 
     def values_of(self, engine: Engine) -> dict[str, Any]:
-        chosen = self.item_settings and vars(self.item_settings)
-        return {"engine": engine.to_values(), "item_settings": chosen}
+        chosen = self.item_settings and self.item_settings.to_stored()
+        return {"engine": engine.to_stored(), "item_settings": chosen}
 
     def use(self, engine: Engine) -> None:
         self._fitted = self.values_of(engine)
@@ -157,7 +157,7 @@ class Auto(PluginRecommender, GeneralRecommender):
     @property
     def engine(self) -> Engine:
         if not self._engine or self._engine[0] is not self.fitted:
-            self._engine = self.fitted, Engine.from_values(self.fitted["engine"])
+            self._engine = self.fitted, Engine.from_stored(self.fitted["engine"])
         return self._engine[1]
 
     def summary(self) -> dict[str, Any]:

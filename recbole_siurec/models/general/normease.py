@@ -119,6 +119,3 @@ class NormEASE(HistoryRecommender):
 
     def summary(self) -> dict[str, Any]:
         return {"chosen": asdict(self.item_settings)}
-
-
-ItemItemRecommender = NormEASE  # a released name

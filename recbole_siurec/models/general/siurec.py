@@ -129,6 +129,7 @@ class SIURec(GraphRecommender):
         self.reg_weight = scaled if settings.reg_weight is None else settings.reg_weight
         self.reach_weight: float = settings.reach_weight or 0.0
         self.register_buffer("reach", reach_of(self.interactions), persistent=False)
+        self.hide_batch = bool(settings.hide_batch)
         self.probed = settings.probed
         self.chosen: dict[str, Any] = {}
         # The solved α_U swamps BPR on small data; probes start from this, and may leave it.
@@ -154,7 +155,7 @@ class SIURec(GraphRecommender):
 
     def _graph_for(self, batch: Batch) -> Graph:
         """A held-out pair is in no one's layers, and with `hide_batch` neither is a trained one."""
-        if not self.settings.hide_batch:
+        if not self.hide_batch:
             return self.graph
         users, items = (batch.rows.nodes[ids].cpu() for ids in (batch.users, batch.positives))
         hidden = pair_matrix(users, items - self.n_users, self.interactions.shape)

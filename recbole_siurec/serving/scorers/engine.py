@@ -19,7 +19,7 @@ class EngineScorer(Scorer):
 
     def __init__(self, pack: Pack) -> None:
         super().__init__(pack)
-        self.engine = Engine.from_values(self.arrays["engine"])
+        self.engine = Engine.from_stored(self.arrays["engine"])
         self.users_per_block = users_per_block(pack.n_items)
 
     def use_little_memory(self) -> None:

@@ -12,7 +12,7 @@ from recbole_siurec.serving.scorers.base import Asked, Floats, Scorer
 class VectorScorer(Scorer):
     def __init__(self, pack: Pack) -> None:
         super().__init__(pack)
-        self.users, self.fold_in = self.arrays["users"], FoldIn(**self.arrays["fold_in"])
+        self.users, self.fold_in = self.arrays["users"], FoldIn.from_stored(self.arrays["fold_in"])
         self.item_vectors = self.fold_in.items
 
     def user_vectors(self, asked: Asked) -> Floats:

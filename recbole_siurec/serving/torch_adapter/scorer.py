@@ -19,7 +19,7 @@ from recbole_siurec.kernels.functional import top_unseen
 from recbole_siurec.models.base import PluginRecommender
 from recbole_siurec.models.history import HistoryRecommender
 from recbole_siurec.serving.pack import Pack
-from recbole_siurec.serving.packing import pack_values
+from recbole_siurec.serving.packing import make_pack
 from recbole_siurec.serving.scorers import scorer_for
 from recbole_siurec.serving.scorers.base import Asked, Barred, Floats, Lists, Scorer
 from recbole_siurec.serving.scorers.vectors import VectorScorer
@@ -132,5 +132,5 @@ class DeviceScorer(VectorScorer):
 
 def scorer_of(rebuilt: Rebuilt) -> Scorer:
     """For a model at hand: the same that its folder would be served by."""
-    pack = Pack.from_values(pack_values(rebuilt.run, rebuilt.model))
+    pack = make_pack(rebuilt.run, rebuilt.model)
     return scorer_for(pack, lambda: ModelScorer(pack, rebuilt))

@@ -1,6 +1,7 @@
 """Lessons: what users could be offered at one moment, and what they went on to take."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -54,12 +55,28 @@ class Exercise:
         lists = in_order(self.scores(ranker), self.lesson.items, judge.length)[1]
         return judge.per_user(lists, self.truth)
 
-    def to_values(self) -> dict[str, Any]:
-        return vars(self) | {"lesson": vars(self.lesson)}
+    def to_stored(self) -> dict[str, Any]:
+        """Return the values under the keys that run folders hold. Those keys never change."""
+        return {
+            "lesson": self.lesson.to_stored(),
+            "users": self.users,
+            "truth": self.truth,
+            "is_new": self.is_new,
+            "alone": self.alone,
+            "facts": self.facts,
+        }
 
     @classmethod
-    def from_values(cls, values: dict[str, Any]) -> "Exercise":
-        return replace(cls(**values), lesson=Lesson(**values["lesson"]))
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Exercise":
+        """Return the object whose `to_stored` gave these values."""
+        return cls(
+            lesson=Lesson.from_stored(stored["lesson"]),
+            users=stored["users"],
+            truth=stored["truth"],
+            is_new=stored["is_new"],
+            alone=stored["alone"],
+            facts=stored["facts"],
+        )
 
 
 def exercise_of(

@@ -168,7 +168,7 @@ def share(training: Assembly, plan: Plan) -> None:
     if ranks.count() > 1:
         work = {
             "manifest": training.settings.manifest(fingerprint=""),
-            "data": vars(Parts(**training.loaders.parts).without_test().to_values()),
+            "data": Parts(**training.loaders.parts).without_test().to_values().to_stored(),
             "plan": vars(plan),
         }
         ranks.from_first(lambda: work)
@@ -182,7 +182,7 @@ def _follow(place: Place, model: ModelEntry) -> None:
         entry = stored_model(asked, model.given if asked.outside else None)
         own = {"gpu_id": "" if place["gpu"] is None else str(place["gpu"])}
         settings = Settings(entry, asked.dataset, asked.settings | own)
-        parts = Parts.from_values(build_config(settings), RunData(**work["data"]))
+        parts = Parts.from_values(build_config(settings), RunData.from_stored(work["data"]))
         Assembly(settings, parts).fit(verbose=False, plan=Plan(**work["plan"]))
 
 

@@ -58,30 +58,32 @@ class AutoTrainer(FitTrainer):
     def follow(self, plan: Plan) -> None:
         if plan.earlier:
             self.earlier = dict(plan.earlier)
-            self.exercises = list(map(Exercise.from_values, self.earlier.pop("exercises", [])))
+            self.exercises = list(map(Exercise.from_stored, self.earlier.pop("exercises", [])))
         super().follow(plan)
 
     def handover(self) -> dict[str, Any]:
-        return self.model.fitted | {"exercises": [each.to_values() for each in self.exercises]}
+        return self.model.fitted | {"exercises": [each.to_stored() for each in self.exercises]}
 
     def state(self) -> dict[str, Any]:
         if self.model._fitted:
             return super().state()
         return {
             "earlier": self.earlier,
-            "exercises": [each.to_values() for each in self.exercises],
+            "exercises": [each.to_stored() for each in self.exercises],
             "periods_done": self.periods_done,
             "vectors": stored_vectors(self.vectors),
-            "item_settings": self.model.item_settings and vars(self.model.item_settings),
+            "item_settings": self.model.item_settings and self.model.item_settings.to_stored(),
         }
 
     def load_state(self, state: dict[str, Any]) -> None:
         if "exercises" not in state:
             return super().load_state(state)
-        self.exercises = list(map(Exercise.from_values, state["exercises"]))
+        self.exercises = list(map(Exercise.from_stored, state["exercises"]))
         self.periods_done, self.earlier = state["periods_done"], state["earlier"]
         self.vectors = vectors_in(state)
-        self.model.item_settings = state["item_settings"] and ItemSettings(**state["item_settings"])
+        self.model.item_settings = state["item_settings"] and ItemSettings.from_stored(
+            state["item_settings"]
+        )
         return None
 
     def evaluate(
@@ -292,9 +294,11 @@ class AutoTrainer(FitTrainer):
 
     def _carried_on(self, earlier: dict[str, Any]) -> Engine:
         """With an earlier training's choices. If its lessons came too, one more is learned."""
-        model, events, engine = self.model, self.model.events, Engine.from_values(earlier["engine"])
+        model, events, engine = self.model, self.model.events, Engine.from_stored(earlier["engine"])
         model.keep_sources(engine.snapshot.setup.sources)
-        model.item_settings = earlier["item_settings"] and ItemSettings(**earlier["item_settings"])
+        model.item_settings = earlier["item_settings"] and ItemSettings.from_stored(
+            earlier["item_settings"]
+        )
         ranker, is_past = engine.ranker, events.times <= engine.snapshot.now
         if ranker and self.exercises and not is_past.all():
             newest = self._exercise(engine.snapshot, events[is_past], events[~is_past])

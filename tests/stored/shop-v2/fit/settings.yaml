@@ -1,0 +1,145 @@
+ENTITY_ID_FIELD: entity_id
+HEAD_ENTITY_ID_FIELD: head_id
+ITEM_ID_FIELD: item_id
+ITEM_LIST_LENGTH_FIELD: item_length
+LABEL_FIELD: label
+LIST_SUFFIX: _list
+MAX_ITEM_LIST_LENGTH: 50
+NEG_PREFIX: neg_
+POSITION_FIELD: position_id
+RATING_FIELD: rating
+RELATION_ID_FIELD: relation_id
+TAIL_ENTITY_ID_FIELD: tail_id
+TIME_FIELD: timestamp
+USER_ID_FIELD: user_id
+active_items: null
+additional_feat_suffix: null
+alias_of_entity_id: null
+alias_of_item_id: null
+alias_of_relation_id: null
+alias_of_user_id: null
+backend: auto
+benchmark_filename: null
+catalog: items.csv
+check_memory: true
+checkpoint_dir: saved
+clip_grad_norm: null
+data_path: dataset/
+dataloaders_save_path: null
+dataset_save_path: null
+degree_features: true
+discretization: null
+enable_amp: false
+enable_scaler: false
+encoding: null
+entity_kg_num_interval: '[0,inf)'
+epochs: 1
+eval_args:
+  group_by: user
+  mode: full
+  order: RO
+  split:
+    RS:
+    - 0.8
+    - 0.1
+    - 0.1
+eval_batch_size: 4096
+eval_step: 1
+event_column: null
+event_weights: null
+field_separator: null
+filter_inter_by_user_or_item: true
+format: auto
+gpu_id: '0'
+graph_epochs: 1
+group_offset: 0
+header: null
+horizon: null
+ip: localhost
+item_column: null
+item_inter_num_interval: '[0,inf)'
+item_neighbours: 4
+item_trials: 10
+keep_unlinked_items: true
+kg_reverse_r: false
+learner: adam
+learning_rate: 0.001
+lesson_users: 20
+load_col:
+  inter:
+  - user_id
+  - item_id
+log_wandb: false
+loss_decimal_place: 4
+metric_decimal_place: 4
+metrics:
+- Recall
+- MRR
+- NDCG
+- Hit
+- Precision
+min_steps: 0
+model: Auto
+n_candidates: 12
+n_periods: 3
+normalize_all: null
+normalize_field: null
+nproc: 1
+numerical_features: []
+order_column: null
+port: 5678
+preload_weight: null
+ranker_steps: 20
+ranker_units: 32
+rating_column: null
+refit: true
+relation_kg_num_interval: '[0,inf)'
+repeatable: false
+repeats: never
+reproducibility: true
+require_pow: false
+rm_dup_inter: null
+save_dataloaders: false
+save_dataset: false
+seed: 2020
+seq_len: null
+seq_separator: ' '
+sheet: null
+show_progress: true
+shuffle: true
+sources:
+- item_item
+- trends
+- repeats
+- transitions
+- catalog
+split_dates: auto
+split_seed: 2020
+state: INFO
+stopping_step: 10
+tensorboard: null
+test_masks_valid: true
+threshold: null
+time_column: null
+time_format: null
+topk:
+- 10
+- 20
+train_batch_size: 2048
+train_fraction: 1.0
+train_neg_sample_args: null
+train_noise: 0.0
+transform: null
+unload_col: null
+unused_col: null
+use_gpu: true
+user_column: null
+user_inter_num_interval: '[0,inf)'
+val_interval: null
+valid_metric: NDCG@10
+valid_metric_bigger: true
+wandb_project: recbole
+weight_column: null
+weight_decay: 0.0
+worker: 0
+world_size: -1
