@@ -21,7 +21,7 @@ run: $(if $(wildcard $(READY)),$(READY),$(RUNNABLE))
 test: $(READY) $(OTHER_RECBOLE) $(TRITON)
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not slow"
 	PYTHONPATH=$(CURDIR)/$(OTHER_RECBOLE) $(BIN)/python -m pytest -q -n 2 --dist worksteal \
-		tests/test_dropin.py tests/test_against_recbole.py -m "not slow" \
+		tests/plugin/test_register.py tests/recbole_adapter/test_against_recbole.py -m "not slow" \
 		-k "not resuming_a_checkpoint or SIURec"
 
 test-slow: $(READY) $(TRITON)

@@ -24,8 +24,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.rivals import Apart
 from benchmarks.tables import print_markdown
 from benchmarks.timing import assemble, data_parser, machine, parse_with_threads, seconds
-from recbole_siurec.training.assembly import Assembly
 from recbole_siurec.training.plan import Plan
+from recbole_siurec.training.setup import TrainingSetup
 
 METRIC = "ndcg@10"
 MARKS = (1, 3, 10, 30, 90)  # seconds; what has not ended by the last is cut off there
@@ -53,7 +53,7 @@ def ours(model: str, folder: Path) -> Curve:
     return curve
 
 
-def scorer(training: Assembly) -> Callable[[Any, Any], float]:
+def scorer(training: TrainingSetup) -> Callable[[Any, Any], float]:
     ranking, trainer = training.valid_data, training.trainer
 
     def score(users: Any, items: Any) -> float:
@@ -65,7 +65,7 @@ def scorer(training: Assembly) -> Callable[[Any, Any], float]:
     return score
 
 
-def stock(folder: Path, training: Assembly) -> Iterator[tuple[float, float]]:
+def stock(folder: Path, training: TrainingSetup) -> Iterator[tuple[float, float]]:
     """With RecBole's defaults."""
     with Apart() as process:
         process.load(folder, {"topk": [10, 20]})
@@ -77,7 +77,7 @@ def stock(folder: Path, training: Assembly) -> Iterator[tuple[float, float]]:
             yield took, scorer(training)(*process.vectors(training.train_data.dataset))
 
 
-def als(training: Assembly) -> Curve:
+def als(training: TrainingSetup) -> Curve:
     """The best of nine settings, at width 64."""
     pairs, score = sp.csr_matrix(training.model.interactions, dtype=np.float32), scorer(training)
 

@@ -17,7 +17,7 @@ from torch import Tensor
 from benchmarks.tables import print_markdown
 from benchmarks.timing import machine, parse_with_threads, seconds
 from recbole_siurec.evaluation.ranking import top_items
-from recbole_siurec.serving.torch_adapter.rebuilt import StoredRun
+from recbole_siurec.inference.torch_adapter.rebuilt import StoredRun
 
 CANDIDATES, TOP = 100, 10
 LEVELS = (0, 0.1, 0.2, 0.3, 0.5, 0.7, 0.85, 0.95, 1)

@@ -12,8 +12,8 @@ from pathlib import Path
 import pandas as pd
 from recbole.data.dataset import Dataset
 
+from recbole_siurec.commands.train import find_data, read_splits
 from recbole_siurec.config.settings import resolve
-from recbole_siurec.jobs.train import find_data, read_parts
 
 
 def frame_of(part: Dataset) -> pd.DataFrame:
@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, required=True)
     options = parser.parse_args()
     settings = resolve("SIURec", "ml-1m", "paper", flags={"data_path": options.data})[0].completed()
-    parts = read_parts(settings, find_data(settings, "ml-1m"))
+    parts = read_splits(settings, find_data(settings, "ml-1m"))
     train = frame_of(parts.train)
     by_user = train.groupby("user_id")["item_id"]
     early = by_user.cumcount() < by_user.transform("size") * 7 / 8

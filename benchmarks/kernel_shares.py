@@ -21,7 +21,7 @@ from benchmarks.speed import DATASETS, SHARED
 from benchmarks.tables import print_markdown
 from benchmarks.timing import assemble, data_parser, machine, parse_with_threads, seconds, stepper
 from recbole_siurec.kernels.cpu import interests, sparse, tiles
-from recbole_siurec.training.assembly import Assembly
+from recbole_siurec.training.setup import TrainingSetup
 
 _STEPS = 30
 _ROW_BYTES = 4 * SHARED["embedding_size"]
@@ -73,7 +73,7 @@ KERNELS: dict[str, tuple[Any, str, Work]] = {
 }
 
 
-def profile(training: Assembly, bandwidth: float, flops: float) -> dict[str, str]:
+def profile(training: TrainingSetup, bandwidth: float, flops: float) -> dict[str, str]:
     step, calls = stepper(training), defaultdict(list)
     step(), step()  # Adam's state is there from the second
 

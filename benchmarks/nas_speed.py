@@ -11,8 +11,8 @@ import torch
 
 from benchmarks.tables import print_markdown
 from benchmarks.timing import data_parser, machine, parse_with_threads, take_turns
-from recbole_siurec.data.node_graph import read_node_graph
-from recbole_siurec.kernels.buffers import keep_freed_pages
+from recbole_siurec.allocator import keep_freed_pages
+from recbole_siurec.node_search.graph import read_node_graph
 from recbole_siurec.node_search.methods import build_supernet, search_mixture
 from recbole_siurec.node_search.networks import Task
 from recbole_siurec.node_search.settings import resolve

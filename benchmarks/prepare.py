@@ -17,7 +17,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from benchmarks.timing import data_parser
-from recbole_siurec.data.source import locate
+from recbole_siurec.io.datasets.source import locate
 
 Reader = Callable[[str], bytes]
 _PARTS = {"train": "train", "valid": "val", "test": "test"}

@@ -18,7 +18,7 @@ from recbole.utils import init_seed
 from torch import Tensor
 
 from benchmarks.timing import endless
-from recbole_siurec.compat import repair_stack, without_litter
+from recbole_siurec.recbole_adapter import no_output_dirs, repair_stack
 
 Product = Callable[[Tensor, Tensor], Tensor]
 
@@ -91,7 +91,7 @@ class Stock:
         if users_a_batch:
             self.config["eval_batch_size"] = users_a_batch * model.n_items
             valid = type(valid)(self.config, valid._dataset, valid._sampler)
-        with without_litter():
+        with no_output_dirs():
             trainer = Trainer(self.config, model)
 
         def validate() -> dict[str, float]:

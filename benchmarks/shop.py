@@ -38,13 +38,13 @@ class Cut:
         return cls(log[is_past], log[~is_past], repeats)
 
     @cached_property
-    def barred(self) -> dict[str, set[str]]:
+    def blocked(self) -> dict[str, set[str]]:
         return {} if self.repeats else self.past.groupby("user_id")["item_id"].agg(set).to_dict()
 
     @cached_property
     def truth(self) -> dict[str, set[str]]:
         taken = self.future.groupby("user_id")["item_id"].agg(set)
-        new = {user: items - self.barred.get(user, set()) for user, items in taken.items()}
+        new = {user: items - self.blocked.get(user, set()) for user, items in taken.items()}
         return {user: items for user, items in new.items() if items}
 
     def ndcg(self, lists: Lists) -> np.ndarray:
@@ -61,7 +61,7 @@ class Cut:
         """Each user's own list, and then one order for everyone."""
         lists = {}
         for user in self.truth:
-            barred = self.barred.get(user, set())
+            barred = self.blocked.get(user, set())
             items = dict.fromkeys([*own.get(user, ()), *order[: 2 * TOP + len(barred)]])
             lists[user] = [item for item in items if item not in barred][:TOP]
         return lists

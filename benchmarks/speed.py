@@ -25,7 +25,7 @@ from benchmarks.timing import (
     stepper,
     take_turns,
 )
-from recbole_siurec.training.assembly import Assembly
+from recbole_siurec.training.setup import TrainingSetup
 
 DATASETS = ["beauty-paper", "ml-1m-paper", "gowalla-lightgcn"]
 SHARED = {"embedding_size": 64, "n_layers": 2, "train_batch_size": 2048, "topk": [10, 20]}
@@ -45,7 +45,9 @@ COMPARISONS = {
 }
 
 
-def epochs(stock: Apart, ours: dict[str, Assembly], folder: Path, earlier: Path | None) -> Times:
+def epochs(
+    stock: Apart, ours: dict[str, TrainingSetup], folder: Path, earlier: Path | None
+) -> Times:
     """An epoch is its steps, plus what ours draw for the whole epoch before the first."""
     rivals, count = stock.steppers()
     with ExitStack() as processes:
@@ -66,7 +68,7 @@ def epochs(stock: Apart, ours: dict[str, Assembly], folder: Path, earlier: Path 
     return times | take_turns(pair, rounds=3)
 
 
-def validations(stock: Apart, ours: Assembly) -> Times:
+def validations(stock: Apart, ours: TrainingSetup) -> Times:
     """Both rank with the same weights, and must give the same metrics."""
     default, table = stock.validator()
     ours.model.table.data.copy_(torch.from_numpy(table))

@@ -12,9 +12,9 @@ from typing import Any
 
 import torch
 
+from recbole_siurec.commands.train import find_data, read_splits
 from recbole_siurec.config.settings import resolve
-from recbole_siurec.jobs.train import find_data, read_parts
-from recbole_siurec.training.assembly import Assembly
+from recbole_siurec.training.setup import TrainingSetup
 
 _SECONDS_A_TURN = 0.5
 
@@ -57,12 +57,14 @@ def endless(batches: Iterable[Any]) -> Iterator[Any]:
         yield from batches
 
 
-def assemble(model: str, dataset: Path | str, recipe: str | None = None, **flags: Any) -> Assembly:
+def assemble(
+    model: str, dataset: Path | str, recipe: str | None = None, **flags: Any
+) -> TrainingSetup:
     settings = resolve(model, dataset, recipe, None, {"use_gpu": False, **flags})[0].completed()
-    return Assembly(settings, read_parts(settings, find_data(settings, dataset)))
+    return TrainingSetup(settings, read_splits(settings, find_data(settings, dataset)))
 
 
-def stepper(training: Assembly) -> Callable[[], object]:
+def stepper(training: TrainingSetup) -> Callable[[], object]:
     """One call draws a batch and makes one update."""
     batches = endless(training.trainer._prepare(training.train_data))  # SIURec solves its weights
     training.model.train()

@@ -18,7 +18,7 @@ import numpy as np
 import psutil
 
 from benchmarks.http_load import PROGRAM, listening
-from recbole_siurec.serving.open_run import OpenRun
+from recbole_siurec.inference.runs.open_run import OpenRun
 
 Requests = dict[str, tuple[str, bytes | None]]
 

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 from recbole_siurec.errors import ContractError, InputError, TrainingError
 
 if TYPE_CHECKING:
-    from recbole_siurec.contract import check_model
-    from recbole_siurec.dropin import register
-    from recbole_siurec.jobs.baskets import baskets
-    from recbole_siurec.jobs.benchmark import benchmark
-    from recbole_siurec.jobs.evaluate import evaluate
-    from recbole_siurec.jobs.fit import fit
-    from recbole_siurec.jobs.nas import nas
-    from recbole_siurec.jobs.train import run
-    from recbole_siurec.jobs.tune import tune
-    from recbole_siurec.jobs.update import update
-    from recbole_siurec.serving.http.server import serve
-    from recbole_siurec.serving.recommender import load
+    from recbole_siurec.commands.baskets import baskets
+    from recbole_siurec.commands.evaluate import evaluate
+    from recbole_siurec.commands.fit import fit
+    from recbole_siurec.commands.nas import nas
+    from recbole_siurec.commands.train import run
+    from recbole_siurec.commands.tune import tune
+    from recbole_siurec.commands.update import update
+    from recbole_siurec.inference.recommender import load
+    from recbole_siurec.plugin.check_model import check_model
+    from recbole_siurec.plugin.register import register
+    from recbole_siurec.server.serve import serve
+    from recbole_siurec.studies.benchmark import benchmark
 
 __version__ = "0.1.0"
 __all__ = [
@@ -43,24 +43,35 @@ __all__ = [
 ]
 
 _HOMES = {
-    "run": "jobs.train",
-    **{name: f"jobs.{name}" for name in ("tune", "baskets", "nas", "benchmark")},
-    **{name: f"jobs.{name}" for name in ("fit", "update", "evaluate")},
-    "load": "serving.recommender",
-    "serve": "serving.http.server",
-    "register": "dropin",
-    "check_model": "contract",
-    **dict.fromkeys(("PluginRecommender", "VectorRecommender", "GraphRecommender"), "models.base"),
-    **dict.fromkeys(("HistoryRecommender", "BasketRecommender"), "models.history"),
-    "TripleRecommender": "models.knowledge.base",
-    "Blend": "models.blend",
+    "baskets": "commands.baskets",
+    "benchmark": "studies.benchmark",
+    "check_model": "plugin.check_model",
+    "evaluate": "commands.evaluate",
+    "fit": "commands.fit",
+    "load": "inference.recommender",
+    "nas": "commands.nas",
+    "register": "plugin.register",
+    "run": "commands.train",
+    "serve": "server.serve",
+    "tune": "commands.tune",
+    "update": "commands.update",
+    "Abilities": "config.abilities",
+    "BasketRecommender": "base.history",
+    "Blend": "base.blend",
+    "GraphRecommender": "base.recommender",
+    "HistoryRecommender": "base.history",
+    "PluginRecommender": "base.recommender",
+    "TripleRecommender": "base.triples",
+    "VectorRecommender": "base.recommender",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    models = import_module(f"{__name__}.config.catalog").our_models() if not name.islower() else {}
+    models = (
+        import_module(f"{__name__}.config.registry").builtin_models() if not name.islower() else {}
+    )
     if name not in models:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(models[name].module), name)

@@ -16,14 +16,14 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
-from helpers import QUICK_AUTO, planted_shop, write_planted
 from hypothesis import settings
 
 import recbole_siurec
 from recbole_siurec.cli.main import main
-from recbole_siurec.compat import import_quietly
-from recbole_siurec.data import download
+from recbole_siurec.io.datasets import download
+from recbole_siurec.recbole_adapter import import_quietly
 from recbole_siurec.reports import curve
+from tests.helpers import QUICK_AUTO, planted_shop, write_planted
 
 # A test that scans RecBole's models would turn on anomaly checks for all that follow it.
 import_quietly("recbole.model.sequential_recommender")

@@ -11,11 +11,11 @@ import scipy.sparse as sp
 import torch
 from recbole.data.interaction import Interaction
 
+from recbole_siurec.commands.train import find_data, read_splits
 from recbole_siurec.config.settings import resolve
-from recbole_siurec.data.interactions import read_interactions
+from recbole_siurec.data.interactions.reader import read_interactions
 from recbole_siurec.data.loading import load_source
-from recbole_siurec.jobs.train import find_data, read_parts
-from recbole_siurec.training.assembly import Assembly
+from recbole_siurec.training.setup import TrainingSetup
 
 ROOT = Path(__file__).resolve().parents[1]
 PROGRAM = [sys.executable, str(ROOT / "run_recbole_siurec.py")]
@@ -128,11 +128,11 @@ def load_log(events, catalog=None, **flags):
 def prepare(model, dataset, recipe=None, **flags):
     settings, dataset = resolve(model, dataset, recipe, None, flags)
     settings = settings.completed()
-    return settings, read_parts(settings, find_data(settings, dataset))
+    return settings, read_splits(settings, find_data(settings, dataset))
 
 
 def assemble(model, dataset, **flags):
-    return Assembly(*prepare(model, dataset, **flags))
+    return TrainingSetup(*prepare(model, dataset, **flags))
 
 
 def python(code, *arguments, **environment):

@@ -7,16 +7,21 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, python
+
+from tests.helpers import ROOT, python
 
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     """The unpacked wheel, built from the source distribution."""
     folder = tmp_path_factory.mktemp("packaging")
-    source = shutil.copytree(
-        ROOT, folder / "source", ignore=shutil.ignore_patterns(".*", "__pycache__", "saved", "runs")
-    )
+    hidden = shutil.ignore_patterns(".*", "__pycache__")
+
+    def left_out(parent, names):
+        outputs = {"saved", "runs", "dataset"} if Path(parent) == ROOT else set()
+        return hidden(parent, names) | outputs
+
+    source = shutil.copytree(ROOT, folder / "source", ignore=left_out)
     build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, source]
     subprocess.run(build, check=True, capture_output=True)
     with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:

@@ -12,9 +12,9 @@ from typing import ClassVar
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, planted_frame, planted_graph
 
 import recbole_siurec
+from tests.helpers import ROOT, planted_frame, planted_graph
 
 RECORDS = [json.loads(file.read_text()) for file in sorted(ROOT.glob("tests/released/v*.json"))]
 TINY = {"embedding_size": 16, "epochs": 2}
@@ -232,7 +232,7 @@ def test_subclasses_of_models_and_trainers_inside_recbole(planted):
 def test_exec(succeed, monkeypatch):
     seen = []
     monkeypatch.setattr(
-        "recbole_siurec.dropin.register", lambda *_, **options: seen.append(options)
+        "recbole_siurec.plugin.register.register", lambda *_, **options: seen.append(options)
     )
     Path("script.py").write_text("import sys; print(sys.argv[1:])")
     assert "['--a=1']" in succeed("exec", "--replace", "--trust_checkpoints", "script.py", "--a=1")

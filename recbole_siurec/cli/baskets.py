@@ -18,7 +18,7 @@ def baskets(
 ) -> None:
     """Learn to complete baskets. Takes the DPP's settings and the reader's as flags."""
     settings = options.settings_from(context)
-    from recbole_siurec.jobs.baskets import baskets as run_baskets
+    from recbole_siurec.commands.baskets import baskets as run_baskets
 
     result = run_baskets(
         file, method, config_files=config_files, output=output, resume=resume, **settings

@@ -39,7 +39,7 @@ def benchmark(
 ) -> None:
     """Compare models over seeds, on one or several data sets. Takes all of training's flags."""
     settings = options.settings_from(context)
-    from recbole_siurec.jobs.benchmark import benchmark as run_benchmark
+    from recbole_siurec.studies.benchmark import benchmark as run_benchmark
 
     result = run_benchmark(
         models, dataset, seeds=seeds, study=study, tool=tool, ray_address=ray_address,

@@ -18,7 +18,7 @@ def evaluate(
 ) -> None:
     """Score a run on later events, or its test under --topk, --metrics or --eval_args.mode."""
     settings = options.settings_from(context)
-    from recbole_siurec.jobs.evaluate import evaluate as run_evaluate
+    from recbole_siurec.commands.evaluate import evaluate as run_evaluate
 
     result = run_evaluate(run, events, model=model, **settings)
     if as_json:

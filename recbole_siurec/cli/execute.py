@@ -27,7 +27,7 @@ def execute(
     """Run an unmodified RecBole script with our models registered."""
     if not script.is_file():
         raise InputError(f"No script {script}.")
-    from recbole_siurec.dropin import register
+    from recbole_siurec.plugin.register import register
 
     register(*models or (), replace=replace, trust_checkpoints=trust_checkpoints)
     sys.argv = [str(script), *context.args]

@@ -12,7 +12,7 @@ def export(
     model: options.OwnModel = None,
 ) -> None:
     """Write user and item vectors with their ids, for a nearest-neighbour index."""
-    from recbole_siurec.serving.recommender import load
+    from recbole_siurec.inference.recommender import load
 
     manifest = load(run, model=model).export(output)
     print(

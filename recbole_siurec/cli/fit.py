@@ -39,7 +39,7 @@ def fit(
         context.args, events = options.without_argument([events, *context.args])
     given = {"horizon": horizon, "repeats": repeats}
     settings = options.settings_from(context) | {key: x for key, x in given.items() if x}
-    from recbole_siurec.jobs.fit import fit as run_fit
+    from recbole_siurec.commands.fit import fit as run_fit
 
     result = run_fit(
         events, catalog=catalog, model=model, config_files=config_files, output=output,

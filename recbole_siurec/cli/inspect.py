@@ -31,9 +31,9 @@ def inspect(
         _print_reading(Path(path), as_json)
         return
     flags = options.settings_from(context)
+    from recbole_siurec.commands.fit import DEFAULT_MODEL, fit_settings
+    from recbole_siurec.commands.train import find_data
     from recbole_siurec.data.summary import summarise
-    from recbole_siurec.jobs.fit import DEFAULT_MODEL, fit_settings
-    from recbole_siurec.jobs.train import find_data
 
     model = flags.pop("model", DEFAULT_MODEL if as_fit else None)
     settings, _ = resolve(model, path, None, config_files, flags)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 import typer
 
+from recbole_siurec.allocator import keep_freed_pages
 from recbole_siurec.cli import (
     baskets,
     benchmark,
@@ -29,6 +30,7 @@ from recbole_siurec.errors import InputError, TrainingError, suggestion, visible
 
 _NO_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory")
 _NOT_ON_A_SERVING_HOST = ("torch", "recbole", "numba", "sklearn", "matplotlib", "filelock")
+_TRAINING_COMMANDS = ("train", "fit", "update", "tune", "benchmark", "baskets", "nas")
 _ANY_SETTING = {"allow_extra_args": True, "ignore_unknown_options": True}
 _COMMANDS: dict[str, tuple[Callable[..., None], dict[str, bool]]] = {
     "fit": (fit.fit, _ANY_SETTING),
@@ -92,6 +94,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments.insert(0, "train")
     if isinstance(sys.stdout, io.TextIOWrapper):  # an id may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    if arguments[0] in _TRAINING_COMMANDS:
+        keep_freed_pages()
     root, handler = logging.getLogger(), _Messages()
     if arguments[0] != "exec":  # RecBole sets up its own logging, unless there is a handler
         root.addHandler(handler)

@@ -17,7 +17,7 @@ def nas(
 ) -> None:
     """Search a graph network for node classification. Its settings are flags: --seed, ..."""
     settings = options.settings_from(context)
-    from recbole_siurec.jobs.nas import nas as run_nas
+    from recbole_siurec.commands.nas import nas as run_nas
 
     result = run_nas(
         graph, method, config_files=config_files, output=output, resume=resume, **settings

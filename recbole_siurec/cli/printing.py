@@ -20,7 +20,7 @@ def say(text: str) -> None:
 
 
 def say_written(count: int, what: str, output: Path) -> None:
-    from recbole_siurec.serving.writers import is_stream
+    from recbole_siurec.inference.writers import is_stream
 
     told = sys.stderr if is_stream(output) else sys.stdout
     print(visible(f"Wrote {count:,} {what} to {output}"), file=told)

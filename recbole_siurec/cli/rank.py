@@ -24,7 +24,7 @@ def rank(
     model: options.OwnModel = None,
 ) -> None:
     """Print given items in one user's order."""
-    from recbole_siurec.serving.recommender import load
+    from recbole_siurec.inference.recommender import load
 
     found = load(run, model=model).rank(
         user, items if len(items) > 1 else items[0], history, top=top, only=only, block=block,

@@ -43,7 +43,7 @@ def recommend(
         raise InputError(
             f"recommend has no --{key}.{suggestion(key, [*READER_KEYS, *context.params])}"
         )
-    from recbole_siurec.serving.recommender import load
+    from recbole_siurec.inference.recommender import load
 
     count = load(run, model=model).write_recommendations(
         output, users, top, history, exclude, only=only, block=block, where=where, max_per=max_per,

@@ -18,6 +18,6 @@ def serve(
     model: options.OwnModel = None,
 ) -> None:
     """Answer over HTTP. If RUN is a link, point it at a newer run to switch without a pause."""
-    from recbole_siurec.serving.http.server import serve as run_server
+    from recbole_siurec.server.serve import serve as run_server
 
     run_server(run, host, port, workers=workers, no_token=no_token, model=model)

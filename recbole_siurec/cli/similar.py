@@ -28,7 +28,7 @@ def similar(
         raise InputError("similar takes one item, or --all with --output.")
     rules = {"only": only, "block": block, "where": where, "max_per": max_per, "with_": with_}
     options_ = rules | {"diversity": diversity, "candidates": candidates}
-    from recbole_siurec.serving.recommender import load
+    from recbole_siurec.inference.recommender import load
 
     loaded = load(run, model=model)
     if output:

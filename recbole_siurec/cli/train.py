@@ -15,7 +15,7 @@ def train(
 ) -> None:
     """Train and test a model. Any setting is a flag: --data_path=DIR, --epochs=20, ..."""
     settings = options.settings_from(context)
-    from recbole_siurec.jobs.train import run
+    from recbole_siurec.commands.train import run
 
     result = run(
         model,

@@ -45,7 +45,7 @@ def tune(
 ) -> None:
     """Search settings on validation, then test the winner. Takes all of training's flags."""
     settings = options.settings_from(context)
-    from recbole_siurec.jobs.tune import tune as run_tune
+    from recbole_siurec.commands.tune import tune as run_tune
 
     result = run_tune(
         model, dataset, params_file=params_file, tool=tool, algo=algo, max_evals=max_evals,

@@ -17,7 +17,7 @@ def update(
 ) -> None:
     """Add events and items to a run, with the settings it chose, into a new folder."""
     settings = options.settings_from(context)
-    from recbole_siurec.jobs.update import update as run_update
+    from recbole_siurec.commands.update import update as run_update
 
     result = run_update(
         run, events, catalog=catalog, model=model, output=output, resume=resume, **settings

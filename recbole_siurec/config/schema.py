@@ -145,7 +145,7 @@ class CommonSettings(DataSettings, MetricSettings, MachineSettings, TrainingSett
     """The settings of every model, RecBole's own included."""
 
 
-class Pace(Section):
+class ScheduleSettings(Section):
     """How batches, rates and the end follow the data. A model inherits these keys."""
 
     lr_schedule: RateSchedule = "constant"
@@ -156,7 +156,7 @@ class Pace(Section):
     valid_users: Count | None = Field(None, json_schema_extra={"before_it_existed": None})
 
 
-class Contrast(Section):
+class ContrastSettings(Section):
     """The keys of a contrastive loss term."""
 
     cl_weight: Weight = 0.1

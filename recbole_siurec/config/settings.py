@@ -12,7 +12,11 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from recbole_siurec import __version__
-from recbole_siurec.config.catalog import (
+from recbole_siurec.config.data_settings import DISTURBANCES, DataSettings
+from recbole_siurec.config.fields import Count, Section, check, earlier_values, validated
+from recbole_siurec.config.hints import hint
+from recbole_siurec.config.recbole_models import recbole_defaults
+from recbole_siurec.config.registry import (
     Model,
     ModelEntry,
     find_model,
@@ -20,9 +24,6 @@ from recbole_siurec.config.catalog import (
     shipped_models,
     stored_model,
 )
-from recbole_siurec.config.data_settings import DISTURBANCES, DataSettings
-from recbole_siurec.config.fields import Count, Section, check, earlier_values, validated
-from recbole_siurec.config.hints import hint
 from recbole_siurec.config.schema import (
     METRICS_OF_LABELS,
     METRICS_WITHOUT_CUTOFF,
@@ -31,7 +32,6 @@ from recbole_siurec.config.schema import (
     MetricSettings,
     TrainingSettings,
 )
-from recbole_siurec.config.stock import recbole_defaults
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.errors import InputError
 from recbole_siurec.paths import PROPERTIES
@@ -175,7 +175,7 @@ class Settings:
             raise InputError("world_size: it must be at least group_offset + nproc.")
         if conflict := self.data.conflict():
             raise InputError(conflict)
-        if self.model.family not in ("general", "knowledge"):
+        if not self.model.abilities.learns_from_pairs:
             require_undisturbed(self, f"{self.model.label} is a {self.model.family} model")
         if not self.resumed:
             self.model.require_usable_transform(values)
@@ -293,7 +293,7 @@ def require_undisturbed(settings: Settings, reason: str) -> None:
         raise InputError(f"{key} is for experiments on user-item pairs, and {reason}.")
 
 
-def trained_parts(settings: Settings) -> tuple[str, ...]:
+def trained_splits(settings: Settings) -> tuple[str, ...]:
     """The parts of the data on which a run's stored model is trained."""
     return ("train", "valid", "test")[: {False: 1, "valid": 2, True: 3}[settings.training.refit]]
 

@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
-from recbole_siurec.data.matrices import pair_matrix
-from recbole_siurec.data.rows import ranges
+from recbole_siurec.arrays.matrices import pair_matrix
+from recbole_siurec.arrays.sparse_rows import ranges
 
 WEIGHT = "event_weight"  # the reader's column for an event's strength
 ORDER = "event_order"  # for a number that tells its order from others, or -1

@@ -7,12 +7,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.data.report import Report, counted, some
-from recbole_siurec.data.roles import Role
-from recbole_siurec.data.source import Source
-from recbole_siurec.data.table import Dialect, Table, read_table
-from recbole_siurec.data.values import code_ids, join_twins, spelt_as_in
+from recbole_siurec.data.roles.table import Dialect, Table, read_table
 from recbole_siurec.errors import InputError
+from recbole_siurec.io.column_names import Role
+from recbole_siurec.io.datasets.source import Source
+from recbole_siurec.io.report import Report
+from recbole_siurec.io.values import code_ids, join_twins, spelt_as_in
+from recbole_siurec.wording import pluralise, preview
 
 CATALOG_PREFIX = "catalog:"  # keeps the names that a catalogue gives apart from a .kg file's
 
@@ -49,7 +50,7 @@ def _cleaned(
     for rows, reason in ((blank, "with a blank cell"), (repeated, "as duplicates")):
         if rows.any():
             report.warnings.append(
-                f"{table.label}: dropped {counted(rows.sum(), noun)} {reason} ({table.at(rows)})."
+                f"{table.label}: dropped {pluralise(rows.sum(), noun)} {reason} ({table.at(rows)})."
             )
     if blank.all():
         raise InputError(f"{table.source}: every {noun} has a blank cell.")
@@ -82,15 +83,15 @@ def read_knowledge(
     )
     if len(loops := triples.index[triples[head] == triples[tail]]):
         report.warnings.append(
-            f"{kg.label}: kept {counted(len(loops), 'self-loop')} ({kg.at(loops)})."
+            f"{kg.label}: kept {pluralise(len(loops), 'self-loop')} ({kg.at(loops)})."
         )
     links = _cleaned(link, {"item": linked, "entity": entities}, "link", report)
     others, links = links[~links["item"].isin(items)], links[links["item"].isin(items)]
     if links.empty:
         raise InputError(
             f"{link.source}: no item id in it occurs in the interactions. It has "
-            f"{some(linked[:3])}; "
-            f"they have {some(items[:3])}."
+            f"{preview(linked[:3])}; "
+            f"they have {preview(items[:3])}."
         )
     _check_one_to_one(link, links)
     if with_others:  # a doubtful link of an item without interactions is no reason to stop
@@ -105,7 +106,7 @@ def read_knowledge(
             else "dropped with their interactions"
         )
         report.warnings.append(
-            f"{counted(len(unlinked), 'unlinked item')}, {fate}: {some(unlinked)}."
+            f"{pluralise(len(unlinked), 'unlinked item')}, {fate}: {preview(unlinked)}."
         )
     return Knowledge(
         triples.reset_index(drop=True), dict(zip(links["item"], links["entity"], strict=True))

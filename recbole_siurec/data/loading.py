@@ -9,22 +9,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.data.catalog import Catalog, open_catalog, read_catalog, warn_of_gaps
-from recbole_siurec.data.columns import as_values
+from recbole_siurec.data.catalog.table import Catalog, open_catalog, read_catalog, warn_of_gaps
 from recbole_siurec.data.events import AMOUNT, ORDER, SIGNAL
-from recbole_siurec.data.evidence import Contents
-from recbole_siurec.data.files import head_digest
-from recbole_siurec.data.folders import shards_in
-from recbole_siurec.data.interactions import Interactions, read_interactions
+from recbole_siurec.data.interactions.reader import Interactions, read_interactions
 from recbole_siurec.data.knowledge import Knowledge
-from recbole_siurec.data.likes import Signal
-from recbole_siurec.data.log import FILE, Log, Selection, select_events
-from recbole_siurec.data.log_split import timeline_of
-from recbole_siurec.data.report import Report
-from recbole_siurec.data.roles import Role
-from recbole_siurec.data.source import Source
-from recbole_siurec.data.timeline import Timeline
+from recbole_siurec.data.logs.likes import Signal
+from recbole_siurec.data.logs.log import FILE, Log, Selection, select_events
+from recbole_siurec.data.roles.evidence import Contents
+from recbole_siurec.data.splits.by_date import timeline_of
+from recbole_siurec.data.splits.timeline import Timeline
 from recbole_siurec.errors import InputError
+from recbole_siurec.io.column_names import Role
+from recbole_siurec.io.columns import as_values
+from recbole_siurec.io.datasets.source import Source
+from recbole_siurec.io.files import head_digest
+from recbole_siurec.io.folders import shards_in
+from recbole_siurec.io.report import Report
 
 
 @dataclass(frozen=True)

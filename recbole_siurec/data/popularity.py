@@ -1,5 +1,7 @@
 """The best sellers, of all time or of a recent window."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,6 +17,7 @@ def best_sellers(events: Events, n_items: int, window: float | None = None) -> N
     return np.bincount(recent, minlength=n_items) + counts / (counts.max() + 1)
 
 
-def best_first(sales: NDArray[np.floating]) -> NDArray[np.int32]:
-    """All items but the padding."""
-    return 1 + np.argsort(-sales[1:], kind="stable").astype(np.int32)
+def log_share(counts: NDArray[Any], prior: NDArray[Any] | float = 0.0) -> NDArray[np.float64]:
+    """A share, not a count, so that a busy period looks like a quiet one."""
+    smoothed = counts + prior
+    return np.log(smoothed / max(smoothed.sum(), 1e-9) + 1e-6)

@@ -8,20 +8,21 @@ from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.events import GUEST_PREFIX, ORDER, Events
-from recbole_siurec.data.features import read_features
-from recbole_siurec.data.filters import KEEP_ALL
-from recbole_siurec.data.interactions import splits_by_time
+from recbole_siurec.data.interactions.features import read_features
+from recbole_siurec.data.interactions.filters import KEEP_ALL
+from recbole_siurec.data.interactions.reader import splits_by_time
 from recbole_siurec.data.knowledge import read_knowledge
 from recbole_siurec.data.loading import Loaded, load_source
-from recbole_siurec.data.log_split import random_parts
-from recbole_siurec.data.source import PARTS, Source
-from recbole_siurec.data.splits import (
+from recbole_siurec.data.splits.by_date import random_parts
+from recbole_siurec.data.splits.by_ratio import (
     leave_one_out_sizes,
     ratio_sizes,
     split_warnings,
     tie_warnings,
     time_sizes,
 )
+from recbole_siurec.io.datasets.source import Source
+from recbole_siurec.storage.run_data import SPLITS
 
 
 def _log_sizes(loaded: Loaded, users: NDArray[Any], settings: DataSettings) -> list[int]:
@@ -34,7 +35,7 @@ def _log_sizes(loaded: Loaded, users: NDArray[Any], settings: DataSettings) -> l
         orders = frame[ORDER].to_numpy() if ORDER in frame else None
         repeats = reading.repeats == "allow"
         parts = random_parts(events, orders, repeats, settings.split_seed)
-    return np.bincount(parts, minlength=len(PARTS)).tolist()
+    return np.bincount(parts, minlength=len(SPLITS)).tolist()
 
 
 def summarise(source: Source, settings: DataSettings) -> dict[str, Any]:
@@ -73,7 +74,7 @@ def summarise(source: Source, settings: DataSettings) -> dict[str, Any]:
         "items": len(items),
         "interactions": len(frame),
         "density": len(frame) / (len(per_user) * len(items)),
-        "split": dict(zip(PARTS, split, strict=True)),
+        "split": dict(zip(SPLITS, split, strict=True)),
     }
     if guests := int(pd.Index(user_ids).str.startswith(GUEST_PREFIX).sum()):
         summary["guests"] = guests

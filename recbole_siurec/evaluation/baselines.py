@@ -10,12 +10,18 @@ from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
-from recbole_siurec.auto.candidates import Lists, best_of_rows, first_of, without_repeats
-from recbole_siurec.auto.profiles import BUY_AGAIN_PERIODS, Profiles
-from recbole_siurec.data.dataset import events_of
+from recbole_siurec.arrays.topk import (
+    Lists,
+    best_first,
+    first_k_allowed,
+    first_k_distinct,
+    top_k_sparse,
+)
 from recbole_siurec.data.events import Events
-from recbole_siurec.data.popularity import best_first, best_sellers
-from recbole_siurec.data.timeline import Timeline
+from recbole_siurec.data.popularity import best_sellers
+from recbole_siurec.data.profiles import BUY_AGAIN_PERIODS, Profiles
+from recbole_siurec.data.splits.timeline import Timeline
+from recbole_siurec.recbole_adapter.dataset import events_of
 
 NAMES = {
     "popularity": "popularity",
@@ -30,13 +36,15 @@ def baseline_lists(
     """`past` is in the order `by_user`, and `hidden` has a row for each of `users`."""
     windows = {"popularity": None, "recent_popularity": timeline.window if timeline else None}
     lists = {
-        name: first_of(best_first(best_sellers(past, hidden.shape[1], window)), hidden, count)
+        name: first_k_allowed(
+            best_first(best_sellers(past, hidden.shape[1], window)), hidden, count
+        )
         for name, window in windows.items()
     }
     period = timeline.period if timeline else None
     own = Profiles(past.of_users(users), hidden.shape, past.times.max(), period)
-    again = best_of_rows(own.matrix(own.faded_counts(BUY_AGAIN_PERIODS)), hidden, count)
-    filled = without_repeats(np.hstack([again, lists["recent_popularity"]]), count)
+    again = top_k_sparse(own.matrix(own.faded_counts(BUY_AGAIN_PERIODS)), hidden, count)
+    filled = first_k_distinct(np.hstack([again, lists["recent_popularity"]]), count)
     return lists | {"buy_again": filled}
 
 
@@ -62,5 +70,5 @@ class Popularity(torch.nn.Module):
         return self.table.repeat(len(interaction))
 
     def top_lists(self, users: Tensor, seen: sp.csr_array, k: int) -> tuple[Tensor, Tensor]:
-        items = torch.from_numpy(first_of(best_first(self.scores), seen, k)).long()
+        items = torch.from_numpy(first_k_allowed(best_first(self.scores), seen, k)).long()
         return self.table.cpu()[items], items

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from recbole.data.dataset import Dataset
 from scipy.stats import rankdata
 
-from recbole_siurec.data.matrices import history_matrix
+from recbole_siurec.arrays.matrices import history_matrix
+from recbole_siurec.base.history import BasketRecommender
 from recbole_siurec.evaluation.ranking import require_finite
-from recbole_siurec.models.history import BasketRecommender
 from recbole_siurec.nn.histories import entries
 
 CUTOFFS = (1, 5, 10, 20)

@@ -16,8 +16,8 @@ from recbole.model.abstract_recommender import AbstractRecommender
 from recbole.utils import ModelType
 from torch import Tensor
 
-from recbole_siurec.data.matrices import pair_matrix
-from recbole_siurec.evaluation.judge import hits_of
+from recbole_siurec.arrays.matrices import pair_matrix
+from recbole_siurec.evaluation.list_metrics import hits_of
 from recbole_siurec.evaluation.long_lists import lists_of
 from recbole_siurec.evaluation.ranking import top_items
 

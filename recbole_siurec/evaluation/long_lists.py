@@ -10,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from recbole_siurec.evaluation.judge import hits_of
-from recbole_siurec.models.history import HistoryRecommender
+from recbole_siurec.base.history import HistoryRecommender
+from recbole_siurec.evaluation.list_metrics import hits_of
 
 _SPARE = 32
 Rank = Callable[[Tensor, sp.csr_array, int], tuple[Tensor, Tensor]]  # as `top_items`

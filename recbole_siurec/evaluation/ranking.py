@@ -8,10 +8,10 @@ from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import AbstractRecommender
 from torch import Tensor
 
+from recbole_siurec.base.history import HistoryRecommender
+from recbole_siurec.base.recommender import PluginRecommender
 from recbole_siurec.errors import TrainingError
 from recbole_siurec.kernels.functional import top_unseen
-from recbole_siurec.models.base import PluginRecommender
-from recbole_siurec.models.history import HistoryRecommender
 
 # Some stock models expand every user-item pair of a block to several vectors.
 _STOCK_SCORES_PER_BLOCK = 1 << 18

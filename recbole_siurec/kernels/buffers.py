@@ -1,9 +1,7 @@
 """Reuse of table-sized CPU buffers: touching fresh pages costs as much as a kernel's own work."""
 
-import ctypes
 import math
 import mmap
-import platform
 import sys
 import weakref
 from collections import defaultdict
@@ -15,15 +13,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 _CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for these options
-
-
-def keep_freed_pages() -> None:
-    """Have glibc keep freed blocks of up to 32 MB for torch's next step, in this whole process."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_TRIM_THRESHOLD, 1 << 30)
 
 
 def _fresh(size: int) -> NDArray[np.uint8]:

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from recbole_siurec.data.matrices import pair_matrix
+from recbole_siurec.arrays.matrices import pair_matrix
 from recbole_siurec.kernels.graph import Graph
 
 

@@ -29,3 +29,14 @@ def latest_items(histories: sp.csr_array, count: int) -> Tensor:
     sets, kept = torch.zeros(histories.shape[0], count, dtype=torch.long), places < count
     sets[rows[kept], places[kept]] = items[order][kept]
     return sets
+
+
+def standardised(scores: Tensor, histories: sp.csr_array) -> Tensor:
+    """In place: zero mean and unit variance over each row's unseen items."""
+    seen = entries(histories)
+    own, scores[seen], scores[:, 0] = scores[seen], 0, 0
+    count = (scores.shape[1] - 1 - torch.tensor(np.diff(histories.indptr))).clamp_min(1).to(scores)
+    mean = scores.sum(1) / count
+    spread = (scores.norm(dim=1).square() / count - mean.square()).clamp_min(1e-24).sqrt()
+    scores[seen] = own
+    return scores.sub_(mean[:, None]).div_(spread[:, None])

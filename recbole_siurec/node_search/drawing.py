@@ -8,13 +8,13 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from recbole_siurec.nn.aggregators import AGGREGATORS
-from recbole_siurec.storage.atomic import replacing
+from recbole_siurec.node_search.aggregators import AGGREGATORS
+from recbole_siurec.storage.atomic import atomic_path
 
 
 def _save(figure: Figure, path: Path, title: str) -> None:
     figure.suptitle(title, parse_math=False)
-    with replacing(path) as temporary:
+    with atomic_path(path) as temporary:
         figure.savefig(temporary, format="png", dpi=110)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recbole_siurec.nn.aggregators import AGGREGATORS
+from recbole_siurec.node_search.aggregators import AGGREGATORS
 from recbole_siurec.node_search.networks import Task
 from recbole_siurec.node_search.settings import NasSettings
 from recbole_siurec.node_search.training import Training

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recbole_siurec.nn.aggregators import AGGREGATORS
-from recbole_siurec.nn.coefficients import Coefficients, search
+from recbole_siurec.nn.architecture_search import Coefficients, search
+from recbole_siurec.node_search.aggregators import AGGREGATORS
 from recbole_siurec.node_search.networks import Supernet, Task, loss_on
 from recbole_siurec.node_search.settings import NasSettings
 from recbole_siurec.node_search.training import Training, descent

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, elu
 
-from recbole_siurec.data.node_graph import NodeGraph
 from recbole_siurec.kernels.csr import Sparse
-from recbole_siurec.nn.aggregators import AGGREGATORS, Neighbourhoods
+from recbole_siurec.node_search.aggregators import AGGREGATORS, Neighbourhoods
+from recbole_siurec.node_search.graph import NodeGraph
 
 _INITS = {
     "orthogonal": nn.init.orthogonal_,

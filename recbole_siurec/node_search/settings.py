@@ -19,9 +19,9 @@ from recbole_siurec.config.fields import (
     earlier_values,
     validated,
 )
+from recbole_siurec.config.recbole_models import optional_yaml
 from recbole_siurec.config.schema import Backend
 from recbole_siurec.config.settings import ConfigFiles, read_files
-from recbole_siurec.config.stock import optional_yaml
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.errors import InputError
 from recbole_siurec.paths import PROPERTIES

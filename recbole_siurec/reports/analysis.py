@@ -12,18 +12,18 @@ from recbole.evaluator import Evaluator
 from recbole.evaluator.base_metric import TopkMetric
 from recbole.evaluator.metrics import Recall
 
+from recbole_siurec.base.recommender import GraphRecommender
 from recbole_siurec.config.settings import evaluation_modes
-from recbole_siurec.data.parts import Parts
-from recbole_siurec.evaluation.judge import by_user, hits_of
+from recbole_siurec.evaluation.list_metrics import by_user, hits_of
+from recbole_siurec.inference.batch_recommender import BatchRecommender
+from recbole_siurec.inference.torch_adapter.rebuilt import StoredRun
+from recbole_siurec.inference.torch_adapter.scorer import scorer_of
 from recbole_siurec.kernels.graph import Rows
-from recbole_siurec.models.base import GraphRecommender
-from recbole_siurec.models.registry import build_config
 from recbole_siurec.nn.losses import alignment
-from recbole_siurec.serving.lister import Lister
-from recbole_siurec.serving.torch_adapter.rebuilt import StoredRun
-from recbole_siurec.serving.torch_adapter.scorer import scorer_of
-from recbole_siurec.storage.checkpoint import TENSORS
-from recbole_siurec.training.assembly import Assembly
+from recbole_siurec.recbole_adapter.checkpoint import TENSORS
+from recbole_siurec.recbole_adapter.model_builder import build_config
+from recbole_siurec.recbole_adapter.splits import Splits
+from recbole_siurec.training.setup import TrainingSetup
 
 GROUPS = 5
 _SAMPLED_PAIRS = 2048
@@ -68,7 +68,7 @@ def _sampled_hits(run: StoredRun) -> tuple[NDArray[Any], NDArray[Any], NDArray[A
     """The users, their hits and their numbers of test items, among the test's own negatives."""
     here = {"use_gpu": False, "backend": "auto", "check_memory": False}
     settings = run.settings.updated(here | {"metrics": ["Recall"]}, "analysis")
-    training = Assembly(settings, Parts.from_values(build_config(settings), run.data))
+    training = TrainingSetup(settings, Splits.from_values(build_config(settings), run.data))
     training.trainer.load_weights(run.weights.value(TENSORS))
     collected: dict[str, Any] = {}
 
@@ -107,7 +107,7 @@ def analyse(folder: Path, given: type | None = None) -> Analysis:
     config, test, trained = run.dataset.config, run.pairs(("test",)), run.trained_pairs
     users = np.flatnonzero(np.diff(test.indptr))
     scorer = scorer_of(run)
-    lists = Lister(scorer, users, scorer.pack.tested_without, as_tested=True).lists(
+    lists = BatchRecommender(scorer, users, scorer.pack.tested_without, as_tested=True).lists(
         max(scoring.topk)
     )
     hits = hits_of(lists, test[users])

@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from recbole_siurec.storage.atomic import replacing
+from recbole_siurec.storage.atomic import atomic_path
 
 
 def _by_epoch(figure: Figure, result: dict[str, Any], metric_label: str) -> None:
@@ -41,5 +41,5 @@ def draw_curve(path: Path, result: dict[str, Any], metric_label: str) -> None:
     figure = Figure(figsize=(9, 3.4), layout="constrained")
     figure.suptitle(f"{result['model']} on {result['dataset']}", parse_math=False)
     (_by_epoch if result["history"] else _at_the_end)(figure, result, metric_label)
-    with replacing(path) as temporary:
+    with atomic_path(path) as temporary:
         figure.savefig(temporary, format="png", dpi=110)

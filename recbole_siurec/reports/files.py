@@ -8,7 +8,7 @@ from matplotlib import rc_context
 
 from recbole_siurec.reports import formats, page, tables
 from recbole_siurec.reports.charts import all_charts
-from recbole_siurec.storage.atomic import replacing, write_text
+from recbole_siurec.storage.atomic import atomic_path, write_text
 
 logging.getLogger("fontTools").setLevel(logging.WARNING)  # it narrates each font that it embeds
 
@@ -36,5 +36,5 @@ def write_reports(folder: Path, result: tables.Result) -> None:
         prefix = Path(sets[chart.dataset].get("folder", "")).name
         name = re.sub(r"[^\w.=]+", "-", f"{prefix} {chart.name}".strip())
         # Publishers refuse Matplotlib's default, Type 3 fonts.
-        with replacing(figures / f"{name}.pdf") as temporary, rc_context({"pdf.fonttype": 42}):
+        with atomic_path(figures / f"{name}.pdf") as temporary, rc_context({"pdf.fonttype": 42}):
             chart.figure.savefig(temporary, format="pdf", metadata={"CreationDate": None})

@@ -2,12 +2,9 @@
 
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 
-from recbole_siurec.data.source import PARTS
 from recbole_siurec.errors import visible
 from recbole_siurec.reports.baseline_table import (
     baseline_table,
@@ -16,13 +13,8 @@ from recbole_siurec.reports.baseline_table import (
     shown_baselines,
 )
 from recbole_siurec.reports.page import STYLE, as_source
-from recbole_siurec.serving.lister import Lister
-from recbole_siurec.serving.run_files import RunArrays
-from recbole_siurec.serving.scorers.base import Scorer
 
 Result = dict[str, Any]
-_SAMPLED_USERS = 5
-_LENGTH = 8
 _SOURCES = {
     "item_item": "items that the same people take",
     "graph": "SIURec's vectors",
@@ -34,35 +26,6 @@ _SOURCES = {
     "transitions": "what comes next, and what goes together now",
     "catalog": "like words, categories and numbers",
 }
-
-
-def sample_lists(run: RunArrays, scorer: Scorer, users: NDArray[Any]) -> list[dict[str, Any]]:
-    """For a few of these users, from light to heavy, and for someone new."""
-    by_size = users[np.argsort(np.diff(run.trained_pairs.indptr)[users], kind="stable")]
-    picks = np.unique((np.arange(_SAMPLED_USERS) + 0.5) * len(users) // _SAMPLED_USERS).astype(int)
-    places = np.append(by_size[picks], 0)
-    lists = Lister(scorer, places).lists(min(_LENGTH, run.shape[1] - 1))
-
-    def named(items: NDArray[Any]) -> list[tuple[str, str]]:
-        ids = run.item_ids[items[items > 0]]
-        return list(
-            zip(ids, run.catalog.titles(ids) if run.catalog else [""] * len(ids), strict=True)
-        )
-
-    samples = []
-    for place, items in zip(places, lists, strict=True):
-        own = run.events(PARTS).of_users([place]).items[::-1]
-        latest = own[np.sort(np.unique(own, return_index=True)[1])]
-        user = run.user_ids[place] if place else None
-        samples.append(
-            {
-                "user": user,
-                "size": len(latest),
-                "had": named(latest[:_LENGTH]),
-                "gets": named(items),
-            }
-        )
-    return samples
 
 
 def _by_period(result: Result) -> Figure:

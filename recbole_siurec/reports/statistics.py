@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
-from recbole_siurec.evaluation.judge import sign_of
+from recbole_siurec.evaluation.list_metrics import sign_of
 
 LEVEL = 0.05
 

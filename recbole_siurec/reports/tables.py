@@ -9,11 +9,11 @@ from typing import Any
 
 from recbole_siurec.config.schema import METRICS
 from recbole_siurec.config.settings import sampled_label
-from recbole_siurec.evaluation.judge import sign_of
+from recbole_siurec.evaluation.list_metrics import sign_of
+from recbole_siurec.inference.writers import as_spreadsheet_text
 from recbole_siurec.reports.baseline_table import label_baseline
 from recbole_siurec.reports.formats import Cell, Table
 from recbole_siurec.reports.statistics import LEVEL
-from recbole_siurec.serving.writers import as_spreadsheet_text
 
 Result = dict[str, Any]
 IMPROVEMENT = "Improv."

@@ -6,16 +6,16 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from recbole_siurec.inference.writers import as_spreadsheet_text
 from recbole_siurec.search.study import Study
-from recbole_siurec.serving.writers import as_spreadsheet_text
-from recbole_siurec.storage.atomic import replacing
+from recbole_siurec.storage.atomic import atomic_path
 
 _COLUMNS = 3
 
 
 def write_table(path: Path, study: Study) -> None:
     keys = [dimension.key for dimension in study.space]
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+    with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(["trial", *keys, study.label, "status", "error"])
         for trial in study.trials:
@@ -67,5 +67,5 @@ def draw_settings(path: Path, study: Study, best: dict[str, Any]) -> None:
         axes.set_xlabel(dimension.key, parse_math=False)
     figure.supylabel(study.label, fontsize="medium")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper")
-    with replacing(path) as temporary:
+    with atomic_path(path) as temporary:
         figure.savefig(temporary, format="png", dpi=110)

@@ -10,7 +10,7 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
 from recbole_siurec.config.settings import Settings
-from recbole_siurec.data.parts import Parts
+from recbole_siurec.recbole_adapter.splits import Splits
 from recbole_siurec.search.study import Study
 from recbole_siurec.search.trial import Outcome, run_trial
 from recbole_siurec.search.workers import cluster, set_up
@@ -52,7 +52,12 @@ def _trainable(
 
 
 def run_on_ray(
-    study: Study, settings: Settings, parts: Parts, address: str | None, cpus: int, prune_after: int
+    study: Study,
+    settings: Settings,
+    parts: Splits,
+    address: str | None,
+    cpus: int,
+    prune_after: int,
 ) -> None:
     for name in ("SIGINT_HANDLER", "AUTO_CALLBACK_LOGGERS"):
         os.environ.setdefault(f"TUNE_DISABLE_{name}", "1")

@@ -12,11 +12,11 @@ from hyperopt import JOB_STATE_DONE, STATUS_OK, Domain, Trials, rand, tpe
 
 from recbole_siurec.config.settings import Settings, sampled_label
 from recbole_siurec.errors import InputError
-from recbole_siurec.evaluation.judge import sign_of
+from recbole_siurec.evaluation.list_metrics import sign_of
 from recbole_siurec.search.space import Dimension
-from recbole_siurec.storage.archive import blaming
+from recbole_siurec.storage.archive import corrupt_file_errors
 from recbole_siurec.storage.atomic import read_json, write_json
-from recbole_siurec.training.board import board_in
+from recbole_siurec.training.tensorboard import board_in
 from recbole_siurec.training.wandb_run import RunName, open_wandb_run
 
 logger = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class Study:
         self.size = math.prod(map(len, self._axes)) if self._axes else max_evals
         self.trials: list[Trial] = []
         if path.is_file():
-            with blaming(path):
+            with corrupt_file_errors(path):
                 keys = ("number", "params", "valid", "status")
                 self.trials = [{key: t[key] for key in keys} | t for t in read_json(path)["trials"]]
         self._running: dict[int, Params] = {}

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from recbole_siurec.config.settings import Settings
-from recbole_siurec.data.parts import Parts
-from recbole_siurec.training.assembly import Assembly
+from recbole_siurec.recbole_adapter.splits import Splits
+from recbole_siurec.training.setup import TrainingSetup
 
 Outcome = dict[str, Any]
 
@@ -18,7 +18,7 @@ def with_params(settings: Settings, params: dict[str, Any]) -> Settings:
 def run_trial(
     settings: Settings,
     params: dict[str, Any],
-    parts: Parts,
+    parts: Splits,
     on_validation: Callable[[Outcome], None] = lambda _: None,
 ) -> Outcome:
     """`on_validation` gets, after each validation, what the outcome would be if pruned there."""
@@ -35,7 +35,7 @@ def run_trial(
         return {"status": status, "valid": trainer.best_valid_result, **progress}
 
     try:
-        training = Assembly(with_params(settings, params), parts)
+        training = TrainingSetup(with_params(settings, params), parts)
         if not training.fit(verbose=False, callback_fn=lambda *_: on_validation(outcome("pruned"))):
             return {"status": "failed", "error": "It ran no validation; check eval_step."}
     except Exception as error:  # whatever went wrong, the other trials go on

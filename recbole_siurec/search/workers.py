@@ -14,7 +14,7 @@ from recbole_siurec.errors import InputError
 from recbole_siurec.storage.run_data import RunData
 
 if TYPE_CHECKING:
-    from recbole_siurec.data.parts import Parts
+    from recbole_siurec.recbole_adapter.splits import Splits
 
 _ADVICE = "Install this package with its extra: pip install '.[ray]'"
 
@@ -65,22 +65,22 @@ def cluster(address: str | None, cpus: int, use_gpu: bool) -> Iterator[Room]:
         yield Room(gpus, int(resources["GPU"] if gpus else resources.get("CPU", cpus) // cpus))
 
 
-def set_up(settings: Settings, data: RunData, cpus: int) -> tuple[Settings, "Parts"]:
+def set_up(settings: Settings, data: RunData, cpus: int) -> tuple[Settings, "Splits"]:
     """In a worker, which gets the data and an outside model's code through Ray."""
     import torch
 
-    from recbole_siurec.data.parts import Parts
-    from recbole_siurec.models.registry import build_config
+    from recbole_siurec.recbole_adapter.model_builder import build_config
+    from recbole_siurec.recbole_adapter.splits import Splits
 
     torch.set_num_threads(cpus)
     settings = settings.updated({"gpu_id": 0}, "Ray")  # a worker sees only the GPU it was given
-    return settings, Parts.from_values(build_config(settings), data)
+    return settings, Splits.from_values(build_config(settings), data)
 
 
 def run_each(
-    work: Callable[[Settings, "Parts"], Any],
+    work: Callable[[Settings, "Splits"], Any],
     runs: Sequence[Settings],
-    data: Mapping[str, "Parts"],
+    data: Mapping[str, "Splits"],
     address: str | None,
     cpus: int,
 ) -> Iterator[tuple[int, Any]]:

@@ -21,7 +21,7 @@ from safetensors.numpy import load as deserialise
 from safetensors.numpy import save as serialise
 
 from recbole_siurec.errors import InputError
-from recbole_siurec.storage.atomic import check_version, replacing
+from recbole_siurec.storage.atomic import atomic_path, check_version
 
 FORMAT_VERSION = 3
 Arrays = dict[str, NDArray[Any]]
@@ -141,7 +141,7 @@ def _checksum(arrays: Arrays) -> str:
 
 
 @contextmanager
-def blaming(path: Path, fault: str = "is truncated or damaged") -> Iterator[None]:
+def corrupt_file_errors(path: Path, fault: str = "is truncated or damaged") -> Iterator[None]:
     """What goes wrong inside is this file's fault."""
     try:
         yield
@@ -196,7 +196,7 @@ class Archive:
             "matrix": lambda name: self.arrays[name].view(np.matrix),
         }
         self.require_unchanged()
-        with blaming(self.path):
+        with corrupt_file_errors(self.path):
             tree = json.loads(self.arrays["tree"].tobytes())
             tree = tree if key is None else dict(tree["dict"]).get(key)
             return _unpack(tree, {**_BUILDERS, **arrays, **(builders or {})})
@@ -218,7 +218,7 @@ def save(
     path: Path, value: Any, stamp: Stamp | None = None, describe: Describe = lambda _: None
 ) -> None:
     content = to_bytes(value, stamp, describe)
-    with replacing(path) as temporary:
+    with atomic_path(path) as temporary:
         # safetensors' own writer makes a file that only its owner can read.
         temporary.write_bytes(content)
 
@@ -238,7 +238,7 @@ def read(path: Path, mapped: bool = False) -> Archive:
     """`mapped` arrays of a large file are read when they are used, and processes share them."""
     if not path.is_file():
         raise InputError(f"{path} is missing.")
-    with blaming(path), safe_open(path, "numpy") as checked, path.open("rb") as file:
+    with corrupt_file_errors(path), safe_open(path, "numpy") as checked, path.open("rb") as file:
         metadata = checked.metadata() or {}
         check_version(path, int(metadata.get("format_version", 0)), FORMAT_VERSION)
         layout = json.loads(file.read(int.from_bytes(file.read(8), "little")))

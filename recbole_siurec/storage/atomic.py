@@ -37,7 +37,7 @@ def _remove_leftovers(target: Path) -> None:
 
 
 @contextmanager
-def replacing(target: Path) -> Iterator[Path]:
+def atomic_path(target: Path) -> Iterator[Path]:
     """A temporary path beside `target`, which takes its place and its mode once it is written."""
     _remove_leftovers(target)
     temporary = target.with_name(f".{target.name}.{os.getpid()}-{uuid.uuid4().hex[:8]}{PARTIAL}")
@@ -62,7 +62,7 @@ def replacing(target: Path) -> Iterator[Path]:
 
 
 def write_text(target: Path, text: str) -> None:
-    with replacing(target) as temporary:
+    with atomic_path(target) as temporary:
         temporary.write_text(text, "utf-8", "backslashreplace")
 
 

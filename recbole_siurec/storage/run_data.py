@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from recbole_siurec.storage.archive import Archive, blaming
+from recbole_siurec.storage.archive import Archive, corrupt_file_errors
 
 Table = dict[str, NDArray[Any]]
 
@@ -42,7 +42,7 @@ class RunData:
 
     @classmethod
     def of(cls, archive: Archive) -> "RunData":
-        with blaming(archive.path):
+        with corrupt_file_errors(archive.path):
             stored = archive.value()
             return cls.from_stored(stored) if archive.version > 1 else _migrated(stored)
 
@@ -116,3 +116,6 @@ def _migrated(stored: dict[str, Any]) -> RunData:
     tables = {name.removesuffix("_feat"): dataset[name] for name in dataset["feat_name_list"][1:]}
     links, preloaded = dataset.get("item2entity", {}), dataset["_preloaded_weight"]
     return RunData(columns, dataset["field2id_token"], stored["rows"], tables, links, preloaded)
+
+
+SPLITS = ("train", "valid", "test")

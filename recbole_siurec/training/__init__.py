@@ -7,8 +7,8 @@ from typing import Any
 from recbole.trainer import Trainer
 from recbole.utils import get_trainer
 
-from recbole_siurec.config.catalog import find_model
-from recbole_siurec.models.base import PluginRecommender
+from recbole_siurec.base.recommender import PluginRecommender
+from recbole_siurec.config.registry import find_model
 from recbole_siurec.training.fitting import FitTrainer
 from recbole_siurec.training.gradient import GradientTrainer
 from recbole_siurec.training.loop import LoopTrainer

@@ -11,7 +11,7 @@ from recbole.data.interaction import Interaction
 from recbole.utils import ModelType
 from torch import Tensor
 
-from recbole_siurec.data.matrices import pair_matrix
+from recbole_siurec.arrays.matrices import pair_matrix
 from recbole_siurec.evaluation.full_ranking import pairs_of
 from recbole_siurec.nn.sampling import NegativeSampler
 

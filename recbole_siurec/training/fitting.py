@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from recbole_siurec.models.base import PluginRecommender
+from recbole_siurec.base.recommender import PluginRecommender
 from recbole_siurec.training.loop import LoopTrainer, Metrics, repeatable
 
 

@@ -12,11 +12,11 @@ from recbole.data.interaction import Interaction
 from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 
-from recbole_siurec.config.outside import is_outside
-from recbole_siurec.config.schema import Pace
+from recbole_siurec.base.recommender import PluginRecommender
+from recbole_siurec.config.custom_models import is_custom
+from recbole_siurec.config.schema import ScheduleSettings
 from recbole_siurec.errors import TrainingError
-from recbole_siurec.models.base import PluginRecommender
-from recbole_siurec.storage.checkpoint import on_device
+from recbole_siurec.recbole_adapter.checkpoint import on_device
 from recbole_siurec.training.batches import Batches, samples_plainly
 from recbole_siurec.training.distributed import ranks
 from recbole_siurec.training.loaders import paced
@@ -31,7 +31,7 @@ class GradientTrainer(LoopTrainer):
     def __init__(self, config: Config, model: PluginRecommender) -> None:
         super().__init__(config, model)
         self.term_names: list[str] = []
-        self.pace = Pace.of(config)
+        self.pace = ScheduleSettings.of(config)
         self.schedule = Schedule(self.pace.lr_schedule, self.learning_rate, self.epochs)
 
     def _build_optimizer(self, **options: Any) -> torch.optim.Optimizer:
@@ -91,7 +91,7 @@ class GradientTrainer(LoopTrainer):
 
     def _terms(self, interaction: Interaction) -> dict[str, Tensor]:
         """A subclass written RecBole's way overrides `calculate_loss`, and that then counts."""
-        if not is_outside(type(self.model).calculate_loss):
+        if not is_custom(type(self.model).calculate_loss):
             return self.model.loss_terms(interaction)
         self.model.needs_trainer = False  # it has it
         return named_losses(self.model.calculate_loss(interaction))
@@ -115,7 +115,7 @@ class GradientTrainer(LoopTrainer):
         hooked = (
             self.optimizer._optimizer_step_pre_hooks or self.optimizer._optimizer_step_post_hooks
         )
-        outside = is_outside(type(self)) or is_outside(type(self.model).after_step)
+        outside = is_custom(type(self)) or is_custom(type(self.model).after_step)
         return bool(self.clip_grad_norm or ranks.count() > 1 or hooked or outside)
 
     def _values(self, terms: dict[str, Tensor]) -> Tensor:

@@ -13,10 +13,10 @@ from recbole.data.utils import get_dataloader
 from recbole.sampler import KGSampler, RepeatableSampler
 from recbole.utils import KGDataLoaderState, ModelType
 
-from recbole_siurec.compat import TolerantSampler
-from recbole_siurec.data.parts import Parts
+from recbole_siurec.base.recommender import PluginRecommender, VectorRecommender
 from recbole_siurec.evaluation.full_ranking import FullRanking, pairs_of, top_lists_suffice
-from recbole_siurec.models.base import PluginRecommender, VectorRecommender
+from recbole_siurec.recbole_adapter import TolerantSampler
+from recbole_siurec.recbole_adapter.splits import Splits
 from recbole_siurec.training.batches import Batches, batch_size, samples_plainly
 
 
@@ -61,7 +61,7 @@ class CandidateScorer:
 
 
 class Loaders:
-    def __init__(self, config: Config, parts: Parts, ours: bool) -> None:
+    def __init__(self, config: Config, parts: Splits, ours: bool) -> None:
         self.config, self.ours = config, ours
         self.parts = {name: part.copy(part.inter_feat[:]) for name, part in parts.named().items()}
         for part in self.parts.values():
@@ -88,7 +88,7 @@ class Loaders:
         if self.config["repeatable"] or (self.config["repeats"] == "allow" and phase != "train"):
             counted = self.parts["train"]
             if sampling["distribution"] == "popularity":
-                counted = Parts(**self.parts).merged(tuple(names)).train
+                counted = Splits(**self.parts).merged(tuple(names)).train
             return RepeatableSampler(list(self.parts), counted, *options).set_phase(phase)
         return TolerantSampler(names, [self.parts[name] for name in names], *options).set_phase(
             phase

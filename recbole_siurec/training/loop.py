@@ -16,7 +16,7 @@ from recbole.trainer import Trainer
 from recbole.utils import WandbLogger, early_stopping
 from torch import Tensor
 
-from recbole_siurec.compat.training import NoLogger
+from recbole_siurec.base.recommender import PluginRecommender
 from recbole_siurec.config.schema import CommonSettings
 from recbole_siurec.config.settings import sampled_label
 from recbole_siurec.devices import in_fixed_order
@@ -24,13 +24,13 @@ from recbole_siurec.errors import InputError, TrainingError
 from recbole_siurec.evaluation.baskets import BasketCases
 from recbole_siurec.evaluation.full_ranking import FullRanking, pairs_of, top_lists_suffice
 from recbole_siurec.evaluation.ranking import NonFiniteScoresError, require_finite
-from recbole_siurec.models.base import PluginRecommender
-from recbole_siurec.storage.checkpoint import (
+from recbole_siurec.recbole_adapter.checkpoint import (
     load_checkpoint,
     on_device,
     save_checkpoint,
     without_layers,
 )
+from recbole_siurec.recbole_adapter.training import NoLogger
 from recbole_siurec.training import random_state
 from recbole_siurec.training.distributed import ranks
 from recbole_siurec.training.loaders import CandidateScorer
@@ -360,7 +360,7 @@ class LoopTrainer(Trainer):
         require_finite(outputs[1].max())  # hidden items are at minus infinity; a NaN spreads
         return outputs
 
-    def handover(self) -> dict[str, Any]:
+    def refit_state(self) -> dict[str, Any]:
         """What a refit takes over, beyond the chosen settings, the epochs and their rates."""
         return {}
 

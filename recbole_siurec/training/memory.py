@@ -4,7 +4,7 @@ import torch
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 
-from recbole_siurec.config.stock import ITEM_BY_ITEM_MATRICES
+from recbole_siurec.config.recbole_models import ITEM_BY_ITEM_MATRICES
 from recbole_siurec.errors import InputError
 from recbole_siurec.free_memory import available
 from recbole_siurec.training.batches import batch_size

@@ -10,13 +10,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-
-from helpers import write_planted
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 import recbole_siurec
-from recbole_siurec.config.catalog import our_models
+from recbole_siurec.config.registry import builtin_models
 from recbole_siurec.config.settings import resolve
+from tests.helpers import write_planted
 
 QUICK = {"embedding_size": 16, "epochs": 4, "train_batch_size": 256, "use_gpu": False}
 RUNS = {
@@ -47,7 +46,7 @@ functions = {name: getattr(recbole_siurec, name) for name in recbole_siurec.__al
 record = {
     "parameters": {name: parameters(f) for name, f in functions.items() if inspect.isfunction(f)},
     "keys": {"BPR": " ".join(sorted(resolve("BPR", "x")[0].known_keys()))}
-    | {name: " ".join(sorted(entry.own_keys)) for name, entry in our_models().items()},
+    | {name: " ".join(sorted(entry.own_keys)) for name, entry in builtin_models().items()},
     "runs": {model: recorded(model, planted) for model in RUNS},
 }
 target.write_text(json.dumps(record, indent=1) + "\n")

@@ -10,13 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 import numpy as np
-from helpers import QUICK_AUTO, ROOT, planted_frame, planted_graph, planted_shop, write_atomic
 
 import recbole_siurec
 from recbole_siurec.training.loop import LoopTrainer
+from tests.helpers import QUICK_AUTO, ROOT, planted_frame, planted_graph, planted_shop, write_atomic
 
 TINY = {"embedding_size": 3, "epochs": 3}
 

@@ -10,11 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-
-from helpers import QUICK_AUTO, planted_shop
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 import recbole_siurec
+from tests.helpers import QUICK_AUTO, planted_shop
 
 
 def fit(output, sources="item_item,trends,repeats,transitions,catalog"):

@@ -8,11 +8,10 @@ import shutil
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-
-from helpers import QUICK_AUTO, planted_frame
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 import recbole_siurec
+from tests.helpers import QUICK_AUTO, planted_frame
 
 planted_frame(users=8, items=40, each=6).to_csv("tiny.csv", index=False)
 Path("study.yaml").write_text(

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recbole_siurec.data.matrices import pair_matrix
+from recbole_siurec.arrays.matrices import pair_matrix
 from recbole_siurec.kernels.gpu.backend import TritonKernels
 from recbole_siurec.kernels.gpu.segments import LONGEST
 from recbole_siurec.kernels.graph import Graph

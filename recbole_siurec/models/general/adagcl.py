@@ -1,41 +1,31 @@
 """AdaGCL (Jiang, Huang and Huang, KDD 2023): a contrast between two learned views of the graph."""
 
-from typing import Annotated, Literal
+from typing import TypeAlias
 
 import torch
-from pydantic import Field
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from recbole_siurec.config.fields import Count, Weight
-from recbole_siurec.config.schema import Contrast
+from recbole_siurec.base.recommender import GraphRecommender
 from recbole_siurec.kernels.functional import mean_of_kept
 from recbole_siurec.kernels.graph import Rows
-from recbole_siurec.models.base import GraphRecommender
+from recbole_siurec.models.general.adagcl_views import Autoencoder, Gate, LoopedGraph
+from recbole_siurec.models.general.settings import AdaGCLSettings
 from recbole_siurec.nn.losses import info_nce
-from recbole_siurec.nn.view_generators import Autoencoder, Gate, LoopedGraph
 
 
 class AdaGCL(GraphRecommender):
-    class Settings(Contrast, GraphRecommender.Settings):
-        n_layers: Count
-        reg_weight: Weight
-        ib_weight: Weight
-        sparsity_weight: Weight
-        gate_low: Annotated[float, Field(lt=0, allow_inf_nan=False)]
-        gate_high: Annotated[float, Field(gt=1, allow_inf_nan=False)]
-        denoiser_table: Literal["start", "trained"] = "start"
-
-    settings: Settings
+    Settings: TypeAlias = AdaGCLSettings
+    settings: AdaGCLSettings
     search_space = """
         cl_weight choice [0.01, 0.1, 1]
         temperature choice [0.2, 0.5]
         sparsity_weight choice [1e-4, 1e-2]
     """
-    trainer = "recbole_siurec.training.trainers.alternating:AdaGCLTrainer"
+    trainer = "recbole_siurec.models.general.alternating:AdaGCLTrainer"
     needs_trainer = True
     tables_per_layer = 12
     gathers_bfloat16 = False

@@ -1,23 +1,22 @@
 """AUPlus (Ouyang et al., ICWSM 2024): alignment and uniformity, and a contrast of noisy inputs."""
 
+from typing import TypeAlias
+
 import torch
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
-from recbole_siurec.config.fields import SeveralRows, Weight
 from recbole_siurec.kernels.functional import with_noise
 from recbole_siurec.kernels.graph import Rows
+from recbole_siurec.models.general.settings import AUPlusSettings
 from recbole_siurec.models.general.simgcl import SimGCL
 from recbole_siurec.nn.losses import align_and_spread, norm_sum, side_contrast
 from recbole_siurec.nn.propagation import layer_mean, linear_layers
 
 
 class AUPlus(SimGCL):
-    class Settings(SimGCL.Settings):
-        gamma: Weight
-        uniformity_rows: SeveralRows | None
-
-    settings: Settings
+    Settings: TypeAlias = AUPlusSettings
+    settings: AUPlusSettings
     search_space = """
         gamma choice [0.2, 0.5, 1, 2]
         cl_weight choice [0.05, 0.2, 0.5, 1]

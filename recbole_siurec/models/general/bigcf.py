@@ -1,30 +1,24 @@
 """BIGCF (Zhang, Sang and Zhang, SIGIR 2024): intents scale the noise on LightGCN's output."""
 
+from typing import TypeAlias
+
 import torch
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
-from recbole_siurec.config.fields import Count, Weight
-from recbole_siurec.config.schema import Contrast
+from recbole_siurec.base.recommender import GraphRecommender
 from recbole_siurec.kernels.graph import Rows
-from recbole_siurec.models.base import GraphRecommender
+from recbole_siurec.models.general.settings import BIGCFSettings
 from recbole_siurec.nn.intents import by_intent
 from recbole_siurec.nn.losses import info_nce, self_contrast
 from recbole_siurec.nn.propagation import layer_sum
 
 
 class BIGCF(GraphRecommender):
-    class Settings(Contrast, GraphRecommender.Settings):
-        n_layers: Count
-        n_intents: Count
-        pools_table: bool
-        noise: Weight
-        reg_weight: Weight
-        intent_reg_weight: Weight
-
-    settings: Settings
+    Settings: TypeAlias = BIGCFSettings
+    settings: BIGCFSettings
     search_space = """
         cl_weight choice [0.1, 0.2, 0.4, 0.8]
         n_layers choice [2, 3]

@@ -1,6 +1,6 @@
 """BOD (Wang et al., KDD 2023): a generator weights the pairs, and learns by matching gradients."""
 
-from typing import Literal
+from typing import TypeAlias
 
 import torch
 from recbole.config import Config
@@ -9,33 +9,24 @@ from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from recbole_siurec.config.fields import (
-    SeveralRows,
-    Weight,
-)
+from recbole_siurec.base.recommender import GraphRecommender
 from recbole_siurec.kernels import choose
 from recbole_siurec.kernels.functional import unit_rows
 from recbole_siurec.kernels.graph import Rows
-from recbole_siurec.models.base import GraphRecommender
+from recbole_siurec.models.general.settings import BODSettings
 from recbole_siurec.nn.propagation import layer_mean, linear_layers
 
 _HIDDEN = 64
 
 
 class BOD(GraphRecommender):
-    class Settings(GraphRecommender.Settings):
-        bpr_weight: Weight
-        alignment_weight: Weight
-        uniformity_weight: Weight
-        pair_weights: Literal["code", "intended"]
-        uniformity_rows: SeveralRows | None
-
-    settings: Settings
+    Settings: TypeAlias = BODSettings
+    settings: BODSettings
     search_space = """
         uniformity_weight choice [0.1, 0.2, 0.5, 1, 2, 5]
         bpr_weight choice [0.1, 1]
     """
-    trainer = "recbole_siurec.training.trainers.alternating:BODTrainer"
+    trainer = "recbole_siurec.models.general.alternating:BODTrainer"
     needs_trainer = True
 
     def __init__(self, config: Config, dataset: Dataset) -> None:

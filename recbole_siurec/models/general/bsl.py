@@ -1,23 +1,20 @@
 """BSL (Wu et al., ICDE 2024): LightGCN under a softmax of cosines, with the batch as negatives."""
 
 import math
+from typing import TypeAlias
 
 import torch
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
-from recbole_siurec.config.fields import Positive, SeveralRows
 from recbole_siurec.models.general.lightgcn import LightGCN
+from recbole_siurec.models.general.settings import BSLSettings
 from recbole_siurec.nn.propagation import layer_mean
 
 
 class BSL(LightGCN):
-    class Settings(LightGCN.Settings):
-        temperature: Positive
-        negative_weight: Positive
-        contrast_rows: SeveralRows | None
-
-    settings: Settings
+    Settings: TypeAlias = BSLSettings
+    settings: BSLSettings
     search_space = """
         temperature choice [0.1, 0.12, 0.15, 0.2]
         negative_weight choice [0.85, 1, 1.1]

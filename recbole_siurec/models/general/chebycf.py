@@ -1,18 +1,17 @@
 """ChebyCF (Kim et al., SIGIR 2025): a polynomial filter on the item graph, and an ideal one."""
 
-from typing import Annotated, Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 import torch
-from pydantic import Field
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from torch import Tensor
 
-from recbole_siurec.config.fields import Count, Number, Positive, Weight
-from recbole_siurec.data.matrices import normalised
-from recbole_siurec.models.history import HistoryRecommender
+from recbole_siurec.arrays.matrices import normalised
+from recbole_siurec.base.history import HistoryRecommender
+from recbole_siurec.models.general.settings import ChebyCFSettings
 from recbole_siurec.nn.histories import rows_times
 from recbole_siurec.nn.spectrum import GramSeries, leading_vectors
 
@@ -27,17 +26,8 @@ def plateau_terms(order: int, flatness: float) -> list[float]:
 
 
 class ChebyCF(HistoryRecommender):
-    class Settings(HistoryRecommender.Settings):
-        filter_order: Annotated[Count, Field(le=256)]
-        flatness: Positive
-        svd_rank: Count
-        ideal_weight: Weight
-        popularity_power: Annotated[float, Number, Field(ge=-2, le=2)]
-
-        def idle(self) -> dict[str, str]:
-            return {} if self.ideal_weight else {"ideal_weight is 0": "svd_rank"}
-
-    settings: Settings
+    Settings: TypeAlias = ChebyCFSettings
+    settings: ChebyCFSettings
     search_space = """
         flatness choice [1, 1.5, 3, 10]
         popularity_power choice [0, 0.2, 0.4, 0.5]

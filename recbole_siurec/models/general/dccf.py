@@ -1,28 +1,24 @@
 """DCCF (Ren et al., SIGIR 2023): global intents, and contrasts between each layer's branches."""
 
+from typing import TypeAlias
+
 import torch
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
-from recbole_siurec.config.fields import Count, Weight
-from recbole_siurec.config.schema import Contrast
+from recbole_siurec.base.recommender import GraphRecommender
 from recbole_siurec.kernels.graph import Rows
-from recbole_siurec.models.base import GraphRecommender
+from recbole_siurec.models.general.settings import DCCFSettings
 from recbole_siurec.nn.intents import by_intent
 from recbole_siurec.nn.losses import side_contrast
 from recbole_siurec.nn.propagation import layer_sum
 
 
 class DCCF(GraphRecommender):
-    class Settings(Contrast, GraphRecommender.Settings):
-        n_layers: Count
-        n_intents: Count
-        reg_weight: Weight
-        intent_reg_weight: Weight
-
-    settings: Settings
+    Settings: TypeAlias = DCCFSettings
+    settings: DCCFSettings
     search_space = """
         cl_weight choice [0.001, 0.01, 0.1, 1]
         temperature choice [0.1, 0.2, 0.5, 1]

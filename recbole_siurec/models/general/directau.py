@@ -1,21 +1,20 @@
 """DirectAU (Wang et al., KDD 2022): alignment and uniformity, with no negatives."""
 
+from typing import TypeAlias
+
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
-from recbole_siurec.config.fields import SeveralRows, Weight
+from recbole_siurec.base.recommender import GraphRecommender
 from recbole_siurec.kernels.graph import Rows
-from recbole_siurec.models.base import GraphRecommender
+from recbole_siurec.models.general.settings import DirectAUSettings
 from recbole_siurec.nn.losses import align_and_spread
 from recbole_siurec.nn.propagation import layer_mean
 
 
 class DirectAU(GraphRecommender):
-    class Settings(GraphRecommender.Settings):
-        gamma: Weight
-        uniformity_rows: SeveralRows | None
-
-    settings: Settings
+    Settings: TypeAlias = DirectAUSettings
+    settings: DirectAUSettings
     search_space = """
         gamma choice [0.01, 0.1, 0.2, 0.5, 1, 2, 5, 10]
         weight_decay choice [0, 1e-8, 1e-6, 1e-4]

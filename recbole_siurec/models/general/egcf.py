@@ -1,6 +1,6 @@
 """EGCF (Zhang et al., TOIS 2024): only items have a table, and every layer ends in tanh."""
 
-from typing import Literal
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -9,23 +9,18 @@ from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
-from recbole_siurec.config.fields import Count, Weight
-from recbole_siurec.config.schema import Contrast
-from recbole_siurec.data.matrices import normalised
+from recbole_siurec.arrays.matrices import normalised
+from recbole_siurec.base.recommender import GraphRecommender
 from recbole_siurec.kernels.csr import Sparse
 from recbole_siurec.kernels.graph import Rows
-from recbole_siurec.models.base import GraphRecommender
+from recbole_siurec.models.general.settings import EGCFSettings
 from recbole_siurec.nn.losses import info_nce, self_contrast
 from recbole_siurec.nn.propagation import layer_sum
 
 
 class EGCF(GraphRecommender):
-    class Settings(Contrast, GraphRecommender.Settings):
-        n_layers: Count
-        reg_weight: Weight
-        propagation: Literal["parallel", "alternating"]
-
-    settings: Settings
+    Settings: TypeAlias = EGCFSettings
+    settings: EGCFSettings
     search_space = """
         cl_weight choice [0.05, 0.1, 0.3]
         temperature choice [0.1, 0.2]

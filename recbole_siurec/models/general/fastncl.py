@@ -1,45 +1,27 @@
 """NCL (Lin et al., WWW 2022), without faiss: contrasts with layer 2 and with cluster centres."""
 
-from typing import ClassVar, Literal
+from typing import TypeAlias
 
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
-from recbole_siurec.config.fields import Count, Positive, SeveralRows, Weight, Whole
+from recbole_siurec.models.general.kmeans import kmeans, nearest
 from recbole_siurec.models.general.lightgcn import LightGCN
-from recbole_siurec.nn.kmeans import kmeans, nearest
+from recbole_siurec.models.general.settings import FastNCLSettings
 from recbole_siurec.nn.losses import info_nce, norm_sum
 from recbole_siurec.nn.propagation import layer_mean, linear_layers
 
 
 class FastNCL(LightGCN):
-    class Settings(LightGCN.Settings):
-        n_layers: Count
-        variant: Literal["authors", "selfrec"]
-        temperature: Positive
-        contrast_rows: SeveralRows | None
-        structure_weight: Weight
-        item_weight: Weight
-        prototype_weight: Weight
-        n_prototypes: Count
-        warm_up_epochs: Whole
-
-    settings: Settings
+    Settings: TypeAlias = FastNCLSettings
+    settings: FastNCLSettings
     search_space = """
         temperature choice [0.05, 0.1]
         structure_weight choice [1e-7, 1e-6]
         n_prototypes choice [10, 1000]
     """
     reads_require_pow = False
-    aliases: ClassVar = {
-        "ssl_temp": "temperature",
-        "ssl_reg": "structure_weight",
-        "alpha": "item_weight",
-        "proto_reg": "prototype_weight",
-        "num_clusters": "n_prototypes",
-        "warm_up_step": "warm_up_epochs",
-    }
-    trainer = "recbole_siurec.training.trainers.ncl:NCLTrainer"
+    trainer = "recbole_siurec.models.general.fastncl_trainer:NCLTrainer"
     needs_trainer = True
     tables_per_layer = 4
     centres: list[Tensor] | None = None  # the users' and the items'; none during the warm-up

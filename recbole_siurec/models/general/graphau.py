@@ -1,19 +1,19 @@
 """GraphAU (Yang et al., CIKM 2023): matrix factorisation, aligned across several hops."""
 
+from typing import TypeAlias
+
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
-from recbole_siurec.config.fields import Weight
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.directau import DirectAU
+from recbole_siurec.models.general.settings import GraphAUSettings
 from recbole_siurec.nn.losses import align_and_spread, alignment
 
 
 class GraphAU(DirectAU):
-    class Settings(DirectAU.Settings):
-        hop_weight: Weight
-
-    settings: Settings
+    Settings: TypeAlias = GraphAUSettings
+    settings: GraphAUSettings
     search_space = """
         n_layers choice [1, 2, 3]
         hop_weight choice [0.5, 1, 1.4]

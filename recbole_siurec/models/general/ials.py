@@ -1,7 +1,7 @@
 """iALS (Hu, Koren and Volinsky, ICDM 2008), as revisited by Rendle et al. (RecSys 2022)."""
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from recbole.config import Config
@@ -9,23 +9,17 @@ from recbole.data.dataset import Dataset
 from recbole.model.abstract_recommender import GeneralRecommender
 from torch import Tensor
 
-from recbole_siurec.config.fields import Count, Positive, Share
-from recbole_siurec.data.matrices import pair_matrix
-from recbole_siurec.models.base import PluginRecommender, VectorRecommender
-from recbole_siurec.nn.least_squares import solved_rows
+from recbole_siurec.arrays.matrices import pair_matrix
+from recbole_siurec.base.recommender import VectorRecommender
+from recbole_siurec.models.general.least_squares import solved_rows
+from recbole_siurec.models.general.settings import iALSSettings
 
 _TYPICAL_PENALTY = 8  # about the geometric mean of those that Rendle et al. chose for four sets
 
 
 class iALS(VectorRecommender, GeneralRecommender):  # noqa: N801
-    class Settings(PluginRecommender.Settings):
-        embedding_size: Count
-        unobserved_weight: Positive
-        reg_weight: Positive | None
-        reg_power: Share
-        sweeps: Count
-
-    settings: Settings  # type: ignore[assignment]
+    Settings: TypeAlias = iALSSettings
+    settings: iALSSettings  # type: ignore[assignment]
     search_space = """
         unobserved_weight choice [0.003, 0.01, 0.03, 0.1, 0.3]
         reg_weight choice [0.001, 0.003, 0.01, 0.03]

@@ -1,29 +1,24 @@
 """LightGCL (Cai et al., ICLR 2023): a contrast with the same layers on a low-rank graph."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
-from recbole_siurec.config.fields import Count, Weight
-from recbole_siurec.config.schema import Contrast
-from recbole_siurec.data.matrices import normalised
+from recbole_siurec.arrays.matrices import normalised
+from recbole_siurec.base.recommender import GraphRecommender
 from recbole_siurec.kernels.graph import Rows
-from recbole_siurec.models.base import GraphRecommender
+from recbole_siurec.models.general.settings import LightGCLSettings
 from recbole_siurec.nn.propagation import layer_sum
 
 _LARGEST_MATCH = 5
 
 
 class LightGCL(GraphRecommender):
-    class Settings(Contrast, GraphRecommender.Settings):
-        n_layers: Count
-        svd_rank: Count
-        reg_weight: Weight
-
-    settings: Settings
+    Settings: TypeAlias = LightGCLSettings
+    settings: LightGCLSettings
     search_space = """
         cl_weight choice [0.01, 0.05, 0.2]
         temperature choice [0.1, 0.2, 0.5]

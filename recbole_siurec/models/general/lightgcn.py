@@ -1,24 +1,23 @@
 """LightGCN (He et al., SIGIR 2020)."""
 
 import math
+from typing import TypeAlias
 
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
-from recbole_siurec.config.fields import Weight
+from recbole_siurec.base.recommender import GraphRecommender
 from recbole_siurec.kernels.graph import Rows
-from recbole_siurec.models.base import GraphRecommender
+from recbole_siurec.models.general.settings import LightGCNSettings
 from recbole_siurec.nn.losses import norm_sum
 from recbole_siurec.nn.propagation import layer_mean
 
 
 class LightGCN(GraphRecommender):
-    class Settings(GraphRecommender.Settings):
-        reg_weight: Weight
-
-    settings: Settings
+    Settings: TypeAlias = LightGCNSettings
+    settings: LightGCNSettings
     search_space = """
         n_layers choice [1, 2, 3, 4]
         reg_weight choice [1e-5, 1e-4, 1e-3]

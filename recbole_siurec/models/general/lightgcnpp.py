@@ -1,27 +1,21 @@
 """LightGCN++ (Lee, Kim and Shin, RecSys 2024): unit rows, uneven degree powers, uneven pooling."""
 
-from typing import Annotated
+from typing import TypeAlias
 
-from pydantic import Field
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
-from recbole_siurec.config.fields import Count, Number, Share
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.lightgcn import LightGCN
+from recbole_siurec.models.general.settings import LightGCNppSettings
 from recbole_siurec.nn.propagation import layer_mean
 
 
 class LightGCNpp(LightGCN):
-    class Settings(LightGCN.Settings):
-        n_layers: Count
-        own_power: Annotated[float, Number, Field(ge=-2, le=2)]
-        neighbour_power: Annotated[float, Number, Field(ge=-2, le=2)]
-        table_share: Share
-
-    settings: Settings
+    Settings: TypeAlias = LightGCNppSettings
+    settings: LightGCNppSettings
     search_space = """
         own_power choice [0.4, 0.5, 0.6]
         neighbour_power choice [-0.1, 0, 0.1]

@@ -1,6 +1,6 @@
 """ProtoAU (Ou et al., 2024). Partly a reconstruction: the published code cannot run."""
 
-from typing import ClassVar
+from typing import TypeAlias
 
 import torch
 from recbole.config import Config
@@ -9,21 +9,16 @@ from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from recbole_siurec.config.fields import Count, Weight
 from recbole_siurec.kernels.functional import mean_of_kept, unit_rows
+from recbole_siurec.models.general.prototypes import sinkhorn
+from recbole_siurec.models.general.settings import ProtoAUSettings
 from recbole_siurec.models.general.xsimgcl import XSimGCL
 from recbole_siurec.nn.losses import alignment, norm_sum, picked
-from recbole_siurec.nn.prototypes import sinkhorn
 
 
 class ProtoAU(XSimGCL):
-    class Settings(XSimGCL.Settings):
-        # No setting here, as the prototypes replace that term.
-        cl_weight: ClassVar[float] = 0.0  # type: ignore[misc]
-        prototype_weight: Weight
-        n_prototypes: Count
-
-    settings: Settings
+    Settings: TypeAlias = ProtoAUSettings
+    settings: ProtoAUSettings
     search_space = """
         prototype_weight choice [1e-7, 1e-4, 1e-2, 0.1]
         n_prototypes choice [500, 2000]

@@ -1,10 +1,13 @@
 """RP3beta (Paudel et al., TiiS 2016): a random walk of three steps that discounts popular ends."""
 
+from typing import TypeAlias
+
 import scipy.sparse as sp
 
-from recbole_siurec.config.fields import Weight
-from recbole_siurec.data.matrices import degree_scaled, largest_in_rows, pruned_product
-from recbole_siurec.models.neighbours import NeighbourRecommender
+from recbole_siurec.arrays.matrices import degree_scaled, pruned_product
+from recbole_siurec.arrays.topk import prune_rows
+from recbole_siurec.base.neighbours import NeighbourRecommender
+from recbole_siurec.models.general.settings import RP3betaSettings
 
 
 def walk_weights(
@@ -14,15 +17,12 @@ def walk_weights(
     ends = degree_scaled(pairs, walk_power, popularity_power)
     weights = pruned_product(pairs.T.tocsr(), ends, count, without_diagonal=True)
     weights = (weights / weights.sum(1).clip(1e-30)[:, None]).astype("float32")
-    return largest_in_rows(weights.T.tocsr(), count).T.tocsr()
+    return prune_rows(weights.T.tocsr(), count).T.tocsr()
 
 
 class RP3beta(NeighbourRecommender):
-    class Settings(NeighbourRecommender.Settings):
-        walk_power: Weight
-        popularity_power: Weight
-
-    settings: Settings
+    Settings: TypeAlias = RP3betaSettings
+    settings: RP3betaSettings
     search_space = """
         walk_power choice [0.3, 0.55, 0.8, 1]
         popularity_power choice [0, 0.2, 0.4, 0.6]

@@ -1,47 +1,28 @@
 """SGL (Wu et al., SIGIR 2021): LightGCN, with a contrast between two sampled graphs."""
 
-from typing import Any, ClassVar, Literal, Self
+from typing import Self, TypeAlias
 
-from pydantic import field_validator
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
-from recbole_siurec.config.fields import (
-    Count,
-    Fraction,
-)
-from recbole_siurec.config.schema import Contrast
 from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.models.general.lightgcn import LightGCN
+from recbole_siurec.models.general.settings import SGLSettings
 from recbole_siurec.nn.augmentation import subgraph
 from recbole_siurec.nn.propagation import layer_mean, layers_on
 
 
 class SGL(LightGCN):
-    class Settings(Contrast, LightGCN.Settings):
-        n_layers: Count
-        augmentation: Literal["edge", "node", "walk"]
-        drop_ratio: Fraction
-
-        @field_validator("augmentation", mode="before")
-        @classmethod
-        def _from_recboles_type(cls, name: Any) -> Any:
-            return {"ED": "edge", "ND": "node", "RW": "walk"}.get(str(name), name)
-
-    settings: Settings
+    Settings: TypeAlias = SGLSettings
+    settings: SGLSettings
     search_space = """
         cl_weight choice [0.005, 0.02, 0.1, 0.5]
         temperature choice [0.2, 0.5]
         drop_ratio choice [0.1, 0.3]
     """
     reads_require_pow = False
-    aliases: ClassVar = {
-        "ssl_tau": "temperature",
-        "ssl_weight": "cl_weight",
-        "type": "augmentation",
-    }
     tables_per_layer = 5
 
     def __init__(self, config: Config, dataset: Dataset) -> None:

@@ -1,23 +1,20 @@
 """SimGCL (Yu et al., SIGIR 2022): a contrast between two passes with noise on every layer."""
 
+from typing import TypeAlias
+
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
-from recbole_siurec.config.fields import Count, Weight
-from recbole_siurec.config.schema import Contrast
+from recbole_siurec.base.recommender import Batch, GraphRecommender
 from recbole_siurec.kernels.graph import Rows
-from recbole_siurec.models.base import Batch, GraphRecommender
+from recbole_siurec.models.general.settings import SimGCLSettings
 from recbole_siurec.nn.losses import norm_sum, side_contrast
 from recbole_siurec.nn.propagation import layer_mean
 
 
 class SimGCL(GraphRecommender):
-    class Settings(Contrast, GraphRecommender.Settings):
-        n_layers: Count
-        reg_weight: Weight
-        noise: Weight
-
-    settings: Settings
+    Settings: TypeAlias = SimGCLSettings
+    settings: SimGCLSettings
     search_space = """
         cl_weight choice [0.02, 0.05, 0.2, 0.5, 1, 2]
         noise choice [0.05, 0.1, 0.2]

@@ -1,19 +1,19 @@
 """ItemKNN on shrunk cosines, in which a user with many items counts for less."""
 
+from typing import TypeAlias
+
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from recbole_siurec.config.fields import Weight
-from recbole_siurec.data.matrices import pruned_product
-from recbole_siurec.models.neighbours import NeighbourRecommender
+from recbole_siurec.arrays.matrices import pruned_product
+from recbole_siurec.base.neighbours import NeighbourRecommender
+from recbole_siurec.models.general.settings import WeightedItemKNNSettings
 
 
 class WeightedItemKNN(NeighbourRecommender):
-    class Settings(NeighbourRecommender.Settings):
-        shrink: Weight
-
-    settings: Settings
+    Settings: TypeAlias = WeightedItemKNNSettings
+    settings: WeightedItemKNNSettings
     search_space = """
         item_neighbours choice [50, 150, 500]
         shrink choice [0, 10, 100, 1000]

@@ -1,28 +1,19 @@
 """XSimGCL (Yu et al., TKDE 2023): one noisy pass, whose output is contrasted with one layer."""
 
-from typing import Self
+from typing import TypeAlias
 
-from pydantic import model_validator
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
-from recbole_siurec.config.fields import Whole
 from recbole_siurec.kernels.graph import Rows
+from recbole_siurec.models.general.settings import XSimGCLSettings
 from recbole_siurec.models.general.simgcl import SimGCL
 from recbole_siurec.nn.propagation import layer_mean
 
 
 class XSimGCL(SimGCL):
-    class Settings(SimGCL.Settings):
-        contrast_layer: Whole
-
-        @model_validator(mode="after")
-        def _has_that_layer(self) -> Self:
-            if self.contrast_layer > self.n_layers:
-                raise ValueError(f"contrast_layer: there are only {self.n_layers} layers")
-            return self
-
-    settings: Settings
+    Settings: TypeAlias = XSimGCLSettings
+    settings: XSimGCLSettings
     search_space = """
         cl_weight choice [0.02, 0.05, 0.1, 0.2, 0.5]
         noise choice [0.05, 0.1, 0.2]

@@ -1,6 +1,6 @@
 """CompGCN (Vashishth et al., ICLR 2020) as a recommender."""
 
-from typing import Any, Literal
+from typing import Any, TypeAlias
 
 import torch
 from recbole.config import Config
@@ -8,12 +8,9 @@ from recbole.data.dataset import KnowledgeBasedDataset
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from recbole_siurec.config.fields import (
-    Count,
-    Fraction,
-)
+from recbole_siurec.base.triples import TripleRecommender, xavier_table
 from recbole_siurec.kernels.relations import RelationGraph
-from recbole_siurec.models.knowledge.base import TripleRecommender, xavier_table
+from recbole_siurec.models.knowledge.settings import CompGCNSettings
 
 # Batch norm's output has unit variance; in a residual sum it must not drown the entity's own row.
 _RESIDUAL_SCALE = 0.01
@@ -30,14 +27,8 @@ class _Layer(nn.Module):
 
 
 class CompGCN(TripleRecommender):
-    class Settings(TripleRecommender.Settings):
-        n_layers: Count
-        comp_op: Literal["sub", "add", "mult", "ccorr"]
-        num_bases: Count
-        dropout: Fraction
-        residual: bool
-
-    settings: Settings
+    Settings: TypeAlias = CompGCNSettings
+    settings: CompGCNSettings
     search_space = """
         alpha choice [0.5, 1, 2]
         margin choice [0.5, 1, 2]

@@ -1,13 +1,17 @@
 """TransE (Bordes et al., NIPS 2013) as a recommender: a relation is a translation."""
 
+from typing import TypeAlias
+
 from recbole.config import Config
 from recbole.data.dataset import KnowledgeBasedDataset
 from torch import Tensor
 
-from recbole_siurec.models.knowledge.base import TripleRecommender, xavier_table
+from recbole_siurec.base.triples import TripleRecommender, xavier_table
+from recbole_siurec.models.knowledge.settings import TransESettings
 
 
 class TransE(TripleRecommender):
+    Settings: TypeAlias = TransESettings
     search_space = """
         alpha choice [0.5, 1, 2]
         margin choice [0.5, 1, 2]

@@ -14,8 +14,8 @@ import torch.distributed as dist
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
+from recbole_siurec.recbole_adapter.checkpoint import TENSORS, describe
 from recbole_siurec.storage import archive
-from recbole_siurec.storage.checkpoint import TENSORS, describe
 
 Value = TypeVar("Value")
 PATIENCE = timedelta(days=1)  # the others wait while rank 0 validates or searches

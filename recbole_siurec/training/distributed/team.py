@@ -20,15 +20,14 @@ import cloudpickle
 import torch
 import torch.distributed as dist
 
-from recbole_siurec.config.catalog import ModelEntry, stored_model
+from recbole_siurec.config.registry import ModelEntry, stored_model
 from recbole_siurec.config.settings import Settings, world_size
-from recbole_siurec.data.parts import Parts
 from recbole_siurec.devices import training_device
 from recbole_siurec.errors import InputError, TrainingError
-from recbole_siurec.models.registry import build_config
+from recbole_siurec.recbole_adapter.model_builder import build_config
+from recbole_siurec.recbole_adapter.splits import Splits
 from recbole_siurec.storage.folder import Manifest
 from recbole_siurec.storage.run_data import RunData
-from recbole_siurec.training.assembly import Assembly
 from recbole_siurec.training.distributed import ranks
 from recbole_siurec.training.distributed.watch import (
     Heartbeat,
@@ -37,6 +36,7 @@ from recbole_siurec.training.distributed.watch import (
     watching,
 )
 from recbole_siurec.training.plan import Plan
+from recbole_siurec.training.setup import TrainingSetup
 
 _TIME_TO_MEET = timedelta(minutes=30)
 _FOLLOWER = f"import sys; sys.path[0] = sys.argv[1]; from {__name__} import main; main(sys.argv[2])"
@@ -97,7 +97,7 @@ def _join(place: Place, started: list[subprocess.Popen[bytes]]) -> None:
 
 
 @contextmanager
-def team(settings: Settings) -> Iterator[None]:
+def process_group(settings: Settings) -> Iterator[None]:
     """Inside, this process is one rank of a group. A machine without rank 0 only follows."""
     if world_size(settings) == 1:
         yield
@@ -163,12 +163,12 @@ def _lost_contact(error: BaseException) -> bool:
     return of_gloo or isinstance(error, dist.DistError | RankLostError)
 
 
-def share(training: Assembly, plan: Plan) -> None:
+def share(training: TrainingSetup, plan: Plan) -> None:
     """Have the other ranks take part in `training.fit(plan)`."""
     if ranks.count() > 1:
         work = {
             "manifest": training.settings.manifest(fingerprint=""),
-            "data": Parts(**training.loaders.parts).without_test().to_values().to_stored(),
+            "data": Splits(**training.loaders.parts).without_test().to_values().to_stored(),
             "plan": vars(plan),
         }
         ranks.from_first(lambda: work)
@@ -182,8 +182,8 @@ def _follow(place: Place, model: ModelEntry) -> None:
         entry = stored_model(asked, model.given if asked.outside else None)
         own = {"gpu_id": "" if place["gpu"] is None else str(place["gpu"])}
         settings = Settings(entry, asked.dataset, asked.settings | own)
-        parts = Parts.from_values(build_config(settings), RunData.from_stored(work["data"]))
-        Assembly(settings, parts).fit(verbose=False, plan=Plan(**work["plan"]))
+        parts = Splits.from_values(build_config(settings), RunData.from_stored(work["data"]))
+        TrainingSetup(settings, parts).fit(verbose=False, plan=Plan(**work["plan"]))
 
 
 def main(file: str) -> None:

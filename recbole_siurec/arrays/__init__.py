@@ -1,0 +1,1 @@
+"""Operations on NumPy arrays and sparse matrices that know nothing of recommenders."""

@@ -1,0 +1,1 @@
+"""The base classes that models are built on."""

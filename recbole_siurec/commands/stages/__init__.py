@@ -1,0 +1,1 @@
+"""The trainings that make up one run, and that run's folder."""

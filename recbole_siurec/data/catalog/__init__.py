@@ -1,0 +1,1 @@
+"""The catalogue: a table of items, with their words, categories and numbers."""

@@ -1,0 +1,1 @@
+"""A shop's log, and the events in it that a model learns from."""

@@ -1,0 +1,1 @@
+"""Splitting events into train, valid and test."""

@@ -1,0 +1,1 @@
+"""From a request in the user's own ids to its answer."""

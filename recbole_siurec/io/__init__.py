@@ -1,0 +1,1 @@
+"""From files, folders and data frames to a table of named columns."""

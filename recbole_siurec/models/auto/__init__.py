@@ -1,0 +1,1 @@
+"""Auto: candidates from several sources, in the order of a learned ranker."""

@@ -1,0 +1,1 @@
+"""Basket completion: a determinantal point process, and its counting baselines."""

@@ -1,0 +1,1 @@
+"""NAC: LightGCN with searched operators."""

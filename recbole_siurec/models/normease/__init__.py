@@ -1,0 +1,1 @@
+"""NormEASE, the linear item-item model."""

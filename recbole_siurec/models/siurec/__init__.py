@@ -1,0 +1,1 @@
+"""SIURec, and its blend with NormEASE."""

@@ -1,0 +1,1 @@
+"""The package inside other programs: `register()` and `check_model()`."""

@@ -1,0 +1,1 @@
+"""The patches that `register()` applies for a user's own RecBole code."""

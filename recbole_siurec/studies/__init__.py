@@ -1,0 +1,1 @@
+"""`benchmark()`: a study file, its plan, its runs and its result."""

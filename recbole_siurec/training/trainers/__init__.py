@@ -1,1 +1,0 @@
-"""What single models add to the loop."""

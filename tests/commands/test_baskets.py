@@ -1,0 +1,105 @@
+"""The `baskets` command: reading, the split, the metrics, and completing a basket."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import mannwhitneyu, rankdata
+
+import recbole_siurec
+from recbole_siurec import InputError
+from recbole_siurec.inference.torch_adapter.rebuilt import StoredRun
+
+
+def planted_baskets(count=300):
+    """Each basket keeps to one of four aisles."""
+    rng = np.random.default_rng(0)
+    return [
+        [f"p{item}" for item in rng.choice(np.arange(n % 4, 24, 4), rng.integers(1, 5), False)]
+        for n in range(count)
+    ]
+
+
+def write_baskets(name="baskets.csv", lists=None):
+    Path(name).write_text("".join(",".join(items) + "\n" for items in lists or planted_baskets()))
+    return name
+
+
+def test_from_a_file_to_a_completed_basket(command):
+    status, printed, _ = command("baskets", write_baskets(), "--output=run", "--seed=1")
+    assert status == 0
+    assert all(name in printed for name in ("NDPP", "popularity", "cooccurrence", "p@20", "auc"))
+    result = json.loads(Path("run/result.json").read_text())
+    assert result["test"]["mpr"] > result["baselines"]["popularity"]["mpr"] + 20
+    sizes, usable = result["baskets"], sum(len(items) > 1 for items in planted_baskets())
+    assert (sizes["train"] + sizes["valid"], sum(sizes.values())) == (round(0.8 * usable), usable)
+
+    best = recbole_siurec.load("run").complete(["p1", "p5"], top=2)["item_id"].tolist()
+    assert set(best) <= {"p9", "p13", "p17", "p21"}
+    # The first line is basket 1 here and in training, and they are different baskets.
+    flags = [f"--history={write_baskets('new.csv', [['p1', 'p5']])}", "--top=2", "--output=out.csv"]
+    assert command("recommend", "run", *flags)[0] == 0
+    assert pd.read_csv("out.csv")["item_id"].tolist() == best
+
+
+@pytest.mark.parametrize("method", ["popularity", "cooccurrence"])
+def test_the_metrics_are_their_definitions(method):
+    result = recbole_siurec.baskets(planted_baskets(), method, output="run")
+    assert result["test"] == result["baselines"][method]
+    run = StoredRun(Path("run"), "cpu")
+    train, test = (run.pairs((part,)).toarray()[:, 1:] for part in ("train", "test"))
+    train, test = train[train.any(1)].astype(float), test[test.any(1)]
+    conditional, figures = train.T @ train / train.sum(0)[:, None], []
+    for basket in map(np.flatnonzero, test):
+        cases = []
+        for item in basket:
+            rest = basket[basket != item]
+            scores = train.sum(0) if method == "popularity" else conditional[rest].sum(0)
+            candidates = np.setdiff1d(np.arange(24), rest)
+            rank = rankdata(-scores[candidates].round(5))[candidates == item][0]
+            cases.append([(len(candidates) - rank + 1) / len(candidates), rank <= 1, rank <= 5])
+        figures.append(np.mean(cases, axis=0))
+    found = [result["test"][name] for name in ("mpr", "p@1", "p@5")]
+    assert found == pytest.approx(100 * np.mean(figures, axis=0), abs=1e-3)
+
+
+def test_auc_pools_real_and_random_sets():
+    from recbole_siurec.evaluation.baskets import BasketCases
+    from recbole_siurec.recbole_adapter.splits import Splits
+
+    result = recbole_siurec.baskets(planted_baskets(), "LR", output="run", epochs=2)
+    run = StoredRun(Path("run"), "cpu")
+    cases = BasketCases(Splits.from_values(run.dataset.config, run.data).test, 2020)
+    real, random = (run.model.score_sets(s).detach() for s in (cases.baskets, cases._random_sets()))
+    assert (np.diff(cases._random_sets().indptr) == cases.sizes).all()
+    area = mannwhitneyu(real, random).statistic / len(real) ** 2
+    assert result["test"]["auc"] == pytest.approx(area, abs=1e-4)
+
+
+def test_lists_and_order_tables_give_the_same_run():
+    lists = planted_baskets()
+    rows = [(n % 7, n, item) for n, items in enumerate(lists, 1) for item in items]
+    orders = pd.DataFrame(rows, columns=["CustomerID", "InvoiceNo", "StockCode"])
+    orders.to_csv("orders.csv", index=False)
+    orders.to_parquet("orders.parquet")
+    sources = [lists, write_baskets(), orders, "orders.csv", "orders.parquet"]
+    first, *rest = (recbole_siurec.baskets(data, "cooccurrence")["test"] for data in sources)
+    assert rest == [first] * 4
+
+
+@pytest.mark.parametrize(
+    ("lists", "options", "message"),
+    [
+        ([["a"], ["b"], ["a", "b"]], {}, "1 basket of two or more"),
+        ([[str(n // 3), f"p{n % 9}"] for n in range(99)], {}, "--format=table"),
+        (None, {"method": "DYM"}, "Did you mean DYN"),
+        (None, {"topk": 5}, "its own split and metrics"),
+        (None, {"negative_weight": 2}, "negative_weight"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_written(lists, options, message):
+    with pytest.raises(InputError, match=message):
+        recbole_siurec.baskets(write_baskets(lists=lists), output="run", **options)
+    assert not Path("run").exists()

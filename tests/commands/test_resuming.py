@@ -1,0 +1,196 @@
+"""Nothing is lost: killed processes, full disks, damaged files and busy folders."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+import torch
+
+import recbole_siurec
+from recbole_siurec import InputError
+from recbole_siurec.commands.stages import train as runs
+from recbole_siurec.storage import archive
+from recbole_siurec.storage.folder import fresh_folder
+from recbole_siurec.training.loop import LoopTrainer
+from tests.helpers import PROGRAM, ROOT, SMALL, spawn, wait_for
+
+SETTINGS = SMALL | {"epochs": 40, "stopping_step": 100, "train_batch_size": 256}
+FLAGS = [f"--{key}={value}" for key, value in SETTINGS.items()]
+
+
+def outcome(folder):
+    """All of a finished run that does not depend on the clock."""
+    result = json.loads(Path(folder, "result.json").read_text())
+    for record in (result, *result["history"]):
+        for key in ("seconds", "validation_seconds", "search_seconds"):
+            record.pop(key, None)
+    weights = archive.load(Path(folder, "weights.safetensors"))["state_dict"]
+    return result, {name: torch.as_tensor(value).tolist() for name, value in weights.items()}
+
+
+@pytest.fixture(scope="module")
+def unbroken(planted, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    recbole_siurec.run("SIURec", planted, output=folder, **SETTINGS)
+    return outcome(folder)
+
+
+@pytest.fixture
+def interrupt(monkeypatch):
+    """Run until so many epochs are done and saved, as Ctrl-C would leave it."""
+
+    def until(epochs, model, dataset, /, **settings):
+        left = iter(range(epochs - 1, -1, -1))
+
+        def stop(*_):
+            if not next(left):
+                raise KeyboardInterrupt
+
+        with monkeypatch.context() as patched:
+            patched.setattr(runs, "_MOST_TIME_ON_CHECKPOINTS", 1e9)
+            patched.setattr(LoopTrainer, "_log", stop)
+            with pytest.raises(KeyboardInterrupt):
+                recbole_siurec.run(model, dataset, output="run", **settings)
+
+    return until
+
+
+@pytest.mark.slow
+def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(command, planted, unbroken):
+    arguments = ["--dataset", planted, "--output=run", "--resume", *FLAGS]
+    checkpoint = Path("run/checkpoint.safetensors")
+
+    def written():
+        return checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
+
+    for stop in (signal.SIGKILL, signal.SIGINT):
+        # A background job would hand down that it ignores Ctrl-C.
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        before = written()
+        process = spawn(*PROGRAM, *arguments, stderr=subprocess.PIPE, preexec_fn=heed)
+        wait_for(lambda before=before: written() > before, process)
+        process.send_signal(signal.SIGSTOP)
+        assert "in use by another process" in command(*arguments)[2]
+        process.send_signal(stop)
+        process.send_signal(signal.SIGCONT)
+        assert b"Traceback" not in process.communicate()[1]
+        assert process.returncode != 0
+        assert "--resume" in command("recommend", "run", "--output=lists.csv")[2]
+    status, _, messages = command(*arguments)
+    assert status == 0
+    assert "Resuming after epoch" in messages
+    assert outcome("run") == unbroken
+
+
+@pytest.mark.parametrize(
+    "file",
+    ["checkpoint", *(pytest.param(x, marks=pytest.mark.slow) for x in ("run.json", "result.json"))],
+)
+def test_a_kill_in_the_middle_of_a_write(command, planted, unbroken, file):
+    code = f"""
+import os, pathlib, signal, sys
+sys.path.insert(0, {str(ROOT)!r})
+from recbole_siurec.cli.main import main
+rename = pathlib.Path.replace
+def half_written(path, target):
+    if target.name.startswith({file!r}) and (target.exists() or "checkpoint" not in target.name):
+        os.truncate(path, path.stat().st_size // 2)
+        os.kill(os.getpid(), signal.SIGKILL)
+    return rename(path, target)
+pathlib.Path.replace = half_written
+import recbole_siurec.commands.stages.train as runs
+runs._MOST_TIME_ON_CHECKPOINTS = 1e9
+main()
+"""
+    arguments = ["--dataset", planted, "--output=run", "--resume", *FLAGS]
+    assert spawn(sys.executable, "-c", code, *arguments).wait() == -signal.SIGKILL
+    assert command(*arguments)[0] == 0
+    assert outcome("run") == unbroken
+    assert not list(Path("run").glob("*.partial"))
+
+
+def test_a_full_disk_leaves_the_last_good_state(command, planted, unbroken, interrupt):
+    resource = pytest.importorskip("resource")
+    interrupt(3, "SIURec", planted, **SETTINGS)
+    before = Path("run/checkpoint.safetensors").read_bytes()
+    arguments = ["--dataset", planted, "--output=run", "--resume", *FLAGS]
+    process = spawn(
+        *PROGRAM,
+        *arguments,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) - 1,) * 2),
+    )
+    messages = process.communicate()[1].decode()
+    assert process.returncode == 1
+    assert "checkpoint.safetensors" in messages.splitlines()[-1]
+    assert "Traceback" not in messages
+    assert Path("run/checkpoint.safetensors").read_bytes() == before
+    assert command(*arguments)[0] == 0
+    assert outcome("run") == unbroken
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "epochs"),
+    [
+        ("SIURec", {"variant": "CW"}, 2),
+        ("SIURec", {"stopping_step": 3, "min_steps": 0, "epochs": 50}, 4),
+        ("SIURec", {"refit": True, "eval_step": 0}, 7),
+        ("CompGCN", {}, 2),
+        ("TransE", {"eval_args": {"mode": "uni5"}}, 2),
+        ("DirectAU", {}, 5),
+        *((name, {}, 2) for name in ("SGL", "AdaGCL", "BOD", "DPP")),
+        ("NAC", {"search_rank": 16, "search_steps": 3}, 2),
+        ("SIURecPlus", {"probe_epochs": 1, "refit": "valid", "eval_step": 0}, 7),
+        ("SIURecPlus", {"probe_epochs": 1}, 2),
+        ("SIURecPlus", {"probe_epochs": 2, "least_graph_gain": 0.9, "refit": "valid"}, 2),
+        ("BPR", {}, 2),
+        ("CKE", {}, 2),
+    ],
+    ids=str,
+)
+def test_every_kind_of_training_resumes_exactly(planted, interrupt, model, settings, epochs):
+    settings = SMALL | {"epochs": 5, "train_batch_size": 256} | settings
+    recbole_siurec.run(model, planted, output="whole", **settings)
+    interrupt(epochs, model, planted, **settings)
+    recbole_siurec.run(model, planted, output="run", resume=True, **settings)
+    assert outcome("run") == outcome("whole")
+
+
+def test_what_cannot_be_resumed_is_refused_with_the_reason(command, planted, interrupt):
+    data = shutil.copytree(planted, "planted")
+    interrupt(2, "SIURec", data, **SETTINGS)
+    checkpoint, rows = Path("run/checkpoint.safetensors"), Path("planted/planted.inter")
+    good = checkpoint.read_bytes()
+
+    def refusal(*more):
+        before = {path: path.read_bytes() for path in Path("run").iterdir()}
+        status, _, messages = command("--dataset=planted", "--output=run", *FLAGS, *more)
+        assert status == 2
+        assert {path: path.read_bytes() for path in Path("run").iterdir()} == before
+        return messages
+
+    assert "already holds a run" in refusal()
+    assert "seed was 2020 and is now 1" in refusal("--resume", "--seed=1")
+    assert "model was 'SIURec'" in refusal("--resume", "--model=LightGCN")
+    for damaged in (good[:-100], good[:-9] + bytes([good[-9] ^ 1]) + good[-8:], b""):
+        checkpoint.write_bytes(damaged)
+        assert "checkpoint.safetensors is truncated or damaged" in refusal("--resume")
+    checkpoint.write_bytes(good)
+    header, *lines = rows.read_text().splitlines(keepends=True)
+    rows.write_text("".join([header, *sorted(lines)]))
+    assert "the data changed" in refusal("--resume")
+
+
+def test_a_folder_of_other_files_is_left_alone(planted):
+    Path("notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="holds other files"):
+        recbole_siurec.run("Pop", planted, output=".", resume=True)
+
+
+def test_runs_in_the_same_second_get_folders_of_their_own():
+    assert len({fresh_folder(Path("saved"), "run") for _ in range(5)}) == 5
