@@ -23,7 +23,6 @@ def times_over(log: pd.DataFrame, copies: int) -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("log", type=Path, help="a folder with events.parquet and items.csv")
-    parser.add_argument("--earlier", type=Path, help="a checkout whose SIURecPlus is timed too")
     parser.add_argument("--copies", type=int, default=10, help="1 leaves the larger log out")
     options = parser.parse_args()
     log, catalog = read_log(options.log), f"--catalog={options.log / 'items.csv'}"
@@ -32,17 +31,11 @@ def main() -> None:
         old, new, large = (folder / f"{x}.parquet" for x in ("old", "new", "large"))
         log[is_old].to_parquet(old)
         log[~is_old].to_parquet(new)
-        warm_up = [f"--dataset={new}", "--model=SIURecPlus", "--epochs=1"]  # compiles the kernels
-        command("fit", old, f"--output={folder}/warm")
+        command("fit", old, f"--output={folder}/warm")  # compiles the kernels
         fit = command("fit", old, catalog, f"--output={folder}/run")
         show(f"fit, {is_old.sum():,} events", fit, fit)
         update = command("update", folder / "run", f"--events={new}", f"--output={folder}/next")
         show("update with the last week", update, fit)
-        if options.earlier:
-            command(*warm_up, f"--output={folder}/warm-earlier", tree=options.earlier)
-            flags = [f"--dataset={old}", "--model=SIURecPlus", "--eval_args.order=TO", "--refit"]
-            plus = command(*flags, f"--output={folder}/plus", tree=options.earlier)
-            show("the earlier SIURecPlus --refit", plus, fit)
         if options.copies > 1:
             (larger := times_over(log[is_old], options.copies)).to_parquet(large)
             grown = command("fit", large, catalog, f"--output={folder}/large")

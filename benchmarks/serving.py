@@ -39,14 +39,12 @@ started = time.perf_counter(); run.recommend(); print(time.perf_counter() - star
 """
 
 
-def fresh(code: str, tree: Path | None = None) -> tuple[float, float]:
+def fresh(code: str) -> tuple[float, float]:
     """The least time of a new process, and the least number that it prints."""
     found = []
     for _ in range(3):
         started = time.perf_counter()
-        done = subprocess.run(
-            [sys.executable, "-c", code], capture_output=True, check=True, cwd=tree
-        )
+        done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
         found.append((time.perf_counter() - started, float(done.stdout)))
     seconds, printed = np.min(found, axis=0)
     return seconds, printed
@@ -64,7 +62,7 @@ def per_call(calls: dict[str, Callable[[int], object]]) -> dict[str, float]:
     return {name: 1000 * float(np.median(own)) for name, own in times.items()}
 
 
-def compare(log: pd.DataFrame, catalog: Path, folder: Path, earlier: Path | None) -> None:
+def compare(log: pd.DataFrame, catalog: Path, folder: Path) -> None:
     log.to_parquet(events := folder / "events.parquet")
     (rows, ids), columns = pd.factorize(log["user_id"]), pd.factorize(log["item_id"])[0]
     pairs = sp.csr_matrix((np.ones(len(log), np.float32), (rows, columns))).sign()
@@ -103,25 +101,18 @@ def compare(log: pd.DataFrame, catalog: Path, folder: Path, earlier: Path | None
             ratios = f"{seconds / unit[0]:.1f}× and {size / unit[1]:.1f}×"
             print(f"  first {verb:14} {seconds:.2f} s, {size:.0f} MB  {ratios}")
         print(f"  everyone             {fresh(_LOAD.format(folder / name) + _EVERYONE)[1]:.3f} s")
-        if earlier and name in ("vectors", "item-item"):
-            old = folder / f"earlier {name}"
-            command(f"--dataset={events}", f"--output={old}", *_RUNS[name], tree=earlier)
-            print(
-                f"  everyone, earlier    {fresh(_LOAD.format(old) + _EVERYONE, earlier)[1]:.3f} s"
-            )
         sys.stdout.flush()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("log", type=Path, help="a folder with events.parquet and items.csv")
-    parser.add_argument("--earlier", type=Path, help="a checkout whose lists are timed too")
     parser.add_argument("--copies", type=int, default=1, help="so many times the users")
     options = parser.parse_args()
     log = read_log(options.log)
     with TemporaryDirectory() as folder:
         log = times_over(log, options.copies) if options.copies > 1 else log
-        compare(log, options.log / "items.csv", Path(folder), options.earlier)
+        compare(log, options.log / "items.csv", Path(folder))
 
 
 if __name__ == "__main__":

@@ -73,9 +73,9 @@ class Cost:
     gigabytes: float
 
 
-def command(*arguments: object, tree: Path | None = None) -> Cost:
-    """Run the package's command line; with `tree`, that of another checkout."""
-    script = (tree or Path(__file__).parents[1]).resolve() / "run_recbole_siurec.py"
+def command(*arguments: object) -> Cost:
+    """Run the package's command line, and return what it cost."""
+    script = Path(__file__).resolve().parents[1] / "run_recbole_siurec.py"
     started, words = time.perf_counter(), [sys.executable, script, *map(str, arguments)]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
         assert process.stdout

@@ -1,19 +1,17 @@
 """This package beside stock RecBole and the reference kernels. Run it on a quiet machine.
 
-python -m benchmarks.speed --data=DIR [--earlier=CHECKOUT]
+python -m benchmarks.speed --data=DIR
 
 If `torch_geometric` is installed, it joins the comparison.
 """
 
 import sys
 import tempfile
-from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
 import torch
 
-from benchmarks.earlier import Steps
 from benchmarks.rivals import Apart
 from benchmarks.tables import print_markdown
 from benchmarks.timing import (
@@ -29,13 +27,11 @@ from recbole_siurec.training.setup import TrainingSetup
 
 DATASETS = ["beauty-paper", "ml-1m-paper", "gowalla-lightgcn"]
 SHARED = {"embedding_size": 64, "n_layers": 2, "train_batch_size": 2048, "topk": [10, 20]}
-MODELS = ["LightGCN", "SIURec", "XSimGCL", "SGL"]
+MODELS = ["LightGCN", "SIURec"]
 Times = dict[str, float]
 COMPARISONS = {
     "LightGCN epoch against stock's": ("stock", "LightGCN"),
     "SIURec epoch against stock LightGCN's": ("stock", "SIURec"),
-    **{f"{x} epoch against the earlier commit's": (f"earlier {x}", x) for x in MODELS},
-    **{f"{x} epoch, in float32, likewise": (f"earlier {x}", f"float32 {x}") for x in MODELS[:2]},
     "SIURec step against its reference": ("reference step", "SIURec step"),
     "validation against stock's default": ("stock validation", "validation"),
     "validation against stock's best batch": ("tuned validation", "validation"),
@@ -45,21 +41,11 @@ COMPARISONS = {
 }
 
 
-def epochs(
-    stock: Apart, ours: dict[str, TrainingSetup], folder: Path, earlier: Path | None
-) -> Times:
+def epochs(stock: Apart, ours: dict[str, TrainingSetup]) -> Times:
     """An epoch is its steps, plus what ours draw for the whole epoch before the first."""
     rivals, count = stock.steppers()
-    with ExitStack() as processes:
-        others = {
-            f"earlier {name}": processes.enter_context(Steps(earlier, name, folder, SHARED))
-            for name in (MODELS if earlier else ())
-        }
-        rivals |= {name: other.asker("step") for name, other in others.items()}
-        step = take_turns(rivals | {name: stepper(training) for name, training in ours.items()})
-        times = {name: step[name] * count for name in step}
-        for name, other in others.items():
-            times[name] += other.asker("draw")()
+    step = take_turns(rivals | {name: stepper(training) for name, training in ours.items()})
+    times = {name: step[name] * count for name in step}
     for name, training in ours.items():
         times[name] += seconds(lambda batches=training.train_data: next(iter(batches)))
     solved = ours["SIURec"].model.summary()["weights"]
@@ -103,23 +89,20 @@ def loading(stock: Apart, folder: Path) -> Times:
         }
 
 
-def measure(folder: Path, earlier: Path | None) -> Times:
-    ours = {name: assemble(name, folder, **SHARED) for name in (MODELS if earlier else MODELS[:2])}
-    for name in MODELS[:2] if earlier else ():
-        ours[f"float32 {name}"] = assemble(name, folder, enable_amp=False, **SHARED)
+def measure(folder: Path) -> Times:
+    ours = {name: assemble(name, folder, **SHARED) for name in MODELS}
     with Apart() as stock:
         stock.load(folder, SHARED)
-        times = epochs(stock, ours, folder, earlier) | validations(stock, ours["LightGCN"])
+        times = epochs(stock, ours) | validations(stock, ours["LightGCN"])
         return times | loading(stock, folder)
 
 
 def main() -> None:
     parser = data_parser(__doc__)
     parser.add_argument("--datasets", nargs="+", default=DATASETS)
-    parser.add_argument("--earlier", type=Path, help="a checkout of another commit")
     options = parse_with_threads(parser)
     del sys.argv[1:]  # RecBole would read them as settings
-    measured = [measure(options.data / name, options.earlier) for name in options.datasets]
+    measured = [measure(options.data / name) for name in options.datasets]
     print(machine())
     print_markdown(
         ["speed-up (their seconds / ours)", *options.datasets],

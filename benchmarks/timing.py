@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from recbole_siurec.allocator import keep_freed_pages
 from recbole_siurec.commands.train import find_data, read_splits
 from recbole_siurec.config.settings import resolve
 from recbole_siurec.training.setup import TrainingSetup
@@ -29,6 +30,7 @@ def parse_with_threads(parser: argparse.ArgumentParser) -> argparse.Namespace:
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
+    keep_freed_pages()  # as the command line does
     return options
 
 
