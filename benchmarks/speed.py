@@ -41,7 +41,7 @@ COMPARISONS = {
 }
 
 
-def epochs(stock: Apart, ours: dict[str, TrainingSetup]) -> Times:
+def epochs(stock: Apart, ours: dict[str, TrainingSetup], folder: Path) -> Times:
     """An epoch is its steps, plus what ours draw for the whole epoch before the first."""
     rivals, count = stock.steppers()
     step = take_turns(rivals | {name: stepper(training) for name, training in ours.items()})
@@ -93,7 +93,7 @@ def measure(folder: Path) -> Times:
     ours = {name: assemble(name, folder, **SHARED) for name in MODELS}
     with Apart() as stock:
         stock.load(folder, SHARED)
-        times = epochs(stock, ours) | validations(stock, ours["LightGCN"])
+        times = epochs(stock, ours, folder) | validations(stock, ours["LightGCN"])
         return times | loading(stock, folder)
 
 

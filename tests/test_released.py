@@ -6,6 +6,7 @@ Add to this file; never weaken it.
 
 import inspect
 import json
+import subprocess
 from pathlib import Path
 from typing import ClassVar
 
@@ -14,7 +15,7 @@ import pytest
 import torch
 
 import recbole_siurec
-from tests.helpers import ROOT, planted_frame, planted_graph
+from tests.helpers import PROGRAM, ROOT, planted_frame, planted_graph
 
 RECORDS = [json.loads(file.read_text()) for file in sorted(ROOT.glob("tests/released/v*.json"))]
 TINY = {"embedding_size": 16, "epochs": 2}
@@ -25,8 +26,8 @@ RESULT_FIELDS = {
 }
 
 
-def each(section):
-    cases = [case for record in RECORDS for case in record[section].items()]
+def recorded_cases(section):
+    cases = [case for record in RECORDS for case in record.get(section, {}).items()]
     return pytest.mark.parametrize(("name", "recorded"), cases, ids=[name for name, _ in cases])
 
 
@@ -44,19 +45,37 @@ def succeed(command):
     return call
 
 
-@each("parameters")
+@recorded_cases("parameters")
 def test_functions_keep_their_parameters(name, recorded):
     assert set(recorded.split()) <= set(inspect.signature(getattr(recbole_siurec, name)).parameters)
 
 
-@each("keys")
+@recorded_cases("signatures")
+def test_functions_keep_the_order_and_the_defaults_of_their_parameters(name, recorded, fitted):
+    owner = type(recbole_siurec.load(fitted)) if name.startswith("run.") else recbole_siurec
+    parameters = inspect.signature(getattr(owner, name.removeprefix("run."))).parameters
+    current = [
+        str(parameter.replace(annotation=parameter.empty)) for parameter in parameters.values()
+    ]
+    released = [text for text in recorded if not text.startswith("*")]
+    assert set(released) <= set(current)
+    n_positional = next((n for n, text in enumerate(recorded) if text[0] == "*"), len(recorded))
+    assert current[:n_positional] == recorded[:n_positional]
+    positional = list(parameters.values())[:n_positional]
+    assert all(parameter.kind == parameter.POSITIONAL_OR_KEYWORD for parameter in positional)
+    added = [parameters[text.partition("=")[0]] for text in current if text[0] != "*"]
+    required = {parameter.name for parameter in added if parameter.default is parameter.empty}
+    assert required <= set(released)
+
+
+@recorded_cases("keys")
 def test_models_keep_their_keys(name, recorded):
     from recbole_siurec.config.settings import resolve
 
     assert set(recorded.split()) <= resolve(name, "x")[0].known_keys()
 
 
-@each("runs")
+@recorded_cases("runs")
 def test_seeded_runs_keep_their_results(name, recorded, planted):
     """In float32, as they were recorded. The margins are for processors that add otherwise."""
     result = recbole_siurec.run(name, planted, enable_amp=False, **recorded["settings"])
@@ -208,12 +227,15 @@ def test_subclasses_of_models_and_trainers_inside_recbole(planted):
             "data_path": str(planted.parent),
             "n_layers": 1,
             "probe_epochs": 1,
+            "learning_rate": 0.05,
+            "train_batch_size": 128,
         }
         config = Config(model, "planted", config_dict=given | TINY)
         train, valid, test = data_preparation(config, create_dataset(config))
         trainer = trainer_class(config, model(config, train.dataset))
         trainer.fit(train, valid)
-        assert trainer.evaluate(test)["hit@10"] > 0
+        # Of a user's 70 unseen items, about 11 are of their taste. Chance has a hit rate of 0.15.
+        assert trainer.evaluate(test)["hit@10"] > 0.4
         return trainer
 
     calls = []
@@ -226,14 +248,15 @@ def test_subclasses_of_models_and_trainers_inside_recbole(planted):
         (NormEASE, Trainer),
         (Neighbours, FitTrainer),
     ):
-        assert trained(model, trainer_class).best_valid_score > 0
+        assert trained(model, trainer_class).best_valid_score > 0.1
 
 
-def test_exec(succeed, monkeypatch):
-    seen = []
-    monkeypatch.setattr(
-        "recbole_siurec.plugin.register.register", lambda *_, **options: seen.append(options)
+def test_exec_runs_a_script_with_our_models_in_the_place_of_recboles():
+    Path("script.py").write_text(
+        "import sys\n"
+        "from recbole.utils import get_model\n"
+        "print(sys.argv[1:], get_model('LightGCN').__module__.partition('.')[0])\n"
     )
-    Path("script.py").write_text("import sys; print(sys.argv[1:])")
-    assert "['--a=1']" in succeed("exec", "--replace", "--trust_checkpoints", "script.py", "--a=1")
-    assert seen == [{"replace": True, "trust_checkpoints": True}]
+    command = [*PROGRAM, "exec", "--replace", "--trust_checkpoints", "script.py", "--a=1"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert printed.splitlines()[-1] == "['--a=1'] recbole_siurec"

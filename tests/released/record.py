@@ -26,15 +26,21 @@ RUNS = {
     "TransE": QUICK,
     "DPP": QUICK,
     "BPR": QUICK | {"learning_rate": 0.02},
+    "Auto": {"ranker_steps": 20, "n_candidates": 32, "sources": "item_item,als"},
 }
+METHODS = ["recommend", "top", "rank", "similar", "complete", "export"]
+METHODS += ["write_recommendations", "write_similar"]
 
 
-def parameters(function):
-    return " ".join(inspect.signature(function).parameters)
+def signature(function):
+    """The parameters in their order, as `name` or `name=default`. A `*` precedes keywords."""
+    parameters = inspect.signature(function).parameters.values()
+    bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
+    return str(inspect.Signature(bare))[1:-1].split(", ")
 
 
 def recorded(model, data):
-    result = recbole_siurec.run(model, data, **RUNS[model])
+    result = recbole_siurec.run(model, data, enable_amp=False, **RUNS[model])
     losses = [record["loss"] for record in result["history"] if record["loss"]]
     return {"settings": RUNS[model], "losses": losses, "test": result["test"]}
 
@@ -43,8 +49,10 @@ target = Path(sys.argv.pop()).resolve()
 os.chdir(tempfile.mkdtemp())
 planted = write_planted(Path("planted"))
 functions = {name: getattr(recbole_siurec, name) for name in recbole_siurec.__all__}
+loaded_run = type(recbole_siurec.load(recbole_siurec.run("RP3beta", planted)["output"]))
+functions |= {f"run.{name}": getattr(loaded_run, name) for name in METHODS}
 record = {
-    "parameters": {name: parameters(f) for name, f in functions.items() if inspect.isfunction(f)},
+    "signatures": {name: signature(f) for name, f in functions.items() if inspect.isfunction(f)},
     "keys": {"BPR": " ".join(sorted(resolve("BPR", "x")[0].known_keys()))}
     | {name: " ".join(sorted(entry.own_keys)) for name, entry in builtin_models().items()},
     "runs": {model: recorded(model, planted) for model in RUNS},
