@@ -1,4 +1,4 @@
-"""What a cell or a column looks like."""
+"""What a cell or a column of text looks like: a date, a number or a word."""
 
 import re
 from collections.abc import Sequence
@@ -6,10 +6,17 @@ from typing import Literal
 
 import numpy as np
 
-Kind = Literal["day", "moment", "clock", "large", "whole", "fraction", "text", "empty"]
+# A `day` is a date alone, a `moment` has a time of day too, and a `clock` has only that. A `large`
+# number is one that could be a time since 1970.
+CellType = Literal["day", "moment", "clock", "large", "whole", "fraction", "text", "empty"]
 DATED = ("day", "moment")
 NUMERIC = ("large", "whole", "fraction")
-_SMALLEST_TIME = 1e7
+
+_SMALLEST_EPOCH_TIME = 1e7
+_MIN_SHARE_OF_FRACTIONS = 0.2
+_FIRST_SERIAL_DAY = 25_000  # in 1968
+_LAST_SERIAL_DAY = 60_000  # in 2064
+
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _DIGIT_GROUPS = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?")
 _DAY = r"(0?[1-9]|[12]\d|3[01])(st|nd|rd|th)?"
@@ -24,33 +31,42 @@ _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?[a-z]{1,5}| ?[-+]
 _AFTER_MIDNIGHT = re.compile(r"[ T](?!0?0:00(:00(\.0+)?)?(?![\d:.]))\d\d?:\d\d")
 
 
-def shape_of(cell: str) -> Literal["value", "code", "word"]:
+def cell_shape(cell: str) -> Literal["value", "code", "word"]:
+    """Classify a cell: `value` is a number or a date, `code` has some digits, `word` has none."""
     if _NUMBER.fullmatch(cell) or _DIGIT_GROUPS.fullmatch(cell):
         return "value"
     return "code" if re.search(r"\d", cell) else "word"
 
 
-def numbers_in(texts: Sequence[str]) -> list[float]:
-    return [float(text.replace(",", ".")) for text in texts if _NUMBER.fullmatch(text)]
+def parse_numbers(cells: Sequence[str]) -> list[float]:
+    """Return the numbers among the cells, which may have a decimal point or a decimal comma."""
+    return [float(cell.replace(",", ".")) for cell in cells if _NUMBER.fullmatch(cell)]
 
 
-def is_serial_day(texts: Sequence[str]) -> bool:
-    """Whether the cells could be days as a spreadsheet counts them: 45000 is in 2023."""
-    numbers = numbers_in(texts)
-    return bool(numbers) and min(numbers) > 25_000 and max(numbers) < 60_000
+def are_serial_days(cells: Sequence[str]) -> bool:
+    """Say whether the cells could be days as a spreadsheet counts them: 45000 is in 2023."""
+    numbers = parse_numbers(cells)
+    return bool(numbers) and min(numbers) > _FIRST_SERIAL_DAY and max(numbers) < _LAST_SERIAL_DAY
 
 
-def kind_of_values(texts: Sequence[str]) -> Kind:
-    """What most of the filled cells are. A `large` number could be a time since 1970."""
-    texts = list(filter(None, texts))
-    if not texts:
+def infer_cell_type(cells: Sequence[str]) -> CellType:
+    """Return the type that more than half of the filled cells have, or else `text`."""
+    filled = [cell for cell in cells if cell]
+    if not filled:
         return "empty"
-    if 2 * len(dates := list(filter(_DATE.fullmatch, texts))) > len(texts):
+    half = len(filled) / 2
+
+    dates = [cell for cell in filled if _DATE.fullmatch(cell)]
+    if len(dates) > half:
         return "moment" if any(map(_AFTER_MIDNIGHT.search, dates)) else "day"
-    if 2 * len(list(filter(_CLOCK.fullmatch, texts))) > len(texts):
+    clocks = [cell for cell in filled if _CLOCK.fullmatch(cell)]
+    if len(clocks) > half:
         return "clock"
-    if 2 * len(numbers := numbers_in(texts)) <= len(texts):
+
+    numbers = parse_numbers(filled)
+    if len(numbers) <= half:
         return "text"
-    if np.median(numbers) >= _SMALLEST_TIME:
+    if np.median(numbers) >= _SMALLEST_EPOCH_TIME:
         return "large"
-    return "fraction" if np.mean([not n.is_integer() for n in numbers]) > 0.2 else "whole"
+    share_of_fractions = np.mean([not number.is_integer() for number in numbers])
+    return "fraction" if share_of_fractions > _MIN_SHARE_OF_FRACTIONS else "whole"

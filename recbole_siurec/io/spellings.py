@@ -17,7 +17,9 @@ def plain_spelling(text: str) -> str:
         text = unicodedata.normalize("NFC", text).translate(_PLAIN_CHARACTERS)
     if "." not in text:
         return text
-    return text.lower() if _EMAIL.fullmatch(text) else re.sub(WHOLE_NUMBER_WITH_ZEROS, r"\1", text)
+    if _EMAIL.fullmatch(text):
+        return text.lower()
+    return re.sub(WHOLE_NUMBER_WITH_ZEROS, r"\1", text)
 
 
 def other_spellings(text: str) -> list[str]:
@@ -25,4 +27,6 @@ def other_spellings(text: str) -> list[str]:
     plain = plain_spelling(text)
     if plain.removeprefix("-").isdigit():
         return [plain, f"{plain}.0"]
-    return [] if text.isascii() and plain == text else [plain, unicodedata.normalize("NFD", plain)]
+    if text.isascii() and plain == text:
+        return []
+    return [plain, unicodedata.normalize("NFD", plain)]

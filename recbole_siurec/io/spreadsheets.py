@@ -22,9 +22,15 @@ def restore_id(text: str, is_known: Callable[[str], object], from_csv: bool = Tr
 
     In a CSV file the apostrophe is ours, unless only the id with it is known. Anywhere else it
     belongs to the id, unless only the id without it is known.
+
+    Args:
+        text: The id as the user gave it.
+        is_known: Gives something true for an id that the run has.
+        from_csv: Whether the text comes from a CSV file.
     """
     bare = from_spreadsheet_text(text)
     if bare == text:
         return text
-    likelier, other = (bare, text) if from_csv else (text, bare)
+    likelier = bare if from_csv else text
+    other = text if from_csv else bare
     return other if is_known(other) and not is_known(likelier) else likelier

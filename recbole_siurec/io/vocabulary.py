@@ -13,7 +13,7 @@ FIELD_TYPES = ("token", "token_seq", "float", "float_seq")
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """The table's sections. Its comments explain each."""
+    """The sections of `properties/columns.yaml`, whose comments explain each of them."""
 
     exports: dict[str, dict[str, list[str]]]
     nouns: dict[str, list[str]]
@@ -53,18 +53,19 @@ def vocabulary() -> Vocabulary:
 
 def split_type(cell: str) -> tuple[str, str | None]:
     """Return a header cell's name and, as in RecBole's `name:token`, its type."""
-    name, _, kind = cell.rpartition(":")
-    if kind.strip().lower() in FIELD_TYPES:
-        return name.strip(), kind.strip().lower()
+    name, _, ending = cell.rpartition(":")
+    field_type = ending.strip().lower()
+    if field_type in FIELD_TYPES:
+        return name.strip(), field_type
     return cell, None
 
 
-def key_of(name: str) -> str:
+def name_key(name: str) -> str:
     """Return a name's letters and digits, in lower case."""
     return re.sub(r"[\W_]+", "", split_type(name)[0].lower())
 
 
-def words_of(name: str) -> list[str]:
+def name_words(name: str) -> list[str]:
     """Return a name's words in lower case, be they written `a_b`, `a b` or `aB`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", split_type(name)[0])
     return re.findall(r"[^\W_]+", spaced.lower())
@@ -75,8 +76,8 @@ def export_names(columns: Iterable[str], role: str) -> list[str]:
 
     The list is empty if the columns are those of no known export.
     """
-    keys = set(map(key_of, columns))
+    keys = set(map(name_key, columns))
     for export in vocabulary().exports.values():
-        if keys.issuperset(map(key_of, export["marks"])):
-            return list(map(key_of, export.get(role, [])))
+        if keys.issuperset(map(name_key, export["marks"])):
+            return list(map(name_key, export.get(role, [])))
     return []

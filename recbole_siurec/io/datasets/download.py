@@ -8,7 +8,7 @@ import tempfile
 import urllib.request
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -26,81 +26,117 @@ from recbole_siurec.storage.atomic import atomic_path
 
 logger = logging.getLogger(__name__)
 _TIMEOUT_SECONDS = 30
-_FAULTS = (OSError, ValueError, EOFError, http.client.HTTPException, zipfile.BadZipFile, zlib.error)
+_DOWNLOAD_ERRORS = (
+    OSError,
+    ValueError,
+    EOFError,
+    http.client.HTTPException,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 @cache
-def described() -> dict[str, dict[str, Any]]:
-    """The sets whose source, counts and terms are known."""
+def dataset_descriptions() -> dict[str, dict[str, Any]]:
+    """Return the link, counts and terms of each set that `properties/datasets.yaml` lists."""
     return read_yaml(PROPERTIES / "datasets.yaml")
 
 
 @cache
-def recboles_urls() -> dict[str, str]:
+def recbole_urls() -> dict[str, str]:
+    """Return RecBole's own link for each of its data sets."""
     return read_yaml(recbole_root() / "properties" / "dataset" / "url.yaml")
 
 
 def known_urls() -> dict[str, str]:
-    """The first source of every set that can be downloaded."""
-    return recboles_urls() | {name: about["url"] for name, about in described().items()}
+    """Return the first link to try for every set that can be downloaded, by its name."""
+    return recbole_urls() | {name: entry["url"] for name, entry in dataset_descriptions().items()}
 
 
 def download(name: str, folder: Path) -> None:
-    about, failures = described().get(name, {}), []
-    urls = list(dict.fromkeys(filter(None, [known_urls()[name], recboles_urls().get(name)])))
-    terms = about.get("terms", f"{name} is under its makers' terms; see RecBole's list of sets.")
+    """Download a data set as atomic files, from its makers or else from RecBole's copy.
+
+    Args:
+        name: One of `known_urls()`.
+        folder: The folder to create.
+
+    Raises:
+        InputError: No link gave the right files. The message says how to fetch them by hand.
+    """
+    description = dataset_descriptions().get(name, {})
+    urls = [known_urls()[name]]
+    if (fallback := recbole_urls().get(name)) and fallback not in urls:
+        urls.append(fallback)
+    default_terms = f"{name} is under its makers' terms; see RecBole's list of sets."
+    terms = description.get("terms", default_terms)
     logger.info(terms)
+
+    failures = []
     for url in urls:
         logger.info("Downloading %s from %s", name, url)
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
             with atomic_path(folder) as temporary:
                 temporary.mkdir()
-                _fetch_into(temporary, name, url)
-                for suffix, counts in about.get("counts", {}).items():
-                    _require_counts(temporary / f"{name}.{suffix}", counts)
-                if about:
+                _download_into(temporary, name, url)
+                for suffix, counts in description.get("counts", {}).items():
+                    _check_counts(temporary / f"{name}.{suffix}", counts)
+                if description:
                     (temporary / "README.md").write_text(f"From {url}\n\n{terms}\n", "utf-8")
             return
-        except _FAULTS as error:
+        except _DOWNLOAD_ERRORS as error:
             failures.append(f"{url}: {error}")
-    advice = (
-        f"train.txt, valid.txt and test.txt from there into {folder}"
-        if urls[0].endswith("/")
-        else f"its interactions at {folder / name}.inter (a ratings.dat or CSV file there will do)"
-    )
+
+    if urls[0].endswith("/"):
+        advice = f"train.txt, valid.txt and test.txt from there into {folder}"
+    else:
+        advice = (
+            f"its interactions at {folder / name}.inter (a ratings.dat or CSV file there will do)"
+        )
     raise InputError(
         f"Could not download {name}. {'; '.join(failures)}. Fetch it yourself, or on another "
         f"machine, and put {advice}. Or point --data_path at the folder that holds {name}/."
     )
 
 
-def _fetch_into(folder: Path, name: str, url: str) -> None:
+def _download_into(folder: Path, name: str, url: str) -> None:
+    """Fetch a zip archive or, if the link is a folder's, three files of adjacency lists."""
     if url.endswith("/"):
-        for part in ("train", "valid", "test"):
-            with _fetched(f"{url}{part}.txt") as lines:
-                write_pairs(lines, folder / f"{name}.{part}.inter")
+        for split in ("train", "valid", "test"):
+            with _fetch(f"{url}{split}.txt") as lines:
+                write_pairs(lines, folder / f"{name}.{split}.inter")
     else:
-        with _fetched(url) as archive, zipfile.ZipFile(archive) as content:
-            unpack(content, name, folder)
+        with _fetch(url) as file, zipfile.ZipFile(file) as archive:
+            unpack(archive, name, folder)
 
 
 @contextmanager
-def _fetched(url: str) -> Iterator[IO[bytes]]:
+def _fetch(url: str) -> Iterator[IO[bytes]]:
+    """Give a link's content as a temporary file. A terminal shows the progress."""
     with tempfile.TemporaryFile() as file:
         with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
             size = int(response.headers.get("Content-Length", 0))
-            hidden = not (size and sys.stderr.isatty())
-            with wrap_file(response, size or 1, console=Console(stderr=True), disable=hidden) as x:
-                shutil.copyfileobj(x, file)
+            is_quiet = not (size and sys.stderr.isatty())
+            console = Console(stderr=True)
+            with wrap_file(response, size or 1, console=console, disable=is_quiet) as stream:
+                shutil.copyfileobj(stream, file)
         if file.tell() < size:
             raise OSError(f"it broke off after {file.tell():,} of {size:,} bytes")
         file.seek(0)
         yield file
 
 
-def _require_counts(file: Path, expected: list[int]) -> None:
+def _check_counts(file: Path, expected: list[int]) -> None:
+    """Raise a `ValueError` unless an atomic file has these numbers of rows, users and items."""
     pairs = pd.read_csv(file, sep="\t", usecols=[0, 1])
-    if (found := [len(pairs), *pairs.nunique()]) != expected:
-        told = "{:,} rows, {:,} users and {:,} items".format
-        raise ValueError(f"{file.name} has {told(*found)}, and should have {told(*expected)}")
+    counts = [len(pairs), *pairs.nunique()]
+    if counts != expected:
+        raise ValueError(
+            f"{file.name} has {_describe_counts(counts)}, and should have "
+            f"{_describe_counts(expected)}"
+        )
+
+
+def _describe_counts(counts: Sequence[int]) -> str:
+    n_rows, n_users, n_items = counts
+    return f"{n_rows:,} rows, {n_users:,} users and {n_items:,} items"

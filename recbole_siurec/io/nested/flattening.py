@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,12 +17,17 @@ BLOCK_RECORDS = 10_000
 
 
 def is_nested_name(name: str) -> bool:
+    """Say whether a column's name is that of a field inside a record."""
     return "." in name.rstrip(".")
 
 
-def is_list_type(kind: pa.DataType) -> bool:
-    checks = pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list
-    return any(check(kind) for check in checks)
+def is_list_type(dtype: pa.DataType) -> bool:
+    """Say whether `dtype` is one of Arrow's types of list."""
+    return (
+        pa.types.is_list(dtype)
+        or pa.types.is_large_list(dtype)
+        or pa.types.is_fixed_size_list(dtype)
+    )
 
 
 def cell_text(value: object) -> str | None:
@@ -42,9 +47,11 @@ def _as_json_value(value: object) -> object:
 
 def json_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Return a column of lists or records as JSON text."""
-    blocks = (column[at : at + BLOCK_RECORDS] for at in range(0, len(column), BLOCK_RECORDS))
-    texts = [pa.array(map(cell_text, block.to_pylist()), pa.string()) for block in blocks]
-    return pa.chunked_array(texts, pa.string())
+    chunks = []
+    for start in range(0, len(column), BLOCK_RECORDS):
+        values = column[start : start + BLOCK_RECORDS].to_pylist()
+        chunks.append(pa.array(map(cell_text, values), pa.string()))
+    return pa.chunked_array(chunks, pa.string())
 
 
 def _flatten_record(record: Mapping[str, Any], prefix: str) -> dict[str, str | None]:
@@ -57,15 +64,26 @@ def _flatten_record(record: Mapping[str, Any], prefix: str) -> dict[str, str | N
     return cells
 
 
+class _Block(NamedTuple):
+    """Some records, held as the row, the key and the text of each of their cells."""
+
+    n_rows: int
+    rows: NDArray[np.int32]
+    keys: pa.DictionaryArray
+    values: pa.Array
+
+
 class RecordColumns:
     """Collects records whose keys differ, in memory that grows with their cells alone."""
 
     def __init__(self, prefix: str = "") -> None:
+        """Start without records. The `prefix` goes before the name of every column."""
         self._prefix = prefix
-        self._counts: Counter[str] = Counter()
-        self._blocks: list[tuple[int, NDArray[np.int32], pa.DictionaryArray, pa.Array]] = []
+        self._key_counts: Counter[str] = Counter()
+        self._blocks: list[_Block] = []
 
     def add_records(self, records: Sequence[Mapping[str, Any]]) -> None:
+        """Add a row for each of the records, which may hold further records."""
         for start in range(0, len(records), BLOCK_RECORDS):
             block = records[start : start + BLOCK_RECORDS]
             flat = [_flatten_record(record, "") for record in block]
@@ -74,40 +92,54 @@ class RecordColumns:
             values = pa.array(list(chain.from_iterable(map(dict.values, flat))), pa.string())
             self.add_cells(len(flat), rows, keys, values)
 
-    def add_cells(self, n_rows: int, rows: NDArray[Any], keys: pa.Array, values: pa.Array) -> None:
-        """Add `n_rows` records, given as the row, the key and the text of each of their cells."""
-        coded = keys.dictionary_encode()
-        counts = np.bincount(coded.indices.to_numpy()).tolist()
-        self._counts.update(dict(zip(coded.dictionary.to_pylist(), counts, strict=True)))
-        self._blocks.append((n_rows, rows.astype(np.int32), coded, values))
+    def add_cells(
+        self, n_rows: int, rows: NDArray[np.integer], keys: pa.Array, values: pa.Array
+    ) -> None:
+        """Add records that are given cell by cell.
+
+        Args:
+            n_rows: The number of records, those without a cell included.
+            rows: Each cell's record, counted from 0.
+            keys: Each cell's key.
+            values: Each cell's text.
+        """
+        encoded = keys.dictionary_encode()
+        counts = np.bincount(encoded.indices.to_numpy()).tolist()
+        self._key_counts.update(dict(zip(encoded.dictionary.to_pylist(), counts, strict=True)))
+        self._blocks.append(_Block(n_rows, rows.astype(np.int32), encoded, values))
 
     def columns(self) -> dict[str, pa.ChunkedArray]:
-        """Return a column of text for each key. Of the nested keys, only the commonest get one."""
-        nested = [key for key, _ in self._counts.most_common() if self._is_nested(key)]
-        rare = set(nested[MAX_NESTED_KEYS:])
-        chunks: dict[str, list[pa.Array]] = {key: [] for key in self._counts if key not in rare}
-        while self._blocks:
-            n_rows, rows, keys, values = self._blocks.pop(0)
-            code_of = {key: code for code, key in enumerate(keys.dictionary.to_pylist())}
-            codes = keys.indices.to_numpy()
-            for key, own in chunks.items():
-                cells = np.flatnonzero(codes == code_of.get(key, -1))
-                sources = np.full(n_rows, -1)
-                sources[rows[cells]] = cells
-                own.append(values.take(pa.array(sources, mask=sources < 0)))
-        return {self._prefix + key: pa.chunked_array(own) for key, own in chunks.items()}
+        """Return a column of text for each key, and let go of the records.
 
-    def _is_nested(self, key: str) -> bool:
-        return is_nested_name(self._prefix + key)
+        Of the nested keys, only the `MAX_NESTED_KEYS` commonest get a column.
+        """
+        commonest_first = [key for key, _ in self._key_counts.most_common()]
+        nested_keys = [key for key in commonest_first if is_nested_name(self._prefix + key)]
+        rare_keys = set(nested_keys[MAX_NESTED_KEYS:])
+        chunks_by_key: dict[str, list[pa.Array]] = {
+            key: [] for key in self._key_counts if key not in rare_keys
+        }
+        while self._blocks:
+            block = self._blocks.pop(0)
+            code_by_key = {key: code for code, key in enumerate(block.keys.dictionary.to_pylist())}
+            codes = block.keys.indices.to_numpy()
+            for key, chunks in chunks_by_key.items():
+                cells = np.flatnonzero(codes == code_by_key.get(key, -1))
+                cell_of_row = np.full(block.n_rows, -1)
+                cell_of_row[block.rows[cells]] = cells
+                chunks.append(block.values.take(pa.array(cell_of_row, mask=cell_of_row < 0)))
+        return {
+            self._prefix + key: pa.chunked_array(chunks) for key, chunks in chunks_by_key.items()
+        }
 
 
 def flatten_column(name: str, column: pa.ChunkedArray) -> list[tuple[str, pa.ChunkedArray]]:
-    """Return a column for each field of a struct or key of a map. Any other column stays."""
+    """Return a named column for each field of a struct or key of a map. Any other column stays."""
     if pa.types.is_struct(column.type):
-        fields = zip(column.type, column.flatten(), strict=True)
-        return [
-            each for field, part in fields for each in flatten_column(f"{name}.{field.name}", part)
-        ]
+        columns = []
+        for field, values in zip(column.type, column.flatten(), strict=True):
+            columns += flatten_column(f"{name}.{field.name}", values)
+        return columns
     if not pa.types.is_map(column.type):
         return [(name, column)]
     records = RecordColumns(f"{name}.")
@@ -123,5 +155,5 @@ def flatten_column(name: str, column: pa.ChunkedArray) -> list[tuple[str, pa.Chu
 def _as_strings(values: pa.Array) -> pa.Array:
     try:
         return values.cast(pa.string())
-    except pa.ArrowException:  # lists, records or bytes
+    except pa.ArrowException:  # They are lists, records or bytes.
         return pa.array(map(cell_text, values.to_pylist()), pa.string())

@@ -2,13 +2,12 @@
 
 import csv
 import io
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -18,33 +17,36 @@ from numpy.typing import NDArray
 
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.files import MAX_LINE_BYTES, EmptyFileError
-from recbole_siurec.io.report import Report
-from recbole_siurec.io.text.quotes import find_swallowed_rows
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+# A text's first rows, by the numbers of their lines.
+Head = dict[int, list[str]]
 
 SAMPLE_ROWS = 1000
-SEPARATORS = ("\t", "::", ";", ",", "|")
-_SAMPLE_LINES = 200
-_BLOCK_BYTES = 1 << 20
-_QUOTED = r'"(?:[^"]|"")*"'
-# Tab-separated text is often raw: two stray quotes must not swallow the rows between them.
-_QUOTED_BETWEEN_TABS = r'"(?:[^"\t]|"")*(?:\t(?:[^"\n]|"")*)?"'
-_ALL_QUOTED_BETWEEN_TABS = re.compile(rb'"[^"\t\n]*"(\t"[^"\t\n]*")+\n')  # then it is not raw
+BLOCK_BYTES = 1 << 20
+_MAX_CELLS_PER_BYTE = 8  # Padding short rows to the longest must not fill the memory.
 
 
 @dataclass(frozen=True)
 class Cells:
+    """Text whose separator and quoting are settled, but not yet its header.
+
+    Attributes:
+        path: The file, for messages.
+        text: UTF-8 in which every line ends with a line feed.
+        separator: The one character between two cells.
+        quoted: Whether quotes enclose cells. Otherwise they are part of the text.
+    """
+
     path: Path
     text: bytes
-    separator: str  # one character
+    separator: str
     quoted: bool
 
-    def _reader(self, lines: Iterable[str]) -> Any:
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-        return csv.reader(lines, delimiter=self.separator, quoting=quoting)
-
     def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row that is not blank, with its line."""
+        """Yield the line number and the cells of each row that is not blank."""
         reader = self._reader(io.TextIOWrapper(io.BytesIO(self.text), "utf-8"))
         line = 1
         try:
@@ -55,49 +57,65 @@ class Cells:
         except csv.Error as error:
             raise InputError(f"{self.path}, line {line}: {error}.") from None
 
-    def head(self) -> dict[int, list[str]]:
-        """The first rows by their lines, stripped and without their trailing empty cells."""
+    def head(self) -> Head:
+        """Return the first rows, stripped and without their trailing empty cells."""
         rows = {line: list(map(str.strip, row)) for line, row in islice(self.rows(), SAMPLE_ROWS)}
+        if not rows:
+            raise EmptyFileError(f"{self.path}: the file is empty.")
         for row in rows.values():
             while not row[-1]:
                 row.pop()
-        if not rows:
-            raise EmptyFileError(f"{self.path}: the file is empty.")
         return rows
 
-    def grid(
-        self, first_line: int, least_width: int, report: Report
-    ) -> tuple[pa.Table, NDArray[np.uint32]]:
-        """The rows from this line on, padded to one width, and their lines."""
-        start = sum(map(len, islice(io.BytesIO(self.text), first_line - 1)))
-        below = (len(row) for line, row in self.rows() if line >= first_line)
-        if not (widths := Counter(islice(below, SAMPLE_ROWS))):
+    def grid(self, first_line: int, min_width: int) -> tuple[pa.Table, NDArray[np.uint32]]:
+        """Parse the rows that are not blank, all padded to one width.
+
+        Args:
+            first_line: The line to start at, counted from 1.
+            min_width: The fewest columns that the result may have.
+
+        Returns:
+            A table of text, and the line on which each of its rows starts.
+        """
+        offset = sum(map(len, islice(io.BytesIO(self.text), first_line - 1)))
+        row_widths = (len(row) for line, row in self.rows() if line >= first_line)
+        width_counts = Counter(islice(row_widths, SAMPLE_ROWS))
+        if not width_counts:
             raise EmptyFileError(f"{self.path} has a header but no rows.")
-        odd: dict[int, str] = {}
-        table = self._parse(start, widths.most_common(1)[0][0], odd)
-        if odd or table.num_columns < least_width:
-            table = self._with_odd_rows(table, odd, least_width)
+        usual_width, _ = width_counts.most_common(1)[0]
+        table, odd_rows = self._parse(offset, usual_width)
+        if odd_rows or table.num_columns < min_width:
+            table = self._insert_odd_rows(table, odd_rows, min_width)
+
         lines = np.arange(first_line, first_line + len(table), dtype=np.uint32)
-        if len(table) != self.text.count(b"\n", start):
+        if len(table) != self.text.count(b"\n", offset):
+            # A cell of several lines moves all the rows below it down.
             breaks = sum(pc.count_substring(column, "\n").to_numpy() for column in table.columns)
             lines[1:] += np.cumsum(breaks, dtype=np.uint32)[:-1]
-        blank = rows_equal_to(table, [""] * table.num_columns)
-        return without_rows(table, blank), lines[~blank]
+        is_blank = rows_equal_to(table, [""] * table.num_columns)
+        return drop_rows(table, is_blank), lines[~is_blank]
 
-    def _parse(self, start: int, width: int, odd: dict[int, str]) -> pa.Table:
-        """The rows of this width. The others go into `odd`, by their places."""
+    def _reader(self, lines: Iterable[str]) -> "Reader":
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+        if self.quoted:
+            return csv.reader(lines, delimiter=self.separator)
+        return csv.reader(lines, delimiter=self.separator, quoting=csv.QUOTE_NONE)
+
+    def _parse(self, offset: int, width: int) -> tuple[pa.Table, dict[int, str]]:
+        """Return the rows of this width, and the text of every other row by its index."""
+        odd_rows: dict[int, str] = {}
 
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-            odd[row.number - 1] = row.text
+            odd_rows[row.number - 1] = row.text
             return "skip"
 
-        names, half = list(map(str, range(width))), _BLOCK_BYTES // 2
-        ends = (self.text.find(b"\n", at, at + half) for at in range(0, len(self.text), half))
-        block = MAX_LINE_BYTES + _BLOCK_BYTES if -1 in ends else _BLOCK_BYTES
+        names = list(map(str, range(width)))
         try:
-            return pyarrow.csv.read_csv(
-                pa.BufferReader(pa.py_buffer(self.text)[start:]),
-                pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=block),
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(pa.py_buffer(self.text)[offset:]),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False, column_names=names, block_size=self._block_size()
+                ),
                 pyarrow.csv.ParseOptions(
                     delimiter=self.separator,
                     quote_char='"' if self.quoted else False,
@@ -109,123 +127,75 @@ class Cells:
             )
         except pa.ArrowInvalid as error:
             raise InputError(f"{self.path}: {error}") from None
+        return table, odd_rows
 
-    def _with_odd_rows(self, table: pa.Table, odd: dict[int, str], least_width: int) -> pa.Table:
-        rows = list(self._reader(odd.values()))
-        width = max([least_width, table.num_columns, *map(len, rows)])
-        if width * (len(table) + len(odd)) > 8 * len(self.text) + _BLOCK_BYTES:
+    def _block_size(self) -> int:
+        """Return a size for Arrow's blocks, each of which must hold a whole line."""
+        step = BLOCK_BYTES // 2
+        starts = range(0, len(self.text), step)
+        has_long_line = any(self.text.find(b"\n", start, start + step) < 0 for start in starts)
+        return MAX_LINE_BYTES + BLOCK_BYTES if has_long_line else BLOCK_BYTES
+
+    def _insert_odd_rows(
+        self, table: pa.Table, odd_rows: dict[int, str], min_width: int
+    ) -> pa.Table:
+        """Put the rows of other widths back where they stood, and pad all rows to the widest."""
+        rows = list(self._reader(odd_rows.values()))
+        width = max([min_width, table.num_columns, *map(len, rows)])
+        n_cells = width * (len(table) + len(odd_rows))
+        if n_cells > _MAX_CELLS_PER_BYTE * len(self.text) + BLOCK_BYTES:
             raise InputError(f"{self.path}: its lines are too unlike in length for a table.")
         names = list(map(str, range(width)))
-        others = [[row[at] if at < len(row) else "" for row in rows] for at in range(width)]
-        extra = pa.table([pa.array(cells, pa.string()) for cells in others], names)
-        above = np.array(list(odd), np.int64) - np.arange(len(odd))  # the usual rows above each
-        pieces, start, done = [], 0, 0
-        for batch in table.to_batches():  # only those that get a row are copied
+        odd_columns = [
+            pa.array([row[index] if index < len(row) else "" for row in rows], pa.string())
+            for index in range(width)
+        ]
+        odd_table = pa.table(odd_columns, names)
+        usual_rows_above = np.array(list(odd_rows), np.int64) - np.arange(len(odd_rows))
+
+        # Only the batches that gain a row are copied.
+        pieces = []
+        batch_start = 0
+        n_inserted = 0
+        for batch in table.to_batches():
             blanks = [pa.repeat("", len(batch))] * (width - batch.num_columns)
             piece = pa.table([*batch.columns, *blanks], names)
-            if (due := int(np.searchsorted(above, start + len(batch)))) > done:
-                added = len(batch) + np.arange(due - done)
-                order = np.insert(np.arange(len(batch)), above[done:due] - start, added)
-                piece = pa.concat_tables([piece, extra[done:due]]).take(order)
+            n_due = int(np.searchsorted(usual_rows_above, batch_start + len(batch)))
+            if n_due > n_inserted:
+                positions = usual_rows_above[n_inserted:n_due] - batch_start
+                appended = len(batch) + np.arange(n_due - n_inserted)
+                order = np.insert(np.arange(len(batch)), positions, appended)
+                piece = pa.concat_tables([piece, odd_table[n_inserted:n_due]]).take(order)
             pieces.append(piece)
-            start, done = start + len(batch), due
-        return pa.concat_tables([*pieces, extra[done:]])
+            batch_start += len(batch)
+            n_inserted = n_due
+        return pa.concat_tables([*pieces, odd_table[n_inserted:]])
 
 
-def without_rows(table: pa.Table, dropped: NDArray[np.bool_]) -> pa.Table:
-    """Like `filter`, but only the batches that lose a row are copied."""
+def drop_rows(table: pa.Table, is_dropped: NDArray[np.bool_]) -> pa.Table:
+    """Return a table without the rows that `is_dropped` marks, copying only their batches."""
     batches = table.to_batches()
-    masks = np.split(dropped, np.cumsum(list(map(len, batches)), dtype=int))
-    kept = [b.filter(~mask) if mask.any() else b for b, mask in zip(batches, masks, strict=False)]
+    masks = np.split(is_dropped, np.cumsum(list(map(len, batches)), dtype=int))
+    kept = [
+        batch.filter(~mask) if mask.any() else batch
+        for batch, mask in zip(batches, masks, strict=False)
+    ]
     return pa.Table.from_batches(kept, table.schema)
 
 
-def cells_of(path: Path, rows: Iterable[Iterable[object]]) -> Cells:
-    """Rows from another format, in which titles and a header are then found as in any text."""
+def cells_from_rows(path: Path, rows: Iterable[Iterable[object]]) -> Cells:
+    """Write the `rows` read from `path` as text, so that a header is found as in any other."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
-    return Cells(path, text.getvalue().encode(errors="backslashreplace"), ",", True)
+    return Cells(path, text.getvalue().encode(errors="backslashreplace"), ",", quoted=True)
 
 
 def rows_equal_to(table: pa.Table, cells: list[str]) -> NDArray[np.bool_]:
-    """Which rows start with these cells, apart from spaces."""
-    equal = np.ones(len(table), bool)
+    """Mark the rows of a table that start with these cells, apart from spaces."""
+    is_equal = np.ones(len(table), bool)
     for column, cell in zip(table.columns, cells, strict=False):
-        if equal.any():
-            parts = [pc.equal(pc.utf8_trim_whitespace(part), cell) for part in column.chunks]
-            equal &= pa.chunked_array(parts, pa.bool_()).to_numpy()
-    return equal
-
-
-def _guess_separator(text: bytes, ragged: bool) -> str:
-    """The separator that splits the most lines alike, the first lines included."""
-    sample = text[:_BLOCK_BYTES].decode(errors="ignore")
-    sample = re.sub(r'(^|[\t;,| ])"(?:[^"\t]|"")*"(?=$|[\t;,| ])', r"\1x", sample, flags=re.M)
-    lines = [line for line in sample.split("\n") if line.strip()][:_SAMPLE_LINES]
-    found = {}
-    for separator in SEPARATORS:
-        counts = Counter(count for line in lines if (count := line.count(separator)))
-        if counts and (ragged or counts.total() * 2 >= len(lines)):
-            found[separator] = (counts.total(), counts.most_common(1)[0][1])
-    if not found:
-        return " "
-    # Ids may hold commas and semicolons, but hardly tabs.
-    return "\t" if "\t" in found and not ragged else max(found, key=found.__getitem__)
-
-
-def _as_array(text: bytes) -> pa.Array:
-    """For Arrow's regular expressions, which take linear time and make no object for a match."""
-    offsets = pa.py_buffer(np.array([0, len(text)], np.int64))
-    return pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(text)])
-
-
-def _replaced(text: bytes, pattern: str, replacement: str) -> bytes:
-    return pc.replace_substring_regex(_as_array(text), pattern, replacement)[0].as_py()
-
-
-def split_cells(
-    path: Path, text: bytes, separator: str | None, report: Report, ragged: bool = False
-) -> Cells:
-    """Settle the separator and the quotes. `ragged` says that the lines are lists, not rows."""
-    if hint := re.match(rb'"?sep=(.)"?\n', text):  # Excel's own first line
-        separator, text = separator or hint[1].decode(), text[hint.end() - 1 :]
-    separator = separator or _guess_separator(text, ragged)
-    name = {"\t": "tab", " ": "spaces"}.get(separator, repr(separator))
-    report.decisions.append(f"{path.name}: separator {name}")
-    if len(separator.encode()) > 1 or separator in '"\r\n':
-        return Cells(path, text.replace(separator.encode(), b"\x1f"), "\x1f", False)
-    if separator == " " and any(gap in b"\n" + text for gap in (b"  ", b"\t", b"\n ", b" \n")):
-        text = _replaced(text, r'("[^"]*")|\A[ \t]+|[ \t]*(\n)[ \t]*|( )[ \t]+', r"\1\2\3")
-        text = text.replace(b"\t", b" ")
-    quoted, end = b'"' in text, rf"\x{ord(separator):02x}\n"
-    in_quotes = _QUOTED_BETWEEN_TABS if separator == "\t" else _QUOTED
-    sound = rf'\A(?:(?: *{in_quotes} *| *[^" {end}][^{end}]*| *)[{end}])*'
-    if quoted and not pc.match_substring_regex(_as_array(text), sound + r"\z")[0].as_py():
-        if separator != "\t" or _ALL_QUOTED_BETWEEN_TABS.match(text):
-            line = text.count(b"\n") - _replaced(text, sound, "").count(b"\n") + 1
-            raise InputError(
-                f"{path}, line {line}: a cell starts with a quote and does not end with one. "
-                'Inside a quoted cell, a quote is written "".'
-            )
-        report.decisions.append(f"{path.name}: quotes are part of the text")
-        quoted = False
-    if quoted and separator != " " and (b' "' in text or b'" ' in text):
-        # Spaces around a quoted cell are padding.
-        text = _replaced(text, rf" *({_QUOTED}) *([{end}])|([^{end}]*[{end}])", r"\1\2\3")
-    if quoted and _has_cell_of_several_lines(text, end):
-        _refuse_swallowed_rows(path, text, separator)
-    return Cells(path, text, separator, quoted)
-
-
-def _has_cell_of_several_lines(text: bytes, ends: str) -> bool:
-    single_lines = rf'\A(?:(?:"(?:[^"\n]|"")*"|[^"{ends}][^{ends}]*|)[{ends}])*\z'
-    return not pc.match_substring_regex(_as_array(text), single_lines)[0].as_py()
-
-
-def _refuse_swallowed_rows(path: Path, text: bytes, separator: str) -> None:
-    if lines := find_swallowed_rows(text, separator):
-        raise InputError(
-            f"{path}, line {lines[0]}: a stray quote swallows the rows up to line {lines[1]} into "
-            'one cell. If the quote is part of the text, quote the cell and write it "". If these '
-            "lines really are one cell, save the table as Parquet or JSON Lines."
-        )
+        if not is_equal.any():
+            break
+        matches = [pc.equal(pc.utf8_trim_whitespace(chunk), cell) for chunk in column.chunks]
+        is_equal &= pa.chunked_array(matches, pa.bool_()).to_numpy()
+    return is_equal
