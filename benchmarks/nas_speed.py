@@ -11,11 +11,11 @@ import torch
 
 from benchmarks.tables import print_markdown
 from benchmarks.timing import data_parser, machine, parse_with_threads, take_turns
-from recbole_siurec.allocator import keep_freed_pages
 from recbole_siurec.node_search.graph import read_node_graph
-from recbole_siurec.node_search.methods import build_supernet, search_mixture
-from recbole_siurec.node_search.networks import Task
-from recbole_siurec.node_search.settings import resolve
+from recbole_siurec.node_search.methods import search_mixture
+from recbole_siurec.node_search.networks import Supernet
+from recbole_siurec.node_search.settings import resolve_nas_settings
+from recbole_siurec.node_search.task import NodeTask
 
 SEARCHES: dict[str, tuple[str, dict[str, Any]]] = {
     "SANE": ("SANE", {}),
@@ -24,23 +24,25 @@ SEARCHES: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def searcher(task: Task, graph: str, method: str, flags: dict[str, Any]) -> Callable[[], object]:
+def searcher(
+    task: NodeTask, graph: str, method: str, flags: dict[str, Any]
+) -> Callable[[], object]:
     """Each call has another seed, as the step at which LNAC settles depends on it."""
-    settings, seeds = resolve(graph, method, None, flags), count()
+    settings = resolve_nas_settings(graph, method, None, flags)
+    seeds = count()
 
     def search() -> object:
         torch.manual_seed(next(seeds))
-        return search_mixture(task, build_supernet(task, settings), method, settings)
+        return search_mixture(task, Supernet(task, settings), method, settings)
 
     return search
 
 
 def main() -> None:
     options = parse_with_threads(data_parser(__doc__))
-    keep_freed_pages()
     rows = []
     for graph in ("cora", "citeseer"):
-        task = Task(read_node_graph(options.data / graph / f"{graph}.npz"), 1, "auto")
+        task = NodeTask(read_node_graph(options.data / graph / f"{graph}.npz"), 1, "auto")
         times = take_turns(
             {label: searcher(task, graph, *search) for label, search in SEARCHES.items()}, rounds=3
         )

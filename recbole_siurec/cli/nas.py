@@ -1,3 +1,5 @@
+"""The `nas` command."""
+
 from pathlib import Path
 from typing import Annotated
 

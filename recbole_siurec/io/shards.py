@@ -186,7 +186,9 @@ def _check_alike(
     usual = _keys_by_role(tables[widest_file], roles)
     for keys, file in file_by_keys.items():
         here = _keys_by_role(tables[file], roles)
-        is_renamed = any(here[role] and usual[role] and not here[role] & usual[role] for role in here)
+        is_renamed = any(
+            here[role] and usual[role] and not here[role] & usual[role] for role in here
+        )
         if is_one_series:
             is_alike = len(keys & widest_keys) > len(keys) / 2
         else:

@@ -68,7 +68,10 @@ class Table:
     @classmethod
     def from_arrow(cls, path: Path | str, content: pa.Table) -> "Table":
         """Wrap the `content` that was read from `path`, with a column for each nested field."""
-        top_level = [*_range_index(content), *zip(content.column_names, content.columns, strict=True)]
+        top_level = [
+            *_range_index(content),
+            *zip(content.column_names, content.columns, strict=True),
+        ]
         flat = [pair for name, column in top_level for pair in flatten_column(name, column)]
 
         @cache

@@ -2,47 +2,56 @@
 
 import logging
 import math
-from itertools import chain, islice
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recbole_siurec.node_search.aggregators import AGGREGATORS
-from recbole_siurec.node_search.networks import Task
+from recbole_siurec.node_search.methods import ArchitectureTrial, SearchResult, search_mixture
+from recbole_siurec.node_search.networks import Architecture, Supernet
 from recbole_siurec.node_search.settings import NasSettings
-from recbole_siurec.node_search.training import Training
+from recbole_siurec.node_search.task import NodeTask
+from recbole_siurec.node_search.training import NetworkTraining
 
 logger = logging.getLogger(__name__)
-Architecture = tuple[str, ...]
 
 
-def shortlist(weights: NDArray[np.float32], size: int) -> list[Architecture]:
-    """Plain GCN, and then each layer's first aggregator, each layer's second, and so on.
+def search_by_halving(task: NodeTask, settings: NasSettings) -> SearchResult:
+    """Race LNAC's shortlist on the task. Each round drops half and doubles the others' epochs.
 
-    `weights` is steps x layers x aggregators. Their means rank the losers too, which all end at 0.
+    Plain GCN is never dropped. The race ends with two architectures, or at the settings' `epochs`.
     """
-    names, plain = np.array(list(AGGREGATORS)), ("gcn",) * weights.shape[1]
-    found = tuple(names[weights[-1].argmax(1)].tolist())
-    ranked = map(tuple, names[np.argsort(-weights.mean(0), axis=1, kind="stable")].T.tolist())
-    return list(islice(dict.fromkeys(chain([plain, found], ranked)), size))
-
-
-def halve(task: Task, listed: list[Architecture], settings: NasSettings) -> dict[str, Any]:
-    """Each round doubles the survivors' epochs. The first on the list is never dropped."""
-    racing = {each: Training(task, each, settings, settings.epochs) for each in listed}
-    trials, epochs = {}, settings.halving_epochs
+    mixtures = search_mixture(task, Supernet(task, settings), "LNAC", settings).mixtures
+    assert mixtures is not None
+    shortlist = _make_shortlist(mixtures, settings.shortlist)
+    plain_gcn = shortlist[0]
+    racing = {names: NetworkTraining(task, names, settings, settings.epochs) for names in shortlist}
+    trials: dict[Architecture, ArchitectureTrial] = {}
+    epochs = settings.halving_epochs
     while True:
-        for each, training in racing.items():
-            accuracy = training.until(epochs)["valid_accuracy"]
-            trials[each] = {"valid_accuracy": accuracy, "epochs": training.epoch}
-            logger.info("%s after %d epochs: %.2f%%", ", ".join(each), training.epoch, accuracy)
-        ranked = sorted(racing, key=lambda each: -trials[each]["valid_accuracy"])
+        for names, training in racing.items():
+            accuracy = training.train_until(epochs).valid_accuracy
+            trials[names] = ArchitectureTrial(
+                architecture=list(names), valid_accuracy=accuracy, epochs=training.epoch
+            )
+            logger.info("%s after %d epochs: %.2f%%", ", ".join(names), training.epoch, accuracy)
+        best_first = sorted(racing, key=lambda names: -trials[names]["valid_accuracy"])
         if len(racing) <= 2 or epochs >= settings.epochs:
-            break
-        others = [each for each in ranked if each != listed[0]][: math.ceil(len(racing) / 2) - 1]
-        racing, epochs = {each: racing[each] for each in (listed[0], *others)}, 2 * epochs
-    return {
-        "architecture": list(ranked[0]),
-        "trials": [{"architecture": list(each)} | trial for each, trial in trials.items()],
-    }
+            return SearchResult(best_first[0], mixtures, list(trials.values()))
+        survivors = [plain_gcn, *(names for names in best_first if names != plain_gcn)]
+        racing = {names: racing[names] for names in survivors[: math.ceil(len(racing) / 2)]}
+        epochs *= 2
+
+
+def _make_shortlist(mixtures: NDArray[np.float32], size: int) -> list[Architecture]:
+    """Return plain GCN, LNAC's choice, and then each layer's first aggregator, its second, ...
+
+    `mixtures` is shaped (steps, layers, aggregators). The ranking is by their mean over the steps,
+    since the coefficients of all the losers end at 0.
+    """
+    names = np.array(list(AGGREGATORS))
+    plain_gcn = ("gcn",) * mixtures.shape[1]
+    choice = tuple(names[mixtures[-1].argmax(1)].tolist())
+    order = np.argsort(-mixtures.mean(0), axis=1, kind="stable")
+    by_rank = map(tuple, names[order].T.tolist())
+    return list(dict.fromkeys([plain_gcn, choice, *by_rank]))[:size]

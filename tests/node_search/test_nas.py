@@ -13,11 +13,13 @@ import torch
 import recbole_siurec
 from recbole_siurec.nn.architecture_search import Coefficients, search
 from recbole_siurec.node_search import methods
-from recbole_siurec.node_search.aggregators import AGGREGATORS, Neighbourhoods
+from recbole_siurec.node_search.aggregators import AGGREGATORS
 from recbole_siurec.node_search.graph import read_node_graph
-from recbole_siurec.node_search.networks import Task
-from recbole_siurec.node_search.settings import Aggregator, resolve
-from recbole_siurec.node_search.training import Training
+from recbole_siurec.node_search.neighbourhoods import Neighbourhoods
+from recbole_siurec.node_search.networks import Supernet
+from recbole_siurec.node_search.settings import AggregatorName, resolve_nas_settings
+from recbole_siurec.node_search.task import NodeTask
+from recbole_siurec.node_search.training import NetworkTraining, train_network
 from tests.helpers import planted_graph
 
 QUICK = {"search_steps": 3, "epochs": 40, "width": 16, "random_trials": 3, "trial_epochs": 3}
@@ -52,7 +54,7 @@ def dense(name, layer, h, adjacency, softmax_over):
         o, i, g = (u @ gate.weight.T for gate in layer.gates)
         return o.sigmoid() * (i.sigmoid() * g.tanh()).tanh()
     if name == "sage":
-        out = layer.own(h) + layer.others(looped / n @ h)
+        out = layer.node(h) + layer.neighbours(looped / n @ h)
         return out / out.norm(dim=1, keepdim=True)
     if name == "gin":
         return layer.second(layer.first(h + looped @ h).relu())
@@ -88,7 +90,7 @@ def test_an_aggregator_is_its_dense_formula(name, softmax_over, backend):
 
 
 def test_the_settings_name_every_aggregator():
-    assert list(get_args(Aggregator)) == list(AGGREGATORS)
+    assert list(get_args(AggregatorName)) == list(AGGREGATORS)
     assert len(AGGREGATORS) == 13
 
 
@@ -114,10 +116,13 @@ def graph():
 
 @pytest.mark.parametrize("method", ["LNAC", "XNAC", "SANE"])
 def test_only_lnac_leaves_every_weight_alone(graph, method):
-    task, settings = Task(read_node_graph(graph), 0, "auto"), resolve("", method, None, QUICK)
-    net = methods.build_supernet(task, settings)
+    task, settings = (
+        NodeTask(read_node_graph(graph), 0, "auto"),
+        resolve_nas_settings("", method, None, QUICK),
+    )
+    net = Supernet(task, settings)
     before = copy.deepcopy(net.state_dict())
-    path = methods.search_mixture(task, net, method, settings)["path"]
+    path = methods.search_mixture(task, net, method, settings).mixtures
     same = [torch.equal(before[name], value) for name, value in net.state_dict().items()]
     assert all(same) if method == "LNAC" else not any(same)
     assert not np.allclose(path[0], path[-1], rtol=1e-4, atol=0)
@@ -125,8 +130,8 @@ def test_only_lnac_leaves_every_weight_alone(graph, method):
 
 @pytest.mark.parametrize("init", ["orthogonal", "normal", "uniform"])
 def test_the_first_layers_stored_outputs_are_its_outputs(graph, init):
-    task, mixture = Task(read_node_graph(graph), 0, "auto"), torch.randn(3, 13)
-    net = methods.build_supernet(task, resolve("", "LNAC", None, {"init": init})).eval()
+    task, mixture = NodeTask(read_node_graph(graph), 0, "auto"), torch.randn(3, 13)
+    net = Supernet(task, resolve_nas_settings("", "LNAC", None, {"init": init})).eval()
     expected, weight = net(task, mixture), net.middle.weight
     net.freeze(task)
     torch.testing.assert_close(net.eval()(task, mixture), expected)
@@ -144,7 +149,7 @@ def test_lnac_ends_once_settled_with_the_architecture_of_the_whole_search(graph)
 
 
 def test_the_split_is_stratified_and_skips_unlabelled_nodes(graph):
-    task = Task(read_node_graph(graph), 0, "auto")
+    task = NodeTask(read_node_graph(graph), 0, "auto")
     parts = torch.stack([task.labels_of(part) for part in ("train", "valid", "test")])
     assert ((parts >= 0).sum(0) == (task.labels >= 0)).all()
     assert [part[part >= 0].bincount().tolist() for part in parts] == [[24] * 3, [8] * 3, [8] * 3]
@@ -176,21 +181,26 @@ def test_halving_keeps_gcn_to_the_end_and_its_pauses_change_nothing(graph):
     assert finalists[0] == trials[0]
     best = max(finalists, key=lambda trial: trial["valid_accuracy"])
     assert result["architecture"] == best["architecture"]
-    task, settings = Task(read_node_graph(graph), 0, "auto"), resolve("", "LNAC", None, QUICK)
-    paused = Training(task, ["gat", "gcn"], settings, 6)
-    paused.until(3)
-    whole = Training(task, ["gat", "gcn"], settings, 6)
-    whole.until(6)
-    paused.until(6)
-    torch.testing.assert_close(paused.net.state_dict(), whole.net.state_dict(), rtol=0, atol=0)
+    task, settings = (
+        NodeTask(read_node_graph(graph), 0, "auto"),
+        resolve_nas_settings("", "LNAC", None, QUICK),
+    )
+    paused = NetworkTraining(task, ["gat", "gcn"], settings, 6)
+    paused.train_until(3)
+    whole = NetworkTraining(task, ["gat", "gcn"], settings, 6)
+    whole.train_until(6)
+    paused.train_until(6)
+    torch.testing.assert_close(
+        paused.network.state_dict(), whole.network.state_dict(), rtol=0, atol=0
+    )
 
 
 def test_the_search_on_validation_reads_no_other_label_and_drops_nothing(graph):
-    task, paths = Task(read_node_graph(graph), 0, "auto"), []
-    settings = resolve("", "LNAC", None, QUICK | {"search_on_valid": True})
-    net = methods.build_supernet(task, settings)
+    task, paths = NodeTask(read_node_graph(graph), 0, "auto"), []
+    settings = resolve_nas_settings("", "LNAC", None, QUICK | {"search_on_valid": True})
+    net = Supernet(task, settings)
     for _ in range(2):
-        paths.append(methods.search_mixture(task, net, "LNAC", settings)["path"].tolist())
+        paths.append(methods.search_mixture(task, net, "LNAC", settings).mixtures.tolist())
         task.labels[task.folds < 6] = 0
     assert paths[0] == paths[1]
 
@@ -202,22 +212,23 @@ def test_the_defaults_train_through_aggregators_with_small_outputs(graph):
 
 
 def test_test_labels_decide_nothing(graph):
-    task, settings = Task(read_node_graph(graph), 0, "auto"), resolve("", "XNAC", None, QUICK)
+    task, settings = (
+        NodeTask(read_node_graph(graph), 0, "auto"),
+        resolve_nas_settings("", "XNAC", None, QUICK),
+    )
     outcomes = []
     for _ in range(2):
         torch.manual_seed(0)
-        found = methods.search_mixture(
-            task, methods.build_supernet(task, settings), "XNAC", settings
-        )
-        best = methods.retrain(task, found["architecture"], settings, 5)
-        outcomes.append((found["path"].tolist(), best["predictions"].tolist()))
+        found = methods.search_mixture(task, Supernet(task, settings), "XNAC", settings)
+        best = train_network(task, found.architecture, settings, 5)
+        outcomes.append((found.mixtures.tolist(), best.predictions.tolist()))
         task.labels[task.folds >= 8] = 0
     assert outcomes[0] == outcomes[1]
 
 
 def test_a_known_name_brings_the_published_settings(caplog):
     caplog.set_level("INFO")
-    assert resolve("Cora", "XNAC", None, {"dropout": 0.1}).model_dump().items() >= {
+    assert resolve_nas_settings("Cora", "XNAC", None, {"dropout": 0.1}).model_dump().items() >= {
         *{"width": 256, "sparsity": 0.001, "dropout": 0.1}.items()
     }
     assert "that graph's settings" in caplog.text

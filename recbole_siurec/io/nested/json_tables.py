@@ -57,7 +57,9 @@ def read_json(path: Path, text: str, roles: Sequence[Role]) -> Cells | Table:
             raise EmptyFileError(f"{path}: the file is empty.")
         rows = chain([first], rows)
         if isinstance(first[1], list):
-            return cells_from_rows(path, (row if isinstance(row, list) else [row] for _, row in rows))
+            return cells_from_rows(
+                path, (row if isinstance(row, list) else [row] for _, row in rows)
+            )
         return _table_from_records(path, rows, unit)
     except RecursionError:
         raise InputError(f"{path}: its JSON is nested too deeply.") from None

@@ -234,7 +234,9 @@ def _list_rows(
         else:
             yield line, row
     if comment_lines:
-        report.warnings.append(f"{path.name}: skipped the comment on line {preview(comment_lines)}.")
+        report.warnings.append(
+            f"{path.name}: skipped the comment on line {preview(comment_lines)}."
+        )
 
 
 def _find_title_lines(cells: Cells, first_item: int) -> list[int]:

@@ -89,7 +89,9 @@ def _learn_layout(rows: list[list[str]]) -> _Layout:
     def usual_columns(counts: Counter[int]) -> set[int]:
         return {column for column in n_filled if counts[column] >= _USUAL_SHARE * n_filled[column]}
 
-    return _Layout(set(map(len, rows)), usual_columns(n_with_digits), usual_columns(n_without_spaces))
+    return _Layout(
+        set(map(len, rows)), usual_columns(n_with_digits), usual_columns(n_without_spaces)
+    )
 
 
 def _looks_like_row(cells: list[str], layout: _Layout, quoted_column: int) -> bool:

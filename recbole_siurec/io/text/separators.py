@@ -41,7 +41,9 @@ def split_cells(
     """
     if hint := _EXCEL_HINT.match(text):
         separator = separator or hint[1].decode()
-        text = text[hint.end() - 1 :]  # Its line stays, empty, so that the others keep their number.
+        text = text[
+            hint.end() - 1 :
+        ]  # Its line stays, empty, so that the others keep their number.
     separator = separator or _guess_separator(text, ragged)
     name = {"\t": "tab", " ": "spaces"}.get(separator, repr(separator))
     report.decisions.append(f"{path.name}: separator {name}")
