@@ -48,7 +48,7 @@ class Supernet(nn.Module):
         self.to(task.labels.device)
 
     def _apply_all(self, layer: int, task: NodeTask, h: Tensor) -> Tensor:
-        """Return the output of each of a layer's aggregators, shaped (aggregators, nodes, width)."""
+        """Return the outputs of a layer's aggregators, shaped (aggregators, nodes, width)."""
         outputs = [aggregator(task.graph, h) for aggregator in self.layers[layer].children()]
         return elu(torch.stack(outputs), inplace=True)
 

@@ -31,7 +31,7 @@ def split_in_name(path: Path) -> str | None:
 
 
 def find_split_files(files: list[Path]) -> dict[str, Path] | None:
-    """Return each split's file, if one of the files is for training and one for validation or test."""
+    """Return each split's file, if one file is for training and one for validation or test."""
     by_split = {split: [path for path in files if split_in_name(path) == split] for split in SPLITS}
     if len(by_split["train"]) == 1 and max(len(by_split["valid"]), len(by_split["test"])) == 1:
         return {split: paths[0] for split, paths in by_split.items() if paths}
