@@ -42,7 +42,7 @@ def read_workbook(
     report.decisions.append(f"{path.name}: sheet {sheet.name}")
     # The empty rows above the first cell count too, so that a line's number is its row's.
     n_empty_rows = sheet.start[0] if sheet.start else 0
-    all_rows = [[]] * n_empty_rows + rows
+    all_rows: list[Sequence[object]] = [*[()] * n_empty_rows, *rows]
     return cells_from_rows(path, (map(_cell_text, row) for row in all_rows))
 
 
