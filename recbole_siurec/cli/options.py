@@ -1,4 +1,4 @@
-"""The options that several commands share."""
+"""The options that several commands share, and the flags that no command declares."""
 
 import logging
 from typing import Annotated, Any
@@ -8,78 +8,124 @@ import typer
 from recbole_siurec.config.flags import parse_flags
 from recbole_siurec.errors import InputError
 
+# Of the commands that train.
 Model = Annotated[
     str | None,
     typer.Option(
-        "--model", "-m", help="One of ours (default SIURec), of RecBole's, or yours: FILE.py:Class."
+        "--model",
+        "-m",
+        help="Train this model: a built-in one, one of RecBole's, or yours as FILE.py:Class. The "
+        "default is SIURec.",
     ),
-]
-OwnModel = Annotated[
-    str | None, typer.Option(help="The code of a run of your own model: FILE.py:Class.")
 ]
 Dataset = Annotated[
     str | None,
-    typer.Option("--dataset", "-d", help="A name (default ml-100k), or a file or folder."),
+    typer.Option(
+        "--dataset",
+        "-d",
+        help="Read the data set with this name, or this file or folder. The default is ml-100k.",
+    ),
 ]
 Recipe = Annotated[
-    str | None, typer.Option(help="A named set of settings: paper, table2 or slides.")
+    str | None, typer.Option(help="Start from a named set of settings: paper, table2 or slides.")
 ]
 ConfigFiles = Annotated[
-    str | None, typer.Option("--config_files", help="YAML files of settings, separated by spaces.")
+    str | None,
+    typer.Option(
+        "--config_files", help="Read settings from these YAML files, separated by spaces."
+    ),
 ]
 RunFolder = Annotated[
-    str | None, typer.Option(help="The run folder (default: a new one in saved/).")
+    str | None,
+    typer.Option(help="Save the results in this folder. The default is a new one in saved/."),
 ]
 Catalog = Annotated[
-    str | None, typer.Option(help="A table of items, with their text, categories and numbers.")
+    str | None,
+    typer.Option(help="Read the items' text, categories and numbers from this table."),
 ]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue the work in --output.")]
-RayAddress = Annotated[str | None, typer.Option("--ray_address", help="Join this Ray cluster.")]
-CpusPerTrial = Annotated[
-    int, typer.Option("--cpus_per_trial", min=1, help="Ray: cores for each training.")
+RayAddress = Annotated[
+    str | None, typer.Option("--ray_address", help="Join the Ray cluster at this address.")
 ]
-Run = Annotated[str, typer.Argument(metavar="RUN", help="A finished run folder.")]
+CpusPerTrial = Annotated[
+    int, typer.Option("--cpus_per_trial", min=1, help="With Ray, give each training so many cores.")
+]
 
+# Of the commands that open a finished run.
+Run = Annotated[str, typer.Argument(metavar="RUN", help="Use the finished run in this folder.")]
+OwnModel = Annotated[
+    str | None,
+    typer.Option(help="If the run is of your own model, load its code from this FILE.py:Class."),
+]
+
+# Of the commands that make lists. Each fills the field of `Query` that its parameter is named like.
 LIST_FILE = typer.Option(
-    readable=False, help="A .csv, .tsv, .parquet or .jsonl file, with or without .gz; or -."
+    readable=False,
+    help="Write to this .csv, .tsv, .parquet or .jsonl file, with or without .gz, or to - for "
+    "standard output.",
 )
-Only = Annotated[str | None, typer.Option(help="A file of the only items that may be listed.")]
-Block = Annotated[str | None, typer.Option(help="A file of items that are never listed.")]
+Only = Annotated[str | None, typer.Option(help="List only the items in this file.")]
+Block = Annotated[str | None, typer.Option(help="Never list the items in this file.")]
 Where = Annotated[
     list[str] | None,
-    typer.Option(help="By the catalogue: category=bags, or price=[5,20). May be repeated."),
+    typer.Option(
+        help="List only items with this value in the catalogue, as in category=bags or "
+        "price=[5,20). It may be repeated."
+    ),
 ]
 MaxPer = Annotated[
     list[str] | None,
-    typer.Option("--max_per", help="brand:2 lists at most two of a brand. May be repeated."),
+    typer.Option(
+        "--max_per",
+        help="Limit the items that share a value: brand:2 lists at most two of a brand. It may be "
+        "repeated.",
+    ),
 ]
-With = Annotated[str | None, typer.Option("--with", help="Catalogue columns to add: title,price.")]
+With = Annotated[
+    str | None, typer.Option("--with", help="Add these catalogue columns, as in title,price.")
+]
 Explain = Annotated[
     bool, typer.Option("--explain", help="Name the user's own item that did most for each pick.")
 ]
 Diversity = Annotated[
-    float, typer.Option(min=0, max=1, help="Trade score for variety within a list.")
+    float, typer.Option(min=0, max=1, help="Trade so much score for items that differ in a list.")
 ]
 Candidates = Annotated[
-    int, typer.Option(min=1, help="How many of the best items --diversity chooses from.")
+    int, typer.Option(min=1, help="Let --diversity choose from so many of the best items.")
 ]
 
 
-def without_argument(arguments: list[str]) -> tuple[list[str], str | None]:
-    """The flags, and the first word that is no flag's value."""
-    for place, word in enumerate(arguments):
-        if not word.startswith("--") and (
-            "=" in arguments[place - 1] or not arguments[place - 1].startswith("--")
-        ):
-            return arguments[:place] + arguments[place + 1 :], word
-    return arguments, None
+def without_argument(words: list[str]) -> tuple[list[str], str | None]:
+    """Take the positional argument out of a command line's words.
+
+    Args:
+        words: Flags and their values, of which the first is a flag.
+
+    Returns:
+        The other words, and the first word that is neither a flag nor a flag's value. That is None
+        if there is no such word.
+    """
+    expects_value = False
+    for index, word in enumerate(words):
+        is_flag = word.startswith("--")
+        if not is_flag and not expects_value:
+            return words[:index] + words[index + 1 :], word
+        expects_value = is_flag and "=" not in word
+    return words, None
 
 
 def settings_from(context: typer.Context) -> dict[str, Any]:
-    flags = parse_flags(context.args)
-    for key in flags.keys() & {"data", *context.params}:  # the Python function's own arguments
-        raise InputError(f"{context.info_name} has no --{key}. See its --help.")
-    level = logging.getLevelName(str(flags.get("state", "info")).upper())
+    """Return the settings in the flags that the context's command does not declare.
+
+    It also applies `--state`, which is RecBole's name for the level of logging.
+    """
+    settings = parse_flags(context.args)
+    # The command's Python function has these as parameters, so they cannot also be settings.
+    reserved = {"data", *context.params}
+    for key in settings:
+        if key in reserved:
+            raise InputError(f"{context.info_name} has no --{key}. See its --help.")
+    level = logging.getLevelName(str(settings.get("state", "info")).upper())
     if isinstance(level, int):
         logging.getLogger().setLevel(level)
-    return flags
+    return settings

@@ -1,9 +1,9 @@
-"""Tables on standard output. Cells are plain text, never markup."""
+"""Messages and tables on standard output. A user's text is never taken for markup or escapes."""
 
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
@@ -14,47 +14,76 @@ from recbole_siurec.config.settings import sampled_label
 from recbole_siurec.errors import visible
 from recbole_siurec.reports.baseline_table import baseline_table, label_baseline, main_metrics
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+_PIPE_WIDTH = 10_000  # characters, so that no row is folded for a program that reads it
+_N_COMPARED_METRICS = 2
+
 
 def say(text: str) -> None:
+    """Print the text, with its control characters as escapes."""
     print(visible(text))
 
 
-def say_written(count: int, what: str, output: Path) -> None:
-    from recbole_siurec.inference.writers import is_stream
+def say_written(n_rows: int, noun: str, output: Path) -> None:
+    """Say how many rows were written, on standard error if they went to a stream.
 
-    told = sys.stderr if is_stream(output) else sys.stdout
-    print(visible(f"Wrote {count:,} {what} to {output}"), file=told)
+    Args:
+        n_rows: The number of rows.
+        noun: What the rows are, in the plural.
+        output: Where they went.
+    """
+    from recbole_siurec.inference.writers import is_stream  # it imports pandas
+
+    file = sys.stderr if is_stream(output) else sys.stdout
+    print(visible(f"Wrote {n_rows:,} {noun} to {output}"), file=file)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print the rows under the header, with floats to four decimals."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for name in header:
         table.add_column(Text(visible(name)), overflow="fold")
     for row in rows:
-        table.add_row(
-            *(
-                Text(f"{cell:.4f}" if isinstance(cell, float) else visible(str(cell)))
-                for cell in row
-            )
-        )
+        table.add_row(*map(_format_cell, row))
     console = Console()
-    console.width = console.width if console.is_terminal else 10_000
+    if not console.is_terminal:
+        console.width = _PIPE_WIDTH
     console.print(table)
 
 
+def _format_cell(cell: object) -> Text:
+    return Text(f"{cell:.4f}" if isinstance(cell, float) else visible(str(cell)))
+
+
+def print_frame(frame: "pd.DataFrame") -> None:
+    """Print the frame's columns as a table, without its index."""
+    print_table(list(frame.columns), frame.itertuples(index=False))
+
+
 def print_metrics(result: dict[str, Any]) -> None:
-    phases = (phase for phase in ("valid", "test") if result.get(phase))
-    columns = {f"{phase} {sampled_label(result, phase)}".strip(): result[phase] for phase in phases}
-    baselines = result.get("baselines", {})
-    columns |= {f"test, {label_baseline(result, key)}": x for key, x in baselines.items()}
-    if columns:
-        names = next(iter(columns.values()))
-        print_table(
-            ["metric", *columns], ([name, *(x[name] for x in columns.values())] for name in names)
-        )
+    """Print the validation and test metrics in a run's result, beside those of its baselines."""
+    columns = {}
+    for split in ("valid", "test"):
+        if result.get(split):
+            columns[f"{split} {sampled_label(result, split)}".strip()] = result[split]
+    for baseline, metrics in result.get("baselines", {}).items():
+        columns[f"test, {label_baseline(result, baseline)}"] = metrics
+    if not columns:
+        return
+    metric_names = next(iter(columns.values()))
+    rows = [[name, *(metrics[name] for metrics in columns.values())] for name in metric_names]
+    print_table(["metric", *columns], rows)
 
 
 def print_comparison(result: dict[str, Any], metrics: list[str] | None = None) -> None:
-    header, *rows = baseline_table(result, metrics or main_metrics(result)[:2])
+    """Print how a model compares with the baselines, for all, known and new users.
+
+    Args:
+        result: What `fit`, `update` or `evaluate` returned.
+        metrics: The metrics to show. The default is the main two.
+    """
+    header, *rows = baseline_table(result, metrics or main_metrics(result)[:_N_COMPARED_METRICS])
     print_table(header, rows)
     say(result["comparison"]["sentence"])

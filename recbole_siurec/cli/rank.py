@@ -1,18 +1,31 @@
+"""The `rank` command."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from recbole_siurec.cli import options
-from recbole_siurec.cli.printing import print_table
+from recbole_siurec.cli.printing import print_frame
+from recbole_siurec.inference.requests.query import (
+    ALL_ITEMS,
+    DEFAULT_CANDIDATES,
+    select_query_fields,
+)
 
 
 def rank(
     run: options.Run,
-    user: Annotated[str, typer.Argument(help="A user's id, as in the data.")],
-    items: Annotated[list[str], typer.Argument(help="The candidates' ids, or one file of them.")],
-    top: Annotated[int, typer.Option(min=1, show_default="all")] = 2**31,
-    history: Annotated[Path | None, typer.Option(help="More interactions of the user.")] = None,
+    user: Annotated[str, typer.Argument(help="Rank for the user with this id.")],
+    items: Annotated[
+        list[str], typer.Argument(help="Rank the items with these ids, or those in one file.")
+    ],
+    top: Annotated[
+        int, typer.Option(min=1, show_default="all", help="Print only so many of the items.")
+    ] = ALL_ITEMS,
+    history: Annotated[
+        Path | None, typer.Option(help="Add the user's interactions in this file to the run's.")
+    ] = None,
     only: options.Only = None,
     block: options.Block = None,
     where: options.Where = None,
@@ -20,15 +33,13 @@ def rank(
     with_: options.With = None,
     explain: options.Explain = False,
     diversity: options.Diversity = 0.0,
-    candidates: options.Candidates = 100,
+    candidates: options.Candidates = DEFAULT_CANDIDATES,
     model: options.OwnModel = None,
 ) -> None:
     """Print given items in one user's order."""
+    fields = select_query_fields(locals())
+    if len(items) == 1:
+        fields["items"] = items[0]  # only a text on its own can be a file's name
     from recbole_siurec.inference.recommender import load
 
-    found = load(run, model=model).rank(
-        user, items if len(items) > 1 else items[0], history, top=top, only=only, block=block,
-        where=where, max_per=max_per, with_=with_, explain=explain, diversity=diversity,
-        candidates=candidates,
-    )  # fmt: skip
-    print_table(list(found.columns), found.itertuples(index=False))
+    print_frame(load(run, model=model).rank(**fields))

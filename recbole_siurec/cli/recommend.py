@@ -1,5 +1,7 @@
+"""The `recommend` command."""
+
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -7,24 +9,33 @@ from recbole_siurec.cli import options
 from recbole_siurec.cli.printing import say_written
 from recbole_siurec.config.data_settings import READER_KEYS
 from recbole_siurec.errors import InputError, suggestion
+from recbole_siurec.inference.requests.query import (
+    DEFAULT_CANDIDATES,
+    DEFAULT_TOP,
+    select_query_fields,
+)
 
 
 def recommend(
     context: typer.Context,
     run: options.Run,
     output: Annotated[Path, options.LIST_FILE],
-    top: Annotated[int, typer.Option(min=1, help="Items per user.")] = 10,
+    top: Annotated[int, typer.Option(min=1, help="Give each user so many items.")] = DEFAULT_TOP,
     users: Annotated[
-        str | None, typer.Option(help="One user's id, or a file with one a line (default: all).")
+        str | None,
+        typer.Option(
+            help="Serve the user with this id, or the users in this file. The default is everyone."
+        ),
     ] = None,
     history: Annotated[
-        Path | None, typer.Option(help="Interactions of people to serve from their items alone.")
+        Path | None,
+        typer.Option(help="Serve the people in this file of interactions from their items."),
     ] = None,
     exclude: Annotated[
         str | None,
         typer.Option(
-            help="The parts whose items are left out, or none (default: train,valid,test, unless "
-            "the run allows repeats)."
+            help="Leave out each user's items in these splits, or in none. The default is "
+            "train,valid,test, unless the run allows repeats."
         ),
     ] = None,
     only: options.Only = None,
@@ -34,19 +45,23 @@ def recommend(
     with_: options.With = None,
     explain: options.Explain = False,
     diversity: options.Diversity = 0.0,
-    candidates: options.Candidates = 100,
+    candidates: options.Candidates = DEFAULT_CANDIDATES,
     model: options.OwnModel = None,
 ) -> None:
     """Write each user's top items. The reader's flags (--format, ...) apply to --history."""
-    reader = options.settings_from(context)
-    for key in reader.keys() - READER_KEYS:
-        raise InputError(
-            f"recommend has no --{key}.{suggestion(key, [*READER_KEYS, *context.params])}"
-        )
+    fields = select_query_fields(locals())
+    reader = _parse_reader_flags(context)
     from recbole_siurec.inference.recommender import load
 
-    count = load(run, model=model).write_recommendations(
-        output, users, top, history, exclude, only=only, block=block, where=where, max_per=max_per,
-        with_=with_, explain=explain, diversity=diversity, candidates=candidates, **reader,
-    )  # fmt: skip
-    say_written(count, "recommendations", output)
+    n_rows = load(run, model=model).write_recommendations(output, **fields, **reader)
+    say_written(n_rows, "recommendations", output)
+
+
+def _parse_reader_flags(context: typer.Context) -> dict[str, Any]:
+    """Return the flags that the command does not declare, which must all be the reader's."""
+    reader = options.settings_from(context)
+    for key in reader:
+        if key not in READER_KEYS:
+            hint = suggestion(key, [*READER_KEYS, *context.params])
+            raise InputError(f"recommend has no --{key}.{hint}")
+    return reader

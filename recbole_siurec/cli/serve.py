@@ -1,3 +1,5 @@
+"""The `serve` command."""
+
 from typing import Annotated
 
 import typer
@@ -8,10 +10,15 @@ from recbole_siurec.cli import options
 def serve(
     run: options.Run,
     host: Annotated[
-        str, typer.Option(help="Any but loopback needs a token in RECBOLE_SIUREC_TOKEN.")
+        str,
+        typer.Option(
+            help="Listen on this address. Any but loopback needs a token in RECBOLE_SIUREC_TOKEN."
+        ),
     ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
-    workers: Annotated[int, typer.Option(min=1, max=256, help="Processes.")] = 1,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="Listen on this port, or with 0 on a free one.")
+    ] = 8000,
+    workers: Annotated[int, typer.Option(min=1, max=256, help="Answer in so many processes.")] = 1,
     no_token: Annotated[
         bool, typer.Option("--no_token", help="Let anyone who reaches --host ask.")
     ] = False,

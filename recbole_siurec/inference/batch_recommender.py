@@ -1,148 +1,239 @@
-"""The one way from users to their lists, for serving and for the figures that speak of it."""
+"""From user indices to their lists. Serving and the reported metrics both take this way."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recbole_siurec.data.events import Events
-from recbole_siurec.inference.cores import on_all_cores
+from recbole_siurec.inference.parallel import map_on_all_cores
 from recbole_siurec.inference.rules import Rules
 from recbole_siurec.inference.runs.histories import EVERY_PART, Pairs, UserHistories
-from recbole_siurec.inference.scorers.base import Scorer, UserBatch, masked
+from recbole_siurec.inference.scorers.base import Floats, Scorer, UserBatch, masked
 
+# What a user's list is made from, by its code: what the model learnt of the user, the user's items
+# alone, or the best sellers.
 SOURCES = np.array(["model", "history", "popular"], object)
-_MODEL, _HISTORY, _POPULAR = range(3)
-_ROWS_PER_BLOCK = 200_000
+_MODEL = 0
+_HISTORY = 1
+_POPULAR = 2
+_ROWS_PER_BLOCK = 200_000  # users times the size of their pools
 _EVENTS_PER_GROUP = 200_000
+
+# Selects some of a recommender's users by their positions among them.
+UserRows = slice | NDArray[np.int64]
+_ALL_USERS = slice(None)
 
 
 @dataclass(frozen=True)
 class RequestHistories:
-    """Records beside the run's own."""
+    """Histories that count beside the run's training data, matched to the users being served.
 
-    records: UserHistories
-    places: NDArray[np.int64]  # of each user that is asked about, among them
+    Attributes:
+        histories: The items of some people.
+        indices: For each user being served, their index in `histories`. Index 0 has no items.
+    """
+
+    histories: UserHistories
+    indices: NDArray[np.int64]
+
+    def pairs(self, rows: UserRows) -> Pairs:
+        """Return the items of the users in these rows, who are numbered anew from 0."""
+        return self.histories.pairs(self.indices[rows])
+
+    def events(self, rows: UserRows) -> Events:
+        """Return the events of the users in these rows, who are numbered anew from 0."""
+        return self.histories.events(self.indices[rows])
 
 
-class Block(NamedTuple):
+class ListBlock(NamedTuple):
+    """The lists of some consecutive users.
+
+    Attributes:
+        users: Their rows among the recommender's users.
+        sources: For each user, the name in `SOURCES` of what their list was made from.
+        scores: Shaped (users, top). Minus infinity fills a list that is short.
+        items: The picks' indices, in the same shape. 0 fills a list that is short.
+        reasons: For each pick, the user's item that did most for it, or 0. None unless the lists
+            are explained.
+    """
+
     users: slice
-    sources: NDArray[Any]
-    scores: NDArray[np.float32]
-    items: NDArray[np.int64]  # 0 fills a list that is short
-    because: NDArray[np.int64] | None
+    sources: NDArray[np.object_]
+    scores: Floats
+    items: NDArray[np.int64]
+    reasons: NDArray[np.int64] | None
+
+
+# The scores, items and reasons of a `ListBlock`.
+_Picks = tuple[Floats, NDArray[np.int64], NDArray[np.int64] | None]
 
 
 class BatchRecommender:
+    """Makes the lists of any number of users, a block at a time.
+
+    Attributes:
+        places: The indices of the users to serve. 0 stands for a user whom the run lacks.
+    """
+
     def __init__(
         self,
         scorer: Scorer,
-        places: NDArray[np.int64],
+        users: NDArray[np.int64],
         exclude: int | None = None,
         history: RequestHistories | None = None,
-        rejected: tuple[RequestHistories, ...] = (),
+        rejected: Sequence[RequestHistories] = (),
         as_tested: bool = False,
-        hides_history: bool = True,
+        excludes_history: bool = True,
     ) -> None:
-        """Without `exclude`, a list leaves out all the user has, unless repeats are allowed.
+        """Settle what speaks for each user's taste, and what their list leaves out.
 
-        `as_tested` keeps the parts that are neither trained on nor excluded out of the profiles.
+        Args:
+            scorer: The run's scorer.
+            users: The indices of the users to serve, with 0 for a user whom the run lacks.
+            exclude: The splits whose items a list leaves out, as a bit mask. By default it leaves
+                out all of the user's items, unless the run allows repeats.
+            history: Liked items that count beside those in the run.
+            rejected: Further items that the lists leave out.
+            as_tested: Whether to ignore the splits that are neither trained on nor excluded, as
+                the run's test did.
+            excludes_history: Whether the lists leave out the items of `history`. They never do
+                where the run allows repeats and no split is excluded.
         """
-        self.scorer, self.pack, self.places = scorer, scorer.pack, places
-        self.history, self.rejected = history, rejected
-        self.exclude = (0 if self.pack.repeats else EVERY_PART) if exclude is None else exclude
-        self.hides_history = hides_history and bool(self.exclude or not self.pack.repeats)
-        self.known = self.pack.trained_on | self.exclude if as_tested else EVERY_PART
-
-    def _given(self, users: Any) -> Pairs:
-        return self.history.records.pairs(self.history.places[users]) if self.history else Pairs()
-
-    def sources(self, users: slice = slice(None)) -> NDArray[np.int64]:
-        """Places in `SOURCES`."""
-        pack, places, given = self.pack, self.places[users], self._given(users)
-        is_known = pack.is_trained[places]
-        is_known[given.rows] = False
-        if is_known.all():
-            return np.zeros(len(places), np.int64)
-        rows, items = pack.records.pairs(places * ~is_known, self.known).then(given)
-        sources = np.where(is_known, _MODEL, _POPULAR)
-        sources[rows[pack.described[items]]] = _HISTORY
-        return sources
-
-    def hidden(self, users: Any = slice(None)) -> Pairs:
-        hidden = self.pack.records.pairs(self.places[users], self.exclude)
-        for each in self.rejected:
-            hidden = hidden.then(each.records.pairs(each.places[users]))
-        return hidden.then(self._given(users)) if self.hides_history else hidden
-
-    def _asked(self, source: int, users: Any) -> UserBatch:
-        pack, places, events = self.pack, self.places[users], None
-        parts = pack.trained_on if source == _MODEL else self.known
-        seen = pack.records.pairs(places, parts).then(self._given(users))
-        if pack.events:
-            events = Events.of() if source == _POPULAR else pack.events.events(places, parts)
-            if self.history and source == _HISTORY:
-                given = self.history.records.events(self.history.places[users])
-                events = Events.joined(events, given).by_user()
-        return UserBatch(SOURCES[source], places, pack.n_items, seen, self.hidden(users), events)
-
-    def _lists(self, asked: UserBatch, rules: Rules, explain: bool) -> list[NDArray[Any]]:
-        scorer = self.scorer
-        if rules.caps:
-            scores = masked(scorer.scores(asked), asked.hidden, rules.blocked)
-            best = rules.choose(scores, scorer.diversity_rows)
-        else:
-            best = rules.varied(
-                scorer.top(asked, rules.ranked, rules.blocked), scorer.diversity_rows
-            )
-        return [*best, self._reasons(asked, best[1])] if explain else [*best]
-
-    def _reasons(self, asked: UserBatch, items: NDArray[np.int64]) -> NDArray[np.int64]:
-        reasons = np.zeros_like(items)
-        for row, picks in enumerate(items if asked.source != "popular" else ()):
-            reasons[row] = self.scorer.reasons(asked, row, picks)
-        return reasons
-
-    def _groups(self, start: int, sources: NDArray[np.int64]) -> list[NDArray[np.int64]]:
-        """Cut these users' rows into groups of one source, with few enough users and events."""
-        starts = (self.pack.events or self.pack.records).starts
-        places = self.places[start : start + len(sources)]
-        n_events = starts[places + 1] - starts[places]
-        at_once = self.scorer.users_per_block
-        groups = []
-        for source in np.unique(sources):
-            alike = np.flatnonzero(sources == source)
-            for rows in np.split(alike, range(at_once, len(alike), at_once)):
-                shares = n_events[rows].cumsum() // _EVENTS_PER_GROUP
-                groups += np.split(rows, 1 + np.flatnonzero(np.diff(shares)))
-        return groups
-
-    def _lists_of_many(
-        self, start: int, sources: NDArray[np.int64], rules: Rules, explain: bool
-    ) -> list[NDArray[Any]]:
-        def lists(rows: NDArray[np.int64]) -> list[NDArray[Any]]:
-            return self._lists(self._asked(sources[rows[0]], start + rows), rules, explain)
-
-        groups = self._groups(start, sources)
-        is_long = len(sources) > self.scorer.users_per_block
-        in_parallel = is_long and self.scorer.uses_all_cores
-        parts = on_all_cores(lists, groups) if in_parallel else map(lists, groups)
-        order = np.concatenate(groups).argsort()
-        return [np.concatenate(column)[order] for column in zip(*parts, strict=True)]
-
-    def blocks(self, rules: Rules, explain: bool = False) -> Iterator[Block]:
-        step = max(1, _ROWS_PER_BLOCK // rules.ranked)
-        for start in range(0, len(self.places), step):
-            sources = self.sources(users := slice(start, start + step))
-            if len(sources) == 1:
-                found = self._lists(self._asked(sources[0], users), rules, explain)
-            else:
-                found = self._lists_of_many(start, sources, rules, explain)
-            yield Block(users, SOURCES[sources], found[0], found[1], found[2] if explain else None)
+        arrays = scorer.pack
+        if exclude is None:
+            exclude = 0 if arrays.repeats else EVERY_PART
+        lists_repeats = arrays.repeats and not exclude
+        self.places = users
+        self._scorer = scorer
+        self._arrays = arrays
+        self._history = history
+        self._rejected = rejected
+        self._excluded_splits = exclude
+        self._excludes_history = excludes_history and not lists_repeats
+        self._visible_splits = (arrays.trained_on | exclude) if as_tested else EVERY_PART
 
     def lists(self, top: int) -> NDArray[np.int64]:
-        return np.vstack(
-            [np.zeros((0, top), np.int64), *(x.items for x in self.blocks(Rules(top)))]
+        """Return each user's `top` best items, shaped (users, top). 0 fills a short list."""
+        no_lists = np.zeros((0, top), np.int64)
+        return np.vstack([no_lists, *(block.items for block in self.iter_blocks(Rules(top)))])
+
+    def iter_blocks(self, rules: Rules, explain: bool = False) -> Iterator[ListBlock]:
+        """Yield the users' lists in their order, in blocks of a bounded size.
+
+        Args:
+            rules: How each list is picked from the scores.
+            explain: Whether to find the reason for each pick.
+        """
+        users_per_block = max(1, _ROWS_PER_BLOCK // rules.pool_size)
+        for start in range(0, len(self.places), users_per_block):
+            rows = slice(start, start + users_per_block)
+            sources = self.sources(rows)
+            if len(sources) == 1:  # the usual request, which is spared the cost of grouping
+                picks = self._pick(self._asked(sources[0], rows), rules, explain)
+            else:
+                picks = self._pick_in_groups(start, sources, rules, explain)
+            yield ListBlock(rows, SOURCES[sources], *picks)
+
+    def sources(self, rows: slice = _ALL_USERS) -> NDArray[np.int64]:
+        """Return for each user in these rows the code in `SOURCES` of what their list comes from.
+
+        The model serves a user whom it was trained on, unless the request adds to their history.
+        Anyone else is served from their items, if the model knows any of them.
+        """
+        arrays = self._arrays
+        users = self.places[rows]
+        added = self._added_pairs(rows)
+        by_model = arrays.is_trained[users]
+        by_model[added.rows] = False
+        if by_model.all():
+            return np.zeros(len(users), np.int64)  # `_MODEL` for all, and faster than `np.full`
+        other_users = np.where(by_model, 0, users)  # index 0 has no items to look up
+        pairs = arrays.records.pairs(other_users, self._visible_splits).then(added)
+        sources = np.where(by_model, _MODEL, _POPULAR)
+        sources[pairs.rows[arrays.described[pairs.items]]] = _HISTORY
+        return sources
+
+    def hidden(self, rows: UserRows = _ALL_USERS) -> Pairs:
+        """Return the items that the lists of the users in these rows leave out."""
+        excluded = self._arrays.records.pairs(self.places[rows], self._excluded_splits)
+        for rejected in self._rejected:
+            excluded = excluded.then(rejected.pairs(rows))
+        if self._excludes_history:
+            excluded = excluded.then(self._added_pairs(rows))
+        return excluded
+
+    def _added_pairs(self, rows: UserRows) -> Pairs:
+        """Return the items that the request's history adds for the users in these rows."""
+        return self._history.pairs(rows) if self._history else Pairs()
+
+    def _asked(self, source: int, rows: UserRows) -> UserBatch:
+        """Return what the scorer needs to know of the users in these rows, who share a source."""
+        arrays = self._arrays
+        users = self.places[rows]
+        splits = arrays.trained_on if source == _MODEL else self._visible_splits
+        seen = arrays.records.pairs(users, splits).then(self._added_pairs(rows))
+        events = None
+        if arrays.events:
+            events = Events.of() if source == _POPULAR else arrays.events.events(users, splits)
+            if self._history and source == _HISTORY:
+                events = Events.joined(events, self._history.events(rows)).by_user()
+        return UserBatch(SOURCES[source], users, arrays.n_items, seen, self.hidden(rows), events)
+
+    def _pick(self, batch: UserBatch, rules: Rules, explain: bool) -> _Picks:
+        scorer = self._scorer
+        if rules.caps:  # a cap may rule out any number of the best items, so all scores are needed
+            all_scores = masked(scorer.scores(batch), batch.hidden, rules.blocked)
+            scores, items = rules.pick(all_scores, scorer.diversity_rows)
+        else:
+            pool = scorer.top(batch, rules.pool_size, rules.blocked)
+            scores, items = rules.pick_from_pool(pool, scorer.diversity_rows)
+        return scores, items, self._find_reasons(batch, items) if explain else None
+
+    def _find_reasons(self, batch: UserBatch, items: NDArray[np.int64]) -> NDArray[np.int64]:
+        reasons = np.zeros_like(items)
+        if batch.source != "popular":
+            for row, picks in enumerate(items):
+                reasons[row] = self._scorer.reasons(batch, row, picks)
+        return reasons
+
+    def _pick_in_groups(
+        self, start: int, sources: NDArray[np.int64], rules: Rules, explain: bool
+    ) -> _Picks:
+        """Return the picks of the users from row `start` on, for each of whom there is a source."""
+
+        def pick(group: NDArray[np.int64]) -> _Picks:
+            return self._pick(self._asked(sources[group[0]], start + group), rules, explain)
+
+        groups = self._group_users(start, sources)
+        has_many_users = len(sources) > self._scorer.users_per_block
+        if has_many_users and self._scorer.uses_all_cores:
+            picks = map_on_all_cores(pick, groups)
+        else:
+            picks = [pick(group) for group in groups]
+        scores, items, reasons = zip(*picks, strict=True)
+        user_order = np.concatenate(groups).argsort()
+        return (
+            np.concatenate(scores)[user_order],
+            np.concatenate(items)[user_order],
+            np.concatenate(reasons)[user_order] if explain else None,
         )
+
+    def _group_users(self, start: int, sources: NDArray[np.int64]) -> list[NDArray[np.int64]]:
+        """Cut the users into groups of one source, with few enough users and events to score.
+
+        A group holds its users' positions in `sources`.
+        """
+        event_starts = (self._arrays.events or self._arrays.records).starts
+        users = self.places[start : start + len(sources)]
+        n_events = event_starts[users + 1] - event_starts[users]
+        max_users = self._scorer.users_per_block
+        groups = []
+        for source in np.unique(sources):
+            of_source = np.flatnonzero(sources == source)
+            for positions in np.split(of_source, range(max_users, len(of_source), max_users)):
+                group_numbers = n_events[positions].cumsum() // _EVENTS_PER_GROUP
+                groups += np.split(positions, 1 + np.flatnonzero(np.diff(group_numbers)))
+        return groups

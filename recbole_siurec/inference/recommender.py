@@ -1,219 +1,416 @@
-"""What `recbole_siurec.load(RUN)` returns."""
+"""`load` and the `Recommender` that it returns: Python's way to ask a finished run."""
 
 import logging
 import os
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
-from os.path import exists
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from recbole_siurec.errors import InputError
-from recbole_siurec.inference.requests.handler import (
-    Columns,
-    RequestHandler,
-    joined,
-    require_user_model,
+from recbole_siurec.inference.export import export_vectors
+from recbole_siurec.inference.requests.columns import Columns, join_blocks
+from recbole_siurec.inference.requests.handler import RequestHandler
+from recbole_siurec.inference.requests.query import (
+    ALL_ITEMS,
+    DEFAULT_CANDIDATES,
+    DEFAULT_TOP,
+    SPLIT_NAMES,
+    History,
+    Ids,
+    MaxPer,
+    Names,
+    Query,
+    Where,
+    build_query,
 )
-from recbole_siurec.inference.requests.resolving import History, Users
 from recbole_siurec.inference.runs.open_run import OpenRun
 
 if TYPE_CHECKING:
     import pandas as pd
+    from recbole.model.abstract_recommender import AbstractRecommender
 
 logger = logging.getLogger(__name__)
-Exclude = str | Iterable[str] | None
-Output = str | os.PathLike[str]
 
 
-@lru_cache(64)
-def _labels(*names: str) -> "pd.Index":
-    import pandas as pd  # here and below: it takes longer than all the rest of loading
+def load(
+    run: str | os.PathLike[str], device: str | None = None, *, model: str | type | None = None
+) -> "Recommender":
+    """Open a finished run for recommending. The data that it was trained on is not needed.
 
-    return pd.Index(names)
+    Args:
+        run: The run's folder, or a link to it.
+        device: A torch device to score on, such as `cuda`. The default is the CPU.
+        model: The code of a custom model, as a class, `FILE.py:Class` or `package.module:Class`.
+            Without it, such a run serves from its stored vectors.
 
-
-def _frame(columns: Columns) -> "pd.DataFrame":
-    """The usual constructor takes as long as a list does."""
-    import pandas as pd
-
-    labels, rows = _labels(*columns).view(), pd.RangeIndex(len(columns["rank"]))
-    return pd.DataFrame._from_arrays(list(columns.values()), labels, rows, verify_integrity=False)
+    Raises:
+        InputError: The folder holds no finished run, or a damaged one.
+    """
+    return Recommender(Path(run), device or "cpu", model)
 
 
 class Recommender:
-    """Threads may share one, and it survives a fork. Every verb takes `recommend`'s rules."""
+    """A finished run that gives lists in the ids of its data.
+
+    Threads may share one, and it survives a fork. `recommend` describes the rules in full, and the
+    other methods take them in the same forms. A mistake in a call raises `InputError`. Ids and
+    values that match nothing are logged as warnings.
+
+    Attributes:
+        result: What the run's `result.json` holds.
+        settings: The settings that the run was trained with.
+    """
 
     def __init__(self, folder: Path, device: str, model: str | type | None = None) -> None:
-        self._opened = OpenRun(folder, device, model)
+        """Open a run, as `load` does.
+
+        Args:
+            folder: The run's folder.
+            device: The torch device to score on.
+            model: The code of a custom model.
+        """
+        self._open_run = OpenRun(folder, device, model)
         self.result: dict[str, Any] = self._run.result
         self.settings: dict[str, Any] = self._run.settings
 
     @property
     def _run(self) -> OpenRun:
-        self._opened.require_unchanged()
-        return self._opened
+        """The open run, once it is clear that its mapped files have not been overwritten."""
+        self._open_run.require_unchanged()
+        return self._open_run
 
     @property
-    def model(self) -> Any:
+    def model(self) -> "AbstractRecommender":
         """The trained RecBole model, rebuilt from the folder."""
         return self._run.rebuilt.model
 
     @property
     def user_ids(self) -> list[str]:
+        """The ids of the run's users, in the order of their vectors."""
         return self._run.names.users.every[1:].tolist()
 
     @property
     def item_ids(self) -> list[str]:
+        """The ids of the run's items, in the order of their vectors."""
         return self._run.names.items.every[1:].tolist()
-
-    def _answers(self, **options: Any) -> RequestHandler:
-        return RequestHandler(self._run, logger.warning, options)
 
     def recommend(
         self,
-        users: Users = None,
-        top: int = 10,
-        history: History = None,
-        exclude: Exclude = None,
+        users: Ids | None = None,
+        top: int = DEFAULT_TOP,
+        history: History | None = None,
+        exclude: Names | None = None,
         *,
-        only: Users = None,
-        block: Users = None,
-        where: Mapping[str, Any] | None = None,
-        max_per: Mapping[str, int] | None = None,
-        with_: str | Iterable[str] | None = None,
+        only: Ids | None = None,
+        block: Ids | None = None,
+        where: Where | None = None,
+        max_per: MaxPer | None = None,
+        with_: Names | None = None,
         explain: bool = False,
         diversity: float = 0.0,
-        candidates: int = 100,
-        **reader: Any,
+        candidates: int = DEFAULT_CANDIDATES,
+        **reader: object,
     ) -> "pd.DataFrame":
-        """Each user's best items: user_id, item_id, rank, score and source.
+        """Return each user's best items.
 
-        `users` is an id, a list of ids or a file; by default everyone in `history`, or else in the
-        run. Lists leave out the user's own items, unless the run allows repeats; `exclude` names
-        the parts whose items are left out instead. `history` holds the items of people to serve
-        from those. `source` is model, history, or popular for someone of whom no item is known.
+        Args:
+            users: One id, several ids, or a file of ids. By default it is everyone in `history`,
+                or else everyone in the run.
+            top: How many items each user gets.
+            history: Interactions that count beside the run's, also of people whom it has never
+                seen: `{person: [item, ...]}` with the latest item last, a file, or a DataFrame.
+            exclude: The splits whose items a user's list leaves out, such as `"train,valid"`, or
+                `"none"`. By default it leaves out all of their items, unless the run allows
+                repeats.
+            only: The only items that may be listed: one id, several ids, or a file of ids.
+            block: Items that are never listed, in the same forms.
+            where: The values that a listed item must have in the catalogue, such as
+                `{"category": ["bags", "hats"], "price": "[5,20)"}`. Any one of a column's values
+                will do, and every column must hold.
+            max_per: How many items of a list may share a value in the catalogue, such as
+                `{"brand": 2}`.
+            with_: Catalogue columns to add, such as `["title", "price"]`.
+            explain: Whether to add the column `because`, with the user's item that did most for
+                each pick.
+            diversity: How much score is traded for items that differ from one another, from 0 to 1.
+            candidates: How many of the best items `diversity` picks from.
+            **reader: Settings for reading a table in `history`, such as `encoding` or
+                `item_column`. By default it is read as the run's data was.
 
-        `only` and `block` name items. `where={"category": "bags"}` and `max_per={"brand": 2}` go
-        by the catalogue, and `with_` adds its columns. `explain` adds the column `because`. A
-        `diversity` above 0, up to 1, picks unlike items out of the best `candidates`.
+        Returns:
+            A row for each pick, with user_id, item_id, rank, score and source. The source is
+            `model`, `history` for someone who is served from their items, or `popular` for someone
+            of whom no item is known.
         """
-        answers = self._answers(
-            top=top, only=only, block=block, where=where, max_per=max_per, with_=with_,
-            diversity=diversity, candidates=candidates, **reader,
-        )  # fmt: skip
-        return _frame(joined(answers.recommend(users, history, exclude, explain)))
+        query = build_query(locals(), reader)
+        return _as_frame(join_blocks(self._handler(query).recommend()))
 
     def top(
-        self, user: object, top: int = 10, history: Iterable[object] | None = None, **rules: Any
+        self,
+        user: object,
+        top: int = DEFAULT_TOP,
+        history: Iterable[object] | None = None,
+        *,
+        exclude: Names | None = None,
+        only: Ids | None = None,
+        block: Ids | None = None,
+        where: Where | None = None,
+        max_per: MaxPer | None = None,
+        with_: Names | None = None,
+        diversity: float = 0.0,
+        candidates: int = DEFAULT_CANDIDATES,
+        **aliases: object,
     ) -> tuple[list[str], list[float]]:
-        """One user's item ids and scores, without the cost of a DataFrame."""
-        given = None if history is None else {user: history}
-        exclude = rules.pop("exclude", None)
-        found = joined(self._answers(top=top, **rules).recommend([user], given, exclude))
-        return found["item_id"].tolist(), found["score"].tolist()
+        """Return one user's best items as `recommend` does, without the cost of a DataFrame.
+
+        Args:
+            user: The user's id. With a `history`, the run need not know it.
+            top: How many items to list.
+            history: Items of this user that count beside the run's, with the latest last.
+            exclude: The splits whose items the list leaves out.
+            only: The only items that may be listed.
+            block: Items that are never listed.
+            where: The values that a listed item must have in the catalogue.
+            max_per: How many items of a list may share a value in the catalogue.
+            with_: Catalogue columns. They are checked, but this method returns no cells.
+            diversity: How much score is traded for items that differ, from 0 to 1.
+            candidates: How many of the best items `diversity` picks from.
+            **aliases: `with`, as JSON spells `with_`.
+
+        Returns:
+            The items' ids and their scores.
+        """
+        history_by_user = None if history is None else {user: history}
+        query = build_query(locals(), aliases, users=[user], history=history_by_user)
+        columns = join_blocks(self._handler(query).recommend())
+        return columns["item_id"].tolist(), columns["score"].tolist()
 
     def rank(
         self,
         user: object,
-        items: Users,
-        history: History = None,
+        items: Ids,
+        history: History | None = None,
         *,
+        top: int = ALL_ITEMS,
+        only: Ids | None = None,
+        block: Ids | None = None,
+        where: Where | None = None,
+        max_per: MaxPer | None = None,
+        with_: Names | None = None,
         explain: bool = False,
-        **rules: Any,
+        diversity: float = 0.0,
+        candidates: int = DEFAULT_CANDIDATES,
+        **reader: object,
     ) -> "pd.DataFrame":
-        """These items in the user's order, their own included. Unknown ones come last."""
-        answers = self._answers(**{"top": 2**31} | rules)
-        return _frame(joined(answers.rank(user, items, history, explain)))
+        """Return some items in one user's order, including any that the user already has.
 
-    def complete(self, basket: Iterable[object], top: int = 10, **rules: Any) -> "pd.DataFrame":
-        """The best items to add to one basket: item_id, rank and score. Its own are left out."""
-        rules["exclude"] = "train,valid,test"  # also where repeats are allowed
-        lists = self.recommend(history={"": basket}, top=top, **rules)
-        return lists.drop(columns=["user_id", "source"])
+        Args:
+            user: The user's id.
+            items: The items to order: one id, several ids, or a file of ids.
+            history: Interactions that count beside the run's, as in `recommend`.
+            top: How many of the items to return. The default is all.
+            only: The only items that may be listed.
+            block: Items that are never listed.
+            where: The values that a listed item must have in the catalogue.
+            max_per: How many items of a list may share a value in the catalogue.
+            with_: Catalogue columns to add.
+            explain: Whether to add the column `because`.
+            diversity: How much score is traded for items that differ, from 0 to 1.
+            candidates: How many of the best items `diversity` picks from.
+            **reader: Settings for reading a table in `history`.
+
+        Returns:
+            A row for each item, with the columns of `recommend`. Items that the run lacks come
+            last, without a score and with the source `unknown`.
+        """
+        query = build_query(locals(), reader)
+        return _as_frame(join_blocks(self._handler(query).rank()))
+
+    def complete(
+        self,
+        basket: Iterable[object],
+        top: int = DEFAULT_TOP,
+        *,
+        only: Ids | None = None,
+        block: Ids | None = None,
+        where: Where | None = None,
+        max_per: MaxPer | None = None,
+        with_: Names | None = None,
+        explain: bool = False,
+        diversity: float = 0.0,
+        candidates: int = DEFAULT_CANDIDATES,
+        **aliases: object,
+    ) -> "pd.DataFrame":
+        """Return the best items to add to one basket.
+
+        Args:
+            basket: The ids of the items in it. They are never listed, even if the run allows
+                repeats.
+            top: How many items to list.
+            only: The only items that may be listed.
+            block: Items that are never listed.
+            where: The values that a listed item must have in the catalogue.
+            max_per: How many items of a list may share a value in the catalogue.
+            with_: Catalogue columns to add.
+            explain: Whether to add the column `because`.
+            diversity: How much score is traded for items that differ, from 0 to 1.
+            candidates: How many of the best items `diversity` picks from.
+            **aliases: `with`, as JSON spells `with_`.
+
+        Returns:
+            A row for each pick, with item_id, rank and score.
+        """
+        query = build_query(locals(), aliases, history={"": basket}, exclude=SPLIT_NAMES)
+        columns = join_blocks(self._handler(query).recommend())
+        del columns["user_id"]
+        del columns["source"]
+        return _as_frame(columns)
 
     def similar(
-        self, item: object = None, top: int = 10, *, all: bool = False, **rules: Any
+        self,
+        item: object = None,
+        top: int = DEFAULT_TOP,
+        *,
+        all: bool = False,
+        only: Ids | None = None,
+        block: Ids | None = None,
+        where: Where | None = None,
+        max_per: MaxPer | None = None,
+        with_: Names | None = None,
+        diversity: float = 0.0,
+        candidates: int = DEFAULT_CANDIDATES,
+        **aliases: object,
     ) -> "pd.DataFrame":
-        """The items most like this one; with `all`, like each item."""
-        return _frame(joined(self._answers(top=top, **rules).similar(_one_or_all(item, all))))
+        """Return the items that are most like one item, or like each item.
+
+        Args:
+            item: The item's id. Leave it out with `all`.
+            top: How many similar items to list for an item.
+            all: Whether to make a list for each item of the run.
+            only: The only items that may be listed.
+            block: Items that are never listed.
+            where: The values that a listed item must have in the catalogue.
+            max_per: How many items of a list may share a value in the catalogue.
+            with_: Catalogue columns to add.
+            diversity: How much score is traded for items that differ, from 0 to 1.
+            candidates: How many of the best items `diversity` picks from.
+            **aliases: `with`, as JSON spells `with_`.
+
+        Returns:
+            A row for each pick, with item_id, rank and score. With `all`, the columns are item_id,
+            similar_item_id, rank and score.
+        """
+        query = build_query(locals(), aliases)
+        if all == (item is not None):
+            raise InputError("similar takes one item, or --all.")
+        return _as_frame(join_blocks(self._handler(query).similar()))
 
     def write_recommendations(
         self,
-        output: Output,
-        users: Users = None,
-        top: int = 10,
-        history: History = None,
-        exclude: Exclude = None,
+        output: str | os.PathLike[str],
+        users: Ids | None = None,
+        top: int = DEFAULT_TOP,
+        history: History | None = None,
+        exclude: Names | None = None,
         *,
+        only: Ids | None = None,
+        block: Ids | None = None,
+        where: Where | None = None,
+        max_per: MaxPer | None = None,
+        with_: Names | None = None,
         explain: bool = False,
-        **rules: Any,
+        diversity: float = 0.0,
+        candidates: int = DEFAULT_CANDIDATES,
+        **reader: object,
     ) -> int:
-        """`recommend` into a file, a pipe or `-`, block by block. Returns the number of rows."""
-        self._refuse_inputs(Path(output), users, history, rules.get("only"), rules.get("block"))
-        answers = self._answers(top=top, **rules)
-        return _written(Path(output), answers.recommend(users, history, exclude, explain))
+        """Write the rows of `recommend` block by block, so that memory does not limit them.
+
+        Args:
+            output: A .csv, .tsv, .parquet or .jsonl file, with or without .gz. A pipe gets CSV,
+                and so does `-`, which is standard output.
+            users: One id, several ids, or a file of ids. The default is everyone.
+            top: How many items each user gets.
+            history: Interactions that count beside the run's, as in `recommend`.
+            exclude: The splits whose items a user's list leaves out.
+            only: The only items that may be listed.
+            block: Items that are never listed.
+            where: The values that a listed item must have in the catalogue.
+            max_per: How many items of a list may share a value in the catalogue.
+            with_: Catalogue columns to add.
+            explain: Whether to add the column `because`.
+            diversity: How much score is traded for items that differ, from 0 to 1.
+            candidates: How many of the best items `diversity` picks from.
+            **reader: Settings for reading a table in `history`.
+
+        Returns:
+            The number of rows written.
+        """
+        query = build_query(locals(), reader)
+        return self._write(Path(output), query, RequestHandler.recommend)
 
     def write_similar(
-        self, output: Output, item: object = None, top: int = 10, **rules: Any
+        self,
+        output: str | os.PathLike[str],
+        item: object = None,
+        top: int = DEFAULT_TOP,
+        *,
+        only: Ids | None = None,
+        block: Ids | None = None,
+        where: Where | None = None,
+        max_per: MaxPer | None = None,
+        with_: Names | None = None,
+        diversity: float = 0.0,
+        candidates: int = DEFAULT_CANDIDATES,
+        **aliases: object,
     ) -> int:
-        """`similar` likewise; by default for all items."""
-        self._refuse_inputs(Path(output), rules.get("only"), rules.get("block"))
-        answers = self._answers(top=top, **rules)
-        return _written(Path(output), answers.similar(_one_or_all(item, item is None)))
+        """Write the rows of `similar` block by block, so that memory does not limit them.
 
-    def _refuse_inputs(self, path: Path, *inputs: Any) -> None:
-        if not path.is_file():
-            return
-        from recbole_siurec.config.settings import dataset_name
-        from recbole_siurec.inference.writers import holds_lists
-        from recbole_siurec.io.files import head_digest
+        Args:
+            output: A file, a pipe or `-`, as in `write_recommendations`.
+            item: The item's id. By default each item of the run gets a list.
+            top: How many similar items to list for an item.
+            only: The only items that may be listed.
+            block: Items that are never listed.
+            where: The values that a listed item must have in the catalogue.
+            max_per: How many items of a list may share a value in the catalogue.
+            with_: Catalogue columns to add.
+            diversity: How much score is traded for items that differ, from 0 to 1.
+            candidates: How many of the best items `diversity` picks from.
+            **aliases: `with`, as JSON spells `with_`.
 
-        for given in (*inputs, self.settings.get("catalog")):
-            if isinstance(given, str | os.PathLike) and exists(given) and path.samefile(given):  # noqa: PTH110
-                raise InputError(f"output: {path} is also an input, and would be overwritten.")
-        # The name also finds a file that has grown since, and is all that format 1 has.
-        real, heads = path.resolve(), self._run.names.source_heads
-        names = dataset_name(real), *[real.parent.name] * (not heads)
-        named = self._run.manifest.dataset in names and not holds_lists(real)
-        if named or head_digest(real) in heads:
-            raise InputError(
-                f"output: {path} looks like the data that this run was trained on, and would be "
-                "overwritten. Choose another name."
-            )
+        Returns:
+            The number of rows written.
+        """
+        query = build_query(locals(), aliases)
+        return self._write(Path(output), query, RequestHandler.similar)
 
-    def export(self, output: Output) -> dict[str, Any]:
-        """Write vectors and ids into a new folder, and return its `export.json`."""
-        from recbole_siurec.inference import writers
+    def export(self, output: str | os.PathLike[str]) -> dict[str, Any]:
+        """Write the user and item vectors with their ids, for a nearest-neighbour index.
 
-        writers.check_export_folder(Path(output))
-        require_user_model(run := self._run)
-        found = run.scorer.vectors() or run.by_model.vectors()
-        assert found
-        tables, ids = (
-            {"user": found[0], "item": found[1]},
-            {"user": self.user_ids, "item": self.item_ids},
-        )
-        return writers.write_export(Path(output), tables, ids, run.manifest.model, found[2])
+        Args:
+            output: A new or empty folder.
 
+        Returns:
+            What the folder's `export.json` holds.
+        """
+        return export_vectors(self._run, Path(output))
 
-def _one_or_all(item: object, every: bool) -> list[str] | None:
-    if every == (item is not None):
-        raise InputError("similar takes one item, or --all.")
-    return None if every else [str(item).strip()]
+    def _handler(self, query: Query) -> RequestHandler:
+        return RequestHandler(self._run, query, logger.warning)
 
+    def _write(
+        self, output: Path, query: Query, answer: Callable[[RequestHandler], Iterable[Columns]]
+    ) -> int:
+        """Write the blocks that `answer` gives for the query, and return the number of rows."""
+        # Imported late, so that `load` and `top` need neither pandas nor pyarrow.
+        from recbole_siurec.inference.overwriting import refuse_to_overwrite_inputs
+        from recbole_siurec.inference.writers import write_lists
 
-def _written(path: Path, blocks: Iterable[Columns]) -> int:
-    from recbole_siurec.inference.writers import write_lists
-
-    return write_lists(path, map(_frame, blocks))
+        refuse_to_overwrite_inputs(output, query, self._run)
+        return write_lists(output, map(_as_frame, answer(self._handler(query))))
 
 
-def load(
-    run: str | os.PathLike[str], device: str | None = None, *, model: str | type | None = None
-) -> Recommender:
-    """Open a finished run folder, on the CPU unless `device` names another. No data is needed.
+def _as_frame(columns: Columns) -> "pd.DataFrame":
+    import pandas as pd  # late, since it takes longer than all the rest of loading a run
 
-    The run of an outside model serves from its stored vectors; `model` brings back its code.
-    """
-    return Recommender(Path(run), device or "cpu", model)
+    return pd.DataFrame(columns, copy=False)

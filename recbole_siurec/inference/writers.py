@@ -1,70 +1,71 @@
-"""Lists and vectors on disk."""
+"""Lists as CSV, TSV, JSON Lines or Parquet, written block by block."""
 
 import gzip
 import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO, cast
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recbole_siurec.errors import InputError, visible
 from recbole_siurec.io.spreadsheets import as_spreadsheet_text
-from recbole_siurec.storage.atomic import atomic_path, write_json
+from recbole_siurec.storage.atomic import atomic_path
 
-EXPORT_FORMAT_VERSION = 1
-LIST_SCHEMA = pa.schema(
-    {
-        "user_id": pa.string(),
-        "item_id": pa.string(),
-        "rank": pa.int64(),
-        "score": pa.float64(),
-        "source": pa.string(),
-    }
-)
-_NUMBERS = {name: LIST_SCHEMA.field(name).type for name in ("rank", "score")}
-Blocks = Iterable[pd.DataFrame]
+Blocks = Iterator[pd.DataFrame]
+Writer = Callable[[BinaryIO, Blocks], None]
+
+_NUMBER_TYPES = {"rank": pa.int64(), "score": pa.float64()}  # every other column is text
+_STREAM_NAME = re.compile(r"-|/dev/(stdout|stderr|fd/\d+)|/proc/self/fd/\d+")
+_GZIP_LEVEL = 6
 
 
-def _write_table(separator: str, file: BinaryIO, blocks: Blocks) -> None:
-    def harmless(text: str) -> str:
-        return visible(as_spreadsheet_text(text)) if is_terminal else as_spreadsheet_text(text)
-
+def _write_separated(separator: str, file: BinaryIO, blocks: Blocks) -> None:
+    """Write CSV or TSV in which no text runs as a formula, or steers a terminal."""
     is_terminal = file.isatty()
-    for place, block in enumerate(blocks):
-        texts = {name: block[name].map(harmless) for name in block.select_dtypes(object)}
-        text = pd.DataFrame(dict(block.items()) | texts).to_csv(
-            sep=separator, header=not place and list(map(harmless, block)), index=False,
-            lineterminator="\n", float_format="%.7g",
-        )  # fmt: skip
-        file.write(text.encode())
+
+    def escape(text: str) -> str:
+        text = as_spreadsheet_text(text)
+        return visible(text) if is_terminal else text
+
+    for number, block in enumerate(blocks):
+        columns = dict(block.items())
+        for name in block.select_dtypes(object):
+            columns[name] = block[name].map(escape)
+        lines = pd.DataFrame(columns).to_csv(
+            sep=separator,
+            header=[escape(name) for name in block] if number == 0 else False,
+            index=False,
+            lineterminator="\n",
+            float_format="%.7g",
+        )
+        file.write(lines.encode())
 
 
 def _write_json_lines(file: BinaryIO, blocks: Blocks) -> None:
     for block in blocks:
-        if len(block):
+        if len(block):  # pandas would write an empty line
             file.write(block.to_json(orient="records", lines=True, force_ascii=False).encode())
 
 
 def _write_parquet(file: BinaryIO, blocks: Blocks) -> None:
-    first = next(blocks := iter(blocks))
-    schema = pa.schema({name: _NUMBERS.get(name, pa.string()) for name in first})
+    first = next(blocks)
+    schema = pa.schema({name: _NUMBER_TYPES.get(name, pa.string()) for name in first})
     with pq.ParquetWriter(file, schema) as writer:
         for block in chain([first], blocks):
             writer.write_table(pa.Table.from_pandas(block, schema, preserve_index=False))
 
 
-_WRITERS: dict[str, Callable[[Any, Blocks], None]] = {
-    ".csv": partial(_write_table, ","),
-    ".tsv": partial(_write_table, "\t"),
+_WRITERS: dict[str, Writer] = {
+    ".csv": partial(_write_separated, ","),
+    ".tsv": partial(_write_separated, "\t"),
     ".jsonl": _write_json_lines,
     ".ndjson": _write_json_lines,
     ".parquet": _write_parquet,
@@ -72,14 +73,27 @@ _WRITERS: dict[str, Callable[[Any, Blocks], None]] = {
 
 
 def is_stream(path: Path) -> bool:
-    """Whether it is written to as it is, since nothing can take its place."""
-    if re.fullmatch(r"-|/dev/(stdout|stderr|fd/\d+)|/proc/self/fd/\d+", str(path)):
+    """Return whether the path is `-`, a pipe or a device, which no finished file can replace."""
+    if _STREAM_NAME.fullmatch(str(path)):
         return True
     return path.exists() and not (path.is_file() or path.is_dir())
 
 
+def _choose_writer(path: Path) -> Writer:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in _WRITERS and not path.is_dir():
+        return _WRITERS[suffix]
+    if is_stream(path):
+        return _WRITERS[".csv"]
+    raise InputError(
+        f"output: {path} must be a file that ends in .tsv, .csv, .parquet or .jsonl, with or "
+        "without .gz, or a pipe, or - for standard output."
+    )
+
+
 @contextmanager
-def _opened(path: Path) -> Iterator[BinaryIO]:
+def _open_output(path: Path) -> Iterator[BinaryIO]:
+    """Open a stream as it is, and a file so that it appears whole or not at all."""
     if str(path) == "-":
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
@@ -87,76 +101,36 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
         with path.open("ab") as file:
             yield file
     else:
-        real = Path(os.path.realpath(path))
-        real.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_path(real) as temporary, temporary.open("wb") as file:
+        target = Path(os.path.realpath(path))  # a link stays, and its target is replaced
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_path(target) as temporary, temporary.open("wb") as file:
             yield file
 
 
-def write_lists(path: Path, blocks: Blocks) -> int:
-    """Returns the number of rows."""
-    name = path.name.lower()
-    suffix = Path(name.removesuffix(".gz")).suffix
-    write = _WRITERS.get(suffix) or (_WRITERS[".csv"] if is_stream(path) else None)
-    if write is None or path.is_dir():
-        raise InputError(
-            f"output: {path} must be a file that ends in .tsv, .csv, .parquet or .jsonl, with or "
-            "without .gz, or a pipe, or - for standard output."
-        )
-    # A mistake in the request shows at the first block, before anything is written.
-    first = list(islice(rest := iter(blocks), 1)) or [LIST_SCHEMA.empty_table().to_pandas()]
-    lengths: list[int] = []
+def write_lists(path: Path, blocks: Iterable[pd.DataFrame]) -> int:
+    """Write an answer, and return its number of rows.
 
-    def counted(block: pd.DataFrame) -> pd.DataFrame:
-        lengths.append(len(block))
-        return block
+    Args:
+        path: A file, whose ending chooses the format and the compression. A pipe without such an
+            ending gets CSV, and so does `-`, which is standard output.
+        blocks: The rows, in at least one table. All tables have the same columns.
+    """
+    write = _choose_writer(path)
+    later_blocks = iter(blocks)
+    # A mistake in the request shows at the first block, so it is made before anything is written.
+    first_block = next(later_blocks)
+    n_rows = 0
 
-    blocks = map(counted, chain(first, rest))
-    with _opened(path) as file:
-        if name.endswith(".gz"):
-            with gzip.GzipFile("", "wb", 6, file) as packed:
-                write(packed, blocks)
+    def count_rows() -> Blocks:
+        nonlocal n_rows
+        for block in chain([first_block], later_blocks):
+            n_rows += len(block)
+            yield block
+
+    with _open_output(path) as file:
+        if path.name.lower().endswith(".gz"):
+            with gzip.GzipFile("", "wb", _GZIP_LEVEL, file) as compressed:
+                write(cast(BinaryIO, compressed), count_rows())
         else:
-            write(file, blocks)
-    return sum(lengths)
-
-
-def holds_lists(path: Path) -> bool:
-    """Whether a file has the columns that lists are written with."""
-    with suppress(OSError, EOFError, pa.ArrowException):
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            start = file.readline(4096)
-            if start.startswith(b"PAR1"):
-                start = " ".join(pq.read_schema(file).names).encode()
-        return all(name.encode() in start for name in ("item_id", "rank", "score"))
-    return False
-
-
-def check_export_folder(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists and is not an empty folder. Choose another --output.")
-
-
-def write_export(
-    folder: Path, vectors: dict[str, Any], ids: dict[str, list[str]], model: str, exact: bool
-) -> dict[str, Any]:
-    manifest = {
-        "format_version": EXPORT_FORMAT_VERSION,
-        "model": model,
-        "users": len(ids["user"]),
-        "items": len(ids["item"]),
-        "width": vectors["item"].shape[1],
-        "score": "inner_product",
-        "exact": exact,
-    }
-    (real := Path(os.path.realpath(folder))).parent.mkdir(parents=True, exist_ok=True)
-    with atomic_path(real) as temporary:
-        temporary.mkdir()
-        for side, table in vectors.items():
-            np.save(
-                temporary / f"{side}_vectors.npy",
-                np.ascontiguousarray(table[1:], np.float32),
-            )
-            write_json(temporary / f"{side}_ids.json", ids[side])
-        write_json(temporary / "export.json", manifest)
-    return manifest
+            write(file, count_rows())
+    return n_rows

@@ -1,9 +1,16 @@
-"""What a request may hold. Ids come as lists and mappings, so that none is taken for a path."""
+"""Each route's request: a `Query` whose fields are narrowed to JSON types, within limits.
 
+A field that is declared here is checked by its type here, in place of the check in `Query`. Ids
+always arrive as lists and mappings, so that none is taken for a path on the server.
+"""
+
+import inspect
+from contextlib import suppress
+from functools import cache
 from typing import Annotated, Any, Self
 
 from pydantic import (
-    BaseModel,
+    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -13,189 +20,276 @@ from pydantic import (
     StrictStr,
     model_validator,
 )
+from starlette.datastructures import QueryParams
+from typing_extensions import override
 
 from recbole_siurec.errors import InputError
-from recbole_siurec.server.served_run import SHORT_LIST, ServedRun
+from recbole_siurec.inference.requests.query import (
+    DEFAULT_CANDIDATES,
+    DEFAULT_TOP,
+    Query,
+    parse_exclude,
+    parse_max_per,
+    parse_where,
+)
+from recbole_siurec.server.served_run import SHORT_LIST_LENGTH, ServedRun
 
-MOST_USERS = 1000
-MOST_ITEMS = 10_000  # in one list of ids, and in all of a request's histories
-MOST_TOP = 1000
-MOST_ROWS = 100_000
-MOST_VARIED = 100  # the cost of diversity grows with the square of `top`
-_MOST_VALUES = 100
-# In one body. The other limits allow 55,000 values, and 1,110 lists and objects.
-_MOST_PARTS = 60_000
-_MOST_CONTAINERS = 2000
-_FEW_VALUES = 20  # in all of a light request's rules. Each may cost a pass over the catalogue
-_FEW_COLUMNS = 4
+MAX_USERS = 1000
+MAX_ITEMS = 10_000  # in one list of ids, and in all of a request's histories together
+MAX_TOP = 1000
+MAX_ROWS = 100_000
+MAX_DIVERSE_TOP = 100  # the cost of diversity grows with the square of `top`
+MAX_DIVERSE_ROWS_TIMES_CANDIDATES = 1_000_000
+_MAX_ID_LENGTH = 1000
+_MAX_COLUMNS = 100  # in one rule
+_MAX_VALUES_PER_COLUMN = 100
+# In one body. The limits above allow 55,000 values, and 1,110 lists and objects.
+_MAX_JSON_VALUES = 60_000
+_MAX_JSON_CONTAINERS = 2000
+# In all the rules of a cheap request. Each column and value may cost a pass over the catalogue.
+_MAX_CHEAP_COLUMNS = 4
+_MAX_CHEAP_VALUES = 20
 
 
-def _has_too_many_parts(content: bytes) -> bool:
-    containers = content.count(b"[") + content.count(b"{")
-    return containers > _MOST_CONTAINERS or content.count(b",") > _MOST_PARTS
+def _looks_too_complex(content: bytes) -> bool:
+    n_containers = content.count(b"[") + content.count(b"{")
+    return n_containers > _MAX_JSON_CONTAINERS or content.count(b",") > _MAX_JSON_VALUES
 
 
-def _without_texts(content: bytes) -> bytes:
+def _strip_json_strings(content: bytes) -> bytes:
+    """Return JSON without its strings, in which a comma or a bracket means nothing."""
     unescaped = content.replace(b"\\\\", b"").replace(b'\\"', b"")
-    most_quotes = 4 * _MOST_PARTS
-    return b"".join(unescaped.split(b'"', most_quotes)[::2])
+    max_quotes = 4 * _MAX_JSON_VALUES  # a key and a value have two each
+    return b"".join(unescaped.split(b'"', max_quotes)[::2])
 
 
-def _refuse_too_many_parts(content: bytes) -> None:
-    """Parsing holds the interpreter's lock, and half a million empty lists fit into a body."""
-    if _has_too_many_parts(content) and _has_too_many_parts(_without_texts(content)):
+def _refuse_complex_json(content: bytes) -> None:
+    """Refuse a body of very many values before it is parsed.
+
+    Parsing holds the interpreter's lock, and half a million empty lists fit into a body.
+    """
+    if _looks_too_complex(content) and _looks_too_complex(_strip_json_strings(content)):
         raise InputError(
-            f"body: it may hold at most {_MOST_PARTS:,} values, and {_MOST_CONTAINERS:,} lists "
-            "and objects."
+            f"body: it may hold at most {_MAX_JSON_VALUES:,} values, and "
+            f"{_MAX_JSON_CONTAINERS:,} lists and objects."
         )
 
 
-def _at_most(count: int) -> BeforeValidator:
-    """Check a mapping's size before its entries, each of which could add an error."""
+def _limit_entries(max_entries: int) -> BeforeValidator:
+    """Return a check of a mapping's size. It precedes the entries, which could each add an error."""
 
-    def check(value: Any) -> Any:
-        if isinstance(value, dict) and len(value) > count:
-            raise ValueError(f"it may have at most {count:,} entries")
+    def check(value: object) -> object:
+        if isinstance(value, dict) and len(value) > max_entries:
+            raise ValueError(f"it may have at most {max_entries:,} entries")
         return value
 
     return BeforeValidator(check)
 
 
-def _listed(value: Any) -> Any:
+def _int_to_text(value: object) -> object:
+    return str(value) if type(value) is int else value  # `isinstance` would let a boolean pass
+
+
+def _wrap_single_value(value: object) -> object:
     return value if isinstance(value, list | dict) else [value]
 
 
-Id = Annotated[
-    StrictStr, Field(max_length=1000), BeforeValidator(lambda x: str(x) if type(x) is int else x)
+def _split_at_commas(value: object) -> object:
+    return value.split(",", _MAX_COLUMNS) if isinstance(value, str) else value
+
+
+Id = Annotated[StrictStr, Field(max_length=_MAX_ID_LENGTH), BeforeValidator(_int_to_text)]
+UserIds = Annotated[list[Id], Field(max_length=MAX_USERS), BeforeValidator(_wrap_single_value)]
+ItemIds = Annotated[
+    list[Id], Field(max_length=MAX_ITEMS, fail_fast=True), BeforeValidator(_wrap_single_value)
 ]
-Items = Annotated[list[Id], Field(max_length=MOST_ITEMS, fail_fast=True), BeforeValidator(_listed)]
-Length = Annotated[StrictInt, Field(ge=1, le=MOST_TOP)]
-Values = Annotated[
+ListLength = Annotated[StrictInt, Field(ge=1, le=MAX_TOP)]
+CellValues = Annotated[
     list[StrictBool | Id | StrictFloat],
-    Field(max_length=_MOST_VALUES, fail_fast=True),
-    BeforeValidator(_listed),
+    Field(max_length=_MAX_VALUES_PER_COLUMN, fail_fast=True),
+    BeforeValidator(_wrap_single_value),
 ]
-Words = Annotated[
-    list[Id],
-    Field(max_length=_MOST_VALUES),
-    BeforeValidator(lambda x: x.split(",", _MOST_VALUES) if isinstance(x, str) else x),
-]
+Names = Annotated[list[Id], Field(max_length=_MAX_COLUMNS), BeforeValidator(_split_at_commas)]
 
 
-class WithRules(BaseModel):
-    model_config = ConfigDict(extra="forbid", populate_by_name=True)
+@cache
+def _accepted_keys(body_cls: type["Body"]) -> frozenset[str]:
+    """Return the fields that this class or another `Body` above it declares, and their aliases.
 
-    top: Length = 10
-    only: Items | None = None
-    block: Items | None = None
-    where: Annotated[dict[Id, Values], _at_most(_MOST_VALUES)] | None = None
-    max_per: Annotated[dict[Id, Length], _at_most(_MOST_VALUES)] | None = None
-    with_: Words | None = Field(None, alias="with")
+    A field that only `Query` declares has no limits, and may name a file. No client may set it.
+    """
+    keys = set()
+    for cls in body_cls.__mro__:
+        if issubclass(cls, Body):
+            for name in inspect.get_annotations(cls):
+                keys.add(name)
+                keys.add(body_cls.model_fields[name].alias or name)
+    return frozenset(keys)
+
+
+class Body(Query):
+    """The rules, which every route takes. `Query` describes each field."""
+
+    model_config = ConfigDict(populate_by_name=True)
+
+    top: ListLength = DEFAULT_TOP
+    only: ItemIds | None = None
+    block: ItemIds | None = None
+    where: Annotated[dict[Id, CellValues], _limit_entries(_MAX_COLUMNS)] | None = None
+    max_per: Annotated[dict[Id, ListLength], _limit_entries(_MAX_COLUMNS)] | None = None
+    with_: Names | None = Field(None, alias="with")
     diversity: Annotated[StrictFloat, Field(ge=0, le=1)] = 0.0
-    candidates: Length = 100
+    candidates: ListLength = DEFAULT_CANDIDATES
 
     @classmethod
     def from_json(cls, content: bytes) -> Self:
-        _refuse_too_many_parts(content)
+        """Return the request that the content of a POST holds."""
+        _refuse_complex_json(content)
         return cls.model_validate_json(content)
+
+    @classmethod
+    def from_url(cls, parameters: QueryParams) -> Self:
+        """Return the request that a URL's parameters hold.
+
+        The rules are spelt as on the command line, and a list repeats its key.
+        """
+        return cls.model_validate({key: _parse_url_value(key, parameters) for key in parameters})
+
+    @property
+    def n_rows(self) -> int:
+        """The most rows that the answer can have."""
+        return self.top
+
+    def is_cheap(self, served: ServedRun) -> bool:
+        """Return whether the served run can answer on the event loop, and so spare a thread."""
+        where = self.where or {}
+        n_columns = len(where) + len(self.max_per or ())
+        n_values = sum(map(len, where.values()))
+        return (
+            self.n_rows <= SHORT_LIST_LENGTH
+            and not self.diversity
+            and n_columns <= _MAX_CHEAP_COLUMNS
+            and n_values <= _MAX_CHEAP_VALUES
+        )
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_field(cls, given: Any) -> Any:
-        """Stop at the first, where pydantic would make an error for each."""
-        fields = cls.__pydantic_fields__
-        for key in given if isinstance(given, dict) else ():
-            if key not in fields and key != "with":
-                raise ValueError(f"{key[:80]}: there is no such field")
-        return given
-
-    def rules(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in WithRules.model_fields}
-
-    @property
-    def rows(self) -> int:
-        return self.top
-
-    def is_light(self, served: ServedRun) -> bool:
-        """Whether it is cheap enough for the event loop, which spares it the way to a thread."""
-        where = self.where or {}
-        return (
-            self.rows <= SHORT_LIST
-            and not self.diversity
-            and len(where) + len(self.max_per or ()) <= _FEW_COLUMNS
-            and sum(map(len, where.values())) <= _FEW_VALUES
-        )
+    def _refuse_unknown_field(cls, fields: object) -> object:
+        """Stop at the first unknown field, where pydantic would make an error for each."""
+        if isinstance(fields, dict):
+            accepted = _accepted_keys(cls)
+            for key in fields:
+                if key not in accepted:
+                    raise ValueError(f"{key[:80]}: there is no such field")
+        return fields
 
     @model_validator(mode="after")
-    def _within_limits(self) -> Any:
-        if self.diversity and (
-            self.top > MOST_VARIED or self.rows * self.candidates > 10 * MOST_ROWS
-        ):
+    def _limit_answer_size(self) -> Self:
+        is_too_diverse = (
+            self.top > MAX_DIVERSE_TOP
+            or self.n_rows * self.candidates > MAX_DIVERSE_ROWS_TIMES_CANDIDATES
+        )
+        if self.diversity and is_too_diverse:
             raise ValueError(
-                f"diversity: top may then be at most {MOST_VARIED}, and users × top × candidates "
-                f"{10 * MOST_ROWS:,}"
+                f"diversity: top may then be at most {MAX_DIVERSE_TOP}, and users × top × "
+                f"candidates {MAX_DIVERSE_ROWS_TIMES_CANDIDATES:,}"
             )
-        if self.rows > MOST_ROWS:
-            raise ValueError(f"top: users × top may be at most {MOST_ROWS:,}")
-        if sum(map(len, (getattr(self, "history", None) or {}).values())) > MOST_ITEMS:
-            raise ValueError(f"history: it may hold at most {MOST_ITEMS:,} items in all")
+        if self.n_rows > MAX_ROWS:
+            raise ValueError(f"top: users × top may be at most {MAX_ROWS:,}")
         return self
 
 
-class ForPeople(WithRules):
-    history: Annotated[dict[Id, Items], _at_most(MOST_USERS)] | None = None
+def _parse_url_value(key: str, parameters: QueryParams) -> Any:
+    """Return a URL's parameter as JSON would have it."""
+    if key in ("only", "block"):
+        return parameters.getlist(key)
+    if key == "where":
+        return parse_where(parameters.getlist(key))
+    if key == "max_per":
+        return parse_max_per(parameters.getlist(key))
+    with suppress(ValueError):  # the field's type then refuses the text
+        if key in ("top", "candidates"):
+            return int(parameters[key])
+        if key == "diversity":
+            return float(parameters[key])
+    return parameters[key]
+
+
+class PersonalBody(Body):
+    """What the routes that serve people take beside the rules."""
+
+    history: Annotated[dict[Id, ItemIds], _limit_entries(MAX_USERS)] | None = None
     explain: StrictBool = False
 
     @property
     def people(self) -> list[str]:
+        """The ids of those who get a list."""
         raise NotImplementedError
 
-    def is_light(self, served: ServedRun) -> bool:
-        if len(self.people) != 1 or self.explain or not super().is_light(served):
+    @property
+    def n_history_items(self) -> int:
+        """The number of items in all histories together."""
+        return sum(map(len, (self.history or {}).values()))
+
+    @override
+    def is_cheap(self, served: ServedRun) -> bool:
+        if len(self.people) != 1 or self.explain or not super().is_cheap(served):
             return False
-        run = served.run
-        user = run.names.users.place(self.people[0].strip())
-        starts = (run.pack.events or run.pack.records).starts
-        given = sum(map(len, (self.history or {}).values()))
-        return starts[user + 1] - starts[user] + given <= served.quick_history
+        n_events = served.count_events(self.people[0].strip()) + self.n_history_items
+        return n_events <= served.max_cheap_events
+
+    @model_validator(mode="after")
+    def _limit_history_size(self) -> Self:
+        if self.n_history_items > MAX_ITEMS:
+            raise ValueError(f"history: it may hold at most {MAX_ITEMS:,} items in all")
+        return self
 
 
-class Recommend(ForPeople):
-    users: Annotated[list[Id], Field(max_length=MOST_USERS), BeforeValidator(_listed)] | None = None
-    exclude: Words | None = None
+class RecommendBody(PersonalBody):
+    """A request to `/recommend`. Unlike Python's `recommend`, it never serves everyone."""
+
+    users: UserIds | None = None
+    exclude: Annotated[Names, AfterValidator(parse_exclude)] | None = None
 
     @property
+    @override
     def people(self) -> list[str]:
         return list(self.history or ()) if self.users is None else self.users
 
     @property
-    def rows(self) -> int:
+    @override
+    def n_rows(self) -> int:
         return self.top * len(self.people)
 
     @model_validator(mode="after")
-    def _names_someone(self) -> Any:
+    def _require_people(self) -> Self:
         if self.users is None and self.history is None:
             raise ValueError("users: name at least one, or give a history")
         return self
 
 
-class Rank(ForPeople):
+class RankBody(PersonalBody):
+    """A request to `/rank`."""
+
+    top: Annotated[StrictInt, Field(ge=1, le=MAX_ITEMS)] = DEFAULT_TOP
     user: Id
-    items: Items
+    items: ItemIds
 
     @property
+    @override
     def people(self) -> list[str]:
         return [self.user]
 
     @model_validator(mode="before")
     @classmethod
-    def _all_by_default(cls, given: Any) -> Any:
-        if not isinstance(given, dict) or not isinstance(items := given.get("items"), list):
-            return given
-        return {"top": max(1, min(len(items), MOST_ITEMS))} | given
+    def _rank_all_by_default(cls, fields: object) -> object:
+        if not isinstance(fields, dict) or not isinstance(fields.get("items"), list):
+            return fields
+        n_items = len(fields["items"])
+        return {"top": max(1, min(n_items, MAX_ITEMS))} | fields
 
-    top: Annotated[StrictInt, Field(ge=1, le=MOST_ITEMS)] = 10
 
+class SimilarBody(Body):
+    """A request to `/similar`."""
 
-class Similar(WithRules):
     item: Id

@@ -1,86 +1,112 @@
-"""The run that a path leads to now. A new one takes over only once it has given an answer."""
+"""Keeping the served run current. A new run takes over only once it has given an answer."""
 
 import gc
 import logging
 import math
 import threading
 import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from recbole_siurec.server.run_copy import FolderState, copy_run, remove_copy, state_of
+from typing_extensions import override
+
+from recbole_siurec.server.run_copy import FolderState, copy_run, read_folder_state, remove_copy
 from recbole_siurec.server.served_run import ServedRun
 
 logger = logging.getLogger(__name__)
 State = TypeVar("State")
-_SECONDS_BETWEEN_LOOKS = 0.25
-# The pause after a failure is so many times as long as the attempt, within these bounds.
+_SECONDS_BETWEEN_POLLS = 0.25
+# The pause after a failure is so many times as long as the attempt took, within these bounds.
 _PAUSE_PER_SECOND_TRIED = 20
-_SHORTEST_PAUSE = 1
-_LONGEST_PAUSE = 60
-_SECONDS_TO_FINISH = 30  # for the requests that still hold the old run
+_MIN_PAUSE_SECONDS = 1
+_MAX_PAUSE_SECONDS = 60
+_SECONDS_TO_FINISH = 30  # for the requests that still hold the old run after a reload
 
 
-class RunReloader(Generic[State]):
-    """Holds the served run. A subclass says where the next one comes from."""
+class RunReloader(ABC, Generic[State]):
+    """Holds the served run, and replaces it when there is another one.
+
+    A subclass says where runs come from, in terms of a `State` that changes with the run.
+
+    Attributes:
+        served: The run that answers requests.
+    """
 
     def __init__(self) -> None:
-        self._served_state = self._tried_state = self._read_state()
-        self._next_attempt = 0.0
+        """Open the first run. If that fails there is nothing to serve, and the error is raised."""
+        self._served_state = self._read_state()
+        self._tried_state = self._served_state
+        self._retry_at = 0.0
+        self._failure: str | None = None
         self.served = self._open(self._served_state)
-        self.failure: str | None = None  # of the last attempt to open a newer run
 
+    @abstractmethod
     def _read_state(self) -> State:
         """Return a value that changes whenever there may be another run to serve."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _open(self, state: State) -> ServedRun:
-        raise NotImplementedError
+        """Return the run that this state stands for, ready for requests."""
 
     @property
-    def refused(self) -> str | None:
-        """Why the path's present run is not the one that is served."""
-        return self.failure
+    def refusal(self) -> str | None:
+        """Why the newest run is not the served one, or None if it is."""
+        return self._failure
 
-    def look(self) -> None:
-        """Switch to a new run, or try again one that failed, if its pause is over."""
+    def poll(self) -> None:
+        """Switch to a new run, or try one that failed again if its pause is over."""
         state = self._read_state()
         started = time.monotonic()
         if state == self._served_state:
-            self.failure = None
+            self._failure = None
             return
-        if state == self._tried_state and started < self._next_attempt:
+        if state == self._tried_state and started < self._retry_at:
             return
         self._tried_state = state
         try:
             self.served = self._open(state)
-        except Exception as error:  # whatever is wrong with it, the old run goes on
-            self._pause_after(error, time.monotonic() - started)
+        except Exception as error:  # whatever is wrong with the new run, the old one goes on
+            self._record_failure(error, seconds_tried=time.monotonic() - started)
         else:
             self._served_state = state
-            self.failure = None
+            self._failure = None
             logger.info("Now serving %s.", self.served.run.folder)
 
-    def _pause_after(self, error: Exception, seconds_tried: float) -> None:
-        pause = min(max(_PAUSE_PER_SECOND_TRIED * seconds_tried, _SHORTEST_PAUSE), _LONGEST_PAUSE)
-        self._next_attempt = time.monotonic() + pause
+    def _record_failure(self, error: Exception, seconds_tried: float) -> None:
+        """Put off the next attempt, and log the cause unless it is the same as last time."""
+        pause = _PAUSE_PER_SECOND_TRIED * seconds_tried
+        pause = min(max(pause, _MIN_PAUSE_SECONDS), _MAX_PAUSE_SECONDS)
+        self._retry_at = time.monotonic() + pause
         failure = str(error) or type(error).__name__
-        if failure != self.failure:
+        if failure != self._failure:
             logger.warning("Still serving %s. %s", self.served.run.folder, failure)
-        self.failure = failure
+        self._failure = failure
 
-    def watch(self, stop: threading.Event) -> None:
-        """Look until `stop` is set, and keep the garbage collector off long-lived objects.
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Poll in a background thread for as long as the context lasts."""
+        stop = threading.Event()
+        threading.Thread(target=self._watch, args=[stop], daemon=True).start()
+        try:
+            yield
+        finally:
+            stop.set()
+
+    def _watch(self, stop: threading.Event) -> None:
+        """Poll until `stop` is set, and keep the garbage collector off long-lived objects.
 
         A full collection stops every thread, for 0.3 s with torch, and a long answer would set
-        one off. It is instead made once after each switch, to free the old run.
+        one off. It is instead made once after each reload, to free the old run.
         """
         gc.freeze()
         collect_at = math.inf
-        while not stop.wait(_SECONDS_BETWEEN_LOOKS):
-            before = self._served_state
-            self.look()
-            if self._served_state != before:
+        while not stop.wait(_SECONDS_BETWEEN_POLLS):
+            state_before = self._served_state
+            self.poll()
+            if self._served_state != state_before:
                 collect_at = time.monotonic() + _SECONDS_TO_FINISH
             elif time.monotonic() > collect_at:
                 collect_at = math.inf
@@ -90,25 +116,35 @@ class RunReloader(Generic[State]):
 
 
 class PathReloader(RunReloader[FolderState]):
-    """Follows the user's folder or link."""
+    """Serves the run at a path, as its files are replaced or its link is moved."""
 
     def __init__(self, path: Path, model: str | None = None) -> None:
-        self.path = path
-        self.model = model
-        self._last_seen = self._settled = state_of(path)
+        """Open the run that the path leads to.
+
+        Args:
+            path: A run's folder, or a link to one.
+            model: The code of a custom model, as `FILE.py:Class`.
+        """
+        self._path = path
+        self._model = model
+        self._last_state = read_folder_state(path)
+        self._settled_state = self._last_state
         super().__init__()
 
+    @override
     def _read_state(self) -> FolderState:
-        """Files that are being written count once they stay the same for two looks."""
-        state = state_of(self.path)
-        if state == self._last_seen or state.folder != self._last_seen.folder:
-            self._settled = state
-        self._last_seen = state
-        return self._settled
+        # A moved link counts at once. Files that are being written count only once they have
+        # stayed the same for two polls.
+        state = read_folder_state(self._path)
+        if state == self._last_state or state.folder != self._last_state.folder:
+            self._settled_state = state
+        self._last_state = state
+        return self._settled_state
 
+    @override
     def _open(self, state: FolderState) -> ServedRun:
         copy = copy_run(state)
         try:
-            return ServedRun.open(copy, state.folder, self.model)
+            return ServedRun.open(copy, state.folder, self._model)
         finally:
-            remove_copy(copy)
+            remove_copy(copy)  # its mapped files stay readable

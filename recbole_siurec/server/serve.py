@@ -1,4 +1,4 @@
-"""`serve()`: where it listens, who may ask, and how it stops."""
+"""`serve()`: where the server listens, who may ask it, and how many processes answer."""
 
 import ipaddress
 import logging
@@ -11,57 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from recbole_siurec.errors import InputError
-from recbole_siurec.inference.requests.resolving import whole_number
+from recbole_siurec.inference.requests.query import check_count
 from recbole_siurec.server.reloading import PathReloader
 from recbole_siurec.server.run_copy import remove_abandoned_folders
 
 logger = logging.getLogger(__name__)
-TOKEN = "RECBOLE_SIUREC_TOKEN"
-_MOST_HEADER_BYTES = 64 << 10  # with the query
-_SECONDS_TO_SHUT_DOWN = 8  # Docker kills after ten
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def read_token() -> str | None:
-    return os.environ.get(TOKEN, "").strip() or None
-
-
-@contextmanager
-def _listening(host: str, port: int, folder: Path) -> Iterator[dict[str, Any]]:
-    """Open the port, and give the options with which uvicorn serves on it."""
-    from recbole_siurec.server.connections import TimedConnection
-
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except (OSError, OverflowError) as error:
-        raise InputError(f"Cannot listen on {host}, port {port}: {error}.") from None
-    # Connections inherit this. Without it, a kept one waits 40 ms for each answer's body.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    address = f"[{host}]" if ":" in host else host
-    logger.info("Serving %s on http://%s:%d", folder, address, listener.getsockname()[1])
-    options: dict[str, Any] = {
-        "log_level": "warning",
-        "access_log": False,
-        "ws": "none",
-        "loop": "asyncio",
-        "http": TimedConnection,
-        "h11_max_incomplete_event_size": _MOST_HEADER_BYTES,
-        "timeout_graceful_shutdown": _SECONDS_TO_SHUT_DOWN,
-    }
-    with listener:
-        if hasattr(socket, "AF_UNIX"):  # uvicorn takes over a socket only there
-            options["fd"] = listener.fileno()
-        else:
-            options |= {"host": host, "port": listener.getsockname()[1]}
-            listener.close()
-        yield options
+TOKEN_VARIABLE = "RECBOLE_SIUREC_TOKEN"
+_MAX_HEADER_BYTES = 64 << 10  # including the URL
+_MAX_WAITING_CONNECTIONS = 2048
+_SECONDS_TO_SHUT_DOWN = 8  # Docker kills a process after ten
 
 
 def serve(
@@ -73,35 +31,116 @@ def serve(
     no_token: bool = False,
     model: str | None = None,
 ) -> None:
-    """Answer over HTTP until interrupted. If `run` is a link, it is followed wherever it points.
+    """Answer requests over HTTP until the process is interrupted.
 
-    Any `host` but loopback needs a bearer token in RECBOLE_SIUREC_TOKEN, or `no_token`.
+    Args:
+        run: A finished run's folder, or a link to one. When the link is moved or the files are
+            replaced, the new run takes over without a pause.
+        host: The address to listen on. Any but loopback needs a bearer token in the environment
+            variable RECBOLE_SIUREC_TOKEN, or `no_token`.
+        port: The port to listen on. 0 takes a free one, which is logged.
+        workers: How many processes answer. They share one copy of the run.
+        no_token: Whether anyone who reaches `host` may ask, although no token is set.
+        model: The code of a custom model, as `FILE.py:Class`.
+
+    Raises:
+        InputError: A token or the extra `serve` is missing, or the run or the port cannot be
+            opened.
     """
     if not (_is_loopback(host) or read_token() or no_token):
         raise InputError(
-            f"host: others could reach {host or 'every address'}. Set a bearer token in {TOKEN}, "
-            "or pass --no_token to let anyone ask."
+            f"host: others could reach {host or 'every address'}. Set a bearer token in "
+            f"{TOKEN_VARIABLE}, or pass --no_token to let anyone ask."
         )
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise InputError("serve needs FastAPI and uvicorn: pip install '.[serve]'")
+    path = Path(run).absolute()
+    workers = check_count(workers, "workers")
+    remove_abandoned_folders()
+    if workers == 1:
+        _serve_in_this_process(path, model, host, port)
+    else:
+        _serve_in_workers(path, model, host, port, workers)
+
+
+def read_token() -> str | None:
+    """Return the bearer token that the environment sets, or None if it sets none."""
+    return os.environ.get(TOKEN_VARIABLE, "").strip() or None
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+# FastAPI and uvicorn are optional, so the functions below import what needs them.
+
+
+def _serve_in_this_process(path: Path, model: str | None, host: str, port: int) -> None:
     import uvicorn
 
     from recbole_siurec.server.app import create_app
-    from recbole_siurec.server.workers import Publisher, publishing
 
-    path = Path(run).absolute()
-    workers = whole_number(workers, "workers")
-    remove_abandoned_folders()
-    if workers == 1:
-        switch = PathReloader(path, model)
-        with _listening(host, port, switch.served.run.folder) as options:
-            # Unless it is told the number, uvicorn reads WEB_CONCURRENCY.
-            uvicorn.run(create_app(switch, read_token()), workers=1, **options)
-        return
+    reloader = PathReloader(path, model)
+    with listening(host, port, reloader.served.run.folder) as options:
+        # Unless it is told the number of workers, uvicorn reads WEB_CONCURRENCY.
+        uvicorn.run(create_app(reloader, read_token()), workers=1, **options)
+
+
+def _serve_in_workers(path: Path, model: str | None, host: str, port: int, workers: int) -> None:
+    import uvicorn
+
+    from recbole_siurec.server.workers import RunPublisher
+
     with (
-        closing(Publisher(path, model)) as publisher,
-        _listening(host, port, publisher.served.run.folder) as options,
-        publishing(publisher),
+        closing(RunPublisher(path, model)) as publisher,
+        listening(host, port, publisher.served.run.folder) as options,
+        publisher.watching(),
     ):
+        publisher.prepare_environment()
         factory = "recbole_siurec.server.workers:create_worker_app"
         uvicorn.run(factory, factory=True, workers=workers, **options)
+
+
+@contextmanager
+def listening(host: str, port: int, folder: Path) -> Iterator[dict[str, Any]]:
+    """Open a port, log its address, and give the options with which uvicorn serves on it.
+
+    Args:
+        host: The address to listen on.
+        port: The port, or 0 for a free one.
+        folder: The served run, which the log names.
+    """
+    from recbole_siurec.server.connections import TimedConnection
+
+    is_ipv6 = ":" in host
+    family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
+    try:
+        listener = socket.create_server(
+            (host, port), family=family, backlog=_MAX_WAITING_CONNECTIONS
+        )
+    except (OSError, OverflowError) as error:
+        raise InputError(f"Cannot listen on {host}, port {port}: {error}.") from None
+    # Connections inherit this. Without it, a kept one waits 40 ms for each answer's body.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    bound_port = listener.getsockname()[1]
+    logger.info("Serving %s on http://%s:%d", folder, f"[{host}]" if is_ipv6 else host, bound_port)
+    options: dict[str, Any] = {
+        "log_level": "warning",
+        "access_log": False,
+        "ws": "none",
+        "loop": "asyncio",
+        "http": TimedConnection,
+        "h11_max_incomplete_event_size": _MAX_HEADER_BYTES,
+        "timeout_graceful_shutdown": _SECONDS_TO_SHUT_DOWN,
+    }
+    with listener:
+        if hasattr(socket, "AF_UNIX"):  # only there can uvicorn take over an open socket
+            options["fd"] = listener.fileno()
+        else:
+            options["host"] = host
+            options["port"] = bound_port
+            listener.close()
+        yield options

@@ -4,27 +4,44 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from recbole_siurec.errors import InputError
-from recbole_siurec.inference.requests.handler import Columns, RequestHandler
+from recbole_siurec.inference.requests.columns import Columns
+from recbole_siurec.inference.requests.handler import RequestHandler
+from recbole_siurec.inference.requests.query import Query
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.server.run_copy import ITEM_VECTORS
 
-SHORT_LIST = 100
-_HISTORY_LENGTHS = (1000, 300, 100, 30)  # events
-_QUICK_SECONDS = 0.03
+SHORT_LIST_LENGTH = 100  # a longer list is never made on the event loop
+_TIMED_HISTORY_LENGTHS = (1000, 300, 100, 30)  # in events, longest first
+_MAX_CHEAP_SECONDS = 0.03  # for which one request may hold the event loop
 
 
 @dataclass(frozen=True)
 class ServedRun:
+    """An open run, with what the server has measured of its speed.
+
+    Attributes:
+        run: The run.
+        max_cheap_events: For a person with up to so many events, a short list takes only
+            milliseconds. It is 0 if no request is that cheap.
+    """
+
     run: OpenRun
-    quick_history: int  # up to so many events, a short list takes milliseconds; 0 if it never does
+    max_cheap_events: int
 
     @classmethod
-    def open(cls, copy: Path, folder: Path, model: str | None) -> "ServedRun":
-        """Open the private `copy` of `folder`. Messages name the folder that the user knows."""
+    def open(cls, copy: Path, folder: Path, model: str | None) -> Self:
+        """Open a run, build whatever a first request would have to, and time it.
+
+        Args:
+            copy: The server's private copy of the run, which is read.
+            folder: The folder that it was copied from. Messages name this, which the user knows.
+            model: The code of a custom model, as `FILE.py:Class`.
+        """
         try:
             run = OpenRun(copy, "cpu", model)
         except InputError as error:
@@ -33,11 +50,17 @@ class ServedRun:
         run.scorer.use_little_memory()
         _share_item_vectors(run, copy / ITEM_VECTORS)
         _warm_up(run)
-        return cls(run, _longest_quick_history(run))
+        return cls(run, _measure_max_cheap_events(run))
+
+    def count_events(self, user_id: str) -> int:
+        """Return how many stored events the scorer reads for this user. An unknown one has none."""
+        user = self.run.names.users.place(user_id)
+        starts = (self.run.pack.events or self.run.pack.records).starts
+        return starts[user + 1] - starts[user]
 
 
 def _share_item_vectors(run: OpenRun, path: Path) -> None:
-    """Build what `diversity` needs now, and once for all workers, rather than in a request."""
+    """Derive the vectors that `diversity` needs once for all workers, and map them from a file."""
     scorer = run.scorer
     if scorer.derives_item_vectors:
         if not path.exists():
@@ -46,37 +69,41 @@ def _share_item_vectors(run: OpenRun, path: Path) -> None:
 
 
 def _warm_up(run: OpenRun) -> None:
-    """Give one answer of each kind, which builds whatever a first answer needs."""
-    list(RequestHandler(run, lambda _: None, {}).recommend(run.names.users.listed([1]), None, None))
-    _time_short_lists(run, 1)
+    """Use each table that is built on first use. Index 1 is the first user, and the first item."""
+    first_user = run.names.users.listed([1])
+    _time_answer(run, Query(users=first_user), RequestHandler.recommend)
+    _time_short_lists(run, history_length=1)
     run.scorer.diversity_rows(np.array([1]))
     for name in run.names.catalog:
         run.names.shelf.column(name, "where").labels_of(1)
 
 
-def _longest_quick_history(run: OpenRun) -> int:
-    if run.pack.model:  # torch's model has a lock, for which a request may have to wait
-        for length in _HISTORY_LENGTHS:
-            if _time_short_lists(run, length) < _QUICK_SECONDS:
-                return length
+def _measure_max_cheap_events(run: OpenRun) -> int:
+    if not run.pack.model:  # torch scores, behind a lock for which a request may have to wait
+        return 0
+    for length in _TIMED_HISTORY_LENGTHS:
+        if _time_short_lists(run, length) < _MAX_CHEAP_SECONDS:
+            return length
     return 0
 
 
 def _time_short_lists(run: OpenRun, history_length: int) -> float:
-    """Return the seconds of processor time that the slowest kind of short list takes."""
-
-    def answers(**rules: object) -> RequestHandler:
-        return RequestHandler(run, lambda _: None, {"top": SHORT_LIST, **rules})
-
-    def seconds(ask: Callable[[], Iterable[Columns]]) -> float:
-        started = time.thread_time()
-        list(ask())
-        return time.thread_time() - started
-
+    """Return the seconds of processor time that the slowest sort of short list takes."""
     # Best sellers have the most links, and `only` makes every scorer score the whole catalogue.
     best_sellers = 1 + np.argsort(-run.pack.popularity[1:])[:history_length]
-    items = run.names.items.listed(best_sellers.tolist())
+    item_ids = run.names.items.listed(best_sellers.tolist())
+    from_history = Query(top=SHORT_LIST_LENGTH, history={"": item_ids}, only=item_ids[:1])
+    like_item = Query(top=SHORT_LIST_LENGTH, item=item_ids[0])
     return max(
-        seconds(lambda: answers(only=items[:1]).recommend(None, {"": items}, None)),
-        seconds(lambda: answers().similar(items[:1])),
+        _time_answer(run, from_history, RequestHandler.recommend),
+        _time_answer(run, like_item, RequestHandler.similar),
     )
+
+
+def _time_answer(
+    run: OpenRun, query: Query, make_blocks: Callable[[RequestHandler], Iterable[Columns]]
+) -> float:
+    """Answer the query, drop the answer, and return the seconds of processor time that it took."""
+    started = time.thread_time()
+    list(make_blocks(RequestHandler(run, query, warn=lambda _: None)))
+    return time.thread_time() - started

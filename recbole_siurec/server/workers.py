@@ -1,7 +1,7 @@
-"""Several processes on one port. The first follows the user's path, and the workers follow it.
+"""Several processes on one port. The parent follows the user's path, and the workers follow it.
 
-It makes one private copy of each run, and names that copy in a notice. All workers map the same
-files, and one that is started again finds a whole run even while the user's path holds none.
+The parent makes one private copy of each run, and names that copy in a notice file. So all workers
+map the same files, and one that is restarted finds a whole run even while the user's path has none.
 """
 
 import logging
@@ -10,12 +10,12 @@ import os
 import shutil
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from fastapi import FastAPI
 from pydantic import BaseModel
+from typing_extensions import override
 
 from recbole_siurec.server.app import create_app
 from recbole_siurec.server.reloading import PathReloader, RunReloader
@@ -25,20 +25,35 @@ from recbole_siurec.server.served_run import ServedRun
 from recbole_siurec.storage.atomic import write_json
 
 logger = logging.getLogger(__name__)
-_NOTICE = "RECBOLE_SIUREC_SERVED"  # the variable in which workers find the notice's path
-_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_NOTICE_VARIABLE = "RECBOLE_SIUREC_SERVED"  # in which workers find the notice's path
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_OWNER_ONLY = 0o700
 
 
 class Notice(BaseModel):
+    """What the parent tells its workers.
+
+    Attributes:
+        run_copy: The private copy of the run to serve.
+        folder: The folder that it was copied from, which messages name.
+        model: The code of a custom model, as `FILE.py:Class`.
+        refusal: Why the newest run at the user's path is not this one, or None if it is.
+    """
+
     run_copy: Path
     folder: Path
     model: str | None
-    refused: str | None
+    refusal: str | None
 
 
-class Publisher(PathReloader):
-    """Keeps the copy of the served run, and tells the workers of it."""
+class RunPublisher(PathReloader):
+    """The parent's reloader, which keeps its copy of the served run and names it in the notice.
 
+    Attributes:
+        notice_path: The file that the workers poll.
+    """
+
+    @override
     def __init__(self, path: Path, model: str | None = None) -> None:
         self._copies: list[Path] = []  # the last is the served one
         self._published: Notice | None = None
@@ -46,89 +61,100 @@ class Publisher(PathReloader):
         self.notice_path = make_private_folder() / "notice.json"
         self._publish()
 
+    def prepare_environment(self) -> None:
+        """Make workers that are started from here on follow this publisher, with one thread each."""
+        os.environ[_NOTICE_VARIABLE] = str(self.notice_path)
+        for name in _THREAD_VARIABLES:
+            os.environ.setdefault(name, "1")
+
+    @override
+    def poll(self) -> None:
+        super().poll()
+        with suppress(OSError):  # the next poll tries again
+            self._publish()
+
+    def close(self) -> None:
+        """Remove the copies and the notice."""
+        for copy in self._copies:
+            remove_copy(copy)
+        shutil.rmtree(self.notice_path.parent, ignore_errors=True)
+
+    @override
     def _open(self, state: FolderState) -> ServedRun:
         copy = copy_run(state)
         try:
-            served = ServedRun.open(copy, state.folder, self.model)
+            served = ServedRun.open(copy, state.folder, self._model)
         except BaseException:
             remove_copy(copy)
             raise
         self._copies.append(copy)
         return served
 
-    def look(self) -> None:
-        super().look()
-        with suppress(OSError):  # the next look tries again
-            self._publish()
-
     def _publish(self) -> None:
+        """Write the notice if it has changed, and then remove the copies that it does not name."""
         notice = Notice(
             run_copy=self._copies[-1],
             folder=self.served.run.folder,
-            model=self.model,
-            refused=self.refused,
+            model=self._model,
+            refusal=self.refusal,
         )
         if notice != self._published:
-            self.notice_path.parent.mkdir(0o700, exist_ok=True)  # old temporary files get cleared
+            # The system may have cleared the folder away, as it does with old temporary files.
+            self.notice_path.parent.mkdir(_OWNER_ONLY, exist_ok=True)
             write_json(self.notice_path, notice.model_dump())
             self._published = notice
         while len(self._copies) > 1:
             remove_copy(self._copies.pop(0))
 
-    def close(self) -> None:
-        for copy in self._copies:
-            remove_copy(copy)
-        shutil.rmtree(self.notice_path.parent, ignore_errors=True)
 
-
-class NoticeSwitch(RunReloader[Path]):
-    """Follows a `Publisher`."""
+class NoticeReloader(RunReloader[Path]):
+    """A worker's reloader, which serves the copy that a `RunPublisher` names."""
 
     def __init__(self, notice_path: Path) -> None:
-        self.notice_path = notice_path
-        self.notice = Notice.model_validate_json(notice_path.read_bytes())
+        """Open the run that the notice at this path names."""
+        self._notice_path = notice_path
+        self._notice = self._read_notice()
         super().__init__()
 
-    def _read_state(self) -> Path:
-        with suppress(OSError):  # the next look tries again
-            self.notice = Notice.model_validate_json(self.notice_path.read_bytes())
-        return self.notice.run_copy
-
-    def _open(self, state: Path) -> ServedRun:
-        return ServedRun.open(state, self.notice.folder, self.notice.model)
-
     @property
-    def refused(self) -> str | None:
-        return self.failure or self.notice.refused
+    @override
+    def refusal(self) -> str | None:
+        return super().refusal or self._notice.refusal
 
+    def remove_published_files(self) -> None:
+        """Remove the copy and the notice, on behalf of a parent that was killed."""
+        remove_copy(self._notice.run_copy)
+        shutil.rmtree(self._notice_path.parent, ignore_errors=True)
 
-@contextmanager
-def publishing(publisher: Publisher) -> Iterator[None]:
-    """Workers that are started inside follow `publisher`."""
-    os.environ[_NOTICE] = str(publisher.notice_path)
-    os.environ.update({name: os.environ.get(name, "1") for name in _THREADS})
-    stop = threading.Event()
-    threading.Thread(target=publisher.watch, args=[stop], daemon=True).start()
-    try:
-        yield
-    finally:
-        stop.set()
+    def _read_notice(self) -> Notice:
+        return Notice.model_validate_json(self._notice_path.read_bytes())
 
+    @override
+    def _read_state(self) -> Path:
+        with suppress(OSError):  # the next poll tries again
+            self._notice = self._read_notice()
+        return self._notice.run_copy
 
-def _end_with_parent(switch: NoticeSwitch) -> None:
-    """Wait until the first process is gone, then tidy up for it and shut down."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None, "only a worker calls this"
-    parent.join()
-    remove_copy(switch.notice.run_copy)
-    shutil.rmtree(switch.notice_path.parent, ignore_errors=True)
-    signal.raise_signal(signal.SIGTERM)
+    @override
+    def _open(self, state: Path) -> ServedRun:
+        return ServedRun.open(state, self._notice.folder, self._notice.model)
 
 
 def create_worker_app() -> FastAPI:
+    """Return a worker's application. uvicorn calls this in each new process."""
+    # Of what is below a warning, a worker logs only that it is ready. The parent logs each reload.
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
-    logger.setLevel(logging.INFO)  # only the first process announces a switch
-    switch = NoticeSwitch(Path(os.environ[_NOTICE]))
-    threading.Thread(target=_end_with_parent, args=[switch], daemon=True).start()
+    logger.setLevel(logging.INFO)
+    reloader = NoticeReloader(Path(os.environ[_NOTICE_VARIABLE]))
+    threading.Thread(target=_end_with_parent, args=[reloader], daemon=True).start()
     logger.info("Worker %d is ready.", os.getpid())
-    return create_app(switch, read_token())
+    return create_app(reloader, read_token())
+
+
+def _end_with_parent(reloader: NoticeReloader) -> None:
+    """Wait until the parent process is gone, then tidy up for it and shut down."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None, "only a worker calls this"
+    parent.join()
+    reloader.remove_published_files()
+    signal.raise_signal(signal.SIGTERM)

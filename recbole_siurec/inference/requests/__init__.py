@@ -1,1 +1,1 @@
-"""From a request in the user's own ids to its answer."""
+"""From a `Query`, which speaks in the user's ids and column names, to its answer."""

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,228 +9,280 @@ from numpy.typing import NDArray
 from recbole_siurec.config.abilities import Abilities
 from recbole_siurec.data.events import GUEST_PREFIX
 from recbole_siurec.errors import InputError, suggestion
-from recbole_siurec.inference.batch_recommender import BatchRecommender, Block, RequestHistories
-from recbole_siurec.inference.requests import resolving
-from recbole_siurec.inference.requests.resolving import History, Users, Warn
-from recbole_siurec.inference.runs.catalog_index import Column
+from recbole_siurec.inference.batch_recommender import (
+    BatchRecommender,
+    ListBlock,
+    RequestHistories,
+)
+from recbole_siurec.inference.requests.columns import Columns, add_catalog_cells
+from recbole_siurec.inference.requests.history import ParsedHistory, parse_history_mapping
+from recbole_siurec.inference.requests.ids import Warn, as_id_texts, read_distinct_ids
+from recbole_siurec.inference.requests.query import Ids, Query
+from recbole_siurec.inference.requests.resolving import (
+    bits_of,
+    resolve_added_columns,
+    resolve_rules,
+)
+from recbole_siurec.inference.rules import Rules
 from recbole_siurec.inference.runs.histories import EVERY_PART, Pairs
-from recbole_siurec.inference.runs.id_map import IdMap
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.inference.scorers.base import masked
 from recbole_siurec.wording import pluralise, preview
 
-Columns = dict[str, NDArray[Any]]
-_SUGGESTED_FROM = 10_000
-_CELL_BYTES_PER_BLOCK = 2 << 20
-_BYTES_OF_AN_EMPTY_CELL = 32
-_RULES = ("top", "only", "block", "where", "max_per", "diversity", "candidates")
-_NO_LISTS = Block(
-    slice(0), np.zeros(0, object), np.zeros((0, 1), np.float32), *np.zeros((2, 0, 1), int)
+_MAX_IDS_SEARCHED = 10_000  # for the suggestion that follows an unknown item
+_NO_SPLITS = 0  # as a bit mask
+# Stands in where there are no users, so that the answer still has its columns.
+_EMPTY_BLOCK = ListBlock(
+    users=slice(0),
+    sources=np.zeros(0, object),
+    scores=np.zeros((0, 1), np.float32),
+    items=np.zeros((0, 1), np.int64),
+    reasons=np.zeros((0, 1), np.int64),
 )
 
 
-class RequestHandler:
-    """For one request. Each verb gives at least one block, and checks the request before it."""
-
-    def __init__(self, run: OpenRun, warn: Warn, options: dict[str, Any]) -> None:
-        """`options` holds the rules, `with`, and the reader's settings for a history."""
-        self.run, self.names, self.warn = run, run.names, warn
-        require_user_model(run)
-        self.options = {key: options.pop(key) for key in _RULES if key in options}
-        self.rules = resolving.rules_of(run.names, warn, **self.options)
-        shown = options.pop("with", None), options.pop("with_", None)
-        self.shown: list[Column] = resolving.shown_columns(run.names, shown[0] or shown[1])
-        self.reader = options
-        if options:
-            from recbole_siurec.config.data_settings import READER_KEYS
-
-            for key in options.keys() - READER_KEYS:
-                raise InputError(
-                    f"There is no option {key}.{suggestion(key, [*READER_KEYS, *_RULES])}"
-                )
-
-    def lister(
-        self,
-        users: Users,
-        history: History,
-        exclude: str | Iterable[str] | None,
-        ranks: bool = False,
-    ) -> tuple[list[str] | None, BatchRecommender]:
-        """Also the users' ids, unless it is for everyone."""
-        run, names, given, rejected = self.run, self.names, None, []
-        parts = None if exclude is None else resolving.bits_of(resolving.parse_exclude(exclude))
-        if self.reader and (history is None or isinstance(history, Mapping)):
-            self.warn(
-                f"{', '.join(self.reader)} has no effect: it is for reading a history's table."
-            )
-        found = None
-        if history is not None:
-            found = resolving.histories_of(history, names, run.of_baskets, self.reader, self.warn)
-        ids = found.people if found else None
-        if users is not None:
-            ids = resolving.listed_ids(users, "user", names, ids or ())
-        places = _everyone(names.users) if ids is None else names.users.places(ids)
-        if found:
-            rows = {person: row for row, person in enumerate(found.people, 1)}
-            given = RequestHistories(
-                found.liked, np.array([rows.get(each, 0) for each in ids or ()], int)
-            )
-            rejected += (
-                [RequestHistories(found.rejected, given.places)]
-                if found.rejected and not ranks
-                else []
-            )
-            if run.of_baskets:  # line 1 of a new file is not basket 1 of the old one
-                places[given.places > 0] = 0
-        if len(names.filtered_users) > 1 and parts in (None, EVERY_PART) and not run.of_baskets:
-            own = names.filtered_users.places(names.users.every[places] if ids is None else ids)
-            rejected.append(RequestHistories(names.rejected, own))
-        as_tested = parts == run.pack.tested_without and not found and not ranks
-        return ids, BatchRecommender(
-            run.scorer, places, parts, given, tuple(rejected), as_tested, not ranks
-        )
-
-    def recommend(
-        self, users: Users, history: History, exclude: Any, explain: bool = False
-    ) -> Iterator[Columns]:
-        return self._lists(*self.lister(users, history, exclude), explain)
-
-    def _lists(
-        self, ids: list[str] | None, lister: BatchRecommender, explain: bool
-    ) -> Iterator[Columns]:
-        names, cold = self.names, []
-        for block in lister.blocks(self.rules, explain) if len(lister.places) else [_NO_LISTS]:
-            users = (
-                names.users.take(lister.places[block.users])
-                if ids is None
-                else np.array(ids[block.users], object)
-            )
-            cold += users[block.sources == "popular"].tolist()
-            at = block.items.nonzero()
-            columns = {"user_id": users[at[0]]} | self._picks(
-                "item_id", block.scores, block.items, at
-            )
-            columns["source"] = block.sources[at[0]]
-            if explain and block.because is not None:
-                columns["because"] = np.where(
-                    block.because[at] > 0, names.items.take(block.because[at]), ""
-                )
-            yield from self._with_cells(columns, block.items[at])
-        if cold:
-            self.warn(
-                f"Popular items go to {pluralise(len(cold), 'user')} with no known item: "
-                f"{preview(cold)}."
-            )
-
-    def _picks(self, name: str, scores: Any, items: Any, at: tuple[Any, ...]) -> Columns:
-        ids = self.names.items.take(items[at])
-        return {name: ids, "rank": at[1] + 1, "score": scores[at].astype(np.float64)}
-
-    def _with_cells(self, columns: Columns, items: NDArray[Any]) -> Iterator[Columns]:
-        """Add the catalogue's cells, in blocks that stay small however long the cells are."""
-        if not self.shown:
-            yield columns
-            return
-        sizes = np.full(len(items), _BYTES_OF_AN_EMPTY_CELL * len(self.shown))
-        for column in self.shown:
-            sizes += column.cells.sizes(items)
-        block_of_row = sizes.cumsum() // _CELL_BYTES_PER_BLOCK
-        cuts = 1 + np.flatnonzero(block_of_row[1:] != block_of_row[:-1])
-        for start, end in pairwise([0, *cuts.tolist(), len(items)]):
-            block = {name: values[start:end] for name, values in columns.items()}
-            for column in self.shown:
-                name = f"catalog_{column.name}" if column.name in block else column.name
-                block[name] = column.cells.take(items[start:end])
-            yield block
-
-    def rank(
-        self, user: object, items: Users, history: History, explain: bool
-    ) -> Iterator[Columns]:
-        """Items that the run lacks follow without a score, unless a rule goes by what it knows."""
-        wanted, rules = resolving.listed_ids(items, "item", self.names), self.rules
-        places = self.names.items.places(wanted)
-        barred = np.ones(len(self.names.items), bool)
-        barred[places] = False if rules.blocked is None else rules.blocked[places]
-        self.rules = replace(rules, blocked=barred, top=max(1, min(rules.top, len(wanted))))
-        ids, lister = self.lister([user], history, "none", ranks=True)
-        n_known = 0
-        for known in self._lists(ids, lister, explain):
-            n_known += len(known["rank"])
-            yield known
-        if not (unknown := [text for text, x in zip(wanted, places, strict=True) if not x]):
-            return
-        self.warn(f"items: the run does not know {preview(unknown)}.")
-        only, block, where = (self.options.get(key) for key in ("only", "block", "where"))
-        for given, stays in ((only, True), (block, False)):
-            if given is not None:
-                named = set(resolving.listed_ids(given, "item", self.names))
-                unknown = [text for text in unknown if (text in named) == stays]
-        unknown = [] if where else unknown[: self.options["top"] - n_known]
-        rest: Columns = {name: np.full(len(unknown), "", object) for name in known}
-        rest["user_id"][:], rest["item_id"][:], rest["source"][:] = (
-            str(user).strip(),
-            unknown,
-            "unknown",
-        )
-        rest["rank"], rest["score"] = (
-            n_known + 1 + np.arange(len(unknown)),
-            np.full(len(unknown), np.nan),
-        )
-        yield rest
-
-    def similar(self, items: list[str] | None) -> Iterator[Columns]:
-        """Of these items, or of all."""
-        known, scorer = self.names.items, self.run.scorer
-        places = (
-            np.arange(1, len(known))
-            if items is None
-            else known.places(resolving.as_ids(items, known))
-        )
-        for lacking in np.flatnonzero(places == 0):
-            text = str((items or [])[lacking])[:80]
-            hint = suggestion(text, known.listed(range(1, min(len(known), _SUGGESTED_FROM))))
-            raise InputError(f"item: the run has no item {text!r}.{hint}")
-        lonely: list[str] = []
-        for some_places in np.split(
-            places, range(step := scorer.users_per_block, len(places), step)
-        ):
-            alike = masked(
-                scorer.similarity(some_places),
-                Pairs(np.arange(len(some_places)), some_places),
-                None,
-            )
-            lonely += known.take(some_places[alike.max(1) == -np.inf]).tolist()
-            scores, best = self.rules.choose(
-                masked(alike, Pairs(), self.rules.blocked), scorer.diversity_rows
-            )
-            at = best.nonzero()
-            own = {"item_id": known.take(some_places)[at[0]]} if items is None else {}
-            name = "similar_item_id" if items is None else "item_id"
-            yield from self._with_cells(own | self._picks(name, scores, best, at), best[at])
-        if lonely:
-            self.warn(
-                f"Nothing is known of {preview(lonely)}: no training event and no row of a catalogue "
-                "gives a link to another item."
-            )
-
-
-def _everyone(users: IdMap) -> NDArray[np.int64]:
-    """Return the indices of all users but the anonymous visits, whom no list could reach."""
-    return np.flatnonzero(~users.start_with(GUEST_PREFIX))[1:]
-
-
-def joined(blocks: Iterable[Columns]) -> Columns:
-    first, *rest = blocks
-    return (
-        {x: np.concatenate([first[x], *(each[x] for each in rest)]) for x in first}
-        if rest
-        else first
-    )
-
-
 def require_user_model(run: OpenRun) -> None:
+    """Refuse a run whose model scores sequences, and so has no list or vector for a user."""
     if Abilities().with_family(run.names.family).needs_order:
         raise InputError(
             f"{run.manifest.model} scores sequences, not users, so its run serves no lists or "
             "vectors."
         )
+
+
+class RequestHandler:
+    """Answers one query from one run.
+
+    `recommend`, `rank` and `similar` each give at least one block. A mistake in the query raises
+    `InputError` before the first block, so that no caller has written half an answer by then.
+    """
+
+    def __init__(self, run: OpenRun, query: Query, warn: Warn) -> None:
+        """Look up the query's rules in the run.
+
+        Args:
+            run: The run that answers.
+            query: The request.
+            warn: Receives the warnings. Some come only once the last block has been made.
+        """
+        require_user_model(run)
+        self._run = run
+        self._vocabulary = run.names
+        self._query = query
+        self._warn = warn
+        self._rules = resolve_rules(query, run.names, warn)
+        self._added_columns = resolve_added_columns(query, run.names)
+
+    def recommend(self) -> Iterator[Columns]:
+        """Return each user's best items: user_id, item_id, rank, score and source."""
+        query = self._query
+        excluded_splits = None if query.exclude is None else bits_of(query.exclude)
+        history = self._read_history()
+        user_ids, users = self._find_users(query.users, history)
+        liked, rejected = _match_history(history, user_ids)
+        if excluded_splits in (None, EVERY_PART):
+            rejected += self._find_stored_rejections(user_ids, users)
+        recommender = BatchRecommender(
+            self._run.scorer,
+            users,
+            excluded_splits,
+            history=liked,
+            rejected=rejected,
+            as_tested=history is None and excluded_splits == self._run.pack.tested_without,
+        )
+        return self._list_items(user_ids, recommender, self._rules)
+
+    def rank(self) -> Iterator[Columns]:
+        """Yield the query's items in its user's order, with the columns of `recommend`.
+
+        The items that the user already has are ranked too. Those that the run lacks come last.
+        """
+        item_ids = read_distinct_ids(self._query.items, "item", self._vocabulary)
+        items = self._vocabulary.items.places(item_ids)
+        history = self._read_history()
+        user_ids, users = self._find_users([self._query.user], history)
+        liked, _ = _match_history(history, user_ids)
+        recommender = BatchRecommender(
+            self._run.scorer, users, _NO_SPLITS, history=liked, excludes_history=False
+        )
+        n_ranked = 0
+        for block in self._list_items(user_ids, recommender, self._restrict_rules_to(items)):
+            n_ranked += len(block["rank"])
+            yield block
+        unknown_ids = [item_ids[row] for row in np.flatnonzero(items == 0)]
+        if unknown_ids:
+            self._warn(f"items: the run does not know {preview(unknown_ids)}.")
+            yield self._list_unknown_items(unknown_ids, n_ranked, column_names=block)
+
+    def similar(self) -> Iterator[Columns]:
+        """Yield the items most like the query's item: item_id, rank and score.
+
+        If the query has no item, yield those of all: item_id, similar_item_id, rank and score.
+        """
+        id_map = self._vocabulary.items
+        scorer = self._run.scorer
+        is_for_all = self._query.item is None
+        subjects = np.arange(1, len(id_map)) if is_for_all else self._find_item(self._query.item)
+        isolated_ids: list[str] = []
+        step = scorer.users_per_block
+        for batch in np.split(subjects, range(step, len(subjects), step)):
+            themselves = Pairs(np.arange(len(batch)), batch)
+            similarity = masked(scorer.similarity(batch), themselves, None)
+            isolated_ids += id_map.take(batch[similarity.max(1) == -np.inf]).tolist()
+            similarity = masked(similarity, Pairs(), self._rules.blocked)
+            scores, items = self._rules.pick(similarity, scorer.diversity_rows)
+
+            rows, positions = items.nonzero()
+            picks = items[rows, positions]
+            block: Columns
+            if is_for_all:
+                block = {"item_id": id_map.take(batch)[rows], "similar_item_id": id_map.take(picks)}
+            else:
+                block = {"item_id": id_map.take(picks)}
+            block["rank"] = positions + 1
+            block["score"] = scores[rows, positions].astype(np.float64)
+            yield from add_catalog_cells(block, picks, self._added_columns)
+        if isolated_ids:
+            self._warn(
+                f"Nothing is known of {preview(isolated_ids)}: no training event and no row of a "
+                "catalogue gives a link to another item."
+            )
+
+    def _read_history(self) -> ParsedHistory | None:
+        history = self._query.history
+        reader = self._query.reader
+        if history is not None and not isinstance(history, Mapping):
+            # Imported late, so that a request without tables needs no pandas.
+            from recbole_siurec.inference.requests.history_table import read_history_table
+
+            of_baskets = self._run.of_baskets
+            return read_history_table(history, self._vocabulary, of_baskets, reader, self._warn)
+        if reader:
+            self._warn(f"{', '.join(reader)} has no effect: it is for reading a history's table.")
+        if history is None:
+            return None
+        return parse_history_mapping(history, self._vocabulary, self._warn)
+
+    def _find_users(
+        self, users: Ids | None, history: ParsedHistory | None
+    ) -> tuple[list[str] | None, NDArray[np.int64]]:
+        """Return the ids of the users to serve, and their indices, with 0 for an unknown user.
+
+        If all of the run's users are served, the ids are None: they are decoded block by block.
+        """
+        id_map = self._vocabulary.users
+        if users is not None:
+            people = history.people if history else ()
+            user_ids = read_distinct_ids(users, "user", self._vocabulary, also_known=people)
+        elif history:
+            user_ids = history.people
+        else:
+            # No list could reach an anonymous visitor. Index 0 is the padding.
+            return None, np.flatnonzero(~id_map.start_with(GUEST_PREFIX))[1:]
+        indices = id_map.places(user_ids)
+        if history and self._run.of_baskets:
+            # Line 1 of a new file is not basket 1 of the run's file, though both have the id 1.
+            new_baskets = set(history.people)
+            indices[np.array([user_id in new_baskets for user_id in user_ids], bool)] = 0
+        return user_ids, indices
+
+    def _find_stored_rejections(
+        self, user_ids: list[str] | None, users: NDArray[np.int64]
+    ) -> list[RequestHistories]:
+        """Return the items that these users rejected in the run's data, if it has any such."""
+        vocabulary = self._vocabulary
+        has_rejections = len(vocabulary.filtered_users) > 1  # more than the padding
+        if not has_rejections or self._run.of_baskets:
+            return []
+        ids = vocabulary.users.every[users] if user_ids is None else user_ids
+        return [RequestHistories(vocabulary.rejected, vocabulary.filtered_users.places(ids))]
+
+    def _list_items(
+        self, user_ids: list[str] | None, recommender: BatchRecommender, rules: Rules
+    ) -> Iterator[Columns]:
+        """Yield the recommender's lists with a row for each pick, in the user's ids."""
+        item_map = self._vocabulary.items
+        explain = self._query.explain
+        has_users = len(recommender.places) > 0
+        cold_user_ids: list[str] = []
+        for lists in recommender.iter_blocks(rules, explain) if has_users else [_EMPTY_BLOCK]:
+            if user_ids is None:
+                ids = self._vocabulary.users.take(recommender.places[lists.users])
+            else:
+                ids = np.array(user_ids[lists.users], object)
+            cold_user_ids += ids[lists.sources == "popular"].tolist()
+
+            rows, positions = lists.items.nonzero()
+            picks = lists.items[rows, positions]
+            block: Columns = {
+                "user_id": ids[rows],
+                "item_id": item_map.take(picks),
+                "rank": positions + 1,
+                "score": lists.scores[rows, positions].astype(np.float64),
+                "source": lists.sources[rows],
+            }
+            if explain and lists.reasons is not None:
+                reasons = lists.reasons[rows, positions]
+                block["because"] = np.where(reasons > 0, item_map.take(reasons), "")
+            yield from add_catalog_cells(block, picks, self._added_columns)
+        if cold_user_ids:
+            self._warn(
+                f"Popular items go to {pluralise(len(cold_user_ids), 'user')} with no known item: "
+                f"{preview(cold_user_ids)}."
+            )
+
+    def _restrict_rules_to(self, items: NDArray[np.int64]) -> Rules:
+        """Return the query's rules, with every item but these blocked as well."""
+        rules = self._rules
+        blocked = np.ones(len(self._vocabulary.items), bool)
+        blocked[items] = False if rules.blocked is None else rules.blocked[items]
+        return replace(rules, blocked=blocked, top=max(1, min(rules.top, len(items))))
+
+    def _list_unknown_items(
+        self, item_ids: list[str], n_ranked: int, column_names: Iterable[str]
+    ) -> Columns:
+        """Return the rows without a score that follow the `n_ranked` known items of `rank`."""
+        query = self._query
+        if query.only is not None:
+            allowed = set(read_distinct_ids(query.only, "item", self._vocabulary))
+            item_ids = [item_id for item_id in item_ids if item_id in allowed]
+        if query.block is not None:
+            blocked = set(read_distinct_ids(query.block, "item", self._vocabulary))
+            item_ids = [item_id for item_id in item_ids if item_id not in blocked]
+        if query.where:  # an unknown item has no cells that could match
+            item_ids = []
+        item_ids = item_ids[: query.top - n_ranked]
+
+        n_rows = len(item_ids)
+        block: Columns = {name: np.full(n_rows, "", object) for name in column_names}
+        block["user_id"][:] = str(query.user).strip()
+        block["item_id"][:] = item_ids
+        block["rank"] = n_ranked + 1 + np.arange(n_rows)
+        block["score"] = np.full(n_rows, np.nan)
+        block["source"][:] = "unknown"
+        return block
+
+    def _find_item(self, item: object) -> NDArray[np.int64]:
+        """Return the item's index, as an array of one. Refuse an item that the run lacks."""
+        id_map = self._vocabulary.items
+        text = str(item).strip()
+        indices = id_map.places(as_id_texts(text, id_map))
+        if not indices[0]:
+            known_ids = id_map.listed(range(1, min(len(id_map), _MAX_IDS_SEARCHED)))
+            hint = suggestion(text[:80], known_ids)
+            raise InputError(f"item: the run has no item {text[:80]!r}.{hint}")
+        return indices
+
+
+def _match_history(
+    history: ParsedHistory | None, user_ids: list[str] | None
+) -> tuple[RequestHistories | None, list[RequestHistories]]:
+    """Return what the users to serve liked in the request's history, and what they rejected."""
+    if history is None:
+        return None, []
+    index_of_person = {person: index for index, person in enumerate(history.people, 1)}
+    indices = np.array([index_of_person.get(user_id, 0) for user_id in user_ids or ()], np.int64)
+    liked = RequestHistories(history.liked, indices)
+    if history.rejected is None:
+        return liked, []
+    return liked, [RequestHistories(history.rejected, indices)]

@@ -1,68 +1,113 @@
-"""A table of people's histories, as `--history` names it."""
+"""A request's `history` that is a file or a DataFrame, read as the run's data was."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.config.fields import check
 from recbole_siurec.data.events import SIGNAL, WEIGHT, Events
 from recbole_siurec.data.interactions.baskets import basket_settings
 from recbole_siurec.data.interactions.filters import kept_rows
-from recbole_siurec.data.interactions.reader import read_interactions
+from recbole_siurec.data.interactions.reader import Interactions, read_interactions
 from recbole_siurec.data.logs.foreign import check_leading_zeros
 from recbole_siurec.data.logs.likes import Signal, pair_keys, rejected_rows
 from recbole_siurec.data.logs.log import Log
 from recbole_siurec.data.reading import Reading
 from recbole_siurec.errors import InputError
-from recbole_siurec.inference.requests.resolving import Histories, Warn, as_ids, known_places
+from recbole_siurec.inference.requests.history import ParsedHistory, date_after, group_by_person
+from recbole_siurec.inference.requests.ids import Warn, as_id_texts, look_up_items
+from recbole_siurec.inference.requests.query import History
 from recbole_siurec.inference.runs.histories import UserHistories
+from recbole_siurec.inference.runs.id_map import IdMap
 from recbole_siurec.inference.runs.serving_arrays import RunVocabulary
 from recbole_siurec.io.datasets.source import Source
 from recbole_siurec.io.values import spelt_as_in
 
 
 def read_history_table(
-    history: Any, names: RunVocabulary, of_baskets: bool, reader: Mapping[str, Any], warn: Warn
-) -> Histories:
-    if not isinstance(history, pd.DataFrame | str) and not hasattr(history, "__fspath__"):
-        raise InputError("history: expected a file, a DataFrame, or {person: [item, ...]}.")
-    values = names.reader | check(DataSettings, reader, "settings")
-    source = Source({"all": history if isinstance(history, pd.DataFrame) else Path(history)}, None)
-    if of_baskets:
-        values |= basket_settings(source, DataSettings.of(values))
-    settings = DataSettings.of(values)
-    reading = None if of_baskets else Reading.from_stored(values.get("reading"))
-    known_items = cache(lambda: pd.Index(names.items.every))
-    data = read_interactions(source, settings, False, reading, known_items)
+    history: History,
+    vocabulary: RunVocabulary,
+    of_baskets: bool,
+    reader: Mapping[str, object],
+    warn: Warn,
+) -> ParsedHistory:
+    """Return what each person in a table liked, and what they rejected.
+
+    Args:
+        history: A file, a folder of shards, or a DataFrame.
+        vocabulary: The run's ids, and the settings under which its data was read.
+        of_baskets: Whether the run was trained on baskets, so that the table holds baskets too.
+        reader: Settings of the reader that replace the run's.
+        warn: Receives the reader's warnings, and is told of items that the run lacks.
+    """
+    data, settings = _read_rows(_as_source(history), vocabulary, of_baskets, reader)
     for warning in data.report.warnings:
         warn(warning)
     log = Log(data.frame, settings, data.calendar)
     is_liked = log.likes() & kept_rows(log.frame, settings)
-    is_against = ~is_liked & (log.column(SIGNAL) != Signal.NOTHING)
-    rejected = rejected_rows(pair_keys(log.users, log.items), is_against, is_liked)
-    # The rejected pairs follow the table's own rows.
-    rows, people = pd.factorize(np.concatenate([log.users, data.rejected["user"]]))
-    codes, items = pd.factorize(np.concatenate([log.items, data.rejected["item"]]))
-    if not names.items.places(items).all():
-        check_leading_zeros("history", "item", known_items().to_numpy(), items)
-        items = spelt_as_in(known_items().to_numpy(), items)
-    places = known_places(items, names.items, "history", warn)[codes]
 
-    count = len(log.frame)
-    events = Events.of(rows[:count], places[:count], log.times, log.frame.get(WEIGHT))
+    # The reader has set some rejected pairs aside. In these arrays they follow the log's rows.
+    n_rows = len(log.frame)
+    people, person_ids = pd.factorize(np.concatenate([log.users, data.rejected["user"]]))
+    items = _item_indices(
+        np.concatenate([log.items, data.rejected["item"]]), vocabulary.items, warn
+    )
+
+    events = Events.of(people[:n_rows], items[:n_rows], log.times, log.frame.get(WEIGHT))
     events = events[is_liked & (events.items > 0)]
-    dated = log.times is not None and names.calendar in (None, data.calendar)
-    found = Histories.of(
-        as_ids(people, names.users), events[np.lexsort((events.times, events.users))], names, dated
+    events = events[np.lexsort((events.times, events.users))]
+    has_comparable_times = log.times is not None and vocabulary.calendar in (None, data.calendar)
+    if not has_comparable_times:
+        events = date_after(events, vocabulary.latest_time)
+
+    rejected = np.append(_find_rejected_rows(log, is_liked), np.arange(n_rows, len(people)))
+    rejected = rejected[items[rejected] > 0]
+    rejected = rejected[people[rejected].argsort()]
+    return ParsedHistory(
+        people=as_id_texts(person_ids, vocabulary.users),
+        liked=group_by_person(events, len(person_ids)),
+        rejected=UserHistories.of(people[rejected] + 1, len(person_ids) + 1, items[rejected]),
     )
-    rejected = np.append(rejected, np.arange(count, len(rows)))
-    rejected = rejected[places[rejected] > 0]
-    rejected = rejected[rows[rejected].argsort()]
-    return found._replace(
-        rejected=UserHistories.of(rows[rejected] + 1, len(people) + 1, places[rejected])
-    )
+
+
+def _as_source(history: History) -> Source:
+    if isinstance(history, str | os.PathLike):
+        return Source({"all": Path(history)}, None)
+    if isinstance(history, pd.DataFrame):
+        return Source({"all": history}, None)
+    raise InputError("history: expected a file, a DataFrame, or {person: [item, ...]}.")
+
+
+def _read_rows(
+    source: Source, vocabulary: RunVocabulary, of_baskets: bool, reader: Mapping[str, object]
+) -> tuple[Interactions, DataSettings]:
+    """Return the table's rows, and the settings under which they were read."""
+    values = vocabulary.reader | check(DataSettings, reader, "settings")
+    if of_baskets:
+        values |= basket_settings(source, DataSettings.of(values))
+    settings = DataSettings.of(values)
+    reading = None if of_baskets else Reading.from_stored(values.get("reading"))
+    # The reader asks for these only if the names of the columns leave it in doubt.
+    known_items: Callable[[], pd.Index] = cache(lambda: pd.Index(vocabulary.items.every))
+    return read_interactions(source, settings, False, reading, known_items), settings
+
+
+def _item_indices(item_ids: NDArray[np.object_], id_map: IdMap, warn: Warn) -> NDArray[np.int64]:
+    """Return the run's index of each row's item, or 0. The table may spell an id differently."""
+    codes, distinct_ids = pd.factorize(item_ids)
+    if not id_map.places(distinct_ids).all():
+        check_leading_zeros("history", "item", id_map.every, distinct_ids)
+        distinct_ids = spelt_as_in(id_map.every, distinct_ids)
+    return look_up_items(distinct_ids, id_map, "history", warn)[codes]
+
+
+def _find_rejected_rows(log: Log, is_liked: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """Return one row of each user-item pair that has a row against it, and no liked row."""
+    is_against = ~is_liked & (log.column(SIGNAL) != Signal.NOTHING)
+    return rejected_rows(pair_keys(log.users, log.items), is_against, is_liked)

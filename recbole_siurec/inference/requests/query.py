@@ -1,0 +1,250 @@
+"""The one declaration of a request, for Python, the command line and HTTP.
+
+To add a field, declare it in `Query` and act on it in `handler` or `resolving`. Then offer it under
+the same name: as a parameter of `Recommender`'s methods, as an option of the commands, and with its
+limits in `server.bodies`. They pass their arguments on by name.
+
+The command line imports this module for `--help`, so it imports neither NumPy nor pandas.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, SkipValidation, ValidationError
+
+from recbole_siurec.errors import InputError, suggestion
+
+DEFAULT_TOP = 10
+DEFAULT_CANDIDATES = 100
+ALL_ITEMS = 2**31  # a `top` that no catalogue reaches
+SPLIT_NAMES = ("train", "valid", "test")
+
+# One id, several ids, or a file of ids.
+Ids: TypeAlias = str | int | os.PathLike[str] | Iterable[object]
+# Several names, or one text with commas between them.
+Names: TypeAlias = str | Iterable[str]
+# A mapping from the catalogue's columns, or texts as the command line has them.
+Where: TypeAlias = Mapping[str, object] | str | Iterable[str]
+MaxPer: TypeAlias = Mapping[str, int] | str | Iterable[str]
+if TYPE_CHECKING:
+    import pandas as pd
+
+    # A mapping from each person to their items, a file of interactions, or a table of them.
+    History: TypeAlias = Mapping[Any, object] | str | os.PathLike[str] | pd.DataFrame
+else:
+    History = object  # pydantic evaluates the annotation, and pandas is slow to import
+
+_WHERE_TEXT = re.compile("([^=]+)=(.*)", re.DOTALL)
+_MAX_PER_TEXT = re.compile(r"(.+)[:=] *(\d{1,9})", re.DOTALL)
+
+
+def as_list(values: object) -> list[object]:
+    """Return the values as a list. A text, or anything that is not iterable, is one value."""
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return [values]
+    return list(values)
+
+
+def check_count(value: object, field: str, advice: str = "") -> int:
+    """Return the value as an `int`, and refuse any but a whole number of at least 1.
+
+    Args:
+        value: What the user passed.
+        field: The name with which the error message starts.
+        advice: What the error message ends with.
+    """
+    if isinstance(value, int | Integral) and not isinstance(value, bool) and int(value) >= 1:
+        return int(value)
+    raise InputError(
+        f"{field}: expected a whole number of at least 1, not {repr(value)[:80]}.{advice}"
+    )
+
+
+def _check_top(top: object) -> int:
+    return check_count(top, "top")
+
+
+def _check_candidates(candidates: object) -> int:
+    return check_count(candidates, "candidates", " To choose among given items, use only or rank.")
+
+
+def _check_diversity(diversity: object) -> float:
+    if isinstance(diversity, float | Real) and 0 <= float(diversity) <= 1:
+        return float(diversity)
+    raise InputError(f"diversity: expected a number from 0 to 1, not {diversity!r}.")
+
+
+def _list_unless_path(ids: Ids) -> Ids:
+    """Return ids that can be read twice, which an iterator cannot. A text may be a path."""
+    return ids if isinstance(ids, str | os.PathLike) else as_list(ids)
+
+
+def _split_names(names: Names) -> list[str]:
+    return names.split(",") if isinstance(names, str) else list(names)
+
+
+def parse_exclude(exclude: Names) -> list[str]:
+    """Return the splits that `exclude` names. `none` names no split."""
+    words = [word.strip() for word in _split_names(exclude)]
+    splits = [word for word in words if word not in ("", "none")]
+    for split in splits:
+        if split not in SPLIT_NAMES:
+            hint = suggestion(split, SPLIT_NAMES)
+            raise InputError(f"exclude: {split!r} is not train, valid, test or none.{hint}")
+    return splits
+
+
+def _split_rule_texts(
+    texts: object, pattern: re.Pattern[str], field: str, example: str
+) -> list[tuple[str, str]]:
+    """Return the column and the value of each text, which are the pattern's two groups."""
+    pairs = []
+    for text in as_list(texts):
+        match = pattern.fullmatch(str(text))
+        if not match:
+            raise InputError(f"{field}: expected a column and a value, such as {example}.")
+        pairs.append((match[1], match[2]))
+    return pairs
+
+
+def parse_where(where: Where) -> dict[str, list[object]]:
+    """Return the values that `where` allows in each column. A text is like `category=bags`."""
+    if isinstance(where, Mapping):
+        return {column: as_list(values) for column, values in where.items()}
+    allowed: dict[str, list[object]] = {}
+    for column, value in _split_rule_texts(where or (), _WHERE_TEXT, "where", "category=bags"):
+        allowed.setdefault(column, []).append(value)
+    return allowed
+
+
+def parse_max_per(max_per: MaxPer) -> dict[str, int]:
+    """Return each column's cap in `max_per`. Of the texts `brand:2` and `brand:3`, 2 holds."""
+    if isinstance(max_per, Mapping):
+        return dict(max_per)
+    caps: dict[str, int] = {}
+    for column, digits in _split_rule_texts(max_per, _MAX_PER_TEXT, "max_per", "brand:2"):
+        cap = int(digits)
+        caps[column] = min(cap, caps.get(column, cap))
+    return caps
+
+
+def _check_max_per(max_per: MaxPer) -> dict[str, int]:
+    return {column: check_count(cap, "max_per") for column, cap in parse_max_per(max_per).items()}
+
+
+class Query(BaseModel):
+    """A checked request for `recommend`, `rank` or `similar`, each of which reads its fields.
+
+    Building one checks all that can be checked without a run. Whether the run has these ids and
+    columns shows when a `RequestHandler` looks them up.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    # How each list is made.
+    top: Annotated[int, PlainValidator(_check_top)] = Field(
+        DEFAULT_TOP, description="A list holds at most this many items."
+    )
+    only: Annotated[Ids, PlainValidator(_list_unless_path)] | None = Field(
+        None, description="No item but these may be listed."
+    )
+    block: Annotated[Ids, PlainValidator(_list_unless_path)] | None = Field(
+        None, description="These items are never listed."
+    )
+    where: Annotated[Mapping[str, Sequence[object]], PlainValidator(parse_where)] | None = Field(
+        None,
+        description="A listed item has one of these values in each of these catalogue columns.",
+    )
+    max_per: Annotated[Mapping[str, int], PlainValidator(_check_max_per)] | None = Field(
+        None, description="At most so many items of a list share a value of each of these columns."
+    )
+    with_: Annotated[Sequence[str], PlainValidator(_split_names)] | None = Field(
+        None, description="These catalogue columns are added to the answer."
+    )
+    diversity: Annotated[float, PlainValidator(_check_diversity)] = Field(
+        0.0, description="From 0 to 1, this trades score for items that differ from one another."
+    )
+    candidates: Annotated[int, PlainValidator(_check_candidates)] = Field(
+        DEFAULT_CANDIDATES, description="`diversity` picks from this many of the best items."
+    )
+
+    # What `recommend` and `rank` know of the people.
+    history: SkipValidation[History | None] = Field(
+        None, description="These interactions count beside those that the run has."
+    )
+    reader: SkipValidation[Mapping[str, object]] = Field(
+        default_factory=dict,
+        description="A table in `history` is read with these settings in place of the run's.",
+    )
+    explain: SkipValidation[bool] = Field(
+        False, description="The answer names the user's item that did most for each pick."
+    )
+
+    # What the lists are for.
+    users: SkipValidation[Ids | None] = Field(
+        None, description="`recommend` serves these; else all in `history`; else all in the run."
+    )
+    exclude: Annotated[Sequence[str], PlainValidator(parse_exclude)] | None = Field(
+        None,
+        description="`recommend` leaves out a user's items in these splits. By default it leaves "
+        "out all of their items, unless the run allows repeats.",
+    )
+    user: object = Field(None, description="`rank` orders the items for this user.")
+    items: SkipValidation[Ids | None] = Field(None, description="`rank` orders these items.")
+    item: object = Field(
+        None, description="`similar` lists the items most like this one; else like each item."
+    )
+
+
+_FIELD_NAMES = frozenset(Query.model_fields)
+
+
+def select_query_fields(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of a function's arguments that are named like a field of `Query`."""
+    return {name: value for name, value in arguments.items() if name in _FIELD_NAMES}
+
+
+def build_query(
+    arguments: Mapping[str, Any], keywords: Mapping[str, object], **overrides: object
+) -> Query:
+    """Return the query that a Python call stands for.
+
+    Args:
+        arguments: The call's `locals()`. Those that are named like a field of `Query` fill it.
+        keywords: What the call's `**` caught. They may be the reader's settings, and `with`, which
+            is how JSON and the command line spell `with_`.
+        **overrides: Fields that differ from the argument of their name, or that have none.
+
+    Raises:
+        InputError: A value is wrong, or a keyword is unknown.
+    """
+    fields = select_query_fields(arguments)
+    if keywords:
+        reader = dict(keywords)
+        fields["with_"] = reader.pop("with", None) or fields.get("with_")
+        _require_reader_settings(reader, fields)
+        fields["reader"] = reader
+    fields.update(overrides)
+    try:
+        return Query.model_validate(fields)
+    except ValidationError as error:
+        raise input_error_in(error.errors()[0]) or error from None
+
+
+def _require_reader_settings(keys: Iterable[str], parameters: Iterable[str]) -> None:
+    """Refuse a key that is no setting of the reader, and suggest a setting or a parameter."""
+    from recbole_siurec.config.data_settings import READER_KEYS
+
+    for key in keys:
+        if key not in READER_KEYS:
+            names = {*READER_KEYS, *parameters} - {"reader"}
+            raise InputError(f"There is no option {key}.{suggestion(key, sorted(names))}")
+
+
+def input_error_in(problem: Mapping[str, Any]) -> InputError | None:
+    """Return the `InputError` behind a problem that pydantic reports, if a check raised one."""
+    cause = problem.get("ctx", {}).get("error")
+    return cause if isinstance(cause, InputError) else None
