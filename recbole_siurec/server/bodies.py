@@ -7,7 +7,7 @@ always arrive as lists and mappings, so that none is taken for a path on the ser
 import inspect
 from contextlib import suppress
 from functools import cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
@@ -76,7 +76,7 @@ def _refuse_complex_json(content: bytes) -> None:
 
 
 def _limit_entries(max_entries: int) -> BeforeValidator:
-    """Return a check of a mapping's size. It precedes the entries, which could each add an error."""
+    """Return a check of a mapping's size. It precedes the entries, which may each add an error."""
 
     def check(value: object) -> object:
         if isinstance(value, dict) and len(value) > max_entries:
@@ -137,7 +137,7 @@ class Body(Query):
     block: ItemIds | None = None
     where: Annotated[dict[Id, CellValues], _limit_entries(_MAX_COLUMNS)] | None = None
     max_per: Annotated[dict[Id, ListLength], _limit_entries(_MAX_COLUMNS)] | None = None
-    with_: Names | None = Field(None, alias="with")
+    with_: Names | None = Field(default=None, alias="with")
     diversity: Annotated[StrictFloat, Field(ge=0, le=1)] = 0.0
     candidates: ListLength = DEFAULT_CANDIDATES
 
@@ -199,7 +199,7 @@ class Body(Query):
         return self
 
 
-def _parse_url_value(key: str, parameters: QueryParams) -> Any:
+def _parse_url_value(key: str, parameters: QueryParams) -> object:
     """Return a URL's parameter as JSON would have it."""
     if key in ("only", "block"):
         return parameters.getlist(key)

@@ -62,7 +62,7 @@ class RunPublisher(PathReloader):
         self._publish()
 
     def prepare_environment(self) -> None:
-        """Make workers that are started from here on follow this publisher, with one thread each."""
+        """Make the workers that start later follow this publisher, with one thread each."""
         os.environ[_NOTICE_VARIABLE] = str(self.notice_path)
         for name in _THREAD_VARIABLES:
             os.environ.setdefault(name, "1")

@@ -18,6 +18,7 @@ from tests.helpers import planted_frame
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
+    """The folder of a run on sales.csv, in which one item's id is a terminal's escape."""
     root = tmp_path_factory.mktemp("outputs")
     planted_frame().replace({"i1": "\x1b[2J[red]x"}).to_csv(root / "sales.csv", index=False)
     recbole_siurec.run("Cooccurrence", root / "sales.csv", output=root / "run")
@@ -26,6 +27,7 @@ def run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def expected(run):
+    """Everyone's lists as CSV."""
     recbole_siurec.load(run).write_recommendations(run.with_name("lists.csv"))
     return run.with_name("lists.csv").read_text()
 
@@ -49,27 +51,36 @@ def test_a_pipe_is_written_to_and_stays_one(command, run, expected):
     with ThreadPoolExecutor() as reader:
         text = reader.submit(Path("pipe").read_text)
         assert command("recommend", run, "--output=pipe")[0] == 0
-    assert (text.result(), Path("pipe").is_fifo()) == (expected, True)
+    assert text.result() == expected
+    assert Path("pipe").is_fifo()
 
 
 @pytest.mark.parametrize(("name", "separator"), [("a.tsv", "\t"), ("a.CSV.gz", ",")])
 def test_the_ending_chooses_separator_and_compression(command, run, expected, name, separator):
     command("recommend", run, "--output", name)
-    with (gzip.open if name.endswith("gz") else open)(name, "rt") as file:
+    open_file = gzip.open if name.endswith("gz") else open
+    with open_file(name, "rt") as file:
         written = pd.read_csv(file, sep=separator)
     pd.testing.assert_frame_equal(written, pd.read_csv(io.StringIO(expected)))
 
 
 @pytest.mark.parametrize("name", ["sales.csv", "renamed.csv"])
 def test_the_training_file_is_never_overwritten(command, run, name):
-    Path(name).write_bytes(before := run.with_name("sales.csv").read_bytes())
+    before = run.with_name("sales.csv").read_bytes()
+    Path(name).write_bytes(before)
     status, _, messages = command("recommend", run, "--output", name)
-    assert (status, Path(name).read_bytes()) == (2, before)
+    assert status == 2
+    assert Path(name).read_bytes() == before
     assert "trained on" in messages
 
 
 def test_lists_that_share_the_datas_name_are_replaced(command, run):
     assert [command("recommend", run, "--output=sales.csv")[0] for _ in range(2)] == [0, 0]
+
+
+def test_a_request_for_nobody_writes_the_header(run):
+    assert recbole_siurec.load(run).write_recommendations("empty.csv", users=[]) == 0
+    assert Path("empty.csv").read_text() == "user_id,item_id,rank,score,source\n"
 
 
 def test_only_a_dead_writers_partial_file_goes_away(command, run):

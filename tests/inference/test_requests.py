@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import recbole_siurec
 from recbole_siurec import InputError
 from recbole_siurec.inference.runs.catalog_index import Column
+from recbole_siurec.inference.runs.id_map import IdMap
 from recbole_siurec.io.spreadsheets import as_spreadsheet_text, from_spreadsheet_text
 from tests.helpers import ROOT, planted_frame
 
@@ -37,7 +38,8 @@ def run(tmp_path_factory):
     return recbole_siurec.load(folder / "run")
 
 
-def listed(run, **rules):
+def list_all(run, **rules):
+    """Return every item that the rules allow, in u5's order."""
     return run.recommend("u5", top=80, exclude="none", **rules)
 
 
@@ -59,8 +61,8 @@ def listed(run, **rules):
     ],
 )
 def test_where_matches_labels_also_in_a_column_that_a_release_stored(run, column, value, rows):
-    found = listed(run, where={column: value}, with_=column)[column]
-    assert found.value_counts().to_dict() == {CELLS[column][row]: 20 for row in rows}
+    cells = list_all(run, where={column: value}, with_=column)[column]
+    assert cells.value_counts().to_dict() == {CELLS[column][row]: 20 for row in rows}
     if column != "price":
         stored = Column.arrays(["", *CELLS[column] * 20], None, is_text=True)
         del stored["is_text"]
@@ -69,21 +71,21 @@ def test_where_matches_labels_also_in_a_column_that_a_release_stored(run, column
 
 def test_a_released_run_has_rules():
     run = recbole_siurec.load(shutil.copytree(ROOT / "tests/stored/v2-served/fit", "fit"))
-    column = "category"
-    every = run.recommend("u1", top=99, with_=column)
-    wanted = every[column][0]
-    found = run.recommend("u1", top=99, where={column: f"{wanted}, {wanted}"})
-    assert list(found["item_id"]) == list(every["item_id"][every[column] == wanted])
+    unfiltered = run.recommend("u1", top=99, with_="category")
+    wanted = unfiltered["category"][0]
+    filtered = run.recommend("u1", top=99, where={"category": f"{wanted}, {wanted}"})
+    expected = unfiltered["item_id"][unfiltered["category"] == wanted]
+    assert list(filtered["item_id"]) == list(expected)
 
 
 def test_max_per_counts_each_label(run):
-    found = listed(run, max_per={"tags": 3}, with_="tags")["tags"]
-    assert max(found.str.contains(tag).sum() for tag in ("new", "sale", "gift")) == 3
-    assert len(listed(run, max_per={"brand": 3})) == 12
+    tags = list_all(run, max_per={"tags": 3}, with_="tags")["tags"]
+    assert max(tags.str.contains(tag).sum() for tag in ("new", "sale", "gift")) == 3
+    assert len(list_all(run, max_per={"brand": 3})) == 12
 
 
 def test_each_value_without_an_item_gets_a_warning(run, caplog):
-    assert len(listed(run, where={"tags": ["sael", "eco", "gone"]})) == 20
+    assert len(list_all(run, where={"tags": ["sael", "eco", "gone"]})) == 20
     assert caplog.messages == [
         "where: no item has tags = sael. Did you mean sale?",
         "where: no item has tags = gone.",
@@ -92,11 +94,11 @@ def test_each_value_without_an_item_gets_a_warning(run, caplog):
 
 def test_an_interval_needs_numbers(run):
     with pytest.raises(InputError, match="brand is not read as numbers"):
-        listed(run, where={"brand": "[1,5)"})
+        list_all(run, where={"brand": "[1,5)"})
 
 
 @given(st.text("'=+-@1.a", max_size=5))
-def test_the_guard_is_safe_and_can_be_undone(text):
+def test_the_apostrophe_stops_a_formula_and_can_be_removed(text):
     written = as_spreadsheet_text(text)
     assert from_spreadsheet_text(written) == text
     assert not written.startswith(tuple("=+-@")) or float(written) <= 0
@@ -104,18 +106,40 @@ def test_the_guard_is_safe_and_can_be_undone(text):
 
 @pytest.mark.parametrize("name", ["a.csv", "a.tsv.gz", "a.parquet", "a.jsonl"])
 def test_written_ids_mean_the_same_when_given_back(run, name):
-    users, items = [*ODD_USERS.values(), "+stranger"], list(ODD_ITEMS.values())
+    users = [*ODD_USERS.values(), "+stranger"]
+    items = list(ODD_ITEMS.values())
     run.write_recommendations(name, users, exclude="none", only=items)
     assert list(run.recommend(name)["user_id"].unique()) == users
-    assert set(listed(run, only=name)["item_id"]) == set(items)
-    assert set(run.item_ids) - set(listed(run, block=name)["item_id"]) == set(items)
+    assert set(list_all(run, only=name)["item_id"]) == set(items)
+    assert set(run.item_ids) - set(list_all(run, block=name)["item_id"]) == set(items)
     assert set(run.rank("u5", name)["item_id"]) == set(items)
 
 
-def test_a_guarded_id_may_be_typed(run):
+def test_an_id_may_be_typed_with_its_apostrophe(run):
     assert run.top("'+4915") == run.top("+4915")
-    assert list(listed(run, only="'@home")["item_id"]) == ["@home"]
+    assert list(list_all(run, only="'@home")["item_id"]) == ["@home"]
     assert set(run.rank("u5", ["'@home", "'=1+1"])["item_id"]) == {"@home", "'=1+1"}
+
+
+def test_an_id_is_found_in_another_spelling():
+    known = ["", "caf\u00e9", "the\u0301", "red mug", "anna@shop.example", "7", "a\xa0b", "a b"]
+    index_of_spelling = {
+        "cafe\u0301": 1,
+        "th\u00e9": 2,
+        "red\xa0mug\u200b": 3,
+        "Anna@Shop.example": 4,
+        "7.0": 5,
+        "a\xa0b": 6,
+        "Red mug": 0,
+    }
+    indices = IdMap.of(known).places(list(index_of_spelling))
+    assert indices.tolist() == list(index_of_spelling.values())
+
+
+def test_rank_applies_an_iterator_of_ids_to_unknown_items_too(run):
+    items = ["i7", "i8", "gone"]
+    assert list(run.rank("u5", items, block=iter(["i7", "gone"]))["item_id"]) == ["i8"]
+    assert list(run.rank("u5", items, only=iter(["i7", "gone"]))["item_id"]) == ["i7", "gone"]
 
 
 ID_FILES = {
@@ -128,18 +152,21 @@ ID_FILES = {
 
 
 @pytest.mark.parametrize("name", ID_FILES)
-def test_files_of_ids(run, name, caplog):
+def test_ids_are_found_in_lists_tables_and_shards(run, name, caplog):
     content = ID_FILES[name]
-    for shard, text in content.items() if isinstance(content, dict) else [("", content)]:
-        Path(name, shard).parent.mkdir(exist_ok=True)
-        Path(name, shard).write_text(text)
-    assert set(listed(run, only=name)["item_id"]) == {"i7", "i8"}
+    if isinstance(content, str):
+        Path(name).write_text(content)
+    else:
+        Path(name).mkdir()
+        for shard, text in content.items():
+            Path(name, shard).write_text(text)
+    assert set(list_all(run, only=name)["item_id"]) == {"i7", "i8"}
     assert not caplog.messages
 
 
 def test_a_table_without_rows_blocks_nothing(run):
     pd.DataFrame({"sku": []}).to_parquet("none.parquet")
-    assert len(listed(run, block="none.parquet")) == 80
+    assert len(list_all(run, block="none.parquet")) == 80
 
 
 @pytest.mark.parametrize(
@@ -149,7 +176,7 @@ def test_a_damaged_id_is_refused_rather_than_left_unblocked(run, text, cause):
     Path("block.txt").write_text(f"i8\n{text}\n")
     for block in ("block.txt", ["i8", text]):
         with pytest.raises(InputError, match=cause):
-            listed(run, block=block)
+            list_all(run, block=block)
 
 
 def test_the_rows_of_a_table_are_not_taken_for_new_users(run):

@@ -89,7 +89,8 @@ def look_up_items(
     """
     indices = id_map.places(item_ids)
     if not indices.all():
-        unknown = list(dict.fromkeys(item_ids[row] for row in np.flatnonzero(indices == 0)))
+        unknown_rows = np.flatnonzero(indices == 0).tolist()
+        unknown = list(dict.fromkeys(item_ids[row] for row in unknown_rows))
         warn(
             f"{field}: ignored {pluralise(len(unknown), 'item')} that the run does not know: "
             f"{preview(unknown)}."

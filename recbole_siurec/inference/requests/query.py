@@ -146,56 +146,61 @@ class Query(BaseModel):
 
     # How each list is made.
     top: Annotated[int, PlainValidator(_check_top)] = Field(
-        DEFAULT_TOP, description="A list holds at most this many items."
+        default=DEFAULT_TOP, description="A list holds at most this many items."
     )
     only: Annotated[Ids, PlainValidator(_list_unless_path)] | None = Field(
-        None, description="No item but these may be listed."
+        default=None, description="No item but these may be listed."
     )
     block: Annotated[Ids, PlainValidator(_list_unless_path)] | None = Field(
-        None, description="These items are never listed."
+        default=None, description="These items are never listed."
     )
     where: Annotated[Mapping[str, Sequence[object]], PlainValidator(parse_where)] | None = Field(
-        None,
+        default=None,
         description="A listed item has one of these values in each of these catalogue columns.",
     )
     max_per: Annotated[Mapping[str, int], PlainValidator(_check_max_per)] | None = Field(
-        None, description="At most so many items of a list share a value of each of these columns."
+        default=None,
+        description="At most so many items of a list share a value of each of these columns.",
     )
     with_: Annotated[Sequence[str], PlainValidator(_split_names)] | None = Field(
-        None, description="These catalogue columns are added to the answer."
+        default=None, description="These catalogue columns are added to the answer."
     )
     diversity: Annotated[float, PlainValidator(_check_diversity)] = Field(
-        0.0, description="From 0 to 1, this trades score for items that differ from one another."
+        default=0.0,
+        description="From 0 to 1, this trades score for items that differ from one another.",
     )
     candidates: Annotated[int, PlainValidator(_check_candidates)] = Field(
-        DEFAULT_CANDIDATES, description="`diversity` picks from this many of the best items."
+        default=DEFAULT_CANDIDATES,
+        description="`diversity` picks from this many of the best items.",
     )
 
     # What `recommend` and `rank` know of the people.
     history: SkipValidation[History | None] = Field(
-        None, description="These interactions count beside those that the run has."
+        default=None, description="These interactions count beside those that the run has."
     )
     reader: SkipValidation[Mapping[str, object]] = Field(
         default_factory=dict,
         description="A table in `history` is read with these settings in place of the run's.",
     )
     explain: SkipValidation[bool] = Field(
-        False, description="The answer names the user's item that did most for each pick."
+        default=False, description="The answer names the user's item that did most for each pick."
     )
 
     # What the lists are for.
     users: SkipValidation[Ids | None] = Field(
-        None, description="`recommend` serves these; else all in `history`; else all in the run."
+        default=None,
+        description="`recommend` serves these; else all in `history`; else all in the run.",
     )
     exclude: Annotated[Sequence[str], PlainValidator(parse_exclude)] | None = Field(
-        None,
+        default=None,
         description="`recommend` leaves out a user's items in these splits. By default it leaves "
         "out all of their items, unless the run allows repeats.",
     )
     user: object = Field(None, description="`rank` orders the items for this user.")
     items: SkipValidation[Ids | None] = Field(None, description="`rank` orders these items.")
     item: object = Field(
-        None, description="`similar` lists the items most like this one; else like each item."
+        default=None,
+        description="`similar` lists the items most like this one; else like each item.",
     )
 
 
