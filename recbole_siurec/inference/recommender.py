@@ -413,4 +413,5 @@ class Recommender:
 def _as_frame(columns: Columns) -> "pd.DataFrame":
     import pandas as pd  # late, since it takes longer than all the rest of loading a run
 
-    return pd.DataFrame(columns, copy=False)
+    # Given an index, pandas need not derive one, which counts in a call for one user.
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(columns["rank"])), copy=False)
