@@ -196,8 +196,10 @@ class Query(BaseModel):
         description="`recommend` leaves out a user's items in these splits. By default it leaves "
         "out all of their items, unless the run allows repeats.",
     )
-    user: object = Field(None, description="`rank` orders the items for this user.")
-    items: SkipValidation[Ids | None] = Field(None, description="`rank` orders these items.")
+    user: object = Field(default=None, description="`rank` orders the items for this user.")
+    items: SkipValidation[Ids | None] = Field(
+        default=None, description="`rank` orders these items."
+    )
     item: object = Field(
         default=None,
         description="`similar` lists the items most like this one; else like each item.",
