@@ -1,138 +1,211 @@
-"""`evaluate()`: a stored run's figures, on later events or under other metrics."""
+"""`evaluate()`: a stored run's figures, on later events or under other metrics.
+
+Whatever needs torch is imported only once the input has been checked, so that a mistake is told
+at once.
+"""
 
 import logging
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
+from numpy.typing import NDArray
 
 from recbole_siurec.arrays.matrices import pair_matrix
 from recbole_siurec.commands.fit import require_lists
-from recbole_siurec.commands.later_events import join_later
-from recbole_siurec.config.data_settings import READER_KEYS
+from recbole_siurec.commands.later_events import JoinedLog, join_later_events
+from recbole_siurec.config.data_settings import READER_KEYS, DataSettings
 from recbole_siurec.config.registry import Model
 from recbole_siurec.config.schema import MetricSettings
 from recbole_siurec.config.settings import Settings, evaluation_modes, trained_splits
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.inference.batch_recommender import BatchRecommender, RequestHistories
 from recbole_siurec.inference.runs.open_run import OpenRun
-from recbole_siurec.inference.runs.run_files import RunFiles
+from recbole_siurec.inference.runs.run_arrays import RunArrays
 from recbole_siurec.io.datasets.source import locate
 from recbole_siurec.storage.run_data import SPLITS
 from recbole_siurec.wording import pluralise
 
+if TYPE_CHECKING:
+    from recbole_siurec.evaluation.holdout_lists import HoldoutLists
+
 logger = logging.getLogger(__name__)
-_KEYS = {*MetricSettings.model_fields, *READER_KEYS, "eval_args.mode", "seed"}
+
+_SETTING_KEYS = {*MetricSettings.model_fields, *READER_KEYS, "eval_args.mode", "seed"}
 
 
 def evaluate(
-    run: str | os.PathLike[str], events: Any = None, *, model: Model | None = None, **settings: Any
+    run: str | os.PathLike[str],
+    events: str | os.PathLike[str] | pd.DataFrame | None = None,
+    *,
+    model: Model | None = None,
+    **settings: Any,
 ) -> dict[str, Any]:
-    """The metrics of a finished run, under `test`, beside its `baselines`. Nothing is written.
+    """Score a finished run beside the baselines. Nothing is written.
 
-    With `events`, a path or a DataFrame, they are those of the lists that it serves now, against
-    these events. Without, they are those of its own test, under the given `topk`, `metrics` or
-    `eval_args.mode`.
+    Args:
+        run: The run's folder.
+        events: Events that came after the run, as a file or a DataFrame. The lists that the run
+            serves are scored against them. Without them, the run's test is scored again.
+        model: The class of your own model, or its `FILE.py:Class`, if the run needs its code.
+        **settings: How to score, such as `topk`, `metrics` or `eval_args={"mode": "uni100"}`, and
+            the reader's settings for `events`.
+
+    Returns:
+        The model's metrics under `test` and the baselines' under `baselines`, with `model`,
+        `dataset`, `mode` and `repeats`. With `events`, and for a run of `fit`, it also has the
+        figures of known and of new users, and the comparison with the best baseline.
+
+    Raises:
+        InputError: If a setting is unknown, or there is nothing that the run has not learned from.
     """
-    nested = settings.pop("eval_args", {})
-    settings |= {f"eval_args.{key}": value for key, value in nested.items()}
-    for key in settings.keys() - _KEYS - {"eval_args.mode.test"}:
-        raise InputError(f"evaluate has no --{key}.{suggestion(key, _KEYS)}")
-    stored = (opened := OpenRun(Path(run), "cpu", model)).files
-    if "baskets" in stored.result:
+    flags = _flatten_settings(settings)
+    open_run = OpenRun(Path(run), model=model, for_serving=False)
+    arrays = open_run.arrays
+    if open_run.of_baskets:
         raise InputError("evaluate scores users' lists, and this run completes baskets.")
-    reader = {key: settings.pop(key) for key in READER_KEYS & settings.keys()}
-    own = stored.settings.updated(settings | {"use_gpu": False, "backend": "auto"}, "settings")
-    own = own.completed().for_catalogue(stored.shape[1] - 1)
+    reader_flags = {key: value for key, value in flags.items() if key in READER_KEYS}
+    scoring_flags = {key: value for key, value in flags.items() if key not in READER_KEYS}
+    scoring_flags |= {"use_gpu": False, "backend": "auto"}
+    resolved = arrays.settings.updated(scoring_flags, "settings").completed()
+    resolved = resolved.for_catalogue(len(arrays.item_ids) - 1)
+
     if events is not None:
-        require_lists(own, "evaluate --events")
-        figures = _on_events(opened, own, events, reader)
-    elif reader:
-        raise InputError(f"{', '.join(reader)}: there is no file to read without --events.")
-    elif "tested" in stored.weights.value():
-        require_lists(own, "evaluate, on a run of fit,")
-        figures = _on_stored_lists(stored, own)
-    elif "test" in trained_splits(own) or not stored.pairs(("test",)).nnz:
+        require_lists(resolved, "evaluate --events")
+        figures = _score_later_events(open_run, resolved, events, reader_flags)
+    elif reader_flags:
+        raise InputError(f"{', '.join(reader_flags)}: there is no file to read without --events.")
+    elif stored_lists := open_run.weights.value(key="tested"):
+        require_lists(resolved, "evaluate, on a run of fit,")
+        figures = _score_stored_lists(stored_lists, resolved)
+    elif "test" in trained_splits(resolved) or not arrays.pairs(("test",)).nnz:
         raise InputError(f"{run} has no held-out events left to score. Give later ones: --events.")
     else:
-        figures = _on_own_test(stored, own)
-    named = {key: stored.result[key] for key in ("model", "dataset")}
-    return (
-        named
-        | {"mode": evaluation_modes(own.data.eval_args), "repeats": own.data.repeats}
-        | figures
-    )
+        figures = _repeat_test(open_run, resolved)
+    return {
+        "model": open_run.result["model"],
+        "dataset": open_run.result["dataset"],
+        "mode": evaluation_modes(resolved.data.eval_args),
+        "repeats": resolved.data.repeats,
+        **figures,
+    }
 
 
-def _judged(trial: Any, settings: Settings) -> dict[str, Any]:
+def _flatten_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings with `eval_args` spelt as flags, and refuse any that cannot be set."""
+    flags = {key: value for key, value in settings.items() if key != "eval_args"}
+    for key, value in settings.get("eval_args", {}).items():
+        flags[f"eval_args.{key}"] = value
+    for key in flags:
+        if key not in _SETTING_KEYS and key != "eval_args.mode.test":
+            raise InputError(f"evaluate has no --{key}.{suggestion(key, _SETTING_KEYS)}")
+    return flags
+
+
+def _score_lists(holdout: "HoldoutLists", settings: Settings) -> dict[str, Any]:
     from recbole_siurec.base.history import HistoryRecommender
     from recbole_siurec.evaluation.list_metrics import ListMetrics
     from recbole_siurec.recbole_adapter import PluginConfig
 
-    # Any class will do for the metrics, and an outside model's may not be at hand.
-    return trial.figures(ListMetrics(PluginConfig(settings, HistoryRecommender), trial.counts))
+    # Any class will do for the metrics, and that of a user's model may not be at hand.
+    config = PluginConfig(settings, HistoryRecommender)
+    return holdout.figures(ListMetrics(config, holdout.counts))
 
 
-def _on_stored_lists(run: RunFiles, settings: Settings) -> dict[str, Any]:
-    """The model of `fit`'s test is gone, but its lists were kept."""
+def _score_stored_lists(stored_lists: dict[str, Any], settings: Settings) -> dict[str, Any]:
+    """Score the lists of `fit`'s test, which were kept since the model that made them is gone."""
     from recbole_siurec.evaluation.holdout_lists import MODEL, HoldoutLists
 
-    trial = HoldoutLists.from_stored(run.weights.value()["tested"])
-    if max(settings.scoring.topk) > (length := trial.lists[MODEL].shape[1]):
+    holdout = HoldoutLists.from_stored(stored_lists)
+    length = holdout.lists[MODEL].shape[1]
+    if max(settings.scoring.topk) > length:
         raise InputError(
             f"topk: the test's lists were kept to {length} items. Give later --events."
         )
-    return _judged(trial, settings)
+    return _score_lists(holdout, settings)
 
 
-def _on_own_test(run: RunFiles, settings: Settings) -> dict[str, Any]:
-    from recbole_siurec.commands.stages.assessment import held_out_figures
+def _repeat_test(run: OpenRun, settings: Settings) -> dict[str, Any]:
+    """Score the stored model on the run's test split, as training did."""
+    from recbole_siurec.commands.stages.assessment import score_test_split
     from recbole_siurec.recbole_adapter.checkpoint import TENSORS
     from recbole_siurec.recbole_adapter.model_builder import build_config
     from recbole_siurec.recbole_adapter.splits import Splits
     from recbole_siurec.training.setup import TrainingSetup
 
     settings = settings.updated({"nproc": 1, "world_size": -1, "check_memory": False}, "evaluate")
-    parts = Splits.from_values(build_config(settings), run.data)
-    training = TrainingSetup(settings, parts.merged(trained_splits(settings)))
+    splits = Splits.from_values(build_config(settings), run.arrays.data)
+    training = TrainingSetup(settings, splits.merged(trained_splits(settings)))
     training.trainer.load_weights(run.weights.value(TENSORS))
+    # Some metrics need the items' popularity, which a trainer counts when it starts to train.
     training.trainer._count_training_data(training.train_data)
-    return held_out_figures(training, parts, settings.training.refit)
+    return score_test_split(training, splits, settings.training.refit)
 
 
-def _on_events(opened: OpenRun, settings: Settings, events: Any, reader: Any) -> dict[str, Any]:
-    run, names = opened.files, opened.names
-    data = run.settings.for_later_events().data
-    joined = join_later(run, data, locate(events, data.data_path), reader)
+def _score_later_events(
+    run: OpenRun,
+    settings: Settings,
+    events: str | os.PathLike[str] | pd.DataFrame,
+    reader_flags: dict[str, Any],
+) -> dict[str, Any]:
+    """Score the lists that the run serves against events that came after it."""
+    arrays = run.arrays
+    data_settings = arrays.settings.for_later_events().data
+    source = locate(events, data_settings.data_path)
+    joined = join_later_events(arrays, data_settings, source, reader_flags)
     for warning in joined.report.warnings:
         logger.warning(warning)
-    is_later, times = joined.is_later, joined.log.times
-    # An event from before the run's end is no prediction, even if the run has not seen it.
-    is_early = is_later & (times is not None and times <= run.latest_time)
-    if (joined.n_overlapping or is_early.any()) and not (is_later & ~is_early).any():
-        raise InputError("events: none is later than the run's own, which it has learned from.")
-    if is_early.any():
-        logger.warning(
-            "Left out %s no later than the run's own.", pluralise(is_early.sum(), "event")
-        )
-    frame = joined.log.frame[joined.selection.is_event & is_later & ~is_early]
-    rows, users = pd.factorize(frame[data.USER_ID_FIELD])
-    places = pd.Index(run.user_ids).get_indexer(users).clip(0)
-    columns, items = pd.factorize(np.append(run.item_ids, frame[data.ITEM_ID_FIELD]))
-    truth = pair_matrix(rows, columns[run.shape[1] :], (len(users), len(items)))
-    if not data.allows_repeats:
-        owned = run.pairs(SPLITS)[places]
-        owned.resize(truth.shape)
-        truth = truth > owned
-    if not (active := np.diff(truth.indptr) > 0).any():
+    frame = _select_future_events(joined, arrays.latest_time)
+    user_ids, users, truth = _make_truth(frame, arrays, data_settings)
+    has_truth = np.diff(truth.indptr) > 0
+    if not has_truth.any():
         return {"events": len(frame), "users": 0, "test": {}, "baselines": {}}
 
-    from recbole_siurec.commands.stages.assessment import trial_of
+    from recbole_siurec.commands.stages.assessment import make_holdout_lists
 
+    vocabulary = run.names
+    filtered_users = vocabulary.filtered_users.places(user_ids[has_truth])
+    rejected = RequestHistories(vocabulary.rejected, filtered_users)
+    recommender = BatchRecommender(run.scorer, users[has_truth], rejected=(rejected,))
     length = max(settings.scoring.topk)
-    rejected = RequestHistories(names.rejected, names.filtered_users.places(users[active]))
-    lister = BatchRecommender(opened.scorer, places[active], rejected=(rejected,))
-    trial = trial_of(run, lister, truth[active], SPLITS, length)
-    return {"events": len(frame)} | _judged(trial, settings)
+    holdout = make_holdout_lists(arrays, recommender, truth[has_truth], SPLITS, length)
+    return {"events": len(frame)} | _score_lists(holdout, settings)
+
+
+def _select_future_events(joined: JoinedLog, run_end: float) -> pd.DataFrame:
+    """Return the later file's events that happened after the run's last."""
+    # An event from before the run's end is no prediction, even if the run has not seen it.
+    is_early = np.zeros_like(joined.is_later)
+    if joined.log.times is not None:
+        is_early = joined.is_later & (joined.log.times <= run_end)
+    is_future = joined.is_later & ~is_early
+    if (joined.n_overlapping or is_early.any()) and not is_future.any():
+        raise InputError("events: none is later than the run's own, which it has learned from.")
+    if is_early.any():
+        early_events = pluralise(is_early.sum(), "event")
+        logger.warning("Left out %s no later than the run's own.", early_events)
+    return joined.log.frame[joined.selection.is_event & is_future]
+
+
+def _make_truth(
+    events: pd.DataFrame, run: RunArrays, settings: DataSettings
+) -> tuple[NDArray[np.object_], NDArray[np.int64], sp.csr_array]:
+    """Work out what each user of the later events should have been recommended.
+
+    Returns:
+        The users' ids, their indices in the run with 0 for someone new, and a sparse row of items
+        for each. An item that the run lacks has a column after the run's, and so counts as a miss.
+    """
+    rows, user_ids = pd.factorize(events[settings.USER_ID_FIELD].to_numpy())
+    users = pd.Index(run.user_ids).get_indexer(user_ids).clip(0)
+    codes, item_ids = pd.factorize(np.append(run.item_ids, events[settings.ITEM_ID_FIELD]))
+    columns = codes[len(run.item_ids) :]
+    truth = pair_matrix(rows, columns, (len(user_ids), len(item_ids)))
+    if not settings.allows_repeats:  # no list holds an item that its user had already
+        had_already = run.pairs(SPLITS)[users]
+        had_already.resize(truth.shape)
+        truth = truth > had_already
+    return user_ids, users, truth

@@ -1,4 +1,4 @@
-"""Events that came after a run, read as the run's own were and joined to its log."""
+"""Events that came after a run: read as the run's were, and joined to its log."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from recbole_siurec.data.logs.likes import Signal
 from recbole_siurec.data.logs.log import FILE, Log, Selection, select_events, time_text
 from recbole_siurec.data.logs.overlap import known_rows
 from recbole_siurec.errors import InputError
-from recbole_siurec.inference.runs.run_files import RunFiles
+from recbole_siurec.inference.runs.run_arrays import RunArrays
 from recbole_siurec.io.datasets.source import Source
 from recbole_siurec.io.files import EmptyFileError
 from recbole_siurec.io.report import Report
@@ -26,135 +26,185 @@ from recbole_siurec.io.values import spelt_as_in
 from recbole_siurec.storage.run_data import SPLITS
 from recbole_siurec.wording import pluralise
 
-_FEWEST_USERS = 5  # so many are no slip of one clock
+# Misdated rows of so many users are a fault of the file, and not of one device's clock.
+_MIN_MISDATED_USERS = 5
+_UNKNOWN_FILE = -1  # in a log's column `FILE`
 
 
 @dataclass(frozen=True)
-class Joined:
-    """A run's log with a later file's rows at its end, and the events among them all."""
+class JoinedLog:
+    """A run's log with a later file's rows at its end.
+
+    Attributes:
+        log: All the rows.
+        selection: Which of them are events, chosen over the whole log.
+        is_later: For each row, whether it came from the later file.
+        n_overlapping: How many of the file's rows were left out because the run had them.
+        report: What was decided while reading the file, and the warnings.
+    """
 
     log: Log
     selection: Selection
-    is_later: NDArray[np.bool_]  # for each row
-    n_overlapping: int  # the file's rows that the run had already
+    is_later: NDArray[np.bool_]
+    n_overlapping: int
     report: Report
 
 
-def stored_log(run: RunFiles, settings: DataSettings) -> Log:
+def join_later_events(
+    run: RunArrays,
+    settings: DataSettings,
+    source: Source | None,
+    reader_flags: Mapping[str, Any],
+    new_items: NDArray[np.object_] | None = None,
+) -> JoinedLog:
+    """Read a later file, check that it belongs to the run, and choose the events anew.
+
+    Args:
+        run: The run that the file follows.
+        settings: The data settings under which the events are chosen.
+        source: The file. Without one, the result has only the run's rows.
+        reader_flags: The reader's settings for this file, where they differ from the run's.
+        new_items: The ids of a catalogue that came with the file, which count as known items.
+
+    Raises:
+        InputError: If the file's ids or times show that it does not belong to the run.
+    """
+    log = _restore_log(run, settings)
+    report = Report()
+    n_old_rows = len(log.frame)
+    n_overlapping = 0
+    later = None
+    if source:
+        known_items = np.concatenate([log.items, run.item_ids[1:]])
+        if new_items is not None:
+            known_items = np.concatenate([known_items, new_items])
+        later = _read_later_file(run, log, source, reader_flags, pd.unique(known_items), report)
+    if later is not None:
+        is_overlapping = known_rows(log, later)
+        n_overlapping = int(is_overlapping.sum())
+        if n_overlapping:
+            report.warnings.append(f"Left out {pluralise(n_overlapping, 'row')} that the run has.")
+        log = log.followed_by(later[~is_overlapping])
+    is_later = np.arange(len(log.frame)) >= n_old_rows
+    selection = select_events(log, report, is_later)
+    joined = JoinedLog(log, selection, is_later, n_overlapping, report)
+    _refuse_misdated_file(joined, run.latest_time)
+    return joined
+
+
+def _restore_log(run: RunArrays, settings: DataSettings) -> Log:
     """Return the rows that the run was made from.
 
-    A run that kept no log has its events, and the pairs that were rejected.
+    A run that kept no log has only its events and its rejected pairs to give.
     """
     if run.data.log:
         return Log.from_stored(run.data.log, settings)
-    user, item, time = settings.USER_ID_FIELD, settings.ITEM_ID_FIELD, settings.TIME_FIELD
-    events = Events.joined(*map(run.events_of, SPLITS))
-    columns: dict[str, Any] = {user: run.user_ids[events.users], item: run.item_ids[events.items]}
-    columns |= {time: events.times} if time and run.latest_time else {}
-    frame = pd.DataFrame(columns | {WEIGHT: events.weights, SIGNAL: Signal.LIKE})
-    if stored := run.data.rejected:
-        rows, items = stored["items"].nonzero()
-        pairs = {user: stored["users"][rows].astype(object), item: run.item_ids[items]}
-        frame = pd.concat([frame, _filtered(pd.DataFrame(pairs))], ignore_index=True)
-    return Log(frame.assign(**{FILE: -1}), settings, bool(run.reading.calendar))
+    user_field = settings.USER_ID_FIELD
+    item_field = settings.ITEM_ID_FIELD
+    events = Events.joined(*map(run.split_events, SPLITS))
+    frame = pd.DataFrame(
+        {user_field: run.user_ids[events.users], item_field: run.item_ids[events.items]}
+    )
+    if settings.TIME_FIELD and run.latest_time:
+        frame[settings.TIME_FIELD] = events.times
+    frame[WEIGHT] = events.weights
+    frame[SIGNAL] = Signal.LIKE
+    if rejected := run.data.rejected:
+        rows, items = rejected["items"].nonzero()
+        users = rejected["users"][rows].astype(object)
+        pairs = pd.DataFrame({user_field: users, item_field: run.item_ids[items]})
+        frame = _append_rejected(frame, pairs)
+    frame[FILE] = _UNKNOWN_FILE
+    return Log(frame, settings, bool(run.reading.calendar))
 
 
-def _filtered(pairs: pd.DataFrame) -> pd.DataFrame:
-    return pairs.assign(**{WEIGHT: 1.0, SIGNAL: Signal.FILTERED})
+def _append_rejected(frame: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
+    """Return a log's rows, followed by a filtered row for each pair of user and item."""
+    filtered_rows = pairs.assign(**{WEIGHT: 1.0, SIGNAL: Signal.FILTERED})
+    return pd.concat([frame, filtered_rows], ignore_index=True)
 
 
-def join_later(
-    run: RunFiles,
-    settings: DataSettings,
-    source: Source | None,
-    reader: Mapping[str, Any],
-    new_items: NDArray[np.object_] | None = None,
-) -> Joined:
-    """Read a later file, check that it belongs to the run, and choose the events anew.
-
-    `reader` holds the flags for this file. `new_items` are those of a catalogue that came with it.
-    """
-    log, report = stored_log(run, settings), Report()
-    known = np.concatenate([log.items, run.item_ids[1:], [] if new_items is None else new_items])
-    later = _read(run, log, source, reader, pd.unique(known), report) if source else None
-    n_before, n_overlapping = len(log.frame), 0
-    if later is not None:
-        is_known = known_rows(log, later)
-        if n_overlapping := int(is_known.sum()):
-            report.warnings.append(f"Left out {pluralise(n_overlapping, 'row')} that the run has.")
-        log = log.followed_by(later[~is_known])
-    is_later = np.arange(len(log.frame)) >= n_before
-    selection = select_events(log, report, is_later)
-    misdated = log[selection.is_misdated & is_later]
-    if len(set(misdated.users)) >= _FEWEST_USERS and not selection.is_event[is_later].any():
-        assert misdated.times is not None
-        raise InputError(
-            f"events: they are dated around {time_text(np.median(misdated.times), log.calendar)}, "
-            f"far from the run's, which end at {time_text(run.latest_time, log.calendar)}. Check "
-            "their times. If those are right, run fit on the events that count now."
-        )
-    return Joined(log, selection, is_later, n_overlapping, report)
-
-
-def _read(
-    run: RunFiles,
+def _read_later_file(
+    run: RunArrays,
     log: Log,
     source: Source,
-    reader: Mapping[str, Any],
+    reader_flags: Mapping[str, Any],
     known_items: NDArray[np.object_],
     report: Report,
 ) -> Log | None:
     """Return the file's rows, with ids spelt as in the run; or None if it has no rows."""
     if source.is_split:
         raise InputError("events: give one file, not a split into train, valid and test.")
-    flags = run.settings.updated(reader, "settings").data
-    settings = flags.model_copy(update={"dislikes": log.settings.dislikes})
+    settings = run.settings.updated(reader_flags, "settings").data
+    settings = settings.model_copy(update={"dislikes": log.settings.dislikes})
+    expected_items = partial(pd.Index, known_items)
     try:
-        data = read_interactions(
-            source, settings, True, run.reading, partial(pd.Index, known_items)
-        )
+        interactions = read_interactions(source, settings, True, run.reading, expected_items)
     except EmptyFileError as error:
         report.warnings.append(f"{error} There are no new events.")
         return None
-    report.decisions += data.report.decisions
-    report.warnings += data.report.warnings
-    name = getattr(source.parts["all"], "name", "events")
-    _check_times(name, data, run, told_format="time_format" in reader)
-    later = replace(log, frame=_rows_of(data, settings))
-    ids = {settings.USER_ID_FIELD: pd.unique(log.users), settings.ITEM_ID_FIELD: known_items}
-    for field, known in ids.items():
-        codes, distinct = pd.factorize(later.frame[field])
-        later.frame[field] = spelt_as_in(known, np.asarray(distinct))[codes]
-    check_belongs(name, later, log, known_items)
+    report.decisions += interactions.report.decisions
+    report.warnings += interactions.report.warnings
+
+    file_name = getattr(source.parts["all"], "name", "events")  # a DataFrame has no name
+    _check_times(file_name, interactions, run, has_time_format="time_format" in reader_flags)
+    later = replace(log, frame=_to_log_rows(interactions, settings))
+    known_ids = {settings.USER_ID_FIELD: pd.unique(log.users), settings.ITEM_ID_FIELD: known_items}
+    for field, ids in known_ids.items():
+        codes, distinct_ids = pd.factorize(later.frame[field])
+        later.frame[field] = spelt_as_in(ids, np.asarray(distinct_ids))[codes]
+    check_belongs(file_name, later, log, known_items)
     return later
 
 
-def _rows_of(data: Interactions, settings: DataSettings) -> pd.DataFrame:
-    """Return the rows as a log has them, also where the reader has applied their signals."""
-    if settings.split_dates:
-        return data.frame
-    signals = np.where(kept_rows(data.frame, settings), Signal.LIKE, Signal.FILTERED)
-    frame = data.frame.assign(**{SIGNAL: signals, WEIGHT: data.frame.get(WEIGHT, 1.0)})
-    rejected = data.rejected.set_axis([settings.USER_ID_FIELD, settings.ITEM_ID_FIELD], axis=1)
-    return pd.concat([frame, _filtered(rejected)], ignore_index=True) if len(rejected) else frame
+def _to_log_rows(interactions: Interactions, settings: DataSettings) -> pd.DataFrame:
+    """Return the rows as a log has them: each with its signal, and the rejected pairs among them."""
+    frame = interactions.frame
+    if settings.split_dates:  # otherwise the reader has applied the signals, and dropped them
+        return frame
+    signals = np.where(kept_rows(frame, settings), Signal.LIKE, Signal.FILTERED)
+    frame = frame.assign(**{SIGNAL: signals, WEIGHT: frame.get(WEIGHT, 1.0)})
+    if not len(interactions.rejected):
+        return frame
+    fields = [settings.USER_ID_FIELD, settings.ITEM_ID_FIELD]
+    return _append_rejected(frame, interactions.rejected.set_axis(fields, axis=1))
 
 
-def _check_times(name: str, data: Interactions, run: RunFiles, told_format: bool) -> None:
+def _check_times(
+    file_name: str, interactions: Interactions, run: RunArrays, has_time_format: bool
+) -> None:
+    """Refuse a file whose times cannot be compared with the run's."""
     if not run.latest_time:
         return
-    if run.settings.data.TIME_FIELD not in data.frame:
-        raise InputError(f"{name} has no times, and the run's events have. See --time_column.")
-    if run.timeline and data.calendar != run.timeline.calendar:
-        kinds = ["plain numbers", "dates"]
+    if run.settings.data.TIME_FIELD not in interactions.frame:
+        raise InputError(f"{file_name} has no times, and the run's events have. See --time_column.")
+    if run.timeline and interactions.calendar != run.timeline.calendar:
+        words = {False: "plain numbers", True: "dates"}
         raise InputError(
-            f"{name}: its times are {kinds[data.calendar]}, and the run's are "
-            f"{kinds[run.timeline.calendar]}."
+            f"{file_name}: its times are {words[interactions.calendar]}, and the run's are "
+            f"{words[run.timeline.calendar]}."
         )
-    zones = [data.reading.zones, run.reading.zones]
-    if set(zones) == {"none", "offsets"} and not told_format:
-        said = {"none": "no zone", "offsets": "a zone"}
+    file_zones = str(interactions.reading.zones)
+    run_zones = str(run.reading.zones)
+    if {file_zones, run_zones} == {"none", "offsets"} and not has_time_format:
+        phrases = {"none": "no zone", "offsets": "a zone"}
         raise InputError(
-            f"{name}: its times have {said[str(zones[0])]}, and the run's have "
-            f"{said[str(zones[1])]}, so they may be hours apart. Export them alike, or give "
+            f"{file_name}: its times have {phrases[file_zones]}, and the run's have "
+            f"{phrases[run_zones]}, so they may be hours apart. Export them alike, or give "
             "--time_format if those without a zone are in UTC."
         )
+
+
+def _refuse_misdated_file(joined: JoinedLog, run_end: float) -> None:
+    """Refuse a file that gives no event because many users' rows lie far from the run's times."""
+    misdated = joined.log[joined.selection.is_misdated & joined.is_later]
+    has_events = joined.selection.is_event[joined.is_later].any()
+    if has_events or len(set(misdated.users)) < _MIN_MISDATED_USERS:
+        return
+    assert misdated.times is not None
+    calendar = joined.log.calendar
+    raise InputError(
+        f"events: they are dated around {time_text(np.median(misdated.times), calendar)}, "
+        f"far from the run's, which end at {time_text(run_end, calendar)}. Check "
+        "their times. If those are right, run fit on the events that count now."
+    )

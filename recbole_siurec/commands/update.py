@@ -1,4 +1,8 @@
-"""`update()`: a run, with more events and items, under the choices that it has already made."""
+"""`update()`: a run with more events and items, under the choices that it has already made.
+
+Whatever needs torch is imported only once the input has been read, so that a mistake is told at
+once.
+"""
 
 import os
 import time
@@ -8,16 +12,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from recbole_siurec.commands.fit import Catalog
-from recbole_siurec.commands.later_events import join_later
+from recbole_siurec.commands.later_events import JoinedLog, join_later_events
 from recbole_siurec.commands.train import require_command
 from recbole_siurec.config.data_settings import READER_KEYS, DataSettings
 from recbole_siurec.config.registry import Model
 from recbole_siurec.config.schema import MachineSettings
 from recbole_siurec.config.settings import Settings, require_one_process
-from recbole_siurec.data.catalog.table import Catalog as ReadCatalog
-from recbole_siurec.data.catalog.table import read_catalog, warn_of_gaps
+from recbole_siurec.data.catalog.table import Catalog, read_catalog, warn_of_gaps
 from recbole_siurec.data.events import WEIGHT
 from recbole_siurec.data.interactions.reader import Interactions, no_pairs
 from recbole_siurec.data.knowledge import CATALOG_PREFIX, Knowledge
@@ -32,7 +35,8 @@ from recbole_siurec.data.loading import (
 from recbole_siurec.data.logs.log import select_events
 from recbole_siurec.data.splits.by_date import timeline_of
 from recbole_siurec.errors import InputError, suggestion
-from recbole_siurec.inference.runs.run_files import RunFiles
+from recbole_siurec.inference.runs.open_run import OpenRun
+from recbole_siurec.inference.runs.run_arrays import RunArrays
 from recbole_siurec.io.datasets.source import Source, locate
 from recbole_siurec.io.report import Report
 from recbole_siurec.storage import run_folder
@@ -40,52 +44,73 @@ from recbole_siurec.storage.folder import JobFolder, Output
 from recbole_siurec.storage.run_data import SPLITS
 from recbole_siurec.wording import pluralise
 
-# A ranker is outgrown by a log with so many times its events, or so many periods after it.
-_GROWTH = 1.5
-_PERIODS = 8
+# A log has outgrown its ranker when it has this many times the events that the ranker was fitted
+# to, or when this many periods have passed since.
+_OUTGROWN_AT_GROWTH = 1.5
+_OUTGROWN_AFTER_PERIODS = 8
+# An update trains on everything, in one process, and does not report where the old run did.
+_UPDATE_SETTINGS = {
+    "refit": True,
+    "nproc": 1,
+    "world_size": -1,
+    "tensorboard": None,
+    "log_wandb": False,
+}
 
 
 def update(
     run: str | os.PathLike[str],
-    events: Any = None,
+    events: str | os.PathLike[str] | pd.DataFrame | None = None,
     *,
-    catalog: Catalog = None,
+    catalog: str | os.PathLike[str] | pd.DataFrame | None = None,
     model: Model | None = None,
     output: Output = None,
     resume: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Train on a run's events and these, into a new folder, and return its `result.json`.
+    """Train on a run's events and on later ones, into a new folder. The run stays as it is.
 
-    Events that the run already has are not counted again. `catalog`'s rows replace or join the
-    run's. Once the log has outgrown `Auto`'s ranker, it is fitted and tested again.
-    `model` is the code of your own model; the settings are the reader's and the machine's.
+    The settings that the run chose are kept, and so are its test's figures. Only when the log has
+    outgrown the ranker of a run of `fit` is everything chosen and tested again.
+
+    Args:
+        run: The run's folder.
+        events: The later events, as a file or a DataFrame. Those that the run already has are not
+            counted again.
+        catalog: Rows that replace those of the run's catalogue or join them, as a file or a
+            DataFrame.
+        model: The class of your own model, or its `FILE.py:Class`, if the run is of one.
+        output: The new folder. By default it is made under `saved/`.
+        resume: Whether to go on with an unfinished update in `output`.
+        **settings: The reader's settings for `events`, and the machine's, such as `use_gpu`.
+
+    Returns:
+        The content of the new `result.json`, with the folder added as `output`. Its `added` counts
+        the new events, users and items.
+
+    Raises:
+        InputError: If the run cannot be updated, or the events do not belong to it.
     """
-    started, folder = time.perf_counter(), JobFolder(run_folder.RUN, output, resume)
+    started = time.perf_counter()
     if events is None and catalog is None:
         raise InputError("update needs --events, --catalog or both.")
-    allowed = {*READER_KEYS, *MachineSettings.model_fields}
-    for key in settings.keys() - allowed:
-        raise InputError(
-            f"update keeps the run's settings, so it has no --{key}.{suggestion(key, allowed)}"
-        )
-    if output is not None and Path(output).resolve() == Path(run).resolve():
-        raise InputError(
-            "update writes a new folder, and leaves the run as it is: choose --output."
-        )
-    require_command(folder, "update")
-    folder.check()
-    old = RunFiles(Path(run), model)
-    _require_updatable(old)
-    machine = {key: value for key, value in settings.items() if key not in READER_KEYS}
-    own = {"refit": True, "nproc": 1, "world_size": -1, "tensorboard": None, "log_wandb": False}
-    resolved = old.settings.for_later_events().updated(own | machine, "update")
+    reader_flags, machine_flags = _sort_flags(settings)
+    folder = _check_output(run, output, resume)
+    old_run = OpenRun(Path(run), model=model, for_serving=False)
+    _require_updatable(old_run)
+    old_arrays = old_run.arrays
+    resolved = old_arrays.settings.for_later_events()
+    resolved = resolved.updated(_UPDATE_SETTINGS | machine_flags, "update")
     require_one_process(resolved, "update")
+
     source = None if events is None else locate(events, resolved.data.data_path)
-    reader = {key: value for key, value in settings.items() if key in READER_KEYS}
-    loaded, added = _load(old, resolved.data, source, catalog_source(catalog), reader)
-    facts = {"added": added, "updates": old.result.get("updates", 0) + 1}
-    anew = _fitted_again(old, resolved, loaded)
+    loaded, added = _load_all(
+        old_arrays, resolved.data, source, catalog_source(catalog), reader_flags
+    )
+    changes = {"added": added, "updates": old_run.result.get("updates", 0) + 1}
+    new_fit = None
+    if _has_outgrown_ranker(old_run, resolved, loaded):
+        new_fit = _prepare_new_fit(old_run, resolved, loaded)
 
     from recbole_siurec.commands.stages.run_folder import train_into
     from recbole_siurec.commands.stages.update import FitAgainStages, UpdateStage
@@ -93,131 +118,203 @@ def update(
     from recbole_siurec.recbole_adapter.splits import Splits
     from recbole_siurec.training.setup import TrainingSetup
 
-    options: dict[str, Any]
-    if anew:
-        resolved, loaded = anew
-        options = {"stages": FitAgainStages, "facts": facts | {"fitted_again": True}}
+    stage_options: dict[str, Any]
+    if new_fit:
+        resolved, loaded = new_fit
+        changes |= {"fitted_again": True}
+        stage_options = {"stages": FitAgainStages, "changes": changes}
     else:
-        resolved = resolved.updated(run_folder.choices_of(old.result), "update")
-        facts |= {"fitted_again": False, "fitted_on": _fitted_on(old)}
-        options = {"stages": UpdateStage, "facts": facts, "old": old}
-    whole = LoadedSource({"all": loaded.interactions.frame}, None, loaded=loaded)
-    parts = Splits.read(build_config(resolved), whole)
-    return train_into(folder, TrainingSetup(resolved, parts), parts, started, **options)
+        resolved = resolved.updated(run_folder.chosen_settings(old_run.result), "update")
+        changes |= {"fitted_again": False, "fitted_on": _describe_last_fit(old_run)}
+        stage_options = {"stages": UpdateStage, "changes": changes, "old_run": old_run}
+    all_events = LoadedSource({"all": loaded.interactions.frame}, None, loaded=loaded)
+    splits = Splits.read(build_config(resolved), all_events)
+    return train_into(folder, TrainingSetup(resolved, splits), splits, started, **stage_options)
 
 
-def _require_updatable(run: RunFiles) -> None:
-    entry = run.settings.model
+def _sort_flags(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the reader's settings and the machine's, and refuse any other."""
+    allowed = {*READER_KEYS, *MachineSettings.model_fields}
+    reader_flags = {}
+    machine_flags = {}
+    for key, value in settings.items():
+        if key in READER_KEYS:
+            reader_flags[key] = value
+        elif key in allowed:
+            machine_flags[key] = value
+        else:
+            raise InputError(
+                f"update keeps the run's settings, so it has no --{key}.{suggestion(key, allowed)}"
+            )
+    return reader_flags, machine_flags
+
+
+def _check_output(run: str | os.PathLike[str], output: Output, resume: bool) -> JobFolder:
+    """Return the new run's folder, once it is known that it can be used."""
+    if output is not None and Path(output).resolve() == Path(run).resolve():
+        raise InputError(
+            "update writes a new folder, and leaves the run as it is: choose --output."
+        )
+    folder = JobFolder(run_folder.RUN, output, resume)
+    require_command(folder, "update")
+    folder.check()
+    return folder
+
+
+def _require_updatable(run: OpenRun) -> None:
+    entry = run.arrays.settings.model
     if entry.source == "outside" and not entry.given:
         raise InputError(entry.how_to_give)
-    if not entry.abilities.learns_from_pairs or "baskets" in run.result:
+    if not entry.abilities.learns_from_pairs or run.of_baskets:
         raise InputError("update takes runs of general and knowledge-graph models, made for users.")
-    if run.data.tables.keys() - {"kg"} or "labeled" in run.result["mode"].values():
+    if run.arrays.data.tables.keys() - {"kg"} or "labeled" in run.result["mode"].values():
         raise InputError("update cannot add to a run with labels, or with .user or .item files.")
 
 
-def _load(
-    run: RunFiles,
+def _load_all(
+    run: RunArrays,
     settings: DataSettings,
     source: Source | None,
-    table: Path | pd.DataFrame | None,
-    reader: dict[str, Any],
+    new_catalog: Path | pd.DataFrame | None,
+    reader_flags: dict[str, Any],
 ) -> tuple[Loaded, dict[str, int]]:
     """Return the old and the new events with the catalogue, and the counts of what is new."""
-    if table is not None and not run.catalog and run.settings.model.abilities.has_ranker:
+    if new_catalog is not None and not run.catalog and run.settings.model.abilities.has_ranker:
         raise InputError("catalog: this run's ranker was taught without one. Use fit to add it.")
-    new_items = None if table is None else catalog_keys(table, settings).to_numpy()
-    joined = join_later(run, settings, source, reader, new_items)
-    ids = dict.fromkeys((settings.USER_ID_FIELD, settings.ITEM_ID_FIELD), "token")
-    data = Interactions(joined.log.frame, ids, None, joined.report, run.reading, no_pairs())
-    loaded = events_of_log(joined.log, joined.selection, data)
-    frame = loaded.interactions.frame
-    if WEIGHT in frame and (frame[WEIGHT] == 1).all():
-        del frame[WEIGHT]
-    known = frame[settings.ITEM_ID_FIELD].unique()
-    if items := _catalog(run, table, known, joined.report):
-        warn_of_gaps(items, known, joined.report)
-    listed = pd.Index(items.id_list if items else []).difference(loaded.unwanted_items)
-    added = {
-        "events": int((joined.selection.is_event & joined.is_later).sum()),
-        "users": len(pd.Index(frame[settings.USER_ID_FIELD].unique()).difference(run.user_ids)),
-        "items": len(listed.union(known).difference(run.item_ids)),
-    }
-    heads = heads_of(*(source.parts.values() if source else ()), table)
+    new_items = None
+    if source and new_catalog is not None:  # they only serve to recognise the events' items
+        new_items = catalog_keys(new_catalog, settings).to_numpy()
+    joined = join_later_events(run, settings, source, reader_flags, new_items)
+    loaded = _to_training_events(joined, run, settings)
+
+    items_with_events = loaded.interactions.frame[settings.ITEM_ID_FIELD].unique()
+    catalog = _update_catalog(run, new_catalog, items_with_events, joined.report)
+    if catalog:
+        warn_of_gaps(catalog, items_with_events, joined.report)
+    event_files = source.parts.values() if source else ()
+    source_heads = [*run.data.source_heads, *heads_of(*event_files, new_catalog)]
     loaded = replace(
         loaded,
-        catalog=items,
+        catalog=catalog,
         timeline=run.timeline,
         log=loaded.log if settings.split_dates else None,
-        source_heads=list(dict.fromkeys([*run.data.source_heads, *heads])),
-        knowledge=_graph(run),
+        source_heads=list(dict.fromkeys(source_heads)),
+        knowledge=_restore_knowledge_graph(run),
         is_stored=True,
         is_final=True,
     )
-    return loaded, added
+    return loaded, _count_additions(run, joined, loaded, settings)
 
 
-def _catalog(
-    run: RunFiles, table: Path | pd.DataFrame | None, known: Any, report: Report
-) -> ReadCatalog | None:
-    if table is None:
+def _to_training_events(joined: JoinedLog, run: RunArrays, settings: DataSettings) -> Loaded:
+    """Return the rows of the joined log that are events, in the form that training reads."""
+    field_types = {settings.USER_ID_FIELD: "token", settings.ITEM_ID_FIELD: "token"}
+    rows = Interactions(joined.log.frame, field_types, None, joined.report, run.reading, no_pairs())
+    loaded = events_of_log(joined.log, joined.selection, rows)
+    frame = loaded.interactions.frame
+    if WEIGHT in frame and (frame[WEIGHT] == 1).all():  # as for a file without weights
+        del frame[WEIGHT]
+    return loaded
+
+
+def _update_catalog(
+    run: RunArrays,
+    new_catalog: Path | pd.DataFrame | None,
+    items_with_events: NDArray[np.object_],
+    report: Report,
+) -> Catalog | None:
+    """Return the run's catalogue, with the new one's rows in place of its own or added to them."""
+    if new_catalog is None:
         return run.catalog
+    settings = run.settings.data
     if not run.catalog:
-        return read_catalog(table, known, run.settings.data, report)
-    known = pd.unique(np.append(known, run.catalog.id_list))
-    return run.catalog.updated(read_catalog(table, known, run.settings.data, report, adds=True))
+        return read_catalog(new_catalog, items_with_events, settings, report)
+    known_items = pd.unique(np.append(items_with_events, run.catalog.id_list))
+    return run.catalog.updated(read_catalog(new_catalog, known_items, settings, report, adds=True))
 
 
-def _fitted_on(run: RunFiles) -> dict[str, float]:
-    """Return the number of events, and their last time, when the run's choices were last made."""
-    if run.result.get("fitted_again") is False:
-        return run.result["fitted_on"]
-    return {"events": sum(len(run.events_of(part)) for part in SPLITS), "until": run.latest_time}
-
-
-def _fitted_again(
-    run: RunFiles, settings: Settings, loaded: Loaded
-) -> tuple[Settings, Loaded] | None:
-    """Return what to fit anew, if the run is a `fit` of `Auto` that its log has outgrown."""
-    if not settings.model.abilities.has_ranker or "comparison" not in run.result or not loaded.log:
+def _restore_knowledge_graph(run: RunArrays) -> Knowledge | None:
+    """Return the triples of the run's files, without those that the catalogue or RecBole added."""
+    table = run.data.tables.get("kg")
+    if table is None:
         return None
-    frame, before = loaded.interactions.frame, _fitted_on(run)
-    has_grown = len(frame) >= _GROWTH * before["events"]
-    is_old = run.timeline is not None and (
-        frame[settings.data.TIME_FIELD].max() - before["until"] >= _PERIODS * run.timeline.period
+    settings = run.settings.data
+    relation_field = settings.RELATION_ID_FIELD
+    fields = (settings.HEAD_ENTITY_ID_FIELD, relation_field, settings.TAIL_ENTITY_ID_FIELD)
+    n_triples = len(table[relation_field])
+    if settings.kg_reverse_r:  # RecBole has appended the reverse of each
+        n_triples //= 2
+    triples = pd.DataFrame(
+        {field: run.data.ids[field].astype(object)[table[field][:n_triples]] for field in fields}
     )
-    if not has_grown and not is_old:
-        return None
+    is_from_catalog = triples[relation_field].str.startswith(CATALOG_PREFIX)
+    triples = triples[~is_from_catalog].reset_index(drop=True)
+    return Knowledge(triples, dict(run.data.links)) if len(triples) else None
+
+
+def _count_additions(
+    run: RunArrays, joined: JoinedLog, loaded: Loaded, settings: DataSettings
+) -> dict[str, int]:
+    """Return the result's `added`: how many events, users and items the run did not have."""
+    frame = loaded.interactions.frame
+    users = pd.Index(frame[settings.USER_ID_FIELD].unique())
+    catalog_items = pd.Index(loaded.catalog.id_list if loaded.catalog else [])
+    catalog_items = catalog_items.difference(loaded.unwanted_items)
+    items = catalog_items.union(frame[settings.ITEM_ID_FIELD].unique())
+    return {
+        "events": int((joined.selection.is_event & joined.is_later).sum()),
+        "users": len(users.difference(run.user_ids)),
+        "items": len(items.difference(run.item_ids)),
+    }
+
+
+def _describe_last_fit(run: OpenRun) -> dict[str, float]:
+    """Return the number of events, and their last time, when the run's choices were last made."""
+    if run.result.get("fitted_again") is False:  # it is an update, which kept earlier choices
+        return run.result["fitted_on"]
+    n_events = sum(len(run.arrays.split_events(split)) for split in SPLITS)
+    return {"events": n_events, "until": run.arrays.latest_time}
+
+
+def _has_outgrown_ranker(run: OpenRun, settings: Settings, loaded: Loaded) -> bool:
+    """Return whether this is a run of `fit` whose ranker is too old for the updated log."""
+    is_from_fit = "comparison" in run.result
+    if not (settings.model.abilities.has_ranker and is_from_fit and loaded.log):
+        return False
+    frame = loaded.interactions.frame
+    last_fit = _describe_last_fit(run)
+    if len(frame) >= _OUTGROWN_AT_GROWTH * last_fit["events"]:
+        return True
+    timeline = run.arrays.timeline
+    if timeline is None:
+        return False
+    time_passed = frame[settings.data.TIME_FIELD].max() - last_fit["until"]
+    return time_passed >= _OUTGROWN_AFTER_PERIODS * timeline.period
+
+
+def _prepare_new_fit(
+    run: OpenRun, settings: Settings, loaded: Loaded
+) -> tuple[Settings, Loaded] | None:
+    """Return the settings and the data that `fit` would have, or None if no test can be split off."""
+    assert loaded.log is not None
     settings = settings.updated({"split_dates": "auto"}, "update")
     if "repeats" not in settings.chosen:
         settings = settings.updated({"repeats": "auto"}, "update")
-    log, report = replace(loaded.log, settings=settings.data), Report()
-    events = events_of_log(log, select_events(log, report), loaded.interactions).interactions
+    log = replace(loaded.log, settings=settings.data)
+    # The warnings of this second selection have been given by the first, so only decisions are kept.
+    selection_report = Report()
+    selection = select_events(log, selection_report)
+    events = events_of_log(log, selection, loaded.interactions).interactions
     try:
         timeline = timeline_of(events, settings.data)
     except InputError as error:  # the next update tries again
         events.report.warnings.append(f"The ranker cannot be fitted again yet. {error}")
         return None
-    events.report.decisions += report.decisions
+    fitted_events = pluralise(int(_describe_last_fit(run)["events"]), "event")
+    events.report.decisions += selection_report.decisions
     events.report.decisions.append(
-        f"The ranker was fitted to {pluralise(int(before['events']), 'event')}, and the log has "
-        "outgrown it, so everything is chosen and tested again."
+        f"The ranker was fitted to {fitted_events}, and the log has outgrown it, so everything is "
+        "chosen and tested again."
     )
     loaded = replace(loaded, interactions=events, timeline=timeline, is_final=False)
     return settings.for_log(events.reading), loaded
-
-
-def _graph(run: RunFiles) -> Knowledge | None:
-    """The run's own triples, without those that the catalogue gave or RecBole added."""
-    settings, table = run.settings.data, run.data.tables.get("kg")
-    if table is None:
-        return None
-    fields = (
-        settings.HEAD_ENTITY_ID_FIELD,
-        settings.RELATION_ID_FIELD,
-        settings.TAIL_ENTITY_ID_FIELD,
-    )
-    own = slice(len(table[fields[0]]) // (2 if settings.kg_reverse_r else 1))
-    triples = pd.DataFrame({x: run.data.ids[x].astype(object)[table[x][own]] for x in fields})
-    triples = triples[~triples[fields[1]].str.startswith(CATALOG_PREFIX)].reset_index(drop=True)
-    return Knowledge(triples, dict(run.data.links)) if len(triples) else None

@@ -10,14 +10,14 @@ import torch
 from numpy.typing import NDArray
 from recbole.evaluator import Evaluator
 from recbole.evaluator.base_metric import TopkMetric
+from recbole.evaluator.collector import DataStruct
 from recbole.evaluator.metrics import Recall
 
 from recbole_siurec.base.recommender import GraphRecommender
 from recbole_siurec.config.settings import evaluation_modes
 from recbole_siurec.evaluation.list_metrics import by_user, hits_of
 from recbole_siurec.inference.batch_recommender import BatchRecommender
-from recbole_siurec.inference.torch_adapter.rebuilt import StoredRun
-from recbole_siurec.inference.torch_adapter.scorer import scorer_of
+from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.nn.losses import alignment
 from recbole_siurec.recbole_adapter.checkpoint import TENSORS
@@ -25,104 +25,154 @@ from recbole_siurec.recbole_adapter.model_builder import build_config
 from recbole_siurec.recbole_adapter.splits import Splits
 from recbole_siurec.training.setup import TrainingSetup
 
-GROUPS = 5
+_N_GROUPS = 5  # of users by activity, and of items by popularity
+_PREFERRED_CUTOFF = 20
 _SAMPLED_PAIRS = 2048
 
 
 @dataclass(frozen=True)
 class Analysis:
-    per_user: pd.DataFrame  # a column a metric, indexed by the users' own ids
+    """What a study's tests and charts need of one run.
+
+    Attributes:
+        per_user: A row for each test user, indexed by id, and a column for each of the run's
+            metrics that has a value for one user. They follow the run's mode of evaluation.
+        figures: The `cutoff`, and at it `recall`, `recall_by_activity`, `recall_by_popularity` and
+            `coverage`. These rank all items, whatever the run's mode. A graph model also has each
+            layer's `alignment` and `uniformity`.
+        result: The run's result.
+    """
+
+    per_user: pd.DataFrame
     figures: dict[str, Any]
-    result: dict[str, Any]  # the run's own
+    result: dict[str, Any]
 
 
-def _groups(sizes: NDArray[Any]) -> NDArray[np.int64]:
-    """About equally many entries in each of GROUPS, from small to large; ties stay together."""
-    return np.searchsorted(np.quantile(sizes, np.arange(1, GROUPS) / GROUPS), sizes)
+@dataclass(frozen=True)
+class _Hits:
+    """How the test users' lists fared.
+
+    Attributes:
+        users: The users' indices.
+        is_hit: Whether each rank of each list holds a test item, shaped (users, length).
+        n_test_items: How many test items each user has.
+    """
+
+    users: NDArray[np.integer]
+    is_hit: NDArray[np.bool_]
+    n_test_items: NDArray[np.integer]
 
 
-def _means(values: NDArray[Any], sizes: NDArray[Any]) -> dict[str, float]:
-    groups = _groups(sizes)
+def analyse(folder: Path, model_cls: type | None = None) -> Analysis:
+    """Analyse the lists of a run's test.
+
+    Args:
+        folder: The folder of a finished run.
+        model_cls: The class of a user's model, if the run is of one.
+    """
+    run = OpenRun(folder, model=model_cls)
+    test_pairs = run.arrays.pairs(("test",))
+    n_test_items = np.diff(test_pairs.indptr)
+    users = np.flatnonzero(n_test_items)
+    recommender = BatchRecommender(run.scorer, users, run.pack.tested_without, as_tested=True)
+    lists = recommender.lists(max(run.arrays.settings.scoring.topk))
+    hits = _Hits(users, hits_of(lists, test_pairs[users]), n_test_items[users])
+    figures = _break_down_recall(run, lists, hits)
+    model = run.rebuilt.model
+    # A blend is left out, as the layers of its graph part are not those of what is served.
+    if isinstance(model, GraphRecommender):
+        figures |= _measure_layers(model)
+    return Analysis(_tabulate_per_user(run, hits), figures, run.result)
+
+
+def _break_down_recall(run: OpenRun, lists: NDArray[np.int64], hits: _Hits) -> dict[str, Any]:
+    """Return the recall overall and by group, and the share of items that the lists hold."""
+    arrays = run.arrays
+    topk = arrays.settings.scoring.topk
+    cutoff = _PREFERRED_CUTOFF if _PREFERRED_CUTOFF in topk else topk[0]
+    lists = lists[:, :cutoff]
+    metric = Recall(run.rebuilt.dataset.config)
+    recall = by_user(metric, hits.is_hit, hits.n_test_items)[:, cutoff - 1]
+    activity = np.diff(arrays.trained_pairs.indptr)[hits.users]
+    test_rows, test_items = arrays.pairs(("test",))[hits.users].nonzero()
+    is_listed = (lists[test_rows] == test_items[:, None]).any(1)
+    popularity = arrays.trained_pairs.sum(0)[test_items]
     return {
-        "–".join(map(str, sorted({sizes[own].min(), sizes[own].max()}))): float(values[own].mean())
-        for own in (groups == group for group in np.unique(groups))
+        "cutoff": cutoff,
+        "recall": recall.mean(),
+        "recall_by_activity": _average_by_size(recall, activity),
+        "recall_by_popularity": _average_by_size(is_listed, popularity),
+        "coverage": np.count_nonzero(np.unique(lists)) / (len(arrays.item_ids) - 1),
     }
+
+
+def _average_by_size(values: NDArray[Any], sizes: NDArray[np.integer]) -> dict[str, float]:
+    """Return the mean value in each group of sizes, under its range, such as `5–8`.
+
+    The groups go from small to large and have about equally many entries. Equal sizes stay together.
+    """
+    boundaries = np.quantile(sizes, np.arange(1, _N_GROUPS) / _N_GROUPS)
+    groups = np.searchsorted(boundaries, sizes)
+    means = {}
+    for group in np.unique(groups):
+        in_group = groups == group
+        smallest = sizes[in_group].min()
+        largest = sizes[in_group].max()
+        label = str(smallest) if smallest == largest else f"{smallest}–{largest}"
+        means[label] = float(values[in_group].mean())
+    return means
 
 
 @torch.no_grad()
-def _geometry(model: GraphRecommender) -> dict[str, list[float]]:
-    """Each layer's alignment of training pairs, and the uniformity of their users and items."""
-    drawn = np.random.default_rng(0).permutation(model.interactions.nnz)[:_SAMPLED_PAIRS]
-    users, items = (torch.from_numpy(ids[drawn]).long() for ids in model.interactions.nonzero())
-    sides, layers = (users, items + model.n_users), model.layers(Rows.everything(model.table))
-    return {
-        "alignment": [alignment(x[sides[0]], x[sides[1]]).item() for x in layers],
-        "uniformity": [
-            sum(model.kernels.uniformity(x[ids.unique()]).item() for ids in sides) / 2
-            for x in layers
-        ],
+def _measure_layers(model: GraphRecommender) -> dict[str, list[float]]:
+    """Return each layer's alignment of training pairs, and the uniformity of their two sides."""
+    sample = np.random.default_rng(0).permutation(model.interactions.nnz)[:_SAMPLED_PAIRS]
+    users, items = model.interactions.nonzero()
+    user_nodes = torch.from_numpy(users[sample]).long()
+    item_nodes = torch.from_numpy(items[sample]).long() + model.n_users
+    alignments = []
+    uniformities = []
+    for layer in model.layers(Rows.everything(model.table)):
+        alignments.append(alignment(layer[user_nodes], layer[item_nodes]).item())
+        of_users = model.kernels.uniformity(layer[user_nodes.unique()]).item()
+        of_items = model.kernels.uniformity(layer[item_nodes.unique()]).item()
+        uniformities.append((of_users + of_items) / 2)
+    return {"alignment": alignments, "uniformity": uniformities}
+
+
+def _tabulate_per_user(run: OpenRun, hits: _Hits) -> pd.DataFrame:
+    """Return `Analysis.per_user`. The `hits` are among all items, so a sampled test is run again."""
+    settings = run.arrays.settings
+    all_metrics = Evaluator(run.rebuilt.dataset.config).metric_class
+    metrics = {
+        name: metric for name, metric in all_metrics.items() if isinstance(metric, TopkMetric)
     }
+    if metrics and evaluation_modes(settings.data.eval_args)["test"] != "full":
+        hits = _repeat_sampled_test(run)
+    columns = {}
+    for name, metric in metrics.items():
+        values_by_cutoff = by_user(metric, hits.is_hit, hits.n_test_items)
+        for cutoff in settings.scoring.topk:
+            columns[f"{name}@{cutoff}"] = values_by_cutoff[:, cutoff - 1]
+    return pd.DataFrame(columns, index=run.arrays.user_ids[hits.users], dtype=np.float64)
 
 
-def _sampled_hits(run: StoredRun) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-    """The users, their hits and their numbers of test items, among the test's own negatives."""
-    here = {"use_gpu": False, "backend": "auto", "check_memory": False}
-    settings = run.settings.updated(here | {"metrics": ["Recall"]}, "analysis")
-    training = TrainingSetup(settings, Splits.from_values(build_config(settings), run.data))
+def _repeat_sampled_test(run: OpenRun) -> _Hits:
+    """Return the hits among the same negatives that the run's test drew."""
+    changes = {"use_gpu": False, "backend": "auto", "check_memory": False, "metrics": ["Recall"]}
+    settings = run.arrays.settings.updated(changes, "analysis")
+    training = TrainingSetup(settings, Splits.from_values(build_config(settings), run.arrays.data))
     training.trainer.load_weights(run.weights.value(TENSORS))
-    collected: dict[str, Any] = {}
+    collected = []
 
-    def keep(data: Any) -> dict[str, float]:
-        collected["hits"] = data.get("rec.topk")
+    def keep_hits(data: DataStruct) -> dict[str, float]:
+        collected.append(data.get("rec.topk"))
         return {}
 
-    training.trainer.evaluator.evaluate = keep
+    # RecBole hands the users' hits only to its evaluator, which would average them.
+    training.trainer.evaluator.evaluate = keep_hits
     training.test()
-    table, test = collected["hits"].numpy(), training.loaders.parts["test"]
-    return np.unique(test.inter_feat[test.uid_field]), table[:, :-1].astype(bool), table[:, -1]
-
-
-def _per_user(run: StoredRun, *ranked: NDArray[Any]) -> pd.DataFrame:
-    """Each of the run's metrics that has a value for one user, under the run's own protocol."""
-    kinds = Evaluator(run.dataset.config).metric_class
-    kinds = {name: kind for name, kind in kinds.items() if isinstance(kind, TopkMetric)}
-    is_sampled = kinds and evaluation_modes(run.settings.data.eval_args)["test"] != "full"
-    users, hits, wanted = _sampled_hits(run) if is_sampled else ranked
-    tables = {name: by_user(kind, hits, wanted) for name, kind in kinds.items()}
-    return pd.DataFrame(
-        {
-            f"{name}@{k}": x[:, k - 1]
-            for name, x in tables.items()
-            for k in run.settings.scoring.topk
-        },
-        index=run.user_ids[users],
-        dtype=np.float64,
-    )
-
-
-def analyse(folder: Path, given: type | None = None) -> Analysis:
-    """The figures rank all items, whatever the run's own mode of evaluation."""
-    run = StoredRun(folder, "cpu", given)
-    model, scoring = run.model, run.settings.scoring
-    config, test, trained = run.dataset.config, run.pairs(("test",)), run.trained_pairs
-    users = np.flatnonzero(np.diff(test.indptr))
-    scorer = scorer_of(run)
-    lists = BatchRecommender(scorer, users, scorer.pack.tested_without, as_tested=True).lists(
-        max(scoring.topk)
-    )
-    hits = hits_of(lists, test[users])
-    wanted = np.diff(test.indptr)[users]
-    k = 20 if 20 in scoring.topk else scoring.topk[0]
-    recall = by_user(Recall(config), hits, wanted)[:, k - 1]
-    pair_users, pair_items = test[users].nonzero()
-    found = (lists[pair_users, :k] == pair_items[:, None]).any(1)
-    figures = {
-        "cutoff": k,
-        "recall": recall.mean(),
-        "recall_by_activity": _means(recall, np.diff(trained.indptr)[users]),
-        "recall_by_popularity": _means(found, trained.sum(0)[pair_items]),
-        "coverage": np.count_nonzero(np.unique(lists[:, :k])) / (test.shape[1] - 1),
-    }
-    # The layers of a blend's part are not those of what is served.
-    layers = _geometry(model) if isinstance(model, GraphRecommender) else {}
-    return Analysis(_per_user(run, users, hits, wanted), figures | layers, run.result)
+    table = collected[-1].numpy()  # a user's hits, followed by their number of test items
+    test_split = training.loaders.parts["test"]
+    users = np.unique(test_split.inter_feat[test_split.uid_field])
+    return _Hits(users, table[:, :-1].astype(bool), table[:, -1])

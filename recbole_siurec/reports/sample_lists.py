@@ -1,4 +1,4 @@
-"""A few users' lists, for `fit`'s page."""
+"""A few users' histories and lists, for the page that `fit` writes."""
 
 from typing import Any
 
@@ -6,40 +6,59 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recbole_siurec.inference.batch_recommender import BatchRecommender
-from recbole_siurec.inference.runs.run_files import RunArrays
+from recbole_siurec.inference.runs.run_arrays import RunArrays
 from recbole_siurec.inference.scorers.base import Scorer
 from recbole_siurec.storage.run_data import SPLITS
 
 _SAMPLED_USERS = 5
+_SHOWN_ITEMS = 8  # of a history, and of a list
+_NEW_USER = 0  # the padding's index stands for anyone whom the run does not know
 
 
-_LENGTH = 8
+def make_sample_lists(
+    run: RunArrays, scorer: Scorer, users: NDArray[np.integer]
+) -> list[dict[str, Any]]:
+    """Return the lists of a few users, from light to heavy, and last the list of someone new.
 
+    Args:
+        run: The run's arrays.
+        scorer: The scorer that serves the run.
+        users: The indices of the users to choose from.
 
-def sample_lists(run: RunArrays, scorer: Scorer, users: NDArray[Any]) -> list[dict[str, Any]]:
-    """For a few of these users, from light to heavy, and for someone new."""
-    by_size = users[np.argsort(np.diff(run.trained_pairs.indptr)[users], kind="stable")]
-    picks = np.unique((np.arange(_SAMPLED_USERS) + 0.5) * len(users) // _SAMPLED_USERS).astype(int)
-    places = np.append(by_size[picks], 0)
-    lists = BatchRecommender(scorer, places).lists(min(_LENGTH, run.shape[1] - 1))
-
-    def named(items: NDArray[Any]) -> list[tuple[str, str]]:
-        ids = run.item_ids[items[items > 0]]
-        return list(
-            zip(ids, run.catalog.titles(ids) if run.catalog else [""] * len(ids), strict=True)
-        )
-
+    Returns:
+        A dictionary for each. `user` is the id, or None for someone new, and `size` the number of
+        their distinct items. `had` holds the latest of those and `gets` their list, both as pairs
+        of an item's id and its title.
+    """
+    sampled_users = np.append(_spread_by_activity(run, users), _NEW_USER)
+    length = min(_SHOWN_ITEMS, len(run.item_ids) - 1)
+    lists = BatchRecommender(scorer, sampled_users).lists(length)
     samples = []
-    for place, items in zip(places, lists, strict=True):
-        own = run.events(SPLITS).of_users([place]).items[::-1]
-        latest = own[np.sort(np.unique(own, return_index=True)[1])]
-        user = run.user_ids[place] if place else None
+    for user, recommended in zip(sampled_users, lists, strict=True):
+        newest_first = run.events(SPLITS).of_users([user]).items[::-1]
+        _, first_positions = np.unique(newest_first, return_index=True)
+        history = newest_first[np.sort(first_positions)]
         samples.append(
             {
-                "user": user,
-                "size": len(latest),
-                "had": named(latest[:_LENGTH]),
-                "gets": named(items),
+                "user": None if user == _NEW_USER else run.user_ids[user],
+                "size": len(history),
+                "had": _name_items(run, history[:_SHOWN_ITEMS]),
+                "gets": _name_items(run, recommended),
             }
         )
     return samples
+
+
+def _spread_by_activity(run: RunArrays, users: NDArray[np.integer]) -> NDArray[np.integer]:
+    """Sort the users by their number of items, cut them into groups, and take each group's middle."""
+    n_items_by_user = np.diff(run.trained_pairs.indptr)[users]
+    sorted_users = users[np.argsort(n_items_by_user, kind="stable")]
+    middles = (np.arange(_SAMPLED_USERS) + 0.5) * len(users) // _SAMPLED_USERS
+    return sorted_users[np.unique(middles).astype(int)]
+
+
+def _name_items(run: RunArrays, items: NDArray[np.integer]) -> list[tuple[str, str]]:
+    """Return the id and the title of each item. The padding that fills a short list is dropped."""
+    ids = run.item_ids[items[items > 0]]
+    titles = run.catalog.titles(ids) if run.catalog else [""] * len(ids)
+    return list(zip(ids, titles, strict=True))

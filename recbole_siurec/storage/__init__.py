@@ -1,1 +1,1 @@
-"""Writing and reading what a run keeps."""
+"""The files and folders that commands write: their formats, their locks and atomic writing."""

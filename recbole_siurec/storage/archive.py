@@ -1,259 +1,235 @@
-"""Nested values and their arrays in one safetensors file. Reading one runs no code from it.
+"""A nested value and its arrays in one safetensors file. Reading one runs no code from it.
 
-An array is named by its path in the value, such as `vectors/users`. The array `tree` holds the rest
-as JSON, in which every object is a tagged value: {tag: content}.
+`packed_values` says how a value is laid out. This module adds the file around it: the format
+version, the checksum, and the memory map.
 """
 
 import json
 import mmap
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-import scipy.sparse as sp
-from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load as deserialise
 from safetensors.numpy import save as serialise
 
 from recbole_siurec.errors import InputError
 from recbole_siurec.storage.atomic import atomic_path, check_version
+from recbole_siurec.storage.packed_values import TREE, Arrays, Builders, Describe, pack, unpack
 
 FORMAT_VERSION = 3
-Arrays = dict[str, NDArray[Any]]
-Stamp = dict[str, str]  # ties a file to its run
-Describe = Callable[[Any], tuple[str, Any] | None]  # the tag and content of a further kind of value
-Builders = Mapping[str, Callable[[Any], Any]]  # from a tag's content to its value
-_PIECE = 1 << 20
-_SHARED_FROM = 8 << 20  # bytes. A smaller file is cheap to hold, and then safe from any writer
-_TYPES = {
-    "BOOL": "?",
-    **{f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FIU" for size in (1, 2, 4, 8)},
+Stamp = dict[str, str]  # the metadata that ties a file to its run
+
+# A file of fewer bytes is cheap to hold in memory, where it is safe from any writer.
+_SHARED_FROM = 8 << 20
+_CHECKSUM_BLOCK_BYTES = 1 << 20
+_HEADER_LENGTH_BYTES = 8  # a safetensors file starts with the length of its header
+_MAX_CAUSE_LENGTH = 300
+# NumPy's name for each of safetensors' types, such as `<f4` for `F32`.
+_DTYPES = {"BOOL": "?"} | {
+    f"{letter}{8 * n_bytes}": f"<{letter.lower()}{n_bytes}"
+    for letter in "FIU"
+    for n_bytes in (1, 2, 4, 8)
 }
-
-
-class Shared(dict[str, Any]):
-    """A file's last values, whose arrays are not stored again where it already has them."""
-
-
-class _Stored(dict[str, NDArray[Any]]):
-    def __init__(self) -> None:
-        self.names: dict[tuple[Any, ...], str] = {}  # by the memory that an array is a view of
-        self.shares = False
-
-    def add(self, path: str, array: NDArray[Any]) -> str:
-        array = np.asarray(array, order="C")
-        memory = array.ctypes.data, array.shape, array.dtype
-        if not (self.shares and memory in self.names):
-            name = path[1:] if path[1:] not in self and path != "/tree" else f"{path}/{len(self)}"
-            self[name], self.names[memory] = array, name
-        return self.names[memory]
-
-
-def _pack(value: Any, path: str, arrays: _Stored, describe: Describe) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    if isinstance(value, list):
-        return [_pack(part, f"{path}/{n}", arrays, describe) for n, part in enumerate(value)]
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        return {"matrix" if isinstance(value, np.matrix) else "array": arrays.add(path, value)}
-    if isinstance(value, Mapping) and not sp.issparse(value):
-        arrays.shares |= isinstance(value, Shared)
-        pairs = [(key, f"{path}/{key}", part) for key, part in value.items()]
-        return {
-            "dict": [
-                [_pack(x, at, arrays, describe) for x in (key, part)] for key, at, part in pairs
-            ]
-        }
-    if not (described := _describe(value) or describe(value)):
-        raise InputError(
-            f"{path[1:]}: a {type(value).__name__} cannot be saved without pickling it."
-        )
-    return {described[0]: _pack(described[1], path, arrays, describe)}
-
-
-def _describe(value: Any) -> tuple[str, Any] | None:
-    if isinstance(value, tuple):
-        return "tuple", list(value)
-    if sp.issparse(value):
-        csr = value.tocsr()
-        kind = [value.format, sp.isspmatrix(value)]
-        return "sparse", [*kind, list(csr.shape), csr.data, csr.indices, csr.indptr]
-    import pyarrow as pa  # here and below: serving does without it
-
-    is_arrow = isinstance(value, pa.LargeStringArray)  # for texts of very unlike lengths
-    if is_arrow or (isinstance(value, np.ndarray) and value.dtype.kind == "U"):
-        encoded = [text.encode() for text in value.tolist()]
-        offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-        content = {"bytes": np.frombuffer(b"".join(encoded), np.uint8), "offsets": offsets}
-        return "cells" if is_arrow else "utf8", content
-    return None
-
-
-def _sparse(content: list[Any]) -> Any:
-    layout, is_matrix, shape, *parts = content
-    matrix = (sp.csr_matrix if is_matrix else sp.csr_array)(tuple(parts), shape=shape)
-    matrix.check_format()
-    return matrix.asformat(layout if layout in ("csc", "coo", "lil", "dok") else "csr")
-
-
-def _cells(content: Arrays) -> Any:
-    import pyarrow as pa
-
-    buffers = (pa.py_buffer(content[name]) for name in ("offsets", "bytes"))
-    texts = pa.LargeStringArray.from_buffers(len(content["offsets"]) - 1, *buffers)
-    texts.validate(full=True)
-    return texts
-
-
-_BUILDERS: Builders = {
-    "tuple": tuple,
-    "dict": dict,
-    "sparse": _sparse,
-    "cells": _cells,
-    "utf8": lambda content: _cells(content).to_numpy(zero_copy_only=False).astype(str),
-    "texts": lambda content: np.array(content, dtype=str),  # format 1
-    "enum": lambda content: content[1].lower(),
-    **dict.fromkeys(("tensor", "sparse_tensor", "interaction", "device"), lambda content: content),
-}
-
-
-def _unpack(packed: Any, builders: Builders) -> Any:
-    if isinstance(packed, list):
-        return [_unpack(part, builders) for part in packed]
-    if not isinstance(packed, dict):
-        return packed
-    ((tag, content),) = packed.items()
-    return builders[tag](_unpack(content, builders))
-
-
-def _checksum(arrays: Arrays) -> str:
-    checksum = 0
-    for name in sorted(arrays):
-        checksum = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, checksum)
-    return f"{checksum:08x}"
+# What code raises when a file's content is not what it expects.
+_CONTENT_ERRORS = (
+    SafetensorError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    RuntimeError,
+)
 
 
 @contextmanager
 def corrupt_file_errors(path: Path, fault: str = "is truncated or damaged") -> Iterator[None]:
-    """What goes wrong inside is this file's fault."""
+    """Turn what goes wrong inside the block into an `InputError` that blames a file.
+
+    Args:
+        path: The file whose content the block uses.
+        fault: What the message says of the file.
+    """
     try:
         yield
     except InputError:
         raise
-    except (
-        SafetensorError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RuntimeError,
-    ) as error:
+    except _CONTENT_ERRORS as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
-        raise InputError(f"{path} {fault}: {cause[:300].rstrip('.')}.") from None
+        raise InputError(f"{path} {fault}: {cause[:_MAX_CAUSE_LENGTH].rstrip('.')}.") from None
 
 
 @dataclass(frozen=True)
 class MappedFile:
+    """A memory-mapped file, which another process could overwrite.
+
+    Attributes:
+        content: The map.
+        header: The file's header when it was opened. It holds the checksum, and so tells this file
+            from any other.
+    """
+
     content: mmap.mmap
-    header: bytes  # it holds the checksum
+    header: bytes
 
     @property
     def is_overwritten(self) -> bool:
-        """The size comes first, as reading a page that the file has lost kills the process."""
+        """Whether the file has changed since it was opened."""
         content = self.content
+        # The size is compared first, as reading a page that the file has lost kills the process.
         return content.size() != len(content) or content[: len(self.header)] != self.header
 
 
 @dataclass(frozen=True)
 class Archive:
+    """A file that has been read and checked.
+
+    Attributes:
+        path: Where it was read from, for messages.
+        arrays: Its arrays by name.
+        metadata: Its format version, its checksum and its stamp.
+        mapped_file: The map, if the arrays are views of the file itself.
+    """
+
     path: Path
     arrays: Arrays
     metadata: dict[str, str]
-    mapped_file: MappedFile | None = None  # if the arrays are views of the file itself
-
-    def require_unchanged(self) -> None:
-        if self.mapped_file and self.mapped_file.is_overwritten:
-            raise InputError(f"{self.path} was overwritten while in use. Load the run again.")
+    mapped_file: MappedFile | None = None
 
     @property
     def version(self) -> int:
+        """The format version that the file was written in."""
         return int(self.metadata["format_version"])
 
-    def value(self, builders: Builders | None = None, key: str | None = None) -> Any:
-        """Without `builders` a tensor is an array, and an `Interaction` a dictionary of them.
+    def require_unchanged(self) -> None:
+        """Raise an `InputError` if the file is mapped and has been overwritten."""
+        if self.mapped_file and self.mapped_file.is_overwritten:
+            raise InputError(f"{self.path} was overwritten while in use. Load the run again.")
 
-        With `key`, only that entry of the stored dictionary, or None.
+    def value(self, builders: Builders | None = None, key: str | None = None) -> Any:
+        """Return the stored value, whose arrays are not copied.
+
+        Args:
+            builders: Those for further tags. Without them a tensor comes back as an array, and
+                RecBole's `Interaction` as a dictionary of arrays.
+            key: If it is given, only this entry of the stored dictionary is built. One that is
+                absent gives None.
         """
-        arrays: Builders = {
-            "array": self.arrays.__getitem__,
-            "matrix": lambda name: self.arrays[name].view(np.matrix),
-        }
         self.require_unchanged()
         with corrupt_file_errors(self.path):
-            tree = json.loads(self.arrays["tree"].tobytes())
-            tree = tree if key is None else dict(tree["dict"]).get(key)
-            return _unpack(tree, {**_BUILDERS, **arrays, **(builders or {})})
+            tree = json.loads(self.arrays[TREE].tobytes())
+            if key is not None:
+                tree = dict(tree["dict"]).get(key)
+            return unpack(tree, self.arrays, builders or {})
 
 
-def to_bytes(value: Any, stamp: Stamp | None = None, describe: Describe = lambda _: None) -> bytes:
-    arrays = _Stored()
-    tree = json.dumps(_pack(value, "", arrays, describe))
-    arrays["tree"] = np.frombuffer(tree.encode(), np.uint8)
-    metadata = {"format_version": str(FORMAT_VERSION), "crc32": _checksum(arrays)}
-    return serialise(dict(arrays), metadata | (stamp or {}))
+def _describe_nothing(value: object) -> None:
+    return None
+
+
+def to_bytes(
+    value: object, stamp: Stamp | None = None, describe: Describe = _describe_nothing
+) -> bytes:
+    """Return the content of the file that holds a value.
+
+    Args:
+        value: Plain values, lists, tuples and mappings, with dense or sparse arrays among them.
+        stamp: Further metadata.
+        describe: Gives the tag and the content of a value of any other type.
+    """
+    tree, arrays = pack(value, describe)
+    arrays[TREE] = np.frombuffer(json.dumps(tree).encode(), np.uint8)
+    metadata = {"format_version": str(FORMAT_VERSION), "crc32": _checksum_arrays(arrays)}
+    return serialise(arrays, metadata | (stamp or {}))
 
 
 def from_bytes(content: bytes) -> Archive:
+    """Return the archive in `content`, which `to_bytes` gave. It is not checked."""
     return Archive(Path("a message"), deserialise(content), {})
 
 
 def save(
-    path: Path, value: Any, stamp: Stamp | None = None, describe: Describe = lambda _: None
+    path: Path, value: object, stamp: Stamp | None = None, describe: Describe = _describe_nothing
 ) -> None:
+    """Write a value into a file that appears whole or not at all.
+
+    Args:
+        path: The file.
+        value: Plain values, lists, tuples and mappings, with dense or sparse arrays among them.
+        stamp: Further metadata.
+        describe: Gives the tag and the content of a value of any other type.
+    """
     content = to_bytes(value, stamp, describe)
     with atomic_path(path) as temporary:
         # safetensors' own writer makes a file that only its owner can read.
         temporary.write_bytes(content)
 
 
-def _checksum_in_place(file: BinaryIO, start: int, layout: dict[str, Any]) -> str:
-    """Read piece by piece, as pages that are touched through a map stay in the process."""
+def read(path: Path, mapped: bool = False) -> Archive:
+    """Open a file, and check its format version and its checksum.
+
+    Args:
+        path: The file.
+        mapped: Whether a large file is memory-mapped. Its arrays are then read when they are used,
+            and processes share them.
+
+    Raises:
+        InputError: If the file is missing, is damaged, or has a later format.
+    """
+    if not path.is_file():
+        raise InputError(f"{path} is missing.")
+    with corrupt_file_errors(path), safe_open(path, "numpy") as reader, path.open("rb") as file:
+        metadata = reader.metadata() or {}
+        check_version(path, int(metadata.get("format_version", 0)), FORMAT_VERSION)
+        layout = _read_layout(file)
+        data_start = file.tell()
+        if _checksum_file(file, data_start, layout) != metadata["crc32"]:
+            raise ValueError("its checksum does not match")
+        if not mapped or path.stat().st_size < _SHARED_FROM:
+            return Archive(path, {name: reader.get_tensor(name) for name in layout}, metadata)
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        arrays = _view_arrays(content, data_start, layout)
+    return Archive(path, arrays, metadata, MappedFile(content, content[:data_start]))
+
+
+def _read_layout(file: BinaryIO) -> dict[str, Any]:
+    """Read the header, and return each array's `dtype`, `shape` and `data_offsets` by name."""
+    header_length = int.from_bytes(file.read(_HEADER_LENGTH_BYTES), "little")
+    layout = json.loads(file.read(header_length))
+    del layout["__metadata__"]
+    return layout
+
+
+def _view_arrays(content: mmap.mmap, data_start: int, layout: dict[str, Any]) -> Arrays:
+    arrays: Arrays = {}
+    for name, entry in layout.items():
+        offset = data_start + entry["data_offsets"][0]
+        arrays[name] = np.ndarray(entry["shape"], _DTYPES[entry["dtype"]], content, offset)
+    return arrays
+
+
+def _checksum_arrays(arrays: Arrays) -> str:
     checksum = 0
-    for name in sorted(layout):
-        first, last = layout[name]["data_offsets"]
-        file.seek(start + first)
-        for at in range(first, last, _PIECE):
-            checksum = zlib.crc32(file.read(min(_PIECE, last - at)), checksum)
+    for name in sorted(arrays):
+        checksum = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, checksum)
     return f"{checksum:08x}"
 
 
-def read(path: Path, mapped: bool = False) -> Archive:
-    """`mapped` arrays of a large file are read when they are used, and processes share them."""
-    if not path.is_file():
-        raise InputError(f"{path} is missing.")
-    with corrupt_file_errors(path), safe_open(path, "numpy") as checked, path.open("rb") as file:
-        metadata = checked.metadata() or {}
-        check_version(path, int(metadata.get("format_version", 0)), FORMAT_VERSION)
-        layout = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-        start = file.tell()
-        del layout["__metadata__"]
-        if _checksum_in_place(file, start, layout) != metadata["crc32"]:
-            raise ValueError("its checksum does not match")
-        if not mapped or path.stat().st_size < _SHARED_FROM:
-            return Archive(path, {name: checked.get_tensor(name) for name in layout}, metadata)
-        content, arrays = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY), {}
-        for name, entry in layout.items():
-            kind, offset = _TYPES[entry["dtype"]], start + entry["data_offsets"][0]
-            arrays[name] = np.ndarray(entry["shape"], kind, content, offset)
-    return Archive(path, arrays, metadata, MappedFile(content, content[:start]))
+def _checksum_file(file: BinaryIO, data_start: int, layout: dict[str, Any]) -> str:
+    """Return what `_checksum_arrays` would, from the file.
 
-
-def load(path: Path) -> Any:
-    return read(path).value()
+    It reads block by block and not through a map, whose touched pages would stay in the process.
+    """
+    checksum = 0
+    for name in sorted(layout):
+        start, stop = layout[name]["data_offsets"]
+        file.seek(data_start + start)
+        for position in range(start, stop, _CHECKSUM_BLOCK_BYTES):
+            block = file.read(min(_CHECKSUM_BLOCK_BYTES, stop - position))
+            checksum = zlib.crc32(block, checksum)
+    return f"{checksum:08x}"

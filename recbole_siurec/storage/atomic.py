@@ -1,4 +1,4 @@
-"""Files and folders that appear whole or not at all."""
+"""Files and folders that appear whole or not at all, and JSON files with a format version."""
 
 import json
 import os
@@ -14,7 +14,7 @@ import psutil
 
 from recbole_siurec.errors import InputError
 
-PARTIAL = ".partial"
+PARTIAL = ".partial"  # the ending of a file or folder that is still being written
 
 
 def _remove(path: Path) -> None:
@@ -23,32 +23,48 @@ def _remove(path: Path) -> None:
     path.unlink(missing_ok=True)
 
 
+def _make_temporary_path(target: Path) -> Path:
+    """Return a hidden path beside `target`, whose name says which process writes to it."""
+    return target.with_name(f".{target.name}.{os.getpid()}-{uuid.uuid4().hex[:8]}{PARTIAL}")
+
+
 def _remove_leftovers(target: Path) -> None:
-    """What a killed process left of its try at this target."""
+    """Remove the temporary paths for `target` that killed processes left behind."""
     pattern = re.compile(
-        rf"\.{re.escape(target.name)}\.(?:(\d{{1,9}})-)?[0-9a-f]{{8}}{re.escape(PARTIAL)}"
+        rf"\.{re.escape(target.name)}\.(?:(?P<pid>\d{{1,9}})-)?[0-9a-f]{{8}}{re.escape(PARTIAL)}"
     )
     with suppress(OSError):
         for path in target.parent.iterdir():
-            if (found := pattern.fullmatch(path.name)) and not (
-                found[1] and psutil.pid_exists(int(found[1]))
-            ):
+            match = pattern.fullmatch(path.name)
+            if not match:
+                continue
+            is_in_use = match["pid"] and psutil.pid_exists(int(match["pid"]))
+            if not is_in_use:
                 _remove(path)
+
+
+def _flush_to_disk(file_or_folder: Path) -> None:
+    paths = file_or_folder.rglob("*") if file_or_folder.is_dir() else [file_or_folder]
+    for path in paths:
+        if path.is_file():
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
 
 
 @contextmanager
 def atomic_path(target: Path) -> Iterator[Path]:
-    """A temporary path beside `target`, which takes its place and its mode once it is written."""
+    """Give a temporary path to write a file or a folder to, which then replaces `target`.
+
+    The new file gets the permissions of the one that it replaces. If the block fails, `target`
+    stays as it was, and an `OSError` names `target` instead of the temporary path.
+    """
     _remove_leftovers(target)
-    temporary = target.with_name(f".{target.name}.{os.getpid()}-{uuid.uuid4().hex[:8]}{PARTIAL}")
+    temporary = _make_temporary_path(target)
     try:
         if target.is_file():  # a private file stays so while it is written
             temporary.touch(mode=0o600)
         yield temporary
-        for path in temporary.rglob("*") if temporary.is_dir() else [temporary]:
-            if path.is_file():
-                with path.open("rb+") as file:
-                    os.fsync(file.fileno())
+        _flush_to_disk(temporary)
         if target.exists():
             shutil.copymode(target, temporary)
         temporary.replace(target)
@@ -62,20 +78,24 @@ def atomic_path(target: Path) -> Iterator[Path]:
 
 
 def write_text(target: Path, text: str) -> None:
+    """Write `text` to the file `target` atomically, in UTF-8."""
     with atomic_path(target) as temporary:
         temporary.write_text(text, "utf-8", "backslashreplace")
 
 
-def _plain(value: Any) -> Any:
-    """A model's summary may hold arrays and tensors."""
+def _to_json_value(value: object) -> object:
+    """Return an array or a tensor, which a model's summary may hold, as a list; else as text."""
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-def write_json(target: Path, content: Any) -> None:
-    write_text(target, json.dumps(content, indent=2, ensure_ascii=False, default=_plain) + "\n")
+def write_json(target: Path, content: object) -> None:
+    """Write `content` to the file `target` atomically, as indented JSON."""
+    text = json.dumps(content, indent=2, ensure_ascii=False, default=_to_json_value)
+    write_text(target, text + "\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """Return the JSON object in the file at `path`, or raise an `InputError` that names it."""
     try:
         content = json.loads(path.read_text("utf-8"))
     except OSError as error:
@@ -87,11 +107,18 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def check_version(path: Path, found: Any, supported: int) -> None:
-    if not isinstance(found, int) or found < 1:
+def check_version(path: Path, version: object, supported: int) -> None:
+    """Raise an `InputError` unless a file has a format version that this release reads.
+
+    Args:
+        path: The file, for the message.
+        version: What the file gives as its version.
+        supported: The latest version that is known.
+    """
+    if not isinstance(version, int) or version < 1:
         raise InputError(f"{path} is damaged: it has no format version.")
-    if found > supported:
+    if version > supported:
         raise InputError(
-            f"{path} has format version {found}, and this release reads up to {supported}. "
+            f"{path} has format version {version}, and this release reads up to {supported}. "
             "Upgrade recbole-siurec."
         )

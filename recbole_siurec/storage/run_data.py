@@ -1,4 +1,4 @@
-"""A run's ids, split and side tables as NumPy arrays: the schema of `data.safetensors`."""
+"""A run's ids, splits and side tables as NumPy arrays: the schema of `data.safetensors`."""
 
 import hashlib
 import json
@@ -11,56 +11,85 @@ from numpy.typing import NDArray
 
 from recbole_siurec.storage.archive import Archive, corrupt_file_errors
 
-Table = dict[str, NDArray[Any]]
+SPLITS = ("train", "valid", "test")
+Table = dict[str, NDArray[Any]]  # columns of equal length, by name
 
 
 class Column(TypedDict):
-    type: str  # token, token_seq, float or float_seq
-    source: str  # interaction, user, item, user_id, item_id, kg, or an additional file's suffix
-    length: Any
+    """What RecBole knows of one field.
+
+    Attributes:
+        type: One of token, token_seq, float and float_seq.
+        source: Where it comes from: interaction, user, item, user_id, item_id, kg, or an additional
+            file's suffix.
+        length: The length of its longest sequence, and 1 for a single value.
+        buckets: Into how many buckets its numbers were put, if they were.
+    """
+
+    type: str
+    source: str
+    length: int
     buckets: int | None
 
 
 @dataclass(frozen=True)
 class RunData:
+    """All the data of a run, from which RecBole's data set can be built again.
+
+    Attributes:
+        columns: The description of each field.
+        ids: The ids of each token field. Its columns hold indices into them, and 0 is the padding.
+        parts: The rows of each split: train, valid and test.
+        tables: The side tables that there are: user, item, kg, and additional files.
+        links: For each item that is in the knowledge graph, its entity's id by the item's id.
+        preloaded: The tables of `preload_weight`.
+        rejected: The pairs that are never recommended. `users` holds ids, and `items` a sparse
+            matrix with a row for each of them.
+        source_heads: Digests of how the input files start, by which they are known again.
+        events: Under `split_dates`, every event of each split. `parts` then holds a pair once.
+        timeline: The stored `Timeline`, if the split is by date.
+        catalog: The stored `Catalog`, if there is one.
+        reading: The stored `Reading`, which says which column was what. Format 3 added it.
+        log: Under `split_dates`, every row that was read, dislikes and returns included. Format 3
+            added it.
+    """
+
     columns: dict[str, Column]
-    ids: dict[str, NDArray[np.str_]]  # a token column holds places among its ids; 0 is the padding
-    parts: dict[str, Table]  # train, valid and test
-    tables: dict[str, Table]  # user, item, additional files and kg, where there are any
-    links: dict[str, str] = field(default_factory=dict)  # from an item's id to its entity's
-    preloaded: Table = field(default_factory=dict)  # by `preload_weight`
-    # The pairs never to recommend: ids under `users`, and a sparse row for each under `items`.
+    ids: dict[str, NDArray[np.str_]]
+    parts: dict[str, Table]
+    tables: dict[str, Table]
+    links: dict[str, str] = field(default_factory=dict)
+    preloaded: Table = field(default_factory=dict)
     rejected: dict[str, Any] = field(default_factory=dict)
-    source_heads: list[str] = field(default_factory=list)  # digests of how the files start
-    # Under `split_dates` a part holds each pair once, and its events are here: all of them.
+    source_heads: list[str] = field(default_factory=list)
     events: dict[str, Table] = field(default_factory=dict)
-    timeline: dict[str, Any] = field(default_factory=dict)  # if the split is by date
+    timeline: dict[str, Any] = field(default_factory=dict)
     catalog: dict[str, Any] = field(default_factory=dict)
-    reading: dict[str, Any] = field(default_factory=dict)  # which column was what; since format 3
-    # Under `split_dates`, every row that was read, dislikes and returns included; since format 3.
+    reading: dict[str, Any] = field(default_factory=dict)
     log: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, archive: Archive) -> "RunData":
+    def from_archive(cls, archive: Archive) -> "RunData":
+        """Return the data in `archive`, which may be of any format version."""
         with corrupt_file_errors(archive.path):
             stored = archive.value()
-            return cls.from_stored(stored) if archive.version > 1 else _migrated(stored)
+            return cls.from_stored(stored) if archive.version > 1 else _convert_format_1(stored)
 
     def fingerprint(self) -> str:
-        """Changes with any id, row, row order or side feature."""
+        """Return a digest that changes with any id, row, order of rows or side feature."""
         digest = hashlib.sha256()
         ids = {column: tokens.tolist() for column, tokens in self.ids.items()}
         digest.update(json.dumps(ids, sort_keys=True).encode())
+        # Manifests hold this digest, so the order of the tables must stay as it is.
         train, *held_out = self.parts.values()
         for table in (train, *self.tables.values(), *held_out, *self.events.values()):
-            rows = max(map(len, table.values()))
+            n_rows = max(map(len, table.values()))
             for column in sorted(table):
-                digest.update(f"{column}{rows}".encode())
+                digest.update(f"{column}{n_rows}".encode())
                 digest.update(table[column].tobytes())
-        for cells in (
-            (self.catalog["ids"], *self.catalog["columns"].values()) if self.catalog else ()
-        ):
-            digest.update(json.dumps(cells.tolist()).encode())
+        if self.catalog:
+            for cells in (self.catalog["ids"], *self.catalog["columns"].values()):
+                digest.update(json.dumps(cells.tolist()).encode())
         return digest.hexdigest()
 
     def to_stored(self) -> dict[str, Any]:
@@ -83,7 +112,7 @@ class RunData:
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "RunData":
-        """Return the object whose `to_stored` gave these values."""
+        """Return the data whose `to_stored` gave `stored`. An older run lacks some keys."""
         return cls(
             columns=stored["columns"],
             ids=stored["ids"],
@@ -101,21 +130,24 @@ class RunData:
         )
 
 
-def _migrated(stored: dict[str, Any]) -> RunData:
-    """Format 1 holds the attributes of RecBole's data set."""
+def _convert_format_1(stored: dict[str, Any]) -> RunData:
+    """Return the data of a file of format 1, which holds the attributes of RecBole's data set."""
     dataset = stored["dataset"]
     columns = {
         name: Column(
-            type=kind,
+            type=field_type,
             source=dataset["field2source"][name],
             length=dataset["field2seqlen"][name],
             buckets=dataset["field2bucketnum"].get(name),
         )
-        for name, kind in dataset["field2type"].items()
+        for name, field_type in dataset["field2type"].items()
     }
-    tables = {name.removesuffix("_feat"): dataset[name] for name in dataset["feat_name_list"][1:]}
-    links, preloaded = dataset.get("item2entity", {}), dataset["_preloaded_weight"]
-    return RunData(columns, dataset["field2id_token"], stored["rows"], tables, links, preloaded)
-
-
-SPLITS = ("train", "valid", "test")
+    side_tables = dataset["feat_name_list"][1:]  # the first holds the interactions
+    return RunData(
+        columns=columns,
+        ids=dataset["field2id_token"],
+        parts=stored["rows"],
+        tables={name.removesuffix("_feat"): dataset[name] for name in side_tables},
+        links=dataset.get("item2entity", {}),
+        preloaded=dataset["_preloaded_weight"],
+    )

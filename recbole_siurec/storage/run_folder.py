@@ -1,15 +1,15 @@
-"""A run folder's files, and what ties them to one another. docs/run-folders.md describes them."""
+"""A run folder's files, and the stamps that tie them together. See docs/run-folders.md."""
 
 import hashlib
 import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from recbole_siurec.errors import InputError
 from recbole_siurec.storage import archive
-from recbole_siurec.storage.atomic import read_json
+from recbole_siurec.storage.archive import Archive, Stamp
 from recbole_siurec.storage.folder import RESULT as RESULT
-from recbole_siurec.storage.folder import Kind, Manifest, read_manifest
+from recbole_siurec.storage.folder import Kind, Manifest
 from recbole_siurec.storage.run_data import RunData
 
 FORMAT_VERSION = 3
@@ -23,6 +23,10 @@ CURVE = "curve.png"
 REPORT = "report.html"
 
 RUN = Kind(MANIFEST, FORMAT_VERSION)
+
+_DIGEST_LENGTH = 32
+_STAMPED_RESULT_KEYS = ("model", "seed", "best_epoch", "valid", "test")
+# What it means when a file's stamp differs under each key.
 _MISMATCHES = {
     "fingerprint": f"was made from other data than {MANIFEST} names",
     "run": f"was made with another model or other settings than {MANIFEST} holds",
@@ -30,68 +34,65 @@ _MISMATCHES = {
 }
 
 
-def _digest(*values: Any) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]
+def _digest(*values: object) -> str:
+    text = json.dumps(values, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:_DIGEST_LENGTH]
 
 
-def stamp_of(manifest: Manifest, result: dict[str, Any] | None = None) -> archive.Stamp:
-    """For a checkpoint or, with the result, for the weights."""
-    stamp = {"fingerprint": manifest.fingerprint, "run": _digest(manifest.model, manifest.settings)}
-    if result is not None:
-        stamp["result"] = _digest(
-            *map(result.get, ("model", "seed", "best_epoch", "valid", "test"))
-        )
-    return stamp
+def make_data_stamp(manifest: Manifest) -> Stamp:
+    """Return the stamp that ties the data file to `manifest`."""
+    return {"fingerprint": manifest.fingerprint}
 
 
-def read_stamped(
-    path: Path, manifest: Manifest, stamp: archive.Stamp, mapped: bool = False
-) -> archive.Archive:
-    found = archive.read(path, mapped)
-    if found.version > 1 or manifest.format_version > 1:  # format 1 has no stamps
-        for key in (key for key in stamp if found.metadata.get(key) != stamp[key]):
-            raise _mismatch(path, key)
-    return found
+def make_checkpoint_stamp(manifest: Manifest) -> Stamp:
+    """Return the stamp that ties a checkpoint to the data, model and settings of `manifest`."""
+    return make_data_stamp(manifest) | {"run": _digest(manifest.model, manifest.settings)}
 
 
-def data_of(found: archive.Archive, manifest: Manifest) -> RunData:
-    data = RunData.of(found)
-    if found.version == 1 and data.fingerprint() != manifest.fingerprint:
-        raise _mismatch(found.path, "fingerprint")
+def make_weights_stamp(manifest: Manifest, result: dict[str, Any]) -> Stamp:
+    """Return the stamp that ties the weights to both `manifest` and `result`."""
+    outcome = [result.get(key) for key in _STAMPED_RESULT_KEYS]
+    return make_checkpoint_stamp(manifest) | {"result": _digest(*outcome)}
+
+
+def read_stamped(path: Path, manifest: Manifest, stamp: Stamp, mapped: bool = False) -> Archive:
+    """Open one of a run's safetensors files, and check that it belongs to the run.
+
+    Args:
+        path: The file.
+        manifest: The run's manifest.
+        stamp: The stamp that the file must have.
+        mapped: Whether a large file is memory-mapped.
+
+    Raises:
+        InputError: If the file is missing, is damaged, or is another run's.
+    """
+    file = archive.read(path, mapped)
+    if file.version > 1 or manifest.format_version > 1:  # format 1 has no stamps
+        for key, expected in stamp.items():
+            if file.metadata.get(key) != expected:
+                raise _make_mismatch_error(path, key)
+    return file
+
+
+def unpack_data(data_file: Archive, manifest: Manifest) -> RunData:
+    """Return the data in `data_file`. Format 1 has no stamp, so it is compared with `manifest`."""
+    data = RunData.from_archive(data_file)
+    if data_file.version == 1 and data.fingerprint() != manifest.fingerprint:
+        raise _make_mismatch_error(data_file.path, "fingerprint")
     return data
 
 
 def read_data(folder: Path, manifest: Manifest) -> RunData:
-    stamp = {"fingerprint": manifest.fingerprint}
-    return data_of(read_stamped(folder / DATA, manifest, stamp), manifest)
+    """Return the data of the run in `folder`, checked against its `manifest`."""
+    data_file = read_stamped(folder / DATA, manifest, make_data_stamp(manifest))
+    return unpack_data(data_file, manifest)
 
 
-class Finished(NamedTuple):
-    manifest: Manifest
-    result: dict[str, Any]
-    weights: archive.Archive
-    data: archive.Archive
-
-
-def read_finished(folder: Path) -> Finished:
-    """Checked against one another, and memory-mapped."""
-    if not (folder / MANIFEST).is_file():
-        raise InputError(f"{folder} is not a run folder: it has no {MANIFEST}.")
-    manifest = read_manifest(folder, RUN)
-    if not (folder / RESULT).is_file():
-        raise InputError(f"{folder} is not finished. Repeat its training command with --resume.")
-    result = read_json(folder / RESULT)
-    weights = read_stamped(folder / WEIGHTS, manifest, stamp_of(manifest, result), True)
-    data = read_stamped(folder / DATA, manifest, {"fingerprint": manifest.fingerprint}, True)
-    if not manifest.settings or result.get("model") != manifest.model:
-        raise InputError(f"{folder}: {MANIFEST} and {RESULT} are not of one run.")
-    return Finished(manifest, result, weights, data)
-
-
-def _mismatch(path: Path, key: str) -> InputError:
+def _make_mismatch_error(path: Path, key: str) -> InputError:
     return InputError(f"{path} {_MISMATCHES[key]}: one of them is another run's, or was changed.")
 
 
-def choices_of(result: dict[str, Any]) -> dict[str, Any]:
-    """The settings that a training chose, for one that repeats it."""
+def chosen_settings(result: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings that the training behind `result` chose, for one that repeats it."""
     return result.get("probed", {}) | result.get("chosen", {})

@@ -1,30 +1,32 @@
-"""Scoring the lists that a run serves, beside the baselines."""
+"""Scoring the lists that a run serves on held-out events, beside the baselines' lists."""
 
 import copy
 import logging
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from numpy.typing import NDArray
+from typing_extensions import override
 
 from recbole_siurec.arrays.matrices import pair_matrix
+from recbole_siurec.base.recommender import PluginRecommender
 from recbole_siurec.config.settings import Settings, trained_splits
-from recbole_siurec.data.events import SIGNAL
+from recbole_siurec.data.events import SIGNAL, Events
 from recbole_siurec.data.logs.likes import Signal, pair_keys, rejected_rows
 from recbole_siurec.data.logs.log import Log
 from recbole_siurec.evaluation.baselines import NAMES, Popularity, baseline_lists
 from recbole_siurec.evaluation.full_ranking import FullRanking
 from recbole_siurec.evaluation.holdout_lists import MODEL, HoldoutLists
-from recbole_siurec.evaluation.list_metrics import ListMetrics, sign_of
+from recbole_siurec.evaluation.list_metrics import ListMetrics, Metrics, sign_of
 from recbole_siurec.evaluation.ranking import ranking_vectors
 from recbole_siurec.inference.batch_recommender import SOURCES, BatchRecommender, RequestHistories
 from recbole_siurec.inference.runs.histories import UserHistories
-from recbole_siurec.inference.runs.run_files import RunArrays
-from recbole_siurec.inference.scorers.base import Barred, Lists, Scorer, UserBatch
-from recbole_siurec.inference.torch_adapter.rebuilt import Rebuilt
-from recbole_siurec.inference.torch_adapter.scorer import scorer_of
-from recbole_siurec.models.auto.cross_fitting import CrossFitted
+from recbole_siurec.inference.runs.run_arrays import RunArrays, find_fitted
+from recbole_siurec.inference.scorers.base import Barred, Floats, Lists, Scorer, UserBatch
+from recbole_siurec.inference.torch_adapter.model import TorchModel
+from recbole_siurec.inference.torch_adapter.scorer import make_scorer
 from recbole_siurec.recbole_adapter.splits import Splits
 from recbole_siurec.storage.run_data import RunData
 from recbole_siurec.training.loop import LoopTrainer
@@ -33,128 +35,225 @@ from recbole_siurec.training.setup import TrainingSetup
 logger = logging.getLogger(__name__)
 
 
-def as_stored(training: TrainingSetup, data: RunData, refit: bool | str) -> RunArrays:
-    """`refit` says which parts the model was trained on."""
+def make_run_arrays(training: TrainingSetup, data: RunData, refit: bool | str) -> RunArrays:
+    """Return the arrays that a run would have if its model were stored now.
+
+    Args:
+        training: A training that has ended.
+        data: The run's data, as it was split.
+        refit: What the model was trained on, as the setting `refit` says it: False for the
+            training split, `valid` for validation as well, and True for everything.
+    """
+    model = training.model
     run = RunArrays(training.settings.updated({"refit": refit}, "refit"), data)
-    if vectors := ranking_vectors(training.model):
-        run.vectors = vectors[0].float().numpy(force=True), vectors[1].float().numpy(force=True)
-    run.fitted = getattr(training.model, "_fitted", None) or {}
+    if vectors := ranking_vectors(model):
+        users, items = vectors
+        run.vectors = (users.float().numpy(force=True), items.float().numpy(force=True))
+    if isinstance(model, PluginRecommender):
+        run.fitted = find_fitted(model.other_parameter())
     return run
 
 
-def served_by(training: TrainingSetup, run: RunArrays) -> Scorer:
-    """As if the model were stored and loaded."""
-    rebuilt = Rebuilt(run, str(training.config["device"]))
-    rebuilt.model, rebuilt.dataset = training.model, training.loaders.parts["train"]
-    return scorer_of(rebuilt)
+def make_served_scorer(training: TrainingSetup, run: RunArrays) -> Scorer:
+    """Return the scorer that would serve the model of `training`, whose arrays are `run`."""
+    return make_scorer(run, TorchModel(training.model, training.loaders.parts["train"]))
+
+
+class CrossFittedRankers(Protocol):
+    """Rankers of which, for every user, one has not learned from that user.
+
+    A trainer whose ranker learned from the validation split offers them as `cross_fitted`.
+    """
+
+    def top(
+        self, users: NDArray[np.int64], events: Events, excluded: sp.csr_array, count: int, /
+    ) -> tuple[Floats, NDArray[np.integer]]:
+        """Return the best scores and their items, each shaped (users, count).
+
+        Args:
+            users: The users' indices in the run.
+            events: Their events, in which a user is a position among `users`.
+            excluded: For each user, a sparse row of the items to leave out.
+            count: The length of a list.
+        """
 
 
 class _CrossFittedScorer(Scorer):
-    """Lists without rules, each from a ranker that did not learn from its user."""
+    """Makes lists without rules, each with a ranker that did not learn from its user."""
 
-    def __init__(self, scorer: Scorer, cross_fitted: CrossFitted) -> None:
-        super().__init__(scorer.pack)
-        self.users_per_block = scorer.users_per_block
-        self.cross_fitted = cross_fitted
+    def __init__(self, served_scorer: Scorer, rankers: CrossFittedRankers) -> None:
+        super().__init__(served_scorer.pack)
+        self.users_per_block = served_scorer.users_per_block
+        self._rankers = rankers
 
-    def top(self, asked: UserBatch, count: int, barred: Barred) -> Lists:
-        assert asked.events is not None
-        hidden = pair_matrix(*asked.hidden, asked.shape)
-        scores, items = self.cross_fitted.top(asked.places, asked.events, hidden, count)
+    @override
+    def top(self, batch: UserBatch, count: int, blocked: Barred) -> Lists:
+        assert batch.events is not None
+        excluded = pair_matrix(*batch.hidden, batch.shape)
+        scores, items = self._rankers.top(batch.places, batch.events, excluded, count)
         return scores, items.astype(np.int64)
 
 
 def make_validation_scorer(training: TrainingSetup, run: RunArrays) -> Scorer:
-    """Return the scorer that is served or, if that one learned from validation, its stand-in."""
-    scorer = served_by(training, run)
-    cross_fitted = getattr(training.trainer, "cross_fitted", None)
-    return _CrossFittedScorer(scorer, cross_fitted) if cross_fitted else scorer
+    """Return the scorer that would be served or, if that learned from validation, its stand-in.
+
+    Args:
+        training: The training on the training split, which has ended.
+        run: Its arrays.
+    """
+    scorer = make_served_scorer(training, run)
+    rankers: CrossFittedRankers | None = getattr(training.trainer, "cross_fitted", None)
+    return _CrossFittedScorer(scorer, rankers) if rankers else scorer
 
 
-def trial_of(
+def make_holdout_lists(
     run: RunArrays,
-    lister: BatchRecommender,
+    recommender: BatchRecommender,
     truth: sp.csr_array,
-    known: tuple[str, ...],
+    known_splits: tuple[str, ...],
     length: int,
 ) -> HoldoutLists:
-    """The baselines learn from the `known` parts."""
-    hidden = pair_matrix(*lister.hidden(), (len(lister.places), run.shape[1]))
-    lists = baseline_lists(run.events(known), run.timeline, lister.places, hidden, length)
-    lists = {MODEL: lister.lists(length).astype(np.int32)} | lists
-    is_new = SOURCES[lister.sources()] == "popular"
-    window = run.timeline.length(run.timeline.window) if run.timeline else None
-    return HoldoutLists(truth, is_new, lists, run.trained_pairs.sum(0), window)
+    """Return the model's and the baselines' lists for the same users, with what followed.
+
+    Args:
+        run: The run's arrays.
+        recommender: Makes the model's lists. It also says who the users are, and what their lists
+            leave out.
+        truth: For each of those users, a sparse row of the items that they took next.
+        known_splits: The splits that the baselines learn from.
+        length: The length of a list.
+    """
+    users = recommender.places
+    timeline = run.timeline
+    excluded = pair_matrix(*recommender.hidden(), (len(users), len(run.item_ids)))
+    baselines = baseline_lists(run.events(known_splits), timeline, users, excluded, length)
+    lists = {MODEL: recommender.lists(length).astype(np.int32)} | baselines
+    is_new_user = SOURCES[recommender.sources()] == "popular"
+    recent_window = timeline.length(timeline.window) if timeline else None
+    return HoldoutLists(truth, is_new_user, lists, run.trained_pairs.sum(0), recent_window)
 
 
-def trial_on(part: str, run: RunArrays, scorer: Scorer, length: int) -> HoldoutLists:
-    """On the part that follows those that the model was trained on."""
-    truth, pack = run.pairs((part,)), scorer.pack
-    places = np.flatnonzero(np.diff(truth.indptr))
-    rejected = RequestHistories(_rejected_before(part, run), places)
-    exclude = 0 if pack.repeats else pack.trained_on
-    lister = BatchRecommender(scorer, places, exclude, rejected=(rejected,), as_tested=True)
-    return trial_of(run, lister, truth[places], trained_splits(run.settings), length)
+def make_split_lists(split: str, run: RunArrays, scorer: Scorer, length: int) -> HoldoutLists:
+    """Return the lists for the users of a held-out split, as they were when that split began.
 
-
-def _rejected_before(part: str, run: RunArrays) -> UserHistories:
-    """Return each user's items that a list would have left out as disliked when the part began."""
-    users, items = np.zeros((2, 0), np.int64)
-    if "signals" in run.data.log:
-        log = Log.from_stored(run.data.log, run.settings.data)
-        if run.timeline and log.times is not None:
-            start = run.timeline.test_from if part == "test" else run.timeline.valid_from
-            log = log[log.times < start]
-        is_against = log.column(SIGNAL) >= Signal.FILTERED
-        log = log[rejected_rows(pair_keys(log.users, log.items), is_against, log.likes())]
-        users = pd.Index(run.user_ids).get_indexer(log.users)
-        items = pd.Index(run.item_ids).get_indexer(log.items)
-    rows = np.flatnonzero((users > 0) & (items > 0))
-    rows = rows[users[rows].argsort()]
-    return UserHistories.of(users[rows], run.shape[0], items[rows])
-
-
-def held_out_figures(
-    training: TrainingSetup, parts: Splits, refit: bool | str = False
-) -> dict[str, Any]:
-    """`test` and `baselines`, under the run's own protocol. `parts` are as they were split."""
-    if not (test := training.test()):
-        return {"test": {}, "baselines": {}}
-    if "baselines" in (own := training.summary()):  # it has a protocol of its own
-        return {"test": test, "baselines": own["baselines"]}
-    train, held_out = training.loaders.parts["train"], training.loaders.held_out("test")
-    if isinstance(held_out, FullRanking):
-        places, trained = held_out.users.numpy(), train.inter_feat[train.uid_field].numpy()
-        if not np.isin(places, trained).all():  # their vectors were never trained, nor are served
-            run = as_stored(training, parts.to_values(), refit)
-            scorer, judge = (
-                served_by(training, run),
-                ListMetrics(training.config, run.trained_pairs.sum(0)),
-            )
-            lister = BatchRecommender(scorer, places, scorer.pack.tested_without, as_tested=True)
-            test = judge.metrics(lister.lists(judge.length), held_out.positives)
-    windows = {"popularity": None} | (
-        {"recent_popularity": train.timeline.window} if train.timeline else {}
+    Args:
+        split: The split that follows those that the model was trained on.
+        run: The run's arrays.
+        scorer: The model's scorer.
+        length: The length of a list.
+    """
+    truth = run.pairs((split,))
+    users = np.flatnonzero(np.diff(truth.indptr))
+    rejected = RequestHistories(_find_rejected_before(split, run), users)
+    excluded_splits = 0 if scorer.pack.repeats else scorer.pack.trained_on
+    recommender = BatchRecommender(
+        scorer, users, excluded_splits, rejected=(rejected,), as_tested=True
     )
-    stand_in, baselines = copy.copy(training.trainer), {}
-    for name, window in windows.items():
-        stand_in.model = Popularity(train, window)
-        training.repeat_negatives()
-        baselines[name] = LoopTrainer.evaluate(stand_in, held_out, load_best_model=False)
-    figures: dict[str, Any] = {"test": test, "baselines": baselines}
-    if train.timeline:
-        figures["recent_window"] = train.timeline.length(train.timeline.window)
+    return make_holdout_lists(run, recommender, truth[users], trained_splits(run.settings), length)
+
+
+def _find_rejected_before(split: str, run: RunArrays) -> UserHistories:
+    """Return each user's items that a list would have left out as disliked when the split began."""
+    n_users = len(run.user_ids)
+    if "signals" not in run.data.log:
+        nothing = np.zeros(0, np.int64)
+        return UserHistories.of(nothing, n_users, nothing)
+    log = Log.from_stored(run.data.log, run.settings.data)
+    if run.timeline and log.times is not None:
+        start = run.timeline.test_from if split == "test" else run.timeline.valid_from
+        log = log[log.times < start]
+    is_against = log.column(SIGNAL) >= Signal.FILTERED
+    log = log[rejected_rows(pair_keys(log.users, log.items), is_against, log.likes())]
+    users = pd.Index(run.user_ids).get_indexer(log.users)
+    items = pd.Index(run.item_ids).get_indexer(log.items)
+    known_rows = np.flatnonzero((users > 0) & (items > 0))
+    known_rows = known_rows[users[known_rows].argsort()]
+    return UserHistories.of(users[known_rows], n_users, items[known_rows])
+
+
+def score_test_split(
+    training: TrainingSetup, splits: Splits, refit: bool | str = False
+) -> dict[str, Any]:
+    """Score a model and the baselines on the test split, under the run's protocol.
+
+    Args:
+        training: A training that has ended.
+        splits: The data as it was split, before any splits were merged for a refit.
+        refit: False if the model was trained on the training split, or `valid` if on validation too.
+
+    Returns:
+        The result's `test` and `baselines`, and for a split by date its `recent_window`.
+    """
+    test_metrics = training.test()
+    if not test_metrics:
+        return {"test": {}, "baselines": {}}
+    summary = training.summary()
+    if "baselines" in summary:  # this training has its own protocol, as that of `baskets` does
+        return {"test": test_metrics, "baselines": summary["baselines"]}
+    train_split = training.loaders.parts["train"]
+    test_data = training.loaders.held_out("test")
+    if isinstance(test_data, FullRanking):
+        trained_users = train_split.inter_feat[train_split.uid_field].numpy()
+        if not np.isin(test_data.users.numpy(), trained_users).all():
+            # The trainer has scored such users by vectors that were never trained, nor are served.
+            run = make_run_arrays(training, splits.to_values(), refit)
+            test_metrics = _score_served_lists(training, run, test_data)
+    figures = {"test": test_metrics, "baselines": _score_popularity(training, test_data)}
+    if timeline := train_split.timeline:
+        return figures | {"recent_window": timeline.length(timeline.window)}
     return figures
 
 
+def _score_served_lists(training: TrainingSetup, run: RunArrays, test_data: FullRanking) -> Metrics:
+    scorer = make_served_scorer(training, run)
+    metrics = ListMetrics(training.config, run.trained_pairs.sum(0))
+    users = test_data.users.numpy()
+    recommender = BatchRecommender(scorer, users, scorer.pack.tested_without, as_tested=True)
+    return metrics.metrics(recommender.lists(metrics.length), test_data.positives)
+
+
+def _score_popularity(training: TrainingSetup, test_data: object) -> dict[str, Any]:
+    """Return the test metrics of each popularity baseline, by its name."""
+    train_split = training.loaders.parts["train"]
+    windows = {"popularity": None}
+    if train_split.timeline:
+        windows["recent_popularity"] = train_split.timeline.window
+    # A copy of the trainer has the run's protocol, and can be given another model.
+    trainer = copy.copy(training.trainer)
+    metrics_by_name = {}
+    for name, window in windows.items():
+        trainer.model = Popularity(train_split, window)
+        training.repeat_negatives()
+        metrics_by_name[name] = LoopTrainer.evaluate(trainer, test_data, load_best_model=False)
+    return metrics_by_name
+
+
 def warn_if_beaten(result: dict[str, Any], settings: Settings) -> None:
-    metric, test = settings.scoring.valid_metric.lower(), result["test"]
-    metric = metric if metric in test else next(iter(test), "")
+    """Log a warning if a baseline did better on the test than the model.
+
+    Args:
+        result: The run's result.
+        settings: Its settings. They are compared by `valid_metric`, or else by the first metric.
+    """
+    test_metrics = result["test"]
+    metric = settings.scoring.valid_metric.lower()
+    if metric not in test_metrics:
+        metric = next(iter(test_metrics), "")
+    baselines = {
+        name: metrics[metric]
+        for name, metrics in result["baselines"].items()
+        if name in NAMES and metrics
+    }
+    if not baselines:
+        return
     sign = sign_of(metric)
-    rivals = {name: x[metric] for name, x in result["baselines"].items() if name in NAMES and x}
-    best = max(rivals, key=lambda name: sign * rivals[name], default=None)
-    if best and sign * test[metric] < sign * rivals[best]:
+    best = max(baselines, key=lambda name: sign * baselines[name])
+    if sign * test_metrics[metric] < sign * baselines[best]:
         logger.warning(
             "%s is below %s on the test: %s %.4f against %.4f.",
-            *(settings.model.label, NAMES[best], metric, test[metric], rivals[best]),
+            settings.model.label,
+            NAMES[best],
+            metric,
+            test_metrics[metric],
+            baselines[best],
         )

@@ -5,90 +5,97 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from recbole_siurec.commands.stages.assessment import (
-    as_stored,
+    make_run_arrays,
+    make_served_scorer,
+    make_split_lists,
     make_validation_scorer,
-    served_by,
-    trial_on,
 )
-from recbole_siurec.commands.stages.train import Result, Stages
+from recbole_siurec.commands.stages.checkpoints import Result
+from recbole_siurec.commands.stages.train import Stages
 from recbole_siurec.evaluation.holdout_lists import MODEL, HoldoutLists
 from recbole_siurec.evaluation.list_metrics import ListMetrics
 from recbole_siurec.reports.fit_page import fit_page
-from recbole_siurec.reports.sample_lists import sample_lists
-from recbole_siurec.storage import run_folder as files
+from recbole_siurec.reports.sample_lists import make_sample_lists
+from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.atomic import write_text
 from recbole_siurec.storage.run_data import SPLITS
-from recbole_siurec.training.plan import Plan
 
 logger = logging.getLogger(__name__)
-_STORED_LENGTH = 50  # of the test's lists, for `evaluate`
+
+_STORED_LIST_LENGTH = 50  # of the test's lists, which `evaluate` can score under other metrics
 
 
 class FitStages(Stages):
-    """The result so far is in the checkpoint, and tells a resumed run which stage is next."""
+    """Three trainings. The result in the checkpoint tells a resumed run which of them is next."""
 
     command = "fit"
 
+    @override
     def train(self) -> Result:
-        result = self.checkpoints.saved["result"]
+        result = self.inputs.checkpoints.resumed_result
         if result is None:
             logger.info("Choosing on the events before the test.")
-            self.checkpoints.fit(self.training, Plan())
-            result = self._validated(self.first_result())
+            result = self.run_first_training()
+            result |= self._score_validation(result)
         if "tested" not in result:
-            self.refit(SPLITS[:2], result)
-            result = self._tested(result)
+            self.refit(("train", "valid"), result)
+            result |= self._score_test(result)
         self.refit(SPLITS, result)
+        # The test's lists travel in the result only so that the checkpoint holds them.
         self.extra_weights = {"tested": result.pop("tested")}
         return result
 
-    def _trial(self, part: str) -> tuple[HoldoutLists, ListMetrics]:
-        run = as_stored(self.training, self.data, "valid" if part == "test" else False)
-        judge = ListMetrics(self.training.config, run.trained_pairs.sum(0))
-        length = judge.length if part == "valid" else max(judge.length, _STORED_LENGTH)
-        make_scorer = make_validation_scorer if part == "valid" else served_by
-        scorer = make_scorer(self.training, run)
-        return trial_on(part, run, scorer, min(length, judge.n_items - 1)), judge
-
-    def _period(self, part: str, trial: HoldoutLists, judge: ListMetrics) -> dict[str, Any]:
-        times = self.data.events[part]["times"]
-        span = {"part": part, "from": times.min(), "to": times.max(), "events": len(times)}
-        return span | trial.means(judge)
-
-    def _validated(self, result: Result) -> Result:
-        trial, judge = self._trial("valid")
-        earlier = [{"part": "train"} | period for period in result.get("periods", [])]
-        metrics = {name: judge.metrics(own, trial.truth) for name, own in trial.lists.items()}
-        return result | {
-            "valid": metrics.pop(MODEL),
-            "valid_baselines": metrics,
-            "periods": [*earlier, self._period("valid", trial, judge)],
+    def _score_validation(self, result: Result) -> Result:
+        """Return the result's entries for validation, under the model of the training split."""
+        run = make_run_arrays(self.training, self.inputs.data, refit=False)
+        metrics = ListMetrics(self.training.config, run.trained_pairs.sum(0))
+        scorer = make_validation_scorer(self.training, run)
+        length = min(metrics.length, metrics.n_items - 1)
+        holdout = make_split_lists("valid", run, scorer, length)
+        figures = {
+            name: metrics.metrics(lists, holdout.truth) for name, lists in holdout.lists.items()
+        }
+        earlier_periods = [{"part": "train"} | period for period in result.get("periods", [])]
+        return {
+            "valid": figures.pop(MODEL),
+            "valid_baselines": figures,
+            "periods": [*earlier_periods, self._describe_period("valid", holdout, metrics)],
         }
 
-    def _tested(self, result: Result) -> Result:
-        trial, judge = self._trial("test")
-        timeline, periods = self.parts.train.timeline, result["periods"]
-        periods = [*periods, self._period("test", trial, judge)]
+    def _score_test(self, result: Result) -> Result:
+        """Return the result's entries for the test, under the model that also had validation."""
+        run = make_run_arrays(self.training, self.inputs.data, refit="valid")
+        metrics = ListMetrics(self.training.config, run.trained_pairs.sum(0))
+        scorer = make_served_scorer(self.training, run)
+        length = min(max(metrics.length, _STORED_LIST_LENGTH), metrics.n_items - 1)
+        holdout = make_split_lists("test", run, scorer, length)
+        periods = [*result["periods"], self._describe_period("test", holdout, metrics)]
+        timeline = self.inputs.splits.train.timeline
         for period in periods:
-            period |= {end: timeline and timeline.moment(period[end]) for end in ("from", "to")}
-        figures = trial.figures(judge)
-        return (
-            result
-            | figures
-            | {
-                "periods": periods,
-                "horizon": timeline and timeline.length(timeline.period),
-                "repeats": self.settings.data.repeats,
-                "tested": trial.to_stored(),
-            }
-        )
+            for end in ("from", "to"):
+                period[end] = timeline.moment(period[end]) if timeline else None
+        return holdout.figures(metrics) | {
+            "periods": periods,
+            "horizon": timeline.length(timeline.period) if timeline else None,
+            "repeats": self.settings.data.repeats,
+            "tested": holdout.to_stored(),
+        }
 
-    def describe(self, folder: Path, result: Result) -> None:
-        run = as_stored(self.training, self.data, True)
-        known = np.unique(self.data.events["test"]["users"])
-        write_text(
-            folder / files.REPORT,
-            fit_page(result, sample_lists(run, served_by(self.training, run), known)),
-        )
+    def _describe_period(
+        self, split: str, holdout: HoldoutLists, metrics: ListMetrics
+    ) -> dict[str, Any]:
+        """Return a split's entry in the result's `periods`, with its times still as numbers."""
+        times = self.inputs.data.events[split]["times"]
+        span = {"part": split, "from": times.min(), "to": times.max(), "events": len(times)}
+        return span | holdout.means(metrics)
+
+    @override
+    def write_report(self, folder: Path, result: Result) -> None:
+        data = self.inputs.data
+        run = make_run_arrays(self.training, data, refit=True)
+        test_users = np.unique(data.events["test"]["users"])
+        samples = make_sample_lists(run, make_served_scorer(self.training, run), test_users)
+        write_text(folder / run_folder.REPORT, fit_page(result, samples))

@@ -1,24 +1,24 @@
-"""A run's folder, from its manifest to its result."""
+"""Writing a run's folder, from its manifest to its result."""
 
 import logging
 import time
-from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
-from recbole_siurec.commands.stages.assessment import as_stored, warn_if_beaten
-from recbole_siurec.commands.stages.train import Checkpoints, Result, Stages
+from recbole_siurec.commands.stages.assessment import make_run_arrays, warn_if_beaten
+from recbole_siurec.commands.stages.checkpoints import Checkpoints, Result
+from recbole_siurec.commands.stages.train import RunInputs, Stages
 from recbole_siurec.config.settings import FREE_ON_RESUME, Settings
-from recbole_siurec.inference.runs.packing import serving_values
-from recbole_siurec.inference.torch_adapter.vectors import exact_tables
+from recbole_siurec.inference.runs.packing import make_serving_values
+from recbole_siurec.inference.runs.run_arrays import VectorTables
+from recbole_siurec.inference.torch_adapter.vectors import find_exact_vectors
 from recbole_siurec.recbole_adapter.checkpoint import describe
 from recbole_siurec.recbole_adapter.model_builder import build_config
 from recbole_siurec.recbole_adapter.splits import Splits
-from recbole_siurec.storage import archive
-from recbole_siurec.storage import run_folder as files
+from recbole_siurec.storage import archive, run_folder
 from recbole_siurec.storage.atomic import write_text
 from recbole_siurec.storage.folder import JobFolder, read_manifest
+from recbole_siurec.storage.packed_values import Shared
 from recbole_siurec.training.distributed.team import process_group
 from recbole_siurec.training.setup import TrainingSetup
 from recbole_siurec.training.tensorboard import board_in, require_folder
@@ -28,68 +28,101 @@ logger = logging.getLogger(__name__)
 
 
 def stored_splits(folder: JobFolder, settings: Settings) -> Splits:
-    data = files.read_data(folder.path, read_manifest(folder.path, files.RUN))
+    """Return the splits that the unfinished run in `folder` stored, as data sets under `settings`."""
+    data = run_folder.read_data(folder.path, read_manifest(folder.path, run_folder.RUN))
     return Splits.from_values(build_config(settings), data)
 
 
 def train_into(
     folder: JobFolder,
     training: TrainingSetup,
-    parts: Splits,
+    splits: Splits,
     started: float,
     title: str = "",
     stages: type[Stages] = Stages,
     wandb_name: RunName | None = None,
-    **options: Any,
+    **stage_options: object,
 ) -> Result:
-    """Train, test and save. `started` is the `time.perf_counter()` at which loading began."""
-    settings, loading, data = training.settings, time.perf_counter() - started, parts.to_values()
-    name = Path(
-        settings.machine.checkpoint_dir, f"{title or settings.model.name}-{settings.dataset}"
-    )
+    """Train, test and store a run, or go on with the one that the folder holds.
+
+    Args:
+        folder: The run's folder, which is claimed here.
+        training: The first training, which has not run yet.
+        splits: The data as it was split.
+        started: The `time.perf_counter()` at which reading the data began.
+        title: What a new folder is named after, in place of the model.
+        stages: The class that says what is trained.
+        wandb_name: The run's name in Weights & Biases. By default it is named as the folder is.
+        **stage_options: Further arguments for `stages`.
+
+    Returns:
+        The content of `result.json`, with the folder added as `output`.
+    """
+    settings = training.settings
+    machine = settings.machine
+    load_seconds = time.perf_counter() - started
+    data = splits.to_values()
+    name = Path(machine.checkpoint_dir, f"{title or settings.model.name}-{settings.dataset}")
     job = settings.manifest(data.fingerprint()) | {"command": stages.command}
-    require_folder(boards := settings.machine.tensorboard)
+    require_folder(machine.tensorboard)
     require_wandb(settings)
     wandb_name = wandb_name or RunName(name.name, stages.command)
-    with folder.claimed(job, FREE_ON_RESUME, name) as manifest, ExitStack() as closing:
-        if finished := folder.result():
+
+    with folder.claimed(job, FREE_ON_RESUME, name) as manifest:
+        if finished_result := folder.result():
             logger.info("%s is already finished.", folder.path)
-            return finished
+            return finished_result
         logger.info("Training %s into %s", settings.model.label, folder.path)
-        board = closing.enter_context(board_in(boards, folder.path.resolve().name))
-        wandb_run = closing.enter_context(open_wandb_run(settings, wandb_name))
-        checkpoints = Checkpoints(folder.path, manifest, started, board, wandb_run)
-        write_text(folder.path / files.SETTINGS, settings.as_yaml())
-        archive.save(
-            folder.path / files.DATA, data.to_stored(), {"fingerprint": manifest.fingerprint}
-        )
+        with (
+            board_in(machine.tensorboard, folder.path.resolve().name) as board,
+            open_wandb_run(settings, wandb_name) as wandb_run,
+        ):
+            checkpoints = Checkpoints(folder.path, manifest, started, board, wandb_run)
+            write_text(folder.path / run_folder.SETTINGS, settings.as_yaml())
+            data_stamp = run_folder.make_data_stamp(manifest)
+            archive.save(folder.path / run_folder.DATA, data.to_stored(), data_stamp)
 
-        work = stages(training, parts, data, checkpoints, loading, **options)
-        with process_group(settings):
-            result = work.train()
+            inputs = RunInputs(splits, data, checkpoints, load_seconds)
+            run_stages = stages(training, inputs, **stage_options)
+            with process_group(settings):
+                result = run_stages.train()
 
-        _save_weights(folder.path, work, files.stamp_of(manifest, result))
-        board.conclude(result)
-        work.describe(folder.path, result)
-        result["seconds"]["total"] = time.perf_counter() - checkpoints.started
-        result = folder.finish(result | {"format_version": files.FORMAT_VERSION})
-        checkpoints.path.unlink(missing_ok=True)
-        wandb_run.log_result(result)
-        warn_if_beaten(result, settings)
-        return result
+            _save_weights(folder.path, run_stages, run_folder.make_weights_stamp(manifest, result))
+            board.conclude(result)
+            run_stages.write_report(folder.path, result)
+            result["seconds"]["total"] = time.perf_counter() - checkpoints.started
+            result = folder.finish(result | {"format_version": run_folder.FORMAT_VERSION})
+            checkpoints.path.unlink(missing_ok=True)
+            wandb_run.log_result(result)
+            warn_if_beaten(result, settings)
+            return result
 
 
-def _save_weights(folder: Path, work: Stages, stamp: archive.Stamp) -> None:
-    training, model = work.training, work.training.model
-    run, entry = as_stored(training, work.data, work.settings.training.refit), work.settings.model
-    # Without its code an outside model serves from its tables, and a stock one without torch.
-    outside = entry.source == "outside" and not entry.abilities.needs_order
-    stock = entry.source == "recbole" and entry.abilities.learns_from_pairs
-    if not run.vectors and (outside or stock):
-        tables = exact_tables(model, training.loaders.parts["train"], anywhere=outside)
-        run.vectors = tables and (tables[0].numpy(force=True), tables[1].numpy(force=True))
-    vectors = run.vectors and {"users": run.vectors[0], "items": run.vectors[1]}
-    weights = training.trainer.weights() | {"vectors": vectors} | work.extra_weights
-    weights["serving"] = archive.Shared(serving_values(run, model))
-    written = {"written": datetime.now(UTC).isoformat("T", "seconds")}
-    archive.save(folder / files.WEIGHTS, weights, stamp | written, describe)
+def _save_weights(folder: Path, stages: Stages, stamp: archive.Stamp) -> None:
+    """Store the last training's weights, with its vectors and the arrays that it is served from."""
+    training = stages.training
+    run = make_run_arrays(training, stages.inputs.data, stages.settings.training.refit)
+    run.vectors = run.vectors or _find_undeclared_vectors(training)
+    vectors = {"users": run.vectors[0], "items": run.vectors[1]} if run.vectors else None
+    weights = training.trainer.weights() | {"vectors": vectors} | stages.extra_weights
+    weights["serving"] = Shared(make_serving_values(run, training.model))
+    written = datetime.now(UTC).isoformat("T", "seconds")
+    archive.save(folder / run_folder.WEIGHTS, weights, stamp | {"written": written}, describe)
+
+
+def _find_undeclared_vectors(training: TrainingSetup) -> VectorTables | None:
+    """Return tables that give the scores of a model which declares no vectors, if it has any.
+
+    With them a user's model is served without its code, and one of RecBole's without torch.
+    """
+    entry = training.settings.model
+    is_custom = entry.source == "outside" and not entry.abilities.needs_order
+    is_stock = entry.source == "recbole" and entry.abilities.learns_from_pairs
+    if not is_custom and not is_stock:
+        return None
+    dataset = training.loaders.parts["train"]
+    tables = find_exact_vectors(training.model, dataset, search_everywhere=is_custom)
+    if not tables:
+        return None
+    users, items = tables
+    return users.numpy(force=True), items.numpy(force=True)

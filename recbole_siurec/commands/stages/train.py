@@ -1,129 +1,100 @@
-"""The trainings of one run, each of which can be stopped at any moment: `train`'s own."""
+"""What `train` trains: once on the training split and, with `refit`, again on more."""
 
 import logging
-import time
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, ClassVar
 
-from recbole_siurec.commands.stages.assessment import held_out_figures
+from recbole_siurec.commands.stages.assessment import score_test_split
+from recbole_siurec.commands.stages.checkpoints import Checkpoints, Result
 from recbole_siurec.config.settings import evaluation_modes, sampled_label, trained_splits
-from recbole_siurec.recbole_adapter.checkpoint import TENSORS, describe
 from recbole_siurec.recbole_adapter.splits import Splits
-from recbole_siurec.storage import archive
-from recbole_siurec.storage import run_folder as files
-from recbole_siurec.storage.folder import Manifest
+from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.run_data import RunData
-from recbole_siurec.training.distributed.team import share
 from recbole_siurec.training.plan import Plan
 from recbole_siurec.training.setup import TrainingSetup
-from recbole_siurec.training.tensorboard import Board
-from recbole_siurec.training.wandb_run import WandbRun
 from recbole_siurec.wording import pluralise
 
 logger = logging.getLogger(__name__)
-Result = dict[str, Any]
-_MOST_TIME_ON_CHECKPOINTS = 0.05
 
 
-class Checkpoints:
-    """The state to resume from, saved after an epoch unless that would slow the run down."""
+def plan_repetition(result: Result, carried_over: dict[str, Any] | None) -> Plan:
+    """Return the plan that trains for as many epochs as were best, at the same learning rates.
 
-    def __init__(
-        self, folder: Path, manifest: Manifest, started: float, board: Board, wandb_run: WandbRun
-    ) -> None:
-        self.board = board
-        self.wandb_run = wandb_run
-        self.path, self.stamp, self.due = folder / files.CHECKPOINT, files.stamp_of(manifest), 0.0
-        self.saved: dict[str, Any] = {"trainer": None, "result": None, "seconds": 0}
-        if self.path.exists():
-            saved = files.read_stamped(self.path, manifest, self.stamp).value(TENSORS)
-            with archive.corrupt_file_errors(self.path):
-                self.saved = {key: saved[key] for key in self.saved}
-        self.started = started - self.saved["seconds"]
-
-    def fit(self, training: TrainingSetup, plan: Plan, result: Result | None = None) -> None:
-        """`result` is the first training's, if this one is a refit."""
-        trainer, state = training.trainer, self.saved.pop("trainer", None)
-        self.due = 0.0
-
-        def save() -> None:
-            self.board.follow(trainer.history, "refit_" if result else "")
-            if result is None:
-                self.wandb_run.log_epochs(trainer.history)
-            if (now := time.perf_counter()) >= self.due:
-                saved = {
-                    "trainer": trainer.state(),
-                    "result": result,
-                    "seconds": now - self.started,
-                }
-                archive.save(self.path, saved, self.stamp, describe)
-                self.due = now + (time.perf_counter() - now) / _MOST_TIME_ON_CHECKPOINTS
-
-        if state:
-            with archive.corrupt_file_errors(self.path, "does not fit this run"):
-                trainer.load_state(state)
-            logger.info("Resuming%s.", f" after epoch {trainer.start_epoch}" * training.runs_epochs)
-        share(training, replace(plan, state=state))
-        training.fit(plan=replace(plan, after_epoch=save))
-
-
-def repetition(result: Result, earlier: dict[str, Any] | None) -> Plan:
-    """For as many epochs as were best, at the same rates."""
+    Args:
+        result: The result of the training that is repeated.
+        carried_over: What the new trainer takes over from that training, such as a ranker.
+    """
     rates = [record["learning_rate"] for record in result["history"]]
-    return Plan(result["best_epoch"], rates, earlier=earlier)
+    return Plan(result["best_epoch"], rates, earlier=carried_over)
+
+
+@dataclass(frozen=True)
+class RunInputs:
+    """What the stages of a run work with, apart from the model.
+
+    Attributes:
+        splits: The data as it was split, in RecBole's form.
+        data: The same data as it is stored.
+        checkpoints: Runs each training, so that it can be resumed.
+        load_seconds: How long it took to read the data and build the first model.
+    """
+
+    splits: Splits
+    data: RunData
+    checkpoints: Checkpoints
+    load_seconds: float
 
 
 class Stages:
-    """`training` is always the latest, and in the end the one whose model is stored."""
+    """The trainings of one run. A subclass replaces `train`, and usually `write_report`.
 
-    command = "train"
+    Attributes:
+        command: The command that makes such runs, and so the only one that may resume them.
+        training: The latest training. In the end it is the one whose model is stored.
+        settings: The run's settings, without what any training has chosen.
+        inputs: The data and the checkpoints.
+        extra_weights: Further entries for the file of weights.
+    """
 
-    def __init__(
-        self,
-        training: TrainingSetup,
-        parts: Splits,
-        data: RunData,
-        checkpoints: Checkpoints,
-        load: float,
-    ) -> None:
-        self.training, self.settings = training, training.settings
-        self.parts, self.data = parts, data
-        self.checkpoints, self.load_seconds = checkpoints, load
+    command: ClassVar[str] = "train"
+
+    def __init__(self, training: TrainingSetup, inputs: RunInputs) -> None:
+        """Start from `training`, which is the first and has not run yet, and from `inputs`."""
+        self.training = training
+        self.settings = training.settings
+        self.inputs = inputs
         self.extra_weights: dict[str, Any] = {}
 
     def train(self) -> Result:
-        settings, result = self.settings, self.checkpoints.saved["result"]
+        """Run the trainings that the checkpoint has not seen end, and return the result."""
+        refit = self.settings.training.refit
+        splits = self.inputs.splits
+        result = self.inputs.checkpoints.resumed_result
         if result is None:
             if not self.training.valid_data and self.training.runs_epochs:
                 logger.warning(
                     "There is no validation data, so all %d epochs run and the last is kept.",
-                    settings.training.epochs,
+                    self.settings.training.epochs,
                 )
-            self.checkpoints.fit(self.training, Plan())
-            result = self.first_result()
-            if settings.training.refit != "valid":
-                result |= held_out_figures(self.training, self.parts)
-        if settings.training.refit:
-            self.refit(trained_splits(settings), result)
-            if settings.training.refit == "valid":
-                result |= held_out_figures(self.training, self.parts, "valid")
+            result = self.run_first_training()
+            if refit != "valid":
+                result |= score_test_split(self.training, splits)
+        if refit:
+            self.refit(trained_splits(self.settings), result)
+            if refit == "valid":  # the test is still held out, so it scores the refitted model
+                result |= score_test_split(self.training, splits, refit)
         return {"baselines": {}} | result
 
-    def refit(self, names: tuple[str, ...], result: Result) -> None:
-        length = f" for {pluralise(result['best_epoch'], 'epoch')}" if result["best_epoch"] else ""
-        logger.info("Refitting on %s%s.", " + ".join(names), length)
-        resumes = self.checkpoints.saved.get("trainer")
-        plan = repetition(result, None if resumes else self.training.trainer.refit_state())
-        settings = self.settings.updated(files.choices_of(result), "refit")
-        self.training = TrainingSetup(settings, self.parts.merged(names))
-        self.checkpoints.fit(self.training, plan, result)
-
-    def first_result(self) -> Result:
-        settings, trainer, model = self.settings, self.training.trainer, self.training.model
-        history, ours = trainer.history, settings.model.is_plugin
-        validations = [record["validation_seconds"] for record in history if "valid" in record]
+    def run_first_training(self) -> Result:
+        """Train on the training split, and return the result, whose `test` is still empty."""
+        self.inputs.checkpoints.fit(self.training, Plan())
+        settings = self.settings
+        trainer = self.training.trainer
+        history = trainer.history
+        epoch_seconds = [record["seconds"] for record in history]
+        valid_seconds = [record["validation_seconds"] for record in history if "valid" in record]
         return {
             "model": settings.model.label,
             "dataset": settings.dataset,
@@ -137,17 +108,34 @@ class Stages:
             "refit": settings.training.refit,
             **self.training.summary(),
             "seconds": {
-                "load": self.load_seconds,
-                "epoch": median([record["seconds"] for record in history] or [0.0]),
-                "validation": median(validations or [0.0]),
+                "load": self.inputs.load_seconds,
+                "epoch": median(epoch_seconds or [0.0]),
+                "validation": median(valid_seconds or [0.0]),
             },
-            "data": self.parts.counts(),
-            "backend": model.kernels.name if ours else "recbole",
+            "data": self.inputs.splits.counts(),
+            "backend": self.training.model.kernels.name if settings.model.is_plugin else "recbole",
             "history": history,
         }
 
-    def describe(self, folder: Path, result: Result) -> None:
-        """Write what is there to look at."""
+    def refit(self, split_names: tuple[str, ...], result: Result) -> None:
+        """Train a new model as the first was trained, under the settings that it chose.
+
+        Args:
+            split_names: The splits to train on.
+            result: The result so far, which is kept in the checkpoint.
+        """
+        n_epochs = result["best_epoch"]
+        duration = f" for {pluralise(n_epochs, 'epoch')}" if n_epochs else ""
+        logger.info("Refitting on %s%s.", " + ".join(split_names), duration)
+        checkpoints = self.inputs.checkpoints
+        # In a resumed run the earlier trainer has not run, and the checkpoint has what it gave.
+        carried_over = None if checkpoints.will_resume else self.training.trainer.refit_state()
+        settings = self.settings.updated(run_folder.chosen_settings(result), "refit")
+        self.training = TrainingSetup(settings, self.inputs.splits.merged(split_names))
+        checkpoints.fit(self.training, plan_repetition(result, carried_over), result)
+
+    def write_report(self, folder: Path, result: Result) -> None:
+        """Write into `folder` what there is to look at of `result`: here, the learning curve."""
         from recbole_siurec.reports.curve import draw_curve  # Matplotlib, which `update` skips
 
-        draw_curve(folder / files.CURVE, result, sampled_label(result, "valid"))
+        draw_curve(folder / run_folder.CURVE, result, sampled_label(result, "valid"))

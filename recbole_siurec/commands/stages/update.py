@@ -1,46 +1,70 @@
 """What `update` trains: once on everything or, for a log that has outgrown its ranker, as `fit`."""
 
 from pathlib import Path
-from typing import Any
 
+from typing_extensions import override
+
+from recbole_siurec.commands.stages.checkpoints import Result
 from recbole_siurec.commands.stages.fit import FitStages
-from recbole_siurec.commands.stages.train import Result, Stages, repetition
-from recbole_siurec.inference.runs.run_files import RunFiles
+from recbole_siurec.commands.stages.train import RunInputs, Stages, plan_repetition
+from recbole_siurec.inference.runs.open_run import OpenRun
+from recbole_siurec.training.setup import TrainingSetup
 
 
 class UpdateStage(Stages):
-    """Nothing is held out, so the result keeps the figures of the run that was tested."""
+    """One training on all events. Nothing is held out, so the old run's figures are kept."""
 
     command = "update"
 
-    def __init__(self, *arguments: Any, old: RunFiles, facts: Result) -> None:
-        super().__init__(*arguments)
-        self.old = old
-        self.facts = facts
+    def __init__(
+        self, training: TrainingSetup, inputs: RunInputs, old_run: OpenRun, changes: Result
+    ) -> None:
+        """Prepare to repeat an old run's training.
 
+        Args:
+            training: The training on the old and the new events.
+            inputs: The data and the checkpoints.
+            old_run: The run that is updated.
+            changes: The result's entries that say what the update added.
+        """
+        super().__init__(training, inputs)
+        self._old_run = old_run
+        self._changes = changes
+
+    @override
     def train(self) -> Result:
-        result: Result = {"baselines": {}} | self.old.result
-        resumes = self.checkpoints.saved["trainer"]
-        self.checkpoints.fit(
-            self.training, repetition(result, None if resumes else self.old.fitted)
-        )
-        seconds = result["seconds"] | {"load": self.load_seconds}
-        return (
-            result | self.facts | {"refit": True, "data": self.parts.counts(), "seconds": seconds}
-        )
+        checkpoints = self.inputs.checkpoints
+        result: Result = {"baselines": {}} | self._old_run.result
+        carried_over = None if checkpoints.will_resume else self._old_run.arrays.fitted
+        checkpoints.fit(self.training, plan_repetition(result, carried_over))
+        result |= self._changes
+        return result | {
+            "refit": True,
+            "data": self.inputs.splits.counts(),
+            "seconds": result["seconds"] | {"load": self.inputs.load_seconds},
+        }
 
-    def describe(self, folder: Path, result: Result) -> None:
-        """Write nothing, as a picture would be of the earlier run."""
+    @override
+    def write_report(self, folder: Path, result: Result) -> None:
+        """Write nothing, as a picture would be of the old run."""
 
 
 class FitAgainStages(FitStages):
-    """Everything is chosen and tested anew, so the result has new figures and a new report."""
+    """Everything is chosen and tested anew, so the run has new figures and a new report."""
 
     command = "update"
 
-    def __init__(self, *arguments: Any, facts: Result) -> None:
-        super().__init__(*arguments)
-        self.facts = facts
+    def __init__(self, training: TrainingSetup, inputs: RunInputs, changes: Result) -> None:
+        """Prepare to fit a grown log.
 
+        Args:
+            training: The first training.
+            inputs: The data and the checkpoints.
+            changes: The result's entries that say what the update added.
+        """
+        super().__init__(training, inputs)
+        self._changes = changes
+
+    @override
     def train(self) -> Result:
-        return super().train() | self.facts
+        return super().train() | self._changes

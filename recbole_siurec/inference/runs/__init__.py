@@ -1,1 +1,1 @@
-"""A finished run, opened for requests."""
+"""A stored run, opened: `open_run.OpenRun`, and the records of arrays that it is made of."""

@@ -1,10 +1,15 @@
-"""The catalogue as rules use it: each item's cells, and each value's items."""
+"""The catalogue as rules use it: each item's cells, and the items that have each value.
+
+A cell may hold several labels, such as `red, blue`, or a path, such as `Food > Tea`.
+`data.catalog.labels` says how a cell is cut into those.
+"""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial, reduce
+from dataclasses import dataclass
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,142 +21,212 @@ from recbole_siurec.data.catalog.labels import TRUTH_VALUES, holds_labels, paths
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.inference.runs.id_map import IdMap, PackedStrings
 
-_INTERVAL = re.compile(r"[\[(]([^,]+),([^,]+)[\])]")
-_SUGGESTED_FROM = 2000
+_INTERVAL = re.compile(r"[\[(](?P<low>[^,]+),(?P<high>[^,]+)[\])]")
+_MAX_LABELS_TO_SUGGEST_FROM = 2000
+_MAX_QUOTED_LENGTH = 80  # of a user's text in a message
 
 
-def _row(matrix: sp.csr_array, row: int) -> NDArray[Any]:
+def _columns_in_row(matrix: sp.csr_array, row: int) -> NDArray[np.integer]:
     return matrix.indices[matrix.indptr[row] : matrix.indptr[row + 1]]
 
 
-class _LabelIndex(NamedTuple):
-    is_text: bool  # whether commas, semicolons and `>` belong to a label
-    labels: IdMap  # and the steps of paths
-    by_item: sp.csr_array  # each item's labels
-    by_label: sp.csr_array  # the items of each label and step
+def _parse_interval(text: str) -> tuple[float, float] | None:
+    """Return the bounds of an interval such as `[5,20)`, or None for any other text."""
+    if interval := _INTERVAL.fullmatch(text):
+        with suppress(ValueError):
+            return float(interval["low"]), float(interval["high"])
+    return None
 
-    @staticmethod
-    def arrays(cells: list[str], is_text: bool) -> dict[str, Any]:
-        places = {"": 0}
 
-        def matrix(texts_of: dict[str, list[str]]) -> sp.csr_array:
-            own = {
-                cell: [places.setdefault(text, len(places)) for text in dict.fromkeys(texts)]
-                for cell, texts in texts_of.items()
-            }
-            items = np.repeat(np.arange(len(cells)), [len(own[cell]) for cell in cells])
-            labels = np.array([label for cell in cells for label in own[cell]], np.int64)
-            return pair_matrix(items, labels, (len(cells), len(places)))
+def _make_label_matrix(
+    cells: list[str], labels_by_cell: dict[str, list[str]], label_indices: dict[str, int]
+) -> sp.csr_array:
+    """Return the 0/1 matrix of items by labels. New labels are added to `label_indices`."""
+    indices_by_cell = {}
+    for cell, labels in labels_by_cell.items():
+        indices_by_cell[cell] = [
+            label_indices.setdefault(label, len(label_indices)) for label in dict.fromkeys(labels)
+        ]
+    rows = np.repeat(np.arange(len(cells)), [len(indices_by_cell[cell]) for cell in cells])
+    columns = np.array([index for cell in cells for index in indices_by_cell[cell]], np.int64)
+    return pair_matrix(rows, columns, (len(cells), len(label_indices)))
 
-        paths = {cell: paths_in(cell, is_text) for cell in dict.fromkeys(cells)}
-        labels = {cell: list(chain.from_iterable(own)) for cell, own in paths.items()}
-        by_item = matrix(labels)
-        by_label = matrix({cell: labels[cell] + steps_in(own) for cell, own in paths.items()})
+
+@dataclass(frozen=True)
+class _LabelIndex:
+    """Which items have which labels, in one column.
+
+    Attributes:
+        is_text: Whether commas, semicolons and `>` belong to a label, and do not separate labels.
+        labels: The labels, followed by the steps of paths, such as the one from `Food` to `Tea`.
+        by_item: A row for each item, which holds its labels.
+        by_label: A row for each label and each step, which holds its items.
+    """
+
+    is_text: bool
+    labels: IdMap
+    by_item: sp.csr_array
+    by_label: sp.csr_array
+
+    @classmethod
+    def from_cells(cls, cells: list[str], is_text: bool) -> "_LabelIndex":
+        labels = {}
+        labels_and_steps = {}
+        for cell in dict.fromkeys(cells):
+            paths = paths_in(cell, is_text)
+            labels[cell] = list(chain.from_iterable(paths))
+            labels_and_steps[cell] = labels[cell] + steps_in(paths)
+        label_indices = {"": 0}  # the padding
+        by_item = _make_label_matrix(cells, labels, label_indices)
+        by_label = _make_label_matrix(cells, labels_and_steps, label_indices).T.tocsr()
+        return cls(is_text, IdMap.of(label_indices), by_item, by_label)
+
+    def to_stored(self) -> dict[str, Any]:
         return {
-            "is_text": is_text,
-            "labels": IdMap.of(places).to_stored(),
-            "by_item": by_item,
-            "by_label": by_label.T.tocsr(),
+            "is_text": self.is_text,
+            "labels": self.labels.to_stored(),
+            "by_item": self.by_item,
+            "by_label": self.by_label,
         }
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "_LabelIndex":
+        labels = IdMap.from_stored(stored["labels"])
+        return cls(stored["is_text"], labels, stored["by_item"], stored["by_label"])
 
 
 class Column:
-    def __init__(self, name: str, arrays: dict[str, Any]) -> None:
+    """One column of the catalogue, with a row for each of the run's items.
+
+    Attributes:
+        name: The column's name, as the catalogue spells it.
+        cells: Each item's cell as it was written. It is empty for an item without a row.
+        numbers: Each item's number, with NaN for none. It is None unless the column holds numbers.
+    """
+
+    def __init__(self, name: str, stored: Mapping[str, Any]) -> None:
+        """Open the column `name` from `stored`, which `arrays` gave."""
         self.name = name
-        self.numbers = arrays["numbers"]
-        self.cells = PackedStrings.from_stored(arrays["cells"])
-        self._arrays = arrays
+        self.cells = PackedStrings.from_stored(stored["cells"])
+        self.numbers: NDArray[np.float64] | None = stored["numbers"]
+        self._stored = stored
 
     @staticmethod
     def arrays(
         cells: list[str], numbers: NDArray[np.float64] | None, is_text: bool
     ) -> dict[str, Any]:
-        """Return what a run stores of a column, from a cell for each item."""
-        return {
-            "cells": PackedStrings.of(cells).to_stored(),
-            "numbers": numbers,
-        } | _LabelIndex.arrays(cells, is_text)
+        """Return what a run stores of a column.
+
+        Args:
+            cells: A cell for each item, the padding included.
+            numbers: The cells' values, if the column holds numbers.
+            is_text: Whether commas, semicolons and `>` are ordinary characters in the cells.
+        """
+        stored = {"cells": PackedStrings.of(cells).to_stored(), "numbers": numbers}
+        return stored | _LabelIndex.from_cells(cells, is_text).to_stored()
 
     @cached
     def _index(self) -> _LabelIndex:
-        arrays = self._arrays
-        if "is_text" not in arrays:  # a release stored it, and cut its cells at `|` alone
-            cells = self.cells.listed(range(len(self.cells)))
-            is_labels = self.numbers is None and holds_labels(self.name, list(filter(None, cells)))
-            arrays = _LabelIndex.arrays(cells, not is_labels)
-        labels = IdMap.from_stored(arrays["labels"])
-        return _LabelIndex(arrays["is_text"], labels, arrays["by_item"], arrays["by_label"])
+        if "is_text" in self._stored:
+            return _LabelIndex.from_stored(self._stored)
+        # An older run's index has its cells cut at `|` alone, so it is built anew.
+        cells = self.cells.listed(range(len(self.cells)))
+        filled_cells = [cell for cell in cells if cell]
+        has_labels = self.numbers is None and holds_labels(self.name, filled_cells)
+        return _LabelIndex.from_cells(cells, is_text=not has_labels)
 
     def labels_of(self, item: int) -> list[int]:
-        return _row(self._index.by_item, item).tolist()
+        """Return the indices of the labels that the item with the index `item` has."""
+        return _columns_in_row(self._index.by_item, item).tolist()
 
-    def items_of(self, label: int) -> NDArray[Any]:
-        return _row(self._index.by_label, label)
+    def items_of(self, label: int) -> NDArray[np.integer]:
+        """Return the indices of the items that have the label with the index `label`."""
+        return _columns_in_row(self._index.by_label, label)
 
-    def items_with(self, value: object) -> NDArray[Any]:
-        """Return the items that have a value. One that is a list or a path asks for all of it."""
+    def items_with(self, value: object) -> NDArray[np.integer]:
+        """Return the indices of the items that match a value of `where`.
+
+        Args:
+            value: A label, a number, or an interval such as `[5,20)`. A list or a path asks for the
+                items that have all of it, and an empty text for those without any label.
+
+        Raises:
+            InputError: If nothing matches because the value does not suit the column's type.
+        """
         text = str(value).strip()
-        if self.numbers is not None and (within := self._within(text)) is not None:
-            return np.flatnonzero(within)
-        items = self._items_labelled(text)
-        if self.numbers is not None and not len(items):
+        matches = self._match_numbers(text)
+        if matches is not None:
+            return np.flatnonzero(matches)
+        items = self._find_labelled_items(text)
+        if len(items):
+            return items
+        quoted = text[:_MAX_QUOTED_LENGTH]
+        if self.numbers is not None:
             raise InputError(
                 f"where: {self.name} holds numbers, so it takes a number or an interval such as "
-                f"[5,20), not {text[:80]!r}."
+                f"[5,20), not {quoted!r}."
             )
-        if not len(items) and _bounds_of(text):
+        if _parse_interval(text):
             raise InputError(
                 f"where: {self.name} is not read as numbers, so it takes no interval such as "
-                f"{text[:80]}. `inspect --catalog` shows how it is read."
+                f"{quoted}. `inspect --catalog` shows how it is read."
             )
         return items
 
-    def _items_labelled(self, text: str) -> NDArray[Any]:
+    def _match_numbers(self, text: str) -> NDArray[np.bool_] | None:
+        """Return which items have this number or lie in this interval, or None if that fails."""
+        numbers = self.numbers
+        if numbers is None:
+            return None
+        if bounds := _parse_interval(text):
+            low, high = bounds
+            is_above = numbers >= low if text[0] == "[" else numbers > low
+            is_below = numbers <= high if text[-1] == "]" else numbers < high
+            return is_above & is_below
+        with suppress(ValueError):
+            return numbers == float(TRUTH_VALUES.get(text.lower(), text))
+        return None
+
+    def _find_labelled_items(self, text: str) -> NDArray[np.integer]:
+        """Return the items that have every label and every step of a path in `text`."""
         index = self._index
         paths = paths_in(text, index.is_text)
         if not paths:
             return np.flatnonzero(np.diff(index.by_item.indptr) == 0)
         wanted = {*chain.from_iterable(paths), *steps_in(paths)}
-        rows = (self.items_of(index.labels.place(each)) for each in wanted)
-        return reduce(partial(np.intersect1d, assume_unique=True), sorted(rows, key=len))
-
-    def _within(self, text: str) -> NDArray[np.bool_] | None:
-        """Return which items have this number or lie in this interval; None for any other text."""
-        if bounds := _bounds_of(text):
-            low, high = bounds
-            above = self.numbers >= low if text[0] == "[" else self.numbers > low
-            below = self.numbers <= high if text[-1] == "]" else self.numbers < high
-            return above & below
-        with suppress(ValueError):
-            return self.numbers == float(TRUTH_VALUES.get(text.lower(), text))
-        return None
+        item_sets = [self.items_of(index.labels.place(label)) for label in wanted]
+        items, *larger_sets = sorted(item_sets, key=len)
+        for larger_set in larger_sets:
+            items = np.intersect1d(items, larger_set, assume_unique=True)
+        return items
 
     def hint(self, value: object) -> str:
+        """Return a sentence that offers the labels nearest to `value`, or an empty text."""
         if self.numbers is not None:
             return ""
         labels = self._index.labels
-        return suggestion(
-            str(value)[:80], labels.listed(range(1, min(len(labels), _SUGGESTED_FROM)))
-        )
-
-
-def _bounds_of(text: str) -> tuple[float, float] | None:
-    with suppress(ValueError):
-        if interval := _INTERVAL.fullmatch(text):
-            return float(interval[1]), float(interval[2])
-    return None
+        n_labels = min(len(labels), _MAX_LABELS_TO_SUGGEST_FROM)
+        return suggestion(str(value)[:_MAX_QUOTED_LENGTH], labels.listed(range(1, n_labels)))
 
 
 class CatalogIndex:
-    def __init__(self, columns: dict[str, Any], n_items: int) -> None:
-        self.n_items = n_items
-        self._columns = {name: Column(name, arrays) for name, arrays in columns.items()}
-        self._folded = {name.casefold(): column for name, column in self._columns.items()}
+    """The catalogue's columns by name. A run without a catalogue has one without columns."""
+
+    def __init__(self, stored_columns: Mapping[str, Any]) -> None:
+        """Open `stored_columns`, which holds what `Column.arrays` gave for each name."""
+        self._columns = {name: Column(name, stored) for name, stored in stored_columns.items()}
+        self._by_folded_name = {name.casefold(): column for name, column in self._columns.items()}
 
     def column(self, name: object, rule: str) -> Column:
+        """Return a column, or raise an `InputError` that lists those that there are.
+
+        Args:
+            name: The column's name, in any case of letters.
+            rule: The rule that names the column, such as `where`, for the message.
+        """
         text = str(name).strip()
-        if found := self._columns.get(text) or self._folded.get(text.casefold()):
-            return found
+        if column := self._columns.get(text) or self._by_folded_name.get(text.casefold()):
+            return column
         if not self._columns:
             raise InputError(f"{rule}: this run has no catalogue. Train it with --catalog.")
         raise InputError(

@@ -1,83 +1,147 @@
-"""What many people have done, laid out so that one person's rows cost the same at any size."""
+"""Many users' items, laid out so that reading one user's costs the same at any number of users."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from recbole_siurec.arrays.sparse_rows import ranges
 from recbole_siurec.data.events import Events
+from recbole_siurec.storage.run_data import SPLITS
 
-EVERY_PART = 0b111  # a bit each for train, valid and test
-_NOTHING = np.zeros(0, np.int64)
+EVERY_PART = 0b111  # the split mask of train, valid and test together
+
+_EMPTY = np.zeros(0, np.int64)
+
+
+def split_mask(splits: Collection[str]) -> int:
+    """Return the names in `splits` as bits: 1 for train, 2 for valid and 4 for test."""
+    return sum(1 << position for position, split in enumerate(SPLITS) if split in splits)
 
 
 class Pairs(NamedTuple):
-    rows: NDArray[Any] = _NOTHING  # a person's place among those who were asked for
-    items: NDArray[Any] = _NOTHING
+    """User-item pairs of a batch of users. They can index a table of users by items.
+
+    Attributes:
+        rows: The position of each pair's user in the batch.
+        items: The index of each pair's item.
+    """
+
+    rows: NDArray[np.integer] = _EMPTY
+    items: NDArray[np.integer] = _EMPTY
 
     def then(self, later: "Pairs") -> "Pairs":
-        return Pairs(*map(np.concatenate, zip(self, later, strict=True))) if len(later[0]) else self
+        """Return these pairs followed by the `later` ones."""
+        if not len(later.rows):
+            return self
+        rows = np.concatenate((self.rows, later.rows))
+        items = np.concatenate((self.items, later.items))
+        return Pairs(rows, items)
 
 
 @dataclass(frozen=True)
 class UserHistories:
-    """Each person's rows lie together, oldest first."""
+    """The events of many users. Each user's lie together, oldest first.
+
+    Attributes:
+        starts: Where each user's events start, followed by where the last user's end.
+        items: The item of each event.
+        splits: The `split_mask` of each event's split, or None if they belong to no split.
+        times: The time of each event, if times are kept.
+        weights: The weight of each event, if weights are kept.
+    """
 
     starts: NDArray[np.int64]
     items: NDArray[np.int32]
-    parts: NDArray[np.uint8] | None = None  # each row's bit
+    splits: NDArray[np.uint8] | None = None
     times: NDArray[np.float64] | None = None
     weights: NDArray[np.float32] | None = None
 
     @classmethod
-    def of(cls, people: NDArray[Any], count: int, items: Any, **columns: Any) -> "UserHistories":
-        """From rows that are sorted by person."""
-        starts = np.searchsorted(people, np.arange(count + 1))
-        return cls(starts, np.asarray(items, np.int32), **columns)
+    def of(
+        cls,
+        users: NDArray[np.integer],
+        n_users: int,
+        items: ArrayLike,
+        *,
+        splits: NDArray[np.uint8] | None = None,
+        times: NDArray[np.float64] | None = None,
+        weights: NDArray[np.float32] | None = None,
+    ) -> "UserHistories":
+        """Return the histories of events that are already sorted by user.
 
-    def _find(self, places: NDArray[Any], parts: int) -> tuple[NDArray[Any], Any]:
-        if len(places) == 1:
-            start, end = self.starts[places[0] : places[0] + 2].tolist()
-            rows, found = np.zeros(end - start, np.int64), np.arange(start, end)
+        Args:
+            users: The user of each event, in ascending order.
+            n_users: How many users there are, the padding and users without events included.
+            items: The item of each event.
+            splits: The `split_mask` of each event's split.
+            times: The time of each event.
+            weights: The weight of each event.
+        """
+        starts = np.searchsorted(users, np.arange(n_users + 1))
+        return cls(starts, np.asarray(items, np.int32), splits, times, weights)
+
+    def _locate(
+        self, users: NDArray[np.integer], splits: int
+    ) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
+        """Return for each of these users' events its user's row in the batch, and its position."""
+        if len(users) == 1:  # the usual request, which needs fewer NumPy calls
+            start, stop = self.starts[users[0] : users[0] + 2].tolist()
+            rows = np.zeros(stop - start, np.int64)
+            positions = np.arange(start, stop)
         else:
-            starts = self.starts[places]
-            lengths = self.starts[places + 1] - starts
-            rows, found = np.repeat(np.arange(len(places)), lengths), ranges(starts, lengths)
-        if parts == EVERY_PART or self.parts is None:
-            return rows, found
-        kept = (self.parts[found] & parts).astype(bool)
-        return rows[kept], found[kept]
+            starts = self.starts[users]
+            lengths = self.starts[users + 1] - starts
+            rows = np.repeat(np.arange(len(users)), lengths)
+            positions = ranges(starts, lengths)
+        if splits == EVERY_PART or self.splits is None:
+            return rows, positions
+        is_wanted = (self.splits[positions] & splits).astype(bool)
+        return rows[is_wanted], positions[is_wanted]
 
-    def pairs(self, places: NDArray[Any], parts: int = EVERY_PART) -> Pairs:
-        rows, found = self._find(places, parts)
-        return Pairs(rows, self.items[found])
+    def pairs(self, users: NDArray[np.integer], splits: int = EVERY_PART) -> Pairs:
+        """Return the items of a batch of users, each user's oldest first.
 
-    def events(self, places: NDArray[Any], parts: int = EVERY_PART) -> Events:
+        Args:
+            users: The users' indices.
+            splits: The `split_mask` of the splits whose events are wanted.
+        """
+        rows, positions = self._locate(users, splits)
+        return Pairs(rows, self.items[positions])
+
+    def events(self, users: NDArray[np.integer], splits: int = EVERY_PART) -> Events:
+        """Return the same as `pairs`, with times and weights, which these histories must have.
+
+        Args:
+            users: The users' indices. In the result, a user is a position among them.
+            splits: The `split_mask` of the splits whose events are wanted.
+        """
         assert self.times is not None
         assert self.weights is not None
-        rows, found = self._find(places, parts)
-        return Events.of(rows, self.items[found], self.times[found], self.weights[found])
+        rows, positions = self._locate(users, splits)
+        return Events.of(
+            rows, self.items[positions], self.times[positions], self.weights[positions]
+        )
 
     def to_stored(self) -> dict[str, Any]:
         """Return the values under the keys that run folders hold. Those keys never change."""
         return {
             "starts": self.starts,
             "items": self.items,
-            "parts": self.parts,
+            "parts": self.splits,
             "times": self.times,
             "weights": self.weights,
         }
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "UserHistories":
-        """Return the object whose `to_stored` gave these values."""
+        """Return the object whose `to_stored` gave `stored`."""
         return cls(
             starts=stored["starts"],
             items=stored["items"],
-            parts=stored["parts"],
+            splits=stored["parts"],
             times=stored["times"],
             weights=stored["weights"],
         )

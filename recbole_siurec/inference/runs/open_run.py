@@ -1,4 +1,8 @@
-"""A finished run folder, opened for serving. Only what has no ready arrays loads RecBole."""
+"""A finished run folder, opened.
+
+Serving needs only NumPy and SciPy, so whatever needs pandas, RecBole or torch is imported by the
+property that uses it.
+"""
 
 import os
 from datetime import UTC, datetime
@@ -9,73 +13,209 @@ from typing import TYPE_CHECKING, Any
 from recbole_siurec.cached import cached
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.runs.serving_arrays import RunVocabulary, ServingArrays
-from recbole_siurec.inference.scorers import scorer_for
+from recbole_siurec.inference.scorers import find_scorer_class
 from recbole_siurec.inference.scorers.base import Scorer
-from recbole_siurec.storage import run_folder as files
+from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.archive import corrupt_file_errors
+from recbole_siurec.storage.atomic import read_json
+from recbole_siurec.storage.folder import read_manifest
+from recbole_siurec.storage.run_folder import DATA, MANIFEST, RESULT, RUN, WEIGHTS
 
 if TYPE_CHECKING:
-    from recbole_siurec.inference.runs.run_files import RunFiles
-    from recbole_siurec.inference.torch_adapter.rebuilt import Rebuilt
+    from recbole_siurec.inference.runs.run_arrays import RunArrays, VectorTables
+    from recbole_siurec.inference.torch_adapter.model import TorchModel
 
 
 class OpenRun:
-    def __init__(self, folder: Path, device: str = "cpu", model: Any = None) -> None:
+    """A stored run: its files, ids, histories, catalogue and scorer, and its model on demand.
+
+    The files are checked against one another, and large ones are memory-mapped. There are three
+    views of them, and each is built when it is first used:
+
+    - `pack`, `names` and `scorer` serve requests. They need neither torch nor RecBole, unless the
+      model has no NumPy scorer or the run is older than the stored serving arrays.
+    - `arrays` has the typed settings, the splits and the catalogue, as `update` and `evaluate` need
+      them. RecBole must be installed, but neither it nor torch is imported.
+    - `rebuilt` is the trained torch model with RecBole's data set.
+
+    Attributes:
+        folder: The run's folder, which messages name.
+        device: The torch device on which the model is rebuilt and lists are ranked.
+        manifest: The content of `run.json`.
+        result: The content of `result.json`.
+        weights: The file of the weights, the vectors and the serving arrays.
+        trained_at: When the run was stored, in ISO 8601.
+        of_baskets: Whether the run was made by `baskets`, so that its users are baskets.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        device: str = "cpu",
+        model: str | type | None = None,
+        *,
+        for_serving: bool = True,
+    ) -> None:
+        """Open and check the files of a finished run.
+
+        Args:
+            folder: The run's folder, or a link to it.
+            device: A torch device.
+            model: The class of a user's model, or its `FILE.py:Class`. A model that only the folder
+                names is never imported.
+            for_serving: Whether to build now what requests need, so that any fault shows now and
+                the first request is as quick as the others.
+
+        Raises:
+            InputError: If the folder holds no finished run, or its files do not belong together.
+        """
         # A link may be pointed elsewhere while its files are read.
         self.folder = Path(os.path.realpath(folder)) if folder.is_symlink() else folder
-        self.device, self._model, self.stored = device, model, files.read_finished(self.folder)
-        self.result, self.manifest = self.stored.result, self.stored.manifest
+        self.device = device
+        self._custom_model = model
+        self._open_files()
         self.of_baskets = "baskets" in self.result
-        values = self.stored.weights.value(key="serving")
-        self.settings = (
-            self.files.settings.values if model or not values else self.manifest.settings
-        )
-        if not values:
-            from recbole_siurec.inference.runs.packing import serving_values
+        self.trained_at = self._find_training_time()
+        if for_serving:
+            _ = self.settings, self.pack, self.names, self.scorer
 
-            links = self.files.data.links and self.files.settings.model.ours
-            values = serving_values(self.files, self.rebuilt.model if links else None)
-        with corrupt_file_errors(self.stored.weights.path):
-            self.pack, self.names = (
-                ServingArrays.from_stored(values["pack"]),
-                RunVocabulary.from_stored(values["names"]),
+    def _open_files(self) -> None:
+        folder = self.folder
+        if not (folder / MANIFEST).is_file():
+            raise InputError(f"{folder} is not a run folder: it has no {MANIFEST}.")
+        self.manifest = read_manifest(folder, RUN)
+        if not (folder / RESULT).is_file():
+            raise InputError(
+                f"{folder} is not finished. Repeat its training command with --resume."
             )
-            self.scorer = scorer_for(self.pack, lambda: self.by_model)
-        written = datetime.fromtimestamp((self.folder / files.RESULT).stat().st_mtime, UTC)
-        self.trained_at = self.stored.weights.metadata.get("written") or written.isoformat(
-            "T", "seconds"
-        )
-        if device != "cpu":
-            on, kind = self.rebuilt.device, (self.pack.model or {}).get("kind")
-            from recbole_siurec.inference.torch_adapter.scorer import DeviceScorer
+        self.result = read_json(folder / RESULT)
+        stamp = run_folder.make_weights_stamp(self.manifest, self.result)
+        self.weights = run_folder.read_stamped(folder / WEIGHTS, self.manifest, stamp, mapped=True)
+        stamp = run_folder.make_data_stamp(self.manifest)
+        self._data_file = run_folder.read_stamped(folder / DATA, self.manifest, stamp, mapped=True)
+        if not self.manifest.settings or self.result.get("model") != self.manifest.model:
+            raise InputError(f"{folder}: {MANIFEST} and {RESULT} are not of one run.")
 
-            self.scorer = DeviceScorer(self.pack, on) if kind == "vectors" else self.scorer
+    def _find_training_time(self) -> str:
+        if written := self.weights.metadata.get("written"):
+            return written
+        modified = (self.folder / RESULT).stat().st_mtime  # an older run has nothing better
+        return datetime.fromtimestamp(modified, UTC).isoformat("T", "seconds")
 
     def require_unchanged(self) -> None:
-        """Refuse to go on if a mapped file now holds another run, or a part of one."""
-        self.stored.weights.require_unchanged()
-        self.stored.data.require_unchanged()
+        """Raise an `InputError` if a mapped file has been overwritten, wholly or in part."""
+        self.weights.require_unchanged()
+        self._data_file.require_unchanged()
 
     @cached
-    def files(self) -> "RunFiles":
+    def settings(self) -> dict[str, Any]:
+        """The run's settings by name."""
+        if self._custom_model or not self._stored_serving_values:
+            # These are checked against the model's class, and include any that the run predates.
+            return self.arrays.settings.values
+        return self.manifest.settings
+
+    @cached
+    def pack(self) -> ServingArrays:
+        """The users' histories and the scorer's arrays."""
+        values = self._serving_values
+        with corrupt_file_errors(self.weights.path):
+            return ServingArrays.from_stored(values["pack"])
+
+    @cached
+    def names(self) -> RunVocabulary:
+        """The ids of users and items, and the catalogue's index."""
+        values = self._serving_values
+        with corrupt_file_errors(self.weights.path):
+            return RunVocabulary.from_stored(values["names"])
+
+    @cached
+    def _stored_serving_values(self) -> dict[str, Any] | None:
+        return self.weights.value(key="serving")
+
+    @cached
+    def _serving_values(self) -> dict[str, Any]:
+        """The stored serving arrays or, for an older run that has none, new ones."""
+        if self._stored_serving_values:
+            return self._stored_serving_values
+        arrays = self.arrays
+
+        from recbole_siurec.inference.runs.packing import make_serving_values
+
+        # Only the model can tell which items it knows through the knowledge graph alone.
+        needs_model = arrays.data.links and arrays.settings.model.ours
+        return make_serving_values(arrays, self.rebuilt.model if needs_model else None)
+
+    @cached
+    def scorer(self) -> Scorer:
+        """The scorer that serves the run: one in NumPy if there is any, or else `by_model`."""
+        pack = self.pack
+        if pack.model:
+            with corrupt_file_errors(self.weights.path):
+                scorer = find_scorer_class(pack.model)(pack)
+        else:
+            scorer = self.by_model
+        if self.device == "cpu":
+            return scorer
+        self._require_recbole()
+
+        from recbole_siurec.inference.torch_adapter.scorer import move_to_device
+
+        return move_to_device(scorer, self.device)
+
+    @cached
+    def by_model(self) -> Scorer:
+        """A scorer that asks the torch model, which is rebuilt when it is first asked."""
+        arrays = self.arrays
+
+        from recbole_siurec.inference.torch_adapter.scorer import ModelScorer
+
+        return ModelScorer(self.pack, arrays, lambda: self.rebuilt)
+
+    @cached
+    def rebuilt(self) -> "TorchModel":
+        """The trained model on `device`, with the data set that it was built from."""
+        arrays = self.arrays
+
+        from recbole_siurec.inference.torch_adapter.model import rebuild_model
+
+        return rebuild_model(arrays, self.weights, self.device)
+
+    @cached
+    def arrays(self) -> "RunArrays":
+        """The run's settings, splits and catalogue, with its vectors and what its model fitted."""
+        self._require_recbole()
+
+        from recbole_siurec.config.registry import stored_model
+        from recbole_siurec.config.settings import defaults_of
+        from recbole_siurec.inference.runs.run_arrays import RunArrays, find_fitted
+
+        data = run_folder.unpack_data(self._data_file, self.manifest)
+        entry = stored_model(self.manifest, self._custom_model)
+        settings = defaults_of(entry, self.manifest.dataset).as_stored(self.manifest)
+        with corrupt_file_errors(self.folder / DATA, f"does not go with {MANIFEST}"):
+            arrays = RunArrays(settings, data)
+        arrays.vectors = self._read_vectors(arrays.shape)
+        arrays.fitted = find_fitted(self.weights.value(key="other_parameter"))
+        return arrays
+
+    def _read_vectors(self, shape: tuple[int, int]) -> "VectorTables | None":
+        """Return the stored user and item vectors, which must have `shape` as their lengths."""
+        with corrupt_file_errors(self.weights.path, f"does not go with {DATA}"):
+            stored = self.weights.value()["vectors"]
+            if not stored:
+                return None
+            if self.weights.version == 1:
+                users, items = stored
+            else:
+                users = stored["users"]
+                items = stored["items"]
+            if (len(users), len(items)) != shape:
+                raise ValueError(f"it is for {len(users) - 1} users and {len(items) - 1} items")
+        return users, items
+
+    def _require_recbole(self) -> None:
         if not find_spec("recbole"):
             raise InputError(
                 f"{self.folder}: this needs the whole package, with torch and RecBole."
             )
-        from recbole_siurec.inference.runs.run_files import RunFiles
-
-        return RunFiles(self.folder, self._model, self.stored)
-
-    @cached
-    def rebuilt(self) -> "Rebuilt":
-        stored = self.files
-        from recbole_siurec.inference.torch_adapter.rebuilt import Rebuilt
-
-        return Rebuilt(stored, self.device)
-
-    @cached
-    def by_model(self) -> Scorer:
-        rebuilt = self.rebuilt
-        from recbole_siurec.inference.torch_adapter.scorer import ModelScorer
-
-        return ModelScorer(self.pack, rebuilt)

@@ -1,22 +1,28 @@
-"""From a run's rows and its model to the arrays that it is served from. Training stores them."""
+"""Making the arrays that a run is served from, out of its data and its model."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recbole_siurec.config.settings import Settings, resolve, trained_splits
 from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.popularity import best_sellers
-from recbole_siurec.inference.requests.resolving import bits_of
 from recbole_siurec.inference.runs.catalog_index import Column
-from recbole_siurec.inference.runs.histories import UserHistories
+from recbole_siurec.inference.runs.histories import UserHistories, split_mask
 from recbole_siurec.inference.runs.id_map import IdMap
-from recbole_siurec.inference.runs.run_files import RunArrays
+from recbole_siurec.inference.runs.run_arrays import RunArrays
 from recbole_siurec.inference.runs.serving_arrays import RunVocabulary, ServingArrays
+from recbole_siurec.inference.scorers import RANKER_KIND, VECTORS_KIND, find_scorer_class
+from recbole_siurec.inference.scorers.base import Scorer
 from recbole_siurec.inference.scorers.fold_in import FoldIn
 from recbole_siurec.storage.run_data import SPLITS
 
+if TYPE_CHECKING:
+    from recbole.model.abstract_recommender import AbstractRecommender
+
+# For each role of a column, the setting that holds RecBole's name for it.
 _FIELD_KEYS = {
     "user": "USER_ID_FIELD",
     "item": "ITEM_ID_FIELD",
@@ -25,122 +31,158 @@ _FIELD_KEYS = {
 }
 
 
-def tested_without(settings: Settings) -> tuple[str, ...]:
-    """The parts whose items the test's lists leave out."""
-    if settings.data.allows_repeats or settings.data.repeatable:
-        return ()
-    masks_valid = settings.scoring.test_masks_valid or settings.training.refit == "valid"
-    return SPLITS[: 1 + masks_valid]
+def make_serving_values(run: RunArrays, model: "AbstractRecommender | None") -> dict[str, Any]:
+    """Return what the weights' file holds under `serving`.
+
+    Args:
+        run: The run's data, with its vectors and what its model fitted.
+        model: The trained model, if it is at hand.
+    """
+    return {
+        "pack": make_serving_arrays(run, model).to_stored(),
+        "names": _make_vocabulary(run).to_stored(),
+    }
 
 
-def _records(by_part: list[Events], n_users: int, whole: bool) -> UserHistories:
-    """`whole` events are in the order `by_user`; among other rows of one time, the file's stays."""
-    every = Events.joined(*by_part)
-    parts = np.repeat(np.array([1, 2, 4], np.uint8), list(map(len, by_part)))
-    order = np.lexsort((*(every.weights, every.items) * whole, every.times, every.users))
-    own = every[order]
-    more = {"times": own.times, "weights": own.weights} if whole else {}
-    return UserHistories.of(own.users, n_users, own.items, parts=parts[order], **more)
+def make_serving_arrays(run: RunArrays, model: "AbstractRecommender | None") -> ServingArrays:
+    """Return the arrays that a run's lists are computed from.
 
-
-def _with_vectors(run: RunArrays, users: Any, items: Any) -> dict[str, Any]:
-    users, items = (np.asarray(table, np.float32) for table in (users, items))
-    return {"users": users, "fold_in": FoldIn.fitted(users, items, run.trained_pairs).to_stored()}
-
-
-def _scoring(run: RunArrays, model: Any) -> dict[str, Any] | None:
-    """Only our own models' arrays are trusted to give their scores: a subclass may differ."""
-    entry = run.settings.model
-    if entry.abilities.has_ranker:
-        return {"kind": "engine", "engine": run.fitted["engine"]}
-    if run.vectors:
-        rows = model.similarity_rows() if entry.is_plugin and model is not None else None
-        values = {
-            "kind": "vectors",
-            "similarity_rows": rows if rows is None else rows.numpy(force=True),
-        }
-        return values | _with_vectors(run, *run.vectors)
-    if not (entry.ours and model is not None and (arrays := model.scoring_arrays())):
-        return None
-    vectors = [table.float().numpy(force=True) for table in model.vectors() or ()]
-    return arrays | (_with_vectors(run, *vectors) if vectors else {})
-
-
-def make_pack(run: RunArrays, model: Any = None) -> ServingArrays:
-    scoring, trained, n_users = _scoring(run, model), trained_splits(run.settings), run.shape[0]
-    counts, content, events = run.trained_pairs.sum(0), None, None
-    described = counts > 0
-    if kin := run.settings.model.is_plugin and getattr(model, "kin", None):
-        described[kin.items] = True
-    if scoring and "engine" in scoring:
-        events = _records([run.events_of(part) for part in SPLITS], n_users, True)
-        if own := scoring["engine"]["snapshot"]["content"]:
-            described |= np.diff(own["tokens"].indptr) > 0
-    elif run.catalog:
+    Args:
+        run: The run's data, with its vectors and what its model fitted.
+        model: The trained model, if it is at hand. Without it, only a run with vectors or with a
+            ranker gets a NumPy scorer.
+    """
+    scorer_arrays = _make_scorer_arrays(run, model)
+    scorer_cls = find_scorer_class(scorer_arrays) if scorer_arrays else Scorer
+    is_known_item = _find_items_known_to_model(run, model)
+    if scorer_arrays:
+        is_known_item[scorer_cls.find_items_known_by_content(scorer_arrays)] = True
+    content = None
+    if run.catalog and not scorer_cls.reads_catalog:
         content = Content.of(run.catalog, run.item_ids)
-    if run.data.events:
-        window = run.timeline.window if run.timeline else None
-        counts = best_sellers(Events.joined(*map(run.events_of, trained)), len(counts), window)
     return ServingArrays(
-        records=_records([run.rows_of(part) for part in SPLITS], n_users, False),
-        events=events,
+        records=_make_item_histories(run),
+        events=_make_event_histories(run) if scorer_cls.reads_events else None,
         is_trained=np.diff(run.trained_pairs.indptr) > 0,
-        described=described,
-        popularity=counts.astype(np.float32),
+        described=is_known_item,
+        popularity=_count_popularity(run).astype(np.float32),
         content=content,
-        model=scoring,
+        model=scorer_arrays,
         repeats=run.settings.data.allows_repeats,
-        trained_on=bits_of(trained),
-        tested_without=bits_of(tested_without(run.settings)),
+        trained_on=split_mask(trained_splits(run.settings)),
+        tested_without=split_mask(_splits_excluded_in_test(run.settings)),
     )
 
 
-def named_column(settings: Settings, role: str) -> str:
-    chosen = getattr(settings.data, f"{role}_column")
-    return chosen if isinstance(chosen, str) else getattr(settings.data, _FIELD_KEYS[role])
+def _make_scorer_arrays(
+    run: RunArrays, model: "AbstractRecommender | None"
+) -> dict[str, Any] | None:
+    """Return the arrays and the `kind` of the NumPy scorer, or None if torch has to score."""
+    entry = run.settings.model
+    if entry.abilities.has_ranker:
+        header = {"kind": RANKER_KIND}
+        return header | find_scorer_class(header).select_fitted_arrays(run.fitted)
+    if run.vectors:
+        similarity_rows = None
+        if entry.is_plugin and model is not None:
+            similarity_rows = model.similarity_rows()
+        if similarity_rows is not None:
+            similarity_rows = similarity_rows.numpy(force=True)
+        arrays = {"kind": VECTORS_KIND, "similarity_rows": similarity_rows}
+        return arrays | _make_vector_arrays(run, *run.vectors)
+    # Only a built-in model's arrays are trusted to give its scores: a subclass may score otherwise.
+    if not entry.ours or model is None:
+        return None
+    arrays = model.scoring_arrays()
+    if not arrays:
+        return None
+    if vectors := model.vectors():
+        users, items = (table.float().numpy(force=True) for table in vectors)
+        return arrays | _make_vector_arrays(run, users, items)
+    return arrays
 
 
-def reader_values(settings: Settings, columns: dict[str, Any]) -> dict[str, Any]:
-    """For a history: the run's names for the columns, and its filters on rows."""
-    data = settings.data
-    names = {key: named_column(settings, role) for role, key in _FIELD_KEYS.items()}
-    renamed = {getattr(data, key): name for key, name in names.items()}
-    filters = {
-        renamed.get(field, field): wanted
-        for field, wanted in (data.val_interval or {}).items()
-        if field not in columns or columns[field]["source"] == "interaction"
-    }
-    own: dict[str, Any] = {"val_interval": filters or None, "rm_dup_inter": data.rm_dup_inter}
-    own |= {key: getattr(data, key) for key in ("weight_column", "event_column", "order_column")}
-    own = {key: value for key, value in own.items() if not isinstance(value, int)}
-    own |= {"dislikes": data.dislikes}
-    own |= {"event_weights": data.event_weights, "split_dates": data.split_dates and "auto"}
-    plain = resolve(None, "history", flags=names | own)[0]
-    return {key: plain.values.get(key) for key in type(plain.data).model_fields}
+def _make_vector_arrays(
+    run: RunArrays, users: NDArray[np.floating], items: NDArray[np.floating]
+) -> dict[str, Any]:
+    """Return what `VectorScorer` needs. The item vectors are a part of the fold-in."""
+    user_vectors = np.asarray(users, np.float32)
+    item_vectors = np.asarray(items, np.float32)
+    fold_in = FoldIn.fitted(user_vectors, item_vectors, run.trained_pairs)
+    return {"users": user_vectors, "fold_in": fold_in.to_stored()}
 
 
-def _shelf_values(run: RunArrays) -> dict[str, Any]:
-    if not (catalog := run.catalog):
-        return {}
-    rows, values = catalog.rows_of(run.item_ids), {}  # the row -1 is that of an item that it lacks
-    for name, column in catalog.columns.items():
-        cells, numbers = np.array([*column.to_pylist(), ""], object), catalog.numbers.get(name)
-        numbers = None if numbers is None else np.append(numbers, np.nan)[rows]
-        is_text = catalog.kinds[name] in ("text", "number")
-        values[name] = Column.arrays(cells[rows].tolist(), numbers, is_text)
-    return values
+def _find_items_known_to_model(
+    run: RunArrays, model: "AbstractRecommender | None"
+) -> NDArray[np.bool_]:
+    """Return which items have training events, or get a vector from the knowledge graph."""
+    is_known = run.trained_pairs.sum(0) > 0
+    if model is not None and run.settings.model.is_plugin and hasattr(model, "kin"):
+        is_known[model.kin.items] = True
+    return is_known
 
 
-def make_names(run: RunArrays) -> RunVocabulary:
-    rejecters = list(run.data.rejected.get("users", ()))
-    rows, items = run.data.rejected["items"].nonzero() if rejecters else np.zeros((2, 0), int)
+def _count_popularity(run: RunArrays) -> NDArray[np.number]:
+    """Return each item's training events. Under a split by date, the recent ones decide."""
+    if not run.data.events:
+        return run.trained_pairs.sum(0)
+    events = Events.joined(*map(run.split_events, trained_splits(run.settings)))
+    window = run.timeline.window if run.timeline else None
+    return best_sellers(events, len(run.item_ids), window)
+
+
+def _splits_excluded_in_test(settings: Settings) -> tuple[str, ...]:
+    """Return the splits whose items the test's lists leave out."""
+    if settings.data.allows_repeats or settings.data.repeatable:
+        return ()
+    if settings.scoring.test_masks_valid or settings.training.refit == "valid":
+        return ("train", "valid")
+    return ("train",)
+
+
+def _join_splits(events_by_split: list[Events]) -> tuple[Events, NDArray[np.uint8]]:
+    """Return the events of train, valid and test as one, and the `split_mask` of each event."""
+    masks = np.array([split_mask([split]) for split in SPLITS], np.uint8)
+    sizes = [len(events) for events in events_by_split]
+    return Events.joined(*events_by_split), np.repeat(masks, sizes)
+
+
+def _make_item_histories(run: RunArrays) -> UserHistories:
+    """Return each user's items, oldest first. Rows of the same time keep the file's order."""
+    rows, masks = _join_splits([run.split_rows(split) for split in SPLITS])
+    order = np.lexsort((rows.times, rows.users))
+    n_users = len(run.user_ids)
+    return UserHistories.of(rows.users[order], n_users, rows.items[order], splits=masks[order])
+
+
+def _make_event_histories(run: RunArrays) -> UserHistories:
+    """Return each user's events with times and weights, in the order of `Events.by_user`."""
+    events, masks = _join_splits([run.split_events(split) for split in SPLITS])
+    order = np.lexsort((events.weights, events.items, events.times, events.users))
+    events = events[order]
+    return UserHistories.of(
+        events.users,
+        len(run.user_ids),
+        events.items,
+        splits=masks[order],
+        times=events.times,
+        weights=events.weights,
+    )
+
+
+def _make_vocabulary(run: RunArrays) -> RunVocabulary:
+    filtered_users = list(run.data.rejected.get("users", ()))
+    if filtered_users:
+        rows, items = run.data.rejected["items"].nonzero()
+    else:
+        rows, items = np.zeros((2, 0), int)
     return RunVocabulary(
         users=IdMap.of(run.user_ids),
         items=IdMap.of(run.item_ids),
-        filtered_users=IdMap.of(["", *rejecters]),
-        rejected=UserHistories.of(rows + 1, len(rejecters) + 1, items),
-        catalog=_shelf_values(run),
-        reader=reader_values(run.settings, run.data.columns) | {"reading": run.data.reading},
+        filtered_users=IdMap.of(["", *filtered_users]),  # index 0 is the padding
+        rejected=UserHistories.of(rows + 1, len(filtered_users) + 1, items),
+        catalog=_make_catalog_columns(run),
+        reader=_make_history_settings(run) | {"reading": run.data.reading},
         family=run.settings.model.family,
         latest_time=run.latest_time,
         calendar=run.timeline.calendar if run.timeline else None,
@@ -148,5 +190,49 @@ def make_names(run: RunArrays) -> RunVocabulary:
     )
 
 
-def serving_values(run: RunArrays, model: Any = None) -> dict[str, Any]:
-    return {"pack": make_pack(run, model).to_stored(), "names": make_names(run).to_stored()}
+def _make_catalog_columns(run: RunArrays) -> dict[str, Any]:
+    """Return the stored arrays of each column, with the rows in the order of the run's items."""
+    catalog = run.catalog
+    if not catalog:
+        return {}
+    # An item that the catalogue lacks has the row -1, and so gets the blank that is appended.
+    rows = catalog.rows_of(run.item_ids)
+    columns = {}
+    for name, column in catalog.columns.items():
+        cells = np.array([*column.to_pylist(), ""], object)[rows]
+        numbers = None
+        if name in catalog.numbers:
+            numbers = np.append(catalog.numbers[name], np.nan)[rows]
+        is_text = catalog.kinds[name] in ("text", "number")
+        columns[name] = Column.arrays(cells.tolist(), numbers, is_text)
+    return columns
+
+
+def _make_history_settings(run: RunArrays) -> dict[str, Any]:
+    """Return the data settings for a table of histories: the run's column names and row filters."""
+    data = run.settings.data
+    flags: dict[str, Any] = {}
+    column_by_field = {}
+    for role, key in _FIELD_KEYS.items():
+        field = getattr(data, key)
+        chosen_column = getattr(data, f"{role}_column")
+        flags[key] = chosen_column if isinstance(chosen_column, str) else field
+        column_by_field[field] = flags[key]
+
+    columns = run.data.columns
+    row_filters = {
+        column_by_field.get(field, field): interval
+        for field, interval in (data.val_interval or {}).items()
+        if field not in columns or columns[field]["source"] == "interaction"
+    }
+    flags["val_interval"] = row_filters or None
+    for key in ("rm_dup_inter", "weight_column", "event_column", "order_column"):
+        # A column's number holds only for the run's file.
+        if not isinstance(getattr(data, key), int):
+            flags[key] = getattr(data, key)
+    flags["dislikes"] = data.dislikes
+    flags["event_weights"] = data.event_weights
+    flags["split_dates"] = data.split_dates and "auto"
+
+    settings, _ = resolve(None, "history", flags=flags)
+    return {key: settings.values.get(key) for key in type(settings.data).model_fields}

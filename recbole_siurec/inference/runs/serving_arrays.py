@@ -1,4 +1,7 @@
-"""All that serving needs of a run, as arrays that are ready to use. `packing` makes them."""
+"""All that serving needs of a run, as arrays that are ready to use.
+
+`packing` makes them when a run is trained, and they are stored with its weights.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,21 +19,38 @@ from recbole_siurec.inference.runs.id_map import IdMap
 
 @dataclass(frozen=True)
 class ServingArrays:
-    """Users and items are their places among the ids, and parts are bits."""
+    """What lists are computed from. Users and items are their indices, and 0 is the padding.
+
+    Attributes:
+        records: Each user's items in all splits, as RecBole's data set has them.
+        events: Each user's events with their repeats, times and weights. It is None unless the
+            scorer reads events.
+        is_trained: For each user, whether the model was trained on any of their items.
+        described: For each item, whether the model knows anything of it.
+        popularity: For each item, its score for a user of whom nothing is known.
+        content: What the catalogue says of each item, by which items that the model does not know
+            are compared. It is None without a catalogue, and for a scorer that reads it itself.
+        model: The arrays of the NumPy scorer, with the name of that scorer under `kind`. It is None
+            if only the torch model can give the scores.
+        repeats: Whether a list may hold items that its user already has.
+        trained_on: The `split_mask` of the splits that the model was trained on.
+        tested_without: The `split_mask` of the splits whose items the test's lists left out.
+    """
 
     records: UserHistories
-    events: UserHistories | None  # with repeats, times and weights, for a model that reads those
-    is_trained: NDArray[np.bool_]  # for each user
-    described: NDArray[np.bool_]  # for each item: whether the model knows anything of it
+    events: UserHistories | None
+    is_trained: NDArray[np.bool_]
+    described: NDArray[np.bool_]
     popularity: NDArray[np.float32]
     content: Content | None
-    model: dict[str, Any] | None  # a scorer's `kind` and its arrays; else torch has to score
+    model: dict[str, Any] | None
     repeats: bool
     trained_on: int
     tested_without: int
 
     @property
     def n_items(self) -> int:
+        """The number of items, the padding included."""
         return len(self.described)
 
     def to_stored(self) -> dict[str, Any]:
@@ -50,7 +70,7 @@ class ServingArrays:
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "ServingArrays":
-        """Return the object whose `to_stored` gave these values."""
+        """Return the object whose `to_stored` gave `stored`."""
         return cls(
             records=UserHistories.from_stored(stored["records"]),
             events=UserHistories.from_stored(stored["events"]) if stored["events"] else None,
@@ -67,22 +87,37 @@ class ServingArrays:
 
 @dataclass(frozen=True)
 class RunVocabulary:
-    """What stands between a request, which is in the user's own terms, and the places."""
+    """What turns a request, which is in the user's ids and column names, into indices.
+
+    Attributes:
+        users: The users' ids.
+        items: The items' ids.
+        filtered_users: The ids of the users who have rejected items, which are those that they
+            disliked or that `val_interval` removed. Some may not be among `users`.
+        rejected: The rejected items, for each of `filtered_users`.
+        catalog: The stored arrays of each of the catalogue's columns, by name.
+        reader: The settings under which a table of histories is read.
+        family: RecBole's kind of model: general, knowledge, sequential or context.
+        latest_time: The time of the run's last event, or 0 if it has no times.
+        calendar: Whether the times are dates. It is None unless the split is by date.
+        source_heads: Digests of how the input files start, so that no list overwrites one.
+    """
 
     users: IdMap
     items: IdMap
-    filtered_users: IdMap  # the users, known or not, of whom `val_interval` removed rows
-    rejected: UserHistories  # and those rows
+    filtered_users: IdMap
+    rejected: UserHistories
     catalog: dict[str, Any]
-    reader: dict[str, Any]  # the settings under which a history's table is read
+    reader: dict[str, Any]
     family: str
-    latest_time: float  # 0 without times
-    calendar: bool | None  # whether the times of a split by date are dates
+    latest_time: float
+    calendar: bool | None
     source_heads: list[str]
 
     @cached
     def shelf(self) -> CatalogIndex:
-        return CatalogIndex(self.catalog, len(self.items))
+        """The catalogue's columns, ready for rules to look values up in."""
+        return CatalogIndex(self.catalog)
 
     def to_stored(self) -> dict[str, Any]:
         """Return the values under the keys that run folders hold. Those keys never change."""
@@ -101,7 +136,7 @@ class RunVocabulary:
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "RunVocabulary":
-        """Return the object whose `to_stored` gave these values."""
+        """Return the object whose `to_stored` gave `stored`."""
         return cls(
             users=IdMap.from_stored(stored["users"]),
             items=IdMap.from_stored(stored["items"]),

@@ -1,22 +1,27 @@
-"""A run's scores in NumPy. Each model's folder has the scorer for the arrays that it stores."""
+"""A run's scores in NumPy, behind the interface `base.Scorer`.
 
-from collections.abc import Callable
+A run stores the arrays that give its model's scores, with a `kind` that names their scorer. The
+scorer of inner products is here, and any other lies in its model's folder.
+"""
+
+from collections.abc import Mapping
 from pkgutil import resolve_name
+from typing import Any
 
-from recbole_siurec.inference.runs.serving_arrays import ServingArrays
 from recbole_siurec.inference.scorers.base import Scorer
 
-# The scorer for each `kind` of arrays in a run folder. The kinds are part of the stored format.
+VECTORS_KIND = "vectors"  # for any model whose scores are the inner products of its vectors
+RANKER_KIND = "engine"  # for a model with the ability `has_ranker`
+
+# The kinds are a part of the stored format. A run folder can name these classes and no others.
 _SCORERS = {
-    "vectors": "recbole_siurec.inference.scorers.vectors:VectorScorer",
+    VECTORS_KIND: "recbole_siurec.inference.scorers.vectors:VectorScorer",
     "item_item": "recbole_siurec.models.normease.scorer:ItemScorer",
     "blend": "recbole_siurec.models.siurec.plus_scorer:BlendScorer",
-    "engine": "recbole_siurec.models.auto.scorer:EngineScorer",
+    RANKER_KIND: "recbole_siurec.models.auto.scorer:EngineScorer",
 }
 
 
-def scorer_for(pack: ServingArrays, by_model: Callable[[], Scorer]) -> Scorer:
-    """`by_model` gives the one that asks torch's model, for a run without such arrays."""
-    if not pack.model:
-        return by_model()
-    return resolve_name(_SCORERS[pack.model["kind"]])(pack)
+def find_scorer_class(arrays: Mapping[str, Any]) -> type[Scorer]:
+    """Import and return the class that scores from `arrays`, which name it under `kind`."""
+    return resolve_name(_SCORERS[arrays["kind"]])

@@ -1,7 +1,12 @@
-"""What every scorer is asked, and the choice of each row's best scores."""
+"""The interface between a trained model and everything that makes lists from it.
 
+Users and items are indices throughout. Item 0 is RecBole's padding: tables of scores have a column
+for it, and no list holds it.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,116 +21,247 @@ from recbole_siurec.inference.runs.serving_arrays import ServingArrays
 from recbole_siurec.inference.scorers.reasons import strongest_reasons
 
 Floats = NDArray[np.float32]
-Lists = tuple[Floats, NDArray[np.int64]]  # scores and items; minus infinity and 0 fill a short row
-Barred = NDArray[np.bool_] | None  # for each item
+# The scores and the items of each user's list, best first. Both are shaped (users, length).
+# A list that is too short is filled with the score minus infinity and the item 0.
+Lists = tuple[Floats, NDArray[np.int64]]
+# For each item, whether a rule keeps it out of every list; or None if there is no such rule.
+Barred = NDArray[np.bool_] | None
+
 _SCORES_PER_BLOCK = 1 << 21
-_USERS_PER_BLOCK = 64
-_FEW_SCORES = 1 << 19
+_SCORES_PER_SMALL_BLOCK = 1 << 19
+_MIN_USERS_PER_BLOCK = 64
+_MIN_VECTOR_LENGTH = 1e-12  # so that a vector of zeros has the cosine 0
 
 
 @dataclass
 class UserBatch:
-    """Users of one `source`."""
+    """Users who are scored together, and in the same way.
+
+    Attributes:
+        source: How they are scored. `model` means as the users that the model was trained on,
+            `history` from their items alone, and `popular` that nothing is known of them.
+        places: Each user's index in the run, or 0 for someone new.
+        n_items: The number of the run's items, the padding included.
+        seen: The items that speak of each user's taste, oldest first.
+        hidden: The items that each user's list leaves out.
+        events: The same as `seen`, with repeats, times and weights. It is None unless the scorer
+            has `reads_events`.
+    """
 
     source: str
     places: NDArray[np.int64]
     n_items: int
-    seen: Pairs  # what speaks of their taste, oldest first
-    hidden: Pairs  # what their lists leave out
-    events: Events | None = None  # the same as `seen`, for a scorer that reads them
+    seen: Pairs
+    hidden: Pairs
+    events: Events | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The shape of the batch's scores: (users, n_items)."""
         return len(self.places), self.n_items
 
     @cached
     def histories(self) -> sp.csr_array:
-        """`seen`, each item once, counted back from the latest."""
-        return history_matrix(*self.seen, self.shape)
+        """`seen` as a sparse matrix of `shape`. An entry is the item's age: 1 for the latest."""
+        return history_matrix(self.seen.rows, self.seen.items, self.shape)
+
+    def history_of(self, row: int) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
+        """Return the distinct items of the user in `row`, and their ages."""
+        histories = self.histories
+        start, stop = histories.indptr[row : row + 2]
+        return histories.indices[start:stop], histories.data[start:stop]
 
 
-def masked(scores: Floats, hidden: Pairs, barred: Barred) -> Floats:
-    """In place."""
-    scores[:, 0] = scores[hidden] = -np.inf
-    if barred is not None:
-        np.copyto(scores, -np.inf, where=barred)
+class Vectors(NamedTuple):
+    """The vectors that `export` writes.
+
+    Attributes:
+        users: The user vectors, shaped (n_users, width).
+        items: The item vectors, shaped (n_items, width).
+        exact: Whether their inner products are the scores, and do not just come near them.
+    """
+
+    users: Floats
+    items: Floats
+    exact: bool
+
+
+def masked(scores: Floats, excluded: Pairs, blocked: Barred) -> Floats:
+    """Set the scores of items that no list may hold to minus infinity, the padding's included.
+
+    Args:
+        scores: The scores, shaped (users, n_items). They are changed in place.
+        excluded: The items that single users' lists leave out.
+        blocked: The items that every list leaves out.
+
+    Returns:
+        The same array as `scores`.
+    """
+    scores[:, 0] = -np.inf
+    scores[excluded] = -np.inf
+    if blocked is not None:
+        np.copyto(scores, -np.inf, where=blocked)
     return scores
 
 
 class Scorer:
-    """It keeps no state between calls, apart from tables that it derives once."""
+    """Gives a trained model's scores, similar items and explanations.
 
-    derives_item_vectors = False  # whether `item_vectors` are computed, and not read from the run
+    A subclass must supply `personal_scores` and `item_vectors`. Every other method has a default
+    that follows from those two, and may be replaced by a quicker or a more faithful one. To be
+    served, the subclass is listed under a `kind` in this package's `__init__`, and its model
+    returns that `kind` and the arrays from `scoring_arrays()`.
 
-    def __init__(self, pack: ServingArrays) -> None:
-        self.pack, self.arrays = pack, pack.model or {}
-        self.users_per_block = _USERS_PER_BLOCK * max(
-            1, _SCORES_PER_BLOCK // pack.n_items // _USERS_PER_BLOCK
-        )
-        self.uses_all_cores = bool(pack.model)  # torch has threads of its own
+    Threads share a scorer, and it must survive a fork. So it keeps no state between calls, apart
+    from tables that it derives once, and it never writes to its arrays.
 
-    def use_little_memory(self) -> None:
-        """From now on, score many users in small blocks, and one block at a time."""
-        self.users_per_block = max(1, _FEW_SCORES // self.pack.n_items)
-        self.uses_all_cores = False
+    Attributes:
+        reads_events: Whether it needs `UserBatch.events`, which the run then stores.
+        reads_catalog: Whether its arrays hold what it needs of the catalogue. If not, the run
+            stores the catalogue's content, by which `similarity` compares unknown items.
+        ranks_by_vectors: Whether its scores are the inner products of `vectors()`, so that a GPU
+            can rank them.
+        derives_item_vectors: Whether `item_vectors` is computed, and not read from the run. A
+            server then computes it once, and sets it on the scorer of each worker.
+        pack: The run's serving arrays.
+        arrays: Those of them that the model stored for this scorer.
+        users_per_block: The largest batch that callers should pass, which bounds the memory.
+        uses_all_cores: Whether callers may score several batches at once, on threads.
+    """
 
-    def scores(self, asked: UserBatch) -> Floats:
-        """A new array of users x items."""
-        if asked.source == "popular":
-            return np.tile(self.pack.popularity, (len(asked.places), 1))
-        return self._personal(asked)
+    reads_events: ClassVar[bool] = False
+    reads_catalog: ClassVar[bool] = False
+    ranks_by_vectors: ClassVar[bool] = False
+    derives_item_vectors: ClassVar[bool] = False
 
-    def _personal(self, asked: UserBatch) -> Floats:
+    def __init__(self, serving_arrays: ServingArrays) -> None:
+        """Take the scorer's arrays from `serving_arrays`, which may be memory-mapped."""
+        self.pack = serving_arrays
+        self.arrays: dict[str, Any] = serving_arrays.model or {}
+        multiple = _SCORES_PER_BLOCK // serving_arrays.n_items // _MIN_USERS_PER_BLOCK
+        self.users_per_block = _MIN_USERS_PER_BLOCK * max(1, multiple)
+        # Without arrays torch gives the scores, and it has its own threads.
+        self.uses_all_cores = bool(serving_arrays.model)
+
+    @classmethod
+    def select_fitted_arrays(cls, fitted: Mapping[str, Any]) -> dict[str, Any]:
+        """Return this scorer's `arrays` out of `fitted`, which is what its model fitted.
+
+        Only the scorer of a model with the ability `has_ranker` supplies this. Such a run can be
+        served from its stored weights without the model being rebuilt.
+        """
         raise NotImplementedError
 
-    def top(self, asked: UserBatch, count: int, barred: Barred) -> Lists:
-        return top_k(masked(self.scores(asked), asked.hidden, barred), count)
+    @classmethod
+    def find_items_known_by_content(cls, arrays: Mapping[str, Any]) -> NDArray[np.int64]:
+        """Return the items that a scorer with these `arrays` knows from the catalogue.
 
-    def similarity(self, places: NDArray[Any]) -> Floats:
-        """Of every item to each of these; minus infinity where nothing is known."""
-        described, content = self.pack.described, self.pack.content
-        alike = np.where(described, self._similarity(places), -np.inf)
-        if (unknown := ~described[places]).any():
-            by_content = content.alike(places[unknown]) if content else 0
-            alike[unknown] = np.where(by_content > 0, by_content, -np.inf)
-        return alike
+        They count as known even without a training event: a history of them alone gets a personal
+        list, and not the popular items.
+        """
+        return np.zeros(0, np.int64)
 
-    def _similarity(self, places: NDArray[Any]) -> Floats:
-        return (self.item_vectors[places] @ self.item_vectors.T) * (
-            self._inverse_lengths[places, None] * self._inverse_lengths
-        )
+    def use_little_memory(self) -> None:
+        """Ask callers from now on for small batches, one at a time, as suits a server."""
+        self.users_per_block = max(1, _SCORES_PER_SMALL_BLOCK // self.pack.n_items)
+        self.uses_all_cores = False
 
-    @cached
-    def _inverse_lengths(self) -> Floats:
-        return 1 / np.sqrt(np.einsum("id,id->i", self.item_vectors, self.item_vectors)).clip(1e-12)
+    def scores(self, batch: UserBatch) -> Floats:
+        """Score every item for each user of `batch`.
+
+        Returns:
+            A new array, shaped (users, n_items), which the caller may change. Higher is better.
+            Nothing is masked.
+        """
+        if batch.source == "popular":
+            return np.tile(self.pack.popularity, (len(batch.places), 1))
+        return self.personal_scores(batch)
+
+    def personal_scores(self, batch: UserBatch) -> Floats:
+        """Return `scores` for a `batch` whose source is `model` or `history`."""
+        raise NotImplementedError
+
+    def top(self, batch: UserBatch, count: int, blocked: Barred) -> Lists:
+        """Return each user's best items, without those that the batch excludes for that user.
+
+        Args:
+            batch: The users.
+            count: The length of a list, which is less than the number of items.
+            blocked: The items that every list leaves out.
+
+        Returns:
+            The scores and the items, best first, each shaped (users, count).
+        """
+        return top_k(masked(self.scores(batch), batch.hidden, blocked), count)
 
     @cached
     def item_vectors(self) -> Floats:
-        """Whose cosines say how alike items are."""
+        """Vectors whose cosines say how alike items are, shaped (n_items, width)."""
         raise NotImplementedError
 
-    def diversity_rows(self, items: NDArray[Any]) -> Floats:
-        """Unit rows whose inner products are (1 + cos) / 2."""
-        unit = self.item_vectors[items] * self._inverse_lengths[items][..., None]
-        return np.concatenate([unit, np.ones_like(unit[..., :1])], axis=-1) * np.float32(0.5**0.5)
+    @cached
+    def _inverse_lengths(self) -> Floats:
+        squared_lengths = np.einsum("id,id->i", self.item_vectors, self.item_vectors)
+        return 1 / np.sqrt(squared_lengths).clip(_MIN_VECTOR_LENGTH)
 
-    def reasons(self, asked: UserBatch, row: int, picks: NDArray[Any]) -> NDArray[np.int64]:
-        """Return for each pick the item of this row's user that speaks most for it, or 0."""
-        own, _ = own_items(asked, row)
-        own = own[self.pack.described[own]]
-        picked = self.item_vectors[picks].T
+    def similarity(self, items: NDArray[np.integer]) -> Floats:
+        """Say how alike every item is to each of `items`.
 
-        def credits_of(rows: slice) -> Floats:
-            return (self.item_vectors[own[rows]] @ picked) * self._inverse_lengths[own[rows], None]
+        An item that the model does not know is compared by its row in the catalogue.
 
-        return strongest_reasons(own, len(picks), credits_of, len(picked))
+        Returns:
+            A new array, shaped (items, n_items). Higher is more alike, and minus infinity means
+            that nothing links the two. An item's entry for itself is for the caller to mask.
+        """
+        is_known = self.pack.described
+        similarities = np.where(is_known, self.learned_similarity(items), -np.inf)
+        is_unknown_row = ~is_known[items]
+        if is_unknown_row.any():
+            content = self.pack.content
+            by_content = content.alike(items[is_unknown_row]) if content else 0
+            similarities[is_unknown_row] = np.where(by_content > 0, by_content, -np.inf)
+        return similarities
 
-    def vectors(self) -> tuple[Floats, Floats, bool] | None:
-        """Of users and items, and whether their inner products are the scores."""
+    def learned_similarity(self, items: NDArray[np.integer]) -> Floats:
+        """Return `similarity` to `items` by the model alone. By default it is the cosine."""
+        inner_products = self.item_vectors[items] @ self.item_vectors.T
+        return inner_products * (self._inverse_lengths[items, None] * self._inverse_lengths)
+
+    def diversity_rows(self, items: NDArray[np.integer]) -> Floats:
+        """Return the rows by which `diversity` tells how alike items are.
+
+        Args:
+            items: Indices of items, in an array of any shape.
+
+        Returns:
+            A row of unit length for each item, along a new last axis. By default the inner product
+            of two rows is (1 + cosine) / 2, which is never negative.
+        """
+        unit_vectors = self.item_vectors[items] * self._inverse_lengths[items][..., None]
+        ones = np.ones_like(unit_vectors[..., :1])
+        return np.concatenate([unit_vectors, ones], axis=-1) * np.float32(0.5**0.5)
+
+    def reasons(self, batch: UserBatch, row: int, picks: NDArray[np.integer]) -> NDArray[np.int64]:
+        """Explain one user's list. By default a pick is explained by the item most like it.
+
+        Args:
+            batch: A batch whose source is `model` or `history`.
+            row: The user's position in the batch.
+            picks: The items of the user's list.
+
+        Returns:
+            For each pick, the item of the user's history that speaks most for it, or 0 if none does.
+        """
+        history, _ = batch.history_of(row)
+        history = history[self.pack.described[history]]
+        pick_vectors = self.item_vectors[picks].T
+
+        def attribute(block: slice) -> Floats:
+            items = history[block]
+            return (self.item_vectors[items] @ pick_vectors) * self._inverse_lengths[items, None]
+
+        return strongest_reasons(history, len(picks), attribute, width=len(pick_vectors))
+
+    def vectors(self) -> Vectors | None:
+        """Return the user and item vectors for `export`, or None if this scorer has none."""
         return None
-
-
-def own_items(asked: UserBatch, row: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """And their ages."""
-    own = slice(*asked.histories.indptr[row : row + 2])
-    return asked.histories.indices[own], asked.histories.data[own]

@@ -1,4 +1,4 @@
-"""Vectors for people from their items alone."""
+"""Folding in: a vector for a user whom the model was not trained on, from their items alone."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,66 +9,89 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from recbole_siurec.arrays.matrices import pair_matrix
+from recbole_siurec.inference.runs.histories import Pairs
 
-_MOST_USERS_FITTED = 100_000
-_RIDGE = 1e-3
-Table = NDArray[np.float32]
+Floats = NDArray[np.float32]
+
+_MAX_FITTED_USERS = 100_000
+_RIDGE = 1e-3  # relative to the mean of the Gram matrix's diagonal
+_EPSILON = 1e-12
 
 
-def unit_rows(table: NDArray[Any]) -> Table:
-    return (table / np.linalg.norm(table, axis=1, keepdims=True).clip(1e-12)).astype(np.float32)
+def unit_rows(table: NDArray[np.floating]) -> Floats:
+    """Return `table` with each row scaled to the length 1. A row of zeros stays as it is."""
+    lengths = np.linalg.norm(table, axis=1, keepdims=True).clip(_EPSILON)
+    return (table / lengths).astype(np.float32)
 
 
-def _unit_halves(sums: Table) -> Table:
+def _normalise_halves(sums: Floats) -> Floats:
+    """Return `sums` with the left and the right half of each row scaled to the length 1."""
     halves = sums.reshape(len(sums), 2, sums.shape[1] // 2)
-    lengths = np.maximum(np.sqrt(np.vecdot(halves, halves)), 1e-12)
+    lengths = np.maximum(np.sqrt(np.vecdot(halves, halves)), _EPSILON)
     return (halves / lengths[..., None]).reshape(sums.shape).astype(np.float32, copy=False)
 
 
 @dataclass(frozen=True)
 class FoldIn:
-    """A linear map from a history's summed item vectors to a user vector."""
+    """A map from a history to a user vector, by way of the sum of its items' addends.
 
-    items: Table
-    addends: Table  # what an item adds to a history: its vector, scaled in two ways
-    mapping: Table | None  # without one, the sum of the addends is the vector
+    Attributes:
+        items: The item vectors, shaped (n_items, width).
+        addends: What each item adds to a history's sum. With a `mapping` it is the item's vector
+            twice, side by side: divided by the root of its popularity, and at the length 1.
+        mapping: The linear map from a sum, with both halves at the length 1, to a user vector. It is
+            shaped (2 * width, width). If it is None, the sum itself is the user vector.
+    """
+
+    items: Floats
+    addends: Floats
+    mapping: Floats | None
 
     @classmethod
-    def fitted(cls, users: Table, items: Table, trained: sp.csr_array) -> "FoldIn":
-        scaled = items / np.sqrt(trained.sum(0).clip(1))[:, None]
-        addends = np.hstack([scaled.astype(np.float32), unit_rows(items)])
-        known = np.flatnonzero(np.diff(trained.indptr))
-        known = known[:: 1 + len(known) // _MOST_USERS_FITTED]
-        features = _unit_halves(trained[known] @ addends).astype(np.float64)
+    def fitted(cls, users: Floats, items: Floats, trained_pairs: sp.csr_array) -> "FoldIn":
+        """Fit the map by ridge regression, so that it gives the trained users' vectors.
+
+        Args:
+            users: The user vectors, shaped (n_users, width).
+            items: The item vectors, shaped (n_items, width).
+            trained_pairs: The 0/1 matrix that they were trained on, shaped (n_users, n_items).
+        """
+        damped = items / np.sqrt(trained_pairs.sum(0).clip(1))[:, None]
+        addends = np.hstack([damped.astype(np.float32), unit_rows(items)])
+        trained_users = np.flatnonzero(np.diff(trained_pairs.indptr))
+        sample = trained_users[:: 1 + len(trained_users) // _MAX_FITTED_USERS]
+        features = _normalise_halves(trained_pairs[sample] @ addends).astype(np.float64)
         gram = features.T @ features
-        gram += (_RIDGE * gram.trace() / len(gram) + 1e-12) * np.eye(len(gram))
-        mapping = np.linalg.solve(gram, features.T @ users[known])
+        gram += (_RIDGE * gram.trace() / len(gram) + _EPSILON) * np.eye(len(gram))
+        mapping = np.linalg.solve(gram, features.T @ users[sample])
         return cls(items, addends, mapping.astype(np.float32))
 
-    def _mapped(self, sums: Table) -> Table:
-        return sums if self.mapping is None else _unit_halves(sums) @ self.mapping
+    def __call__(self, histories: sp.csr_array) -> Floats:
+        """Return a user vector for each row of `histories`, whose entries weigh the items."""
+        return self._map_sums(histories @ self.addends)
 
-    def __call__(self, histories: sp.csr_array) -> Table:
-        return self._mapped(histories @ self.addends)
+    def map_pairs(self, pairs: Pairs, n_users: int) -> Floats:
+        """Return the vectors of a batch of users, shaped (n_users, width).
 
-    def of_pairs(self, rows: NDArray[Any], items: NDArray[Any], count: int) -> Table:
-        if count > 1:
-            return self(pair_matrix(rows, items, (count, len(self.items))))
-        return self._mapped(self.addends[np.unique(items)].sum(0, keepdims=True))
+        Args:
+            pairs: The users' items. One that a user has several times counts once.
+            n_users: The number of users in the batch.
+        """
+        if n_users > 1:
+            return self(pair_matrix(pairs.rows, pairs.items, (n_users, len(self.items))))
+        # For one user, building a sparse matrix would take longer than the sum.
+        return self._map_sums(self.addends[np.unique(pairs.items)].sum(0, keepdims=True))
+
+    def _map_sums(self, sums: Floats) -> Floats:
+        if self.mapping is None:
+            return sums
+        return _normalise_halves(sums) @ self.mapping
 
     def to_stored(self) -> dict[str, Any]:
         """Return the values under the keys that run folders hold. Those keys never change."""
-        return {
-            "items": self.items,
-            "addends": self.addends,
-            "mapping": self.mapping,
-        }
+        return {"items": self.items, "addends": self.addends, "mapping": self.mapping}
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "FoldIn":
-        """Return the object whose `to_stored` gave these values."""
-        return cls(
-            items=stored["items"],
-            addends=stored["addends"],
-            mapping=stored["mapping"],
-        )
+        """Return the object whose `to_stored` gave `stored`."""
+        return cls(items=stored["items"], addends=stored["addends"], mapping=stored["mapping"])

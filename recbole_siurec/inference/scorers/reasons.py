@@ -1,7 +1,6 @@
-"""Which of a user's own items speaks most for each pick, without a table of all pairs."""
+"""Which item of a user's history speaks most for each pick, without a table of all such pairs."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,25 +9,36 @@ _CREDITS_PER_BLOCK = 1 << 19
 
 
 def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
-    """Cut the rows of a table into blocks of a few megabytes."""
-    step = max(1, _CREDITS_PER_BLOCK // max(1, width))
-    return (slice(start, start + step) for start in range(0, n_rows, step))
+    """Cut a table of `n_rows` rows and `width` columns into blocks of a few megabytes."""
+    rows_per_block = max(1, _CREDITS_PER_BLOCK // max(1, width))
+    return (slice(start, start + rows_per_block) for start in range(0, n_rows, rows_per_block))
 
 
 def strongest_reasons(
-    own: NDArray[Any], n_picks: int, credits_of: Callable[[slice], NDArray[Any]], width: int = 0
+    history: NDArray[np.integer],
+    n_picks: int,
+    attribute: Callable[[slice], NDArray[np.floating]],
+    width: int = 0,
 ) -> NDArray[np.int64]:
-    """Return for each pick the first own item with the highest credit above zero, or else 0.
+    """Find for each pick the item of a history that adds most to its score.
 
-    `credits_of(rows)` gives a table of `own[rows]` x picks. `width` is that of any wider table
-    that it makes on the way.
+    Args:
+        history: The user's items.
+        n_picks: The number of items to explain.
+        attribute: Given a slice of `history`, it returns what each of those items adds to each
+            pick, shaped (items, n_picks).
+        width: The width of any wider table that `attribute` makes on the way, so that the slices
+            can be cut to bound its size.
+
+    Returns:
+        For each pick, the first item with the highest attribution, or 0 if none is above zero.
     """
     reasons = np.zeros(n_picks, np.int64)
     highest = np.zeros(n_picks)
-    for rows in row_blocks(len(own), max(width, n_picks)):
-        credits = credits_of(rows)
-        best = credits.max(0)
-        is_better = best > highest
-        reasons[is_better] = own[rows][credits.argmax(0)[is_better]]
-        highest[is_better] = best[is_better]
+    for block in row_blocks(len(history), max(width, n_picks)):
+        attributions = attribute(block)
+        highest_in_block = attributions.max(0)
+        is_higher = highest_in_block > highest
+        reasons[is_higher] = history[block][attributions.argmax(0)[is_higher]]
+        highest[is_higher] = highest_in_block[is_higher]
     return reasons

@@ -1,136 +1,195 @@
-"""Scores from the model itself, for a run that has no arrays which give them."""
+"""The scorers that use torch: one asks the model itself, and one ranks vectors on a GPU."""
 
 import logging
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
+from recbole.model.abstract_recommender import AbstractRecommender
+from torch import Tensor
+from typing_extensions import override
 
 from recbole_siurec.arrays.matrices import pair_matrix
 from recbole_siurec.base.history import HistoryRecommender
 from recbole_siurec.base.recommender import PluginRecommender
 from recbole_siurec.cached import cached
 from recbole_siurec.evaluation.ranking import all_scores, user_blocks
-from recbole_siurec.inference.runs.packing import make_pack
+from recbole_siurec.inference.runs.packing import make_serving_arrays
+from recbole_siurec.inference.runs.run_arrays import RunArrays
 from recbole_siurec.inference.runs.serving_arrays import ServingArrays
-from recbole_siurec.inference.scorers import scorer_for
-from recbole_siurec.inference.scorers.base import Barred, Floats, Lists, Scorer, UserBatch
+from recbole_siurec.inference.scorers import find_scorer_class
+from recbole_siurec.inference.scorers.base import Barred, Floats, Lists, Scorer, UserBatch, Vectors
 from recbole_siurec.inference.scorers.fold_in import FoldIn
 from recbole_siurec.inference.scorers.vectors import VectorScorer
-from recbole_siurec.inference.torch_adapter.rebuilt import Rebuilt, own_random_state
-from recbole_siurec.inference.torch_adapter.vectors import stock_vectors
+from recbole_siurec.inference.torch_adapter.model import (
+    TorchModel,
+    keep_random_state,
+    resolve_device,
+)
+from recbole_siurec.inference.torch_adapter.vectors import approximate_vectors, find_exact_vectors
 from recbole_siurec.kernels import choose
 from recbole_siurec.kernels.functional import top_unseen
 
 logger = logging.getLogger(__name__)
-_FIRST_PROCESS = os.getpid()
-_LOCKS: dict[int, threading.RLock] = {}  # by process: a fork may copy one that is held
+
+_IMPORTING_PROCESS = os.getpid()
+# Each process has its own lock, since a fork may copy one that another thread holds.
+_LOCK_BY_PROCESS: dict[int, threading.RLock] = {}
+
+
+def _to_numpy(tensor: Tensor) -> Floats:
+    return tensor.float().numpy(force=True)
+
+
+def _use_torch_kernels(model: AbstractRecommender) -> None:
+    for module in model.modules():
+        if isinstance(module, PluginRecommender):
+            module.backend = "torch"
 
 
 class ModelScorer(Scorer):
-    def __init__(self, pack: ServingArrays, rebuilt: Rebuilt) -> None:
-        super().__init__(pack)
-        self.rebuilt = rebuilt
+    """Asks the torch model, for a run that has no arrays which give its scores."""
+
+    def __init__(
+        self, serving_arrays: ServingArrays, run: RunArrays, get_model: Callable[[], TorchModel]
+    ) -> None:
+        """Remember where the model comes from, without building it yet.
+
+        Args:
+            serving_arrays: The run's serving arrays.
+            run: The run's settings and data.
+            get_model: Returns the model, and the same one at every call.
+        """
+        super().__init__(serving_arrays)
+        self._run = run
+        self._get_model = get_model
 
     @contextmanager
-    def _model(self) -> Iterator[Any]:
-        """For one thread at a time, as models keep what they compute."""
-        with _LOCKS.setdefault(os.getpid(), threading.RLock()), torch.no_grad(), own_random_state():
-            if os.getpid() == _FIRST_PROCESS:
-                yield self.rebuilt.model
-                return
-            torch.set_num_threads(1)  # OpenMP's threads do not outlive a fork
-            for part in self.rebuilt.model.modules():
-                if isinstance(part, PluginRecommender):
-                    part.backend = "torch"
-            yield self.rebuilt.model
+    def _borrow_model(self) -> Iterator[TorchModel]:
+        """Give the model to one thread at a time, as models keep what they compute."""
+        lock = _LOCK_BY_PROCESS.setdefault(os.getpid(), threading.RLock())
+        with lock, torch.no_grad(), keep_random_state():
+            if os.getpid() != _IMPORTING_PROCESS:
+                # OpenMP's threads, which torch and the fast kernels use, do not outlive a fork.
+                torch.set_num_threads(1)
+                _use_torch_kernels(self._get_model().model)
+            yield self._get_model()
 
-    def _personal(self, asked: UserBatch) -> Floats:
-        with self._model() as model:
-            dataset = self.rebuilt.dataset
-            if asked.source == "model":
-                blocks = user_blocks(dataset, torch.tensor(asked.places), model)
+    @override
+    def personal_scores(self, batch: UserBatch) -> Floats:
+        with self._borrow_model() as torch_model:
+            model = torch_model.model
+            dataset = torch_model.dataset
+            if batch.source == "model":
+                blocks = user_blocks(dataset, torch.tensor(batch.places), model)
                 scores = torch.cat([all_scores(model, dataset, users) for users in blocks])
             elif isinstance(model, HistoryRecommender):
-                users = (
-                    torch.tensor(self._new_vectors(asked)).to(model.place)
-                    if model.vectors()
-                    else None
-                )
-                scores = model.score_histories(asked.histories, users)
+                user_vectors = None
+                if model.vectors():
+                    user_vectors = torch.tensor(self._fold_in_users(batch)).to(model.place)
+                scores = model.score_histories(batch.histories, user_vectors)
             else:
-                return self._new_vectors(asked) @ self.item_vectors.T
-            return scores.float().numpy(force=True).copy()
+                return self._fold_in_users(batch) @ self.item_vectors.T
+            return _to_numpy(scores).copy()  # the model may have returned its own table
 
-    def top(self, asked: UserBatch, count: int, barred: Barred) -> Lists:
-        """Without rules, equal scores come in torch's order, as they did in the run's test."""
-        if barred is not None or asked.source == "popular":
-            return super().top(asked, count, barred)
-        with self._model():
-            hidden = pair_matrix(*asked.hidden, asked.shape)
-            scores, items = top_unseen(torch.from_numpy(self.scores(asked)), hidden, count)
+    @override
+    def top(self, batch: UserBatch, count: int, blocked: Barred) -> Lists:
+        if blocked is not None or batch.source == "popular":
+            return super().top(batch, count, blocked)
+        # Equal scores come in torch's order, as they did in the run's test.
+        with self._borrow_model():
+            excluded = pair_matrix(*batch.hidden, batch.shape)
+            scores, items = top_unseen(torch.from_numpy(self.scores(batch)), excluded, count)
         return scores.numpy(), items.numpy()
 
-    def _new_vectors(self, asked: UserBatch) -> Floats:
-        return self._fold_in.of_pairs(*asked.seen, len(asked.places))
+    def _fold_in_users(self, batch: UserBatch) -> Floats:
+        return self._fold_in.map_pairs(batch.seen, len(batch.places))
 
     @cached
     def _fold_in(self) -> FoldIn:
-        return FoldIn.fitted(*self.vectors()[:2], self.rebuilt.run.trained_pairs)
+        return FoldIn.fitted(self._vectors.users, self._vectors.items, self._run.trained_pairs)
 
     @cached
-    def _vectors(self) -> tuple[Floats, Floats, bool]:
-        with self._model() as model:
-            own, exact = isinstance(model, PluginRecommender) and model.vectors(), False
-            if not own:  # else a blend's graph part, say
-                found = stock_vectors(model, self.rebuilt.dataset)
-                own, exact = (found.users, found.items), found.exact
-                if not exact:
-                    label = self.rebuilt.run.settings.model.label
-                    logger.warning(
-                        "%s has no vectors of its own; these approximate its scores.", label
-                    )
-            return own[0].float().numpy(force=True), own[1].float().numpy(force=True), exact
+    def _vectors(self) -> Vectors:
+        with self._borrow_model() as torch_model:
+            model = torch_model.model
+            exact = False
+            # A model that declares vectors and is scored here, such as a blend, adds more to them.
+            tables = model.vectors() if isinstance(model, PluginRecommender) else None
+            if not tables:
+                tables = find_exact_vectors(model, torch_model.dataset)
+                exact = tables is not None
+            if not tables:
+                tables = approximate_vectors(model, torch_model.dataset)
+                label = self._run.settings.model.label
+                logger.warning("%s has no vectors of its own; these approximate its scores.", label)
+            users, items = tables
+            return Vectors(_to_numpy(users), _to_numpy(items), exact)
 
-    def vectors(self) -> tuple[Floats, Floats, bool]:
+    @override
+    def vectors(self) -> Vectors:
         return self._vectors
 
     @cached
+    @override
     def item_vectors(self) -> Floats:
-        return self._vectors[1]
+        return self._vectors.items
 
     @cached
     def _similarity_rows(self) -> Floats | None:
-        with self._model() as model:
+        with self._borrow_model() as torch_model:
+            model = torch_model.model
             rows = model.similarity_rows() if isinstance(model, PluginRecommender) else None
             return None if rows is None else rows.numpy(force=True)
 
-    def diversity_rows(self, items: NDArray[Any]) -> Floats:
-        own = self._similarity_rows
-        return super().diversity_rows(items) if own is None else own[items]
+    @override
+    def diversity_rows(self, items: NDArray[np.integer]) -> Floats:
+        if self._similarity_rows is None:
+            return super().diversity_rows(items)
+        return self._similarity_rows[items]
 
 
 class DeviceScorer(VectorScorer):
-    """Plain lists from vectors are ranked on the device."""
+    """Ranks personal lists without rules on a torch device, and does all else in NumPy."""
 
-    def __init__(self, pack: ServingArrays, device: torch.device) -> None:
-        super().__init__(pack)
-        self.table = torch.tensor(self.item_vectors, device=device)
+    def __init__(self, serving_arrays: ServingArrays, device: torch.device) -> None:
+        """Copy the item vectors of `serving_arrays` to `device`."""
+        super().__init__(serving_arrays)
+        self._item_table = torch.tensor(self.item_vectors, device=device)
 
-    def top(self, asked: UserBatch, count: int, barred: Barred) -> Lists:
-        if barred is not None or asked.source == "popular":
-            return super().top(asked, count, barred)
-        users = torch.tensor(self.user_vectors(asked)).to(self.table)
-        hidden = pair_matrix(*asked.hidden, asked.shape)
-        scores, items = choose("auto", users.device).top_items(users, self.table, hidden, count)
+    @override
+    def top(self, batch: UserBatch, count: int, blocked: Barred) -> Lists:
+        if blocked is not None or batch.source == "popular":
+            return super().top(batch, count, blocked)
+        users = torch.tensor(self.user_vectors(batch)).to(self._item_table)
+        excluded = pair_matrix(*batch.hidden, batch.shape)
+        kernels = choose("auto", users.device)
+        scores, items = kernels.top_items(users, self._item_table, excluded, count)
         return scores.numpy(force=True), items.numpy(force=True)
 
 
-def scorer_of(rebuilt: Rebuilt) -> Scorer:
-    """For a model at hand: the same that its folder would be served by."""
-    pack = make_pack(rebuilt.run, rebuilt.model)
-    return scorer_for(pack, lambda: ModelScorer(pack, rebuilt))
+def move_to_device(scorer: Scorer, device_name: str) -> Scorer:
+    """Return a scorer that ranks on the device `device_name`, or `scorer` if there is none such.
+
+    Raises:
+        InputError: If the device cannot be used, whether or not the scorer would use it.
+    """
+    device = resolve_device(device_name)
+    return DeviceScorer(scorer.pack, device) if scorer.ranks_by_vectors else scorer
+
+
+def make_scorer(run: RunArrays, torch_model: TorchModel) -> Scorer:
+    """Return the scorer that would serve a model if it were stored and loaded.
+
+    Args:
+        run: The run's data, with its vectors and what its model fitted.
+        torch_model: The trained model.
+    """
+    serving_arrays = make_serving_arrays(run, torch_model.model)
+    if serving_arrays.model:
+        return find_scorer_class(serving_arrays.model)(serving_arrays)
+    return ModelScorer(serving_arrays, run, lambda: torch_model)

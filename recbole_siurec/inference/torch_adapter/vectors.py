@@ -1,92 +1,121 @@
-"""Vectors for a plain RecBole model, which has no common way to give them."""
+"""User and item vectors for a plain RecBole model, which has no common way to give them."""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import permutations
-from typing import Any
 
 import torch
 from recbole.data.dataset import Dataset
 from recbole.model.abstract_recommender import AbstractRecommender
 from torch import Tensor
+from torch.nn.functional import pad
 
 from recbole_siurec.evaluation.ranking import all_scores, user_blocks
 
-_RANK = 256
-_SAMPLED_SCORES = 1 << 25
+# The attributes under which RecBole's models keep their user and item tables.
+_USUAL_TABLE_NAMES = (
+    ("restore_user_e", "restore_item_e"),
+    ("restore_user_e", "restore_entity_e"),
+    ("restore_user_embedding", "restore_item_embedding"),
+    ("user_embedding", "item_embedding"),
+)
+# For how many users tables must give the scores. A table under no usual name has to prove more.
+_USERS_CHECKED = 8
+_USERS_CHECKED_IN_SEARCH = 64
+_RELATIVE_TOLERANCE = 1e-3
+_ABSOLUTE_TOLERANCE = 1e-5  # it shrinks with scores that are all below 1
+
+_SVD_RANK = 256
+_SCORES_SAMPLED_FOR_SVD = 1 << 25
+_MIN_ROOT_OF_SINGULAR_VALUE = 1e-12
 
 
-@dataclass(frozen=True)
-class Vectors:
-    users: Tensor
-    items: Tensor
-    exact: bool = True  # whether the inner products are the model's scores
-
-
-def _usual_tables(model: AbstractRecommender) -> Iterator[tuple[Any, Any]]:
-    for names in (
-        ("restore_user_e", "restore_item_e"),
-        ("restore_user_e", "restore_entity_e"),
-        ("restore_user_embedding", "restore_item_embedding"),
-        ("user_embedding", "item_embedding"),
-    ):
-        users, items = (getattr(model, name, None) for name in names)
+def _usual_tables(model: AbstractRecommender) -> Iterator[tuple[object, object]]:
+    """Yield what the model has under each pair of usual names, which may be nothing."""
+    for user_name, item_name in _USUAL_TABLE_NAMES:
+        users = getattr(model, user_name, None)
+        items = getattr(model, item_name, None)
         yield getattr(users, "weight", users), getattr(items, "weight", items)
 
 
-def _any_tables(model: AbstractRecommender, n_users: int) -> Iterator[tuple[Any, Any]]:
-    """Whatever it holds, and what a graph model's `forward()` gives."""
-    held = [*vars(model).values(), *model.parameters(), *model.buffers()]
+def _all_tables(model: AbstractRecommender, n_users: int) -> Iterator[tuple[object, object]]:
+    """Yield every pair of tables that the model holds, or that a graph model's `forward` gives."""
+    values = [*vars(model).values(), *model.parameters(), *model.buffers()]
     with suppress(Exception):  # most models' `forward` takes arguments
-        held += model.forward()
-    tables = [x for x in held if isinstance(x, Tensor) and x.dim() == 2]
+        values += model.forward()
+    tables = [value for value in values if isinstance(value, Tensor) and value.dim() == 2]
     yield from permutations(tables, 2)
-    yield from ((x[:n_users], x[n_users:]) for x in tables)
+    for table in tables:  # one table may hold the users above the items
+        yield table[:n_users], table[n_users:]
 
 
 @torch.no_grad()
-def exact_tables(
-    model: AbstractRecommender, dataset: Dataset, anywhere: bool = False
+def find_exact_vectors(
+    model: AbstractRecommender, dataset: Dataset, search_everywhere: bool = False
 ) -> tuple[Tensor, Tensor] | None:
-    """The model's own tables whose inner products are its scores, for a sample of users."""
-    n_users, n_items = dataset.user_num, dataset.item_num
-    asked = (
-        torch.arange(1, n_users)[:: 1 + n_users // 64] if anywhere else torch.arange(n_users)[1:9]
-    )
-    scores = all_scores(model, dataset, asked).float()[:, 1:]
-    tolerance = 1e-5 * min(1.0, float(scores.abs().max()))
-    for users, items in _any_tables(model, n_users) if anywhere else _usual_tables(model):
-        if not all(isinstance(x, Tensor) and not x.is_sparse for x in (users, items)):
+    """Look for two tables in a model whose inner products are its scores for a sample of users.
+
+    Args:
+        model: The trained model.
+        dataset: Its training data.
+        search_everywhere: Whether to try all of the model's tables, as for a user's model, and not
+            only those under the names that RecBole's models use.
+
+    Returns:
+        The user and the item vectors, or None if no tables give the scores.
+    """
+    n_users = dataset.user_num
+    n_items = dataset.item_num
+    sample = torch.arange(1, n_users)
+    if search_everywhere:
+        sample = sample[:: 1 + n_users // _USERS_CHECKED_IN_SEARCH]
+    else:
+        sample = sample[:_USERS_CHECKED]
+    # The scores come first, since many models compute their tables when they are first scored.
+    scores = all_scores(model, dataset, sample).float()[:, 1:]
+    tolerance = _ABSOLUTE_TOLERANCE * min(1.0, float(scores.abs().max()))
+    candidates = _all_tables(model, n_users) if search_everywhere else _usual_tables(model)
+    for users, items in candidates:
+        if not isinstance(users, Tensor) or not isinstance(items, Tensor):
             continue
-        if users.shape[1:] == items.shape[1:] and len(users) == n_users and len(items) >= n_items:
-            users, items = users.detach().float(), items.detach()[:n_items].float()
-            if torch.allclose(users[asked] @ items[1:].T, scores, rtol=1e-3, atol=tolerance):
-                return users, items
+        if users.is_sparse or items.is_sparse or users.shape[1:] != items.shape[1:]:
+            continue
+        if len(users) != n_users or len(items) < n_items:
+            continue
+        user_vectors = users.detach().float()
+        item_vectors = items.detach()[:n_items].float()  # a table of entities has the items first
+        products = user_vectors[sample] @ item_vectors[1:].T
+        if torch.allclose(products, scores, rtol=_RELATIVE_TOLERANCE, atol=tolerance):
+            return user_vectors, item_vectors
     return None
 
 
 def _centred_scores(
     model: AbstractRecommender, dataset: Dataset, users: Tensor
 ) -> Iterator[Tensor]:
+    """Yield the users' scores in blocks, less each user's mean, and with 0 for the padding."""
     for block in user_blocks(dataset, users, model):
         scores = all_scores(model, dataset, block).float()[:, 1:]
-        yield torch.nn.functional.pad(scores - scores.mean(1, keepdim=True), (1, 0))
+        yield pad(scores - scores.mean(1, keepdim=True), (1, 0))
 
 
 @torch.no_grad()
-def stock_vectors(model: AbstractRecommender, dataset: Dataset) -> Vectors:
-    """The model's own tables if they give its scores; otherwise a truncated SVD of its scores."""
-    if tables := exact_tables(model, dataset):
-        return Vectors(*tables)
-    everyone = torch.arange(dataset.user_num)
+def approximate_vectors(model: AbstractRecommender, dataset: Dataset) -> tuple[Tensor, Tensor]:
+    """Return user and item vectors from a truncated SVD of a model's scores.
+
+    Args:
+        model: The trained model.
+        dataset: Its training data.
+    """
+    n_users = dataset.user_num
+    n_sampled = max(_SVD_RANK, _SCORES_SAMPLED_FOR_SVD // dataset.item_num)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        drawn = (
-            1 + torch.randperm(len(everyone) - 1)[: max(_RANK, _SAMPLED_SCORES // dataset.item_num)]
-        )
-        sample = torch.cat(list(_centred_scores(model, dataset, drawn)))
-        _, strengths, basis = torch.svd_lowrank(sample, q=min(_RANK, *sample.shape))
-    root = strengths.sqrt().clamp_min(1e-12)
-    users = torch.cat([block @ basis for block in _centred_scores(model, dataset, everyone[1:])])
-    return Vectors(torch.nn.functional.pad(users / root, (0, 0, 1, 0)), basis * root, exact=False)
+        sample = 1 + torch.randperm(n_users - 1)[:n_sampled]
+        scores = torch.cat(list(_centred_scores(model, dataset, sample)))
+        _, singular_values, basis = torch.svd_lowrank(scores, q=min(_SVD_RANK, *scores.shape))
+    # Users and items each take the root of the singular values.
+    roots = singular_values.sqrt().clamp_min(_MIN_ROOT_OF_SINGULAR_VALUE)
+    blocks = _centred_scores(model, dataset, torch.arange(1, n_users))
+    users = torch.cat([block @ basis for block in blocks]) / roots
+    return pad(users, (0, 0, 1, 0)), basis * roots  # a row of zeros for the padding user
