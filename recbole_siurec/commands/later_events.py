@@ -158,7 +158,7 @@ def _read_later_file(
 
 
 def _to_log_rows(interactions: Interactions, settings: DataSettings) -> pd.DataFrame:
-    """Return the rows as a log has them: each with its signal, and the rejected pairs among them."""
+    """Return the rows as a log has them: with signals, and with the rejected pairs."""
     frame = interactions.frame
     if settings.split_dates:  # otherwise the reader has applied the signals, and dropped them
         return frame

@@ -295,13 +295,13 @@ def _has_outgrown_ranker(run: OpenRun, settings: Settings, loaded: Loaded) -> bo
 def _prepare_new_fit(
     run: OpenRun, settings: Settings, loaded: Loaded
 ) -> tuple[Settings, Loaded] | None:
-    """Return the settings and the data that `fit` would have, or None if no test can be split off."""
+    """Return the settings and the data that `fit` would have, or None if it would refuse."""
     assert loaded.log is not None
     settings = settings.updated({"split_dates": "auto"}, "update")
     if "repeats" not in settings.chosen:
         settings = settings.updated({"repeats": "auto"}, "update")
     log = replace(loaded.log, settings=settings.data)
-    # The warnings of this second selection have been given by the first, so only decisions are kept.
+    # The first selection has given the warnings, so only this one's decisions are kept.
     selection_report = Report()
     selection = select_events(log, selection_report)
     events = events_of_log(log, selection, loaded.interactions).interactions

@@ -109,7 +109,7 @@ def _break_down_recall(run: OpenRun, lists: NDArray[np.int64], hits: _Hits) -> d
 def _average_by_size(values: NDArray[Any], sizes: NDArray[np.integer]) -> dict[str, float]:
     """Return the mean value in each group of sizes, under its range, such as `5–8`.
 
-    The groups go from small to large and have about equally many entries. Equal sizes stay together.
+    The groups go from small to large, with about equally many entries. Equal sizes stay together.
     """
     boundaries = np.quantile(sizes, np.arange(1, _N_GROUPS) / _N_GROUPS)
     groups = np.searchsorted(boundaries, sizes)
@@ -141,7 +141,7 @@ def _measure_layers(model: GraphRecommender) -> dict[str, list[float]]:
 
 
 def _tabulate_per_user(run: OpenRun, hits: _Hits) -> pd.DataFrame:
-    """Return `Analysis.per_user`. The `hits` are among all items, so a sampled test is run again."""
+    """Return `Analysis.per_user`. `hits` are among all items, so a sampled test is repeated."""
     settings = run.arrays.settings
     all_metrics = Evaluator(run.rebuilt.dataset.config).metric_class
     metrics = {

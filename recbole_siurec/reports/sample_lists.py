@@ -50,7 +50,7 @@ def make_sample_lists(
 
 
 def _spread_by_activity(run: RunArrays, users: NDArray[np.integer]) -> NDArray[np.integer]:
-    """Sort the users by their number of items, cut them into groups, and take each group's middle."""
+    """Return the middle user of each group, when the users are grouped by number of items."""
     n_items_by_user = np.diff(run.trained_pairs.indptr)[users]
     sorted_users = users[np.argsort(n_items_by_user, kind="stable")]
     middles = (np.arange(_SAMPLED_USERS) + 0.5) * len(users) // _SAMPLED_USERS

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,8 @@ TUESDAY = EVENTS[EVENTS["time"] > END - DAY]
 DAY_FIRST = "%d/%m/%Y %H:%M"
 
 
-def extra(times, users="odd", items="i7"):
+def orders_at(times, users="odd", items="i7"):
+    """Return a log with an order of one item at each time."""
     times = pd.DatetimeIndex(times)
     orders = [f"x{time.value}" for time in times]
     columns = {"user_id": users, "item_id": items, "order_id": orders, "quantity": 1, "time": times}
@@ -29,21 +31,23 @@ def extra(times, users="odd", items="i7"):
 
 
 def robot(count, start=END - DAY, days=1, items=("i1", "i2", "i3")):
+    """Return one account's orders at even intervals, which go round and round the items."""
     times = pd.date_range(start, start + days * DAY, count).floor("s")
-    return extra(times, "robot", np.resize(items, count))
+    return orders_at(times, "robot", np.resize(items, count))
 
 
 def events_in(*logs, **flags):
+    """Return the events that `fit` would learn from."""
     return load_log(pd.concat(logs), **flags).interactions.frame.drop(columns="event_order")
 
 
 OUTLIERS = {
-    "years ahead": extra([END + 4000 * DAY]),
-    "a month ahead": extra([END + 30 * DAY]),
-    "an order ahead": extra([END + 30 * DAY] * 9, items=[f"i{n}" for n in range(9)]),
+    "years ahead": orders_at([END + 4000 * DAY]),
+    "a month ahead": orders_at([END + 30 * DAY]),
+    "an order ahead": orders_at([END + 30 * DAY] * 9, items=[f"i{n}" for n in range(9)]),
     "a crowd in the wrong year": MONDAY.assign(time=MONDAY["time"] + 365 * DAY, order_id="y"),
-    "two dates ahead": extra([END + 40 * DAY, END + 900 * DAY]),
-    "long ago": extra(["1999-01-01"]),
+    "two dates ahead": orders_at([END + 40 * DAY, END + 900 * DAY]),
+    "long ago": orders_at(["1999-01-01"]),
     "a robot": robot(50_000),
     "a slow robot": robot(2000, END - 80 * DAY, 80, [f"i{n}" for n in range(100)]),
     "three robots": robot(9000).assign(user_id=np.resize([*"abc"], 9000)),
@@ -68,12 +72,12 @@ def test_a_burst_costs_a_busy_account_only_that_day():
     )
 
 
-@pytest.mark.parametrize(("every", "days"), [(1, 9), (1, 3), (8, 5)])
-def test_a_straggler_counts_but_does_not_move_the_clock(every, days):
-    log = EVENTS[::every]
-    found = events_in(log, extra([END + days * DAY]))
-    assert len(found) == len(log) + 1
-    assert found["timestamp"].max() == log["time"].max().timestamp()
+@pytest.mark.parametrize(("step", "days"), [(1, 9), (1, 3), (8, 5)])
+def test_a_straggler_counts_but_does_not_move_the_clock(step, days):
+    log = EVENTS[::step]
+    events = events_in(log, orders_at([END + days * DAY]))
+    assert len(events) == len(log) + 1
+    assert events["timestamp"].max() == log["time"].max().timestamp()
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -100,7 +104,7 @@ def run(tmp_path_factory):
     return recbole_siurec.fit(folder / "past.csv", output=folder / "run", **flags)["output"]
 
 
-def updated(run, *logs):
+def update_with(run, *logs):
     return recbole_siurec.update(run, pd.concat(logs))
 
 
@@ -109,8 +113,8 @@ def lists_of(result):
 
 
 def test_outliers_in_a_days_file_move_no_list_and_blind_nothing(run):
-    dirty = updated(run, MONDAY, OUTLIERS["years ahead"], robot(5000, END - 2 * DAY))
-    pd.testing.assert_frame_equal(lists_of(dirty), lists_of(updated(run, MONDAY)))
+    dirty = update_with(run, MONDAY, OUTLIERS["years ahead"], robot(5000, END - 2 * DAY))
+    pd.testing.assert_frame_equal(lists_of(dirty), lists_of(update_with(run, MONDAY)))
     assert recbole_siurec.evaluate(dirty["output"], TUESDAY)["events"] == len(TUESDAY)
 
 
@@ -118,26 +122,26 @@ def test_a_pause_is_no_fault_but_a_file_from_another_decade_is(run):
     def later(days):
         return MONDAY.assign(time=MONDAY["time"] + days * DAY)
 
-    assert updated(run, later(120))["added"]["events"] == len(MONDAY)
+    assert update_with(run, later(120))["added"]["events"] == len(MONDAY)
     with pytest.raises(InputError, match="dated around 2035"):
-        updated(run, later(4000))
+        update_with(run, later(4000))
 
 
 def test_an_overlap_is_never_counted_twice(run):
     times = END + pd.to_timedelta([7, 307, 607, 607], "s")
-    session = extra(times, "0001", ["i1", "i2", "i3", "i3"]).assign(order_id="s")
-    first = updated(run, PAST[-50:], session[:3])
+    session = orders_at(times, "0001", ["i1", "i2", "i3", "i3"]).assign(order_id="s")
+    first = update_with(run, PAST[-50:], session[:3])
     assert first["added"]["events"] == 3
     resaved = session[1:].assign(time=session["time"].dt.floor("min"))
-    assert updated(first["output"], resaved)["added"]["events"] == 1
+    assert update_with(first["output"], resaved)["added"]["events"] == 1
 
 
 def test_a_later_return_undoes_a_stored_purchase_once(run):
-    twice = extra([END - 2 * DAY, END - 1.9 * DAY], "0001", "i125")
-    sent_back = extra([END - 1.5 * DAY], "0001", "i125").assign(quantity=-1)
-    once = updated(updated(run, twice, sent_back)["output"], sent_back)
-    assert once["data"]["interactions"] == updated(run, twice[:1])["data"]["interactions"]
-    never = updated(once["output"], sent_back.assign(time=END - DAY))
+    twice = orders_at([END - 2 * DAY, END - 1.9 * DAY], "0001", "i125")
+    sent_back = orders_at([END - 1.5 * DAY], "0001", "i125").assign(quantity=-1)
+    once = update_with(update_with(run, twice, sent_back)["output"], sent_back)
+    assert once["data"]["interactions"] == update_with(run, twice[:1])["data"]["interactions"]
+    never = update_with(once["output"], sent_back.assign(time=END - DAY))
     assert never["data"]["interactions"] == once["data"]["interactions"] - 1
     assert "i125" not in recbole_siurec.load(never["output"]).top("0001", 128)[0]
 
@@ -147,9 +151,9 @@ def test_a_later_file_is_read_as_the_first_was(run, command):
     april.assign(customer_id="one").to_csv("day.csv", index=False, date_format=DAY_FIRST)
     assert recbole_siurec.evaluate(run, "day.csv")["events"] == len(april)
     result = recbole_siurec.update(run, "day.csv")
-    said = command("inspect", result["output"])[1]
-    assert "user = user_id\n" in said
-    assert "dates have the day first" in said
+    printed = command("inspect", result["output"])[1]
+    assert "user = user_id\n" in printed
+    assert "dates have the day first" in printed
 
 
 @pytest.mark.parametrize(
@@ -177,8 +181,18 @@ def test_a_day_without_sales_is_fine(run, command, text):
 
 
 def test_no_list_overwrites_the_catalogue(run):
+    ITEMS.to_csv("copy.csv", index=False)
     with pytest.raises(InputError, match="would be overwritten"):
-        recbole_siurec.load(run).write_similar(ITEMS.to_csv("copy.csv", index=False) or "copy.csv")
+        recbole_siurec.load(run).write_similar("copy.csv")
+
+
+def test_a_catalogue_alone_is_read_once_and_adds_its_items(run):
+    new_item = ITEMS[:1].assign(item_id="i900", category="mug")
+    with patch("recbole_siurec.commands.update.catalog_keys", side_effect=AssertionError):
+        result = recbole_siurec.update(run, catalog=new_item)
+    assert result["added"] == {"events": 0, "users": 0, "items": 1}
+    mugs = recbole_siurec.load(result["output"]).recommend(["0001"], where={"category": "mug"})
+    assert mugs["item_id"].tolist() == ["i900"]
 
 
 def test_guests_teach_the_model_and_get_no_list_of_their_own():
@@ -191,12 +205,14 @@ def test_guests_teach_the_model_and_get_no_list_of_their_own():
 
 def test_an_outgrown_ranker_is_fitted_again_as_fit_would():
     flags = QUICK_AUTO | {"sources": "item_item,trends", "horizon": "5d"}
-    half, most = len(EVENTS) // 2, len(EVENTS) * 2 // 3
+    half = len(EVENTS) // 2
+    most = len(EVENTS) * 2 // 3
     recbole_siurec.fit(EVENTS[:half], output="run", **flags)
-    grown = updated("run", EVENTS[half:most])
+    grown = update_with("run", EVENTS[half:most])
     assert not grown["fitted_again"]
     assert grown["test"] == json.loads(Path("run/result.json").read_text())["test"]
-    outgrown, fresh = updated(grown["output"], EVENTS[most:]), recbole_siurec.fit(EVENTS, **flags)
+    outgrown = update_with(grown["output"], EVENTS[most:])
+    fresh = recbole_siurec.fit(EVENTS, **flags)
     assert (outgrown["fitted_again"], outgrown["updates"]) == (True, 2)
     assert outgrown["test"] == fresh["test"]
     pd.testing.assert_frame_equal(lists_of(outgrown), lists_of(fresh))

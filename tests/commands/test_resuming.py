@@ -7,29 +7,30 @@ import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
 
 import recbole_siurec
 from recbole_siurec import InputError
-from recbole_siurec.commands.stages import train as runs
+from recbole_siurec.commands.stages import checkpoints
 from recbole_siurec.storage import archive
-from recbole_siurec.storage.folder import fresh_folder
+from recbole_siurec.storage.folder import create_dated_folder
 from recbole_siurec.training.loop import LoopTrainer
-from tests.helpers import PROGRAM, ROOT, SMALL, spawn, wait_for
+from tests.helpers import BRIEF, PROGRAM, ROOT, SMALL, known_to, spawn, wait_for
 
 SETTINGS = SMALL | {"epochs": 40, "stopping_step": 100, "train_batch_size": 256}
 FLAGS = [f"--{key}={value}" for key, value in SETTINGS.items()]
 
 
 def outcome(folder):
-    """All of a finished run that does not depend on the clock."""
+    """Return all of a finished run that does not depend on the clock."""
     result = json.loads(Path(folder, "result.json").read_text())
     for record in (result, *result["history"]):
         for key in ("seconds", "validation_seconds", "search_seconds"):
             record.pop(key, None)
-    weights = archive.load(Path(folder, "weights.safetensors"))["state_dict"]
+    weights = archive.read(Path(folder, "weights.safetensors")).value(key="state_dict")
     return result, {name: torch.as_tensor(value).tolist() for name, value in weights.items()}
 
 
@@ -42,17 +43,12 @@ def unbroken(planted, tmp_path_factory):
 
 @pytest.fixture
 def interrupt(monkeypatch):
-    """Run until so many epochs are done and saved, as Ctrl-C would leave it."""
+    """A function that trains into `run` until so many epochs are saved, and then acts as Ctrl-C."""
 
     def until(epochs, model, dataset, /, **settings):
-        left = iter(range(epochs - 1, -1, -1))
-
-        def stop(*_):
-            if not next(left):
-                raise KeyboardInterrupt
-
+        stop = Mock(side_effect=[None] * (epochs - 1) + [KeyboardInterrupt])
         with monkeypatch.context() as patched:
-            patched.setattr(runs, "_MOST_TIME_ON_CHECKPOINTS", 1e9)
+            patched.setattr(checkpoints, "_MAX_TIME_SHARE", 1e9)  # save after every epoch
             patched.setattr(LoopTrainer, "_log", stop)
             with pytest.raises(KeyboardInterrupt):
                 recbole_siurec.run(model, dataset, output="run", **settings)
@@ -70,9 +66,9 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(command, planted, 
 
     for stop in (signal.SIGKILL, signal.SIGINT):
         # A background job would hand down that it ignores Ctrl-C.
-        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
         before = written()
-        process = spawn(*PROGRAM, *arguments, stderr=subprocess.PIPE, preexec_fn=heed)
+        process = spawn(*PROGRAM, *arguments, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c)
         wait_for(lambda before=before: written() > before, process)
         process.send_signal(signal.SIGSTOP)
         assert "in use by another process" in command(*arguments)[2]
@@ -89,7 +85,11 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(command, planted, 
 
 @pytest.mark.parametrize(
     "file",
-    ["checkpoint", *(pytest.param(x, marks=pytest.mark.slow) for x in ("run.json", "result.json"))],
+    [
+        "checkpoint",
+        pytest.param("run.json", marks=pytest.mark.slow),
+        pytest.param("result.json", marks=pytest.mark.slow),
+    ],
 )
 def test_a_kill_in_the_middle_of_a_write(command, planted, unbroken, file):
     code = f"""
@@ -103,8 +103,8 @@ def half_written(path, target):
         os.kill(os.getpid(), signal.SIGKILL)
     return rename(path, target)
 pathlib.Path.replace = half_written
-import recbole_siurec.commands.stages.train as runs
-runs._MOST_TIME_ON_CHECKPOINTS = 1e9
+from recbole_siurec.commands.stages import checkpoints
+checkpoints._MAX_TIME_SHARE = 1e9
 main()
 """
     arguments = ["--dataset", planted, "--output=run", "--resume", *FLAGS]
@@ -134,37 +134,44 @@ def test_a_full_disk_leaves_the_last_good_state(command, planted, unbroken, inte
     assert outcome("run") == unbroken
 
 
-@pytest.mark.parametrize(
-    ("model", "settings", "epochs"),
-    [
-        ("SIURec", {"variant": "CW"}, 2),
-        ("SIURec", {"stopping_step": 3, "min_steps": 0, "epochs": 50}, 4),
-        ("SIURec", {"refit": True, "eval_step": 0}, 7),
-        ("CompGCN", {}, 2),
-        ("TransE", {"eval_args": {"mode": "uni5"}}, 2),
-        ("DirectAU", {}, 5),
-        *((name, {}, 2) for name in ("SGL", "AdaGCL", "BOD", "DPP")),
-        ("NAC", {"search_rank": 16, "search_steps": 3}, 2),
-        ("SIURecPlus", {"probe_epochs": 1, "refit": "valid", "eval_step": 0}, 7),
-        ("SIURecPlus", {"probe_epochs": 1}, 2),
-        ("SIURecPlus", {"probe_epochs": 2, "least_graph_gain": 0.9, "refit": "valid"}, 2),
-        ("BPR", {}, 2),
-        ("CKE", {}, 2),
-    ],
-    ids=str,
-)
-def test_every_kind_of_training_resumes_exactly(planted, interrupt, model, settings, epochs):
-    settings = SMALL | {"epochs": 5, "train_batch_size": 256} | settings
-    recbole_siurec.run(model, planted, output="whole", **settings)
+# `check_model` proves for every model that its trainer's state resumes exactly. These go through
+# the run folder, with one model for each kind of trainer and each stage that a run can stop in.
+# Each has the model, its settings, and after how many epochs of all trainings it is stopped.
+INTERRUPTIONS = {
+    "after the last epoch": ("DirectAU", {}, 5),
+    "with sampled validation": ("TransE", {"eval_args": {"mode": "uni5"}}, 2),
+    "before stopping early": ("SIURec", {"stopping_step": 3, "min_steps": 0, "epochs": 50}, 4),
+    "in a refit": ("SIURec", {"refit": True, "eval_step": 0}, 7),
+    "with alternating optimisers": ("AdaGCL", {}, 2),
+    "on sets": ("DPP", {}, 2),
+    "after an architecture search": ("NAC", {"search_rank": 16, "search_steps": 3}, 2),
+    "before blending": ("SIURecPlus", {"probe_epochs": 1}, 2),
+    "in a blend's refit": ("SIURecPlus", {"probe_epochs": 1, "refit": "valid", "eval_step": 0}, 7),
+    "with a graph part that gains too little": (
+        "SIURecPlus",
+        {"probe_epochs": 2, "least_graph_gain": 0.9, "refit": "valid"},
+        2,
+    ),
+    "under RecBole's trainer": ("BPR", {}, 2),
+    "under RecBole's trainer for knowledge graphs": ("CKE", {}, 2),
+}
+
+
+@pytest.mark.parametrize("case", INTERRUPTIONS)
+def test_every_kind_of_training_resumes_exactly(planted, interrupt, case):
+    model, settings, epochs = INTERRUPTIONS[case]
+    settings = known_to(model, SMALL | BRIEF) | {"epochs": 5, "train_batch_size": 256} | settings
+    recbole_siurec.run(model, planted, output="unbroken", **settings)
     interrupt(epochs, model, planted, **settings)
     recbole_siurec.run(model, planted, output="run", resume=True, **settings)
-    assert outcome("run") == outcome("whole")
+    assert outcome("run") == outcome("unbroken")
 
 
 def test_what_cannot_be_resumed_is_refused_with_the_reason(command, planted, interrupt):
     data = shutil.copytree(planted, "planted")
     interrupt(2, "SIURec", data, **SETTINGS)
-    checkpoint, rows = Path("run/checkpoint.safetensors"), Path("planted/planted.inter")
+    checkpoint = Path("run/checkpoint.safetensors")
+    rows = Path("planted/planted.inter")
     good = checkpoint.read_bytes()
 
     def refusal(*more):
@@ -177,7 +184,8 @@ def test_what_cannot_be_resumed_is_refused_with_the_reason(command, planted, int
     assert "already holds a run" in refusal()
     assert "seed was 2020 and is now 1" in refusal("--resume", "--seed=1")
     assert "model was 'SIURec'" in refusal("--resume", "--model=LightGCN")
-    for damaged in (good[:-100], good[:-9] + bytes([good[-9] ^ 1]) + good[-8:], b""):
+    one_bit_flipped = good[:-9] + bytes([good[-9] ^ 1]) + good[-8:]
+    for damaged in (good[:-100], one_bit_flipped, b""):
         checkpoint.write_bytes(damaged)
         assert "checkpoint.safetensors is truncated or damaged" in refusal("--resume")
     checkpoint.write_bytes(good)
@@ -193,4 +201,4 @@ def test_a_folder_of_other_files_is_left_alone(planted):
 
 
 def test_runs_in_the_same_second_get_folders_of_their_own():
-    assert len({fresh_folder(Path("saved"), "run") for _ in range(5)}) == 5
+    assert len({create_dated_folder(Path("saved"), "run") for _ in range(5)}) == 5

@@ -1,4 +1,4 @@
-"""From a run folder to lists, similar items and vectors."""
+"""From a run folder to lists, similar items and vectors. `test_every_model` has each model's."""
 
 import json
 import shutil
@@ -9,14 +9,14 @@ import pandas as pd
 import pytest
 
 import recbole_siurec
-from recbole_siurec.config.registry import builtin_models
 from recbole_siurec.inference import batch_recommender
-from tests.helpers import BRIEF, SMALL, known_to, planted_frame, prepare
+from tests.helpers import SMALL, planted_frame
 
 QUICK = SMALL | {"epochs": 20, "learning_rate": 0.03, "train_batch_size": 256}
 
 
 def cluster(ids):
+    """Return the planted cluster of each user or item."""
     return pd.Series(ids).str[1:].astype(int).to_numpy() % 4
 
 
@@ -51,26 +51,6 @@ def test_from_a_csv_to_a_top_ten_in_two_commands(command):
     assert lists.merge(frame, on=["user_id", "item_id"]).empty
     best = lists[lists["rank"] == 1]
     assert (cluster(best["user_id"]) == cluster(best["item_id"])).mean() > 0.9
-
-
-@pytest.mark.parametrize(
-    "model", [*builtin_models(), "BPR", "EASE", "ItemKNN", "NeuMF", "CKE", "Pop"]
-)
-@pytest.mark.usefixtures("real_curves")
-def test_every_model_serves_lists_that_give_its_metrics(planted, model):
-    result = recbole_siurec.run(
-        model, planted, epochs=2, output="run", **known_to(model, SMALL | BRIEF)
-    )
-    loaded, test = recbole_siurec.load("run"), prepare(model, planted)[1].test
-    held_out = pd.DataFrame(
-        {field: test.id2token(field, test.inter_feat[field]) for field in ("user_id", "item_id")}
-    )
-    hits = loaded.recommend(exclude="train,valid").merge(held_out)
-    recall = (1 / held_out["user_id"].value_counts()[hits["user_id"]]).sum() / 120
-    assert recall == pytest.approx(result["test"]["recall@10"], abs=1e-4)
-    assert len(loaded.similar("i3", top=5)) == 5
-    assert loaded.export("vectors")["items"] == 80
-    assert len(loaded.recommend(history={"new": ["i0", "i4"]})) == 10
 
 
 def test_the_formats_hold_the_same_lists_however_they_are_blocked(run, monkeypatch):
@@ -122,7 +102,8 @@ def test_new_people_are_served_from_their_items(command, run):
     Path("new.csv").write_text("\n".join(["user,item", *rows, "n0,unheard", "stranger,unheard"]))
     _, _, messages = command("recommend", run, "--history=new.csv", "--top=5", "--output=out.csv")
     lists = read_lists("out.csv")
-    new, stranger = lists[:20], lists[20:]
+    new = lists[:20]
+    stranger = lists[20:]
     assert set(new["source"]) == {"history"}
     assert (cluster(new["user_id"]) == cluster(new["item_id"])).all()
     assert new.merge(read_lists("new.csv"), left_on="item_id", right_on="item").empty
@@ -133,10 +114,11 @@ def test_new_people_are_served_from_their_items(command, run):
 
 
 def test_similar_items_share_a_cluster(command, run):
-    found = recbole_siurec.load(run).similar("i5")["item_id"].tolist()
-    assert set(cluster(found)) == {1}
-    assert "i5" not in found
-    assert command("similar", run, "i5")[1].split()[4::3] == found
+    similar = recbole_siurec.load(run).similar("i5")["item_id"].tolist()
+    assert set(cluster(similar)) == {1}
+    assert "i5" not in similar
+    _, printed, _ = command("similar", run, "i5")
+    assert printed.split()[4::3] == similar
 
 
 def test_exported_vectors_give_the_lists(command, run):
@@ -146,12 +128,13 @@ def test_exported_vectors_give_the_lists(command, run):
         json.loads(Path(f"index/{side}_ids.json").read_text()) for side in ("user", "item")
     )
     best = recbole_siurec.load(run).recommend(user_ids, top=1, exclude="none")
-    assert [item_ids[at] for at in (users @ items.T).argmax(1)] == best["item_id"].tolist()
+    assert [item_ids[index] for index in (users @ items.T).argmax(1)] == best["item_id"].tolist()
 
 
 def test_a_refit_trains_on_everything_and_keeps_the_honest_metrics(planted, run):
     result = recbole_siurec.run("SIURec", planted, refit=True, output="all", **QUICK)
-    plain, refitted = recbole_siurec.load(run), recbole_siurec.load("all")
+    plain = recbole_siurec.load(run)
+    refitted = recbole_siurec.load("all")
     assert result["test"] == plain.result["test"]
     assert refitted.model.interactions.nnz == result["data"]["interactions"]
     assert plain.model.interactions.nnz == result["data"]["train"]
@@ -160,7 +143,7 @@ def test_a_refit_trains_on_everything_and_keeps_the_honest_metrics(planted, run)
 
 
 @pytest.mark.parametrize(
-    ("arguments", "told"),
+    ("arguments", "message"),
     [
         (["recommend", "--output=lists.xlsx"], ".csv, .parquet or .jsonl"),
         (["recommend", "--output=kept.csv", "--exclude=tran"], "Did you mean train"),
@@ -173,9 +156,9 @@ def test_a_refit_trains_on_everything_and_keeps_the_honest_metrics(planted, run)
     ],
     ids=str,
 )
-def test_a_mistake_is_named_and_nothing_is_lost(command, run, arguments, told):
+def test_a_mistake_is_named_and_nothing_is_lost(command, run, arguments, message):
     Path("kept.csv").write_text("user_id\n")
     status, _, messages = command(arguments[0], run, *arguments[1:])
     assert status == 2
-    assert told in messages
+    assert message in messages
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"kept.csv": "user_id\n"}

@@ -20,22 +20,25 @@ def stored(request, in_own_folder):
     shutil.copytree(request.param, ".", dirs_exist_ok=True)
 
 
-def read(path):
+def read_json(path):
     return json.loads(Path(path).read_text())
 
 
 def test_run_folders_give_their_lists():
-    for name, lists in read("expected.json").items():
+    for name, lists in read_json("expected.json").items():
         run = recbole_siurec.load(name)
         pd.testing.assert_frame_equal(run.recommend(["u1"], top=3), pd.DataFrame(lists), atol=1e-6)
         assert run.model.n_items == len(run.item_ids) + 1
 
 
 def test_runs_of_the_later_models_give_their_lists():
-    for name, lists in read("expected-from-histories.json").items():
-        found = recbole_siurec.load(name).recommend(history={"new": ["i1", "i5"]}, top=3)
-        pd.testing.assert_frame_equal(found, pd.DataFrame(lists), atol=1e-4)
-    assert recbole_siurec.load("NAC").model.architecture == read("NAC/result.json")["architecture"]
+    for name, lists in read_json("expected-from-histories.json").items():
+        served = recbole_siurec.load(name).recommend(history={"new": ["i1", "i5"]}, top=3)
+        pd.testing.assert_frame_equal(served, pd.DataFrame(lists), atol=1e-4)
+    assert (
+        recbole_siurec.load("NAC").model.architecture
+        == read_json("NAC/result.json")["architecture"]
+    )
 
 
 def test_an_outside_models_run_serves_with_and_without_its_code():
@@ -50,50 +53,46 @@ def test_an_outside_models_run_serves_with_and_without_its_code():
 
 def test_the_models_are_rebuilt_whole():
     for name in ("SIURecPlus", "NormEASE"):
-        summary, result = recbole_siurec.load(name).model.summary(), read(f"{name}/result.json")
-        assert (summary["chosen"], summary.get("weights")) == (
-            result["chosen"],
-            result.get("weights"),
-        )
+        summary = recbole_siurec.load(name).model.summary()
+        result = read_json(f"{name}/result.json")
+        assert summary["chosen"] == result["chosen"]
+        assert summary.get("weights") == result.get("weights")
 
 
 def test_an_unfinished_run_resumes_from_its_folder_alone():
     shutil.rmtree("dataset")
     result = recbole_siurec.run(output="unfinished", resume=True)
-    assert result["test"] == read("SIURec/result.json")["test"]
+    assert result["test"] == read_json("SIURec/result.json")["test"]
     assert len(recbole_siurec.load("unfinished").recommend(["u1"])) == 10
 
 
 def test_an_architecture_search_resumes():
-    settings = read("nas/nas.json")["settings"]
+    settings = read_json("nas/nas.json")["settings"]
     result = recbole_siurec.nas("graph.npz", output="nas", resume=True, **settings)
-    assert result["coefficients"] == read("nas/search.json")["coefficients"]
-    assert result["seconds"]["search"] == read("nas/search.json")["seconds"]
+    assert result["coefficients"] == read_json("nas/search.json")["coefficients"]
+    assert result["seconds"]["search"] == read_json("nas/search.json")["seconds"]
 
 
 def test_an_export_is_written_as_before():
     recbole_siurec.load("SIURec").export("today")
-    assert read("export/export.json").items() <= read("today/export.json").items()
+    assert read_json("export/export.json").items() <= read_json("today/export.json").items()
     for side in ("user", "item"):
-        assert read(f"export/{side}_ids.json") == read(f"today/{side}_ids.json")
-        np.testing.assert_array_equal(
-            *(np.load(f"{f}/{side}_vectors.npy") for f in ("export", "today"))
-        )
+        assert read_json(f"export/{side}_ids.json") == read_json(f"today/{side}_ids.json")
+        stored_vectors = np.load(f"export/{side}_vectors.npy")
+        np.testing.assert_array_equal(np.load(f"today/{side}_vectors.npy"), stored_vectors)
 
 
-def test_an_unfinished_run_resumes():
+def test_an_unfinished_run_resumes_with_its_settings_file():
     files = "unfinished/settings.yaml"
     result = recbole_siurec.run(None, "tiny", config_files=files, output="unfinished", resume=True)
-    whole = read("SIURec/result.json")
-    assert result["weights"] == whole["weights"]
-    assert result["history"][-1]["loss"] == pytest.approx(whole["history"][-1]["loss"], rel=1e-3)
+    unbroken = read_json("SIURec/result.json")
+    assert result["weights"] == unbroken["weights"]
+    assert result["history"][-1]["loss"] == pytest.approx(unbroken["history"][-1]["loss"], rel=1e-3)
 
 
 def test_a_search_resumes():
-    (first,), settings = (
-        read("search/trials.json")["trials"],
-        read("search/search.json")["settings"],
-    )
+    (first,) = read_json("search/trials.json")["trials"]
+    settings = read_json("search/search.json")["settings"]
     result = recbole_siurec.tune(
         "SIURec", "tiny", params_file="space.test", output="search", resume=True, **settings
     )
@@ -102,10 +101,8 @@ def test_a_search_resumes():
 
 
 def test_a_benchmark_is_extended():
-    (before,), files = (
-        read("benchmark/result.json")["runs"],
-        "benchmark/runs/pop-seed-2020/settings.yaml",
-    )
+    (before,) = read_json("benchmark/result.json")["runs"]
+    files = "benchmark/runs/pop-seed-2020/settings.yaml"
     result = recbole_siurec.benchmark(
         "Pop", "tiny", seeds=2, config_files=files, output="benchmark", resume=True
     )
@@ -118,11 +115,13 @@ def test_a_drop_in_checkpoint_loads():
     from recbole.quick_start import load_data_and_model
 
     model = load_data_and_model("dropin.pth")[1]
-    assert model.summary()["weights"] == read("SIURec/result.json")["weights"]
+    assert model.summary()["weights"] == read_json("SIURec/result.json")["weights"]
 
 
 def test_a_later_format_is_refused():
-    Path("SIURec/run.json").write_text(json.dumps(read("SIURec/run.json") | {"format_version": 99}))
+    Path("SIURec/run.json").write_text(
+        json.dumps(read_json("SIURec/run.json") | {"format_version": 99})
+    )
     with pytest.raises(InputError, match="Upgrade"):
         recbole_siurec.load("SIURec")
 
@@ -130,23 +129,26 @@ def test_a_later_format_is_refused():
 def test_a_filtered_run_remembers_what_was_rated_low():
     if not Path("filtered").exists():
         pytest.skip("format 1 has no record of it")
-    rated = pd.read_csv("dataset/tiny/tiny.inter", sep="\t").set_axis([*"uirt"], axis=1)
+    rated = pd.read_csv("dataset/tiny/tiny.inter", sep="\t")
+    rated.columns = ["user_id", "item_id", "rating", "time"]
     run = recbole_siurec.load("filtered")
-    assert set(rated.query("r < 2")["i"]) & set(run.item_ids)
+    assert set(rated.query("rating < 2")["item_id"]) & set(run.item_ids)
     lists = run.recommend(top=len(run.item_ids))
-    assert lists.merge(rated, left_on=["user_id", "item_id"], right_on=["u", "i"]).empty
+    assert lists.merge(rated, on=["user_id", "item_id"]).empty
 
 
 def test_a_run_of_fit_serves_and_is_updated():
     if not Path("fit").exists():
         pytest.skip("format 1 has no fit")
-    found = recbole_siurec.load("fit").recommend(["u1", "new"], top=3)
-    pd.testing.assert_frame_equal(found, pd.DataFrame(read("expected-of-fit.json")), atol=1e-4)
-    assert recbole_siurec.evaluate("fit")["test"] == read("fit/result.json")["test"]
+    served = recbole_siurec.load("fit").recommend(["u1", "new"], top=3)
+    pd.testing.assert_frame_equal(
+        served, pd.DataFrame(read_json("expected-of-fit.json")), atol=1e-4
+    )
+    assert recbole_siurec.evaluate("fit")["test"] == read_json("fit/result.json")["test"]
     later = pd.DataFrame({"user_id": ["new"], "item_id": ["i3"], "time": ["2024-04-01"]})
     assert recbole_siurec.update("fit", later, output="next")["added"]["users"] == 1
     events = planted_shop(orders=150)[0]
-    # A run before format 3 knows an order's later lines only by the time of its first.
-    is_legacy = read("fit/run.json")["format_version"] < 3
-    events["time"] += pd.to_timedelta(events.groupby("order_id").cumcount(), "min") * is_legacy
+    if read_json("fit/run.json")["format_version"] < 3:
+        # Such a run knows an order's later lines only by the time of its first.
+        events["time"] += pd.to_timedelta(events.groupby("order_id").cumcount(), "min")
     assert recbole_siurec.update("next", events, output="last")["added"]["events"] == 0

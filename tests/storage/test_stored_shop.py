@@ -16,7 +16,7 @@ def stored(in_own_folder):
     shutil.copytree(ROOT / "tests" / "stored" / "shop-v2", ".", dirs_exist_ok=True)
 
 
-def read(path):
+def read_json(path):
     return json.loads(Path(path).read_text())
 
 
@@ -28,13 +28,13 @@ def test_each_kind_of_scorer_gives_its_answers(name):
         "capped": run.recommend(["u1"], top=3, where={"price": "[0,5]"}, max_per={"category": 1}),
         "similar": run.similar("i1", top=3),
     }
-    for key, expected in read("expected.json")[name].items():
+    for key, expected in read_json("expected.json")[name].items():
         pd.testing.assert_frame_equal(answers[key], pd.DataFrame(expected), atol=1e-4)
 
 
 def test_a_fit_that_stopped_after_its_test_keeps_the_test():
     result = recbole_siurec.fit(output="late", resume=True)
-    assert result["test"] == read("expected-endings.json")["late"]
+    assert result["test"] == read_json("expected-endings.json")["late"]
     assert recbole_siurec.evaluate("late")["test"] == result["test"]
 
 
@@ -43,7 +43,7 @@ def test_a_fit_that_stopped_among_its_periods_goes_on_from_there(caplog):
     result = recbole_siurec.fit(output="early", resume=True)
     assert "Period 1 of" not in caplog.text
     assert "Period 2 of" in caplog.text
-    assert result["test"] == pytest.approx(read("expected-endings.json")["early"], abs=0.03)
+    assert result["test"] == pytest.approx(read_json("expected-endings.json")["early"], abs=0.03)
 
 
 def test_an_updated_run_is_updated_again():

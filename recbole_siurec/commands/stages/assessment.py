@@ -179,7 +179,7 @@ def score_test_split(
     Args:
         training: A training that has ended.
         splits: The data as it was split, before any splits were merged for a refit.
-        refit: False if the model was trained on the training split, or `valid` if on validation too.
+        refit: False for a model of the training split, or `valid` if it also had validation.
 
     Returns:
         The result's `test` and `baselines`, and for a split by date its `recent_window`.

@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 
 def stored_splits(folder: JobFolder, settings: Settings) -> Splits:
-    """Return the splits that the unfinished run in `folder` stored, as data sets under `settings`."""
+    """Return the splits that the run in `folder` stored, as data sets under `settings`."""
     data = run_folder.read_data(folder.path, read_manifest(folder.path, run_folder.RUN))
     return Splits.from_values(build_config(settings), data)
 

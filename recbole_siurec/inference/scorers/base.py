@@ -250,7 +250,7 @@ class Scorer:
             picks: The items of the user's list.
 
         Returns:
-            For each pick, the item of the user's history that speaks most for it, or 0 if none does.
+            For each pick, the user's item that speaks most for it, or 0 if none does.
         """
         history, _ = batch.history_of(row)
         history = history[self.pack.described[history]]

@@ -39,7 +39,7 @@ class FoldIn:
         items: The item vectors, shaped (n_items, width).
         addends: What each item adds to a history's sum. With a `mapping` it is the item's vector
             twice, side by side: divided by the root of its popularity, and at the length 1.
-        mapping: The linear map from a sum, with both halves at the length 1, to a user vector. It is
+        mapping: The linear map from a sum, with both halves at the length 1, to a user vector,
             shaped (2 * width, width). If it is None, the sum itself is the user vector.
     """
 

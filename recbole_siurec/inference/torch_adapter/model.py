@@ -35,7 +35,7 @@ class TorchModel:
 
 @contextmanager
 def keep_random_state() -> Iterator[None]:
-    """Restore the caller's random generators after the block, and the cuDNN flags that seeds set."""
+    """Restore the random generators after the block, and the cuDNN flags that seeding sets."""
     python_state = random.getstate()
     numpy_state = np.random.get_state()  # noqa: NPY002
     benchmark = torch.backends.cudnn.benchmark
