@@ -1,1 +1,1 @@
-"""The base classes that models are built on."""
+"""The base classes that models are built on, and their settings."""

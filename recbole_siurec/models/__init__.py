@@ -1,1 +1,4 @@
-"""The models. Each is one file here and one YAML file in `properties/model`."""
+"""The built-in models, each beside its settings, its trainer and its scorer.
+
+`properties/models.yaml` says where each class is, and `properties/model` holds their defaults.
+"""

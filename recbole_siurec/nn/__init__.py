@@ -1,1 +1,1 @@
-"""Building blocks that models share."""
+"""Building blocks that two models or more use."""

@@ -7,34 +7,50 @@ from torch import Tensor, nn
 
 from recbole_siurec.errors import TrainingError
 
-_BETAS = (0.5, 0.999)
+_ADAM_BETAS = (0.5, 0.999)
 
 
 class Coefficients(nn.Module):
-    """A row for each layer and a column for each candidate operator."""
+    """The learned weight of each candidate operator in each layer."""
 
     def __init__(self, start: Tensor, softmax: bool = False, non_negative: bool = False) -> None:
+        """Make the start values a parameter.
+
+        Args:
+            start: The start values, shaped (layers, operators).
+            softmax: Whether a layer's mixture is the softmax of its row. Otherwise it is the row
+                at unit length, which can hold zeros.
+            non_negative: Whether `constrain` keeps the values from falling below zero.
+        """
         super().__init__()
-        self.values, self.softmax, self.non_negative = nn.Parameter(start), softmax, non_negative
+        self.values = nn.Parameter(start)
+        self.softmax = softmax
+        self.non_negative = non_negative
 
     def forward(self) -> Tensor:
-        """The mixture's weights: rows of unit length, which can hold zeros, or else a softmax."""
-        return self.values.softmax(1) if self.softmax else nn.functional.normalize(self.values)
+        """Return the mixture's weights, shaped (layers, operators)."""
+        if self.softmax:
+            return self.values.softmax(1)
+        return nn.functional.normalize(self.values)
 
     @torch.no_grad()
     def constrain(self) -> None:
-        if self.non_negative:  # a row's largest entry survives, so that no row becomes all zero
-            largest = self.values.argmax(1, keepdim=True)
-            kept = self.values.gather(1, largest).clamp_min(1e-6)
-            self.values.clamp_min_(0).scatter_(1, largest, kept)
+        """Set negative values to zero, in place, if the coefficients are `non_negative`."""
+        if not self.non_negative:
+            return
+        # A row's largest entry stays positive, so that no row becomes all zero.
+        best_columns = self.values.argmax(1, keepdim=True)
+        best_values = self.values.gather(1, best_columns).clamp_min(1e-6)
+        self.values.clamp_min_(0).scatter_(1, best_columns, best_values)
 
     def architecture(self, names: Sequence[str]) -> list[str]:
-        return [names[place] for place in self.values.argmax(1).tolist()]
+        """Return the name of each layer's strongest operator, given the name of each column."""
+        return [names[column] for column in self.values.argmax(1).tolist()]
 
 
 def search(
     coefficients: Coefficients,
-    loss_of: Callable[[Tensor], Tensor],
+    compute_loss: Callable[[Tensor], Tensor],
     *,
     steps: int,
     rate: float,
@@ -44,24 +60,43 @@ def search(
     weight_step: Callable[[Tensor], None] | None = None,
     settled: float = 0.0,
 ) -> Tensor:
-    """Minimise the loss of the mixture plus an L1 penalty. Returns its weights after each step.
+    """Train the coefficients with Adam, on the loss of their mixture plus an L1 penalty.
 
-    The network's own weights stay as they are, unless `weight_step` trains them between steps.
-    It ends early once every layer has a weight of at least `settled`, unless that is 0.
+    Args:
+        coefficients: What is trained, in place.
+        compute_loss: Gives the loss of a mixture, which is shaped (layers, operators).
+        steps: The most steps to take.
+        rate: Adam's learning rate.
+        sparsity: The weight of the L1 penalty on the mixture.
+        weight_decay: Adam's weight decay.
+        also_learned: Further tensors that are trained with the coefficients.
+        weight_step: Trains the network's weights for one step under a mixture, after each step of
+            the search. Without it they stay as they are.
+        settled: The search ends early once every layer has a weight of at least this. With 0 it
+            takes all its steps.
+
+    Returns:
+        The mixture after each step, shaped (steps taken, layers, operators).
+
+    Raises:
+        TrainingError: If the last mixture is not finite.
     """
     learned = [coefficients.values, *also_learned]
-    optimizer, path = torch.optim.Adam(learned, rate, _BETAS, weight_decay=weight_decay), []
+    optimizer = torch.optim.Adam(learned, rate, _ADAM_BETAS, weight_decay=weight_decay)
+    mixtures = []
     for _ in range(steps):
         optimizer.zero_grad()
         mixture = coefficients()
-        torch.autograd.backward(loss_of(mixture) + sparsity * mixture.abs().sum(), inputs=learned)
+        loss = compute_loss(mixture) + sparsity * mixture.abs().sum()
+        torch.autograd.backward(loss, inputs=learned)
         optimizer.step()
         coefficients.constrain()
-        path.append(coefficients().detach())
+        mixture = coefficients().detach()
+        mixtures.append(mixture)
         if weight_step:
-            weight_step(path[-1])
-        if settled and path[-1].amax(1).min() >= settled:
+            weight_step(mixture)
+        if settled and mixture.amax(1).min() >= settled:
             break
-    if not path[-1].isfinite().all():
+    if not mixtures[-1].isfinite().all():
         raise TrainingError("The search's coefficients are not finite. Lower search_rate.")
-    return torch.stack(path)
+    return torch.stack(mixtures)

@@ -1,33 +1,56 @@
-"""Loss terms that several models share."""
+"""Loss terms that several models share. `GraphRecommender` defines the notation."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
 
 from recbole_siurec.kernels import Kernels
 from recbole_siurec.kernels.functional import mean_of_kept, unit_rows
 
 
-def picked(kernels: Kernels, x: Tensor, ids: Tensor) -> tuple[Tensor, Tensor | None]:
-    """The rows for `Batch.distinct`, and which of them count: with fixed shapes a repeat is -1."""
-    if not kernels.keeps_shapes(x):
-        return x.index_select(0, ids), None
-    return x.index_select(0, ids.clamp_min(0)), ids >= 0
+def gather_distinct(kernels: Kernels, vectors: Tensor, ids: Tensor) -> tuple[Tensor, Tensor | None]:
+    """Gather the vectors of a batch's distinct users or items.
+
+    Args:
+        kernels: The model's kernels.
+        vectors: A vector for each of the batch's rows.
+        ids: One result of `Batch.distinct_ids`. Where shapes are fixed, a repeat in it is -1.
+
+    Returns:
+        A vector for each id, and a mask of those that count, or `None` if all do.
+    """
+    if not kernels.keeps_shapes(vectors):
+        return vectors.index_select(0, ids), None
+    return vectors.index_select(0, ids.clamp_min(0)), ids >= 0
 
 
 def alignment(x: Tensor, y: Tensor, keep: Tensor | None = None) -> Tensor:
-    """The mean squared distance between matching unit rows."""
+    """Return AL(x, y): the mean squared distance between matching rows, at unit length.
+
+    Args:
+        x: Vectors shaped (rows, width).
+        y: Their partners, of the same shape.
+        keep: A mask of the rows that count. `None` counts all.
+    """
     return mean_of_kept((unit_rows(x) - unit_rows(y)).square().sum(1), keep)
 
 
-def align_and_spread(
-    kernels: Kernels, users: Tensor, items: Tensor, gamma: float, most_rows: int | None
+def alignment_and_uniformity(
+    kernels: Kernels, users: Tensor, items: Tensor, gamma: float, max_rows: int | None
 ) -> dict[str, Tensor]:
-    """DirectAU's two terms, for a row of each side for each pair."""
-    spread = kernels.uniformity(users[:most_rows]) + kernels.uniformity(items[:most_rows])
-    return {"alignment": alignment(users, items), "uniformity": gamma / 2 * spread}
+    """Return DirectAU's two loss terms by name: AL(users, items) and γ (UN(users) + UN(items)) / 2.
+
+    Args:
+        kernels: The model's kernels.
+        users: The user's vector of each pair, shaped (pairs, width).
+        items: The item's vector of each pair.
+        gamma: The weight of the uniformity.
+        max_rows: How many of the first pairs the uniformity looks at, as its cost is quadratic in
+            them. `None` takes all.
+    """
+    uniformity = kernels.uniformity(users[:max_rows]) + kernels.uniformity(items[:max_rows])
+    return {"alignment": alignment(users, items), "uniformity": gamma / 2 * uniformity}
 
 
 def info_nce(
@@ -39,49 +62,53 @@ def info_nce(
     without_positive: bool = False,
     keep: Tensor | None = None,
 ) -> Tensor:
-    """Each row of x must pick its row of y, by cosine, out of `pool` or else out of y."""
-    queries, positives = kernels.unit_rows(x) / temperature, kernels.unit_rows(y)
+    """Return NCE(x, y): the mean loss when each row of x must pick its row of y by cosine.
+
+    Args:
+        kernels: The model's kernels.
+        x: The queries, shaped (rows, width).
+        y: Each query's positive, of the same shape.
+        temperature: What the cosines are divided by.
+        pool: The vectors that the softmax runs over. The default is `y`.
+        without_positive: Whether a row's positive is left out of its softmax's denominator.
+        keep: A mask of the rows that count, as queries and in the pool. `None` counts all.
+    """
+    queries = kernels.unit_rows(x) / temperature
+    positives = kernels.unit_rows(y)
     keys = positives if pool is None else kernels.unit_rows(pool)
-    matches = mean_of_kept((queries * positives).sum(1), keep)
-    return kernels.log_partition(queries, keys, without_positive, keep) - matches
+    positive_logit = mean_of_kept((queries * positives).sum(1), keep)
+    return kernels.log_partition(queries, keys, without_positive, keep) - positive_logit
 
 
 def self_contrast(kernels: Kernels, tables: Sequence[Tensor], temperature: float) -> Tensor:
-    """The sum of each table's InfoNCE with itself, which only spreads its rows."""
+    """Return the sum of NCE(X, X) over the tables, which only pushes each one's rows apart."""
     return torch.stack([info_nce(kernels, x, x, temperature) for x in tables]).sum()
 
 
-def side_contrast(
-    kernels: Kernels, views: Sequence[Tensor], sides: Sequence[Tensor], temperature: float
+def contrast_views(
+    kernels: Kernels,
+    first_view: Tensor,
+    second_view: Tensor,
+    id_groups: Sequence[Tensor],
+    temperature: float,
 ) -> Tensor:
-    """InfoNCE from the first view to the second, summed over sets of rows."""
+    """Return the sum of NCE(first_view[ids], second_view[ids]) over the groups of ids.
+
+    Args:
+        kernels: The model's kernels.
+        first_view: A vector for each of the batch's rows.
+        second_view: Another vector for each of them.
+        id_groups: The rows that share a softmax, usually both results of `Batch.distinct_ids`.
+        temperature: What the cosines are divided by.
+    """
     terms = []
-    for ids in sides:
-        (first, keep), (second, _) = (picked(kernels, view, ids) for view in views)
+    for ids in id_groups:
+        first, keep = gather_distinct(kernels, first_view, ids)
+        second, _ = gather_distinct(kernels, second_view, ids)
         terms.append(info_nce(kernels, first, second, temperature, keep=keep))
     return torch.stack(terms).sum()
 
 
-def norm_sum(kernels: Kernels, x: Tensor, *sides: Tensor) -> Tensor:
-    """The sum of the unsquared norms of x[rows], for each set of rows."""
-    return torch.stack([kernels.row_square_sum(x, rows) for rows in sides]).sqrt().sum()
-
-
-def knowledge_loss(
-    *,
-    true_distances: Tensor,
-    corrupt_distances: Tensor,
-    positive_scores: Tensor,
-    negative_scores: Tensor,
-    mean_squares: Tensor,
-    margin: float,
-    alpha: float,
-    reg_weight: float,
-    kg_weight: float,
-) -> dict[str, Tensor]:
-    """The one loss of the knowledge-graph models: a margin on triples, BPR and L2."""
-    return {
-        "kg": kg_weight * (margin + true_distances - corrupt_distances).relu().mean(),
-        "bpr": alpha * softplus(negative_scores - positive_scores).mean(),
-        "l2": reg_weight * mean_squares,
-    }
+def norm_sum(kernels: Kernels, vectors: Tensor, *id_groups: Tensor) -> Tensor:
+    """Return FRO: the sum of the unsquared norms of `vectors[ids]` over the groups of ids."""
+    return torch.stack([kernels.row_square_sum(vectors, ids) for ids in id_groups]).sqrt().sum()
