@@ -32,9 +32,19 @@ class Batch:
     keeps_shapes: bool = False
 
     @property
+    def size(self) -> int:
+        """B, the number of pairs."""
+        return len(self.users)
+
+    @property
+    def triples(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The users, the positives and the negatives, in the order that `kernels.bpr` takes."""
+        return self.users, self.positives, self.negatives
+
+    @property
     def all_ids(self) -> Tensor:
         """The users, the positives and the negatives in one vector, with their repeats."""
-        return torch.cat([self.users, self.positives, self.negatives])
+        return torch.cat(self.triples)
 
     def pairs(self, vectors: Tensor, max_pairs: int | None = None) -> tuple[Tensor, Tensor]:
         """Gather the user's and the positive item's vector of each pair.

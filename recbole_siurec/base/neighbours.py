@@ -13,6 +13,8 @@ from recbole_siurec.base.history import HistoryRecommender
 from recbole_siurec.base.plugin import BYTES_PER_INTERACTION
 from recbole_siurec.base.settings import NeighbourSettings
 
+_BYTES_PER_WEIGHT = 32  # with its index, and the copies that pruning makes
+
 
 class NeighbourRecommender(HistoryRecommender):
     """A model whose scores are r W, for a 0/1 history r. A subclass supplies the sparse W."""
@@ -32,7 +34,7 @@ class NeighbourRecommender(HistoryRecommender):
     @override
     def memory(cls, config: Config, dataset: Dataset, batch_size: int) -> int:
         n_weights = dataset.item_num * min(dataset.item_num, config["item_neighbours"])
-        return BYTES_PER_INTERACTION * len(dataset) + 32 * n_weights
+        return BYTES_PER_INTERACTION * len(dataset) + _BYTES_PER_WEIGHT * n_weights
 
     @override
     def fit(self) -> dict[str, Any]:

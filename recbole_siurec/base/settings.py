@@ -4,11 +4,34 @@ from typing import Annotated
 
 from pydantic import Field
 
-from recbole_siurec.config.fields import Count, Number, Positive, Section, Weight, Whole
+from recbole_siurec.config.fields import (
+    Count,
+    Number,
+    Positive,
+    Section,
+    SeveralRows,
+    Weight,
+    Whole,
+)
 from recbole_siurec.config.schema import ScheduleSettings
 
 # An exponent of a user's or an item's number of interactions.
 DegreePower = Annotated[float, Number, Field(ge=-2, le=2)]
+
+# Fields that several models declare alike.
+SomeLayers = Annotated[
+    Count, Field(description="How often the vectors are propagated over the user-item graph (L).")
+]
+Temperature = Annotated[
+    Positive, Field(description="What the cosines in a softmax are divided by (τ).")
+]
+UniformityRows = Annotated[
+    SeveralRows | None,
+    Field(
+        description="The uniformity looks at this many of a batch's first pairs, since its cost is "
+        "quadratic in them. If it is empty, it looks at all."
+    ),
+]
 
 
 class ModelSettings(Section):
@@ -34,7 +57,7 @@ class GraphSettings(VectorSettings):
     """The settings of `GraphRecommender`."""
 
     n_layers: Whole = Field(
-        2, description="How often the vectors are propagated over the user-item graph."
+        2, description="How often the vectors are propagated over the user-item graph (L)."
     )
     max_batches: Count | None = Field(
         400,

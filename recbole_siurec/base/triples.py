@@ -44,6 +44,8 @@ class TripleRecommender(VectorRecommender, KnowledgeRecommender):
         operator: The name of φ: `sub`, `add`, `mult` or `ccorr`.
         user_table: The learned user vectors, shaped (n_users - 1, width).
         entity_table: The learned entity vectors, shaped (n_entities - 1, width).
+        cold_items: Supplies the vectors of linked items that have no training pair.
+        graph: The graph of the training pairs, if `interaction_layers` is above 0.
         n_triple_relations: The number of relations that occur in triples.
     """
 
@@ -66,7 +68,7 @@ class TripleRecommender(VectorRecommender, KnowledgeRecommender):
         self.user_table = xavier_table(self.n_users - 1, width)
         self.entity_table = xavier_table(self.n_entities - 1, width)
         pairs = dataset.inter_feat
-        self.kin = ColdItemVectors(
+        self.cold_items = ColdItemVectors(
             heads=dataset.kg_feat[self.HEAD_ENTITY_ID].numpy(),
             tails=dataset.kg_feat[self.TAIL_ENTITY_ID].numpy(),
             trained_items=pairs[self.ITEM_ID].numpy(),
@@ -101,7 +103,7 @@ class TripleRecommender(VectorRecommender, KnowledgeRecommender):
         nodes = self._propagate_interactions(entities[: self.n_items - 1])
         users, items = nodes.split([self.n_users - 1, self.n_items - 1])
         padding = nodes.new_zeros(1, nodes.shape[1])
-        return torch.cat([padding, users]), self.kin.fill_in(torch.cat([padding, items]))
+        return torch.cat([padding, users]), self.cold_items.fill_in(torch.cat([padding, items]))
 
     @override
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:

@@ -1,20 +1,30 @@
-"""AUPlus (Ouyang et al., ICWSM 2024): alignment and uniformity, and a contrast of noisy inputs."""
+"""AUPlus: alignment and uniformity, and a contrast of noisy inputs."""
 
 from typing import TypeAlias
 
 import torch
 from recbole.data.interaction import Interaction
 from torch import Tensor
+from typing_extensions import override
 
 from recbole_siurec.kernels.functional import with_noise
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.settings import AUPlusSettings
 from recbole_siurec.models.general.simgcl import SimGCL
-from recbole_siurec.nn.losses import align_and_spread, norm_sum, side_contrast
-from recbole_siurec.nn.propagation import layer_mean, linear_layers
+from recbole_siurec.nn.losses import alignment_and_uniformity, contrast_views, norm_sum
+from recbole_siurec.nn.propagation import linear_layers
 
 
 class AUPlus(SimGCL):
+    """AUPlus (Ouyang et al., ICWSM 2024).
+
+    Z is SimGCL's. Z′ and Z″ are the same mean of layers for two draws of noise(E⁰), so the noise
+    is added only once, to the table. Users and items share one softmax, and no negatives are drawn.
+
+        loss = AL(Z[u], Z[i]) + γ (UN(Z[u]) + UN(Z[i])) / 2
+               + λ_cl NCE(Z′[U, I], Z″[U, I]) + λ FRO(Z[u], Z[i])
+    """
+
     Settings: TypeAlias = AUPlusSettings
     settings: AUPlusSettings
     search_space = """
@@ -24,20 +34,27 @@ class AUPlus(SimGCL):
     """
     tables_per_layer = 2
 
+    @override
     def noisy_layers(self, rows: Rows) -> list[Tensor]:
         table = with_noise(self.table, self.settings.noise)
         return linear_layers(self.kernels, self.graph, table, rows, self.n_layers)
 
+    @override
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
-        batch, kernels = self.batch(interaction), self.kernels
+        kernels = self.kernels
+        settings = self.settings
+        batch = self.batch(interaction)
         output = self.output(batch.rows)
-        views = [layer_mean(self.noisy_layers(batch.rows)[1:]) for _ in range(2)]
-        one_pool = [torch.cat(batch.distinct(self.settings.contrast_rows))]
-        return align_and_spread(
-            kernels, *batch.pairs(output), self.settings.gamma, self.settings.uniformity_rows
-        ) | {
-            "contrast": self.settings.cl_weight
-            * side_contrast(kernels, views, one_pool, self.settings.temperature),
-            "l2": self.settings.reg_weight
-            * norm_sum(kernels, output, batch.users, batch.positives),
+        first_view = self.noisy_output(batch.rows)
+        second_view = self.noisy_output(batch.rows)
+        ids = torch.cat(batch.distinct_ids(settings.contrast_rows))
+
+        users, items = batch.pairs(output)
+        terms = alignment_and_uniformity(
+            kernels, users, items, settings.gamma, settings.uniformity_rows
+        )
+        contrast = contrast_views(kernels, first_view, second_view, [ids], settings.temperature)
+        return terms | {
+            "contrast": settings.cl_weight * contrast,
+            "l2": settings.reg_weight * norm_sum(kernels, output, batch.users, batch.positives),
         }

@@ -1,4 +1,4 @@
-"""BIGCF (Zhang, Sang and Zhang, SIGIR 2024): intents scale the noise on LightGCN's output."""
+"""BIGCF: intents scale a noise on LightGCN's output, and users are contrasted with items."""
 
 from typing import TypeAlias
 
@@ -7,16 +7,33 @@ from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
+from typing_extensions import override
 
-from recbole_siurec.base.recommender import GraphRecommender
+from recbole_siurec.base.graph import GraphRecommender
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.settings import BIGCFSettings
-from recbole_siurec.nn.intents import by_intent
+from recbole_siurec.nn.intents import mix_intents
 from recbole_siurec.nn.losses import info_nce, self_contrast
 from recbole_siurec.nn.propagation import layer_sum
 
 
 class BIGCF(GraphRecommender):
+    """BIGCF (Zhang, Sang and Zhang, SIGIR 2024), in its authors' later version.
+
+    The columns of C are K intents; users and items each have their own. N is standard normal.
+
+        H = E¹ + … + Eᴸ        T = softmax(H C) Cᵀ        Z̃ = H + T ⊙ N
+        W(X) = NCE(X[u], X[u]) + NCE(X[i], X[i])
+
+        loss = BPR(Z̃) + λ_cl (NCE(Z̃[u], Z̃[i]) + W(Z̃) + W(T))
+               + λ SQ(E⁰[u], E⁰[i], E⁰[j]) / 2B + λ_C SQ(C) / (2 · width)
+
+    Scores come from H, whereas the authors' code keeps the noise at test time.
+
+    Attributes:
+        intents: The users' C and the items' C, shaped (2, width, n_intents).
+    """
+
     Settings: TypeAlias = BIGCFSettings
     settings: BIGCFSettings
     search_space = """
@@ -31,26 +48,35 @@ class BIGCF(GraphRecommender):
         for side in self.intents.data:
             self.initialise(side)
 
-    def _pooled(self, layers: list[Tensor]) -> Tensor:
+    def _pool(self, layers: list[Tensor]) -> Tensor:
         return layer_sum(layers if self.settings.pools_table else layers[1:])
 
+    @override
     def output(self, rows: Rows) -> Tensor:
-        return self._pooled(self.layers(rows))
+        return self._pool(self.layers(rows))
 
+    @override
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
-        batch, kernels, settings = self.batch(interaction), self.kernels, self.settings
+        kernels = self.kernels
+        settings = self.settings
+        batch = self.batch(interaction)
         layers = self.layers(batch.rows)
-        means = self._pooled(layers)
-        n_users = self.n_users if batch.keeps_shapes else int(batch.users.max()) + 1
-        spreads = by_intent(means, n_users, self.intents)
-        drawn = means.addcmul(spreads, torch.randn_like(spreads), value=settings.noise)
-        pairs, intents = (batch.pairs(x, settings.contrast_rows) for x in (drawn, spreads))
-        contrast = info_nce(kernels, *pairs, settings.temperature)
-        contrast = contrast + self_contrast(kernels, (*pairs, *intents), settings.temperature)
-        squares = kernels.row_square_sum(layers[0], batch.everything)
+        means = self._pool(layers)
+        # The batch's rows are in the table's order, so its users come first.
+        n_user_rows = self.n_users if batch.keeps_shapes else int(batch.users.max()) + 1
+        deviations = mix_intents(means, n_user_rows, self.intents)
+        samples = means.addcmul(deviations, torch.randn_like(deviations), value=settings.noise)
+
+        sample_pairs = batch.pairs(samples, settings.contrast_rows)
+        deviation_pairs = batch.pairs(deviations, settings.contrast_rows)
+        user_to_item = info_nce(kernels, *sample_pairs, settings.temperature)
+        repulsion = self_contrast(kernels, (*sample_pairs, *deviation_pairs), settings.temperature)
+
+        squares = kernels.row_square_sum(layers[0], batch.all_ids)
+        table_l2 = settings.reg_weight / (2 * batch.size) * squares
+        intent_l2 = settings.intent_reg_weight / (2 * means.shape[1]) * self.intents.square().sum()
         return {
-            "bpr": kernels.bpr(drawn, batch.users, batch.positives, batch.negatives),
-            "contrast": settings.cl_weight * contrast,
-            "l2": settings.reg_weight / (2 * len(batch.users)) * squares
-            + settings.intent_reg_weight / (2 * means.shape[1]) * self.intents.square().sum(),
+            "bpr": kernels.bpr(samples, *batch.triples),
+            "contrast": settings.cl_weight * (user_to_item + repulsion),
+            "l2": table_l2 + intent_l2,
         }

@@ -1,4 +1,4 @@
-"""BSL (Wu et al., ICDE 2024): LightGCN under a softmax of cosines, with the batch as negatives."""
+"""BSL: LightGCN under a softmax of cosines, with the batch's other items as negatives."""
 
 import math
 from typing import TypeAlias
@@ -6,6 +6,7 @@ from typing import TypeAlias
 import torch
 from recbole.data.interaction import Interaction
 from torch import Tensor
+from typing_extensions import override
 
 from recbole_siurec.models.general.lightgcn import LightGCN
 from recbole_siurec.models.general.settings import BSLSettings
@@ -13,6 +14,15 @@ from recbole_siurec.nn.propagation import layer_mean
 
 
 class BSL(LightGCN):
+    """The bilateral softmax loss on LightGCN (Wu et al., ICDE 2024).
+
+    Z is LightGCN's, and s_ab is the cosine of the batch's a-th user and its b-th item.
+
+        loss = mean_a (−s_aa / τ + ρ log Σ_{b ≠ a} exp(s_ab / τ)) + λ Σ_l SQ(Eˡ[u], Eˡ[i]) / 2B
+
+    With ρ = 1 this is the plain softmax loss. Scores are inner products, and not cosines.
+    """
+
     Settings: TypeAlias = BSLSettings
     settings: BSLSettings
     search_space = """
@@ -22,18 +32,35 @@ class BSL(LightGCN):
     """
     reads_require_pow = False
 
+    @override
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
-        batch, kernels, settings = self.batch(interaction), self.kernels, self.settings
-        layers, size = self.layers(batch.rows), len(batch.users)
+        kernels = self.kernels
+        settings = self.settings
+        batch = self.batch(interaction)
+        layers = self.layers(batch.rows)
         users, items = batch.pairs(kernels.unit_rows(layer_mean(layers)))
         users = users / settings.temperature
-        # A large batch is several of the authors', so the loss keeps its scale and its cost a pair.
-        count = min(math.ceil(size / (settings.contrast_rows or size)), size // 2)
-        groups = zip(users.tensor_split(count or 1), items.tensor_split(count or 1), strict=True)
-        rivals = sum(kernels.log_partition(*each, True) / count for each in groups if count)
-        rows = torch.cat([batch.users, batch.positives])
-        squares = torch.stack([kernels.row_square_sum(layer, rows) for layer in layers]).sum()
+        log_partition = self._log_partition(users, items)
+        ids = torch.cat([batch.users, batch.positives])
+        squares = torch.stack([kernels.row_square_sum(layer, ids) for layer in layers]).sum()
+        positive_logit = (users * items).sum() / batch.size
         return {
-            "softmax": settings.negative_weight * rivals - (users * items).sum() / size,
-            "l2": settings.reg_weight / (2 * size) * squares,
+            "softmax": settings.negative_weight * log_partition - positive_logit,
+            "l2": settings.reg_weight / (2 * batch.size) * squares,
         }
+
+    def _log_partition(self, users: Tensor, items: Tensor) -> Tensor | int:
+        """Return the mean of log Σ_{b ≠ a} exp(user_a · item_b), with b in a's group of pairs.
+
+        A large batch is cut into groups of the authors' batch size. So the loss keeps its scale,
+        and each pair keeps its cost.
+        """
+        n_pairs = len(users)
+        group_size = self.settings.contrast_rows or n_pairs
+        n_groups = min(math.ceil(n_pairs / group_size), n_pairs // 2)
+        if not n_groups:  # a single pair has no negative
+            return 0
+        groups = zip(users.tensor_split(n_groups), items.tensor_split(n_groups), strict=True)
+        return sum(
+            self.kernels.log_partition(queries, keys, True) / n_groups for queries, keys in groups
+        )

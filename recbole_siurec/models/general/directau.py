@@ -1,18 +1,28 @@
-"""DirectAU (Wang et al., KDD 2022): alignment and uniformity, with no negatives."""
+"""DirectAU: alignment and uniformity, with no negatives."""
 
 from typing import TypeAlias
 
 from recbole.data.interaction import Interaction
 from torch import Tensor
+from typing_extensions import override
 
-from recbole_siurec.base.recommender import GraphRecommender
+from recbole_siurec.base.graph import GraphRecommender
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.settings import DirectAUSettings
-from recbole_siurec.nn.losses import align_and_spread
+from recbole_siurec.nn.losses import alignment_and_uniformity
 from recbole_siurec.nn.propagation import layer_mean
 
 
 class DirectAU(GraphRecommender):
+    """DirectAU (Wang et al., KDD 2022).
+
+        Z    = (E⁰ + … + Eᴸ) / (L + 1), which is the table itself at the default L = 0
+        loss = AL(Z[u], Z[i]) + γ (UN(Z[u]) + UN(Z[i])) / 2
+
+    The loss sees the vectors at unit length, but the scores are their plain inner products. The
+    only regulariser is the optimiser's `weight_decay`.
+    """
+
     Settings: TypeAlias = DirectAUSettings
     settings: DirectAUSettings
     search_space = """
@@ -20,12 +30,14 @@ class DirectAU(GraphRecommender):
         weight_decay choice [0, 1e-8, 1e-6, 1e-4]
     """
 
+    @override
     def output(self, rows: Rows) -> Tensor:
         return layer_mean(self.layers(rows))
 
+    @override
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         batch = self.batch(interaction)
         users, items = batch.pairs(self.output(batch.rows))
-        return align_and_spread(
+        return alignment_and_uniformity(
             self.kernels, users, items, self.settings.gamma, self.settings.uniformity_rows
         )

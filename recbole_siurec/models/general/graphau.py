@@ -1,17 +1,26 @@
-"""GraphAU (Yang et al., CIKM 2023): matrix factorisation, aligned across several hops."""
+"""GraphAU: matrix factorisation whose vectors are aligned across several hops."""
 
 from typing import TypeAlias
 
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
+from typing_extensions import override
 
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.directau import DirectAU
 from recbole_siurec.models.general.settings import GraphAUSettings
-from recbole_siurec.nn.losses import align_and_spread, alignment
+from recbole_siurec.nn.losses import alignment, alignment_and_uniformity
 
 
 class GraphAU(DirectAU):
+    """GraphAU (Yang et al., CIKM 2023).
+
+    Z is the table E⁰, so the graph appears only in the loss:
+
+        a_l  = (AL(E⁰[u], Eˡ[i]) + AL(Eˡ[u], E⁰[i])) / 2
+        loss = Σ_{l = 0 … L} αˡ a_l / (L + 1) + γ (UN(E⁰[u]) + UN(E⁰[i])) / 2
+    """
+
     Settings: TypeAlias = GraphAUSettings
     settings: GraphAUSettings
     search_space = """
@@ -20,23 +29,26 @@ class GraphAU(DirectAU):
         gamma choice [0.2, 0.4, 1, 1.7, 3]
     """
 
+    @override
     def initialise(self, side: Tensor) -> None:
         nn.init.normal_(side)
 
+    @override
     def output(self, rows: Rows) -> Tensor:
         return self.table.index_select(0, rows.nodes)
 
+    @override
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
-        batch, kernels = self.batch(interaction), self.kernels
-        layers = self.layers(batch.rows)
-        (users, items), *hops = map(batch.pairs, layers)
-        terms = align_and_spread(
-            kernels, users, items, self.settings.gamma, self.settings.uniformity_rows
+        settings = self.settings
+        batch = self.batch(interaction)
+        layer_pairs = [batch.pairs(layer) for layer in self.layers(batch.rows)]
+        users, items = layer_pairs[0]
+        terms = alignment_and_uniformity(
+            self.kernels, users, items, settings.gamma, settings.uniformity_rows
         )
-        across = sum(
-            self.settings.hop_weight**hop
-            * (alignment(users, far_items) + alignment(far_users, items))
-            / 2
-            for hop, (far_users, far_items) in enumerate(hops, 1)
-        )
-        return terms | {"alignment": (terms["alignment"] + across) / len(layers)}
+        hop_terms = []
+        for hop, (far_users, far_items) in enumerate(layer_pairs[1:], 1):
+            both_ways = alignment(users, far_items) + alignment(far_users, items)
+            hop_terms.append(settings.hop_weight**hop * both_ways / 2)
+        terms["alignment"] = (terms["alignment"] + sum(hop_terms)) / len(layer_pairs)
+        return terms

@@ -1,8 +1,9 @@
-"""RP3beta (Paudel et al., TiiS 2016): a random walk of three steps that discounts popular ends."""
+"""RP3beta: a random walk of three steps that discounts popular ends. Nothing is trained."""
 
 from typing import TypeAlias
 
 import scipy.sparse as sp
+from typing_extensions import override
 
 from recbole_siurec.arrays.matrices import degree_scaled, pruned_product
 from recbole_siurec.arrays.topk import prune_rows
@@ -10,17 +11,17 @@ from recbole_siurec.base.neighbours import NeighbourRecommender
 from recbole_siurec.models.general.settings import RP3betaSettings
 
 
-def walk_weights(
-    pairs: sp.csr_array, walk_power: float, popularity_power: float, count: int
-) -> sp.csr_array:
-    """The factor d_i^-α is left out: scaling the rows to sum 1 cancels it."""
-    ends = degree_scaled(pairs, walk_power, popularity_power)
-    weights = pruned_product(pairs.T.tocsr(), ends, count, without_diagonal=True)
-    weights = (weights / weights.sum(1).clip(1e-30)[:, None]).astype("float32")
-    return prune_rows(weights.T.tocsr(), count).T.tocsr()
-
-
 class RP3beta(NeighbourRecommender):
+    """RP3beta (Paudel et al., TiiS 2016).
+
+    With R the training pairs and d the degrees, a 0/1 history r scores r W:
+
+        W_ij = d_i^-α d_j^-β Σ_u R_ui R_uj d_u^-α        for i ≠ j
+
+    Each row keeps its k largest weights and is scaled to sum to 1. Then each column keeps its k
+    largest.
+    """
+
     Settings: TypeAlias = RP3betaSettings
     settings: RP3betaSettings
     search_space = """
@@ -29,6 +30,12 @@ class RP3beta(NeighbourRecommender):
         item_neighbours choice [100, 350, 800]
     """
 
+    @override
     def item_weights(self, pairs: sp.csr_array) -> sp.csr_array:
-        own = self.settings
-        return walk_weights(pairs, own.walk_power, own.popularity_power, own.item_neighbours)
+        settings = self.settings
+        k = settings.item_neighbours
+        last_step = degree_scaled(pairs, settings.walk_power, settings.popularity_power)
+        # The factor d_i^-α is left out, since scaling the rows to sum to 1 cancels it.
+        weights = pruned_product(pairs.T.tocsr(), last_step, k, without_diagonal=True)
+        weights = (weights / weights.sum(1).clip(1e-30)[:, None]).astype("float32")
+        return prune_rows(weights.T.tocsr(), k).T.tocsr()

@@ -1,14 +1,22 @@
 """The settings of the models in this folder. They are checked before torch is imported."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
+from typing_extensions import override
 
-from recbole_siurec.base.settings import GraphSettings, ModelSettings, NeighbourSettings
+from recbole_siurec.base.settings import (
+    DegreePower,
+    GraphSettings,
+    ModelSettings,
+    NeighbourSettings,
+    SomeLayers,
+    Temperature,
+    UniformityRows,
+)
 from recbole_siurec.config.fields import (
     Count,
     Fraction,
-    Number,
     Positive,
     SeveralRows,
     Share,
@@ -17,97 +25,74 @@ from recbole_siurec.config.fields import (
 )
 from recbole_siurec.config.schema import ContrastSettings
 
-
-class BODSettings(GraphSettings):
-    """The settings of `BOD`."""
-
-    bpr_weight: Weight
-    alignment_weight: Weight
-    uniformity_weight: Weight
-    pair_weights: Literal["code", "intended"]
-    uniformity_rows: SeveralRows | None
-
-
-class EGCFSettings(ContrastSettings, GraphSettings):
-    """The settings of `EGCF`."""
-
-    n_layers: Count
-    reg_weight: Weight
-    propagation: Literal["parallel", "alternating"]
+_RECBOLE_AUGMENTATIONS = {"ED": "edge", "ND": "node", "RW": "walk"}
+_IntentCount = Annotated[
+    Count, Field(description="The number of intents of the users, and that of the items (K).")
+]
+_IntentRegWeight = Annotated[
+    Weight, Field(description="The weight of the L2 term on the intents (λ_C).")
+]
+_UniformityWeight = Annotated[
+    Weight, Field(description="The weight of the uniformity, against the alignment's 1 (γ).")
+]
 
 
 class LightGCNSettings(GraphSettings):
     """The settings of `LightGCN`."""
 
-    reg_weight: Weight
-
-
-class FastNCLSettings(LightGCNSettings):
-    """The settings of `FastNCL`."""
-
-    n_layers: Count
-    variant: Literal["authors", "selfrec"]
-    temperature: Positive
-    contrast_rows: SeveralRows | None
-    structure_weight: Weight
-    item_weight: Weight
-    prototype_weight: Weight
-    n_prototypes: Count
-    warm_up_epochs: Whole
-
-
-class DCCFSettings(ContrastSettings, GraphSettings):
-    """The settings of `DCCF`."""
-
-    n_layers: Count
-    n_intents: Count
-    reg_weight: Weight
-    intent_reg_weight: Weight
+    reg_weight: Weight = Field(description="The weight of the L2 term on the batch's rows (λ).")
 
 
 class LightGCNppSettings(LightGCNSettings):
     """The settings of `LightGCNpp`."""
 
-    n_layers: Count
-    own_power: Annotated[float, Number, Field(ge=-2, le=2)]
-    neighbour_power: Annotated[float, Number, Field(ge=-2, le=2)]
-    table_share: Share
+    n_layers: SomeLayers
+    own_power: DegreePower = Field(
+        description="The sum that a node receives is divided by this power of its degree (α)."
+    )
+    neighbour_power: DegreePower = Field(
+        description="What a neighbour sends is divided by this power of its degree (β)."
+    )
+    table_share: Share = Field(
+        description="The table's share of the output (γ). The propagated layers share the rest."
+    )
 
 
-class WeightedItemKNNSettings(NeighbourSettings):
-    """The settings of `WeightedItemKNN`."""
+class SGLSettings(ContrastSettings, LightGCNSettings):
+    """The settings of `SGL`."""
 
-    shrink: Weight
+    n_layers: SomeLayers
+    augmentation: Literal["edge", "node", "walk"] = Field(
+        description="How a view's graph is thinned: `edge` drops pairs, `node` drops users and "
+        "items, and `walk` drops other pairs in each layer. RecBole's ED, ND and RW work too."
+    )
+    drop_ratio: Fraction = Field(description="The share of the pairs or nodes that is dropped (ρ).")
 
-
-class DirectAUSettings(GraphSettings):
-    """The settings of `DirectAU`."""
-
-    gamma: Weight
-    uniformity_rows: SeveralRows | None
-
-
-class GraphAUSettings(DirectAUSettings):
-    """The settings of `GraphAU`."""
-
-    hop_weight: Weight
+    @field_validator("augmentation", mode="before")
+    @classmethod
+    def _accept_recbole_names(cls, name: object) -> object:
+        return _RECBOLE_AUGMENTATIONS.get(str(name), name)
 
 
 class SimGCLSettings(ContrastSettings, GraphSettings):
     """The settings of `SimGCL`."""
 
-    n_layers: Count
-    reg_weight: Weight
-    noise: Weight
+    n_layers: SomeLayers
+    reg_weight: Weight = Field(
+        description="The weight of the unsquared norms of the batch's output rows (λ)."
+    )
+    noise: Weight = Field(description="The length of the random vector added to each row (ε).")
 
 
 class XSimGCLSettings(SimGCLSettings):
     """The settings of `XSimGCL`."""
 
-    contrast_layer: Whole
+    contrast_layer: Whole = Field(
+        description="The layer that is contrasted with the output (l*). 0 is the table itself."
+    )
 
     @model_validator(mode="after")
-    def _has_that_layer(self) -> Self:
+    def _check_contrast_layer(self) -> Self:
         if self.contrast_layer > self.n_layers:
             raise ValueError(f"contrast_layer: there are only {self.n_layers} layers")
         return self
@@ -116,96 +101,147 @@ class XSimGCLSettings(SimGCLSettings):
 class ProtoAUSettings(XSimGCLSettings):
     """The settings of `ProtoAU`."""
 
-    # No setting here, as the prototypes replace that term.
+    # This takes the inherited key away, since the prototypes replace that loss term.
     cl_weight: ClassVar[float] = 0.0  # type: ignore[misc]
-    prototype_weight: Weight
-    n_prototypes: Count
-
-
-class SGLSettings(ContrastSettings, LightGCNSettings):
-    """The settings of `SGL`."""
-
-    n_layers: Count
-    augmentation: Literal["edge", "node", "walk"]
-    drop_ratio: Fraction
-
-    @field_validator("augmentation", mode="before")
-    @classmethod
-    def _from_recboles_type(cls, name: Any) -> Any:
-        return {"ED": "edge", "ND": "node", "RW": "walk"}.get(str(name), name)
-
-
-class RP3betaSettings(NeighbourSettings):
-    """The settings of `RP3beta`."""
-
-    walk_power: Weight
-    popularity_power: Weight
-
-
-class LightGCLSettings(ContrastSettings, GraphSettings):
-    """The settings of `LightGCL`."""
-
-    n_layers: Count
-    svd_rank: Count
-    reg_weight: Weight
-
-
-class BIGCFSettings(ContrastSettings, GraphSettings):
-    """The settings of `BIGCF`."""
-
-    n_layers: Count
-    n_intents: Count
-    pools_table: bool
-    noise: Weight
-    reg_weight: Weight
-    intent_reg_weight: Weight
-
-
-class iALSSettings(ModelSettings):  # noqa: N801 (its name)
-    """The settings of `iALS`."""
-
-    embedding_size: Count
-    unobserved_weight: Positive
-    reg_weight: Positive | None
-    reg_power: Share
-    sweeps: Count
-
-
-class BSLSettings(LightGCNSettings):
-    """The settings of `BSL`."""
-
-    temperature: Positive
-    negative_weight: Positive
-    contrast_rows: SeveralRows | None
-
-
-class ChebyCFSettings(ModelSettings):
-    """The settings of `ChebyCF`."""
-
-    filter_order: Annotated[Count, Field(le=256)]
-    flatness: Positive
-    svd_rank: Count
-    ideal_weight: Weight
-    popularity_power: Annotated[float, Number, Field(ge=-2, le=2)]
-
-    def idle(self) -> dict[str, str]:
-        return {} if self.ideal_weight else {"ideal_weight is 0": "svd_rank"}
+    prototype_weight: Weight = Field(description="The weight of the prototypes' loss terms (λ_p).")
+    n_prototypes: Count = Field(
+        description="The number of prototypes of the users, and that of the items (K)."
+    )
 
 
 class AUPlusSettings(SimGCLSettings):
     """The settings of `AUPlus`."""
 
-    gamma: Weight
-    uniformity_rows: SeveralRows | None
+    gamma: _UniformityWeight
+    uniformity_rows: UniformityRows
 
 
-class AdaGCLSettings(ContrastSettings, GraphSettings):
-    """The settings of `AdaGCL`."""
+class DirectAUSettings(GraphSettings):
+    """The settings of `DirectAU`."""
 
-    n_layers: Count
-    reg_weight: Weight
-    ib_weight: Weight
-    sparsity_weight: Weight
-    gate_low: Annotated[float, Field(lt=0, allow_inf_nan=False)]
-    gate_high: Annotated[float, Field(gt=1, allow_inf_nan=False)]
-    denoiser_table: Literal["start", "trained"] = "start"
+    gamma: _UniformityWeight
+    uniformity_rows: UniformityRows
+
+
+class GraphAUSettings(DirectAUSettings):
+    """The settings of `GraphAU`."""
+
+    hop_weight: Weight = Field(
+        description="The alignment across l hops is weighted by the l-th power of this (α)."
+    )
+
+
+class DCCFSettings(ContrastSettings, GraphSettings):
+    """The settings of `DCCF`."""
+
+    n_layers: SomeLayers
+    n_intents: _IntentCount
+    reg_weight: Weight = Field(
+        description="The weight of the L2 term on the batch's rows (λ). The term is a sum, so a "
+        "larger batch makes it stronger."
+    )
+    intent_reg_weight: _IntentRegWeight
+
+
+class BIGCFSettings(ContrastSettings, GraphSettings):
+    """The settings of `BIGCF`."""
+
+    n_layers: SomeLayers
+    n_intents: _IntentCount
+    pools_table: bool = Field(
+        description="Whether the sum of layers includes the table, as in the first version."
+    )
+    noise: Weight = Field(description="The standard deviation of the noise that intents scale.")
+    reg_weight: Weight = Field(description="The weight of the L2 term on the batch's rows (λ).")
+    intent_reg_weight: _IntentRegWeight
+
+
+class BSLSettings(LightGCNSettings):
+    """The settings of `BSL`."""
+
+    temperature: Temperature
+    negative_weight: Positive = Field(
+        description="The weight of the negatives' side of the loss (ρ). 1 is the plain softmax."
+    )
+    contrast_rows: SeveralRows | None = Field(
+        description="A larger batch is cut into softmaxes of at most this many pairs. If it is "
+        "empty, the whole batch shares one."
+    )
+
+
+class EGCFSettings(ContrastSettings, GraphSettings):
+    """The settings of `EGCF`."""
+
+    n_layers: SomeLayers
+    reg_weight: Weight = Field(description="The weight of the L2 term on the batch's items (λ).")
+    propagation: Literal["parallel", "alternating"] = Field(
+        description="Whether a layer's items read the users of the layer before (`parallel`), or "
+        "those of the same layer (`alternating`)."
+    )
+
+
+class LightGCLSettings(ContrastSettings, GraphSettings):
+    """The settings of `LightGCL`."""
+
+    n_layers: SomeLayers
+    svd_rank: Count = Field(description="The rank of the graph that gives the second view (q).")
+    reg_weight: Weight = Field(description="The weight of the L2 term on the whole table (λ).")
+
+
+class ChebyCFSettings(ModelSettings):
+    """The settings of `ChebyCF`."""
+
+    filter_order: Annotated[Count, Field(le=256)] = Field(
+        description="The degree of the polynomial filter (K)."
+    )
+    flatness: Positive = Field(
+        description="How flat the filter is at middle frequencies (φ). 1 is a straight line."
+    )
+    svd_rank: Count = Field(description="How many singular vectors the ideal filter passes (η).")
+    ideal_weight: Weight = Field(
+        description="The weight of the ideal filter (α). 0 switches it off."
+    )
+    popularity_power: DegreePower = Field(
+        description="A history's items are divided by this power of their degrees, and the scores "
+        "are multiplied by it (β). More favours popular items."
+    )
+
+    @override
+    def idle(self) -> dict[str, str]:
+        return {} if self.ideal_weight else {"ideal_weight is 0": "svd_rank"}
+
+
+class RP3betaSettings(NeighbourSettings):
+    """The settings of `RP3beta`."""
+
+    walk_power: Weight = Field(description="The power of each step's probability (α).")
+    popularity_power: Weight = Field(
+        description="An item's weights are divided by this power of its degree (β). More favours "
+        "rare items."
+    )
+
+
+class WeightedItemKNNSettings(NeighbourSettings):
+    """The settings of `WeightedItemKNN`."""
+
+    shrink: Weight = Field(
+        description="This is added to each cosine's denominator (h), so that items with few users "
+        "are less alike."
+    )
+
+
+class iALSSettings(ModelSettings):  # noqa: N801
+    """The settings of `iALS`."""
+
+    embedding_size: Count = Field(description="The width of a user's or an item's vector.")
+    unobserved_weight: Positive = Field(
+        description="The weight with which every score is pulled toward 0 (α₀)."
+    )
+    reg_weight: Positive | None = Field(
+        description="The weight of the L2 term (λ). If it is empty, a typical row gets a penalty "
+        "of 8."
+    )
+    reg_power: Share = Field(
+        description="A row's L2 penalty grows with this power of its degree (ν). 0 treats all alike."
+    )
+    sweeps: Count = Field(description="How often all users and then all items are solved for.")

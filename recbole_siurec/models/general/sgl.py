@@ -1,20 +1,38 @@
-"""SGL (Wu et al., SIGIR 2021): LightGCN, with a contrast between two sampled graphs."""
+"""SGL: LightGCN, with a contrast between two randomly thinned graphs."""
 
 from typing import Self, TypeAlias
 
+import numpy as np
+import torch
+from numpy.typing import NDArray
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
+from typing_extensions import override
 
-from recbole_siurec.kernels.graph import Graph, Rows
+from recbole_siurec.arrays.matrices import pair_matrix
+from recbole_siurec.kernels.graph import Graph
 from recbole_siurec.models.general.lightgcn import LightGCN
 from recbole_siurec.models.general.settings import SGLSettings
-from recbole_siurec.nn.augmentation import subgraph
-from recbole_siurec.nn.propagation import layer_mean, layers_on
+from recbole_siurec.nn.propagation import layer_mean
 
 
 class SGL(LightGCN):
+    """SGL (Wu et al., SIGIR 2021).
+
+    Z′ and Z″ are LightGCN's outputs on two graphs that each lack a share ρ of the pairs or of the
+    nodes. Both graphs are drawn anew for each epoch.
+
+        loss = LightGCN's loss + λ_cl (NCE(Z′[u], Z″[u]) + NCE(Z′[i], Z″[i]))
+
+    Each softmax runs over the Z″ of all users or of all items, and not only the batch's.
+
+    Attributes:
+        views: This epoch's two views, each with a graph for every layer. It is empty until the
+            epoch's first step.
+    """
+
     Settings: TypeAlias = SGLSettings
     settings: SGLSettings
     search_space = """
@@ -29,38 +47,58 @@ class SGL(LightGCN):
         super().__init__(config, dataset)
         self.views: list[list[Graph]] = []
 
+    @override
     def initialise(self, side: Tensor) -> None:
         nn.init.xavier_uniform_(side)
 
+    @override
     def train(self, mode: bool = True) -> Self:
-        """Every trainer calls this as an epoch starts, and each epoch has its own graphs."""
-        self.views = []
+        self.views = []  # every trainer, RecBole's too, calls this as an epoch starts
         return super().train(mode)
 
-    def _draw_view(self) -> list[Graph]:
-        """A graph for each layer."""
-        count = self.n_layers if self.settings.augmentation == "walk" else 1
-        graphs = [
-            subgraph(
-                self.interactions, self.settings.drop_ratio, self.settings.augmentation == "node"
-            )
-            for _ in range(count)
-        ]
-        return [graph.to(self.table.device) for graph in graphs] * (self.n_layers // count)
-
+    @override
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
-        self.views = self.views or [self._draw_view(), self._draw_view()]
-        batch, kernels = self.batch(interaction[: self.settings.contrast_rows]), self.kernels
-        anchors = layer_mean(layers_on(kernels, self.views[0], self.table, batch.rows))
-        everyone = Rows.everything(self.table)
-        others = layer_mean(layers_on(kernels, self.views[1], self.table, everyone))
-        queries, keys = kernels.unit_rows(anchors), kernels.unit_rows(others)
-        queries = queries / self.settings.temperature
-        users, items = self.without_padding(keys)
-        matches = (queries * keys.index_select(0, batch.rows.nodes)).sum(1)
-        of_users, of_items = (
-            kernels.log_partition_at(queries, ids, pool) - matches.index_select(0, ids).mean()
-            for ids, pool in ((batch.users, users), (batch.positives, items))
-        )
-        contrast = self.settings.cl_weight * (of_users + of_items)
+        if not self.views:
+            self.views = [self._draw_view(), self._draw_view()]
+        contrast = self.settings.cl_weight * self._contrast(interaction)
         return super().loss_terms(interaction) | {"contrast": contrast}
+
+    def _contrast(self, interaction: Interaction) -> Tensor:
+        kernels = self.kernels
+        batch = self.batch(interaction[: self.settings.contrast_rows])
+        first_view = layer_mean(kernels.linear_layers(self.views[0], self.table, batch.rows))
+        second_view = layer_mean(kernels.linear_layers(self.views[1], self.table, self.every_row))
+        queries = kernels.unit_rows(first_view)
+        keys = kernels.unit_rows(second_view)
+        queries = queries / self.settings.temperature
+        user_keys, item_keys = self.without_padding(keys)
+        positive_logits = (queries * keys.index_select(0, batch.rows.nodes)).sum(1)
+
+        def nce(ids: Tensor, pool: Tensor) -> Tensor:
+            log_partition = kernels.log_partition_at(queries, ids, pool)
+            return log_partition - positive_logits.index_select(0, ids).mean()
+
+        return nce(batch.users, user_keys) + nce(batch.positives, item_keys)
+
+    def _draw_view(self) -> list[Graph]:
+        """Return a graph for each layer. Only the random walk has different ones."""
+        if self.settings.augmentation == "walk":
+            return [self._draw_subgraph() for _ in range(self.n_layers)]
+        return [self._draw_subgraph()] * self.n_layers
+
+    def _draw_subgraph(self) -> Graph:
+        """Return the graph without a share of its pairs or nodes, normalised by its own degrees."""
+        users, items = self.interactions.nonzero()
+        if self.settings.augmentation == "node":  # the padding ids are not drawn
+            keeps_user = self._draw_mask(self.n_users - 1)
+            keeps_item = self._draw_mask(self.n_items - 1)
+            keeps_pair = keeps_user[users - 1] & keeps_item[items - 1]
+        else:
+            keeps_pair = self._draw_mask(len(users))
+        pairs = pair_matrix(users[keeps_pair], items[keeps_pair], self.interactions.shape)
+        return Graph(pairs).to(self.table.device)
+
+    def _draw_mask(self, size: int) -> NDArray[np.bool_]:
+        """Return a random mask that is false for exactly the share `drop_ratio`."""
+        n_kept = int((1 - self.settings.drop_ratio) * size)
+        return (torch.randperm(size) < n_kept).numpy()

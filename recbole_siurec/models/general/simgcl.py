@@ -1,18 +1,29 @@
-"""SimGCL (Yu et al., SIGIR 2022): a contrast between two passes with noise on every layer."""
+"""SimGCL: a contrast between two passes with noise on every layer."""
 
 from typing import TypeAlias
 
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
+from typing_extensions import override
 
-from recbole_siurec.base.recommender import Batch, GraphRecommender
+from recbole_siurec.base.batch import Batch
+from recbole_siurec.base.graph import GraphRecommender
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.settings import SimGCLSettings
-from recbole_siurec.nn.losses import norm_sum, side_contrast
+from recbole_siurec.nn.losses import contrast_views, norm_sum
 from recbole_siurec.nn.propagation import layer_mean
 
 
 class SimGCL(GraphRecommender):
+    """SimGCL (Yu et al., SIGIR 2022).
+
+        Z    = (E¹ + … + Eᴸ) / L
+        Z̃    = the same mean of Ẽˡ = noise(Â Ẽˡ⁻¹), drawn twice as Z′ and Z″
+        loss = BPR(Z) + λ_cl (NCE(Z′[U], Z″[U]) + NCE(Z′[I], Z″[I])) + λ FRO(Z[u], Z[i]) / B
+
+    The L2 term is that of the authors' code.
+    """
+
     Settings: TypeAlias = SimGCLSettings
     settings: SimGCLSettings
     search_space = """
@@ -22,27 +33,50 @@ class SimGCL(GraphRecommender):
     """
     tables_per_layer = 5
 
+    @override
     def initialise(self, side: Tensor) -> None:
         nn.init.xavier_uniform_(side)
 
+    @override
     def output(self, rows: Rows) -> Tensor:
         return layer_mean(self.layers(rows)[1:])
 
     def noisy_layers(self, rows: Rows) -> list[Tensor]:
+        """Return E⁰, Ẽ¹, …, Ẽᴸ at `rows`, with fresh noise."""
         graphs = [self.graph] * self.n_layers
         return self.kernels.linear_layers(graphs, self.table, rows, self.settings.noise)
 
-    def terms_of(self, batch: Batch, output: Tensor, *views: Tensor) -> dict[str, Tensor]:
-        kernels, sides = self.kernels, batch.distinct(self.settings.contrast_rows)
-        norms = norm_sum(kernels, output, batch.users, batch.positives)
-        return {
-            "bpr": kernels.bpr(output, batch.users, batch.positives, batch.negatives),
-            "contrast": self.settings.cl_weight
-            * side_contrast(kernels, views, sides, self.settings.temperature),
-            "l2": self.settings.reg_weight / len(batch.users) * norms,
-        }
+    def noisy_output(self, rows: Rows) -> Tensor:
+        """Return Z̃ at `rows`, with fresh noise."""
+        return layer_mean(self.noisy_layers(rows)[1:])
 
+    @override
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         batch = self.batch(interaction)
-        views = (layer_mean(self.noisy_layers(batch.rows)[1:]) for _ in range(2))
-        return self.terms_of(batch, self.output(batch.rows), *views)
+        output = self.output(batch.rows)
+        first_view = self.noisy_output(batch.rows)
+        second_view = self.noisy_output(batch.rows)
+        return self.contrastive_terms(batch, output, first_view, second_view)
+
+    def contrastive_terms(
+        self, batch: Batch, output: Tensor, first_view: Tensor, second_view: Tensor
+    ) -> dict[str, Tensor]:
+        """Return the three terms of SimGCL's loss by name, for any output and any two views.
+
+        Args:
+            batch: The batch. The three tables hold a vector for each of its rows.
+            output: The vectors that BPR and the L2 term look at.
+            first_view: The contrast's queries.
+            second_view: Their positives.
+        """
+        kernels = self.kernels
+        settings = self.settings
+        id_groups = batch.distinct_ids(settings.contrast_rows)
+        norms = norm_sum(kernels, output, batch.users, batch.positives)
+        bpr = kernels.bpr(output, *batch.triples)
+        contrast = contrast_views(kernels, first_view, second_view, id_groups, settings.temperature)
+        return {
+            "bpr": bpr,
+            "contrast": settings.cl_weight * contrast,
+            "l2": settings.reg_weight / batch.size * norms,
+        }

@@ -1,9 +1,10 @@
-"""XSimGCL (Yu et al., TKDE 2023): one noisy pass, whose output is contrasted with one layer."""
+"""XSimGCL: one noisy pass, whose output is contrasted with one of its layers."""
 
 from typing import TypeAlias
 
 from recbole.data.interaction import Interaction
 from torch import Tensor
+from typing_extensions import override
 
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.settings import XSimGCLSettings
@@ -12,6 +13,15 @@ from recbole_siurec.nn.propagation import layer_mean
 
 
 class XSimGCL(SimGCL):
+    """XSimGCL (Yu et al., IEEE TKDE 2023).
+
+    With Z̃ the output of one of SimGCL's noisy passes, and V that pass's layer l*:
+
+        loss = BPR(Z̃) + λ_cl (NCE(Z̃[U], V[U]) + NCE(Z̃[I], V[I])) + λ FRO(Z̃[u], Z̃[i]) / B
+
+    Scores come from the output without noise.
+    """
+
     Settings: TypeAlias = XSimGCLSettings
     settings: XSimGCLSettings
     search_space = """
@@ -23,10 +33,12 @@ class XSimGCL(SimGCL):
     tables_per_layer = 2
 
     def two_views(self, rows: Rows) -> tuple[Tensor, Tensor]:
+        """Return Z̃ and V at `rows`, from one noisy pass."""
         layers = self.noisy_layers(rows)
         return layer_mean(layers[1:]), layers[self.settings.contrast_layer]
 
+    @override
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
         batch = self.batch(interaction)
         output, layer = self.two_views(batch.rows)
-        return self.terms_of(batch, output, output, layer)
+        return self.contrastive_terms(batch, output, first_view=output, second_view=layer)

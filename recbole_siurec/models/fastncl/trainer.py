@@ -1,16 +1,24 @@
 """The trainer that clusters NCL's table before each epoch."""
 
-from typing import Any
+from typing_extensions import override
 
-from recbole_siurec.models.general.fastncl import FastNCL
+from recbole_siurec.models.fastncl.model import FastNCL
+from recbole_siurec.models.trials import LossFunction, TrainData
 from recbole_siurec.training.gradient import GradientTrainer
 
 
 class NCLTrainer(GradientTrainer):
+    """Finds the centres anew before each epoch that follows the warm-up."""
+
     model: FastNCL
 
+    @override
     def _train_epoch(
-        self, train_data: Any, epoch_idx: int, loss_func: Any = None, show_progress: bool = False
+        self,
+        train_data: TrainData,
+        epoch_idx: int,
+        loss_func: LossFunction | None = None,
+        show_progress: bool = False,
     ) -> tuple[float, ...]:
         if epoch_idx >= self.model.settings.warm_up_epochs:
             self._agree()  # so that every rank finds the same centres

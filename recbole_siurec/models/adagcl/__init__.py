@@ -1,0 +1,1 @@
+"""AdaGCL, whose two generators of graphs train in turns with its table."""

@@ -1,0 +1,1 @@
+"""BOD, whose generator of pair weights trains in turns with its table."""
