@@ -1,4 +1,4 @@
-"""A low-rank DPP in which a user's history is a basket (Mariet, Gartrell and Sra, AISTATS 2019)."""
+"""A low-rank determinantal point process, in which a user's history is a basket."""
 
 import math
 from typing import TypeAlias
@@ -10,17 +10,41 @@ from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch.nn.functional import pad, softplus
+from typing_extensions import override
 
 from recbole_siurec.base.history import BasketRecommender
 from recbole_siurec.kernels.functional import unit_rows
 from recbole_siurec.models.dpp import negative_sets
 from recbole_siurec.models.dpp.algebra import Kernel
-from recbole_siurec.models.dpp.settings import DPPSettings
-from recbole_siurec.nn.histories import entries, latest_items
+from recbole_siurec.models.dpp.settings import CONTRASTIVE_METHODS, DPPSettings
+from recbole_siurec.nn.histories import entries
 
 
 class DPP(BasketRecommender):
+    """A low-rank DPP with corrective negative sampling (Mariet, Gartrell and Sra, AISTATS 2019).
+
+    A set of items A has the probability P(A), and an item j completes it with the score s:
+
+        L = V Vᵀ        P(A) = det L_A / det(I + L)        s(j | A) = det L_{A + j} / det L_A
+        loss = −mean log P(A⁺) + β mean log P(A⁻) + (α / 2) Σ_i ‖v_i‖² / c_i
+
+    A⁺ are the training baskets, c_i counts those with item i, and A⁻ are the sets of
+    `negative_sets`, which the methods LR and NDPP do without. NDPP adds U Wᵀ − W Uᵀ to L, so that
+    items can attract (after Gartrell et al., NeurIPS 2019). NCE puts a logistic loss in place of
+    the first two terms.
+
+    Attributes:
+        table: The learned rows of [V, U, W], before they are scaled by popularity.
+        skew_rank: The number of columns of U, and that of W. It is 0 but for NDPP.
+        max_basket_size: The most items of a history that are looked at together. A set of more
+            items than the rank has probability 0.
+        counts: Each item's c_i, at least 1.
+        shares: `item_shares` as a tensor.
+        history_items: All users' items in one vector, each user's from the latest to the oldest.
+        history_starts: Where each user's items start in it, and then its length.
+    """
+
     Settings: TypeAlias = DPPSettings
     settings: DPPSettings
     search_space = """
@@ -30,80 +54,114 @@ class DPP(BasketRecommender):
     trainer = "recbole_siurec.models.dpp.trainer:DPPTrainer"
     squares_per_layer = 10
 
-    shares: Tensor
     counts: Tensor
-    starts: Tensor
-    in_order: Tensor
+    shares: Tensor
+    history_items: Tensor
+    history_starts: Tensor
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        self.rank: int = self.settings.embedding_size
-        self.most_items: int = self.settings.max_basket_size or max(1, self.rank // 2)
-        rows, items = entries(self.histories)
+        settings = self.settings
+        rank = settings.embedding_size
+        self.skew_rank = settings.skew_rank if settings.method == "NDPP" else 0
+        self.max_basket_size = settings.max_basket_size or max(1, rank // 2)
+        users, items = entries(self.histories)
         buffers = {
             "counts": torch.tensor(self.item_counts.clip(1)).float(),
             "shares": torch.tensor(self.item_shares).float(),
-            "starts": torch.tensor(self.histories.indptr).long(),
-            "in_order": items[np.lexsort((self.histories.data, rows))],
+            "history_items": items[np.lexsort((self.histories.data, users))],
+            "history_starts": torch.tensor(self.histories.indptr).long(),
         }
         for name, values in buffers.items():
             self.register_buffer(name, values, persistent=False)
-        self.skew_rank = self.settings.skew_rank if self.settings.method == "NDPP" else 0
-        width = self.rank + 2 * self.skew_rank
-        self.table = nn.Parameter(torch.randn(self.n_items, width) / math.sqrt(self.rank))
+        width = rank + 2 * self.skew_rank
+        self.table = nn.Parameter(torch.randn(self.n_items, width) / math.sqrt(rank))
 
     @property
     def kernel(self) -> Kernel:
-        """A row is scaled by its item's popularity, so that one rate suits all items."""
+        """L. Each row is scaled by its item's popularity, so that one rate suits all items."""
         return Kernel(self.table * self.shares.sqrt()[:, None], self.skew_rank)
 
-    def windows(self, users: Tensor) -> Tensor:
-        """Each user's basket, or a random stretch of it that the rank can hold."""
-        starts, stops = self.starts[users, None], self.starts[users + 1, None]
-        spare = (stops - starts - self.most_items).clamp_min(0)
-        places = starts + (torch.rand(spare.shape, device=spare.device) * (spare + 1)).long()
-        places = places + torch.arange(self.most_items, device=places.device)
-        return self.in_order[places.clamp_max(len(self.in_order) - 1)] * (places < stops)
+    @override
+    def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
+        settings = self.settings
+        kernel = self.kernel
+        baskets = self.draw_baskets(interaction[self.USER_ID])
+        if settings.method == "NCE":
+            terms = self._noise_contrast(kernel, baskets, self.draw_negatives(kernel, baskets))
+        else:
+            terms = {"likelihood": -kernel.log_probabilities(baskets).mean()}
+        if settings.method in CONTRASTIVE_METHODS:
+            log_probabilities = kernel.log_probabilities(self.draw_negatives(kernel, baskets))
+            n_negatives = max(1, len(log_probabilities))  # EXP may find none
+            terms["negatives"] = settings.negative_weight * log_probabilities.sum() / n_negatives
+        squares = (kernel.factors.square().sum(1) / self.counts).sum()
+        return terms | {"l2": settings.reg_weight / 2 * squares}
 
-    def negatives(self, kernel: Kernel, sets: Tensor) -> Tensor:
-        count = max(1, round(self.settings.negative_ratio * len(sets)))
-        sets = sets[torch.arange(count, device=sets.device) % len(sets)]
-        if self.settings.method == "DYN":
-            return negative_sets.dynamic(kernel, sets, self.shares)
-        if self.settings.method == "EXP":
-            return negative_sets.explicit(self.baskets, self.by_item, sets, self.shares)
-        return negative_sets.independent(self.shares, count, self.most_items)
-
-    def _noise_contrast(self, kernel: Kernel, real: Tensor, noise: Tensor) -> dict[str, Tensor]:
-        sets = torch.cat([real, nn.functional.pad(noise, (0, real.shape[1] - noise.shape[1]))])
-        odds = kernel.log_probabilities(sets) - negative_sets.log_independent(self.shares, sets)
-        up, down = (odds - math.log(self.settings.negative_ratio)).split([len(real), len(noise)])
+    def _noise_contrast(self, kernel: Kernel, baskets: Tensor, noise: Tensor) -> dict[str, Tensor]:
+        """Return the two terms of the logistic loss that tells real baskets from noise."""
+        ratio = self.settings.negative_ratio
+        sets = torch.cat([baskets, pad(noise, (0, baskets.shape[1] - noise.shape[1]))])
+        under_model = kernel.log_probabilities(sets)
+        under_noise = negative_sets.independent_log_probabilities(self.shares, sets)
+        logits = under_model - under_noise - math.log(ratio)
+        real_logits, noise_logits = logits.split([len(baskets), len(noise)])
         return {
-            "real": softplus(-up).mean(),
-            "noise": self.settings.negative_ratio * softplus(down).mean(),
+            "real": softplus(-real_logits).mean(),
+            "noise": ratio * softplus(noise_logits).mean(),
         }
 
-    def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
-        kernel, sets = self.kernel, self.windows(interaction[self.USER_ID])
-        if self.settings.method == "NCE":
-            terms = self._noise_contrast(kernel, sets, self.negatives(kernel, sets))
-        else:
-            terms = {"likelihood": -kernel.log_probabilities(sets).mean()}
-        if self.settings.method in ("DYN", "EXP", "PROD"):
-            drawn = kernel.log_probabilities(self.negatives(kernel, sets))
-            terms["negatives"] = self.settings.negative_weight * drawn.sum() / max(1, len(drawn))
-        penalty = (kernel.factors.square().sum(1) / self.counts).sum()
-        return terms | {"l2": self.settings.reg_weight / 2 * penalty}
+    def draw_baskets(self, users: Tensor) -> Tensor:
+        """Return the history of each of the `users`, or a random stretch of one that is too long.
 
-    def similarity_rows(self) -> Tensor:
-        """A row's sign means nothing to the kernel."""
-        return unit_rows(self.table.detach()[:, : self.rank].float())
+        The result is shaped (users, max_basket_size), and filled up with the padding id.
+        """
+        starts = self.history_starts[users, None]
+        stops = self.history_starts[users + 1, None]
+        n_spare = (stops - starts - self.max_basket_size).clamp_min(0)
+        offsets = (torch.rand(n_spare.shape, device=n_spare.device) * (n_spare + 1)).long()
+        indices = starts + offsets + torch.arange(self.max_basket_size, device=starts.device)
+        items = self.history_items[indices.clamp_max(len(self.history_items) - 1)]
+        return items * (indices < stops)
 
-    def _sets_of(self, histories: sp.csr_array) -> Tensor:
-        return latest_items(histories, self.most_items).to(self.table.device)
+    def draw_negatives(self, kernel: Kernel, baskets: Tensor) -> Tensor:
+        """Draw the method's negative sets for a batch of `baskets`, under the present `kernel`."""
+        n_sets = max(1, round(self.settings.negative_ratio * len(baskets)))
+        sets = baskets[torch.arange(n_sets, device=baskets.device) % len(baskets)]
+        if self.settings.method == "DYN":
+            return negative_sets.draw_dynamic(kernel, sets, self.shares)
+        if self.settings.method == "EXP":
+            return negative_sets.draw_explicit(self.baskets, self.by_item, sets, self.shares)
+        return negative_sets.draw_independent(self.shares, n_sets, self.max_basket_size)
 
+    @override
     def score_histories(self, histories: sp.csr_array, vectors: Tensor | None = None) -> Tensor:
-        return self.kernel.gains(self._sets_of(histories))
+        return self.kernel.gains(self._as_sets(histories))
 
+    @override
     def score_sets(self, sets: sp.csr_array) -> Tensor:
-        return self.kernel.log_probabilities(self._sets_of(sets))
+        return self.kernel.log_probabilities(self._as_sets(sets))
+
+    def _as_sets(self, histories: sp.csr_array) -> Tensor:
+        return latest_items(histories, self.max_basket_size).to(self.table.device)
+
+    @override
+    def similarity_rows(self) -> Tensor:
+        # A row's sign means nothing to the kernel, so the plain cosines of V are compared.
+        return unit_rows(self.table.detach()[:, : self.settings.embedding_size].float())
+
+
+def latest_items(histories: sp.csr_array, count: int) -> Tensor:
+    """Return the latest `count` items of each of the `histories`, newest first.
+
+    The result is shaped (histories, count), and filled up with the padding id.
+    """
+    n_rows, n_items = histories.shape
+    rows, items = entries(histories)
+    ages = torch.tensor(histories.data).long() - 1
+    by_row_and_age = (rows * n_items + ages).argsort()
+    columns = torch.arange(len(rows)) - torch.tensor(histories.indptr).long()[rows]
+    is_kept = columns < count
+    sets = torch.zeros(n_rows, count, dtype=torch.long)
+    sets[rows[is_kept], columns[is_kept]] = items[by_row_and_age][is_kept]
+    return sets

@@ -242,6 +242,6 @@ class iALSSettings(ModelSettings):  # noqa: N801
         "of 8."
     )
     reg_power: Share = Field(
-        description="A row's L2 penalty grows with this power of its degree (ν). 0 treats all alike."
+        description="A row's L2 penalty grows with this power of its degree (ν)."
     )
     sweeps: Count = Field(description="How often all users and then all items are solved for.")

@@ -1,4 +1,4 @@
-"""NAC (after Xu et al., ICML 2023) on a user-item graph: LightGCN with searched operators."""
+"""NAC on a user-item graph: LightGCN with a searched operator in each layer."""
 
 import time
 from typing import Any, TypeAlias
@@ -8,17 +8,35 @@ from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor
+from typing_extensions import override
 
 from recbole_siurec.kernels import choose, for_width
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.lightgcn import LightGCN
-from recbole_siurec.models.nac.operator_names import OPERATORS
+from recbole_siurec.models.nac.operator_names import LIGHTGCN_OPERATOR, OPERATORS
 from recbole_siurec.models.nac.operator_search import search_operators
 from recbole_siurec.models.nac.operators import Operators
 from recbole_siurec.models.nac.settings import NACSettings
 
 
 class NAC(LightGCN):
+    """LightGCN whose operators are searched without training a table.
+
+    The search follows NAC (Xu et al., ICML 2023), which is for node classification. Its use for
+    recommendation is this project's. Each layer mixes all `Operators` o_k with coefficients α at
+    unit length, which alone are learned, and then keeps its strongest operator o_l:
+
+        search:     Hˡ = Σ_k α_lk o_k(Hˡ⁻¹)        minimise BPR(H⁰ + … + Hᴸ) + ρ Σ |α_lk|
+        training:   Eˡ = o_l(Eˡ⁻¹)                 with LightGCN's output and loss
+
+    Attributes:
+        operators: The candidates, on the graph of all training pairs.
+        architecture: The name of each layer's operator. Before the search it is LightGCN's.
+        searched: Whether the architecture is final, because it was given or the search has run.
+        search_seconds: How long the search took. It is 0 for a given architecture.
+        check_scores: The validation score of each architecture in the trainer's check.
+    """
+
     Settings: TypeAlias = NACSettings
     settings: NACSettings
     search_space = """
@@ -32,58 +50,68 @@ class NAC(LightGCN):
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
         self.operators = Operators(self.graph, self.interactions)
-        self.searched: bool = self.settings.architecture is not None
-        self.architecture: list[str] = [*(self.settings.architecture or ["sym"] * self.n_layers)]
+        self.architecture: list[str] = [LIGHTGCN_OPERATOR] * self.n_layers
+        if self.settings.architecture:
+            self.architecture = list(self.settings.architecture)
+        self.searched = self.settings.architecture is not None
         self.search_seconds = 0.0
-        self.checked: dict[str, float] = {}  # the validation scores of the check's architectures
+        self.check_scores: dict[str, float] = {}
 
     def search(self) -> None:
-        started, settings = time.perf_counter(), self.settings
-        kernels = choose(for_width(self.backend, settings.search_rank), self.place.device)
-        coefficients = search_operators(
-            kernels, self.interactions, self.table.device, n_layers=self.n_layers,
-            rank=settings.search_rank, steps=settings.search_steps, rate=settings.search_rate,
-            sparsity=settings.sparsity,
-        )  # fmt: skip
-        self.architecture, self.searched = coefficients.architecture(OPERATORS), True
+        """Search the operators, and keep the result as `architecture`."""
+        started = time.perf_counter()
+        device = self.place.device
+        kernels = choose(for_width(self.backend, self.settings.search_rank), device)
+        coefficients = search_operators(kernels, self.interactions, device, self.settings)
+        self.architecture = coefficients.architecture(OPERATORS)
+        self.searched = True
         self.search_seconds = time.perf_counter() - started
         self.logger.info(
             f"Found in {self.search_seconds:.1f} s: --architecture={','.join(self.architecture)}"
         )
 
+    @override
     def layers(self, rows: Rows) -> list[Tensor]:
+        kernels = self.kernels
         x: Tensor = self.table
         layers = []
         for depth, name in enumerate(self.architecture, 1):
-            last = depth == len(self.architecture)
-            if name == "sym":  # these two have kernels that skip what the batch does not read
-                x, layer = self.kernels.linear_layer(self.graph, x, rows, last)
+            is_last = depth == len(self.architecture)
+            # Two operators have kernels that skip what the batch does not read.
+            if name == "sym":
+                x, layer = kernels.linear_layer(self.graph, x, rows, is_last)
             elif name == "fine":
-                x, layer, _ = self.kernels.sub_interest_layer(self.graph, x, rows, last)
+                x, layer, _ = kernels.sub_interest_layer(self.graph, x, rows, is_last)
             else:
-                layer, (x,) = x.index_select(0, rows.nodes), self.operators(self.kernels, [name], x)
-                x = x.index_select(0, rows.nodes) if last else x
+                layer = x.index_select(0, rows.nodes)
+                (x,) = self.operators(kernels, [name], x)
+                if is_last:
+                    x = x.index_select(0, rows.nodes)
             layers.append(layer)
         return [*layers, x]
 
+    @override
     def calculate_loss(self, interaction: Interaction) -> Tensor:
-        """The entry for a plain RecBole trainer, which knows nothing of the search."""
+        # A plain RecBole trainer knows nothing of the search, so its first step runs it.
         if not self.searched and torch.is_grad_enabled():
             self.search()
         return super().calculate_loss(interaction)
 
+    @override
     def summary(self) -> dict[str, Any]:
-        found = {"architecture": self.architecture}
-        return found | {
-            "chosen": found,
+        return {
+            "architecture": self.architecture,
+            "chosen": {"architecture": self.architecture},
             "search_seconds": self.search_seconds,
-            "checked": self.checked,
+            "checked": self.check_scores,
         }
 
+    @override
     def get_extra_state(self) -> Tensor:
-        places = map(OPERATORS.index, self.architecture)
-        return torch.tensor([self.searched, *places])
+        return torch.tensor([self.searched, *map(OPERATORS.index, self.architecture)])
 
+    @override
     def set_extra_state(self, state: Tensor) -> None:
-        searched, *places = state.tolist()
-        self.searched, self.architecture = bool(searched), [OPERATORS[at] for at in places]
+        searched, *indices = state.tolist()
+        self.searched = bool(searched)
+        self.architecture = [OPERATORS[index] for index in indices]

@@ -1,9 +1,13 @@
-"""The trainer that searches NAC's operators before it trains them."""
+"""The trainer that searches NAC's operators before it trains through them."""
 
 from typing import Any
 
+from typing_extensions import override
+
 from recbole_siurec.models.nac.model import NAC
-from recbole_siurec.models.siurec import probes
+from recbole_siurec.models.nac.operator_names import LIGHTGCN_OPERATOR
+from recbole_siurec.models.siurec.probes import SHORT_RUN
+from recbole_siurec.models.trials import TrainData, ValidData, plan_probe
 from recbole_siurec.training.gradient import GradientTrainer
 from recbole_siurec.training.schedule import Schedule
 
@@ -11,44 +15,64 @@ _CHECK_RATE = 0.05  # at the usual rate, a short training would favour whatever 
 
 
 class NACTrainer(GradientTrainer):
+    """Runs the search, checks its result against LightGCN on validation, and trains the better."""
+
     model: NAC
 
-    def _prepare(self, train_data: Any) -> Any:
+    @override
+    def _prepare(self, train_data: TrainData) -> TrainData:
         if not self.model.searched:
-            with self._aside():  # so that giving the found architecture repeats this very run
+            with self._aside():  # so that giving the resulting architecture repeats this very run
                 self.model.search()
         return super()._prepare(train_data)
 
-    def _run_epoch(self, train_data: Any, valid_data: Any, saved: bool) -> dict[str, Any]:
-        is_long = 0 < probes.SHORT_RUN * self.model.settings.check_epochs < self.epochs
-        if valid_data and is_long and self.model.search_seconds and not self.start_epoch:
-            self._check(train_data, valid_data)
+    @override
+    def _run_epoch(
+        self, train_data: TrainData, valid_data: ValidData | None, saved: bool
+    ) -> dict[str, Any]:
+        if valid_data and self.start_epoch == 0 and self._is_worth_checking():
+            self._check_against_lightgcn(train_data, valid_data)
         return super()._run_epoch(train_data, valid_data, saved)
 
-    def _check(self, train_data: Any, valid_data: Any) -> None:
-        """Keep the found architecture only if it beats LightGCN's in a short training."""
-        model, rewind, whole = self.model, self._rewinder(), self.schedule
-        rivals = dict.fromkeys([("sym",) * model.n_layers, tuple(model.architecture)], 0.0)
-        if len(rivals) == 1:
+    def _is_worth_checking(self) -> bool:
+        has_searched = self.model.search_seconds > 0
+        return has_searched and 0 < SHORT_RUN * self.model.settings.check_epochs < self.epochs
+
+    def _check_against_lightgcn(self, train_data: TrainData, valid_data: ValidData) -> None:
+        """Keep the search's architecture only if it beats LightGCN's in a short training."""
+        model = self.model
+        lightgcn = [LIGHTGCN_OPERATOR] * model.n_layers
+        if model.architecture == lightgcn:
             return
-        batches, epochs = probes.batches_and_epochs(train_data, model.settings.check_epochs)
-        for names in rivals:
-            model.architecture, self.schedule = list(names), Schedule("cosine", _CHECK_RATE, epochs)
+        rewind = self._rewinder()
+        real_schedule = self.schedule
+        batches, n_epochs = plan_probe(train_data, model.settings.check_epochs)
+        scores = {}
+        for architecture in (lightgcn, model.architecture):
+            model.architecture = architecture
+            self.schedule = Schedule("cosine", _CHECK_RATE, n_epochs)
             with self._aside():
-                for epoch in range(epochs):
+                for epoch in range(n_epochs):
                     self._train_epoch(batches, epoch)
-                rivals[names] = self._valid_epoch(valid_data)[0]
+                scores[",".join(architecture)], _ = self._valid_epoch(valid_data)
             rewind()
-        best = (max if self.valid_metric_bigger else min)(rivals, key=rivals.__getitem__)
-        model.architecture, self.schedule = list(best), whole
-        model.checked = {",".join(names): score for names, score in rivals.items()}
-        self.logger.info(f"Validation chose --architecture={','.join(best)}, of {model.checked}")
+        self.schedule = real_schedule
 
+        pick_best = max if self.valid_metric_bigger else min
+        best = pick_best(scores, key=scores.__getitem__)
+        model.architecture = best.split(",")
+        model.check_scores = scores
+        self.logger.info(f"Validation chose --architecture={best}, of {scores}")
+
+    @override
     def state(self) -> dict[str, Any]:
-        own = {"search_seconds": self.model.search_seconds, "checked": self.model.checked}
-        return super().state() | own
+        return super().state() | {
+            "search_seconds": self.model.search_seconds,
+            "checked": self.model.check_scores,
+        }
 
+    @override
     def load_state(self, state: dict[str, Any]) -> None:
         super().load_state(state)
         self.model.search_seconds = state.get("search_seconds", 0.0)
-        self.model.checked = state.get("checked", {})
+        self.model.check_scores = state.get("checked", {})

@@ -1,4 +1,4 @@
-"""Normalised EASE (Steck, WWW 2019; after DAN, Park et al., SIGIR 2025): no training at all."""
+"""NormEASE: a linear item-item model with a closed form, so nothing is trained."""
 
 from collections.abc import Hashable
 from dataclasses import asdict, astuple, fields
@@ -9,24 +9,43 @@ import torch
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from torch import Tensor
+from typing_extensions import override
 
 from recbole_siurec.base.history import HistoryRecommender
+from recbole_siurec.base.plugin import BYTES_PER_INTERACTION
 from recbole_siurec.config.custom_models import is_custom
 from recbole_siurec.models.normease.settings import NormEASESettings
 from recbole_siurec.models.normease.solver import (
-    BLOCK,
     ItemItem,
     ItemSettings,
     solves_densely,
-    weighted,
+    weight_by_recency,
 )
 from recbole_siurec.models.normease.sparse_solver import sparse_weights
+from recbole_siurec.nn.spectrum import BLOCK_WIDTH
 
-_START = {"user_power": 0.5, "item_dropout": 0.3, "item_power": 0.1, "half_life": 0.0}
+# Where an empty setting starts. That of item_l2 follows from the data.
+_TYPICAL_SETTINGS = {"user_power": 0.5, "item_dropout": 0.3, "item_power": 0.1, "half_life": 0.0}
+_BYTES_PER_KEPT_WEIGHT = 24
+_BYTES_PER_FLOAT = 4
 
 
 class NormEASE(HistoryRecommender):
-    """The settings that are left empty start from typical values; the trainer may choose better."""
+    """EASE (Steck, WWW 2019), with the degree normalisation of DAN (Park et al., SIGIR 2025).
+
+    With R the training pairs, D_U and D_I the degrees, and n_i the degree of item i:
+
+        P = (Rᵀ D_U^−b R + diag(λ + n_i p / (1 − p)))⁻¹
+        W = D_I^a (I − P diag(1 / P_jj)) D_I^−a
+
+    A history r scores r W, where an item in r weighs 0.05 + 2^(−age / half_life).
+
+    Attributes:
+        item_item: Computes P and the scores.
+        start_settings: The user's settings, with typical values for those left empty. The trainer
+            searches from here.
+        item_state: The fields of `item_settings` as a buffer, so that checkpoints hold them.
+    """
 
     Settings: TypeAlias = NormEASESettings
     settings: NormEASESettings
@@ -41,65 +60,87 @@ class NormEASE(HistoryRecommender):
         super().__init__(config, dataset)
         self.item_item = ItemItem(self.histories, self.settings.item_solver)
         names = {field.name for field in fields(ItemSettings)}
-        start = _START | self.settings.model_dump(include=names, exclude_none=True)
-        start.setdefault("item_l2", self.item_item.typical_l2(start["user_power"]))
-        self.item_start = ItemSettings(**start)
-        self.register_buffer(
-            "item_state", torch.tensor(astuple(self.item_start), dtype=torch.float64)
-        )
+        values = _TYPICAL_SETTINGS | self.settings.model_dump(include=names, exclude_none=True)
+        values.setdefault("item_l2", self.item_item.typical_l2(values["user_power"]))
+        self.start_settings = ItemSettings(**values)
+        state = torch.tensor(astuple(self.start_settings), dtype=torch.float64)
+        self.register_buffer("item_state", state)
 
     @classmethod
+    @override
     def memory(cls, config: Config, dataset: Dataset, batch_size: int) -> int:
-        items = dataset.item_num
-        dense = solves_densely(config["item_solver"], dataset.user_num, items, len(dataset))
-        stored = 24 * items * min(items, config["item_neighbours"] or 0)
-        return 100 * len(dataset) + stored + 4 * items * (3 * items if dense else 8 * BLOCK)
-
-    @property
-    def is_trial(self) -> bool:
-        """Settings are tried on all weights, solved roughly and only for the users asked."""
-        return self.item_item.rough
-
-    @is_trial.setter
-    def is_trial(self, is_trial: bool) -> None:
-        self.item_item.rough, self._fitted = is_trial, None
+        n_items = dataset.item_num
+        if solves_densely(config["item_solver"], dataset.user_num, n_items, len(dataset)):
+            n_floats = 3 * n_items * n_items  # the matrix, its factor and its inverse
+        else:
+            n_floats = 8 * n_items * BLOCK_WIDTH
+        n_kept_weights = n_items * min(n_items, config["item_neighbours"] or 0)
+        return (
+            BYTES_PER_INTERACTION * len(dataset)
+            + _BYTES_PER_KEPT_WEIGHT * n_kept_weights
+            + _BYTES_PER_FLOAT * n_floats
+        )
 
     @property
     def item_settings(self) -> ItemSettings:
+        """The values in use, whether given, typical or chosen."""
         return ItemSettings(*self.item_state.tolist())
 
-    @property
-    def ranking_key(self) -> Hashable:
-        return None if self.is_trial or is_custom(type(self)) else self.item_settings
-
     def use_item_settings(self, settings: ItemSettings) -> None:
+        """Score with these settings from here on. The model is fitted again when it is needed."""
         self.item_state.copy_(self.item_state.new_tensor(astuple(settings)))
         self._fitted = None
 
+    @property
+    def is_trial(self) -> bool:
+        """Whether settings are being compared. W is then solved roughly, and is not cut down."""
+        return self.item_item.is_rough
+
+    @is_trial.setter
+    def is_trial(self, is_trial: bool) -> None:
+        self.item_item.is_rough = is_trial
+        self._fitted = None
+
+    @property
+    @override
+    def ranking_key(self) -> Hashable:
+        if self.is_trial or is_custom(type(self)):
+            return None
+        return self.item_settings
+
+    @override
     def fit(self) -> dict[str, Any]:
-        how = self.kernels, self.place.device, self.item_settings
-        if self.settings.item_neighbours and not self.is_trial:
-            return {"weights": sparse_weights(self.item_item, *how, self.settings.item_neighbours)}
-        return self.item_item.fit(*how)
+        device = self.place.device
+        n_neighbours = self.settings.item_neighbours
+        if not n_neighbours or self.is_trial:
+            return self.item_item.fit(self.kernels, device, self.item_settings)
+        weights = sparse_weights(
+            self.item_item, self.kernels, device, self.item_settings, n_neighbours
+        )
+        return {"weights": weights}
 
     def item_scores(self, histories: sp.csr_array) -> Tensor:
+        """Return r W for each row r of `histories`, shaped (histories, n_items)."""
+        device = self.place.device
         settings = self.item_settings
-        if "weights" in self.fitted:
-            scores = weighted(histories, settings).astype("float32") @ self.fitted["weights"]
-            return torch.from_numpy(scores.toarray()).to(self.place.device)
-        return self.item_item.scores(
-            self.kernels, self.place.device, settings, histories, self.fitted
-        )
+        if "weights" not in self.fitted:
+            return self.item_item.scores(self.kernels, device, settings, histories, self.fitted)
+        rows = weight_by_recency(histories, settings.half_life).astype("float32")
+        return torch.from_numpy((rows @ self.fitted["weights"]).toarray()).to(device)
 
+    @override
     def score_histories(self, histories: sp.csr_array, vectors: Tensor | None = None) -> Tensor:
         return self.item_scores(histories)
 
+    @override
     def scoring_arrays(self) -> dict[str, Any]:
         settings = self.item_settings
-        own = {"kind": "item_item", "half_life": settings.half_life}
+        arrays = {"kind": "item_item", "half_life": settings.half_life}
         if "weights" in self.fitted:
-            return own | {"factors": [self.fitted["weights"]]}
-        return own | self.item_item.arrays(self.kernels, self.place.device, settings, self.fitted)
+            return arrays | {"factors": [self.fitted["weights"]]}
+        device = self.place.device
+        return arrays | self.item_item.scoring_arrays(self.kernels, device, settings, self.fitted)
 
+    @override
     def summary(self) -> dict[str, Any]:
         return {"chosen": asdict(self.item_settings)}

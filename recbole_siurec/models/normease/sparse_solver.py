@@ -7,25 +7,49 @@ import scipy.sparse as sp
 import torch
 
 from recbole_siurec.kernels import Kernels
-from recbole_siurec.models.normease.solver import BLOCK, ItemItem, ItemSettings
+from recbole_siurec.models.normease.solver import ItemItem, ItemSettings
+from recbole_siurec.nn.spectrum import BLOCK_WIDTH
+
+_ITEMS_PER_BLOCK = 4 * BLOCK_WIDTH
 
 
 def sparse_weights(
-    model: ItemItem, kernels: Kernels, device: torch.device, settings: ItemSettings, count: int
+    model: ItemItem,
+    kernels: Kernels,
+    device: torch.device,
+    settings: ItemSettings,
+    n_neighbours: int,
 ) -> sp.csr_array:
-    """Row i holds what item i, in a history, adds to the scores of `count` other items."""
-    n_items, settings = model.pairs.shape[1], replace(settings, half_life=0)
-    count, used = min(count, n_items), np.flatnonzero(model.pairs.sum(0))
-    units = sp.eye_array(n_items, format="csr", dtype=np.int32)
-    values, items = np.zeros((n_items, count), np.float32), np.zeros((n_items, count), np.int32)
-    for start in range(0, len(used), 4 * BLOCK):
-        rows = used[start : start + 4 * BLOCK]
-        scores = model.scores(kernels, device, settings, units[rows]).numpy(force=True)
-        scores[np.arange(len(rows)), rows] = 0
-        items[rows] = np.abs(scores).argpartition(-count, axis=1)[:, -count:]
-        values[rows] = np.take_along_axis(scores, items[rows], axis=1)
-    indptr = np.arange(n_items + 1, dtype=np.int32 if values.size < 2**31 else np.int64) * count
-    weights = sp.csr_array((values.ravel(), items.ravel(), indptr), (n_items, n_items))
+    """Compute W row by row, and keep each row's weights of the largest magnitude.
+
+    Args:
+        model: The solver, with its training pairs.
+        kernels: The kernels to compute with.
+        device: Where to compute.
+        settings: The model's settings. The half-life plays no part in W.
+        n_neighbours: How many weights a row keeps.
+
+    Returns:
+        A matrix shaped (items, items), whose row i holds what item i in a history adds to the
+        other items' scores.
+    """
+    settings = replace(settings, half_life=0)
+    n_items = model.pairs.shape[1]
+    n_kept = min(n_neighbours, n_items)
+    trained_items = np.flatnonzero(model.pairs.sum(0))
+    one_item_histories = sp.eye_array(n_items, format="csr", dtype=np.int32)
+    values = np.zeros((n_items, n_kept), np.float32)
+    neighbours = np.zeros((n_items, n_kept), np.int32)
+    for start in range(0, len(trained_items), _ITEMS_PER_BLOCK):
+        items = trained_items[start : start + _ITEMS_PER_BLOCK]
+        rows = model.scores(kernels, device, settings, one_item_histories[items]).numpy(force=True)
+        rows[np.arange(len(items)), items] = 0
+        neighbours[items] = np.abs(rows).argpartition(-n_kept, axis=1)[:, -n_kept:]
+        values[items] = np.take_along_axis(rows, neighbours[items], axis=1)
+
+    index_type = np.int32 if values.size < 2**31 else np.int64
+    indptr = np.arange(n_items + 1, dtype=index_type) * n_kept
+    weights = sp.csr_array((values.ravel(), neighbours.ravel(), indptr), (n_items, n_items))
     weights.eliminate_zeros()
     weights.sort_indices()
     return weights

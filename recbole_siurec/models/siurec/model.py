@@ -1,6 +1,7 @@
-"""SIURec (Ma, Lian and Song): uniformity on each layer's sub-interests, weighted in one shot."""
+"""SIURec: uniformity on each layer's sub-interests, weighted in one shot."""
 
-from typing import Any, TypeAlias
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,36 +10,63 @@ from recbole.config import Config
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor
+from typing_extensions import override
 
 from recbole_siurec.arrays.matrices import degree_scaled, pair_matrix
-from recbole_siurec.base.recommender import Batch, GraphRecommender
+from recbole_siurec.base.batch import Batch
+from recbole_siurec.base.graph import GraphRecommender
 from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.models.siurec.one_shot import GradientWindow
 from recbole_siurec.models.siurec.settings import SIURecSettings
-from recbole_siurec.nn.propagation import layer_sum, linear_layers, sub_interest_layers
+from recbole_siurec.nn.propagation import layer_sum, linear_layers
 
 _NEGLIGIBLE_OMEGA = 1e-3
-_DENSE_DEGREE = 32
-_MOST_SCALED_L2 = 1e-4  # more pulls the tables of tiny data to zero
+_L2_SCALE = 32
+_DENSE_DEGREE = 32  # from this mean degree on, data counts as dense
+_MAX_SCALED_L2 = 1e-4  # more pulls the tables of tiny data to zero
+# The ranges of BPR and of the uniformity. The code's second is that of one layer.
+_CODE_RANGES = (0.6943, 7.48)
+_PAPER_RANGES = (2.0, 8.0)
+_PROBED_ATTRIBUTES = frozenset({"reg_weight", "hide_batch", "alpha_factor", "reach_weight"})
 
 
-def scaled_reg_weight(n_nodes: int, n_interactions: int) -> float:
-    """Where the probes start: BPR is a mean over the data, and sparse data needs more."""
-    mean_degree = min(_DENSE_DEGREE, 2 * n_interactions / n_nodes)
-    return min(_MOST_SCALED_L2, 32 / (n_interactions * mean_degree**0.5))
+class _UnweightedTerms(NamedTuple):
+    """One batch's loss terms, before α_U, ω and the L2's weight are applied."""
 
-
-def reach_of(pairs: sp.csr_array) -> Tensor:
-    """For each node, the sum of its squared shares in its neighbours' means.
-
-    F hands a node with one neighbour that neighbour's whole row. So one row can memorise all such
-    pairs, and the plain L2 charges it just once.
-    """
-    sides = degree_scaled(pairs, 0, 2).sum(1), degree_scaled(pairs, 2, 0).sum(0)
-    return torch.from_numpy(np.concatenate(sides))
+    ranking: dict[str, Tensor]
+    uniformities: dict[int, Tensor]  # U_l by l
+    squares: Tensor
 
 
 class SIURec(GraphRecommender):
+    """SIURec (Ma, Lian and Song, "Sub-Interest-Aware Representation Uniformity").
+
+    Each layer adds a coarse sub-interest C and a fine one F. X⁰ is the table.
+
+        Cˡ   = Â Xˡ
+        s_ab = (1 + cos(Cˡ_a, Cˡ_b)) / 2               on each edge
+        Fˡ_a = Σ_b s_ab Xˡ_b / Σ_b s_ab
+        Xˡ⁺¹ = Cˡ + Fˡ                                 Z = X⁰ + … + Xᴸ
+
+        U_l  = UN(Fˡ[U]) + UN(Fˡ[I])
+        loss = BPR(Z) + α_U Σ_l ω_l U_l + λ SQ(X⁰)
+
+    α_U and ω are solved once, from the gradients of a short window of steps at the start of
+    training: see `GradientWindow`. `SIURecTrainer` also probes the penalties on validation. That,
+    `reach_weight` and `hide_batch` are this project's additions, which docs/siurec.md explains.
+
+    Attributes:
+        alpha_u: α_U. Until it is solved, it is `initial_alpha_u`.
+        omega: ω, with a weight for each uniformity term.
+        solved: Whether α_U and ω are final, because they were given or the window has run.
+        reg_weight: λ, as given, probed, or scaled to the data.
+        alpha_factor: The factor on the solved α_U, as given or probed.
+        reach_weight: The weight of `reach` in the L2 term, as given or probed.
+        hide_batch: Whether a batch trains on the graph without it, as given or probed.
+        reach: The result of `compute_reach`, shaped (nodes,).
+        chosen: The settings that probes chose, which a refit takes over.
+    """
+
     Settings: TypeAlias = SIURecSettings
     settings: SIURecSettings
     search_space = """
@@ -53,153 +81,243 @@ class SIURec(GraphRecommender):
         super().__init__(config, dataset)
         settings = self.settings
         self.needs_trainer = settings.variant == "CW"
-        scaled = scaled_reg_weight(self.graph.n_nodes, self.interactions.nnz)
-        self.reg_weight = scaled if settings.reg_weight is None else settings.reg_weight
-        self.reach_weight: float = settings.reach_weight or 0.0
-        self.register_buffer("reach", reach_of(self.interactions), persistent=False)
+        self.register_buffer("reach", compute_reach(self.interactions), persistent=False)
+
+        self.reg_weight = scaled_reg_weight(self.graph.n_nodes, self.interactions.nnz)
+        if settings.reg_weight is not None:
+            self.reg_weight = settings.reg_weight
+        self.alpha_factor = 1.0 if settings.alpha_factor is None else settings.alpha_factor
+        self.reach_weight = settings.reach_weight or 0.0
         self.hide_batch = bool(settings.hide_batch)
-        self.probed = settings.probed
         self.chosen: dict[str, Any] = {}
-        # The solved α_U swamps BPR on small data; probes start from this, and may leave it.
-        self.small_data_factor = min(1.0, self.interactions.nnz / settings.full_alpha_pairs) ** 3
-        self.alpha_factor: float = 1.0 if settings.alpha_factor is None else settings.alpha_factor
 
-        n_terms, code_ranges = settings.n_terms, settings.loss_ranges == "code"
-        self.loss_ranges = (0.6943, 7.48 * n_terms) if code_ranges else (2.0, 8.0)
-        self.solves_alpha, self.solves_omega = settings.solves_alpha, settings.solves_omega
-        self.alpha_u: float = (
-            settings.initial_alpha_u if self.solves_alpha else settings.alpha_u or 0.0
-        )
-        self.omega: list[float] = list(settings.omega or [1.0] * n_terms)
-        self.solved = not (self.solves_alpha or self.solves_omega)
+        self.alpha_u = settings.alpha_u or 0.0
+        if settings.solves_alpha:
+            self.alpha_u = settings.initial_alpha_u
+        self.omega = list(settings.omega or [1.0] * settings.n_terms)
+        self.solved = not (settings.solves_alpha or settings.solves_omega)
 
+    @override
     def layers(self, rows: Rows) -> list[Tensor]:
-        if self.settings.variant == "CSI":
+        if self.settings.variant == "CSI":  # it has no fine branch
             return super().layers(rows)
-        return sub_interest_layers(self.kernels, self.graph, self.table, rows, self.n_layers)[0]
+        kernels = self.kernels
+        x: Tensor = self.table
+        layers = []
+        for depth in range(1, self.n_layers + 1):
+            x, layer, _ = kernels.sub_interest_layer(self.graph, x, rows, depth == self.n_layers)
+            layers.append(layer)
+        return [*layers, x]
 
+    @override
     def output(self, rows: Rows) -> Tensor:
         return layer_sum(self.layers(rows))
 
-    def _graph_for(self, batch: Batch) -> Graph:
-        """A held-out pair is in no one's layers, and with `hide_batch` neither is a trained one."""
-        if not self.hide_batch:
-            return self.graph
-        users, items = (batch.rows.nodes[ids].cpu() for ids in (batch.users, batch.positives))
-        hidden = pair_matrix(users, items - self.n_users, self.interactions.shape)
-        return Graph(self.interactions > hidden).to(self.table.device)
+    # The loss
 
-    def _propagated(self, batch: Batch, places: Tensor) -> tuple[Tensor, Tensor, list[Tensor]]:
-        """The output, the table's sum of squares, and at `places` what is to be spread."""
-        kernels, variant = self.kernels, self.settings.variant
-        graph, rows = self._graph_for(batch), batch.rows
-        if variant == "CSI":
-            table, squares = kernels.with_square_sum(self.table)
-            layers = linear_layers(kernels, graph, table, rows, self.n_layers)
-            return layer_sum(layers), squares, [x.index_select(0, places) for x in layers[1:]]
-        output, squares, interests = kernels.sub_interest_sum(
-            graph, self.table, rows, self.n_layers, places
-        )
-        return output, squares, [output.index_select(0, places)] if variant == "UU" else interests
-
-    def _unweighted(
-        self, batch: Batch, every_layer: bool
-    ) -> tuple[dict[str, Tensor], dict[int, Tensor], Tensor]:
-        """The ranking terms, each needed layer's uniformity, and the sum of squares."""
-        kernels, sides = self.kernels, batch.distinct(self.settings.uniformity_rows)
-        output, squares, targets = self._propagated(batch, torch.cat(sides).clamp_min(0))
-        if self.settings.reg_form == "batch":
-            nodes = batch.rows.nodes[batch.everything]
-            squares = self.n_ranks * kernels.row_square_sum(self.table, nodes)
-        if self.reach_weight:
-            squares = squares + self.reach_weight * self._reaching_squares(batch)
-        keeps = [ids >= 0 if batch.keeps_shapes else None for ids in sides]
-        uniformities = {
-            layer: torch.add(*map(kernels.uniformity, target.split([*map(len, sides)]), keeps))
-            for layer, (target, weight) in enumerate(zip(targets, self.omega, strict=False))
-            if every_layer or weight >= _NEGLIGIBLE_OMEGA
-        }
-        return self.ranking_terms(batch, output), uniformities, squares
-
-    def _reaching_squares(self, batch: Batch) -> Tensor:
-        """On the scale of the L2 term's form."""
-        squares = self.reach @ torch.linalg.vecdot(self.table, self.table)
-        share = self.n_ranks * len(batch.users) / self.interactions.nnz
-        return share * squares if self.settings.reg_form == "batch" else squares
+    @override
+    def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
+        terms = self._unweighted_terms(self.batch(interaction), all_layers=False)
+        return self._apply_weights(terms)
 
     def ranking_terms(self, batch: Batch, output: Tensor) -> dict[str, Tensor]:
-        return {"bpr": self.kernels.bpr(output, batch.users, batch.positives, batch.negatives)}
+        """Compute the loss terms on the final vectors. A subclass adds its terms here.
 
-    def _weighted(
-        self, ranking: dict[str, Tensor], uniformities: dict[int, Tensor], squares: Tensor
-    ) -> dict[str, Tensor]:
-        spread = sum(
-            (self.omega[layer] * u for layer, u in uniformities.items()), squares.new_zeros(())
+        Args:
+            batch: The batch.
+            output: Z at `batch.rows`.
+
+        Returns:
+            Weighted scalars by name. One must be `bpr`, against which α_U is balanced.
+        """
+        return {"bpr": self.kernels.bpr(output, *batch.triples)}
+
+    def _apply_weights(self, terms: _UnweightedTerms) -> dict[str, Tensor]:
+        uniformity = terms.squares.new_zeros(())
+        for layer, layer_uniformity in terms.uniformities.items():
+            uniformity = uniformity + self.omega[layer] * layer_uniformity
+        return terms.ranking | {
+            "uniformity": self.alpha_u * uniformity,
+            "l2": self.reg_weight * terms.squares,
+        }
+
+    def _unweighted_terms(self, batch: Batch, all_layers: bool) -> _UnweightedTerms:
+        """Compute a batch's terms. A U_l with a negligible ω is skipped, unless `all_layers`."""
+        user_ids, item_ids = batch.distinct_ids(self.settings.uniformity_rows)
+        ids = torch.cat([user_ids, item_ids]).clamp_min(0)
+        output, table_squares, interests = self._propagate(batch, ids)
+        squares = self._penalised_squares(batch, table_squares)
+
+        # Where shapes are fixed, the repeats are still there, marked as -1.
+        keep_users = user_ids >= 0 if batch.keeps_shapes else None
+        keep_items = item_ids >= 0 if batch.keeps_shapes else None
+        kernels = self.kernels
+        uniformities = {}
+        for layer, weight in enumerate(self.omega):
+            if all_layers or weight >= _NEGLIGIBLE_OMEGA:
+                users, items = interests[layer].split([len(user_ids), len(item_ids)])
+                user_uniformity = kernels.uniformity(users, keep_users)
+                uniformities[layer] = user_uniformity + kernels.uniformity(items, keep_items)
+        return _UnweightedTerms(self.ranking_terms(batch, output), uniformities, squares)
+
+    def _propagate(self, batch: Batch, ids: Tensor) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """Return Z at the batch's rows, SQ(X⁰), and what each U_l looks at, at those of `ids`."""
+        kernels = self.kernels
+        graph = self._training_graph(batch)
+        if self.settings.variant == "CSI":
+            table, squares = kernels.with_square_sum(self.table)
+            layers = linear_layers(kernels, graph, table, batch.rows, self.n_layers)
+            output = layer_sum(layers)
+            return output, squares, [layer.index_select(0, ids) for layer in layers[1:]]
+        output, squares, interests = kernels.sub_interest_sum(
+            graph, self.table, batch.rows, self.n_layers, ids
         )
-        return ranking | {"uniformity": self.alpha_u * spread, "l2": self.reg_weight * squares}
+        if self.settings.variant == "UU":
+            interests = [output.index_select(0, ids)]
+        return output, squares, interests
 
-    def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
-        return self._weighted(*self._unweighted(self.batch(interaction), every_layer=False))
+    def _training_graph(self, batch: Batch) -> Graph:
+        """Return the graph that a batch is trained on.
 
+        A held-out pair is in nobody's layers. With `hide_batch`, neither is a pair in training.
+        """
+        if not self.hide_batch:
+            return self.graph
+        users = batch.rows.nodes[batch.users].cpu()
+        items = batch.rows.nodes[batch.positives].cpu() - self.n_users
+        batch_pairs = pair_matrix(users, items, self.interactions.shape)
+        return Graph(self.interactions > batch_pairs).to(self.table.device)
+
+    def _penalised_squares(self, batch: Batch, table_squares: Tensor) -> Tensor:
+        """Return what λ multiplies: the squares of the table or the batch, and the reach term."""
+        is_on_batch = self.settings.reg_form == "batch"
+        squares = table_squares
+        if is_on_batch:
+            nodes = batch.rows.nodes[batch.all_ids]
+            squares = self.n_ranks * self.kernels.row_square_sum(self.table, nodes)
+        if not self.reach_weight:
+            return squares
+        reach_squares = self.reach @ torch.linalg.vecdot(self.table, self.table)
+        if is_on_batch:  # the batch's share of the data brings it to the same scale
+            reach_squares = self.n_ranks * batch.size / self.interactions.nnz * reach_squares
+        return squares + self.reach_weight * reach_squares
+
+    # The one-shot weighting
+
+    @override
     def calculate_loss(self, interaction: Interaction) -> Tensor:
-        """The entry for a plain RecBole trainer, which knows nothing of the weighting."""
+        # A plain RecBole trainer knows nothing of the weighting, so its first step runs the window.
         if not (self.solved or self.needs_trainer) and torch.is_grad_enabled():
             self.solve_weights(torch.optim.Adam(self.parameters()))
         return super().calculate_loss(interaction)
 
-    def observe(self, interaction: Interaction, window: GradientWindow) -> Tensor:
-        """Add a batch's gradients to `window`, and return its loss."""
-        batch = self.batch(interaction)
-        ranking, uniformities, squares = self._unweighted(batch, every_layer=True)
-        nodes = batch.rows.nodes[torch.cat([batch.users, batch.positives])]
-        gradients = [
-            torch.autograd.grad(term, self.table, retain_graph=True)[0][nodes]
-            for term in (ranking["bpr"], *uniformities.values())
-        ]
-        window.add(gradients[0], gradients[1:])
-        return torch.stack(list(self._weighted(ranking, uniformities, squares).values())).sum()
+    def solve_weights(self, optimizer: torch.optim.Optimizer) -> None:
+        """Train the window's steps with `optimizer`, and set α_U and ω from their gradients.
 
-    def adopt(self, window: GradientWindow) -> None:
-        if self.solves_alpha:
-            factor = self.alpha_factor * self.small_data_factor
-            self.alpha_u = factor * window.alpha(*self.loss_ranges)
-        if self.solves_omega:
+        The solved α_U depends on how far training has gone. So the window has its own rate and
+        batch size, and the optimiser gets its rates back afterwards.
+        """
+        settings = self.settings
+        self.logger.info(f"Solving the loss weights in {settings.window_steps} steps")
+        rates = [group["lr"] for group in optimizer.param_groups]
+        for group in optimizer.param_groups:
+            group["lr"] = settings.window_learning_rate
+        window = GradientWindow()
+        optimizer.zero_grad()
+        for interaction in self.drawn_batches(settings.window_steps, settings.window_batch_size):
+            self.record_gradients(interaction, window).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        for group, rate in zip(optimizer.param_groups, rates, strict=True):
+            group["lr"] = rate
+        self.adopt_weights(window)
+
+    def record_gradients(self, interaction: Interaction, window: GradientWindow) -> Tensor:
+        """Record the gradients of BPR and of each U_l, at a batch's users and positive items.
+
+        Args:
+            interaction: The batch.
+            window: Where they are recorded.
+
+        Returns:
+            The batch's whole loss, which can still be differentiated.
+        """
+        batch = self.batch(interaction)
+        terms = self._unweighted_terms(batch, all_layers=True)
+        nodes = batch.rows.nodes[torch.cat([batch.users, batch.positives])]
+        bpr_gradient, *uniformity_gradients = [
+            torch.autograd.grad(term, self.table, retain_graph=True)[0][nodes]
+            for term in (terms.ranking["bpr"], *terms.uniformities.values())
+        ]
+        window.add(bpr_gradient, uniformity_gradients)
+        return torch.stack(list(self._apply_weights(terms).values())).sum()
+
+    def adopt_weights(self, window: GradientWindow) -> None:
+        """Take α_U and ω from the gradients in `window`, except where the settings give them."""
+        settings = self.settings
+        if settings.solves_alpha:
+            # On small data the solved α_U swamps BPR. Probes start from the smaller value.
+            small_data_factor = min(1.0, self.interactions.nnz / settings.full_alpha_pairs) ** 3
+            factor = self.alpha_factor * small_data_factor
+            self.alpha_u = factor * window.alpha(*self._loss_ranges())
+        if settings.solves_omega:
             self.omega = window.omega()
         self.solved = True
         omega = ", ".join(f"{weight:.3g}" for weight in self.omega)
         self.logger.info(f"Solved weights: alpha_u = {self.alpha_u:.4g}, omega = ({omega})")
 
-    def solve_weights(self, optimizer: torch.optim.Optimizer) -> None:
-        """Train the window with `optimizer`, at the window's own rate, and keep its weights."""
-        self.logger.info(f"Solving the loss weights in {self.settings.window_steps} steps")
-        window, rates = GradientWindow(), [group["lr"] for group in optimizer.param_groups]
-        for group in optimizer.param_groups:
-            group["lr"] = self.settings.window_learning_rate
-        optimizer.zero_grad()
-        for interaction in self.drawn_batches(
-            self.settings.window_steps, self.settings.window_batch_size
-        ):
-            self.observe(interaction, window).backward()
-            optimizer.step()
-            optimizer.zero_grad()
-        for group, rate in zip(optimizer.param_groups, rates, strict=True):
-            group["lr"] = rate
-        self.adopt(window)
+    def _loss_ranges(self) -> tuple[float, float]:
+        if self.settings.loss_ranges == "paper":
+            return _PAPER_RANGES
+        bpr_range, layer_range = _CODE_RANGES
+        return bpr_range, layer_range * self.settings.n_terms
 
-    def use_penalties(self, chosen: dict[str, Any]) -> None:
-        """What probes chose. A refit is given `self.chosen`."""
+    # What is chosen and stored
+
+    def use_probed_settings(self, chosen: Mapping[str, Any]) -> None:
+        """Train with the penalties among `chosen` from here on, and report all of it as chosen."""
         self.chosen = dict(chosen)
-        for name in chosen.keys() & {"reg_weight", "hide_batch", "alpha_factor", "reach_weight"}:
+        for name in chosen.keys() & _PROBED_ATTRIBUTES:
             setattr(self, name, chosen[name])
 
+    @override
     def summary(self) -> dict[str, Any]:
-        chosen = {"chosen": self.chosen} if self.chosen else {}
-        return {"weights": {"alpha_u": self.alpha_u, "omega": self.omega}} | chosen
+        summary: dict[str, Any] = {"weights": {"alpha_u": self.alpha_u, "omega": self.omega}}
+        if self.chosen:
+            summary["chosen"] = self.chosen
+        return summary
 
+    @override
     def get_extra_state(self) -> Tensor:
-        """The weights travel in the state dict, so every kind of checkpoint holds them."""
+        # The weights travel in the state dict, so that every kind of checkpoint holds them.
         return torch.tensor([self.solved, self.alpha_u, *self.omega], dtype=torch.float64)
 
+    @override
     def set_extra_state(self, state: Tensor) -> None:
         solved, self.alpha_u, *self.omega = state.tolist()
         self.solved = bool(solved)
+
+
+def scaled_reg_weight(n_nodes: int, n_interactions: int) -> float:
+    """Return the L2 weight that probes start from, and that a run without them keeps.
+
+    BPR is a mean over the data, so the weight falls as the data grows. Sparse data needs more.
+
+    Args:
+        n_nodes: The number of users and items.
+        n_interactions: The number of training pairs.
+    """
+    mean_degree = min(_DENSE_DEGREE, 2 * n_interactions / n_nodes)
+    return min(_MAX_SCALED_L2, _L2_SCALE / (n_interactions * mean_degree**0.5))
+
+
+def compute_reach(pairs: sp.csr_array) -> Tensor:
+    """Return each node's reach in the graph of `pairs`: Σ 1 / degree² over its neighbours.
+
+    That is the sum of its squared shares in its neighbours' means. F hands a node with one
+    neighbour that neighbour's whole row. So one row can memorise all such pairs, and the plain L2
+    charges it just once.
+    """
+    user_reach = degree_scaled(pairs, 0, 2).sum(1)
+    item_reach = degree_scaled(pairs, 2, 0).sum(0)
+    return torch.from_numpy(np.concatenate([user_reach, item_reach]))

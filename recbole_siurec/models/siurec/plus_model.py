@@ -1,4 +1,4 @@
-"""SIURecPlus, this project's extension: SIURec blended with normalised EASE."""
+"""SIURecPlus: SIURec blended with normalised EASE."""
 
 from typing import Any, TypeAlias
 
@@ -6,16 +6,31 @@ import torch
 from recbole.config import Config
 from recbole.data.dataset import Dataset
 from torch import Tensor
+from typing_extensions import override
 
+from recbole_siurec.base.batch import Batch
 from recbole_siurec.base.blend import Blend
-from recbole_siurec.base.recommender import Batch
 from recbole_siurec.models.normease.model import NormEASE
 from recbole_siurec.models.siurec.model import SIURec
 from recbole_siurec.models.siurec.settings import SIURecPlusSettings
-from recbole_siurec.nn.losses import info_nce
+from recbole_siurec.nn.losses import (
+    info_nce,
+)
 
 
 class SIURecPlus(Blend):
+    """A blend of `SIURec` and `NormEASE`. It is this project's extension, and not in the paper.
+
+        score = (1 − blend) · SIURec's score + blend · NormEASE's score
+        loss  = SIURec's loss + λ_cl NCE(Z[u], Z[i])
+
+    Both scores are standardised over the user's unseen items. The contrast between users and items
+    follows BIGCF (Zhang, Sang and Zhang, SIGIR 2024).
+
+    Attributes:
+        part_scores: The validation score of each part and of the blend, once the trainer has them.
+    """
+
     Settings: TypeAlias = SIURecPlusSettings
     settings: SIURecPlusSettings
     search_space = """
@@ -31,47 +46,61 @@ class SIURecPlus(Blend):
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset, SIURec(config, dataset), NormEASE(config, dataset))
+        # The graph part computes the loss, and so must call this class's hook, or a subclass's.
         self.graph_part.ranking_terms = self.ranking_terms  # type: ignore[method-assign]
         self.part_scores: dict[str, float] = {}
 
     @classmethod
+    @override
     def memory(cls, config: Config, dataset: Dataset, batch_size: int) -> int:
-        graph = super().memory(config, dataset, batch_size)
-        return graph + NormEASE.memory(config, dataset, batch_size)
+        graph_bytes = super().memory(config, dataset, batch_size)
+        return graph_bytes + NormEASE.memory(config, dataset, batch_size)
 
     def ranking_terms(self, batch: Batch, output: Tensor) -> dict[str, Tensor]:
-        """Besides BPR, each user must pick their item out of the batch's (after BIGCF)."""
-        terms, settings = SIURec.ranking_terms(self.graph_part, batch, output), self.settings
+        """Return SIURec's ranking terms and the contrast. A subclass adds its terms here.
+
+        Args:
+            batch: The batch.
+            output: The graph part's final vectors at `batch.rows`.
+        """
+        settings = self.settings
+        terms = SIURec.ranking_terms(self.graph_part, batch, output)
         if not self.graph_part.solved:  # the weighting window is plain SIURec's
             return terms
         users, items = batch.pairs(output, settings.contrast_rows)
-        contrast = settings.cl_weight * info_nce(self.kernels, users, items, settings.temperature)
-        return terms | {"contrast": contrast}
+        contrast = info_nce(self.kernels, users, items, settings.temperature)
+        return terms | {"contrast": settings.cl_weight * contrast}
 
     def _choices(self) -> dict[str, float]:
-        graph = self.graph_part
+        """Return the choices that the state dict holds, in its order."""
         return {
-            "reg_weight": graph.reg_weight,
-            "alpha_factor": graph.alpha_factor,
+            "reg_weight": self.graph_part.reg_weight,
+            "alpha_factor": self.graph_part.alpha_factor,
             "blend": self.blend,
         }
 
+    @override
     def summary(self) -> dict[str, Any]:
-        chosen = self.item_part.summary()["chosen"] | self._choices()
-        own = {"chosen": chosen, "probed": self.graph_part.chosen, "parts": self.part_scores}
-        return self.graph_part.summary() | own
+        return self.graph_part.summary() | {
+            "chosen": self.item_part.summary()["chosen"] | self._choices(),
+            "probed": self.graph_part.chosen,
+            "parts": self.part_scores,
+        }
 
+    @override
     def get_extra_state(self) -> Tensor:
         return torch.tensor(list(self._choices().values()), dtype=torch.float64)
 
+    @override
     def set_extra_state(self, state: Tensor) -> None:
         self.graph_part.reg_weight, self.graph_part.alpha_factor, self.blend = state.tolist()
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+    @override
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: object) -> None:
         if prefix + "table" in state:  # format 1 holds the two parts as one model
-            extra = state[prefix + "_extra_state"]
-            state[prefix + "_extra_state"] = extra[:3]
-            state[prefix + "graph_part._extra_state"] = extra[3:]
+            choices, loss_weights = state[prefix + "_extra_state"].tensor_split([3])
+            state[prefix + "_extra_state"] = choices
+            state[prefix + "graph_part._extra_state"] = loss_weights
             state[prefix + "graph_part.table"] = state.pop(prefix + "table")
             state[prefix + "item_part.item_state"] = state.pop(prefix + "item_state")
         super()._load_from_state_dict(state, prefix, *rest)

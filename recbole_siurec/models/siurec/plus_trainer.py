@@ -1,147 +1,218 @@
 """The trainer that chooses SIURecPlus's settings on validation."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
+from typing_extensions import override
 
 from recbole_siurec.evaluation.full_ranking import FullRanking
 from recbole_siurec.kernels.functional import top_unseen
-from recbole_siurec.models.normease.trainer import Chooser, listed
+from recbole_siurec.models.normease.trainer import choose_item_settings
 from recbole_siurec.models.siurec.plus_model import SIURecPlus
 from recbole_siurec.models.siurec.trainer import SIURecTrainer
+from recbole_siurec.models.trials import TrainData, ValidationSample, ValidData, format_settings
 from recbole_siurec.recbole_adapter.checkpoint import load_checkpoint, save_checkpoint
 from recbole_siurec.training.distributed import ranks
 from recbole_siurec.training.loop import Metrics, repeatable
 
-_BLENDS = (0.15, 0.3, 0.45, 0.6, 0.8, 1.0)
+_GRAPH_ALONE = 0.0
+_ITEMS_ALONE = 1.0
+_BLENDS = (_GRAPH_ALONE, 0.15, 0.3, 0.45, 0.6, 0.8, _ITEMS_ALONE)
 _BLEND_WITHOUT_VALIDATION = 0.5
 
 
 class SIURecPlusTrainer(SIURecTrainer):
-    """The item part comes first. A graph part that adds to it is probed, trained and blended."""
+    """Fits the item part first, and trains the graph part only if that adds to it.
+
+    1. Trials choose the item part's settings.
+    2. The graph part trains for a few epochs. If no blend gains enough from it, it stops there.
+    3. Otherwise it starts afresh, and is probed and trained as SIURec is.
+    4. One pass over all validation users chooses the blend.
+
+    Attributes:
+        graph_adds: The outcome of step 2, or `None` before it.
+    """
 
     model: SIURecPlus
-    graph_adds: bool | None = None  # unknown until the item part has its settings
+    graph_adds: bool | None = None
 
     @repeatable
+    @override
     def fit(
-        self, train_data: Any, valid_data: Any = None, *arguments: Any, **options: Any
+        self,
+        train_data: TrainData,
+        valid_data: ValidData | None = None,
+        verbose: bool = True,
+        saved: bool = True,
+        show_progress: bool = False,
+        callback_fn: Callable[[int, float], None] | None = None,
     ) -> tuple[float, Metrics | None]:
-        self.model.blend = 0.0
-        super().fit(train_data, valid_data, *arguments, **options)
+        self.model.blend = _GRAPH_ALONE
+        super().fit(train_data, valid_data, verbose, saved, show_progress, callback_fn)
         if self.best:
             self.load_weights(self.best)
-        self._blend(valid_data)
-        self.logger.info(f"Chosen: {listed(self.model.summary()['chosen'])}")
-        if self.model.blend:
+        self._choose_blend(valid_data)
+        self.logger.info(f"Chosen: {format_settings(self.model.summary()['chosen'])}")
+        if self.model.blend != _GRAPH_ALONE:
             self.model.item_part.fit_once()
         if self.best:
-            self._keep_as_best(self.best["epoch"])
-            if self.saved_model_file and ranks.is_first():
-                state = load_checkpoint(self.saved_model_file)
-                save_checkpoint(state | self.weights(), self.saved_model_file)
+            self._add_blend_to_best(self.best["epoch"])
         return self.best_valid_score, self.best_valid_result
 
-    def _run_epoch(self, train_data: Any, valid_data: Any, saved: bool) -> dict[str, Any]:
-        if valid_data and self.graph_adds is None and not self.start_epoch:
-            chooser = self._chooser(valid_data)
-            self._choose_item_settings(chooser)
-            self.graph_adds = self._try_graph(train_data, chooser)
+    def _add_blend_to_best(self, epoch: int) -> None:
+        """Put the blend and the fitted item part into the best weights, and into their file."""
+        self._keep_as_best(epoch)
+        if self.saved_model_file and ranks.is_first():
+            state = load_checkpoint(self.saved_model_file)
+            save_checkpoint(state | self.weights(), self.saved_model_file)
+
+    @override
+    def _run_epoch(
+        self, train_data: TrainData, valid_data: ValidData | None, saved: bool
+    ) -> dict[str, Any]:
+        if valid_data and self.graph_adds is None and self.start_epoch == 0:
+            validation = self._sample_validation(valid_data)
+            self._choose_item_settings(validation)
+            self.graph_adds = self._try_graph_part(train_data, validation)
             if not self.graph_adds:
-                return self._end_graph(valid_data, saved)
+                return self._stop_graph_part(valid_data, saved)
         return super()._run_epoch(train_data, valid_data, saved)
 
-    def _chooser(self, valid_data: Any) -> Chooser:
-        return Chooser(self, valid_data, self.model.settings.search_users)
+    @override
+    def _sample_validation(self, valid_data: ValidData) -> ValidationSample:
+        return ValidationSample(self, valid_data, self.model.settings.search_users)
 
+    @override
     def _is_worth_probing(self) -> bool:
         return True
 
-    def _choose_item_settings(self, chooser: Chooser) -> None:
-        self.model.blend = 1.0
-        chooser.choose_item_settings(self.model.item_part)
-        self.model.blend = 0.0
+    def _choose_item_settings(self, validation: ValidationSample) -> None:
+        self.model.blend = _ITEMS_ALONE
+        choose_item_settings(self.model.item_part, validation)
+        self.model.blend = _GRAPH_ALONE
 
-    def _try_graph(self, train_data: Any, chooser: Chooser) -> bool:
-        """Train the first epochs, and take them back if the graph part is worth more."""
-        model, settings = self.model, self.model.settings
-        least = settings.least_graph_gain
-        if least is None or settings.blend is not None or self.epochs <= settings.probe_epochs:
+    def _try_graph_part(self, train_data: TrainData, validation: ValidationSample) -> bool:
+        """Return whether the graph part is worth training, judged by its first epochs.
+
+        If it is, those epochs are taken back. Otherwise they stay, as its whole training.
+        """
+        settings = self.model.settings
+        min_gain = settings.least_graph_gain
+        if min_gain is None or settings.blend is not None or self.epochs <= settings.probe_epochs:
             return True
         rewind = self._rewinder()
         with self._aside():
             for _ in range(settings.probe_epochs):
                 super()._run_epoch(train_data, None, False)
-        model.item_part.is_trial = True
-        *blended, alone = map(chooser.merit, self._validate([0.0, *_BLENDS], chooser.sample))
-        model.item_part.is_trial, model.blend = False, 0.0
-        gain = (max(blended) - alone) / abs(alone) if alone else math.inf
+        gain = self._gain_of_graph_part(validation)
         self.logger.info(f"After {self.start_epoch} epochs the graph part adds {gain:.1%}.")
-        if gain < least:
+        if gain < min_gain:
             return False
         rewind()
-        self.history, self.steps, self.start_epoch = [], 0, 0
+        self.history = []
+        self.steps = 0
+        self.start_epoch = 0
         self.train_loss_dict.clear()
         return True
 
-    def _end_graph(self, valid_data: Any, saved: bool) -> dict[str, Any]:
-        self._validate_epoch(self.history[-1], valid_data)
+    def _gain_of_graph_part(self, validation: ValidationSample) -> float:
+        """Return by what share the best blend with the graph part beats the item part alone."""
+        self.model.item_part.is_trial = True
+        metrics = self._validate_blends(_BLENDS, validation.data)
+        self.model.item_part.is_trial = False
+        self.model.blend = _GRAPH_ALONE
+        alone = validation.objective(metrics.pop(_ITEMS_ALONE))
+        blended = max(map(validation.objective, metrics.values()))
+        return (blended - alone) / abs(alone) if alone else math.inf
+
+    def _stop_graph_part(self, valid_data: ValidData, saved: bool) -> dict[str, Any]:
+        """Make the epoch just trained the last and the best one, and return its record."""
+        record = self.history[-1]
+        self._validate_epoch(record, valid_data)
         self.stopped = True
         if saved:
             self._save_checkpoint(self.start_epoch - 1)
-        return self.history[-1]
+        return record
 
-    def state(self) -> dict[str, Any]:
-        return super().state() | {"graph_adds": self.graph_adds}
-
-    def load_state(self, state: dict[str, Any]) -> None:
-        super().load_state(state)
-        self.graph_adds = state.get("graph_adds")
-
-    def _blend(self, valid_data: Any) -> None:
-        model, given = self.model, self.model.settings.blend
+    def _choose_blend(self, valid_data: ValidData | None) -> None:
+        """Set the model's blend, and record the validation scores of it and of both parts."""
+        model = self.model
+        user_blend = model.settings.blend
         if not valid_data:
-            model.blend = _BLEND_WITHOUT_VALIDATION if given is None else given
+            model.blend = _BLEND_WITHOUT_VALIDATION if user_blend is None else user_blend
             return
-        chooser = self._chooser(valid_data)
+        validation = self._sample_validation(valid_data)
         if self.graph_adds is None:
-            self._choose_item_settings(chooser)
-        blends = [0.0, *_BLENDS] if given is None else sorted({0.0, given, 1.0})
-        blends = [0.0, 1.0] if self.graph_adds is False else blends
-        results = dict(
-            zip(blends, self._validate(blends, self._fastest_form(valid_data)), strict=True)
-        )
-        best = max(blends, key=lambda blend: chooser.merit(results[blend]))
-        model.blend = best if given is None else given
-        self.best_valid_result = results[model.blend]
+            self._choose_item_settings(validation)
+        metrics = self._validate_blends(self._candidate_blends(), self._fastest_form(valid_data))
+        best = max(metrics, key=lambda blend: validation.objective(metrics[blend]))
+        model.blend = best if user_blend is None else user_blend
+
+        self.best_valid_result = metrics[model.blend]
         self.best_valid_score = self.best_valid_result[self.valid_metric]
-        named = {"SIURec": 0.0, "NormEASE": 1.0, "blend": model.blend}
-        model.part_scores = {name: results[at][self.valid_metric] for name, at in named.items()}
+        model.part_scores = {
+            "SIURec": metrics[_GRAPH_ALONE][self.valid_metric],
+            "NormEASE": metrics[_ITEMS_ALONE][self.valid_metric],
+            "blend": self.best_valid_score,
+        }
         scores = ", ".join(f"{name} {score:.4f}" for name, score in model.part_scores.items())
         self.logger.info(f"Validation {self.valid_metric}: {scores}")
 
-    @torch.no_grad()
-    def _validate(self, blends: list[float], valid_data: Any) -> list[Metrics]:
-        """Each blend's metrics; for a full ranking, from one pass over the two parts' scores."""
-        model, results = self.model.eval(), []
-        if not isinstance(valid_data, FullRanking) or len(blends) == 2:
-            for model.blend in blends:
-                results.append(self._valid_epoch(valid_data)[1])
-            return results
-        return ranks.from_first(lambda: self._rank_under(blends, valid_data))
+    def _candidate_blends(self) -> Sequence[float]:
+        """Return the blends to validate. Both parts alone are always among them."""
+        if self.graph_adds is False:
+            return [_GRAPH_ALONE, _ITEMS_ALONE]
+        if self.model.settings.blend is not None:
+            return sorted({_GRAPH_ALONE, self.model.settings.blend, _ITEMS_ALONE})
+        return _BLENDS
 
-    def _rank_under(self, blends: list[float], valid_data: FullRanking) -> list[Metrics]:
-        model, results = self.model, []
-        k, lists = max(self.settings.topk), []
+    @torch.no_grad()
+    def _validate_blends(
+        self, blends: Sequence[float], valid_data: ValidData
+    ) -> dict[float, Metrics]:
+        """Return the metrics of each blend. This may leave the model at any of them."""
+        self.model.eval()
+        # Each part alone has a faster way of ranking, so only real mixtures share one pass.
+        has_mixtures = any(_GRAPH_ALONE < blend < _ITEMS_ALONE for blend in blends)
+        if has_mixtures and isinstance(valid_data, FullRanking):
+            return ranks.from_first(lambda: self._validate_in_one_pass(blends, valid_data))
+        metrics = {}
+        for blend in blends:
+            self.model.blend = blend
+            _, metrics[blend] = self._valid_epoch(valid_data)
+        return metrics
+
+    def _validate_in_one_pass(
+        self, blends: Sequence[float], valid_data: FullRanking
+    ) -> dict[float, Metrics]:
+        """Return the metrics of each blend, while computing each part's scores only once."""
+        model = self.model
+        k = max(self.settings.topk)
+        user_vectors, _ = model.vectors()
+        lists: dict[float, list[Tensor]] = {blend: [] for blend in blends}
         for start in range(0, len(valid_data), model.users_per_block):
             block = slice(start, start + model.users_per_block)
-            users, seen = valid_data.users[block], valid_data.seen[block]
-            graph, items = model.parts(model.histories[users.numpy()], model.vectors()[0][users])
-            lists.append(
-                torch.stack([top_unseen(graph.lerp(items, w), seen, k)[1] for w in blends])
-            )
-        for each in torch.cat(lists, dim=1):
-            valid_data.collect_lists(each, self.eval_collector)
-            results.append(self._collected_metrics())
-        return results
+            users = valid_data.users[block]
+            seen = valid_data.seen[block]
+            histories = model.histories[users.numpy()]
+            graph_scores, item_scores = model.score_both_parts(histories, user_vectors[users])
+            for blend in blends:
+                _, items = top_unseen(graph_scores.lerp(item_scores, blend), seen, k)
+                lists[blend].append(items)
+        metrics = {}
+        for blend in blends:
+            valid_data.collect_lists(torch.cat(lists[blend]), self.eval_collector)
+            metrics[blend] = self._collected_metrics()
+        return metrics
+
+    @override
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"graph_adds": self.graph_adds}
+
+    @override
+    def load_state(self, state: dict[str, Any]) -> None:
+        super().load_state(state)
+        self.graph_adds = state.get("graph_adds")

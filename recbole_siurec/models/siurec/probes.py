@@ -1,58 +1,70 @@
-"""Which penalties SIURec's probes try, at what rate, and on what batches."""
+"""Which penalties SIURec's probes try, and at what rate. A probe is a short training."""
 
-import copy
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from recbole_siurec.models.siurec.model import SIURec, scaled_reg_weight
-from recbole_siurec.training.batches import Batches
 from recbole_siurec.training.coordinate_search import Point, climb
 
-SHORT_RUN = 4  # a run of no more than so many times a probe's epochs has no probes
+SHORT_RUN = 4  # a run of no more than this many times a probe's epochs has no probes
+
 _L2_FACTORS = tuple(3.0**power for power in range(-4, 6))
-_AXES = {
+_CANDIDATES: dict[str, Sequence[float]] = {
     "hide_batch": (False, True),
     "alpha_factor": (0, 0.01, 0.1, 1, 2.5, 6.25),
     "reach_weight": (0, 2),
 }
 _AS_PUBLISHED: Point = {"hide_batch": False, "alpha_factor": 1, "reach_weight": 0}
-# Where the published loss fails, all its neighbours fail too, and no climb would leave it.
+# Where the published loss fails, all its neighbours fail too, so the search needs a second start.
 _CAUTIOUS: Point = {"hide_batch": False, "alpha_factor": 0, "reach_weight": 2}
-_MARGIN = 0.01  # a short probe is noisy
-_STEPS_AN_EPOCH = 20
-_RATE_SCALE, _MOST_RATE = 0.2, 0.6
-_WEAKEST_FOR_RATE = 9  # a weaker L2 would not set the entries' size within a run
-_PAIRS_FOR_ALL_TRIALS = 400_000
-_LEAST_REACH_TO_HIDE = 0.1  # a pair's mean; below it, few pairs give themselves away
+_MIN_GAIN = 0.01  # a short probe is noisy
+_MAX_PAIRS_FOR_ALL_TRIALS = 400_000
+_MIN_REACH_TO_HIDE = 0.1  # for each pair; below it, few pairs give themselves away
+
+_RATE_SCALE = 0.2
+_MAX_RATE = 0.6
+# An L2 this many times weaker than the start would not set the entries' size within a run.
+_MAX_L2_WEAKENING = 9
 
 
-def batches_and_epochs(train_data: Any, probe_epochs: int) -> tuple[Any, int]:
-    """A probe takes about as many steps, whatever the data and the training's own batch."""
-    if isinstance(train_data, Batches) and len(train_data) > _STEPS_AN_EPOCH:
-        train_data = copy.copy(train_data)
-        train_data.size *= math.ceil(len(train_data) / _STEPS_AN_EPOCH)
-    return train_data, max(1, round(probe_epochs * _STEPS_AN_EPOCH / len(train_data)))
+def search_penalties(model: SIURec, score: Callable[[Point, float], float]) -> tuple[Point, float]:
+    """Search the settings that the user has left empty, one at a time.
 
+    Args:
+        model: The model, whose `settings.probed` names them.
+        score: Runs a probe with some values of them at a learning rate, and gives its validation
+            score. Higher is better.
 
-def best_penalties(model: SIURec, score: Callable[[Point, float], float]) -> tuple[Point, float]:
-    """The best of what `model.probed` leaves open, and its rate. `score` takes the two."""
+    Returns:
+        The best values, and the learning rate that suits them.
+    """
     n_pairs = model.interactions.nnz
-    usual = {"reg_weight": scaled_reg_weight(model.graph.n_nodes, n_pairs)}
-    every = _AXES | {"reg_weight": tuple(usual["reg_weight"] * x for x in _L2_FACTORS)}
-    axes = {name: every[name] for name in model.probed}
-    if "hide_batch" in axes and model.reach.sum() < _LEAST_REACH_TO_HIDE * n_pairs:
-        axes["hide_batch"] = (False,)
-    start, fallback = (
-        {name: (usual | x)[name] for name in axes} for x in (_AS_PUBLISHED, _CAUTIOUS)
-    )
+    start_l2 = scaled_reg_weight(model.graph.n_nodes, n_pairs)
+    axes = _search_axes(model, start_l2)
 
-    def rate(point: Point) -> float:
+    def start_from(point: Point) -> Point:
+        values = point | {"reg_weight": start_l2}
+        return {name: values[name] for name in axes}
+
+    def learning_rate(point: Point) -> float:
         """The L2 sets the size of the table's entries, and so that of a good step."""
-        l2 = max(point.get("reg_weight", model.reg_weight), usual["reg_weight"] / _WEAKEST_FOR_RATE)
-        return min(_RATE_SCALE / math.sqrt(l2 * model.table.numel()), _MOST_RATE)
+        l2 = max(point.get("reg_weight", model.reg_weight), start_l2 / _MAX_L2_WEAKENING)
+        return min(_RATE_SCALE / math.sqrt(l2 * model.table.numel()), _MAX_RATE)
 
-    share = min(1, math.sqrt(_PAIRS_FOR_ALL_TRIALS / n_pairs))
-    trials = max(2, round(share * model.settings.graph_trials))
-    best = climb(axes, start, lambda point: score(point, rate(point)), trials, _MARGIN, fallback)
-    return best, rate(best)
+    def score_point(point: Point) -> float:
+        return score(point, learning_rate(point))
+
+    share_of_trials = min(1, math.sqrt(_MAX_PAIRS_FOR_ALL_TRIALS / n_pairs))
+    n_trials = max(2, round(share_of_trials * model.settings.graph_trials))
+    start = start_from(_AS_PUBLISHED)
+    best = climb(axes, start, score_point, n_trials, _MIN_GAIN, start_from(_CAUTIOUS))
+    return best, learning_rate(best)
+
+
+def _search_axes(model: SIURec, start_l2: float) -> dict[str, Sequence[float]]:
+    """Return the values to try for each probed setting, in ascending order."""
+    candidates = dict(_CANDIDATES)
+    candidates["reg_weight"] = tuple(start_l2 * factor for factor in _L2_FACTORS)
+    if model.reach.sum() < _MIN_REACH_TO_HIDE * model.interactions.nnz:
+        candidates["hide_batch"] = (False,)
+    return {name: candidates[name] for name in model.settings.probed}

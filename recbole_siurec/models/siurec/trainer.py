@@ -5,105 +5,137 @@ from typing import Any
 
 from recbole.data.interaction import Interaction
 from torch import Tensor
+from typing_extensions import override
 
-from recbole_siurec.models.normease.trainer import Chooser, listed
-from recbole_siurec.models.siurec import probes
 from recbole_siurec.models.siurec.model import SIURec
 from recbole_siurec.models.siurec.one_shot import GradientWindow
+from recbole_siurec.models.siurec.probes import SHORT_RUN, search_penalties
+from recbole_siurec.models.trials import (
+    LossFunction,
+    TrainData,
+    ValidationSample,
+    ValidData,
+    format_settings,
+    plan_probe,
+)
 from recbole_siurec.training.coordinate_search import Point
 from recbole_siurec.training.gradient import GradientTrainer
 from recbole_siurec.training.schedule import Schedule
 
 _PROBE_USERS = 8192
+# SIURec stays near chance for about 2 / rate steps, and early stopping waits for this / rate.
+_PLATEAU_PATIENCE = 3
 
 
 class SIURecTrainer(GradientTrainer):
-    _window: GradientWindow | None = None
+    """Trains the weighting window, then runs the probes, and then trains the epochs.
+
+    Each probe, and the real training, goes on from the table that the window leaves.
+    """
+
+    _window: GradientWindow | None = None  # this epoch's, in the variant CW
 
     @property
-    def weighted(self) -> SIURec:
-        """The model, or that part of it whose loss is weighted."""
-        return next(part for part in self.model.modules() if isinstance(part, SIURec))
+    def siurec(self) -> SIURec:
+        """The model, or the SIURec inside it."""
+        return next(module for module in self.model.modules() if isinstance(module, SIURec))
 
-    def _prepare(self, train_data: Any) -> Any:
-        """Train the weighting window first; training goes on from its tables."""
-        if not self.weighted.solved:
+    @override
+    def _prepare(self, train_data: TrainData) -> TrainData:
+        if not self.siurec.solved:
             self.model.train()
-            self.weighted.solve_weights(self.optimizer)
-            if not self.weighted.settings.keep_moments:
+            self.siurec.solve_weights(self.optimizer)
+            if not self.siurec.settings.keep_moments:
                 self.optimizer.state.clear()
         return super()._prepare(train_data)
 
+    @override
     def _fewest_steps(self) -> float:
-        """SIURec sits near chance for about 2 / rate steps."""
-        return (
-            3 / self.learning_rate if self.settings.min_steps is None else self.settings.min_steps
-        )
+        if self.settings.min_steps is None:
+            return _PLATEAU_PATIENCE / self.learning_rate
+        return self.settings.min_steps
 
-    def _run_epoch(self, train_data: Any, valid_data: Any, saved: bool) -> dict[str, Any]:
-        is_first = valid_data and not self.start_epoch
-        if is_first and self.weighted.probed and self._is_worth_probing():
-            self._probe(train_data, self._chooser(valid_data))
+    @override
+    def _run_epoch(
+        self, train_data: TrainData, valid_data: ValidData | None, saved: bool
+    ) -> dict[str, Any]:
+        has_choices = bool(self.siurec.settings.probed)
+        if valid_data and self.start_epoch == 0 and has_choices and self._is_worth_probing():
+            self._probe(train_data, self._sample_validation(valid_data))
         return super()._run_epoch(train_data, valid_data, saved)
 
     def _is_worth_probing(self) -> bool:
-        return self.epochs > probes.SHORT_RUN * self.weighted.settings.probe_epochs
+        return self.epochs > SHORT_RUN * self.siurec.settings.probe_epochs
 
-    def _chooser(self, valid_data: Any) -> Chooser:
-        return Chooser(self, valid_data, _PROBE_USERS)
+    def _sample_validation(self, valid_data: ValidData) -> ValidationSample:
+        return ValidationSample(self, valid_data, _PROBE_USERS)
 
-    def _probe(self, train_data: Any, chooser: Chooser) -> None:
-        """Short trainings from the window's end, each on a cosine of its own."""
-        model, rewind, whole = self.weighted, self._rewinder(), self.schedule
-        batches, epochs = probes.batches_and_epochs(train_data, model.settings.probe_epochs)
+    def _probe(self, train_data: TrainData, validation: ValidationSample) -> None:
+        """Choose the penalties and the rate by short trainings, each on a cosine of its own."""
+        model = self.siurec
+        rewind = self._rewinder()
+        real_schedule = self.schedule
+        batches, n_epochs = plan_probe(train_data, model.settings.probe_epochs)
 
-        def use(point: Point) -> None:
+        def restart_with(penalties: Point) -> None:
             rewind()
             self.optimizer.state.clear()  # the window's huge gradients would damp all the steps
-            model.use_penalties(point | {"keep_moments": False})
-            model.alpha_u *= point.get("alpha_factor", 1)
+            model.use_probed_settings(penalties | {"keep_moments": False})
+            model.alpha_u *= penalties.get("alpha_factor", 1)
 
-        def score(point: Point, rate: float) -> float:
-            use(point)
-            self.schedule = Schedule("cosine", rate, epochs)
+        def run_probe(penalties: Point, rate: float) -> float:
+            restart_with(penalties)
+            self.schedule = Schedule("cosine", rate, n_epochs)
             with self._aside():  # every probe sees the same batches
-                for epoch in range(epochs):
+                for epoch in range(n_epochs):
                     self._train_epoch(batches, epoch)
-            return chooser.score(point)
+            return validation.score(penalties)
 
-        best, rate = probes.best_penalties(model, score)
-        use(best)
-        self.schedule = whole
-        if self.pace.rate_batch_size:  # else the rate is the user's
+        best, rate = search_penalties(model, run_probe)
+        restart_with(best)
+        self.schedule = real_schedule
+        if self.pace.rate_batch_size:  # it is empty if the user has given a rate
             model.chosen |= {"learning_rate": rate, "rate_batch_size": None}
-            self._use_rate(rate)
+            self._use_peak_rate(rate)
             self.rate = rate
-        self.logger.info(f"Probes chose {listed(best)}; the rate is {self.rate:.3g}")
+        self.logger.info(f"Probes chose {format_settings(best)}; the rate is {self.rate:.3g}")
 
-    def _use_rate(self, rate: float) -> None:
-        self.learning_rate, self.schedule = rate, replace(self.schedule, peak=rate)
+    def _use_peak_rate(self, rate: float) -> None:
+        """Make this the schedule's peak, which the batch size then does not scale."""
+        self.learning_rate = rate
+        self.schedule = replace(self.schedule, peak=rate)
         self.pace = self.pace.model_copy(update={"rate_batch_size": None})
 
-    def state(self) -> dict[str, Any]:
-        return super().state() | {"chosen": self.weighted.chosen}
-
-    def load_state(self, state: dict[str, Any]) -> None:
-        super().load_state(state)
-        self.weighted.use_penalties(chosen := state.get("chosen", {}))
-        if "learning_rate" in chosen:
-            self._use_rate(chosen["learning_rate"])
-
+    @override
     def _train_epoch(
-        self, train_data: Any, epoch_idx: int, loss_func: Any = None, show_progress: bool = False
+        self,
+        train_data: TrainData,
+        epoch_idx: int,
+        loss_func: LossFunction | None = None,
+        show_progress: bool = False,
     ) -> tuple[float, ...]:
-        self._window = GradientWindow() if self.weighted.settings.variant == "CW" else None
+        self._window = GradientWindow() if self.siurec.settings.variant == "CW" else None
         totals = super()._train_epoch(train_data, epoch_idx, loss_func, show_progress)
         if self._window is not None:
-            self.weighted.adopt(self._window)
+            self.siurec.adopt_weights(self._window)
         return totals
 
+    @override
     def _step(self, interaction: Interaction, step: int) -> Tensor:
-        if self._window is not None and step < (model := self.weighted).settings.window_steps:
+        if self._window is not None and step < self.siurec.settings.window_steps:
             # The gradient ratio depends on the batch size, so it is always taken at the window's.
-            model.observe(interaction[: model.settings.window_batch_size], self._window)
+            window_batch = interaction[: self.siurec.settings.window_batch_size]
+            self.siurec.record_gradients(window_batch, self._window)
         return super()._step(interaction, step)
+
+    @override
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"chosen": self.siurec.chosen}
+
+    @override
+    def load_state(self, state: dict[str, Any]) -> None:
+        super().load_state(state)
+        chosen = state.get("chosen", {})
+        self.siurec.use_probed_settings(chosen)
+        if "learning_rate" in chosen:
+            self._use_peak_rate(chosen["learning_rate"])
