@@ -9,7 +9,7 @@ from recbole_siurec import GraphRecommender
 
 class Restarting(GraphRecommender):
     class Settings(GraphRecommender.Settings):
-        restart: float = Field(0.2, ge=0, le=1)
+        restart: float = Field(0.2, ge=0, le=1, description="The table's share of each layer.")
 
     defaults: ClassVar = {"n_layers": 3, "learning_rate": 0.01, "weight_decay": 1e-6}
     search_space = """
@@ -18,7 +18,8 @@ class Restarting(GraphRecommender):
     """
 
     def output(self, rows):
-        x, restart = self.table, self.settings.restart
+        restart = self.settings.restart
+        x = self.table
         for _ in range(self.settings.n_layers):
             x = (1 - restart) * self.kernels.product(self.graph, x) + restart * self.table
         return x[rows.nodes]

@@ -1,4 +1,4 @@
-"""Items are alike by the cosine of their users, and a history's items vote for their likes."""
+"""Items are alike by the cosine of their users, and a history's items vote for similar ones."""
 
 import torch
 from pydantic import Field
@@ -8,7 +8,7 @@ from recbole_siurec import HistoryRecommender
 
 class Cosine(HistoryRecommender):
     class Settings(HistoryRecommender.Settings):
-        damping: float = Field(0.5, ge=0, le=1)
+        damping: float = Field(0.5, ge=0, le=1, description="The power of an item's degree.")
 
     search_space = "damping choice [0.25, 0.5, 0.75]"
 

@@ -1,17 +1,22 @@
-"""The baselines' building blocks as plain dense formulas, and a model to hold against them."""
+"""The models' building blocks as plain dense formulas, and a model to hold against them.
 
+The names follow the notation in the docstring of `GraphRecommender`.
+"""
+
+import numpy as np
 import torch
 from torch.nn.functional import normalize, softplus
 
+from recbole_siurec.arrays.matrices import history_matrix
 from tests.helpers import EXACT, assemble
 
 
 def adjacency(interactions):
     block = torch.tensor(interactions.toarray()).float()
-    n, size = len(block), sum(block.shape)
-    matrix = torch.zeros(size, size)
-    matrix[:n, n:], matrix[n:, :n] = block, block.T
-    return matrix
+    n_users = len(block)
+    matrix = torch.zeros(sum(block.shape), sum(block.shape))
+    matrix[:n_users, n_users:] = block
+    return matrix + matrix.T
 
 
 def normalised(matrix):
@@ -23,6 +28,12 @@ def powers(matrix, x, count):
     return [torch.linalg.matrix_power(matrix, power) @ x for power in range(count + 1)]
 
 
+def similarity_mean(edges, guide, x):
+    """The mean of `x` over each node's neighbours, weighted by (1 + cos) / 2 in `guide`."""
+    weights = edges * (1 + normalize(guide) @ normalize(guide).T) / 2
+    return weights @ x / weights.sum(1, keepdim=True).clamp_min(1e-30)
+
+
 def mean(layers):
     return sum(layers) / len(layers)
 
@@ -32,8 +43,10 @@ def bpr(z, u, i, j):
 
 
 def nce(x, y, temperature, pool=None):
-    x, y, pool = normalize(x), normalize(y), normalize(y if pool is None else pool)
-    return ((x @ pool.T / temperature).exp().sum(1).log() - (x * y).sum(1) / temperature).mean()
+    pool = normalize(y if pool is None else pool)
+    x = normalize(x)
+    positives = (x * normalize(y)).sum(1)
+    return ((x @ pool.T / temperature).exp().sum(1).log() - positives / temperature).mean()
 
 
 def al(x, y):
@@ -49,28 +62,73 @@ def sq(*tensors):
     return sum(tensor.square().sum() for tensor in tensors)
 
 
+def ease_scores(ages, settings):
+    """NormEASE's scores of all users, from their histories as a dense matrix of ages."""
+    r = (ages > 0).astype(float)
+    user_degrees = r.sum(1).clip(1)
+    item_degrees = r.sum(0).clip(1)
+    gram = r.T @ np.diag(user_degrees**-settings.user_power) @ r
+    odds = settings.item_dropout / (1 - settings.item_dropout)
+    p = np.linalg.inv(gram + np.diag(settings.item_l2 + item_degrees * odds))
+    scale = item_degrees**settings.item_power
+    w = np.diag(scale) @ (np.eye(len(p)) - p @ np.diag(1 / np.diag(p))) @ np.diag(1 / scale)
+    if settings.half_life:
+        r = r * (0.05 + 2 ** (-(ages - 1) / settings.half_life))
+    return r @ w
+
+
+def random_histories(users=150, items=90):
+    rng = np.random.default_rng(0)
+    return history_matrix(*rng.integers(1, [users, items - 1], (1200, 2)).T, (users, items))
+
+
+def assert_apart(first, second):
+    """Two views must differ, or a test could not tell which of them went where."""
+    assert al(first, second) > 0.01
+
+
+def moved_by(model, action):
+    """The names of the model's attributes whose parameters `action` changes."""
+    before = {name: value.clone() for name, value in model.named_parameters()}
+    action()
+    changed = (name for name, value in model.named_parameters() if not value.equal(before[name]))
+    return {name.partition(".")[0] for name in changed}
+
+
 class Case:
-    """A model, one batch, and the batch's rows u, i and j of the table."""
+    """An untrained graph model, with one batch and dense copies of its graph.
+
+    Attributes:
+        u, i, j: The table's rows of the batch's users, positives and negatives.
+        distinct_ids: The rows of its distinct users, and those of its distinct positives.
+        edges: The adjacency A.
+        graph: Its normalised form Â.
+    """
 
     def __init__(self, name, planted, **flags):
         self.training = assemble(name, planted, train_batch_size=90, **EXACT, **flags)
-        self.model, self.batch = self.training.model, next(iter(self.training.train_data))
-        self.x, self.n = self.model.table, self.model.n_users
-        self.u, self.i = self.batch["user_id"], self.batch["item_id"] + self.n
-        self.j = self.batch["neg_item_id"] + self.n if "neg_item_id" in self.batch else None
+        self.model = self.training.model
+        self.batch = next(iter(self.training.train_data))
+        self.table = self.model.table
+        self.n_users = self.model.n_users
+        self.u = self.batch["user_id"]
+        self.i = self.batch["item_id"] + self.n_users
+        self.j = self.batch["neg_item_id"] + self.n_users if "neg_item_id" in self.batch else None
+        self.distinct_ids = self.u.unique(), self.i.unique()
         self.edges = adjacency(self.model.interactions)
-        self.a = normalised(self.edges)
-        self.sides = self.u.unique(), self.i.unique()
+        self.graph = normalised(self.edges)
 
     def bpr(self, z):
         return bpr(z, self.u, self.i, self.j)
 
     def assert_loss(self, expected, loss=None, parameters=None):
-        loss = sum(self.model.loss_terms(self.batch).values()) if loss is None else loss
-        parameters = list(parameters or [self.x])
+        """The loss, by default the model's on the batch, has this value and its gradients."""
+        if loss is None:
+            loss = sum(self.model.loss_terms(self.batch).values())
+        parameters = list(parameters or [self.table])
         torch.testing.assert_close(loss, expected, rtol=1e-4, atol=1e-5)
-        gradients = (torch.autograd.grad(each, parameters) for each in (loss, expected))
-        for got, wanted in zip(*gradients, strict=True):
-            torch.testing.assert_close(
-                got, wanted, rtol=1e-2, atol=1e-3 * wanted.abs().max().item()
-            )
+        gradients = torch.autograd.grad(loss, parameters)
+        expected_gradients = torch.autograd.grad(expected, parameters)
+        for actual, wanted in zip(gradients, expected_gradients, strict=True):
+            tolerance = 1e-3 * wanted.abs().max().item()
+            torch.testing.assert_close(actual, wanted, rtol=1e-2, atol=tolerance)

@@ -59,7 +59,7 @@ class SIURecSettings(GraphSettings):
         "`code`'s 0.6943 and 7.48 a layer, or the `paper`'s 2 and 8."
     )
     window_steps: Count = Field(
-        description="The number of steps in the window, from whose gradients the weights are solved."
+        description="How many steps the window has, from whose gradients the weights are solved."
     )
     window_batch_size: SeveralRows = Field(description="The number of pairs in a window's batch.")
     window_learning_rate: Positive = Field(description="The learning rate during the window.")

@@ -1,4 +1,4 @@
-"""The DPP's algebra and the re-ranking, against determinants of the whole kernel."""
+"""The DPP's algebra, negatives and loss, against determinants of the whole kernel."""
 
 from collections import Counter
 from itertools import combinations
@@ -9,14 +9,15 @@ import pytest
 import scipy.sparse as sp
 import torch
 from recbole.data.interaction import Interaction
-from recbole_siurec.serving.diversity import diversify, similarity_features
 from torch.profiler import profile
 
 import recbole_siurec
 from recbole_siurec import InputError
+from recbole_siurec.arrays.matrices import followed_by, history_matrix
 from recbole_siurec.models.dpp import negative_sets
-from recbole_siurec.models.dpp.algebra import Kernel, greedy_map
-from tests.helpers import SMALL, assemble
+from recbole_siurec.models.dpp.algebra import Kernel
+from recbole_siurec.models.dpp.model import latest_items
+from tests.helpers import assemble
 
 METHODS = ["LR", "DYN", "EXP", "NCE", "PROD", "NDPP"]
 ITEMS = range(1, 8)
@@ -28,15 +29,16 @@ def seeded():
     torch.manual_seed(0)
 
 
-def whole(factors, skew_rank):
+def dense_kernel(factors, skew_rank):
     v, u, w = factors.split([factors.shape[1] - 2 * skew_rank, skew_rank, skew_rank], dim=1)
     return v @ v.T + u @ w.T - w @ u.T
 
 
 def random_kernel(skew_rank):
+    """A kernel over ITEMS, and the same as a dense matrix."""
     factors = torch.randn(8, 7 + 2 * skew_rank, dtype=torch.float64)
     factors[0] = 0
-    return Kernel(factors, skew_rank), whole(factors, skew_rank)
+    return Kernel(factors, skew_rank), dense_kernel(factors, skew_rank)
 
 
 def minor(matrix, items):
@@ -70,46 +72,51 @@ def test_gains_are_ratios_of_determinants(skew_rank):
 @pytest.mark.parametrize("skew_rank", [0, 2])
 def test_singular_minors_stay_finite(skew_rank):
     factors = torch.randn(8, 3 + 2 * skew_rank)
-    factors[0], factors[2], factors[3] = 0, factors[1], 0
-    kernel, sets = Kernel(factors.requires_grad_(), skew_rank), padded([(1, 2), (3,), ITEMS])
+    factors[0] = 0
+    factors[2] = factors[1]
+    factors[3] = 0
+    kernel = Kernel(factors.requires_grad_(), skew_rank)
+    sets = padded([(1, 2), (3,), ITEMS])
     kernel.log_probabilities(sets).sum().backward()
     assert factors.grad.isfinite().all()
     assert kernel.gains(sets).isfinite().all()
 
 
 def assert_drawn_as(sets, expected):
-    found = Counter(frozenset(row) - {0} for row in sets.tolist())
-    assert found.keys() <= set(map(frozenset, expected))
+    counts = Counter(frozenset(row) - {0} for row in sets.tolist())
+    assert counts.keys() <= set(map(frozenset, expected))
     for items, share in expected.items():
-        assert found[frozenset(items)] / len(sets) == pytest.approx(float(share), abs=0.012)
+        assert counts[frozenset(items)] / len(sets) == pytest.approx(float(share), abs=0.012)
 
 
 def test_dynamic_negatives_follow_the_model():
-    (kernel, matrix), expected = random_kernel(0), {}
+    (kernel, matrix) = random_kernel(0)
+    expected = {}
     for gone, kept in ((1, 3), (3, 1)):
         gains = {j: minor(matrix, [kept, j]) for j in ITEMS if j not in (1, 3)}
         for j, gain in gains.items():
             expected[kept, j] = SHARES[gone] / 0.7 * gain / sum(gains.values())
-    assert_drawn_as(negative_sets.dynamic(kernel, padded([(1, 3)] * 20_000), SHARES), expected)
+    assert_drawn_as(negative_sets.draw_dynamic(kernel, padded([(1, 3)] * 20_000), SHARES), expected)
 
 
 def test_explicit_negatives_avoid_items_seen_together():
     rows = np.random.default_rng(0).random((6, 8)) < [0, 0.9, 0.9, 0.6, 0.5, 0.1, 0.9, 0.3]
-    baskets, expected = sp.csr_array(rows.astype(float)), {}
+    baskets = sp.csr_array(rows.astype(float))
+    expected = {}
     for kept in (1, 3):
         apart = {k: 1 - (rows[:, kept] & rows[:, k]).mean() for k in ITEMS if k not in (1, 3)}
         for k, weight in apart.items():
             expected[kept, k] = SHARES[kept] / 0.7 * weight / sum(apart.values())
     sets = padded([(1, 3)] * 20_000 + [(2,)] * 5000)
-    assert_drawn_as(negative_sets.explicit(baskets, baskets.T.tocsr(), sets, SHARES), expected)
+    assert_drawn_as(negative_sets.draw_explicit(baskets, baskets.T.tocsr(), sets, SHARES), expected)
 
 
 def test_independent_negatives_have_their_stated_probability():
     subsets = [items for size in range(8) for items in combinations(ITEMS, size)]
-    stated = negative_sets.log_independent(SHARES, padded(subsets)).exp()
+    stated = negative_sets.independent_log_probabilities(SHARES, padded(subsets)).exp()
     assert stated[1].item() == pytest.approx(0.5 * (1 - SHARES[2:]).prod().item())
     assert_drawn_as(
-        negative_sets.independent(SHARES, 20_000, 7), dict(zip(subsets, stated, strict=True))
+        negative_sets.draw_independent(SHARES, 20_000, 7), dict(zip(subsets, stated, strict=True))
     )
 
 
@@ -117,11 +124,13 @@ def test_independent_negatives_have_their_stated_probability():
 def test_the_loss_is_its_formula(planted, method, monkeypatch):
     model = assemble("DPP", planted, method=method, embedding_size=40, reg_weight=2).model
     noise = padded([(1, 2, 9), (), (5,)])
-    monkeypatch.setattr(model, "negatives", lambda *_: noise)
+    monkeypatch.setattr(model, "draw_negatives", lambda *_: noise)
     loss = sum(model.loss_terms(Interaction({"user_id": torch.arange(1, 7)})).values())
 
-    factors, held = model.kernel.factors.double(), torch.tensor(model.histories.toarray() > 0)
-    matrix, p = whole(factors, model.skew_rank), held[1:, 1:].double().mean(0)
+    factors = model.kernel.factors.double()
+    held = torch.tensor(model.histories.toarray() > 0)
+    matrix = dense_kernel(factors, model.skew_rank)
+    p = held[1:, 1:].double().mean(0)
 
     def log_p(items):
         return minor(matrix, items).log() - (torch.eye(81) + matrix).logdet()
@@ -133,7 +142,8 @@ def test_the_loss_is_its_formula(planted, method, monkeypatch):
     def mean(function, sets):
         return torch.stack([function(items) for items in sets]).mean()
 
-    real, noise = [row.nonzero()[:, 0].tolist() for row in held[1:7]], noise.tolist()
+    real = [row.nonzero()[:, 0].tolist() for row in held[1:7]]
+    noise = noise.tolist()
     expected = -mean(log_p, real) + 0.5 * mean(log_p, noise) * (method not in ("LR", "NDPP"))
     if method == "NCE":
         expected = -mean(lambda items: odds(items).sigmoid().log(), real)
@@ -151,60 +161,17 @@ def test_long_and_one_item_histories_train_in_linear_memory(method):
     with profile(profile_memory=True) as memory:
         assert np.isfinite(list(training.fit().values())).all()
     assert max(event.self_cpu_memory_usage for event in memory.events()) < training.model.n_items**2
-    windows = training.model.windows(torch.full([3000], 4))
+    windows = training.model.draw_baskets(torch.full([3000], 4))
     assert set(windows.flatten().tolist()) == set(training.model.histories[[4]].indices)
+
+
+def test_histories_count_back_from_the_latest():
+    older = history_matrix([0, 0, 1, 0, 0], [3, 1, 2, 4, 3], (2, 6), times=[5, 9, 1, 5, 2])
+    assert older.toarray().tolist() == [[0, 1, 0, 3, 2, 0], [0, 0, 1, 0, 0, 0]]
+    joined = followed_by(older, history_matrix([0, 0], [3, 5], (2, 6)))
+    assert latest_items(joined, 3).tolist() == [[5, 3, 1], [2, 0, 0]]
 
 
 def test_a_basket_cap_must_be_below_the_rank(planted):
     with pytest.raises(InputError, match="max_basket_size"):
         recbole_siurec.run("DPP", planted, max_basket_size=30)
-
-
-@pytest.mark.parametrize("diversity", [0.05, 0.5, 1])
-@pytest.mark.parametrize("signs_matter", [True, False])
-def test_greedy_map_is_greedy_by_brute_force(diversity, signs_matter):
-    vectors, quality = torch.randn(5, 10, 8), torch.rand(5, 10).sort(descending=True).values
-    features = similarity_features(vectors.flatten(0, 1), signs_matter).view(5, 10, -1)
-    for own, y, picks in zip(
-        vectors, quality, greedy_map(features, quality, 6, diversity), strict=True
-    ):
-        cosines = torch.cosine_similarity(own[:, None], own, dim=2).double()
-        s, chosen = (1 + cosines) / 2 if signs_matter else cosines, [0]
-        while len(chosen) < 6:
-            sets = [[*chosen, j] for j in range(10) if j not in chosen]
-            chosen = max(
-                sets, key=lambda a: (1 - diversity) * y[a].sum() + diversity * s[a][:, a].logdet()
-            )
-        assert picks.tolist() == chosen
-
-
-def test_with_no_volume_left_the_old_order_fills_the_list():
-    features = similarity_features(torch.tensor([[0.0, 0], [1, 0], [1, 0], [1, 0], [0, 1]]), False)
-    scores, items = torch.tensor([[4, 3, 2, 1, -torch.inf]]), torch.tensor([[1, 2, 3, 4, 0]])
-    scores, items = diversify(scores, items, features, 5, 0.5)
-    assert (items.tolist(), scores[0, :4].tolist()) == ([[1, 4, 2, 3, 0]], [4, 1, 3, 2])
-
-
-@pytest.mark.parametrize("model", ["LightGCN", "DPP", "ItemKNN"])
-def test_diversity_spreads_the_lists(planted, model, command):
-    options = {} if model == "ItemKNN" else SMALL | {"epochs": 10, "learning_rate": 0.05}
-    recbole_siurec.run(model, planted, output="run", **options)
-    loaded = recbole_siurec.load("run")
-    plain, spread = loaded.recommend(top=5), loaded.recommend(top=5, diversity=0.9)
-    pd.testing.assert_frame_equal(loaded.recommend(top=5, diversity=0), plain)
-
-    def log_volume(lists):
-        places = 1 + pd.Index(loaded.item_ids).get_indexer(lists["item_id"]).reshape(-1, 5)
-        rows = loaded._run.scorer.diversity_rows(places)
-        return np.linalg.slogdet(rows @ rows.mT)[1].mean()
-
-    assert log_volume(spread) > log_volume(plain)
-    assert (
-        spread.merge(loaded.recommend(top=80)[["user_id", "item_id", "score"]]).shape == plain.shape
-    )
-    flags = ["--top=5", "--diversity=0.9", "--output=lists.csv"]
-    assert command("recommend", "run", *flags)[0] == 0
-    assert pd.read_csv("lists.csv")["item_id"].tolist() == spread["item_id"].tolist()
-    assert command("recommend", "run", "--diversity=2", "--output=x.csv")[0] == 2
-    with pytest.raises(InputError, match="diversity"):
-        loaded.recommend(diversity=float("nan"))

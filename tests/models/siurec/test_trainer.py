@@ -1,0 +1,124 @@
+"""SIURec's weighting window in a training, and its choice of penalties on validation."""
+
+import copy
+import itertools
+import logging
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import recbole_siurec
+from recbole_siurec.training.plan import Plan
+from tests.helpers import (
+    SMALL,
+    assemble,
+    scores_of,
+)
+
+QUICK = SMALL | {"graph_trials": 3, "probe_epochs": 1, "window_steps": 2, "epochs": 5}
+
+
+def test_the_window_ignores_the_main_rate_and_batch(planted, caplog):
+    caplog.set_level(logging.INFO)
+    solved = []
+    for rate, batch in ((1e-3, 64), (0.2, 4096)):
+        training = assemble(
+            "SIURec", planted, learning_rate=rate, train_batch_size=batch, epochs=1, **SMALL
+        )
+        training.fit()
+        solved.append(training.model.summary())
+        (state,) = training.trainer.optimizer.state.values()
+        assert state["step"] == 40 + len(training.train_data)
+        assert training.trainer.history[0]["learning_rate"] == rate
+    assert solved[0] == solved[1]
+    assert f"alpha_u = {solved[0]['weights']['alpha_u']:.4g}" in caplog.text
+
+
+@pytest.mark.parametrize(("variant", "changes"), [("full", False), ("CW", True)])
+def test_only_cw_solves_again(planted, variant, changes):
+    training = assemble("SIURec", planted, variant=variant, epochs=3, window_steps=2, **SMALL)
+    alphas = []
+    training.fit(callback_fn=lambda *_: alphas.append(training.model.alpha_u))
+    assert [a != b for a, b in itertools.pairwise(alphas)] == [changes] * 2
+
+
+def test_ao_solves_alpha_alone(planted):
+    training = assemble("SIURec", planted, variant="AO", epochs=1, window_steps=2, **SMALL)
+    training.fit()
+    assert training.model.omega == [1, 1]
+    assert training.model.alpha_u != 0.1
+
+
+def test_early_stopping_waits_out_the_plateau(planted):
+    def steps(**flags):
+        training = assemble(
+            "SIURec", planted, stopping_step=0, learning_rate=0.05, graph_trials=0, **SMALL, **flags
+        )
+        training.fit()
+        return training.trainer.steps
+
+    assert steps(min_steps=0) < 3 / 0.05 <= steps()
+
+
+def test_unprobed_small_data_gets_a_smaller_alpha_and_so_learns(planted):
+    scaled, full = (
+        assemble("SIURec", planted, graph_trials=0, full_alpha_pairs=n, **SMALL) for n in (65536, 1)
+    )
+    assert scaled.fit()["recall@10"] > 0.8 > full.fit()["recall@10"]
+
+
+def test_probes_lift_it_above_popularity_where_few_items_serve_many_users():
+    rng = np.random.default_rng(0)
+    users = np.repeat(np.arange(3000), rng.integers(1, 6, 3000))
+    items = 4 * (8 * rng.random(len(users)) ** 3).astype(int)
+    items += np.where(rng.random(len(users)) < 0.7, users, rng.integers(4, size=len(users))) % 4
+    log = pd.DataFrame({"user": users, "item": items}).drop_duplicates()
+    plain, probed = (
+        recbole_siurec.run("SIURec", log, graph_trials=n, epochs=17, output=f"run{n}", **SMALL)
+        for n in (0, 4)
+    )
+    popular = probed["baselines"]["popularity"]["ndcg@10"]
+    assert plain["test"]["ndcg@10"] < popular < probed["test"]["ndcg@10"]
+    assert "chosen" not in plain
+
+
+@pytest.mark.parametrize(
+    ("fixed", "chosen"),
+    [
+        ({}, {"reg_weight", "reach_weight", "alpha_factor", "learning_rate"}),
+        ({"learning_rate": 0.02}, {"reg_weight", "reach_weight", "alpha_factor"}),
+        ({"reg_weight": 1e-5}, {"alpha_factor", "learning_rate"}),
+        ({"alpha_u": 0.01}, {"reg_weight", "reach_weight", "learning_rate"}),
+        ({"reg_weight": 1e-5, "alpha_factor": 1}, set()),
+        ({"epochs": 4}, set()),
+    ],
+    ids=lambda keys: ",".join(sorted(keys)),
+)
+def test_what_is_given_is_kept_and_the_choices_repeat_the_run(planted, fixed, chosen):
+    fixed = fixed | {"window_learning_rate": 1e-20}  # the window runs before the L2 is chosen
+    first = assemble("SIURec", planted, **QUICK | fixed)
+    first.fit(verbose=False)
+    choices = first.summary().get("chosen", {})
+    assert choices.keys() - {"hide_batch", "rate_batch_size", "keep_moments"} == chosen
+    again = assemble(
+        "SIURec", planted, **QUICK | fixed | choices, min_gain=first.config["min_gain"]
+    )
+    again.fit(verbose=False)
+    assert "chosen" not in again.summary()
+    torch.testing.assert_close(scores_of(again.model), scores_of(first.model), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("schedule", ["plateau", "cosine"])
+def test_a_probed_run_resumes_exactly(planted, schedule):
+    unbroken, resumed = (
+        assemble("SIURec", planted, lr_schedule=schedule, **QUICK) for _ in range(2)
+    )
+    states = []
+    unbroken.fit(
+        False, Plan(after_epoch=lambda: states.append(copy.deepcopy(unbroken.trainer.state())))
+    )
+    resumed.fit(False, Plan(state=states[0]))
+    assert resumed.summary() == unbroken.summary()
+    assert resumed.trainer.history[-1]["loss"] == unbroken.trainer.history[-1]["loss"]
