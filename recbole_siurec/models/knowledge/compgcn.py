@@ -22,8 +22,8 @@ class _LayerWeights(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        directions = [xavier_table(width, width) for _ in range(3)]
-        self.directions = nn.Parameter(torch.stack(directions).detach())
+        directions = [xavier_table(width, width).detach() for _ in range(3)]
+        self.directions = nn.Parameter(torch.stack(directions))
         self.relation = xavier_table(width, width)
         self.norm = nn.BatchNorm1d(width)
 

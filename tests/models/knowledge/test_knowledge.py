@@ -57,13 +57,13 @@ def test_unlinked_items_keep_their_interactions(tmp_path):
     folder = write_planted(tmp_path / "partly", linked=70)
 
     def rows(model, **flags):
-        parts = assemble(model, folder, **flags).loaders.parts.values()
+        splits = assemble(model, folder, **flags).loaders.parts.values()
         return [
             [
                 split.id2token(field, split.inter_feat[field]).tolist()
                 for field in ("user_id", "item_id")
             ]
-            for split in parts
+            for split in splits
         ]
 
     assert rows("TransE") == rows("CKE") == rows("BPR")

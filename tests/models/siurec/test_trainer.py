@@ -76,8 +76,8 @@ def test_probes_lift_it_above_popularity_where_few_items_serve_many_users():
     items += np.where(rng.random(len(users)) < 0.7, users, rng.integers(4, size=len(users))) % 4
     log = pd.DataFrame({"user": users, "item": items}).drop_duplicates()
     plain, probed = (
-        recbole_siurec.run("SIURec", log, graph_trials=n, epochs=17, output=f"run{n}", **SMALL)
-        for n in (0, 4)
+        recbole_siurec.run("SIURec", log, graph_trials=n, output=f"run{n}", **SMALL)
+        for n in (0, 12)
     )
     popular = probed["baselines"]["popularity"]["ndcg@10"]
     assert plain["test"]["ndcg@10"] < popular < probed["test"]["ndcg@10"]
