@@ -1,1 +1,1 @@
-"""Scoring a model with RecBole's metric classes."""
+"""Measuring a model: its top lists, their metrics, and the baselines to compare them with."""

@@ -3,62 +3,113 @@
 import numpy as np
 import scipy.sparse as sp
 import torch
-from numpy.typing import NDArray
 from recbole.data.dataset import Dataset
 from scipy.stats import rankdata
 
 from recbole_siurec.arrays.matrices import history_matrix
 from recbole_siurec.base.history import BasketRecommender
+from recbole_siurec.evaluation.list_metrics import Floats, Metrics
 from recbole_siurec.evaluation.ranking import require_finite
 from recbole_siurec.nn.histories import entries
 
-CUTOFFS = (1, 5, 10, 20)
+_CUTOFFS = (1, 5, 10, 20)
+_DECIMALS = 4
 
 
 class BasketCases:
+    """Held-out baskets, on which a model is scored.
+
+    Attributes:
+        baskets: A row for each basket and a column for each item, in the form of a history.
+        sizes: The number of items in each basket.
+        seed: Seeds the random sets with which the baskets are compared.
+    """
+
     def __init__(self, held_out: Dataset, seed: int) -> None:
-        pairs, shape = held_out.inter_feat, (held_out.user_num, held_out.item_num)
-        baskets = history_matrix(pairs[held_out.uid_field], pairs[held_out.iid_field], shape)
-        self.baskets, self.seed = baskets[np.diff(baskets.indptr) > 0], seed
+        """Gather the baskets.
+
+        Args:
+            held_out: A split whose users are baskets.
+            seed: Seeds the random sets.
+        """
+        basket_ids = held_out.inter_feat[held_out.uid_field]
+        items = held_out.inter_feat[held_out.iid_field]
+        all_baskets = history_matrix(basket_ids, items, (held_out.user_num, held_out.item_num))
+        self.baskets = all_baskets[np.diff(all_baskets.indptr) > 0]
         self.sizes = np.diff(self.baskets.indptr)
+        self.seed = seed
 
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def _ranks(self, model: BasketRecommender) -> NDArray[np.float64]:
-        """For each entry of `baskets`, its rank among the items outside the rest of its basket."""
-        owners, targets = entries(self.baskets)
+    @torch.no_grad()
+    def metrics(self, model: BasketRecommender) -> Metrics:
+        """Score `model` on these baskets.
+
+        Returns:
+            The mean percentile rank `mpr` and the precisions `p@k` in per cent, each averaged
+            within a basket first. `auc` and `pair_wins` are shares, and tell how well the model
+            tells the baskets from random sets.
+        """
+        metrics = self._completion_metrics(model) | self._discrimination_metrics(model)
+        return {name: round(float(value), _DECIMALS) for name, value in metrics.items()}
+
+    def draw_random_sets(self) -> sp.csr_array:
+        """Return a random set of items for each basket, of its size. Every call gives the same."""
+        rng = np.random.default_rng(self.seed)
+        n_items = self.baskets.shape[1] - 1  # item 0 is the padding
+        sets = [1 + rng.choice(n_items, size, replace=False) for size in self.sizes]
+        rows = np.repeat(np.arange(len(self)), self.sizes)
+        return history_matrix(rows, np.concatenate(sets), self.baskets.shape)
+
+    def _completion_metrics(self, model: BasketRecommender) -> Metrics:
+        ranks = self._rank_each_item(model)
+        basket_sizes = np.repeat(self.sizes, self.sizes)
+        # The candidates are all columns but the padding and the basket's other items.
+        n_candidates = self.baskets.shape[1] - basket_sizes
+        weights = 100 / (basket_sizes * len(self))  # all baskets weigh the same
+        metrics = {"mpr": weights @ ((n_candidates - ranks + 1) / n_candidates)}
+        for cutoff in _CUTOFFS:
+            metrics[f"p@{cutoff}"] = weights @ (ranks <= cutoff)
+        return metrics
+
+    def _discrimination_metrics(self, model: BasketRecommender) -> Metrics:
+        n_baskets = len(self)
+        real_scores = self._score_sets(model, self.baskets)
+        random_scores = self._score_sets(model, self.draw_random_sets())
+        # The area under the ROC curve follows from the ranks, as in the Mann-Whitney test.
+        real_ranks = rankdata(np.concatenate([real_scores, random_scores]))[:n_baskets]
+        return {
+            "auc": (real_ranks.mean() - (n_baskets + 1) / 2) / n_baskets,
+            "pair_wins": (np.sign(real_scores - random_scores).mean() + 1) / 2,
+        }
+
+    def _rank_each_item(self, model: BasketRecommender) -> Floats:
+        """Return the rank of each entry of `baskets` among the items outside its basket's rest."""
+        basket_rows, items = entries(self.baskets)
         ranks = []
-        for cases in torch.arange(len(owners)).split(model.users_per_block):
-            rest, wanted = self.baskets[owners[cases].numpy()], targets[cases]
-            rest.data[rest.indices == np.repeat(wanted.numpy(), np.diff(rest.indptr))] = 0
-            rest.eliminate_zeros()
-            scores = require_finite(model.score_histories(rest)).cpu()
-            scores[entries(rest)] = scores[:, 0] = -torch.inf
-            own = scores.gather(1, wanted[:, None])
-            ranks.append((scores > own).sum(1) + ((scores == own).sum(1) + 1) / 2)  # ties share
+        for block in torch.arange(len(items)).split(model.users_per_block):
+            targets = items[block]
+            rests = _without_items(self.baskets[basket_rows[block].numpy()], targets)
+            scores = require_finite(model.score_histories(rests)).cpu()
+            scores[entries(rests)] = -torch.inf
+            scores[:, 0] = -torch.inf
+            target_scores = scores.gather(1, targets[:, None])
+            n_better = (scores > target_scores).sum(1)
+            n_tied = (scores == target_scores).sum(1)
+            ranks.append(n_better + (n_tied + 1) / 2)  # tied items share their mean rank
         return torch.cat(ranks).double().numpy()
 
-    def _random_sets(self) -> sp.csr_array:
-        generator, n_items = np.random.default_rng(self.seed), self.baskets.shape[1] - 1
-        items = [1 + generator.choice(n_items, size, replace=False) for size in self.sizes]
-        rows = np.repeat(np.arange(len(self)), self.sizes)
-        return history_matrix(rows, np.concatenate(items), self.baskets.shape)
-
-    def _set_scores(self, model: BasketRecommender, sets: sp.csr_array) -> NDArray[np.float64]:
+    def _score_sets(self, model: BasketRecommender, sets: sp.csr_array) -> Floats:
         step = model.users_per_block
-        blocks = [model.score_sets(sets[at : at + step]) for at in range(0, len(self), step)]
-        return torch.cat(blocks).cpu().numpy()
+        starts = range(0, len(self), step)
+        scores = [model.score_sets(sets[start : start + step]) for start in starts]
+        return torch.cat(scores).cpu().numpy()
 
-    @torch.no_grad()
-    def metrics(self, model: BasketRecommender) -> dict[str, float]:
-        """MPR and p@k in per cent, averaged within a basket first; AUC and pair wins as shares."""
-        ranks, sizes = self._ranks(model), np.repeat(self.sizes, self.sizes)
-        candidates, weights = self.baskets.shape[1] - sizes, 100 / (sizes * len(self))
-        result = {"mpr": weights @ ((candidates - ranks + 1) / candidates)}
-        result |= {f"p@{k}": weights @ (ranks <= k) for k in CUTOFFS}
-        real, random = (self._set_scores(model, s) for s in (self.baskets, self._random_sets()))
-        pooled = rankdata(np.concatenate([real, random]))[: len(self)]
-        result["auc"] = (pooled.mean() - (len(self) + 1) / 2) / len(self)
-        result["pair_wins"] = (np.sign(real - random).mean() + 1) / 2
-        return {name: round(float(value), 4) for name, value in result.items()}
+
+def _without_items(baskets: sp.csr_array, items: torch.Tensor) -> sp.csr_array:
+    """Take `items[n]` out of row n of `baskets`, in place, and return the matrix."""
+    is_removed = baskets.indices == np.repeat(items.numpy(), np.diff(baskets.indptr))
+    baskets.data[is_removed] = 0
+    baskets.eliminate_zeros()
+    return baskets

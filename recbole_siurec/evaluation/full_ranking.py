@@ -1,4 +1,7 @@
-"""Full ranking of all users at once, in the form that RecBole's metric classes read."""
+"""Ranking all items for all users at once, and handing the lists to RecBole's metric classes.
+
+RecBole's loop takes `eval_batch_size // n_items` users a batch, which is one on most catalogues.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,25 +26,33 @@ from recbole_siurec.evaluation.ranking import top_items
 
 
 def pairs_of(*datasets: Dataset) -> sp.csr_array:
-    """The users x items matrix of the interactions in all of these parts."""
+    """Return the user-item pairs of all `datasets` together, shaped (n_users, n_items)."""
     first = datasets[0]
-    users, items = (
-        torch.cat([dataset.inter_feat[field] for dataset in datasets])
-        for field in (first.uid_field, first.iid_field)
-    )
+    users = torch.cat([dataset.inter_feat[first.uid_field] for dataset in datasets])
+    items = torch.cat([dataset.inter_feat[first.iid_field] for dataset in datasets])
     return pair_matrix(users, items, (first.user_num, first.item_num))
 
 
 def top_lists_suffice(config: Config) -> bool:
-    """Whether the metrics need no more than each user's top list, of a non-sequential model."""
-    return config["MODEL_TYPE"] != ModelType.SEQUENTIAL and not Register(config).need(
-        "rec.meanrank"
-    )
+    """Return whether one top list for each user is all that the metrics of `config` need.
+
+    It is not for GAUC, which reads every item's rank. Nor is it for sequential data, in which
+    RecBole scores sequences and not users.
+    """
+    has_sequences = config["MODEL_TYPE"] == ModelType.SEQUENTIAL
+    return not has_sequences and not Register(config).need("rec.meanrank")
 
 
 @dataclass(frozen=True)
 class FullRanking:
-    """The users to evaluate and, a row for each, their held-out items and their hidden ones."""
+    """A held-out split, for whose users all items are ranked.
+
+    Attributes:
+        dataset: The held-out split.
+        users: The users who have a held-out item, in rising order.
+        positives: Their held-out items, shaped (users, n_items).
+        seen: The items that their lists leave out, shaped (users, n_items).
+    """
 
     dataset: Dataset
     users: Tensor
@@ -50,35 +61,49 @@ class FullRanking:
 
     @classmethod
     def of(cls, held_out: Dataset, hidden: sp.csr_array) -> "FullRanking":
+        """Prepare the ranking of a split.
+
+        Args:
+            held_out: The split.
+            hidden: The pairs that no list may hold, shaped (n_users, n_items). As in RecBole, a
+                held-out item stays a candidate even if it is among them.
+        """
         positives = pairs_of(held_out)
+        seen = hidden > positives
         users = np.flatnonzero(np.diff(positives.indptr))
-        # As in RecBole, a held-out item stays a candidate even if the user had it before.
-        return cls(held_out, torch.from_numpy(users), positives[users], (hidden > positives)[users])
+        return cls(held_out, torch.from_numpy(users), positives[users], seen[users])
 
     @classmethod
     def of_loader(cls, loader: FullSortEvalDataLoader) -> "FullRanking":
+        """Prepare the ranking that RecBole's `loader` would go through in batches."""
         dataset = loader._dataset
-        histories: Sequence[Tensor] = loader.uid2history_item[loader.uid_list.numpy()]
-        users = np.repeat(loader.uid_list.numpy(), [len(history) for history in histories])
-        shape = (dataset.user_num, dataset.item_num)
-        return cls.of(dataset, pair_matrix(users, torch.cat(list(histories)), shape))
+        users = loader.uid_list.numpy()
+        histories: Sequence[Tensor] = loader.uid2history_item[users]
+        pair_users = np.repeat(users, [len(history) for history in histories])
+        pair_items = torch.cat(list(histories))
+        hidden = pair_matrix(pair_users, pair_items, (dataset.user_num, dataset.item_num))
+        return cls.of(dataset, hidden)
 
     def __len__(self) -> int:
         return len(self.users)
 
-    def sample(self, most_users: int) -> "FullRanking":
-        """The same users at every call."""
-        rows = np.sort(np.random.default_rng(0).permutation(len(self))[:most_users])
+    def sample(self, max_users: int) -> "FullRanking":
+        """Return the ranking of at most `max_users` random users, the same ones at every call."""
+        rows = np.sort(np.random.default_rng(0).permutation(len(self))[:max_users])
         return FullRanking(self.dataset, self.users[rows], self.positives[rows], self.seen[rows])
 
     def collect(self, model: AbstractRecommender, collector: Collector) -> None:
+        """Make the top lists of `model`, and put them into RecBole's `collector`."""
         rank = partial(top_items, model, self.dataset)
-        items = lists_of(model, self.users, self.seen, max(collector.topk), rank)
-        self.collect_lists(items, collector)
+        lists = lists_of(model, self.users, self.seen, max(collector.topk), rank)
+        self.collect_lists(lists, collector)
 
-    def collect_lists(self, items: Tensor, collector: Collector) -> None:
-        items = items.cpu()
-        hits = hits_of(items.numpy(), self.positives)
-        table = np.column_stack([hits, np.diff(self.positives.indptr)]).astype(np.int64)
+    def collect_lists(self, lists: Tensor, collector: Collector) -> None:
+        """Put finished `lists`, shaped (users, largest cut-off), into RecBole's `collector`."""
+        lists = lists.cpu()
+        hits = hits_of(lists.numpy(), self.positives)
+        n_relevant = np.diff(self.positives.indptr)
+        # RecBole reads the number of relevant items from a last column, after the hits.
+        table = np.column_stack([hits, n_relevant]).astype(np.int64)
         collector.data_struct.set("rec.topk", torch.from_numpy(table))
-        collector.data_struct.set("rec.items", items)
+        collector.data_struct.set("rec.items", lists)

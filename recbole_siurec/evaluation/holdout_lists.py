@@ -1,4 +1,4 @@
-"""A model's lists beside the baselines' lists, for the same users, and what followed."""
+"""A model's lists beside the baselines' lists, and what the same users went on to take."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,54 +9,107 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from scipy import stats
 
-from recbole_siurec.evaluation.baselines import NAMES
-from recbole_siurec.evaluation.list_metrics import ListMetrics
+from recbole_siurec.evaluation.list_metrics import Floats, ItemLists, ListMetrics
+from recbole_siurec.wording import pluralise
 
-MODEL = "model"
+MODEL = "model"  # the key of the model's lists, among those of the baselines
+BASELINE_LABELS = {
+    "popularity": "popularity",
+    "recent_popularity": "recent popularity",
+    "buy_again": "buy again",
+}
+_COVERAGE_CUTOFF = 10
+_CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True)
 class HoldoutLists:
-    truth: sp.csr_array  # a row for each user; an item that the run lacks has a column too
-    is_new: NDArray[np.bool_]  # whether nothing was known of the user
-    lists: dict[str, NDArray[Any]]  # the model's, and each baseline's
-    counts: NDArray[Any]  # each item's interactions before
-    recent_window: str | None = None  # that of recent popularity, in words
+    """The lists that were made before a held-out period, and the items that were taken in it.
 
-    def _metrics(self, judge: ListMetrics, rows: NDArray[Any]) -> dict[str, Any]:
-        found = {
-            name: judge.metrics(own[rows], self.truth[rows]) for name, own in self.lists.items()
-        }
-        return {"users": len(rows), "test": found.pop(MODEL), "baselines": found}
+    Attributes:
+        truth: The items that each user took, in a row for each user. An item that the run does not
+            know has a column too, and so counts as a miss.
+        is_new: For each user, whether nothing was known of them.
+        lists: The lists of the model, under `MODEL`, and of each baseline, shaped (users, length).
+        counts: Each item's number of interactions before the period.
+        recent_window: The window of recent popularity in words, such as `3 days`.
+    """
 
-    def means(self, judge: ListMetrics) -> dict[str, Any]:
-        means = {name: judge.per_user(x, self.truth).mean() for name, x in self.lists.items()}
-        return {"users": len(self.is_new), "model": means.pop(MODEL), "baselines": means}
+    truth: sp.csr_array
+    is_new: NDArray[np.bool_]
+    lists: dict[str, ItemLists]
+    counts: NDArray[np.number]
+    recent_window: str | None = None
 
-    def figures(self, judge: ListMetrics) -> dict[str, Any]:
-        groups = {"known_users": ~self.is_new, "new_users": self.is_new}
-        top = min(10, judge.length)
-        return self._metrics(judge, np.arange(len(self.is_new))) | {
-            **{name: self._metrics(judge, np.flatnonzero(rows)) for name, rows in groups.items()},
+    def means(self, list_metrics: ListMetrics) -> dict[str, Any]:
+        """Average the main metric of `list_metrics` over the users.
+
+        Returns:
+            The number of `users`, the mean of the `model`, and those of the `baselines` by name.
+        """
+        means = {name: values.mean() for name, values in self._user_values(list_metrics).items()}
+        model_mean = means.pop(MODEL)
+        return {"users": len(self.is_new), "model": model_mean, "baselines": means}
+
+    def figures(self, list_metrics: ListMetrics) -> dict[str, Any]:
+        """Compute all that `result.json` says of a test, with the metrics of `list_metrics`.
+
+        Returns:
+            The number of `users`, the model's metrics as `test`, and those of the `baselines`; the
+            same for the `known_users` and the `new_users` alone; the `recent_window`; the
+            `comparison` with the best baseline; and the `coverage` of each kind of list.
+        """
+        return {
+            **self._group_metrics(list_metrics, np.arange(len(self.is_new))),
+            "known_users": self._group_metrics(list_metrics, np.flatnonzero(~self.is_new)),
+            "new_users": self._group_metrics(list_metrics, np.flatnonzero(self.is_new)),
             "recent_window": self.recent_window,
-            "comparison": self._comparison(judge),
-            "coverage": {
-                name: np.count_nonzero(np.unique(own[:, :top])) / (len(self.counts) - 1)
-                for name, own in self.lists.items()
-            },
+            "comparison": self._compare_with_best_baseline(list_metrics),
+            "coverage": self._coverage(min(_COVERAGE_CUTOFF, list_metrics.length)),
         }
 
-    def _comparison(self, judge: ListMetrics) -> dict[str, Any]:
-        """With the baseline that did best here, by a paired t-interval over users."""
-        values = {name: judge.per_user(x, self.truth) for name, x in self.lists.items()}
-        own = values.pop(MODEL)
-        rival = max(values, key=lambda name: values[name].mean())
-        gaps, interval = own - values[rival], None
-        if np.ptp(gaps) > 0:
-            interval = list(map(float, stats.ttest_1samp(gaps, 0).confidence_interval(0.95)))
-        found = {"metric": judge.metric, "against": rival, "model": own.mean()}
-        found |= {"baseline": values[rival].mean(), "difference": gaps.mean(), "interval": interval}
-        return found | {"sentence": _in_words(found, len(own))}
+    def _user_values(self, list_metrics: ListMetrics) -> dict[str, Floats]:
+        return {
+            name: list_metrics.per_user(lists, self.truth) for name, lists in self.lists.items()
+        }
+
+    def _group_metrics(
+        self, list_metrics: ListMetrics, rows: NDArray[np.integer]
+    ) -> dict[str, Any]:
+        truth = self.truth[rows]
+        metrics = {
+            name: list_metrics.metrics(lists[rows], truth) for name, lists in self.lists.items()
+        }
+        model_metrics = metrics.pop(MODEL)
+        return {"users": len(rows), "test": model_metrics, "baselines": metrics}
+
+    def _coverage(self, cutoff: int) -> dict[str, float]:
+        """Return the share of the items that are in some list. The padding is no item."""
+        n_items = len(self.counts) - 1
+        return {
+            name: np.count_nonzero(np.unique(lists[:, :cutoff])) / n_items
+            for name, lists in self.lists.items()
+        }
+
+    def _compare_with_best_baseline(self, list_metrics: ListMetrics) -> dict[str, Any]:
+        """Compare with the baseline that did best here, by a paired t-interval over users."""
+        user_values = self._user_values(list_metrics)
+        model_values = user_values.pop(MODEL)
+        best_baseline = max(user_values, key=lambda name: user_values[name].mean())
+        gaps = model_values - user_values[best_baseline]
+        interval = None
+        if np.ptp(gaps) > 0:  # gaps that are all alike have no t-interval
+            low, high = stats.ttest_1samp(gaps, 0).confidence_interval(_CONFIDENCE)
+            interval = [float(low), float(high)]
+        comparison = {
+            "metric": list_metrics.metric,
+            "against": best_baseline,
+            "model": model_values.mean(),
+            "baseline": user_values[best_baseline].mean(),
+            "difference": gaps.mean(),
+            "interval": interval,
+        }
+        return comparison | {"sentence": _describe_comparison(comparison, len(gaps))}
 
     def to_stored(self) -> dict[str, Any]:
         """Return the values under the keys that run folders hold. Those keys never change."""
@@ -70,7 +123,7 @@ class HoldoutLists:
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "HoldoutLists":
-        """Return the object whose `to_stored` gave these values."""
+        """Return the object whose `to_stored` gave the values in `stored`."""
         return cls(
             truth=stored["truth"],
             is_new=stored["is_new"],
@@ -80,14 +133,22 @@ class HoldoutLists:
         )
 
 
-def _in_words(found: dict[str, Any], users: int) -> str:
-    rival, (low, high) = NAMES[found["against"]], found["interval"] or (0, 0)
-    gap = f"{abs(found['difference']) / found['baseline']:.0%} " if found["baseline"] else ""
-    verdict = f"no different from {rival}, as far as these users can tell"
+def _describe_comparison(comparison: Mapping[str, Any], n_users: int) -> str:
+    """Say in one sentence how the model's lists did against the best baseline's."""
+    baseline = BASELINE_LABELS[comparison["against"]]
+    low, high = comparison["interval"] or (0, 0)
     if low > 0 or high < 0:
-        verdict = f"{gap}{'better' if low > 0 else 'worse'} than {rival}, the best simple list"
-    interval = f"; the gap is {low:+.4f} to {high:+.4f} with 95% confidence" * (low < high)
-    return (
-        f"For {users:,} user{'s' * (users != 1)}, the lists were {verdict}: {found['metric']} "
-        f"{found['model']:.4f} against {found['baseline']:.4f}{interval}."
+        direction = "better" if low > 0 else "worse"
+        verdict = f"{direction} than {baseline}, the best simple list"
+        if comparison["baseline"]:
+            relative_gap = abs(comparison["difference"]) / comparison["baseline"]
+            verdict = f"{relative_gap:.0%} {verdict}"
+    else:
+        verdict = f"no different from {baseline}, as far as these users can tell"
+    sentence = (
+        f"For {pluralise(n_users, 'user')}, the lists were {verdict}: {comparison['metric']} "
+        f"{comparison['model']:.4f} against {comparison['baseline']:.4f}"
     )
+    if low < high:
+        sentence += f"; the gap is {low:+.4f} to {high:+.4f} with {_CONFIDENCE:.0%} confidence"
+    return sentence + "."

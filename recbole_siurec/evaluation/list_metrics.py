@@ -1,63 +1,246 @@
-"""RecBole's metrics of lists that are already made."""
+"""The metrics of finished top lists, in NumPy.
 
-from typing import Any
+Each metric has RecBole's definition and gives RecBole's value, but needs neither RecBole nor torch.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
 import scipy.sparse as sp
-import torch
 from numpy.typing import NDArray
-from recbole.config import Config
-from recbole.evaluator import Evaluator, smaller_metrics
-from recbole.evaluator.base_metric import TopkMetric
-from recbole.evaluator.collector import DataStruct
-from recbole.evaluator.metrics import NDCG
+from scipy.special import entr
 
-Metrics = dict[str, float]
+Metrics = dict[str, float]  # by names such as "ndcg@10"
+ItemLists = NDArray[np.integer]  # shaped (users, length), best item first; 0 pads a short list
+Hits = NDArray[np.bool_]  # shaped like the lists
+Counts = NDArray[np.integer]
+Floats = NDArray[np.float64]
+
+_SMALLER_IS_BETTER = ("averagepopularity", "giniindex", "logloss", "mae", "rmse")
+_DEFAULT_TAIL_RATIO = 0.1
+
+
+class SettingsLookup(Protocol):
+    """Gives a setting by its key, as this package's `Settings` and RecBole's `Config` both do."""
+
+    def __getitem__(self, key: str, /) -> Any: ...
 
 
 def sign_of(metric: str) -> int:
-    """1 if more is better."""
-    return -1 if metric.partition("@")[0] in smaller_metrics else 1
+    """Return 1 if more of `metric` is better, and -1 if less is. It is named as in `ndcg@10`."""
+    name = metric.partition("@")[0].lower()
+    return -1 if name in _SMALLER_IS_BETTER else 1
 
 
-def hits_of(lists: NDArray[Any], truth: sp.csr_array) -> NDArray[np.bool_]:
+def hits_of(lists: ItemLists, truth: sp.csr_array) -> Hits:
+    """Look up each listed item in its user's row of a matrix.
+
+    Args:
+        lists: The items, shaped (users, length).
+        truth: A row for each list and a column for each item.
+
+    Returns:
+        Whether the row has an entry for the item, shaped like `lists`.
+    """
     rows = np.repeat(np.arange(len(lists)), lists.shape[1])
-    return np.reshape(truth[rows, lists.ravel().copy()], lists.shape).astype(bool)
+    entries = truth[rows, lists.flatten()]
+    return np.reshape(entries, lists.shape).astype(bool)
 
 
-def by_user(kind: TopkMetric, hits: NDArray[Any], wanted: NDArray[Any]) -> NDArray[np.float64]:
-    """Users x cut-offs. Only some metrics take the numbers of wanted items."""
-    needed = kind.metric_info.__code__.co_argcount - 1
-    return kind.metric_info(*(hits, wanted)[:needed]).astype(np.float64)
+def _ranks(lists: NDArray[np.generic]) -> Counts:
+    return np.arange(1, lists.shape[1] + 1)
+
+
+def _running_mean(values: NDArray[np.integer | np.bool_]) -> Floats:
+    """Return, in column k - 1, the mean of each row's first k values."""
+    return values.cumsum(axis=1) / _ranks(values)
+
+
+def _most_hits(hits: Hits, n_relevant: Counts) -> Counts:
+    """Return the hits of a perfect list at each cut-off, but at least 1: they are divided by."""
+    return np.minimum(_ranks(hits), n_relevant[:, None]).clip(min=1)
+
+
+def _hit(hits: Hits, n_relevant: Counts) -> Floats:
+    return np.logical_or.accumulate(hits, axis=1).astype(np.float64)
+
+
+def _reciprocal_rank(hits: Hits, n_relevant: Counts) -> Floats:
+    return np.maximum.accumulate(hits / _ranks(hits), axis=1)
+
+
+def _precision(hits: Hits, n_relevant: Counts) -> Floats:
+    return _running_mean(hits)
+
+
+def _recall(hits: Hits, n_relevant: Counts) -> Floats:
+    return hits.cumsum(axis=1) / n_relevant[:, None]
+
+
+def _average_precision(hits: Hits, n_relevant: Counts) -> Floats:
+    precision_at_hits = _running_mean(hits) * hits
+    return precision_at_hits.cumsum(axis=1) / _most_hits(hits, n_relevant)
+
+
+def _ndcg(hits: Hits, n_relevant: Counts) -> Floats:
+    discounts = 1.0 / np.log2(_ranks(hits) + 1.0)
+    gains = (hits * discounts).cumsum(axis=1)
+    ideal_gains = discounts.cumsum()[_most_hits(hits, n_relevant) - 1]
+    return gains / ideal_gains
+
+
+# The metrics that have a value for each user. Each takes the hits, shaped (users, length), and each
+# user's number of relevant items. In column k - 1 it returns each user's value at cut-off k.
+USER_METRICS: dict[str, Callable[[Hits, Counts], Floats]] = {
+    "hit": _hit,
+    "map": _average_precision,
+    "mrr": _reciprocal_rank,
+    "ndcg": _ndcg,
+    "precision": _precision,
+    "recall": _recall,
+}
+
+
+def by_user(recbole_metric: object, hits: Hits, n_relevant: Counts) -> Floats:
+    """Return the values of one of `USER_METRICS`, shaped like `hits`.
+
+    Args:
+        recbole_metric: An instance of RecBole's class for the metric.
+        hits: Whether each listed item is relevant, shaped (users, length).
+        n_relevant: Each user's number of relevant items.
+    """
+    return USER_METRICS[type(recbole_metric).__name__.lower()](hits, n_relevant)
+
+
+def _item_coverage(listings: Counts, n_items: int) -> float:
+    return len(listings) / n_items
+
+
+def _shannon_entropy(listings: Counts, n_items: int) -> float:
+    """RecBole divides the entropy by the number of distinct items that are listed."""
+    return entr(listings / listings.sum()).sum() / len(listings)
+
+
+def _gini_index(listings: Counts, n_items: int) -> float:
+    """The items that no list holds take the lowest positions, and add nothing to the sum."""
+    positions = np.arange(n_items - len(listings) + 1, n_items + 1)
+    weighted_sum = np.sum((2 * positions - n_items - 1) * np.sort(listings))
+    return weighted_sum / listings.sum() / n_items
+
+
+# The metrics of how all lists together spread over the catalogue. Each takes the number of times
+# that each listed item is listed, and the size of the catalogue.
+_SPREAD_METRICS: dict[str, Callable[[Counts, int], float]] = {
+    "giniindex": _gini_index,
+    "itemcoverage": _item_coverage,
+    "shannonentropy": _shannon_entropy,
+}
 
 
 class ListMetrics:
-    """`counts` holds each item's training interactions. A truth has a row for each list."""
+    """Computes the metrics that a run's settings ask for, for any top lists.
 
-    def __init__(self, config: Config, counts: NDArray[Any]) -> None:
-        self.config, self.evaluator = config, Evaluator(config)
-        self.length, self.n_items = max(config["topk"]), len(counts)
-        self.counts = {item: count for item, count in enumerate(counts.tolist()) if count}
-        self.sign = 1 if config["valid_metric_bigger"] else -1
-        name, _, cutoff = config["valid_metric"].lower().partition("@")
-        kind = self.evaluator.metric_class.get(name)
-        # A metric such as coverage has no value for one user.
-        self._kind = kind if isinstance(kind, TopkMetric) else NDCG(config)
-        self._cutoff = int(cutoff or self.length)
-        self.metric = f"{type(self._kind).__name__.lower()}@{self._cutoff}"
+    Attributes:
+        length: The largest cut-off, and so the number of items that a list needs.
+        n_items: The number of items, with RecBole's padding.
+        metric: The metric that `per_user` computes, such as `ndcg@10`. It is the validation metric,
+            or NDCG if that has no value for a single user, as with coverage.
+    """
 
-    def metrics(self, lists: NDArray[Any], truth: sp.csr_array) -> Metrics:
+    def __init__(self, settings: SettingsLookup, item_counts: NDArray[np.number]) -> None:
+        """Read which metrics are wanted.
+
+        Args:
+            settings: Holds `metrics`, `topk`, `valid_metric`, `metric_decimal_place` and
+                `tail_ratio`.
+            item_counts: Each item's number of training interactions, shaped (n_items,).
+        """
+        self._names: list[str] = [name.lower() for name in settings["metrics"]]
+        self._cutoffs: list[int] = list(settings["topk"])
+        self._decimals: int = settings["metric_decimal_place"]
+        tail_ratio = settings["tail_ratio"] or 0
+        self._tail_ratio: float = tail_ratio if tail_ratio > 0 else _DEFAULT_TAIL_RATIO
+        self._item_counts = item_counts.astype(np.int64)
+        self.length = max(self._cutoffs)
+        self.n_items = len(item_counts)
+
+        name, _, cutoff = settings["valid_metric"].lower().partition("@")
+        self._user_metric = name if name in USER_METRICS else "ndcg"
+        self._user_cutoff = int(cutoff or self.length)
+        self.metric = f"{self._user_metric}@{self._user_cutoff}"
+
+    def metrics(self, lists: ItemLists, truth: sp.csr_array) -> Metrics:
+        """Compute every metric at every cut-off.
+
+        Args:
+            lists: Each user's items, shaped (users, `length` or more).
+            truth: Each user's relevant items, in a row for each list.
+
+        Returns:
+            The rounded metrics, by names such as `recall@10`. There are none without any user.
+
+        Raises:
+            ValueError: A metric needs more than top lists, as GAUC does.
+        """
         if not len(lists):
             return {}
-        lists, data = lists[:, : self.length].astype(np.int64), DataStruct()
-        table = np.column_stack([hits_of(lists, truth), np.diff(truth.indptr)]).astype(np.int64)
-        data.set("rec.topk", torch.from_numpy(table))
-        data.set("rec.items", torch.from_numpy(lists))
-        data.set("data.num_items", self.n_items)
-        data.set("data.count_items", self.counts)
-        return {name: float(value) for name, value in self.evaluator.evaluate(data).items()}
+        lists = lists[:, : self.length]
+        hits = hits_of(lists, truth)
+        n_relevant = np.diff(truth.indptr)
+        metrics = {}
+        for name in self._names:
+            values = self._at_each_cutoff(name, lists, hits, n_relevant)
+            for cutoff, value in zip(self._cutoffs, values, strict=True):
+                metrics[f"{name}@{cutoff}"] = float(round(value, self._decimals))
+        return metrics
 
-    def per_user(self, lists: NDArray[Any], truth: sp.csr_array) -> NDArray[np.float64]:
-        """Each user's value of `metric`."""
-        lists = np.pad(lists, ((0, 0), (0, self._cutoff)))[:, : self._cutoff]
-        return by_user(self._kind, hits_of(lists, truth), np.diff(truth.indptr))[:, -1]
+    def per_user(self, lists: ItemLists, truth: sp.csr_array) -> Floats:
+        """Return each user's unrounded value of `metric`, shaped (users,).
+
+        Args:
+            lists: Each user's items, shaped (users, any length).
+            truth: Each user's relevant items, in a row for each list.
+        """
+        cutoff = self._user_cutoff
+        padded_lists = np.pad(lists, ((0, 0), (0, cutoff)))[:, :cutoff]
+        hits = hits_of(padded_lists, truth)
+        return USER_METRICS[self._user_metric](hits, np.diff(truth.indptr))[:, -1]
+
+    def _at_each_cutoff(
+        self, name: str, lists: ItemLists, hits: Hits, n_relevant: Counts
+    ) -> list[float]:
+        if name in _SPREAD_METRICS:
+            return [self._spread(name, lists[:, :cutoff]) for cutoff in self._cutoffs]
+        if name in USER_METRICS:
+            user_values = USER_METRICS[name](hits, n_relevant)
+        elif name == "averagepopularity":
+            user_values = _running_mean(self._item_counts[lists])
+        elif name == "tailpercentage":
+            user_values = _running_mean(self._is_in_tail[lists])
+        else:
+            raise ValueError(f"{name} cannot be computed from top lists.")
+        means = user_values.mean(axis=0)
+        return [means[cutoff - 1] for cutoff in self._cutoffs]
+
+    def _spread(self, name: str, lists: ItemLists) -> float:
+        _, listings = np.unique(lists, return_counts=True)
+        return _SPREAD_METRICS[name](listings, self.n_items)
+
+    @cached_property
+    def _is_in_tail(self) -> NDArray[np.bool_]:
+        """Whether each item is in the long tail. An item without any interaction is not.
+
+        A `tail_ratio` above 1 is the most interactions that such an item has. Up to 1, it is the
+        share of the items, from the rarest on.
+        """
+        counts = self._item_counts
+        if self._tail_ratio > 1:
+            return (counts > 0) & (counts <= self._tail_ratio)
+        items = np.flatnonzero(counts)
+        rarest_first = items[counts[items].argsort(kind="stable")]
+        tail_size = max(int(len(items) * self._tail_ratio), 1)
+        is_in_tail = np.zeros(self.n_items, bool)
+        is_in_tail[rarest_first[:tail_size]] = True
+        return is_in_tail

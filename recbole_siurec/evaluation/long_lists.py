@@ -1,4 +1,8 @@
-"""Lists made a little too long, so that the test can take its own from the validation's."""
+"""Reusing the validation's ranking for the test, for models whose ranking is the slow part.
+
+The test ranks the same users under the same model, and only hides a few more items. So the lists
+are made a little too long and kept, and the test strikes its hidden items from them.
+"""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -13,42 +17,83 @@ from torch import Tensor
 from recbole_siurec.base.history import HistoryRecommender
 from recbole_siurec.evaluation.list_metrics import hits_of
 
-_SPARE = 32
-Rank = Callable[[Tensor, sp.csr_array, int], tuple[Tensor, Tensor]]  # as `top_items`
+_SPARE = 32  # the items that a kept list has beyond those that were asked for
+
+# Takes users, their seen items and a length, and returns scores and items, as `top_items` does.
+RankItems = Callable[[Tensor, sp.csr_array, int], tuple[Tensor, Tensor]]
 
 
 @dataclass(frozen=True)
-class _Lists:
-    key: Hashable
-    users: NDArray[np.int64]  # sorted
-    seen: sp.csr_array
-    items: NDArray[np.int64]  # 0 from the first tie on, whose order depends on the length asked for
+class _LongLists:
+    """Lists with spare items.
 
-    def without(self, users: Tensor, seen: sp.csr_array, k: int) -> tuple[Tensor, NDArray[np.bool]]:
-        """The first k that are not in `seen`, and for which users those are the true best."""
+    Attributes:
+        ranking_key: The model's `ranking_key` when the lists were made.
+        users: The users, in rising order.
+        seen: The items that were left out, in a row for each user.
+        items: The lists. They hold 0 from the first tie on, since the order of tied items depends
+            on the length that is asked for.
+    """
+
+    ranking_key: Hashable
+    users: NDArray[np.int64]
+    seen: sp.csr_array
+    items: NDArray[np.int64]
+
+    @classmethod
+    def make(
+        cls, ranking_key: Hashable, users: Tensor, seen: sp.csr_array, k: int, rank: RankItems
+    ) -> "_LongLists":
+        """Rank the items. One more than is kept shows whether the last one is tied."""
+        top_scores, top_items = rank(users, seen, k + _SPARE + 1)
+        scores = top_scores.numpy(force=True)
+        items = top_items.numpy(force=True)[:, :-1]
+        is_before_ties = np.logical_and.accumulate(scores[:, :-1] > scores[:, 1:], axis=1)
+        return cls(ranking_key, users.numpy(), seen, np.where(is_before_ties, items, 0))
+
+    def shorten(
+        self, users: Tensor, seen: sp.csr_array, k: int
+    ) -> tuple[Tensor, NDArray[np.bool_]]:
+        """Return each user's first k items outside `seen`, and whether those are the true best."""
         rows = self.users.searchsorted(users.numpy()).clip(max=len(self.users) - 1)
         items = self.items[rows]
-        hidden = hits_of(items, seen) | (items == 0)
-        first = np.take_along_axis(items, hidden.argsort(1, kind="stable")[:, :k], 1)
+        is_struck = hits_of(items, seen) | (items == 0)
+        columns = is_struck.argsort(1, kind="stable")[:, :k]
+        lists = np.take_along_axis(items, columns, 1)
+
+        has_list = self.users[rows] == users.numpy()
         hides_no_less = (self.seen[rows] > seen).sum(1) == 0
-        known = (self.users[rows] == users.numpy()) & hides_no_less & ((~hidden).sum(1) >= k)
-        return torch.from_numpy(first), known
+        has_enough = (~is_struck).sum(1) >= k
+        return torch.from_numpy(lists), has_list & hides_no_less & has_enough
 
 
-_kept: WeakKeyDictionary[object, _Lists] = WeakKeyDictionary()
+_lists_by_model: WeakKeyDictionary[object, _LongLists] = WeakKeyDictionary()
 
 
-def lists_of(model: object, users: Tensor, seen: sp.csr_array, k: int, rank: Rank) -> Tensor:
-    """The items that `rank` gives, with as few calls as the model's `ranking_key` allows."""
-    key = model.ranking_key if isinstance(model, HistoryRecommender) else None
-    if key is None or k + _SPARE >= seen.shape[1]:
+def lists_of(model: object, users: Tensor, seen: sp.csr_array, k: int, rank: RankItems) -> Tensor:
+    """Return the items that `rank` would give, but rank as few users as possible.
+
+    Args:
+        model: The model. Its lists are kept for as long as its `ranking_key` stays the same.
+        users: The users, in rising order.
+        seen: The items to leave out, in a row for each user.
+        k: The number of items in a list.
+        rank: Makes the model's lists.
+
+    Returns:
+        The items, shaped (users, k).
+    """
+    ranking_key = model.ranking_key if isinstance(model, HistoryRecommender) else None
+    if ranking_key is None or k + _SPARE >= seen.shape[1]:
         return rank(users, seen, k)[1]
-    kept = _kept.get(model)
-    if kept is None or kept.key != key or k > kept.items.shape[1]:
-        scores, items = (x.numpy(force=True) for x in rank(users, seen, k + _SPARE + 1))
-        is_clear = np.logical_and.accumulate(scores[:, :-1] > scores[:, 1:], axis=1)
-        kept = _kept[model] = _Lists(key, users.numpy(), seen, items[:, :-1] * is_clear)
-    lists, known = kept.without(users, seen, k)
-    if len(rest := np.flatnonzero(~known)):
-        lists[rest] = rank(users[rest], seen[rest], k)[1].cpu()
+
+    kept = _lists_by_model.get(model)
+    if kept is None or kept.ranking_key != ranking_key or k > kept.items.shape[1]:
+        kept = _LongLists.make(ranking_key, users, seen, k, rank)
+        _lists_by_model[model] = kept
+    lists, is_exact = kept.shorten(users, seen, k)
+    inexact_rows = np.flatnonzero(~is_exact)
+    if len(inexact_rows):
+        _, items = rank(users[inexact_rows], seen[inexact_rows], k)
+        lists[inexact_rows] = items.cpu()
     return lists
