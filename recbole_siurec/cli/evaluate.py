@@ -1,3 +1,5 @@
+"""The command `evaluate`: its options, and what it prints."""
+
 import json
 from typing import Annotated
 
@@ -6,14 +8,17 @@ import typer
 from recbole_siurec.cli import options
 from recbole_siurec.cli.printing import print_comparison, print_metrics, say
 
+LaterEvents = Annotated[
+    str | None, typer.Option(help="Score the run's lists against this file of later events.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
+
 
 def evaluate(
     context: typer.Context,
     run: options.Run,
-    events: Annotated[
-        str | None, typer.Option(help="Later events, against which its lists are scored.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    events: LaterEvents = None,
+    as_json: AsJson = False,
     model: options.OwnModel = None,
 ) -> None:
     """Score a run on later events, or its test under --topk, --metrics or --eval_args.mode."""

@@ -1,31 +1,41 @@
-from typing import Annotated
+"""The command `fit`: its options, and what it prints."""
+
+from typing import Annotated, Any
 
 import typer
 
 from recbole_siurec.cli import options
 from recbole_siurec.cli.printing import print_comparison, say
 
-Text = str | None
+Events = Annotated[
+    str | None, typer.Argument(help="This table has a user, an item and a time in each row.")
+]
+Horizon = Annotated[
+    str | None,
+    typer.Option(help="Judge the lists this far ahead, as in 14d (default: chosen by the log)."),
+]
+Repeats = Annotated[
+    str | None,
+    typer.Option(
+        help="Say whether a list may hold what the user has had: allow, never, or auto (default), "
+        "which allows it where a fifth of the events are repeats."
+    ),
+]
+Model = Annotated[
+    str | None,
+    typer.Option(
+        "--model", "-m", help="Fit this model: Auto (default), another name, or FILE.py:Class."
+    ),
+]
 
 
 def fit(
     context: typer.Context,
-    events: Annotated[Text, typer.Argument(help="A table of users, items and times.")] = None,
+    events: Events = None,
     catalog: options.Catalog = None,
-    horizon: Annotated[
-        Text,
-        typer.Option(help="How far ahead lists are judged, such as 14d (default: by the log)."),
-    ] = None,
-    repeats: Annotated[
-        Text,
-        typer.Option(
-            help="Whether lists may hold what the user has had: allow, never, or auto (default), "
-            "which allows it where a fifth of the events are repeats."
-        ),
-    ] = None,
-    model: Annotated[
-        Text, typer.Option("--model", "-m", help="Auto (default), another name, or FILE.py:Class.")
-    ] = None,
+    horizon: Horizon = None,
+    repeats: Repeats = None,
+    model: Model = None,
     config_files: options.ConfigFiles = None,
     output: options.RunFolder = None,
     resume: options.Resume = False,
@@ -35,19 +45,35 @@ def fit(
     --weight_column=C, or --event_column=C --event_weights=view:1,cart:3,purchase:5, give events
     their strength. Any other setting is a flag too.
     """
-    if events and events.startswith("--"):  # an unknown flag came first, and took its place
+    if events and events.startswith("--"):
+        # A setting's flag came before the file, and the parser took it for the file.
         context.args, events = options.without_argument([events, *context.args])
-    given = {"horizon": horizon, "repeats": repeats}
-    settings = options.settings_from(context) | {key: x for key, x in given.items() if x}
+    settings = options.settings_from(context)
+    if horizon:
+        settings["horizon"] = horizon
+    if repeats:
+        settings["repeats"] = repeats
     from recbole_siurec.commands.fit import fit as run_fit
 
     result = run_fit(
-        events, catalog=catalog, model=model, config_files=config_files, output=output,
-        resume=resume, **settings,
-    )  # fmt: skip
-    test = result["periods"][-1]
-    tested = f"from {test['from']} to {test['to']}" if result["horizon"] else "on a random tenth"
+        events,
+        catalog=catalog,
+        model=model,
+        config_files=config_files,
+        output=output,
+        resume=resume,
+        **settings,
+    )
+    _print_result(result)
+
+
+def _print_result(result: dict[str, Any]) -> None:
+    if result["horizon"]:
+        test_period = result["periods"][-1]
+        tested_on = f"from {test_period['from']} to {test_period['to']}"
+    else:
+        tested_on = "on a random tenth"
     seconds = result["seconds"]["total"]
-    say(f"{result['model']} on {result['dataset']}: {seconds:.0f} s, tested {tested}")
+    say(f"{result['model']} on {result['dataset']}: {seconds:.0f} s, tested {tested_on}")
     print_comparison(result)
     say(f"Saved in {result['output']}, trained on all the events. See report.html there.")

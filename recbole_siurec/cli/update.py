@@ -1,3 +1,5 @@
+"""The command `update`: its options, and what it prints."""
+
 from typing import Annotated
 
 import typer
@@ -5,11 +7,15 @@ import typer
 from recbole_siurec.cli import options
 from recbole_siurec.cli.printing import print_comparison, say
 
+NewEvents = Annotated[
+    str | None, typer.Option(help="Add this file of the events that came after the run's.")
+]
+
 
 def update(
     context: typer.Context,
     run: options.Run,
-    events: Annotated[str | None, typer.Option(help="The events since then.")] = None,
+    events: NewEvents = None,
     catalog: options.Catalog = None,
     output: options.RunFolder = None,
     model: options.OwnModel = None,
@@ -22,7 +28,7 @@ def update(
     result = run_update(
         run, events, catalog=catalog, model=model, output=output, resume=resume, **settings
     )
-    added = "{events:,} events, {users:,} users and {items:,} items".format(**result["added"])
     if result["fitted_again"]:
         print_comparison(result)
+    added = "{events:,} events, {users:,} users and {items:,} items".format(**result["added"])
     say(f"Added {added} in {result['seconds']['total']:.0f} s. Saved in {result['output']}")

@@ -6,7 +6,13 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from recbole_siurec.commands.train import find_data, read_splits, require_command
+from recbole_siurec.commands.train import (
+    DatasetLike,
+    find_data,
+    read_splits,
+    require_command,
+    uses_stored_data,
+)
 from recbole_siurec.config.registry import Model
 from recbole_siurec.config.schema import METRICS_WITHOUT_CUTOFF
 from recbole_siurec.config.settings import (
@@ -28,7 +34,7 @@ DEFAULT_MODEL = "Auto"
 
 
 def fit(
-    events: Any = None,
+    events: DatasetLike | None = None,
     *,
     catalog: Catalog = None,
     model: Model | None = None,
@@ -37,69 +43,116 @@ def fit(
     resume: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Fit a model to a log, write its run folder, and return `result.json` with `output` added.
+    """Make a run that is ready to serve from a log of events.
 
-    `events` and `catalog` are paths or DataFrames. Any setting is a keyword, such as `horizon`,
-    `repeats`, `weight_column`, `event_column` and `event_weights`.
+    It trains three times. All choices are made on the period before the last, the last period tests
+    them, and the stored model learns from all the events. A log without times is split at random.
+
+    Example:
+        >>> result = fit("events.csv", catalog="items.csv", output="run")
+        >>> print(result["comparison"]["sentence"])
+
+    Args:
+        events: The path of a file or folder, or a DataFrame, with a user, an item and a time in
+            each row. It may be left out only with `resume`.
+        catalog: A path or a DataFrame with a row for each item: its text, categories and numbers.
+        model: Any general or knowledge-graph model, as a name, a class or `FILE.py:Class`. By
+            default it is the model that `config_files` name, or else Auto.
+        config_files: YAML files of settings: one path, several, or a text with spaces between them.
+        output: The run folder, which must be new or empty unless `resume` is set. By default it is
+            a new folder under the setting `checkpoint_dir`.
+        resume: Whether to continue the run in `output`, with its stored settings and data.
+        **settings: Any setting. Those for a log are `horizon`, the length of a period, such as
+            `14d`; `split_dates`; `repeats`, which is `allow`, `never` or `auto`; and
+            `weight_column`, `event_column` and `event_weights`, which give events their strength.
+
+    Returns:
+        The content of `result.json`, with the run folder's path added as `output`. `test` holds the
+        last period's metrics and `baselines` those of three simple lists. `known_users` and
+        `new_users` hold both for each group, and `comparison` the lead over the best baseline.
+
+    Raises:
+        InputError: A setting, a file or the output folder cannot be used, the log is too short for
+            its periods, or the model makes no list for a user.
+        TrainingError: Training could not go on, as after a loss that is not finite.
     """
-    started, folder = time.perf_counter(), JobFolder(run_folder.RUN, output, resume)
+    started = time.perf_counter()
+    folder = JobFolder(run_folder.RUN, output, resume)
     require_command(folder, "fit")
     if events is None and not folder.stored:
         raise InputError("fit needs the file of events, as in: fit events.csv --output=run")
-    frame, flags = split_catalog(catalog)
-    if not (model or folder.stored or any("model" in x for x in read_files(config_files).values())):
+    catalog_frame = None
+    if isinstance(catalog, pd.DataFrame):
+        catalog_frame = catalog
+    elif catalog is not None:
+        settings["catalog"] = catalog
+    if not (model or folder.stored or _names_a_model(config_files)):
         model = DEFAULT_MODEL
-    resolved, events = resolve(model, events, None, config_files, settings | flags, folder.stored)
-    resolved = fit_settings(resolved)
+    run_settings, events = resolve(model, events, None, config_files, settings, folder.stored)
+    run_settings = fit_settings(run_settings)
     folder.check()
     source = None
-    if events is not None or not (folder.path / run_folder.DATA).is_file():
-        source = find_data(resolved, events)
-        source = LoadedSource.of(source, load_source(source, resolved.data, frame))
+    if not uses_stored_data(folder, events):
+        # Reading needs no torch, so a mistake in the log is told before that slow import.
+        source = find_data(run_settings, events)
+        source = LoadedSource.of(source, load_source(source, run_settings.data, catalog_frame))
 
     from recbole_siurec.commands.stages.fit import FitStages
     from recbole_siurec.commands.stages.run_folder import stored_splits, train_into
     from recbole_siurec.commands.unused_settings import find_unused_settings, warn_of_unused
     from recbole_siurec.training.setup import TrainingSetup
 
-    parts = read_splits(resolved, source) if source else stored_splits(folder, resolved)
-    del source
-    warn_of_unused(find_unused_settings(resolved, parts))
-    return train_into(folder, TrainingSetup(resolved, parts), parts, started, stages=FitStages)
+    splits = read_splits(run_settings, source) if source else stored_splits(folder, run_settings)
+    del source  # it holds the whole log, whose memory the training needs
+    warn_of_unused(find_unused_settings(run_settings, splits))
+    return train_into(
+        folder, TrainingSetup(run_settings, splits), splits, started, stages=FitStages
+    )
 
 
-def split_catalog(catalog: Catalog) -> tuple[pd.DataFrame | None, dict[str, Any]]:
-    """A table in memory, or else the setting that names a file."""
-    if isinstance(catalog, pd.DataFrame):
-        return catalog, {}
-    return None, {} if catalog is None else {"catalog": catalog}
+def _names_a_model(config_files: ConfigFiles) -> bool:
+    return any("model" in content for content in read_files(config_files).values())
+
+
+def fit_settings(settings: Settings) -> Settings:
+    """Return `settings` as `fit` reads and trains under them: split by date, and refitted.
+
+    Raises:
+        InputError: `fit` cannot follow one of the settings.
+    """
+    if "refit" in settings.chosen and settings.training.refit is not True:
+        raise InputError("refit: fit always ends on all the events. train --split_dates does not.")
+    if settings.data.repeatable and not settings.model.abilities.needs_order:
+        raise InputError("repeatable: fit has --repeats=allow for that.")
+    required = {"split_dates": settings.data.split_dates or "auto", "refit": True}
+    settings = settings.updated(required, "fit").completed()
+    require_lists(settings, "fit")
+    require_undisturbed(settings, "fit makes lists for real use")
+    require_one_process(settings, "fit")
+    return settings
 
 
 def require_lists(settings: Settings, command: str) -> None:
-    """These commands score each user's top list out of all items."""
-    if not settings.model.abilities.learns_from_pairs:
+    """Refuse settings under which a user's top list out of all items cannot be scored.
+
+    Args:
+        settings: The run's settings.
+        command: The name of the command that scores such lists, for the message.
+
+    Raises:
+        InputError: The model makes no list for a user, the evaluation samples its negatives, or a
+            metric needs more than a top list.
+    """
+    model = settings.model
+    if not model.abilities.learns_from_pairs:
         raise InputError(
-            f"{command} takes general and knowledge-graph models, and {settings.model.label} is "
-            f"a {settings.model.family} one. train --split_dates takes any."
+            f"{command} takes general and knowledge-graph models, and {model.label} is "
+            f"a {model.family} one. train --split_dates takes any."
         )
-    if set(evaluation_modes(settings.data.eval_args).values()) != {"full"}:
+    if any(mode != "full" for mode in evaluation_modes(settings.data.eval_args).values()):
         raise InputError(f"eval_args.mode: {command} scores the lists that are served: only full.")
     for name in settings.scoring.metrics:
         if name.lower() in METRICS_WITHOUT_CUTOFF:
             raise InputError(
                 f"metrics: {command} scores top lists, and {name} is no metric of one."
             )
-
-
-def fit_settings(settings: Settings) -> Settings:
-    """Return the settings under which `fit` reads and trains, or refuse those that it cannot."""
-    if "refit" in settings.chosen and settings.training.refit is not True:
-        raise InputError("refit: fit always ends on all the events. train --split_dates does not.")
-    if settings.data.repeatable and not settings.model.abilities.needs_order:
-        raise InputError("repeatable: fit has --repeats=allow for that.")
-    own = {"split_dates": settings.data.split_dates or "auto", "refit": True}
-    settings = settings.updated(own, "fit").completed()
-    require_lists(settings, "fit")
-    require_undisturbed(settings, "fit makes lists for real use")
-    require_one_process(settings, "fit")
-    return settings

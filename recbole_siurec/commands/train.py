@@ -1,11 +1,12 @@
-"""`run()`: train and test one model.
-
-Torch is imported only after the settings, the data's place and the output folder have been checked.
-"""
+"""`run()` trains and tests one model. The other commands find and read their data as it does."""
 
 import logging
+import os
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import pandas as pd
+import scipy.sparse as sp
 
 from recbole_siurec.config.registry import Model
 from recbole_siurec.config.settings import ConfigFiles, Settings, resolve
@@ -19,10 +20,13 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+# A data set's name, the path of a file or folder, a table, or a matrix of users by items.
+DatasetLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame | sp.sparray | sp.spmatrix
+
 
 def run(
     model: Model | None = None,
-    dataset: Any = None,
+    dataset: DatasetLike | None = None,
     *,
     recipe: str | None = None,
     config_files: ConfigFiles = None,
@@ -30,54 +34,126 @@ def run(
     resume: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Train and test a model, write its run folder, and return `result.json` with `output` added.
+    """Train a model, test it, and write its run folder.
 
-    `model` is a name, a class or FILE.py:Class. `dataset` is a name, a path, a DataFrame or a
-    sparse matrix. Any setting is a keyword.
-    A machine that only lends its processes, with `group_offset`, returns an empty result.
+    Settings are layered, weakest first: the defaults, `recipe`, `config_files`, the keywords.
+
+    Example:
+        >>> result = run("LightGCN", "ratings.csv", epochs=20, output="run")
+        >>> result["test"]["ndcg@10"]
+
+    Args:
+        model: The name of one of this package's models or of RecBole's, a model class, or
+            `FILE.py:Class` or `package.module:Class`. By default it is the model that
+            `config_files` name, or else SIURec.
+        dataset: A data set's name, the path of a file or folder, a DataFrame, or a sparse matrix
+            with a row for each user. By default it is the one that `config_files` name, or else
+            ml-100k.
+        recipe: A named set of settings: `paper`, `table2` or `slides`.
+        config_files: YAML files of settings: one path, several, or a text with spaces between them.
+        output: The run folder, which must be new or empty unless `resume` is set. By default it is
+            a new folder under the setting `checkpoint_dir`.
+        resume: Whether to continue the run in `output`. The model, the settings and the data then
+            default to the stored ones. A finished run is returned as it is.
+        **settings: Any setting, such as `epochs=20`. A nested one is a dictionary, or has a dotted
+            name, as in `**{"eval_args.order": "TO"}`.
+
+    Returns:
+        The content of `result.json`, with the run folder's path added as `output`. `valid` and
+        `test` hold the best epoch's metrics, `baselines` those of popularity, and `history` each
+        epoch's figures. A machine that only lends its processes to another one's training, by
+        `group_offset`, returns an empty dictionary.
+
+    Raises:
+        InputError: A setting, the data or the output folder cannot be used, or a resumed run was
+            started with other settings or data.
+        TrainingError: Training could not go on, as after a loss that is not finite.
     """
     folder = JobFolder(run_folder.RUN, output, resume)
     require_command(folder, "train")
-    resolved, dataset = resolve(model, dataset, recipe, config_files, settings, folder.stored)
-    resolved = resolved.completed()
-    if resolved.machine.group_offset:
-        from recbole_siurec.training.distributed.team import process_group
-
-        with process_group(resolved):
-            return {}
+    run_settings, dataset = resolve(model, dataset, recipe, config_files, settings, folder.stored)
+    run_settings = run_settings.completed()
+    if run_settings.machine.group_offset:
+        _lend_processes(run_settings)
+        return {}
     folder.check()
-    has_data = dataset is None and (folder.path / run_folder.DATA).is_file()
-    source = None if has_data else find_data(resolved, dataset)
+    source = None if uses_stored_data(folder, dataset) else find_data(run_settings, dataset)
 
     from recbole_siurec.commands.stages.run_folder import stored_splits, train_into
     from recbole_siurec.commands.unused_settings import find_unused_settings, warn_of_unused
     from recbole_siurec.training.setup import TrainingSetup
 
     started = time.perf_counter()
-    parts = read_splits(resolved, source) if source else stored_splits(folder, resolved)
-    warn_of_unused(find_unused_settings(resolved, parts))
-    return train_into(folder, TrainingSetup(resolved, parts), parts, started)
+    splits = read_splits(run_settings, source) if source else stored_splits(folder, run_settings)
+    warn_of_unused(find_unused_settings(run_settings, splits))
+    return train_into(folder, TrainingSetup(run_settings, splits), splits, started)
+
+
+def _lend_processes(settings: Settings) -> None:
+    """Take part in the training of the machine with `group_offset` 0, until that has ended."""
+    from recbole_siurec.training.distributed.team import process_group
+
+    with process_group(settings):
+        pass
 
 
 def require_command(folder: JobFolder, command: str) -> None:
-    """Several commands write run folders, and each resumes only its own."""
-    if folder.stored and (own := getattr(folder.stored, "command", "train")) != command:
-        raise InputError(f"{folder.path} was started by {own}, so only that command resumes it.")
+    """Refuse to resume a `folder` that was started by another command than `command`."""
+    if not folder.stored:
+        return
+    # A manifest without the key was written when only `train` wrote run folders.
+    started_by = getattr(folder.stored, "command", "train")
+    if started_by != command:
+        raise InputError(
+            f"{folder.path} was started by {started_by}, so only that command resumes it."
+        )
 
 
-def find_data(settings: Settings, dataset: Any) -> Source:
-    named = settings.dataset if dataset is None else dataset
-    return locate(named, settings.data.data_path, settings.data.benchmark_filename)
+def uses_stored_data(folder: JobFolder, dataset: DatasetLike | None) -> bool:
+    """Return whether no `dataset` is named, and the resumed `folder` holds the data itself."""
+    return dataset is None and (folder.path / run_folder.DATA).is_file()
+
+
+def find_data(settings: Settings, dataset: DatasetLike | None) -> Source:
+    """Find a data set's files, without reading them. A known one is downloaded if need be.
+
+    Args:
+        settings: Tell the folder of named data sets, and the names of ready-made splits.
+        dataset: The data set. By default it is the one that `settings` name.
+
+    Returns:
+        Where the data is.
+
+    Raises:
+        InputError: There is no such data set.
+    """
+    if dataset is None:
+        dataset = settings.dataset
+    return locate(dataset, settings.data.data_path, settings.data.benchmark_filename)
 
 
 def read_splits(settings: Settings, source: Source) -> "Splits":
+    """Read, filter and split a data set.
+
+    Args:
+        settings: Tell how. Their `train_fraction` and `train_noise` are applied too.
+        source: Where the data is.
+
+    Returns:
+        The training, validation and test splits.
+
+    Raises:
+        InputError: The data cannot be read, or leaves nothing to train or to test on.
+    """
     from recbole_siurec.recbole_adapter.model_builder import build_config
     from recbole_siurec.recbole_adapter.splits import Splits
 
-    parts, data = Splits.read(build_config(settings), source), settings.data
-    parts = parts.disturbed(data.train_fraction, data.train_noise, settings["split_seed"])
+    splits = Splits.read(build_config(settings), source)
+    splits = splits.disturbed(
+        settings.data.train_fraction, settings.data.train_noise, settings["split_seed"]
+    )
     logger.info(
         "{users:,} users, {items:,} items; {train:,} / {valid:,} / {test:,} interactions in "
-        "train / valid / test".format(**parts.counts())
+        "train / valid / test".format(**splits.counts())
     )
-    return parts
+    return splits

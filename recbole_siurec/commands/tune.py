@@ -1,4 +1,4 @@
-"""`tune()`: trials on one split, ranked on validation; only the winner is tested."""
+"""`tune()`: trials on one split are ranked on validation, and only the winner is tested."""
 
 import math
 import os
@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from recbole_siurec.commands.train import find_data, read_splits
+from recbole_siurec.commands.train import DatasetLike, find_data, read_splits
 from recbole_siurec.config.registry import Model
 from recbole_siurec.config.settings import (
     ConfigFiles,
@@ -16,58 +16,39 @@ from recbole_siurec.config.settings import (
     require_one_process,
     resolve,
 )
-from recbole_siurec.config.text import read_small_text
 from recbole_siurec.errors import InputError, one_of
-from recbole_siurec.search.running import SEARCH, OnRay, opened, run_trials, winner_of
-from recbole_siurec.search.space import MAX_GRID_POINTS, Dimension, fit_space, parse_space
-from recbole_siurec.search.workers import uses_ray
+from recbole_siurec.search.running import (
+    SEARCH,
+    Winner,
+    finish_search,
+    open_search,
+    require_validation_data,
+    run_trials,
+)
+from recbole_siurec.search.space import (
+    MAX_GRID_POINTS,
+    Dimension,
+    default_space,
+    fit_space,
+    read_space,
+)
+from recbole_siurec.search.workers import prepare_ray
 from recbole_siurec.storage.archive import corrupt_file_errors
 from recbole_siurec.storage.folder import JobFolder, Output
 from recbole_siurec.storage.run_folder import RUN
 
 if TYPE_CHECKING:
     from recbole_siurec.recbole_adapter.splits import Splits
-    from recbole_siurec.search.study import Study
+    from recbole_siurec.search.study import Search
 
-_DEFAULT_EVALS = 20
-
-
-def _read_space(
-    params_file: str | os.PathLike[str] | None, settings: Settings, folder: JobFolder
-) -> list[Dimension]:
-    if params_file is not None:
-        return fit_space(
-            parse_space(read_small_text(Path(params_file)), str(params_file)), settings
-        )
-    if folder.stored:
-        with corrupt_file_errors(path := folder.path / SEARCH.manifest):
-            lines = folder.stored.model_dump()["space"]
-            return fit_space(
-                [Dimension(key, kind, values, str(path)) for key, kind, values in lines], settings
-            )
-    text = settings.model.search_space()
-    if text is None:
-        raise InputError(
-            f"{settings.model.label} has no default search space. Give one with --params_file."
-        )
-    return fit_space(parse_space(text, f"{settings.model.name}'s search space"), settings)
-
-
-def _check_algo(algo: str | None, max_evals: int | None, space: list[Dimension]) -> str:
-    is_grid = all(dimension.kind in ("choice", "quniform") for dimension in space)
-    default = "exhaustive" if is_grid and max_evals is None else "bayes"
-    algo = one_of("algo", algo or default, ("exhaustive", "random", "bayes"))
-    if (
-        algo == "exhaustive"
-        and math.prod(len(dimension.points()) for dimension in space) > MAX_GRID_POINTS
-    ):
-        raise InputError(f"The grid has more than {MAX_GRID_POINTS:,} points. Use --algo=bayes.")
-    return algo
+_ALGORITHMS = ("exhaustive", "random", "bayes")
+_TOOLS = ("hyperopt", "ray")
+_DEFAULT_MAX_EVALS = 20
 
 
 def tune(
     model: Model | None = None,
-    dataset: Any = None,
+    dataset: DatasetLike | None = None,
     *,
     params_file: str | os.PathLike[str] | None = None,
     tool: str = "Hyperopt",
@@ -82,67 +63,169 @@ def tune(
     resume: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Search, write the search's folder, and return its `result.json` with `output` added."""
+    """Search a model's settings on validation data, then train the winner again and test it.
+
+    The data is read and split once. The trials are ranked by the setting `valid_metric`, and never
+    see the test split. A trial that fails is recorded, and the others go on.
+
+    Example:
+        >>> result = tune("LightGCN", "ratings.csv", max_evals=10, output="search")
+        >>> result["best"]["params"]
+
+    Args:
+        model: The model, as `run` takes it.
+        dataset: The data set, as `run` takes it.
+        params_file: A search file in RecBole's `hyper.test` format. By default the model's space is
+            searched.
+        tool: `Hyperopt` runs one trial after another in this process. `Ray` runs them in parallel.
+        algo: `exhaustive` tries every point of a grid, `random` draws points, and `bayes` draws
+            them by Hyperopt's TPE. The default is `exhaustive` for a grid without `max_evals`, and
+            otherwise `bayes`.
+        max_evals: The number of trials of `random` and `bayes`, by default 20. A larger one extends
+            a resumed search.
+        ray_address: The `HOST:PORT` of a Ray cluster to join. Without it, Ray starts on this
+            machine.
+        cpus_per_trial: On Ray, the cores for each trial.
+        prune_after: On Ray, the validations before a poor trial may be stopped. 0 stops none.
+        recipe: A named set of settings: `paper`, `table2` or `slides`.
+        config_files: YAML files of settings: one path, several, or a text with spaces between them.
+        output: The search's folder, which must be new or empty unless `resume` is set. By default
+            it is a new folder under the setting `checkpoint_dir`.
+        resume: Whether to continue the search in `output`. No trial that has ended is repeated.
+        **settings: Any setting, for all trials.
+
+    Returns:
+        The content of `result.json`, with the folder's path added as `output`. `best` holds the
+        winner's `number`, its `params`, the keys that are `at_edge` of the space, its `valid` and
+        `test` metrics, and the name of its `run` folder. `trials` holds each trial's `number`,
+        `params`, `valid` metrics and `status`, which is `finished`, `pruned` or `failed`.
+
+    Raises:
+        InputError: An argument, a setting, the space, the data or the output folder cannot be used,
+            or the split has no validation data.
+        TrainingError: Every trial failed, or the winner's last training did.
+    """
     folder = JobFolder(SEARCH, output, resume)
     base, dataset = resolve(model, dataset, recipe, config_files, settings, folder.stored)
     base = base.completed()
     require_one_process(base, "tune")
-    space = _read_space(params_file, base, folder)
-    if not algo and (max_evals is None or getattr(folder.stored, "algo", "") != "exhaustive"):
-        algo = getattr(folder.stored, "algo", None)
-    algo = _check_algo(algo, max_evals, space)
-    max_evals = max_evals or getattr(folder.stored, "max_evals", _DEFAULT_EVALS)
-    on_ray = uses_ray(one_of("tool", tool, ("hyperopt", "ray")), ray_address)
+    algo = _requested_algorithm(algo, max_evals, folder)
+    ray_options = prepare_ray(one_of("tool", tool, _TOOLS), ray_address, cpus_per_trial)
     folder.check()
-    parts = read_splits(base, find_data(base, dataset))
-    if not len(parts.valid):
-        raise InputError("Trials are ranked on validation data, and this split has none.")
-    base = base.for_log(parts.train.reading).for_catalogue(parts.train.item_num - 1)
+    space = _requested_space(params_file, base, folder)
+    source = find_data(base, dataset)
+
+    space = space or _model_space(base)  # this may import torch, so it comes last
+    algo = algo or _default_algorithm(space, max_evals)
+    if algo == "exhaustive":
+        _require_small_grid(space)
+    max_evals = max_evals or getattr(folder.stored, "max_evals", _DEFAULT_MAX_EVALS)
+    splits = read_splits(base, source)
+    require_validation_data(splits)
+    base = base.for_log(splits.train.reading).for_catalogue(splits.train.item_num - 1)
 
     from recbole_siurec.commands.unused_settings import find_unused_settings, warn_of_unused
     from recbole_siurec.training.tensorboard import require_folder
     from recbole_siurec.training.wandb_run import require_wandb
 
-    warn_of_unused(find_unused_settings(base, parts, [d.key for d in space]))
-    require_folder(boards := base.machine.tensorboard)
+    warn_of_unused(find_unused_settings(base, splits, [dimension.key for dimension in space]))
+    require_folder(base.machine.tensorboard)
     require_wandb(base)
-    with opened(folder, base, parts.fingerprint(), space, algo, max_evals) as study:
-        study.boards = boards and str(Path(boards, folder.path.resolve().name))
-        ray = OnRay(ray_address, cpus_per_trial) if on_ray else None
-        run_trials(study, base, parts, ray, prune_after)
-        return folder.finish(_conclude(folder.path, study, base, parts))
+    with open_search(folder, base, splits.fingerprint(), space, algo, max_evals) as search:
+        if base.machine.tensorboard:
+            search.tensorboard_dir = str(Path(base.machine.tensorboard, folder.path.resolve().name))
+        run_trials(search, splits, ray_options, prune_after)
+        winner = finish_search(search, base.model.label)
+        winner_result = _train_winner(search, winner, splits)
+        return folder.finish(_search_result(search, winner, winner_result))
 
 
-def _conclude(folder: Path, study: "Study", base: Settings, parts: "Splits") -> dict[str, Any]:
-    """Train the winner again into a run folder of its own, and test it."""
+def _requested_algorithm(algo: str | None, max_evals: int | None, folder: JobFolder) -> str | None:
+    """Return the algorithm that the user names or that a resumed search has, if there is one."""
+    stored_algo = getattr(folder.stored, "algo", None)
+    if stored_algo == "exhaustive" and max_evals is not None:
+        # That asks for another algorithm. Resuming then refuses it, rather than ignore the flag.
+        stored_algo = None
+    algo = algo or stored_algo
+    return one_of("algo", algo, _ALGORITHMS) if algo else None
+
+
+def _default_algorithm(space: list[Dimension], max_evals: int | None) -> str:
+    is_grid = all(dimension.is_discrete for dimension in space)
+    return "exhaustive" if is_grid and max_evals is None else "bayes"
+
+
+def _require_small_grid(space: list[Dimension]) -> None:
+    if math.prod(len(dimension.points()) for dimension in space) > MAX_GRID_POINTS:
+        raise InputError(f"The grid has more than {MAX_GRID_POINTS:,} points. Use --algo=bayes.")
+
+
+def _requested_space(
+    params_file: str | os.PathLike[str] | None, settings: Settings, folder: JobFolder
+) -> list[Dimension] | None:
+    """Return the space of the user's file or of a resumed search, if there is one."""
+    if params_file is not None:
+        return fit_space(read_space(Path(params_file)), settings)
+    if not folder.stored:
+        return None
+    manifest_path = folder.path / SEARCH.manifest
+    with corrupt_file_errors(manifest_path):
+        stored_space = folder.stored.model_dump()["space"]
+        space = [Dimension.from_stored(stored, str(manifest_path)) for stored in stored_space]
+        return fit_space(space, settings)
+
+
+def _model_space(settings: Settings) -> list[Dimension]:
+    space = default_space(settings)
+    if not space:
+        raise InputError(
+            f"{settings.model.label} has no default search space. Give one with --params_file."
+        )
+    return fit_space(space, settings)
+
+
+def _winner_folder_name(winner: Winner) -> str:
+    return f"trial-{winner.number}"
+
+
+def _train_winner(search: "Search", winner: Winner, splits: "Splits") -> dict[str, Any]:
+    """Train the winner again into a run folder, test it, and return that run's result."""
     from recbole_siurec.commands.stages.run_folder import train_into
     from recbole_siurec.training.setup import TrainingSetup
 
-    winner, settings = winner_of(study, base, base.model.label)
-    run_name = f"trial-{winner['number']}"
-    if study.boards:
-        settings = settings.updated({"tensorboard": Path(study.boards, "winner")}, "tensorboard")
-    started = time.perf_counter()  # before the model is built, which is all that some of them do
-    wandb_name = replace(study.wandb_name, name=f"{study.wandb_name.name}-winner", job_type="train")
-    run_folder = JobFolder(RUN, folder / run_name, True)
-    run = train_into(
-        run_folder, TrainingSetup(settings, parts), parts, started, wandb_name=wandb_name
+    settings = winner.settings
+    if search.tensorboard_dir:
+        log_dir = Path(search.tensorboard_dir, "winner")
+        settings = settings.updated({"tensorboard": log_dir}, "tensorboard")
+    wandb_name = replace(
+        search.wandb_name, name=f"{search.wandb_name.name}-winner", job_type="train"
     )
+    folder = JobFolder(RUN, search.folder / _winner_folder_name(winner), resume=True)
+    started = time.perf_counter()  # before the model is built, which is all that some of them do
+    return train_into(
+        folder, TrainingSetup(settings, splits), splits, started, wandb_name=wandb_name
+    )
+
+
+def _search_result(
+    search: "Search", winner: Winner, winner_result: dict[str, Any]
+) -> dict[str, Any]:
+    settings = search.settings
     return {
-        "model": base.model.label,
-        "dataset": base.dataset,
-        "algo": study.algo,
-        "valid_metric": study.metric,
-        "mode": evaluation_modes(base.data.eval_args),
-        "baselines": run.get("baselines", {}),
-        "recent_window": run.get("recent_window"),
+        "model": settings.model.label,
+        "dataset": settings.dataset,
+        "algo": search.algo,
+        "valid_metric": search.metric,
+        "mode": evaluation_modes(settings.data.eval_args),
+        "baselines": winner_result.get("baselines", {}),
+        "recent_window": winner_result.get("recent_window"),
         "best": {
-            "number": winner["number"],
-            "params": winner["params"],
-            "at_edge": winner["at_edge"],
-            "valid": run["valid"],
-            "test": run["test"],
-            "run": run_name,
+            "number": winner.number,
+            "params": winner.params,
+            "at_edge": winner.at_edge,
+            "valid": winner_result["valid"],
+            "test": winner_result["test"],
+            "run": _winner_folder_name(winner),
         },
-        "trials": study.trials,
+        "trials": search.trials,
     }

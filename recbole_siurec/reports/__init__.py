@@ -1,1 +1,1 @@
-"""Tables, tests, charts and pages."""
+"""What people read of a result: tables, significance tests, charts and pages."""

@@ -1,44 +1,61 @@
-"""A run's test metrics beside its baselines', as rows of text and numbers."""
+"""A run's test metrics beside those of its baselines, as rows of text and numbers."""
 
 from typing import Any
 
-GROUPS = {"known_users": "known users", "new_users": "new users"}
+_USER_GROUPS = {"known_users": "known users", "new_users": "new users"}
 
 
 def shown_baselines(result: dict[str, Any]) -> list[str]:
-    """Buying again is no list where repeats are left out, nor is anything recent without dates."""
-    hidden = {
-        "buy_again": result.get("repeats") != "allow",
-        "recent_popularity": "horizon" in result and not result["horizon"],
-    }
-    return [name for name in result["baselines"] if not hidden.get(name)]
+    """Return the names of the baselines in a run's `result` that are worth showing.
+
+    Where repeats are left out, buying again is the same as recent popularity. For a log without
+    times, recent popularity is the same as popularity.
+    """
+    redundant = set()
+    if result.get("repeats") != "allow":
+        redundant.add("buy_again")
+    if "horizon" in result and not result["horizon"]:
+        redundant.add("recent_popularity")
+    return [name for name in result["baselines"] if name not in redundant]
 
 
 def label_baseline(result: dict[str, Any], name: str) -> str:
-    """Return a baseline's name as it is shown, such as `recent popularity (3 days)`."""
+    """Return how the baseline `name` of `result` is shown, as in `recent popularity (3 days)`."""
     label = name.replace("_", " ")
     window = result.get("recent_window")
-    return f"{label} ({window})" if name == "recent_popularity" and window else label
+    if name == "recent_popularity" and window:
+        return f"{label} ({window})"
+    return label
 
 
 def baseline_table(result: dict[str, Any], metrics: list[str]) -> list[list[Any]]:
-    """The header first."""
-    names = shown_baselines(result)
-    table: list[list[Any]] = [
-        ["users", "metric", result["model"], *(label_baseline(result, x) for x in names)]
-    ]
-    groups = {"all": result} | {label: result[key] for key, label in GROUPS.items()}
+    """Lay out the test of `fit` or `evaluate`, with a column for the model and for each baseline.
+
+    Args:
+        result: The command's result.
+        metrics: The metrics to show, such as `ndcg@10`.
+
+    Returns:
+        A header, and then a row for each metric: for all users, the known ones and the new ones.
+        A group without users has no rows.
+    """
+    baselines = shown_baselines(result)
+    baseline_labels = [label_baseline(result, name) for name in baselines]
+    table: list[list[Any]] = [["users", "metric", result["model"], *baseline_labels]]
+    groups = {"all": result} | {label: result[key] for key, label in _USER_GROUPS.items()}
     for label, group in groups.items():
-        for metric in metrics if group["users"] else ():
-            figures = (group["baselines"][name][metric] for name in names)
-            table.append([f"{label} ({group['users']:,})", metric, group["test"][metric], *figures])
+        if not group["users"]:
+            continue
+        for metric in metrics:
+            baseline_values = [group["baselines"][name][metric] for name in baselines]
+            users = f"{label} ({group['users']:,})"
+            table.append([users, metric, group["test"][metric], *baseline_values])
     return table
 
 
 def main_metrics(result: dict[str, Any]) -> list[str]:
-    """The one that is compared, and the others at its cut-off."""
-    metric = result["comparison"]["metric"]
-    others = (
-        x for x in result["test"] if x != metric and x.endswith("@" + metric.partition("@")[2])
-    )
-    return [*([metric] if metric in result["test"] else []), *others]
+    """Return the test metrics of `result` at its comparison's cut-off, the compared one first."""
+    compared = result["comparison"]["metric"]
+    cutoff = compared.partition("@")[2]
+    metrics = [metric for metric in result["test"] if metric.endswith(f"@{cutoff}")]
+    return sorted(metrics, key=lambda metric: metric != compared)

@@ -2,24 +2,16 @@
 
 import base64
 import io
-from collections.abc import Iterable, Mapping
-from html import escape
+import math
+from collections.abc import Container, Mapping
 from typing import Any
 
 from matplotlib.figure import Figure
 
-from recbole_siurec.errors import visible
-from recbole_siurec.reports.charts import Chart, all_charts
-from recbole_siurec.reports.formats import Cell, as_html_table
-from recbole_siurec.reports.tables import (
-    Result,
-    as_text,
-    baseline_rows,
-    datasets_of,
-    legend,
-    metric_table,
-    significance_table,
-)
+from recbole_siurec.reports.benchmark_result import Result, as_text, datasets_of, runs_of
+from recbole_siurec.reports.charts import Chart
+from recbole_siurec.reports.formats import Cell, as_html_table, escape_html
+from recbole_siurec.reports.tables import baseline_rows, legend, metric_table, significance_table
 
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 1100px; margin: 2em auto; padding: 0 1em }
@@ -37,125 +29,187 @@ td:first-child { min-width: 7em }
 .part td { border-top: 2px solid #888 }
 img { max-width: 100% }
 """
-_MOST_COLUMNS = 10  # a wider table goes on below
-_MOST_ON_ONE_LINE = 6  # beyond these, a deviation stands under its mean
-
-
-def _text(text: Any) -> str:
-    return escape(visible(str(text)))
-
-
-def _listing(title: str, header: list[str], rows: list[list[Any]]) -> str:
-    table = [[Cell(str(value)) for value in row] for row in [header, *rows]]
-    return f"<h3>{title}</h3>\n{as_html_table(table)}" if rows else ""
+_MAX_COLUMNS = 10  # a wider table goes on below
+_MAX_COLUMNS_ON_ONE_LINE = 6  # with more of them, a deviation stands under its mean
+_DPI = 150
+_SHOWN_PIXELS_PER_INCH = 135
 
 
 def as_source(figure: Figure) -> str:
+    """Return `figure` as a PNG in a `data:` address, for the `src` of an image."""
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=150, metadata={"Software": None})
+    figure.savefig(image, format="png", dpi=_DPI, metadata={"Software": None})
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
 
 
-def _picture(chart: Chart) -> str:
-    title, width = _text(chart.title), round(135 * chart.figure.get_figwidth())
-    return f'<h3>{title}</h3>\n<img alt="{title}" width="{width}" src="{as_source(chart.figure)}">'
+def benchmark_page(result: Result, charts: list[Chart]) -> str:
+    """Return the HTML of a benchmark's page, which shows its `result` and embeds its `charts`."""
+    sections = [
+        _head(result),
+        _introduction(result),
+        *_main_tables(result),
+        _titled_table("Without a model", *baseline_rows(result)),
+        _failures(result),
+    ]
+    for title, dataset_result in datasets_of(result).items():
+        sections.append(f"<h2>{escape_html(title or dataset_result['dataset'])}</h2>")
+        sections.append(_data_and_protocol(dataset_result))
+        sections.append(_budgets(dataset_result))
+        sections += [_picture(chart) for chart in charts if chart.dataset == title]
+        sections.append(_solved_weights(dataset_result))
+    sections += _significance_tests(result)
+    sections.append(_versions(result))
+    sections.append("</html>\n")
+    return "\n".join(sections)
 
 
-def _main_table(result: Result) -> Iterable[str]:
-    table = metric_table(result)
-    n_columns = len(table[0]) - 1
-    step = -(-n_columns // -(-n_columns // _MOST_COLUMNS))
-    for start in range(1, n_columns + 1, step):
-        part = [[row[0], *row[start : start + step]] for row in table]
-        yield as_html_table(part, "main wide" if step > _MOST_ON_ONE_LINE else "main")
+def _head(result: Result) -> str:
+    names = [
+        title or dataset_result["dataset"] for title, dataset_result in datasets_of(result).items()
+    ]
+    title = "Benchmark on " + escape_html(", ".join(names))
+    lines = [
+        "<!doctype html>",
+        '<html lang="en">',
+        '<meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width">',
+        f"<title>{title}</title>",
+        f"<style>{STYLE}</style>",
+        f"<h1>{title}</h1>",
+    ]
+    return "\n".join(lines)
 
 
-def _pairs(values: Mapping[str, Any], edges: Iterable[str] = ()) -> str:
-    return ", ".join(
-        f"{k}={as_text(x)}{' (at the edge)' * (k in edges)}" for k, x in values.items()
+def _introduction(result: Result) -> str:
+    marks = escape_html(legend(result)) if result.get("reference") else ""
+    return (
+        "<p>Test metrics on one split, at the epoch chosen on validation: the mean over seeds ± "
+        f"its standard deviation. The <b>best</b> and <u>second best</u> are marked. {marks}</p>"
     )
 
 
-def _budgets(result: Result) -> str:
-    rows = []
-    for label, x in result.get("models", {}).items():
-        failed = f", {x['failed_trials']} failed" if x["failed_trials"] else ""
-        trials = f"{x['trials']}{failed}, {x['tuning_seconds']:.0f} s" if x["trials"] else "none"
-        epochs = {run["epochs_run"] for run in result["runs"] if run["label"] == label}
-        ran = "–".join(map(str, sorted({min(epochs), max(epochs)}))) if epochs else ""
-        rows.append(
-            [
-                *(label, x["seeds"], f"{ran}/{x['epochs']}" if epochs - {0, 1} else ran, trials),
-                "; ".join(f"{key} {kind} {as_text(values)}" for key, kind, values in x["space"]),
-                _pairs(x["chosen"], x["at_edge"]),
-                _pairs({k: value for k, value in x["settings"].items() if k not in x["chosen"]}),
-            ]
-        )
-    header = ["model", "seeds", "epochs", "trials", "space", "chosen", "other settings"]
-    return _listing("Budgets and settings", header, rows)
+def _main_tables(result: Result) -> list[str]:
+    """Return the table of metrics, cut into pieces of about equal width if it is too wide."""
+    table = metric_table(result)
+    n_columns = len(table[0]) - 1  # every piece repeats the first column, which holds the labels
+    n_pieces = math.ceil(n_columns / _MAX_COLUMNS)
+    width = math.ceil(n_columns / n_pieces)
+    css_classes = "main wide" if width > _MAX_COLUMNS_ON_ONE_LINE else "main"
+    pieces = []
+    for start in range(1, n_columns + 1, width):
+        piece = [[row[0], *row[start : start + width]] for row in table]
+        pieces.append(as_html_table(piece, css_classes))
+    return pieces
 
 
-def _about(result: Result) -> str:
+def _titled_table(title: str, header: list[str], rows: list[list[Any]]) -> str:
+    """Return a plain table under a heading, or nothing if it has no rows."""
+    if not rows:
+        return ""
+    table = [[Cell(str(value)) for value in row] for row in [header, *rows]]
+    return f"<h3>{title}</h3>\n{as_html_table(table)}"
+
+
+def _failures(result: Result) -> str:
+    rows = [
+        [failure["label"], failure["seed"], failure["run"], failure["error"]]
+        for failure in result["failures"]
+    ]
+    return _titled_table("Failed runs", ["model", "seed", "run", "error"], rows)
+
+
+def _format_settings(values: Mapping[str, object], at_edge: Container[str] = ()) -> str:
+    texts = []
+    for key, value in values.items():
+        note = " (at the edge)" if key in at_edge else ""
+        texts.append(f"{key}={as_text(value)}{note}")
+    return ", ".join(texts)
+
+
+def _data_and_protocol(dataset_result: Result) -> str:
     counts = (
         "{users:,} users, {items:,} items; {train:,} / {valid:,} / {test:,} interactions in train "
         "/ valid / test"
-    ).format(**result["runs"][0]["data"])
-    protocol = {key: x for key, x in result.get("protocol", {}).items() if x is not None}
+    ).format(**dataset_result["runs"][0]["data"])
+    fingerprint = escape_html(dataset_result["fingerprint"])
+    protocol = {
+        key: value for key, value in dataset_result["protocol"].items() if value is not None
+    }
     return (
-        f"<p>{counts}. The split's fingerprint is <code>{_text(result.get('fingerprint'))}</code>."
-        f"<br>{_text(_pairs(protocol))}</p>"
+        f"<p>{counts}. The split's fingerprint is <code>{fingerprint}</code>."
+        f"<br>{escape_html(_format_settings(protocol))}</p>"
     )
 
 
-def _weights(result: Result) -> str:
-    rows = [
-        [
-            run["label"],
-            run["seed"],
-            f"{w['alpha_u']:.4g}",
-            ", ".join(f"{x:.3g}" for x in w["omega"]),
-        ]
-        for run in result["runs"]
-        if isinstance(w := run.get("weights"), dict) and w.keys() >= {"alpha_u", "omega"}
-    ]
-    return _listing("Solved weights", ["model", "seed", "α_U", "ω by layer"], rows)
-
-
-def _tests(result: Result) -> Iterable[str]:
-    if len(table := significance_table(result)) > 1:
-        reference = result.get("reference")
-        who = (
-            f"{_text(reference)} against each other model"
-            if reference
-            else "Each model against the best other one"
+def _budgets(dataset_result: Result) -> str:
+    rows = []
+    for label, budget in dataset_result["models"].items():
+        epochs = _format_epochs(runs_of(dataset_result, label), budget["epochs"])
+        space = "; ".join(
+            f"{key} {distribution} {as_text(values)}"
+            for key, distribution, values in budget["space"]
         )
-        yield (
-            f"<h2>Tests</h2>\n<p>{who}, under the table's own protocol. p is a two-sided paired "
-            "t-test over users, with each user's metric averaged over seeds. The test over seeds "
-            "is Welch's. On each data set, the p-values are corrected by Holm's method and the "
-            "intervals by Bonferroni's.</p>"
+        chosen = _format_settings(budget["chosen"], budget["at_edge"])
+        others = _format_settings(
+            {key: value for key, value in budget["settings"].items() if key not in budget["chosen"]}
         )
-        yield as_html_table(table)
+        rows.append([label, budget["seeds"], epochs, _format_trials(budget), space, chosen, others])
+    header = ["model", "seeds", "epochs", "trials", "space", "chosen", "other settings"]
+    return _titled_table("Budgets and settings", header, rows)
 
 
-def as_html(result: Result, charts: list[Chart] | None = None) -> str:
-    sets, charts = datasets_of(result), charts or list(all_charts(result))
-    title = "Benchmark on " + _text(", ".join(name or own["dataset"] for name, own in sets.items()))
-    failures = [[x["label"], x["seed"], x.get("run", ""), x["error"]] for x in result["failures"]]
-    sections = [
-        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
-        '<meta name="viewport" content="width=device-width">',
-        f"<title>{title}</title>\n<style>{STYLE}</style>\n<h1>{title}</h1>",
-        "<p>Test metrics on one split, at the epoch chosen on validation: the mean over seeds ± "
-        "its standard deviation. The <b>best</b> and <u>second best</u> are marked. "
-        f"{_text(legend(result)) if result.get('reference') else ''}</p>",
-        *_main_table(result),
-        _listing("Without a model", *baseline_rows(result)),
-        _listing("Failed runs", ["model", "seed", "run", "error"], failures),
-    ]
-    for name, own in sets.items():
-        sections += [f"<h2>{_text(name or own['dataset'])}</h2>", _about(own), _budgets(own)]
-        sections += [*(_picture(x) for x in charts if x.dataset == name), _weights(own)]
-    versions = ", ".join(f"{name} {number}" for name, number in result.get("versions", {}).items())
-    ending = f"<h2>Versions</h2>\n<p>{_text(versions)}</p>\n</html>\n"
-    return "\n".join([*sections, *_tests(result), ending])
+def _format_epochs(runs: list[dict[str, Any]], max_epochs: int) -> str:
+    """Return the range of the epochs that were run and their limit, as in `12–30/300`."""
+    if not runs:
+        return ""
+    fewest = min(run["epochs_run"] for run in runs)
+    most = max(run["epochs_run"] for run in runs)
+    text = str(most) if fewest == most else f"{fewest}–{most}"
+    # The limit means nothing to a model that is fitted in one go.
+    return f"{text}/{max_epochs}" if most > 1 else text
+
+
+def _format_trials(budget: dict[str, Any]) -> str:
+    if not budget["trials"]:
+        return "none"
+    failed = f", {budget['failed_trials']} failed" if budget["failed_trials"] else ""
+    return f"{budget['trials']}{failed}, {budget['tuning_seconds']:.0f} s"
+
+
+def _picture(chart: Chart) -> str:
+    title = escape_html(chart.title)
+    width = round(_SHOWN_PIXELS_PER_INCH * chart.figure.get_figwidth())
+    return f'<h3>{title}</h3>\n<img alt="{title}" width="{width}" src="{as_source(chart.figure)}">'
+
+
+def _solved_weights(dataset_result: Result) -> str:
+    """Return a table of the runs that report solved loss and layer weights, as SIURec's do."""
+    rows = []
+    for run in dataset_result["runs"]:
+        weights = run.get("weights")
+        if isinstance(weights, dict) and weights.keys() >= {"alpha_u", "omega"}:
+            layer_weights = ", ".join(f"{weight:.3g}" for weight in weights["omega"])
+            rows.append([run["label"], run["seed"], f"{weights['alpha_u']:.4g}", layer_weights])
+    return _titled_table("Solved weights", ["model", "seed", "α_U", "ω by layer"], rows)
+
+
+def _significance_tests(result: Result) -> list[str]:
+    table = significance_table(result)
+    if len(table) == 1:  # only the header
+        return []
+    if result.get("reference"):
+        pairs = f"{escape_html(result['reference'])} against each other model"
+    else:
+        pairs = "Each model against the best other one"
+    explanation = (
+        f"<h2>Tests</h2>\n<p>{pairs}, under the table's own protocol. p is a two-sided paired "
+        "t-test over users, with each user's metric averaged over seeds. The test over seeds "
+        "is Welch's. On each data set, the p-values are corrected by Holm's method and the "
+        "intervals by Bonferroni's.</p>"
+    )
+    return [explanation, as_html_table(table)]
+
+
+def _versions(result: Result) -> str:
+    versions = ", ".join(f"{name} {number}" for name, number in result["versions"].items())
+    return f"<h2>Versions</h2>\n<p>{escape_html(versions)}</p>"

@@ -1,7 +1,7 @@
-"""Means over seeds, and tests over users and over seeds."""
+"""Means over seeds, and significance tests over users and over seeds."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,41 +10,45 @@ from scipy import stats
 
 from recbole_siurec.evaluation.list_metrics import sign_of
 
-LEVEL = 0.05
+SIGNIFICANCE_LEVEL = 0.05
+
+# A metric and two labels in no order. A against B and B against A count as one test.
+_Hypothesis = tuple[str, frozenset[str]]
 
 
-def summarise(runs: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-    """Each test metric's mean and, from two seeds on, its sample standard deviation."""
+class _Pair(NamedTuple):
+    """Two models that are compared on one metric."""
+
+    metric: str
+    model: str
+    against: str
+
+    @property
+    def hypothesis(self) -> _Hypothesis:
+        return self.metric, frozenset((self.model, self.against))
+
+
+def summarise(runs: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, float | None]]:
+    """Average the test metrics in the results of one model's `runs`.
+
+    Returns:
+        For each metric its `mean` and its sample standard deviation `std`, which is `None` for a
+        single run.
+    """
     frame = pd.DataFrame([run["test"] for run in runs])
     return {
-        name: {"mean": values.mean(), "std": values.std() if len(values) > 1 else None}
-        for name, values in frame.items()
+        metric: {"mean": values.mean(), "std": values.std() if len(values) > 1 else None}
+        for metric, values in frame.items()
     }
 
 
-def holm(p_values: NDArray[np.float64]) -> NDArray[np.float64]:
-    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+def adjust_by_holm(p_values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return `p_values` in the same order, corrected for their number by Holm's method."""
+    order = np.argsort(p_values)
+    tests_left = np.arange(len(order), 0, -1)
+    adjusted = np.empty(len(p_values))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * tests_left)
     return adjusted.clip(max=1)
-
-
-def _over_seeds(first: pd.Series, second: pd.Series) -> float | None:
-    """Welch's t-test: one seed means nothing alike to two models, so the runs are not paired.
-
-    A model that ran once counts as a constant.
-    """
-    varying = [x for x in (first, second) if x.nunique() > 1]
-    if len(varying) == 2:
-        return float(stats.ttest_ind(first, second, equal_var=False).pvalue)
-    if not varying:
-        return None
-    constant = second if varying[0] is first else first
-    return float(stats.ttest_1samp(varying[0], constant.iloc[0]).pvalue)
-
-
-def _corrected(p_values: Mapping[Any, float | None]) -> dict[Any, float]:
-    made = {key: p for key, p in p_values.items() if p is not None}
-    return dict(zip(made, holm(np.array(list(made.values()))).tolist(), strict=True))
 
 
 def paired_tests(
@@ -52,43 +56,124 @@ def paired_tests(
     per_seed: Mapping[str, pd.DataFrame] | None = None,
     reference: str | None = None,
 ) -> list[dict[str, Any]]:
-    """The reference against each other model; without one, each model against the best other.
+    """Test whether models differ, over users and over seeds.
 
-    The tests are two-sided. Holm's method corrects the p-values and Bonferroni's the intervals,
-    over the distinct pairs and the metrics, which are those of `per_seed` if it is given.
+    The tests are two-sided. Holm's method corrects the p-values, and Bonferroni's the intervals,
+    over all distinct pairs of models and all metrics.
+
+    Args:
+        per_user: For each model's label, a row for each user and a column for each metric.
+        per_seed: For each label, a row for each seed and a column for each metric. If it is given,
+            its metrics are the ones that are tested.
+        reference: The label that is tested against each other one. Without it, each model is tested
+            against the best other one.
+
+    Returns:
+        For each metric and pair: `model`, `against`, `metric`, the `difference` of their means, its
+        `interval`, the p-value over users as `p`, and that over seeds as `p_seeds`. Each of the
+        last three is `None` where no such test can be made. The list is empty if there is only one
+        model, or if the reference is missing.
     """
     if len(per_user) < 2 or reference not in (None, *per_user):
         return []
-    means = {
-        label: frame.mean().combine_first(per_seed[label].mean())[per_seed[label].columns]
-        if per_seed
-        else frame.mean()
-        for label, frame in per_user.items()
-    }
+    means = _mean_table(per_user, per_seed)
+    pairs = _choose_pairs(means, reference)
+    user_p_values, intervals = _test_over_users(pairs, per_user)
+    seed_p_values = _test_over_seeds(pairs, per_seed) if per_seed else {}
+    return [
+        {
+            "model": pair.model,
+            "against": pair.against,
+            "metric": pair.metric,
+            "difference": means.at[pair.metric, pair.model] - means.at[pair.metric, pair.against],
+            "interval": intervals.get(pair),
+            "p": user_p_values.get(pair.hypothesis),
+            "p_seeds": seed_p_values.get(pair.hypothesis),
+        }
+        for pair in pairs
+    ]
+
+
+def _mean_table(
+    per_user: Mapping[str, pd.DataFrame], per_seed: Mapping[str, pd.DataFrame] | None
+) -> pd.DataFrame:
+    """Return the means, with a row for each metric and a column for each label."""
+    columns = {}
+    for label, user_values in per_user.items():
+        means = user_values.mean()
+        if per_seed:
+            # The seeds' figures are rounded, so they serve only for a metric such as coverage,
+            # which has no value for a single user.
+            seed_values = per_seed[label]
+            means = means.combine_first(seed_values.mean())[seed_values.columns]
+        columns[label] = means
+    return pd.DataFrame(columns)
+
+
+def _choose_pairs(means: pd.DataFrame, reference: str | None) -> list[_Pair]:
     pairs = []
-    for metric, row in pd.DataFrame(means).iterrows():
-        for label in (label for label in per_user if label != reference):
-            rival = (sign_of(str(metric)) * row.drop(label)).idxmax()
-            pairs.append((metric, *((reference, label) if reference else (label, rival))))
-    gaps = {
-        (metric, model, against): (per_user[model][metric] - per_user[against][metric]).to_numpy()
-        for metric, model, against in pairs
-        if metric in per_user[model]
-    }
-    # Without any spread there is nothing to test against.
-    outcomes = {pair: stats.ttest_1samp(gap, 0) for pair, gap in gaps.items() if np.ptp(gap) > 0}
-    once = {pair: (pair[0], frozenset(pair[1:])) for pair in pairs}
-    by_users = _corrected({once[x]: outcomes[x].pvalue if x in outcomes else 1.0 for x in gaps})
-    by_seeds = _corrected(
-        {once[x]: _over_seeds(*(per_seed[y][x[0]] for y in x[1:])) for x in pairs if per_seed}
-    )
-    tests = []
+    for metric in means.index:
+        for label in means.columns:
+            if not reference:
+                other_scores = sign_of(metric) * means.loc[metric].drop(label)
+                pairs.append(_Pair(metric, label, other_scores.idxmax()))
+            elif label != reference:
+                pairs.append(_Pair(metric, reference, label))
+    return pairs
+
+
+def _test_over_users(
+    pairs: list[_Pair], per_user: Mapping[str, pd.DataFrame]
+) -> tuple[dict[_Hypothesis, float], dict[_Pair, list[float]]]:
+    """Return the corrected p-values and intervals of paired t-tests."""
+    p_values = {}
+    t_tests = {}
     for pair in pairs:
-        (metric, model, against), outcome = pair, outcomes.get(pair)
-        interval = outcome and list(outcome.confidence_interval(1 - LEVEL / len(by_users)))
-        tests.append(
-            {"model": model, "against": against, "metric": metric}
-            | {"difference": means[model][metric] - means[against][metric], "interval": interval}
-            | {"p": by_users.get(once[pair]), "p_seeds": by_seeds.get(once[pair])}
-        )
-    return tests
+        if pair.metric not in per_user[pair.model]:
+            continue
+        gaps = (per_user[pair.model][pair.metric] - per_user[pair.against][pair.metric]).to_numpy()
+        if np.ptp(gaps) > 0:
+            t_tests[pair] = stats.ttest_1samp(gaps, 0)
+            p_values[pair.hypothesis] = t_tests[pair].pvalue
+        else:  # without any spread there is nothing to test against
+            p_values[pair.hypothesis] = 1.0
+    intervals = {
+        pair: list(t_test.confidence_interval(1 - SIGNIFICANCE_LEVEL / len(p_values)))
+        for pair, t_test in t_tests.items()
+    }
+    return _correct(p_values), intervals
+
+
+def _test_over_seeds(
+    pairs: list[_Pair], per_seed: Mapping[str, pd.DataFrame]
+) -> dict[_Hypothesis, float]:
+    """Return the corrected p-values of the pairs in which some model varies with its seed."""
+    p_values = {}
+    for pair in pairs:
+        first = per_seed[pair.model][pair.metric]
+        second = per_seed[pair.against][pair.metric]
+        p_value = _unpaired_p_value(first, second)
+        if p_value is not None:
+            p_values[pair.hypothesis] = p_value
+    return _correct(p_values)
+
+
+def _unpaired_p_value(first: pd.Series, second: pd.Series) -> float | None:
+    """Return the p-value of Welch's t-test. A model that never varies counts as a constant.
+
+    The runs are not paired, since one seed means nothing alike to two models.
+    """
+    first_varies = first.nunique() > 1
+    second_varies = second.nunique() > 1
+    if first_varies and second_varies:
+        return float(stats.ttest_ind(first, second, equal_var=False).pvalue)
+    if first_varies:
+        return float(stats.ttest_1samp(first, second.iloc[0]).pvalue)
+    if second_varies:
+        return float(stats.ttest_1samp(second, first.iloc[0]).pvalue)
+    return None
+
+
+def _correct(p_values: dict[_Hypothesis, float]) -> dict[_Hypothesis, float]:
+    adjusted = adjust_by_holm(np.array(list(p_values.values())))
+    return dict(zip(p_values, adjusted.tolist(), strict=True))

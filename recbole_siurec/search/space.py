@@ -1,206 +1,378 @@
-"""Search spaces in RecBole's `hyper.test` format. Nothing is evaluated."""
+"""Search spaces, and their files in RecBole's `hyper.test` format.
+
+Each line of such a file reads `key distribution values`. Unlike in RecBole, nothing in it is
+evaluated as Python.
+"""
 
 import logging
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.config.hints import hint
 from recbole_siurec.config.schema import CommonSettings, MetricSettings
 from recbole_siurec.config.settings import Settings
-from recbole_siurec.config.text import parse_value
+from recbole_siurec.config.text import parse_value, read_small_text
 from recbole_siurec.errors import InputError, suggestion
 
+if TYPE_CHECKING:
+    from hyperopt.pyll import Apply
+
 logger = logging.getLogger(__name__)
-_ARGUMENTS = {
+
+MAX_GRID_POINTS = 1_000_000
+
+# Hyperopt's distributions, each with the way in which its values are written.
+_DISTRIBUTIONS = {
     "choice": "[a, b, ...]",
     "uniform": "low,high",
     "loguniform": "low,high",
     "quniform": "low,high,step",
 }
-_FIXED = {*DataSettings.model_fields, *MetricSettings.model_fields, "refit"}
-_LARGEST_LOGARITHM = 20  # no setting is searched up to half a billion
-_SMALLEST_LOGARITHM = 0.1  # of positive ones: a range that starts at about 1 is written with 0
-_LONGEST_RANGE = 1000
-_EDGE = 0.05  # of a continuous range
-MAX_GRID_POINTS = 1_000_000
+_UNSEARCHABLE_KEYS = {*DataSettings.model_fields, *MetricSettings.model_fields, "refit"}
+_MAX_LOGARITHM = 20  # no setting is searched up to half a billion
+_MIN_POSITIVE_LOGARITHM = 0.1  # a range that starts at about 1 would be written with 0
+_MAX_RANGE_LENGTH = 1000
+_EDGE_SHARE = 0.05  # this much of each end of a continuous range counts as its edge
+_STEP_BEYOND_EDGE = 0.01  # as a share of the end's value
+_SHOWN_CHARACTERS = 60
+# A whole line, or the end of one, unless a quote follows: then the # may be part of a value.
+_COMMENT = re.compile(r"""(^|\s)#[^'"]*$|^\s*#.*""")
+_PYTHON_RANGE = re.compile(r"(?:list\()?range\((-?\d+(?:,-?\d+){0,2})\)\)?")
 
 
 @dataclass(frozen=True)
 class Dimension:
+    """One setting that is searched, and the values that it may take.
+
+    Attributes:
+        key: The setting's name.
+        kind: The distribution: `choice`, `uniform`, `loguniform` or `quniform`.
+        arguments: The values of a choice. Otherwise the low and the high end, and for `quniform`
+            the step. The ends of `loguniform` are natural logarithms.
+        origin: Where it was written, such as a file and a line, for messages.
+        is_integer: Whether the setting takes only whole numbers.
+    """
+
     key: str
     kind: str
     arguments: list[Any]
-    origin: str  # file and line
-    whole: bool = False
+    origin: str
+    is_integer: bool = False
 
-    def value(self, drawn: Any) -> Any:
-        """The setting's value for what Hyperopt drew: a choice's number, or a float."""
-        if self.kind == "choice":
-            return self.arguments[int(drawn)]
-        return round(drawn) if self.whole else float(f"{drawn:.12g}")
+    @property
+    def is_choice(self) -> bool:
+        """Whether its values are listed one by one."""
+        return self.kind == "choice"
 
-    def drawn(self, value: Any) -> Any:
-        return self.arguments.index(value) if self.kind == "choice" else float(value)
+    @property
+    def is_discrete(self) -> bool:
+        """Whether it has a finite set of values."""
+        return self.kind in ("choice", "quniform")
+
+    def decode(self, draw: float) -> Any:
+        """Return the setting's value for Hyperopt's `draw`, which for a choice is an index."""
+        if self.is_choice:
+            return self.arguments[int(draw)]
+        if self.is_integer:
+            return round(draw)
+        return float(f"{draw:.12g}")  # so that three steps of 0.1 are 0.3
+
+    def encode(self, value: Any) -> float:
+        """Return the draw that `decode` turns into `value`."""
+        return self.arguments.index(value) if self.is_choice else float(value)
 
     def points(self) -> list[Any]:
-        if self.kind == "choice":
+        """Return all its values, for an exhaustive search.
+
+        Raises:
+            InputError: It is continuous, or has too many values.
+        """
+        if self.is_choice:
             return self.arguments
-        if self.kind != "quniform":
+        if not self.is_discrete:
             raise InputError(
                 f"{self.origin}: {self.kind} has no finite set of points. Use choice or quniform, "
                 "or --algo=random or --algo=bayes."
             )
         low, high, step = self.arguments
-        multiples = range(round(low / step), round(high / step) + 1)
-        if multiples.stop - multiples.start > MAX_GRID_POINTS:
+        first = round(low / step)
+        last = round(high / step)
+        if last - first + 1 > MAX_GRID_POINTS:
             raise InputError(
                 f"{self.origin}: more than {MAX_GRID_POINTS:,} points. Use --algo=bayes."
             )
-        return list(dict.fromkeys(self.value(multiple * step) for multiple in multiples))
+        values = (self.decode(multiple * step) for multiple in range(first, last + 1))
+        return list(dict.fromkeys(values))
 
     def extremes(self) -> list[Any]:
-        """Every choice, or both ends of a range."""
-        if self.kind == "choice":
+        """Return every value of a choice, or the lowest and the highest value of a range."""
+        if self.is_choice:
             return self.arguments
-        low, high = self.arguments[:2]
+        ends = self.arguments[:2]
         if self.kind == "quniform":
-            low, high = (round(end / self.arguments[2]) * self.arguments[2] for end in (low, high))
-        return [self.value(math.exp(x) if self.kind == "loguniform" else x) for x in (low, high)]
+            ends = [self._round_to_step(end) for end in ends]
+        elif self.kind == "loguniform":
+            ends = [math.exp(end) for end in ends]
+        return [self.decode(end) for end in ends]
 
     def nearest(self, value: Any) -> Any:
-        """The value of this dimension that is most like `value`; a LookupError if none is."""
-        if self.kind == "choice" and value in self.arguments:
+        """Return the value of this dimension that is most like `value`.
+
+        Raises:
+            LookupError: `value` is not among the choices, and there are no numbers to compare.
+        """
+        if self.is_choice and value in self.arguments:
+            # The choice's spelling counts: 1 equals 1.0, but is stored otherwise.
             return self.arguments[self.arguments.index(value)]
-        if not _are_numbers([value, *self.arguments]):
+        if not are_numbers([value, *self.arguments]):
             raise LookupError(value)
-        if self.kind == "choice":
-            return min(self.arguments, key=lambda x: abs(x - value) / (abs(x) + abs(value)))
+        if self.is_choice:
+            return min(self.arguments, key=lambda choice: _relative_distance(choice, value))
         if self.kind == "quniform":
-            value = round(value / self.arguments[2]) * self.arguments[2]
+            value = self._round_to_step(value)
         low, high = self.extremes()
-        return self.value(min(max(value, low), high))
+        return self.decode(min(max(value, low), high))
 
     def is_at_edge(self, value: Any, settings: Settings) -> bool:
-        """Whether it is the least or the greatest number, and the setting could go further."""
-        if not _are_numbers(ends := self.extremes()) or len(ends) < 2:
+        """Return whether a wider range might hold a better value than this one.
+
+        Args:
+            value: One of this dimension's values, such as the winner's.
+            settings: The model's settings, which tell whether a value beyond the end is allowed.
+
+        Returns:
+            Whether `value` is at an end of a range of numbers, and the setting could go further.
+            0 is never an edge, since it usually means "off".
+        """
+        extremes = self.extremes()
+        if not are_numbers(extremes) or len(extremes) < 2 or not value:
             return False
         scale = math.log if self.kind == "loguniform" else float
-        low, high = scale(min(ends)), scale(max(ends))
-        margin = _EDGE * (high - low) * (self.kind in ("uniform", "loguniform"))
-        if not value or low + margin < scale(value) < high - margin:
-            return False
-        end, sign = (max(ends), 1) if scale(value) >= high - margin else (min(ends), -1)
-        try:
-            beyond = end + sign * (1 if self.whole else abs(end) / 100)
-            settings.updated({self.key: beyond}, self.origin)
-        except InputError:
-            return False
-        return bool(end)
+        low = scale(min(extremes))
+        high = scale(max(extremes))
+        margin = 0 if self.is_discrete else _EDGE_SHARE * (high - low)
+        if scale(value) >= high - margin:
+            return self._can_go_beyond(max(extremes), 1, settings)
+        if scale(value) <= low + margin:
+            return self._can_go_beyond(min(extremes), -1, settings)
+        return False
 
-    def expression(self) -> Any:
+    def expression(self) -> "Apply":
+        """Return this dimension in Hyperopt's form."""
         from hyperopt import hp
 
-        return getattr(hp, self.kind)(
-            self.key, *([self.arguments] if self.kind == "choice" else self.arguments)
-        )
+        if self.is_choice:
+            return hp.choice(self.key, self.arguments)
+        return getattr(hp, self.kind)(self.key, *self.arguments)
+
+    def to_stored(self) -> list[Any]:
+        """Return the key, the distribution and its values, as manifests and results hold them."""
+        return [self.key, self.kind, self.arguments]
+
+    @classmethod
+    def from_stored(cls, stored: Sequence[Any], origin: str) -> "Dimension":
+        """Return the dimension whose `to_stored` gave `stored`, which was read from `origin`."""
+        key, distribution, arguments = stored
+        return cls(key, distribution, arguments, origin)
+
+    def _round_to_step(self, value: float) -> float:
+        step = self.arguments[2]
+        return round(value / step) * step
+
+    def _can_go_beyond(self, end: float, direction: int, settings: Settings) -> bool:
+        if not end:
+            return False
+        step = 1 if self.is_integer else _STEP_BEYOND_EDGE * abs(end)
+        try:
+            settings.updated({self.key: end + direction * step}, self.origin)
+        except InputError:
+            return False
+        return True
 
 
-def _are_numbers(values: list[Any]) -> bool:
+def are_numbers(values: Sequence[object]) -> bool:
+    """Return whether all `values` are integers or floats. `True` and `False` are neither."""
     return all(type(value) in (int, float) for value in values)
 
 
+def _relative_distance(first: float, second: float) -> float:
+    return abs(first - second) / (abs(first) + abs(second))
+
+
+def read_space(path: Path) -> list[Dimension]:
+    """Return the dimensions in the search file at `path`, as `parse_space` reads them."""
+    return parse_space(read_small_text(path), str(path))
+
+
+def default_space(settings: Settings) -> list[Dimension]:
+    """Return the space that the model of `settings` declares, which is empty if it has none.
+
+    This may import the model, and so torch.
+    """
+    text = settings.model.search_space()
+    return parse_space(text, f"{settings.model.name}'s search space") if text else []
+
+
 def parse_space(text: str, source: str, as_recbole: bool = False) -> list[Dimension]:
-    """RecBole lets a key's last line count, and leaves texts to its `Config`."""
+    """Read a search space.
+
+    Args:
+        text: Lines in the format of `hyper.test`.
+        source: Where the text is from, for messages.
+        as_recbole: Whether to follow RecBole's `HyperTuning`: the last line of a repeated key
+            counts, a choice may be written as `range(...)`, and quoted values stay text, which
+            RecBole's `Config` reads later.
+
+    Returns:
+        The dimensions, in the order of the lines. Pass them to `fit_space` before a search.
+
+    Raises:
+        InputError: A line is malformed, or there is none.
+    """
     space: dict[str, Dimension] = {}
-    for number, raw in enumerate(text.split("\n"), 1):
-        line, origin = (
-            re.sub(r"""(^|\s)#[^'"]*$|^\s*#.*""", "", raw).strip(),
-            f"{source}, line {number}",
-        )
+    for line_number, raw_line in enumerate(text.split("\n"), 1):
+        line = _COMMENT.sub("", raw_line).strip()
         if not line:
             continue
-        key, kind, rest = [*line.split(maxsplit=2), "", ""][:3]
-        if kind not in _ARGUMENTS:
-            raise InputError(
-                f"{origin}: expected `key kind values`, where kind is one of "
-                f"{', '.join(_ARGUMENTS)}."
-                f"{suggestion(kind, _ARGUMENTS)}"
-            )
+        origin = f"{source}, line {line_number}"
+        key, distribution, values_text = _split_line(line, origin)
         if key in space and not as_recbole:
             raise InputError(f"{origin}: {key} is searched twice.")
-        space[key] = Dimension(key, kind, _arguments(kind, rest, origin, as_recbole), origin)
+        if distribution == "choice":
+            arguments = _parse_choices(values_text, origin, as_recbole)
+        else:
+            arguments = _parse_bounds(distribution, values_text, origin)
+        space[key] = Dimension(key, distribution, arguments, origin)
     if not space:
         raise InputError(f"{source}: there is nothing to search.")
     return list(space.values())
 
 
-def _arguments(kind: str, text: str, origin: str, as_recbole: bool) -> list[Any]:
-    counted = re.fullmatch(r"(?:list\()?range\((-?\d+(?:,-?\d+){0,2})\)\)?", text.replace(" ", ""))
-    if counted and as_recbole and kind == "choice":
-        bounds = [int(bound) for bound in counted[1].split(",")]
-        if bounds[2:] == [0] or len(range(*bounds)[: _LONGEST_RANGE + 1]) > _LONGEST_RANGE:
-            raise InputError(
-                f"{origin}: a range takes a step, and at most {_LONGEST_RANGE} values."
-            )
-        return list(range(*bounds)) or _arguments(kind, "[]", origin, as_recbole)
+def _split_line(line: str, origin: str) -> tuple[str, str, str]:
+    """Return a line's key, its distribution, and the text of its values."""
+    words = line.split(maxsplit=2)
+    distribution = words[1] if len(words) > 1 else ""
+    if distribution not in _DISTRIBUTIONS:
+        raise InputError(
+            f"{origin}: expected `key kind values`, where kind is one of "
+            f"{', '.join(_DISTRIBUTIONS)}.{suggestion(distribution, _DISTRIBUTIONS)}"
+        )
+    values_text = words[2] if len(words) > 2 else ""
+    return words[0], distribution, values_text
+
+
+def _malformed(distribution: str, text: str, origin: str) -> InputError:
+    expected = _DISTRIBUTIONS[distribution]
+    return InputError(
+        f"{origin}: {distribution} takes {expected}, not {text[:_SHOWN_CHARACTERS]!r}."
+    )
+
+
+def _parse_list(distribution: str, text: str, origin: str) -> list[Any]:
+    """Return the values that are written between brackets, between parentheses, or bare."""
     values = parse_value(re.sub(r"^\((.*)\)$", r"[\1]", text))
-    malformed = InputError(f"{origin}: {kind} takes {_ARGUMENTS[kind]}, not {text[:60]!r}.")
     if not isinstance(values, list) or not values:
-        raise malformed
-    if kind == "choice":
-        # RecBole's files write a list value as a quoted text: choice ['[64,64]', '[128]'].
-        if not as_recbole:
-            values = [parse_value(value) if isinstance(value, str) else value for value in values]
-        return [value for place, value in enumerate(values) if value not in values[:place]]
-    numbers = all(isinstance(value, int | float) and math.isfinite(value) for value in values)
-    if not numbers or len(values) != _ARGUMENTS[kind].count(",") + 1:
-        raise malformed
-    if values[0] >= values[1] or (kind == "quniform" and values[2] <= 0):
-        raise InputError(f"{origin}: low must be below high, and a step above zero.")
-    if kind == "loguniform":
-        _check_logarithms(values[0], values[1], origin)
+        raise _malformed(distribution, text, origin)
     return values
+
+
+def _parse_choices(text: str, origin: str, as_recbole: bool) -> list[Any]:
+    python_range = _PYTHON_RANGE.fullmatch(text.replace(" ", ""))
+    if python_range and as_recbole:
+        return _expand_range([int(bound) for bound in python_range[1].split(",")], origin)
+    choices = []
+    for value in _parse_list("choice", text, origin):
+        # RecBole's files write a list value as a quoted text: choice ['[64,64]', '[128]'].
+        choice = parse_value(value) if isinstance(value, str) and not as_recbole else value
+        if choice not in choices:
+            choices.append(choice)
+    return choices
+
+
+def _expand_range(bounds: list[int], origin: str) -> list[int]:
+    has_zero_step = bounds[2:] == [0]
+    # The slice comes first, since `len` overflows for an absurd range.
+    if has_zero_step or len(range(*bounds)[: _MAX_RANGE_LENGTH + 1]) > _MAX_RANGE_LENGTH:
+        raise InputError(f"{origin}: a range takes a step, and at most {_MAX_RANGE_LENGTH} values.")
+    values = list(range(*bounds))
+    if not values:
+        raise _malformed("choice", "[]", origin)
+    return values
+
+
+def _parse_bounds(distribution: str, text: str, origin: str) -> list[float]:
+    bounds = _parse_list(distribution, text, origin)
+    has_step = distribution == "quniform"
+    are_finite = all(isinstance(bound, int | float) and math.isfinite(bound) for bound in bounds)
+    if not are_finite or len(bounds) != (3 if has_step else 2):
+        raise _malformed(distribution, text, origin)
+    low, high = bounds[:2]
+    if low >= high or (has_step and bounds[2] <= 0):
+        raise InputError(f"{origin}: low must be below high, and a step above zero.")
+    if distribution == "loguniform":
+        _check_logarithms(low, high, origin)
+    return bounds
 
 
 def _check_logarithms(low: float, high: float, origin: str) -> None:
     """Refuse bounds of `loguniform` that were plainly meant as values, such as 1e-4,1e-2."""
     rule = f"{origin}: loguniform's bounds are natural logarithms"
     if low <= 0:
-        if high > _LARGEST_LOGARITHM:
+        if high > _MAX_LOGARITHM:
             raise InputError(f"{rule}, and e^{high:g} is too large.")
         return
     advice = f"For {low:g} to {high:g}, write {math.log(low):.3f},{math.log(high):.3f}."
-    if high > _LARGEST_LOGARITHM:
+    if high > _MAX_LOGARITHM:
         raise InputError(f"{rule}, and e^{high:g} is too large. {advice}")
     message = f"{rule}, so this samples from {math.exp(low):.6g} to {math.exp(high):.6g}. {advice}"
-    if low <= _SMALLEST_LOGARITHM or high <= 1:
+    if low <= _MIN_POSITIVE_LOGARITHM or high <= 1:
         raise InputError(message)
-    logger.warning("%s", message)  # 2,7 may well mean 7 to 1,100
+    logger.warning("%s", message)  # only a warning, since 2,7 may well mean 7 to 1,100
 
 
 def fit_space(space: Sequence[Dimension], settings: Settings) -> list[Dimension]:
-    """Check the keys against a model's settings, and mark those that take whole numbers."""
-    fields = CommonSettings.model_fields | settings.model.schema.model_fields
-    fitted = []
+    """Check a space against a model.
+
+    Args:
+        space: The dimensions as they were read.
+        settings: The model's settings.
+
+    Returns:
+        The dimensions, each with `is_integer` set by the type of its setting.
+
+    Raises:
+        InputError: A key is no setting of the model, or would change the data or the metrics.
+    """
+    fitted_space = []
     for dimension in space:
-        key, *inner = settings.model.aliases.get(dimension.key, dimension.key).split(".")
+        key, *nested_keys = settings.model.aliases.get(dimension.key, dimension.key).split(".")
         if key not in settings.known_keys():
             raise InputError(
                 f"{dimension.origin}: {key} is not a setting of {settings.model.label}."
                 f"{hint(key, settings.known_keys())}"
             )
-        if key in _FIXED:
+        if key in _UNSEARCHABLE_KEYS:
             raise InputError(
                 f"{dimension.origin}: {key} cannot be searched, as all trials share one split and "
                 "one measure."
             )
-        current = settings.values.get(key)
-        whole = isinstance((current or {}).get(inner[0]) if inner else current, int)
-        if key in fields and not inner:
-            whole = "float" not in (declared := str(fields[key].annotation)) and "int" in declared
-        fitted.append(replace(dimension, whole=whole))
-    return fitted
+        is_integer = _takes_integers(key, nested_keys, settings)
+        fitted_space.append(replace(dimension, is_integer=is_integer))
+    return fitted_space
+
+
+def _takes_integers(key: str, nested_keys: list[str], settings: Settings) -> bool:
+    """Go by the setting's declared type or, where it has none, by its current value."""
+    value = settings.values.get(key)
+    if nested_keys:
+        return isinstance((value or {}).get(nested_keys[0]), int)
+    fields = CommonSettings.model_fields | settings.model.schema.model_fields
+    if key not in fields:
+        return isinstance(value, int)
+    declared_type = str(fields[key].annotation)
+    return "int" in declared_type and "float" not in declared_type

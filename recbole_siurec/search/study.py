@@ -1,4 +1,4 @@
-"""What a search has tried and what it tries next. Both back ends ask and tell this one object."""
+"""The state of a search: what it has tried, and what it tries next."""
 
 import logging
 import math
@@ -14,6 +14,7 @@ from recbole_siurec.config.settings import Settings, sampled_label
 from recbole_siurec.errors import InputError
 from recbole_siurec.evaluation.list_metrics import sign_of
 from recbole_siurec.search.space import Dimension
+from recbole_siurec.search.trial import Outcome, Params, with_params
 from recbole_siurec.storage.archive import corrupt_file_errors
 from recbole_siurec.storage.atomic import read_json, write_json
 from recbole_siurec.training.tensorboard import board_in
@@ -21,131 +22,190 @@ from recbole_siurec.training.wandb_run import RunName, open_wandb_run
 
 logger = logging.getLogger(__name__)
 logging.getLogger("hyperopt").setLevel(logging.WARNING)  # it narrates every draw
-Params = dict[str, Any]
+
+# A trial as `trials.json` holds it: its `number`, which counts from 1, its `params`, and the keys
+# of its `Outcome`. `valid` is None if it failed.
 Trial = dict[str, Any]
-_DRAWS_FOR_A_NEW_POINT = 200
+
+_TRIALS_FILE = "trials.json"
+_REQUIRED_TRIAL_KEYS = ("number", "params", "valid", "status")
+_MAX_DRAWS = 200  # if so many draws give no new point, the space is taken to be exhausted
+_MAX_TPE_DRAWS = 3  # on a small grid TPE keeps offering its favourite, so later draws are random
+_MIN_STARTUP_TRIALS = 3
+_MAX_STARTUP_TRIALS = 20
 
 
-class Study:
+class Search:
+    """Hands out trials through `ask`, and records their outcomes through `tell`.
+
+    Trials in this process and trials on Ray both go through it, so both search alike. The outcomes
+    are saved at once, and a new object on the same folder goes on from them.
+
+    Attributes:
+        folder: The search's folder.
+        space: The settings that are searched.
+        algo: `exhaustive`, `random` or `bayes`.
+        settings: The settings on which each trial's own are laid.
+        metric: The validation metric that ranks the trials, such as `ndcg@10`.
+        metric_label: That metric as tables and messages name it.
+        max_trials: The number of trials in the whole search. A small space may give fewer.
+        trials: The trials that have ended, by rising number.
+        tensorboard_dir: Where each trial's TensorBoard log goes, if anywhere.
+        wandb_name: The name in W&B, to which each trial adds its number.
+    """
+
     def __init__(
-        self, path: Path, space: list[Dimension], algo: str, max_evals: int, settings: Settings
+        self, folder: Path, space: list[Dimension], algo: str, max_evals: int, settings: Settings
     ) -> None:
-        self.path, self.space, self.algo, self.seed = path, space, algo, settings.training.seed
-        self.metric: str = settings.scoring.valid_metric.lower()
-        self.sign = sign_of(self.metric)
-        self.label = (
-            f"valid {self.metric} {sampled_label(settings.data.eval_args, 'valid')}".strip()
-        )
-        self._axes = [dimension.points() for dimension in space] if algo == "exhaustive" else []
-        self.size = math.prod(map(len, self._axes)) if self._axes else max_evals
-        self.trials: list[Trial] = []
-        if path.is_file():
-            with corrupt_file_errors(path):
-                keys = ("number", "params", "valid", "status")
-                self.trials = [{key: t[key] for key in keys} | t for t in read_json(path)["trials"]]
-        self._running: dict[int, Params] = {}
-        self._first: Params = {}
-        self.boards: str | None = None  # the folder of the trials' TensorBoard logs
-        self.settings = settings
-        # Each trial's name in W&B starts like this.
-        self.wandb_name = RunName(
-            f"{settings.model.label}-{settings.dataset}", "trial", path.parent.resolve().name
-        )
+        """Start a search, or go on with the one in a folder.
 
-    def start_near(self, settings: Settings) -> None:
-        """Let the first trial be the point of the space that is nearest to these settings."""
-        aliases = settings.model.aliases
+        Args:
+            folder: The search's folder, which the caller has locked.
+            space: The settings to search, as `fit_space` returns them.
+            algo: `exhaustive`, `random` or `bayes`.
+            max_evals: The number of trials, unless the search is exhaustive.
+            settings: The settings that all trials share.
+        """
+        self.folder = folder
+        self.space = space
+        self.algo = algo
+        self.settings = settings
+        self.metric: str = settings.scoring.valid_metric.lower()
+        protocol = sampled_label(settings.data.eval_args, "valid")
+        self.metric_label = f"valid {self.metric} {protocol}".strip()
+        self._grid = [dimension.points() for dimension in space] if algo == "exhaustive" else []
+        self.max_trials = math.prod(map(len, self._grid)) if self._grid else max_evals
+        self.trials = _read_trials(folder / _TRIALS_FILE)
+        self.tensorboard_dir: str | None = None
+        title = f"{settings.model.label}-{settings.dataset}"
+        self.wandb_name = RunName(title, "trial", folder.resolve().name)
+        self._running: dict[int, Params] = {}
+        self._first_params: Params = {}
+
+    @property
+    def has_trials_left(self) -> bool:
+        """Whether fewer than `max_trials` trials have ended."""
+        return len(self.trials) < self.max_trials
+
+    def start_near_settings(self) -> None:
+        """Let the first trial be the point of the space that is nearest to `settings`."""
+        aliases = self.settings.model.aliases
         for dimension in self.space:
-            value = settings.values.get(aliases.get(dimension.key, dimension.key))
-            with suppress(LookupError):
-                self._first[dimension.key] = dimension.nearest(value)
+            value = self.settings.values.get(aliases.get(dimension.key, dimension.key))
+            with suppress(LookupError):  # this key is then drawn as usual
+                self._first_params[dimension.key] = dimension.nearest(value)
 
     def score(self, trial: Trial) -> float:
-        """Higher is better."""
-        return self.sign * trial["valid"][self.metric]
+        """Return the validation metric of `trial`, with the sign that makes higher better."""
+        return sign_of(self.metric) * trial["valid"][self.metric]
 
     def ask(self) -> tuple[int, Params] | None:
-        """A trial's number and settings, or None when none is left to start."""
-        taken = {trial["number"]: trial["params"] for trial in self.trials} | self._running
-        number = next((number for number in range(1, self.size + 1) if number not in taken), None)
+        """Start a trial, and return its number and its settings. `None` means that none is left."""
+        started = {trial["number"]: trial["params"] for trial in self.trials} | self._running
+        # A search that was killed on Ray may lack a number below the highest.
+        free_numbers = (number for number in range(1, self.max_trials + 1) if number not in started)
+        number = next(free_numbers, None)
         if number is None:
             return None
-        if self._axes:
-            places = np.unravel_index(number - 1, [len(axis) for axis in self._axes])
-            params = {
-                d.key: axis[place]
-                for d, axis, place in zip(self.space, self._axes, places, strict=True)
-            }
+        if self._grid:
+            params = self._grid_point(number)
         else:
-            draws = (self._draw(number, attempt) for attempt in range(_DRAWS_FOR_A_NEW_POINT))
-            params = next((draw for draw in draws if draw not in taken.values()), {})
-            if not params:
-                return None
-            params |= self._first if number == 1 else {}
+            params = self._draw_new_point(number, list(started.values()))
+        if not params:
+            return None
         self._running[number] = params
         return number, params
 
-    def tell(self, number: int, outcome: Trial) -> None:
-        """Record a trial's `status` (finished, pruned or failed) and `valid` metrics on disk."""
-        trial: Trial = {
-            "number": number,
-            "params": self._running.pop(number),
-            "valid": None,
-        } | outcome
-        with board_in(self.boards, f"trial-{number}") as board:
+    def tell(self, number: int, outcome: Outcome) -> None:
+        """Save and log the `outcome` of the trial that `ask` started under this `number`."""
+        params = self._running.pop(number)
+        trial: Trial = {"number": number, "params": params, "valid": None, **outcome}
+        with board_in(self.tensorboard_dir, f"trial-{number}") as board:
             board.conclude(trial)
-        history = trial.pop("history", [])
-        self.trials = sorted([*self.trials, trial], key=lambda each: each["number"])
-        write_json(self.path, {"trials": self.trials})
-        said = trial.get("error") or f"{self.label} {trial['valid'][self.metric]:.4f}"
+        history = trial.pop("history", [])  # it is only for TensorBoard and W&B
+        self.trials = sorted([*self.trials, trial], key=lambda trial: trial["number"])
+        write_json(self.folder / _TRIALS_FILE, {"trials": self.trials})
+
+        detail = trial.get("error") or f"{self.metric_label} {trial['valid'][self.metric]:.4f}"
         logger.info(
-            "trial %d of %d %s: %s, %s", number, self.size, trial["params"], trial["status"], said
+            "trial %d of %d %s: %s, %s", number, self.max_trials, params, trial["status"], detail
         )
         if self.settings.machine.log_wandb:
             self._log_to_wandb(trial | {"history": history})
 
     def _log_to_wandb(self, trial: Trial) -> None:
         try:
-            settings = self.settings.updated(trial["params"], "trial").completed()
+            settings = with_params(self.settings, trial["params"])
         except InputError:  # the trial failed for the same reason, and its run says so
             settings = replace(self.settings, values=self.settings.values | trial["params"])
         name = replace(self.wandb_name, name=f"{self.wandb_name.name}-trial-{trial['number']}")
         with open_wandb_run(settings, name) as run:
             run.log_result(trial)
 
-    def _draw(self, number: int, attempt: int) -> Params:
-        domain = Domain(
-            lambda _: 0, {dimension.key: dimension.expression() for dimension in self.space}
-        )
-        seed = int(np.random.SeedSequence([self.seed, number, attempt]).generate_state(1)[0])
-        if self.algo == "bayes" and attempt < 3:  # on a small grid TPE keeps offering its favourite
-            startup = min(20, max(3, self.size // 4))
-            (draw,) = tpe.suggest(
-                [number], domain, self._history(domain), seed, n_startup_jobs=startup
-            )
-        else:
-            (draw,) = rand.suggest([number], domain, Trials(), seed)
+    def _grid_point(self, number: int) -> Params:
+        indices = np.unravel_index(number - 1, [len(axis) for axis in self._grid])
         return {
-            dimension.key: dimension.value(draw["misc"]["vals"][dimension.key][0])
-            for dimension in self.space
+            dimension.key: axis[index]
+            for dimension, axis, index in zip(self.space, self._grid, indices, strict=True)
         }
 
-    def _history(self, domain: Domain) -> Trials:
+    def _draw_new_point(self, number: int, started: list[Params]) -> Params:
+        """Return a point that no trial has had, or an empty one if none turns up."""
+        for attempt in range(_MAX_DRAWS):
+            params = self._draw(number, attempt)
+            if params not in started:
+                return params | self._first_params if number == 1 else params
+        return {}
+
+    def _draw(self, number: int, attempt: int) -> Params:
+        """Draw with a seed of this trial and attempt alone, so that resuming changes no draw."""
+        expressions = {dimension.key: dimension.expression() for dimension in self.space}
+        domain = Domain(lambda _: 0, expressions)  # Hyperopt only draws, and never calls this
+        seeds = np.random.SeedSequence([self.settings.training.seed, number, attempt])
+        seed = int(seeds.generate_state(1)[0])
+        if self.algo == "bayes" and attempt < _MAX_TPE_DRAWS:
+            # TPE draws the first quarter of the trials at random.
+            n_startup = min(_MAX_STARTUP_TRIALS, max(_MIN_STARTUP_TRIALS, self.max_trials // 4))
+            history = self._as_hyperopt_trials(domain)
+            (document,) = tpe.suggest([number], domain, history, seed, n_startup_jobs=n_startup)
+        else:
+            (document,) = rand.suggest([number], domain, Trials(), seed)
+        draws = document["misc"]["vals"]
+        return {
+            dimension.key: dimension.decode(draws[dimension.key][0]) for dimension in self.space
+        }
+
+    def _as_hyperopt_trials(self, domain: Domain) -> Trials:
+        """Return the ended trials in the form that TPE reads. A failed one counts as the worst."""
         history = Trials()
         for trial in self.trials:
             number = trial["number"]
+            draws = {
+                dimension.key: [dimension.encode(trial["params"][dimension.key])]
+                for dimension in self.space
+            }
             misc = {
                 "tid": number,
                 "cmd": domain.cmd,
-                "idxs": {dimension.key: [number] for dimension in self.space},
-                "vals": {d.key: [d.drawn(trial["params"][d.key])] for d in self.space},
+                "idxs": {key: [number] for key in draws},
+                "vals": draws,
             }
-            result = {
-                "status": STATUS_OK,
-                "loss": -self.score(trial) if trial["valid"] else math.inf,
-            }
+            loss = -self.score(trial) if trial["valid"] else math.inf
+            result = {"status": STATUS_OK, "loss": loss}
             (document,) = history.new_trial_docs([number], [None], [result], [misc])
             document["state"] = JOB_STATE_DONE
             history.insert_trial_docs([document])
         history.refresh()
         return history
+
+
+def _read_trials(path: Path) -> list[Trial]:
+    if not path.is_file():
+        return []
+    trials = []
+    with corrupt_file_errors(path):
+        for stored in read_json(path)["trials"]:
+            # A key that is missing shows here as damage to the file, and not later as a crash.
+            required = {key: stored[key] for key in _REQUIRED_TRIAL_KEYS}
+            trials.append(required | stored)
+    return trials

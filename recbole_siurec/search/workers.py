@@ -1,13 +1,16 @@
-"""Starting or joining Ray, and setting up its workers. Importing this module imports neither."""
+"""Starting or joining Ray, and setting up its workers.
+
+Importing this module loads neither Ray nor torch.
+"""
 
 import logging
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.errors import InputError
@@ -16,57 +19,124 @@ from recbole_siurec.storage.run_data import RunData
 if TYPE_CHECKING:
     from recbole_siurec.recbole_adapter.splits import Splits
 
-_ADVICE = "Install this package with its extra: pip install '.[ray]'"
+_MIN_RAY_VERSION = (2, 47)
+_HOW_TO_INSTALL = "Install this package with its extra: pip install '.[ray]'"
+_Returned = TypeVar("_Returned")
 
 
-class Room(NamedTuple):
-    gpus: int  # for each training
-    at_once: int
+class RayOptions(NamedTuple):
+    """How trainings are run on Ray.
+
+    Attributes:
+        address: The cluster to join. Without one, Ray is started on this machine.
+        cpus: The cores for each training.
+    """
+
+    address: str | None
+    cpus: int
 
 
-def uses_ray(tool: str | None, address: str | None) -> bool:
+class Capacity(NamedTuple):
+    """What a cluster has room for.
+
+    Attributes:
+        gpus_per_training: 1 if the trainings use GPUs, else 0.
+        parallel_trainings: How many trainings can run at once.
+    """
+
+    gpus_per_training: int
+    parallel_trainings: int
+
+
+def prepare_ray(tool: str | None, address: str | None, cpus: int) -> RayOptions | None:
+    """Check the flags that concern Ray, and keep it from contacting anything else when it starts.
+
+    Call this before Ray is imported.
+
+    Args:
+        tool: `ray`, in lower case, if Ray is wanted.
+        address: The value of `--ray_address`.
+        cpus: The value of `--cpus_per_trial`.
+
+    Returns:
+        The options, or `None` if Ray is not wanted.
+
+    Raises:
+        InputError: Ray is missing or too old, or there is an address but another tool.
+    """
     if tool != "ray":
         if address:
             raise InputError("ray_address needs --tool=Ray.")
-        return False
+        return None
     if find_spec("ray") is None:
-        raise InputError(f"tool: Ray is not installed. {_ADVICE}")
-    if tuple(map(int, version("ray").split(".")[:2])) < (2, 47):
-        raise InputError(f"tool: Ray {version('ray')} is too old. {_ADVICE}")
+        raise InputError(f"tool: Ray is not installed. {_HOW_TO_INSTALL}")
+    major, minor = version("ray").split(".")[:2]
+    if (int(major), int(minor)) < _MIN_RAY_VERSION:
+        raise InputError(f"tool: Ray {version('ray')} is too old. {_HOW_TO_INSTALL}")
     # Ray reads these when it is imported. Without the first, it probes a public address.
     if address is None:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    return True
+    return RayOptions(address, cpus)
 
 
 @contextmanager
-def cluster(address: str | None, cpus: int, use_gpu: bool) -> Iterator[Room]:
-    """The running Ray, the cluster at `address`, or a new local one."""
+def cluster(address: str | None, cpus: int, use_gpu: bool) -> Iterator[Capacity]:
+    """Connect to Ray for the length of the block. A connection that is open already stays open.
+
+    Args:
+        address: The cluster to join. Without one, Ray is started on this machine's loopback.
+        cpus: The cores for each training.
+        use_gpu: Whether each training takes a GPU, if the cluster has any.
+
+    Yields:
+        What the cluster has room for.
+
+    Raises:
+        InputError: The cluster cannot be joined, or has fewer cores than one training needs.
+    """
     import ray
 
-    quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
     with ExitStack() as cleanup:
         if not ray.is_initialized():
             cleanup.callback(ray.shutdown)
-            if address is None:
-                ray.init("local", _node_ip_address="127.0.0.1", include_dashboard=False, **quiet)
-            else:
-                try:
-                    ray.init(address, **quiet)
-                except (ConnectionError, ValueError) as error:
-                    raise InputError(f"ray_address: cannot join {address}: {error}") from None
+            _connect(address)
         resources = ray.cluster_resources()
         if cpus > resources.get("CPU", math.inf):
             raise InputError(
                 f"cpus_per_trial: {cpus} is more than Ray's {resources['CPU']:.0f} cores."
             )
-        gpus = int(use_gpu and resources.get("GPU", 0) >= 1)
-        yield Room(gpus, int(resources["GPU"] if gpus else resources.get("CPU", cpus) // cpus))
+        if use_gpu and resources.get("GPU", 0) >= 1:
+            yield Capacity(gpus_per_training=1, parallel_trainings=int(resources["GPU"]))
+        else:
+            n_cores = resources.get("CPU", cpus)
+            yield Capacity(gpus_per_training=0, parallel_trainings=int(n_cores // cpus))
 
 
-def set_up(settings: Settings, data: RunData, cpus: int) -> tuple[Settings, "Splits"]:
-    """In a worker, which gets the data and an outside model's code through Ray."""
+def _connect(address: str | None) -> None:
+    import ray
+
+    quiet = {"log_to_driver": False, "logging_level": logging.ERROR}
+    if address is None:
+        ray.init("local", _node_ip_address="127.0.0.1", include_dashboard=False, **quiet)
+        return
+    try:
+        ray.init(address, **quiet)
+    except (ConnectionError, ValueError) as error:
+        raise InputError(f"ray_address: cannot join {address}: {error}") from None
+
+
+def set_up_worker(settings: Settings, data: RunData, cpus: int) -> tuple[Settings, "Splits"]:
+    """Prepare a worker for a training. It reads no file: all that it needs arrives through Ray.
+
+    Args:
+        settings: The training's settings. They carry the code of a user's model.
+        data: The splits as plain values.
+        cpus: The number of threads that the training may use.
+
+    Returns:
+        The settings for this worker, and the splits.
+    """
     import torch
 
     from recbole_siurec.recbole_adapter.model_builder import build_config
@@ -77,26 +147,43 @@ def set_up(settings: Settings, data: RunData, cpus: int) -> tuple[Settings, "Spl
     return settings, Splits.from_values(build_config(settings), data)
 
 
-def run_each(
-    work: Callable[[Settings, "Splits"], Any],
-    runs: Sequence[Settings],
-    data: Mapping[str, "Splits"],
-    address: str | None,
-    cpus: int,
-) -> Iterator[tuple[int, Any]]:
-    """Each run's place, with its outcome or why its worker failed. `data` is by family of model."""
+def run_in_workers(
+    train: Callable[[Settings, "Splits"], _Returned],
+    trainings: Sequence[tuple[Settings, "Splits"]],
+    options: RayOptions,
+) -> Iterator[tuple[int, _Returned | str]]:
+    """Run trainings in parallel on Ray.
+
+    Args:
+        train: Is called in a worker for each training.
+        trainings: The arguments of each call. Splits that several share are sent to Ray once.
+        options: The cluster, and the cores for each call.
+
+    Yields:
+        As each call ends, its index in `trainings` and what it returned. If its worker failed, a
+        text that says why takes the place of the returned value.
+    """
     import ray
 
-    with cluster(address, cpus, runs[0].machine.use_gpu) as room:
-        shared = {family: ray.put(parts.to_values()) for family, parts in data.items()}
-        task = ray.remote(num_cpus=cpus, num_gpus=room.gpus, max_retries=0)(
-            lambda settings, values: work(*set_up(settings, values, cpus))
-        )
-        running = {task.remote(run, shared[run.model.family]): n for n, run in enumerate(runs)}
+    cpus = options.cpus
+
+    def train_in_worker(settings: Settings, data: RunData) -> _Returned:
+        return train(*set_up_worker(settings, data, cpus))
+
+    first_settings, _ = trainings[0]
+    with cluster(options.address, cpus, first_settings.machine.use_gpu) as capacity:
+        as_task = ray.remote(num_cpus=cpus, num_gpus=capacity.gpus_per_training, max_retries=0)
+        task = as_task(train_in_worker)
+        sent_data = {}
+        running = {}
+        for index, (settings, splits) in enumerate(trainings):
+            if id(splits) not in sent_data:
+                sent_data[id(splits)] = ray.put(splits.to_values())
+            running[task.remote(settings, sent_data[id(splits)])] = index
         while running:
-            (done,), _ = ray.wait(list(running))
+            (ended,), _ = ray.wait(list(running))
             try:
-                outcome = ray.get(done)
+                outcome = ray.get(ended)
             except ray.exceptions.RayError as error:
                 outcome = f"Its worker failed: {error}"
-            yield running.pop(done), outcome
+            yield running.pop(ended), outcome

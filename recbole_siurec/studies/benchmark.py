@@ -1,30 +1,37 @@
-"""`benchmark()`: models over seeds on one or several data sets, tuned and swept if asked."""
+"""`benchmark()`: models over seeds on one or several data sets, tuned and swept if asked.
+
+Torch is imported only once the flags, the study file and the output folder have been checked.
+"""
 
 import logging
 import os
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from recbole_siurec.commands.train import find_data
+from recbole_siurec.commands.train import DatasetLike, find_data
 from recbole_siurec.config.settings import ConfigFiles
 from recbole_siurec.errors import InputError, one_of
-from recbole_siurec.search.running import SEARCH, OnRay
-from recbole_siurec.search.workers import cluster, uses_ray
-from recbole_siurec.storage import run_folder
-from recbole_siurec.storage.archive import corrupt_file_errors
-from recbole_siurec.storage.folder import JobFolder, Kind, Manifest, Output, read_manifest
-from recbole_siurec.studies.labels import Models, folder_names
-from recbole_siurec.studies.plan import Comparison, Request, count_trainings
+from recbole_siurec.search.workers import RayOptions, cluster, prepare_ray
+from recbole_siurec.storage.folder import JobFolder, Output
+from recbole_siurec.studies.labels import Models, name_folders
+from recbole_siurec.studies.plan import DatasetPlan, count_trainings
+from recbole_siurec.studies.planner import plan_dataset
+from recbole_siurec.studies.request import StudyRequest
+from recbole_siurec.studies.resuming import BENCHMARK, EarlierWork, stored_folder_names
+
+if TYPE_CHECKING:
+    from recbole_siurec.studies.dataset_runner import DatasetRunner
 
 logger = logging.getLogger(__name__)
-BENCHMARK = Kind("benchmark.json", 1)
-_OF_SEVERAL = "several data sets"  # in place of a fingerprint: each set's folder has its own
+
+# The top folder of several data sets has this in place of a fingerprint of the data.
+_SEVERAL_DATASETS = "several data sets"
 
 
 def benchmark(
     models: Models = None,
-    dataset: Any = None,
+    dataset: DatasetLike | None = None,
     *,
     seeds: int | None = None,
     study: str | os.PathLike[str] | None = None,
@@ -40,118 +47,175 @@ def benchmark(
     resume: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Run a benchmark, write its folder, and return its `result.json` with `output` added.
+    """Compare models over several seeds on one split, and write tables, tests, charts and a page.
 
-    `models` holds names and classes, or maps each label to its settings, `model` among them.
+    Every entry is checked and every data set is read before the first training. A run that fails is
+    recorded, and the others go on. An argument overrides the same key of the study file.
+
+    Example:
+        >>> result = benchmark("SIURec,BPR", "ratings.csv", seeds=3, output="comparison")
+        >>> result["summary"]["BPR"]["ndcg@10"]["mean"]
+
+    Args:
+        models: General and knowledge-graph models. It is a list of names and classes, or a text
+            with commas between the names. `NAME:key=value:key=value` is a variant of a model. It
+            may also map each label to a class, or to an entry as in a study file.
+        dataset: The data set, as `run` takes it. With a study of several data sets, it picks one.
+        seeds: How many seeds each model is run with, counting up from the setting `seed`. By
+            default it is 1.
+        study: A YAML file that names models, data sets, tuning and sweeps.
+        reference: The label of the model that each other one is tested against. Without it, each
+            model is tested against the best other one.
+        columns: The table's metrics, such as `["recall@20", "ndcg@20"]`, or a text with commas
+            between them. The runs measure whatever these need.
+        max_evals: If it is given, each model is first tuned with this many trials.
+        tool: `Ray` runs the trials and the runs in parallel.
+        ray_address: The `HOST:PORT` of a Ray cluster to join. Without it, Ray starts on this
+            machine.
+        cpus_per_trial: On Ray, the cores for each training.
+        recipe: A named set of settings: `paper`, `table2` or `slides`.
+        config_files: YAML files of settings: one path, several, or a text with spaces between them.
+        output: The benchmark's folder, which must be new or empty unless `resume` is set. By
+            default it is a new folder under the setting `checkpoint_dir`.
+        resume: Whether to continue the benchmark in `output`. Only the runs that are unfinished,
+            failed or new are trained.
+        **settings: Any setting. It applies to every model that has it, unless that model's entry
+            sets it too.
+
+    Returns:
+        The content of `result.json`, with the folder's path added as `output`. `summary` holds each
+        label's test metrics as `mean` and `std`, and `runs` each run's result. `tests` holds the
+        significance tests, `sweeps` the sweeps' figures, `models` each model's budget and settings,
+        and `failures` the runs that failed. A study with `datasets` has one such result for each
+        title, under `datasets`.
+
+    Raises:
+        InputError: An argument, the study file, a setting, the data or the output folder cannot be
+            used, or the study has more than 10,000 trainings.
+        TrainingError: On some data set, no model finished all its runs.
     """
     folder = JobFolder(BENCHMARK, output, resume)
-    request = Request.of(
-        models, study, config_files, settings,
-        seeds=seeds, recipe=recipe, reference=reference, columns=columns, max_evals=max_evals,
-    )  # fmt: skip
-    several = dataset is None and bool(request.study.datasets)
-    if folder.stored and several != (folder.stored.fingerprint == _OF_SEVERAL):
-        had = "one dataset" if several else "a list of datasets"
-        raise InputError(f"Cannot resume {folder.path}: it was started with {had}.")
-    entries = request.datasets() if several else dict([request.one_dataset(dataset)])
-    names = folder_names(entries, _names(folder)) if several else {}
-    plans = {
-        title: _planned(request, title, entry, _inner(folder, names[title]) if several else folder)
-        for title, entry in entries.items()
-    }
-    counts = count_trainings(plans.values())
-    for plan in plans.values():
-        plan.points()  # checks every value
-    on_ray = uses_ray(tool and one_of("tool", tool, ["ray"]), ray_address)
+    tool = one_of("tool", tool, ["ray"]) if tool else None
+    ray_options = prepare_ray(tool, ray_address, cpus_per_trial)
+    request = StudyRequest.read(
+        models,
+        study,
+        config_files,
+        settings,
+        seeds=seeds,
+        recipe=recipe,
+        reference=reference,
+        columns=columns,
+        max_evals=max_evals,
+    )
     folder.check()
-    for plan in plans.values():
-        find_data(plan.contenders[0].settings, plan.dataset)
+    has_several_datasets = dataset is None and bool(request.study.datasets)
+    _require_same_layout(folder, has_several_datasets)
+    if has_several_datasets:
+        return _benchmark_several_datasets(request, folder, ray_options)
+    return _benchmark_one_dataset(request, dataset, folder, ray_options)
 
-    from recbole_siurec.reports.files import write_reports
-    from recbole_siurec.studies.dataset_runner import SetRunner
+
+def _require_same_layout(folder: JobFolder, has_several_datasets: bool) -> None:
+    if not folder.stored:
+        return
+    had_several_datasets = folder.stored.fingerprint == _SEVERAL_DATASETS
+    if had_several_datasets != has_several_datasets:
+        started_with = "a list of datasets" if had_several_datasets else "one dataset"
+        raise InputError(f"Cannot resume {folder.path}: it was started with {started_with}.")
+
+
+def _benchmark_one_dataset(
+    request: StudyRequest,
+    dataset: DatasetLike | None,
+    folder: JobFolder,
+    ray_options: RayOptions | None,
+) -> dict[str, Any]:
+    title, entry = request.single_dataset(dataset)
+    plan = plan_dataset(request, title, entry, EarlierWork.read(folder))
+    (runner,) = _prepare_runners(request, [plan], ray_options)
+    with ExitStack() as locks:
+        runner.claim(folder, locks)
+        (result,) = _run_all([runner], folder, ray_options, plan.shared_settings.machine.use_gpu)
+        return _write_result(folder, result)
+
+
+def _benchmark_several_datasets(
+    request: StudyRequest, folder: JobFolder, ray_options: RayOptions | None
+) -> dict[str, Any]:
+    """Give each data set a benchmark's folder under `datasets/`, and report on all at the top."""
+    entries = request.listed_datasets()
+    names = name_folders(entries, stored_folder_names(folder))
+    paths = {title: f"datasets/{names[title]}" for title in entries}
+    plans = [
+        plan_dataset(request, title, entry, EarlierWork.read(_subfolder(folder, paths[title])))
+        for title, entry in entries.items()
+    ]
+    runners = _prepare_runners(request, plans, ray_options)
+
+    from recbole_siurec.studies.result import join_results
+
+    machine = plans[0].shared_settings.machine
+    manifest = {"fingerprint": _SEVERAL_DATASETS, "names": names}
+    default_path = Path(machine.checkpoint_dir, "study")
+    with folder.claimed(manifest, {"names"}, default_path), ExitStack() as locks:
+        folder.record(names=names)
+        for runner, path in zip(runners, paths.values(), strict=True):
+            runner.claim(_subfolder(folder, path), locks)
+        results = _run_all(runners, folder, ray_options, machine.use_gpu)
+        for runner, result in zip(runners, results, strict=True):
+            runner.folder.finish(result)
+        results_by_title = dict(zip(entries, results, strict=True))
+        return _write_result(folder, join_results(results_by_title, paths))
+
+
+def _subfolder(folder: JobFolder, path: str) -> JobFolder:
+    """Return a data set's folder. Without `--output`, it has a path only once `folder` has one."""
+    return JobFolder(BENCHMARK, folder.path / path if folder.output else None, resume=True)
+
+
+def _prepare_runners(
+    request: StudyRequest, plans: list[DatasetPlan], ray_options: RayOptions | None
+) -> list["DatasetRunner"]:
+    """Check the plans, read their data, and announce how much will be trained."""
+    counts = count_trainings(plans)
+    for plan in plans:
+        plan.sweep_points()  # raises for a value that its setting cannot take
+    for plan in plans:
+        find_data(plan.shared_settings, plan.dataset)  # raises for a data set that is missing
+
+    from recbole_siurec.studies.dataset_runner import DatasetRunner
+
+    runners = [DatasetRunner(plan, request.study, ray_options) for plan in plans]
+    _require_loggers(plans)
+    logger.info("%s", counts.describe())
+    return runners
+
+
+def _require_loggers(plans: list[DatasetPlan]) -> None:
     from recbole_siurec.training.tensorboard import require_folder
     from recbole_siurec.training.wandb_run import require_wandb
 
-    runners = {title: SetRunner(plan, request.study) for title, plan in plans.items()}
-    machine = next(iter(plans.values())).contenders[0].settings.machine
-    require_folder(machine.tensorboard)
-    for plan in plans.values():
+    require_folder(plans[0].shared_settings.machine.tensorboard)
+    for plan in plans:
         for contender in plan.contenders:
             require_wandb(contender.settings)
-    _announce(counts)
-    with ExitStack() as held:
-        if several:
-            manifest = {"fingerprint": _OF_SEVERAL, "names": names}
-            held.enter_context(
-                folder.claimed(manifest, {"names"}, Path(machine.checkpoint_dir, "study"))
-            )
-            folder.record(names=names)
-        for title, runner in runners.items():
-            runner.claim(_inner(folder, names[title]) if several else folder, held)
-        ray = OnRay(ray_address, cpus_per_trial) if on_ray else None
-        if ray and not all(runner.is_done() for runner in runners.values()):
-            held.enter_context(cluster(*ray, machine.use_gpu))
-        group = folder.path.resolve().name
-        results = {title: runner.run(ray, group) for title, runner in runners.items()}
-        if not several:
-            (result,) = results.values()
-        else:
-            result = _joined(results, names)
-            for title, runner in runners.items():
-                runner.folder.finish(results[title])
-        write_reports(folder.path, result)
-        return folder.finish(result)
 
 
-def _inner(folder: JobFolder, name: str) -> JobFolder:
-    return JobFolder(BENCHMARK, folder.output and folder.path / "datasets" / name, True)
+def _run_all(
+    runners: list["DatasetRunner"], folder: JobFolder, ray_options: RayOptions | None, use_gpu: bool
+) -> list[dict[str, Any]]:
+    """Return each runner's result. Ray is slow to start, so all searches and runs share a start."""
+    with ExitStack() as connection:
+        if ray_options and any(runner.has_work_left() for runner in runners):
+            connection.enter_context(cluster(ray_options.address, ray_options.cpus, use_gpu))
+        wandb_group = folder.path.resolve().name
+        return [runner.run(wandb_group) for runner in runners]
 
 
-def _names(folder: JobFolder) -> dict[str, str]:
-    with corrupt_file_errors(Path(folder.output or "", BENCHMARK.manifest)):
-        return {str(key): str(x) for key, x in getattr(folder.stored, "names", {}).items()}
+def _write_result(folder: JobFolder, result: dict[str, Any]) -> dict[str, Any]:
+    """Write the reports, and then `result.json`, which marks the folder as finished."""
+    from recbole_siurec.reports.files import write_reports
 
-
-def _planned(request: Request, title: str, entry: dict[str, Any], folder: JobFolder) -> Comparison:
-    return request.comparison(title, entry, _started(folder), _names(folder))
-
-
-def _started(folder: JobFolder) -> dict[str, Manifest]:
-    """What each run was planned or started with, before any tuning, by its folder."""
-    if not folder.stored:
-        return {}
-    with corrupt_file_errors(folder.path / BENCHMARK.manifest):
-        planned = {
-            name: Manifest(format_version=run_folder.FORMAT_VERSION, **run)
-            for name, run in getattr(folder.stored, "runs", {}).items()
-        }
-    searched = {
-        f"runs/{file.parent.name}-seed-": read_manifest(file.parent, SEARCH)
-        for file in folder.path.glob(f"tuning/*/{SEARCH.manifest}")
-    }
-    begun = (file.parent for file in folder.path.glob(f"runs/*/{run_folder.MANIFEST}"))
-    runs = {f"runs/{run.name}": read_manifest(run, run_folder.RUN) for run in begun}
-    return searched | planned | runs
-
-
-def _announce(counts: dict[str, int]) -> None:
-    kinds = {kind: count for kind, count in counts.items() if count}
-    logger.info(
-        "This benchmark makes %s%s runs%s.",
-        "at most " * ("for sweeps" in kinds),
-        f"{sum(kinds.values()):,}",
-        (": " + ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())) * (len(kinds) > 1),
-    )
-
-
-def _joined(results: dict[str, dict[str, Any]], names: dict[str, str]) -> dict[str, Any]:
-    first, folders = next(iter(results.values())), {x: f"datasets/{names[x]}" for x in results}
-    return {
-        **{key: first[key] for key in ("reference", "versions")},
-        "datasets": {title: x | {"folder": folders[title]} for title, x in results.items()},
-        "failures": [
-            failure | {"dataset": title, "run": f"{folders[title]}/{failure['run']}"}
-            for title, result in results.items()
-            for failure in result["failures"]
-        ],
-    }
+    write_reports(folder.path, result)
+    return folder.finish(result)

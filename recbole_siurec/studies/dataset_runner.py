@@ -1,217 +1,270 @@
-"""A benchmark's work on one data set: tuning, the table's runs, and the sweeps."""
+"""A benchmark's work on one data set: the tuning, the table's runs, and the sweeps."""
 
 import logging
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from recbole_siurec.commands.train import find_data, read_splits
-from recbole_siurec.commands.unused_settings import find_unused_settings, warn_of_unused
 from recbole_siurec.config.data_settings import DISTURBANCES
 from recbole_siurec.config.settings import FREE_ON_RESUME, Settings
 from recbole_siurec.errors import InputError, TrainingError
-from recbole_siurec.recbole_adapter.splits import Splits
-from recbole_siurec.search import running
-from recbole_siurec.search.study import Study
+from recbole_siurec.search.running import (
+    SEARCH,
+    finish_search,
+    open_search,
+    require_validation_data,
+    run_trials,
+)
+from recbole_siurec.search.study import Search
+from recbole_siurec.search.workers import RayOptions
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import JobFolder
-from recbole_siurec.studies.plan import Comparison, Contender, Job
-from recbole_siurec.studies.result import conclude
-from recbole_siurec.studies.runs import Errors, run_here, run_on_ray
+from recbole_siurec.studies.plan import (
+    TUNING_FOLDER,
+    Contender,
+    DatasetPlan,
+    PlannedRun,
+    distinct_runs,
+)
+from recbole_siurec.studies.result import TuningRecord, gather_result
+from recbole_siurec.studies.runs import Errors, train_here, train_on_ray
+from recbole_siurec.studies.shared_data import Perturbation, SharedData
 from recbole_siurec.studies.study_file import StudyFile
+from recbole_siurec.studies.unused_settings import warn_of_unused_in_plan
 from recbole_siurec.training.wandb_run import RunName
 
 logger = logging.getLogger(__name__)
-Data = dict[str, Splits]  # by family of model
-Level = tuple[float, float]  # train_fraction and train_noise
 
 
-def _level(settings: Settings) -> Level:
-    return settings.data.train_fraction, settings.data.train_noise
+class DatasetRunner:
+    """Carries out the plan for one data set, in three steps.
 
+    Making one reads the data and checks the plan against it, and writes nothing. `claim` then locks
+    the folders, and `run` does the work. A benchmark takes each step for all its data sets before
+    the next step, so that a mistake in the last one shows before the first training.
 
-class SetRunner:
-    """Making one reads the data and checks it; nothing is written before `claim`."""
+    Attributes:
+        folder: The folder for this data set, from `claim` on.
+    """
 
     folder: JobFolder
 
-    def __init__(self, plan: Comparison, study: StudyFile) -> None:
-        self.study, self.first = study, plan.contenders[0].settings
-        self.clean = _one_split(plan)
-        self.data, self.prints = self._at(_level(self.first))
-        self.plan = replace(plan, contenders=[self._fitted(each) for each in plan.contenders])
-        self.searches: dict[str, Study] = {}
-        parts = self.data[self.first.model.family]
-        if any(each.space for each in plan.contenders) and not len(parts.valid):
-            raise InputError("Trials are ranked on validation data, and this split has none.")
-        for level in {_level(jobs[0].settings) for *_, jobs in plan.points()}:
-            self._disturbed(level)  # refuses what the data cannot give
-        self._warn_of_idle_keys()
+    def __init__(self, plan: DatasetPlan, study: StudyFile, ray_options: RayOptions | None) -> None:
+        """Read the data.
 
-    def _fitted(self, contender: Contender) -> Contender:
-        train = self.data[contender.settings.model.family].train
+        Args:
+            plan: The work to do.
+            study: The study, whose `columns` and `reference` shape the result.
+            ray_options: How to train on Ray. Without them, all is trained in this process.
+
+        Raises:
+            InputError: The data cannot be read, or does not allow all that is planned.
+        """
+        self._study = study
+        self._ray_options = ray_options
+        self._shared_settings = plan.shared_settings
+        self._unperturbed_data = SharedData.read(plan)
+        self._perturbation = Perturbation.from_settings(self._shared_settings)
+        self._data = self._perturb_data(self._perturbation)
+        contenders = [self._adapt_to_data(contender) for contender in plan.contenders]
+        self._plan = replace(plan, contenders=contenders)
+        self._searches: dict[str, Search] = {}
+
+        if any(contender.space for contender in contenders):
+            require_validation_data(self._data.splits_for(self._shared_settings))
+        sweep_runs = [point.runs[0] for point in plan.sweep_points()]
+        for perturbation in _group_by_perturbation(sweep_runs):
+            self._perturb_data(perturbation)  # raises if the data cannot give it
+        warn_of_unused_in_plan(self._plan, self._data)
+
+    def claim(self, folder: JobFolder, locks: ExitStack) -> None:
+        """Lock the data set's folder and those of its searches.
+
+        Args:
+            folder: The folder for this data set.
+            locks: Holds the locks until the benchmark ends.
+
+        Raises:
+            InputError: A folder is in use, or was started with other settings or data.
+        """
+        self.folder = folder
+        plan = self._plan
+        settings = self._shared_settings
+        names = getattr(folder.stored, "names", {}) | {
+            contender.label: contender.folder_name for contender in plan.contenders
+        }
+        manifest = {
+            "fingerprint": self._data.splits_for(settings).split_digest(),
+            "runs": {run.folder: _manifest_of(run, self._data) for run in plan.table_runs()},
+            "names": names,
+        }
+        default_path = Path(settings.machine.checkpoint_dir, f"benchmark-{settings.dataset}")
+        locks.enter_context(folder.claimed(manifest, {"runs", "names"}, default_path))
+
+        # A tuned model's runs have their settings only after its search, which is checked instead.
+        untuned = [contender for contender in plan.contenders if not contender.space]
+        self._find_unfinished(replace(plan, contenders=untuned).table_runs(), self._data)
+        self._open_searches(locks)
+        folder.record(names=names)
+
+    def has_work_left(self) -> bool:
+        """Return whether a training may be left. With tuning or sweeps, that is taken to be so."""
+        plan = self._plan
+        if plan.tuning or plan.sweeps:
+            return True
+        return bool(self._find_unfinished(plan.table_runs(), self._data))
+
+    def run(self, wandb_group: str) -> dict[str, Any]:
+        """Tune and train what is left, and gather the figures.
+
+        Args:
+            wandb_group: The benchmark's name in W&B.
+
+        Returns:
+            The content of this data set's `result.json`.
+
+        Raises:
+            TrainingError: No model has finished all its runs.
+        """
+        contenders = []
+        usable_contenders = []
+        tuning_records = {}
+        errors: Errors = {}
+        for contender in self._plan.contenders:
+            try:
+                if contender.label in self._searches:
+                    contender, tuning_records[contender.label] = self._tune(contender, wandb_group)
+            except TrainingError as error:  # every trial failed, which fails all its runs
+                for seed_index in range(contender.n_seeds):
+                    errors[contender.plan_run(seed_index).folder] = str(error)
+            else:
+                usable_contenders.append(contender)
+            contenders.append(contender)
+
+        usable_plan = replace(self._plan, contenders=usable_contenders)
+        points = usable_plan.sweep_points()
+        all_runs = distinct_runs(usable_plan.table_runs(), points)
+        for perturbation, runs in _group_by_perturbation(all_runs).items():
+            errors |= self._train(runs, perturbation, wandb_group)
+
+        tuned_plan = replace(self._plan, contenders=contenders)
+        result = gather_result(self.folder, tuned_plan, self._study, points, tuning_records, errors)
+        return result | {"protocol": self._describe_protocol()}
+
+    def _perturb_data(self, perturbation: Perturbation) -> SharedData:
+        return self._unperturbed_data.perturb(perturbation, self._shared_settings["split_seed"])
+
+    def _adapt_to_data(self, contender: Contender) -> Contender:
+        """Settle the settings that depend on the data: repeats, and the largest cut-off."""
+        train = self._data.splits_for(contender.settings).train
         n_items = train.item_num - 1
         settings = contender.settings.for_log(train.reading).for_catalogue(n_items)
-        for column in self.study.columns:
-            if int(column.partition("@")[2] or 0) > n_items:
+        for column in self._study.columns:
+            cutoff = column.partition("@")[2]
+            if cutoff and int(cutoff) > n_items:
                 raise InputError(f"columns: {column} is more than the data's {n_items} items.")
         return replace(contender, settings=settings)
 
-    def _disturbed(self, level: Level) -> Data:
-        seed = self.first["split_seed"]
-        return {family: parts.disturbed(*level, seed) for family, parts in self.clean.items()}
+    def _open_searches(self, locks: ExitStack) -> None:
+        tuning = self._plan.tuning
+        if tuning is None:
+            return
+        for contender in self._plan.contenders:
+            if not contender.space:
+                continue
+            path = self.folder.path / TUNING_FOLDER / contender.folder_name
+            search = open_search(
+                JobFolder(SEARCH, path, resume=True),
+                contender.settings,
+                self._data.fingerprint_for(contender.settings),
+                contender.space,
+                tuning.algo,
+                contender.count_trials(tuning),
+            )
+            self._searches[contender.label] = locks.enter_context(search)
 
-    def _at(self, level: Level) -> tuple[Data, dict[str, str]]:
-        """The data, and each family's fingerprint of it."""
-        data = self._disturbed(level)
-        return data, {family: parts.fingerprint() for family, parts in data.items()}
-
-    def _warn_of_idle_keys(self) -> None:
-        """A flag is for every model, so it is enough that one of them takes up its value."""
-        idle, plan = [], self.plan
-        for each in plan.contenders:
-            swept = [key for key, sweep in plan.sweeps.items() if each.label in sweep.model]
-            varied, own = [*swept, *(d.key for d in each.space)], each.settings
-            with suppress(InputError):  # a model that lacks a package fails alone, when it is run
-                reasons = find_unused_settings(own, self.data[own.model.family], varied)
-                warn_of_unused(
-                    {f"{each.label}: {key}": reasons.pop(key) for key in reasons.keys() & varied}
-                )
-                idle.append((own, reasons))
-        for own, reasons in idle:
-            for key, reason in reasons.items():
-                outer = key.partition(".")[0]
-                alike = (
-                    keys
-                    for other, keys in idle
-                    if outer in other.chosen and other[outer] == own[outer]
-                )
-                if all(key in keys for keys in alike):
-                    warn_of_unused({key: reason})
-
-    def claim(self, folder: JobFolder, held: ExitStack) -> None:
-        """Lock the folders, and refuse any that was started with other settings."""
-        self.folder, first, plan = folder, self.first, self.plan
-        names = getattr(folder.stored, "names", {}) | {x.label: x.name for x in plan.contenders}
-        manifest = {
-            "fingerprint": self.data[first.model.family].split_digest(),
-            "runs": {job.folder: self._manifest(job, self.prints) for job in plan.jobs()},
-            "names": names,
-        }
-        name = Path(first.machine.checkpoint_dir, f"benchmark-{first.dataset}")
-        held.enter_context(folder.claimed(manifest, {"runs", "names"}, name))
-        untuned = replace(plan, contenders=[each for each in plan.contenders if not each.space])
-        self._pending(untuned.jobs(), self.prints)
-        for each in plan.contenders:
-            if each.space and plan.tuning:
-                inner = JobFolder(running.SEARCH, folder.path / "tuning" / each.name, True)
-                budget = each.space, plan.tuning.algo, each.most_trials(plan.tuning)
-                fingerprint = self.prints[each.settings.model.family]
-                search = running.opened(inner, each.settings, fingerprint, *budget)
-                self.searches[each.label] = held.enter_context(search)
-        folder.record(names=names)
-
-    def is_done(self) -> bool:
-        plan = self.plan
-        return not (plan.tuning or plan.sweeps or self._pending(plan.jobs(), self.prints))
-
-    @staticmethod
-    def _manifest(job: Job, prints: dict[str, str]) -> dict[str, Any]:
-        return job.settings.manifest(prints[job.settings.model.family])
-
-    def _pending(self, jobs: list[Job], prints: dict[str, str]) -> list[Job]:
-        """Also refuses a run that was started with other settings, before any run goes on."""
-        pending = []
-        for job in jobs:
-            if (run := JobFolder(run_folder.RUN, self.folder.path / job.folder, True)).stored:
-                with run.claimed(self._manifest(job, prints), FREE_ON_RESUME):
-                    if run.result():
+    def _find_unfinished(self, runs: list[PlannedRun], data: SharedData) -> list[PlannedRun]:
+        """Return the runs without a result. Raise if any was started with other settings."""
+        unfinished = []
+        for run in runs:
+            folder = JobFolder(run_folder.RUN, self.folder.path / run.folder, resume=True)
+            if folder.stored:
+                with folder.claimed(_manifest_of(run, data), FREE_ON_RESUME):
+                    if folder.result():
                         continue
-            pending.append(job)
-        return pending
+            unfinished.append(run)
+        return unfinished
 
-    def _logged(self, settings: Settings, place: str) -> Settings:
-        """TensorBoard's folders mirror the benchmark's."""
+    def _with_log_folder(self, settings: Settings, subfolder: str) -> Settings:
+        """Let TensorBoard's folders mirror those of the benchmark."""
         root = settings.machine.tensorboard
-        inner = root and {"tensorboard": Path(root, self.folder.path.resolve().name, place)}
-        return settings.updated(inner or {}, "tensorboard")
+        if not root:
+            return settings
+        log_folder = Path(root, self.folder.path.resolve().name, subfolder)
+        return settings.updated({"tensorboard": log_folder}, "tensorboard")
 
-    def run(self, ray: running.OnRay | None, group: str) -> dict[str, Any]:
-        """Tune and train what is left, and return the result. `group` is the benchmark's in W&B."""
-        winners, contenders = {}, []
-        errors: Errors = {}
-        for each in self.plan.contenders:
-            try:
-                if each.label in self.searches:
-                    winners[each.label], each = self._tuned(each, ray, group)
-            except TrainingError as error:
-                errors |= {each.job(n).folder: str(error) for n in range(each.seeds)}
-            contenders.append(each)
-        plan = replace(self.plan, contenders=contenders)
-        usable = replace(plan, contenders=[x for x in contenders if x.job(0).folder not in errors])
-        points = usable.points()
-        jobs = {job.folder: job for job in [*usable.jobs(), *(j for *_, x in points for j in x)]}
-        for level in dict.fromkeys(_level(job.settings) for job in jobs.values()):
-            at_level = [job for job in jobs.values() if _level(job.settings) == level]
-            errors |= self._train(at_level, ray, group)
-        result = conclude(self.folder, plan, self.study, points, winners, errors)
-        return result | {"protocol": self._protocol()}
-
-    def _protocol(self) -> dict[str, Any]:
-        first, keys = self.first, ["valid_metric", "test_masks_valid", "split_seed", *DISTURBANCES]
-        if self.clean[first.model.family].train.benchmark_filename_list is not None:
-            split = {"split": "as given"}
-        else:
-            key = "split_dates" if first.data.split_dates else "eval_args"
-            split = {key: first[key]}
-        return split | {key: first[key] for key in keys}
-
-    def _tuned(
-        self, contender: Contender, ray: running.OnRay | None, group: str
-    ) -> tuple[dict[str, Any], Contender]:
-        search, base, tuning = self.searches[contender.label], contender.settings, self.plan.tuning
-        assert tuning
-        search.start_near(base)
-        search.boards = self._logged(base, f"tuning/{contender.name}").machine.tensorboard
-        search.wandb_name = RunName(f"{contender.label}-{base.dataset}", "trial", group)
-        if len(search.trials) < search.size:
-            logger.info("Tuning %s on %s.", contender.label, base.dataset)
-        running.run_trials(search, base, self.data[base.model.family], ray, tuning.prune_after)
-        winner, settings = running.winner_of(search, base, contender.label)
-        seconds = sum(trial.get("seconds", 0) for trial in search.trials)
-        failed = sum(trial["status"] == "failed" for trial in search.trials)
-        spent = {"trials": len(search.trials), "failed_trials": failed, "seconds": seconds}
-        name = f"{contender.name}@{winner['number']}"  # a longer search may find another winner
-        return winner | spent, replace(contender, name=name, settings=settings)
-
-    def _train(self, jobs: list[Job], ray: running.OnRay | None, group: str) -> Errors:
-        """These jobs have the same training pairs."""
-        level = _level(jobs[0].settings)
-        data, prints = (self.data, self.prints) if level == _level(self.first) else self._at(level)
-        pending = [
-            replace(job, settings=self._logged(job.settings, job.folder.rpartition("/")[0]))
-            for job in self._pending(jobs, prints)
-        ]
-        if ray and pending:
-            return run_on_ray(self.folder.path, pending, data, group, *ray)
-        return run_here(self.folder.path, pending, data, group)
-
-
-def _one_split(plan: Comparison) -> Data:
-    """The undisturbed data, as each family of models reads it."""
-    readers = {
-        each.settings.model.family: each.settings.updated(DISTURBANCES, "benchmark")
-        for each in plan.contenders
-    }
-    data = {
-        family: read_splits(own, find_data(own, plan.dataset)) for family, own in readers.items()
-    }
-    if len({parts.split_digest() for parts in data.values()}) > 1:
-        raise InputError(
-            "The general and the knowledge-graph models would get different splits. Set "
-            "keep_unlinked_items to true, or benchmark them apart."
+    def _tune(self, contender: Contender, wandb_group: str) -> tuple[Contender, TuningRecord]:
+        """Finish a model's search. Return the model with the winner's settings, and the record."""
+        assert self._plan.tuning is not None
+        settings = contender.settings
+        search = self._searches[contender.label]
+        search.start_near_settings()
+        subfolder = f"{TUNING_FOLDER}/{contender.folder_name}"
+        search.tensorboard_dir = self._with_log_folder(settings, subfolder).machine.tensorboard
+        search.wandb_name = RunName(f"{contender.label}-{settings.dataset}", "trial", wandb_group)
+        if search.has_trials_left:
+            logger.info("Tuning %s on %s.", contender.label, settings.dataset)
+        splits = self._data.splits_for(settings)
+        run_trials(search, splits, self._ray_options, self._plan.tuning.prune_after)
+        winner = finish_search(search, contender.label)
+        record = TuningRecord(
+            n_trials=len(search.trials),
+            n_failed=sum(trial["status"] == "failed" for trial in search.trials),
+            seconds=sum(trial.get("seconds", 0) for trial in search.trials),
+            chosen=winner.params,
+            at_edge=winner.at_edge,
         )
-    if not all(len(parts.test) for parts in data.values()):
-        raise InputError("A benchmark compares on test data, and this split has none.")
-    return data
+        # A search that is extended may find another winner, whose runs need other folders.
+        folder_name = f"{contender.folder_name}@{winner.number}"
+        return replace(contender, folder_name=folder_name, settings=winner.settings), record
+
+    def _train(
+        self, runs: list[PlannedRun], perturbation: Perturbation, wandb_group: str
+    ) -> Errors:
+        """Train those of the runs that are unfinished. All of them have this perturbation."""
+        is_usual = perturbation == self._perturbation
+        data = self._data if is_usual else self._perturb_data(perturbation)
+        unfinished = []
+        for run in self._find_unfinished(runs, data):
+            parent = run.folder.rpartition("/")[0]
+            unfinished.append(replace(run, settings=self._with_log_folder(run.settings, parent)))
+        if self._ray_options and unfinished:
+            return train_on_ray(self.folder.path, unfinished, data, wandb_group, self._ray_options)
+        return train_here(self.folder.path, unfinished, data, wandb_group)
+
+    def _describe_protocol(self) -> dict[str, Any]:
+        """Return the settings that say how the data was split and how the models were chosen."""
+        settings = self._shared_settings
+        protocol: dict[str, Any] = {}
+        if self._unperturbed_data.splits_for(settings).train.benchmark_filename_list is not None:
+            protocol["split"] = "as given"
+        elif settings.data.split_dates:
+            protocol["split_dates"] = settings["split_dates"]
+        else:
+            protocol["eval_args"] = settings["eval_args"]
+        for key in ("valid_metric", "test_masks_valid", "split_seed", *DISTURBANCES):
+            protocol[key] = settings[key]
+        return protocol
+
+
+def _manifest_of(run: PlannedRun, data: SharedData) -> dict[str, Any]:
+    return run.settings.manifest(data.fingerprint_for(run.settings))
+
+
+def _group_by_perturbation(runs: list[PlannedRun]) -> dict[Perturbation, list[PlannedRun]]:
+    """Gather the runs that have the same training pairs, so that those are made only once."""
+    groups: dict[Perturbation, list[PlannedRun]] = {}
+    for run in runs:
+        groups.setdefault(Perturbation.from_settings(run.settings), []).append(run)
+    return groups

@@ -2,54 +2,96 @@
 
 import json
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
+from recbole_siurec.config.schema import CommonSettings
 from recbole_siurec.config.settings import Settings
-from recbole_siurec.config.text import read_small_text
 from recbole_siurec.errors import InputError
-from recbole_siurec.search.space import Dimension, fit_space, parse_space
-from recbole_siurec.studies.study_file import Entry
+from recbole_siurec.search.space import Dimension, default_space, fit_space, parse_space, read_space
+from recbole_siurec.studies.study_file import ModelSpec
 
 logger = logging.getLogger(__name__)
-_WITHOUT_SETTINGS = ("Pop", "Random")
 
 
-def _written(label: str, entry: Entry) -> list[Dimension]:
-    if entry.params_file and entry.space:
-        raise InputError(f"{label}: give space or params_file, not both.")
-    if entry.params_file:
-        return parse_space(read_small_text(Path(entry.params_file)), str(entry.params_file))
-    text = entry.space or ""
-    if isinstance(text, dict):
-        text = "\n".join(
-            f"{key} {x if isinstance(x, str) else 'choice ' + json.dumps(x, default=str)}"
-            for key, x in text.items()
-        )
-    return parse_space(text, f"{label}'s space") if text else []
-
-
-def space_of(
-    label: str, entry: Entry, settings: Settings, own: Mapping[str, Any], shared: Iterable[str]
+def choose_space(
+    label: str,
+    spec: ModelSpec,
+    settings: Settings,
+    entry_keys: Collection[str],
+    study_keys: Collection[str],
 ) -> list[Dimension]:
-    """The model's default space leaves out the keys that its entry, or the whole study, sets."""
-    if not entry.tune:
+    """Choose the space of one model, and check its extreme values.
+
+    Args:
+        label: The model's label.
+        spec: The model's entry.
+        settings: The model's settings.
+        entry_keys: The settings that its entry sets.
+        study_keys: The settings that are set for all models.
+
+    Returns:
+        The space that the entry gives. Failing that, it is the model's default space without the
+        settings that are set. It is empty if the model is not tuned.
+
+    Raises:
+        InputError: The space is malformed, holds a value that its setting cannot take, or searches
+            a setting that the entry sets.
+    """
+    if not spec.tune:
         return []
-    aliases = settings.model.aliases
-    if space := _written(label, entry):
-        for dimension in (each for each in space if each.key in own):
+    space = _space_of_entry(label, spec)
+    for dimension in space:
+        if dimension.key in entry_keys:
             raise InputError(f"{dimension.origin}: {dimension.key} is both set and searched.")
-    elif text := settings.model.search_space():
-        fixed = {aliases.get(key, key) for key in (*own, *shared)}
-        whole = parse_space(text, f"{settings.model.name}'s search space")
-        space = [each for each in whole if aliases.get(each.key, each.key) not in fixed]
-        if left_out := [each.key for each in whole if each not in space]:
-            logger.info("%s: not searched, as the study sets it: %s.", label, ", ".join(left_out))
-    elif settings.model.name not in _WITHOUT_SETTINGS:
-        logger.warning("%s has no search space, so it is not tuned. Give it a `space`.", label)
+    space = space or _default_space_without([*entry_keys, *study_keys], label, settings)
     space = fit_space(space, settings)
     for dimension in space:
         for value in dimension.extremes():
-            settings.updated({dimension.key: value}, dimension.origin)
+            settings.updated({dimension.key: value}, dimension.origin)  # raises for a bad value
     return space
+
+
+def _space_of_entry(label: str, spec: ModelSpec) -> list[Dimension]:
+    if spec.params_file and spec.space:
+        raise InputError(f"{label}: give space or params_file, not both.")
+    if spec.params_file:
+        return read_space(Path(spec.params_file))
+    if not spec.space:
+        return []
+    if isinstance(spec.space, dict):
+        text = "\n".join(_as_search_line(key, values) for key, values in spec.space.items())
+    else:
+        text = spec.space
+    return parse_space(text, f"{label}'s space")
+
+
+def _as_search_line(key: str, values: object) -> str:
+    """Return a line of a search file. `values` is a text such as `uniform 0,1`, or the choices."""
+    if isinstance(values, str):
+        return f"{key} {values}"
+    return f"{key} choice {json.dumps(values, default=str)}"
+
+
+def _default_space_without(set_keys: list[str], label: str, settings: Settings) -> list[Dimension]:
+    full_space = default_space(settings)
+    if not full_space and _has_something_to_tune(settings):
+        logger.warning("%s has no search space, so it is not tuned. Give it a `space`.", label)
+    aliases = settings.model.aliases
+    fixed_keys = {aliases.get(key, key) for key in set_keys}
+    space = []
+    left_out = []
+    for dimension in full_space:
+        if aliases.get(dimension.key, dimension.key) in fixed_keys:
+            left_out.append(dimension.key)
+        else:
+            space.append(dimension)
+    if left_out:
+        logger.info("%s: not searched, as the study sets it: %s.", label, ", ".join(left_out))
+    return space
+
+
+def _has_something_to_tune(settings: Settings) -> bool:
+    """Return false for those of RecBole's models that have no setting, such as Pop and Random."""
+    model = settings.model
+    return model.source != "recbole" or not model.own_keys <= CommonSettings.model_fields.keys()
