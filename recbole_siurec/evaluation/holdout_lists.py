@@ -37,7 +37,7 @@ class HoldoutLists:
 
     truth: sp.csr_array
     is_new: NDArray[np.bool_]
-    lists: dict[str, ItemLists]
+    lists: Mapping[str, ItemLists]
     counts: NDArray[np.number]
     recent_window: str | None = None
 

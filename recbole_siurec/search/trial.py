@@ -48,7 +48,7 @@ def run_trial(
 
     def describe(status: str) -> Outcome:
         trainer = training.trainer
-        outcome = {
+        outcome: Outcome = {
             "status": status,
             "valid": trainer.best_valid_result,
             "epochs_run": trainer.start_epoch,

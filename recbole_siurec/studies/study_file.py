@@ -39,7 +39,8 @@ class Tuning(Section):
     )
     prune_after: Whole = Field(
         default=0,
-        description="On Ray, a poor trial may be stopped after this many validations. 0 stops none.",
+        description="On Ray, a poor trial may be stopped after this many validations. "
+        "0 stops none.",
     )
 
 
@@ -85,7 +86,7 @@ class ModelSpec(Section):
     )
     params_file: Path | None = Field(
         default=None,
-        description="The space in this search file is searched in place of the model's default one.",
+        description="This search file holds a space to search in place of the model's default one.",
     )
     datasets: RawEntries = Field(
         default={},
@@ -126,7 +127,7 @@ class StudyFile(Section):
     )
     seeds: Count = Field(
         default=1,
-        description="Each model is run with this many seeds, which count up from the setting `seed`.",
+        description="Each model is run with this many seeds, counting up from the setting `seed`.",
     )
     settings: dict[str, Any] = Field(
         default={}, description="Each of these settings applies to every model that has it."

@@ -10,7 +10,9 @@ from scipy.stats import mannwhitneyu, rankdata
 
 import recbole_siurec
 from recbole_siurec import InputError
+from recbole_siurec.evaluation.baskets import BasketCases
 from recbole_siurec.inference.torch_adapter.rebuilt import StoredRun
+from recbole_siurec.recbole_adapter.splits import Splits
 
 
 def planted_baskets(count=300):
@@ -27,14 +29,22 @@ def write_baskets(name="baskets.csv", lists=None):
     return name
 
 
+def basket_rows(run, split):
+    """Return a row for each basket of the split, with a column for each item."""
+    rows = run.pairs((split,)).toarray()[:, 1:]
+    return rows[rows.any(1)]
+
+
 def test_from_a_file_to_a_completed_basket(command):
     status, printed, _ = command("baskets", write_baskets(), "--output=run", "--seed=1")
     assert status == 0
     assert all(name in printed for name in ("NDPP", "popularity", "cooccurrence", "p@20", "auc"))
     result = json.loads(Path("run/result.json").read_text())
     assert result["test"]["mpr"] > result["baselines"]["popularity"]["mpr"] + 20
-    sizes, usable = result["baskets"], sum(len(items) > 1 for items in planted_baskets())
-    assert (sizes["train"] + sizes["valid"], sum(sizes.values())) == (round(0.8 * usable), usable)
+    sizes = result["baskets"]
+    n_usable = sum(len(items) > 1 for items in planted_baskets())
+    assert sizes["train"] + sizes["valid"] == round(0.8 * n_usable)
+    assert sum(sizes.values()) == n_usable
 
     best = recbole_siurec.load("run").complete(["p1", "p5"], top=2)["item_id"].tolist()
     assert set(best) <= {"p9", "p13", "p17", "p21"}
@@ -49,9 +59,10 @@ def test_the_metrics_are_their_definitions(method):
     result = recbole_siurec.baskets(planted_baskets(), method, output="run")
     assert result["test"] == result["baselines"][method]
     run = StoredRun(Path("run"), "cpu")
-    train, test = (run.pairs((part,)).toarray()[:, 1:] for part in ("train", "test"))
-    train, test = train[train.any(1)].astype(float), test[test.any(1)]
-    conditional, figures = train.T @ train / train.sum(0)[:, None], []
+    train = basket_rows(run, "train").astype(float)
+    test = basket_rows(run, "test")
+    conditional = train.T @ train / train.sum(0)[:, None]
+    figures = []
     for basket in map(np.flatnonzero, test):
         cases = []
         for item in basket:
@@ -61,19 +72,18 @@ def test_the_metrics_are_their_definitions(method):
             rank = rankdata(-scores[candidates].round(5))[candidates == item][0]
             cases.append([(len(candidates) - rank + 1) / len(candidates), rank <= 1, rank <= 5])
         figures.append(np.mean(cases, axis=0))
-    found = [result["test"][name] for name in ("mpr", "p@1", "p@5")]
-    assert found == pytest.approx(100 * np.mean(figures, axis=0), abs=1e-3)
+    reported = [result["test"][name] for name in ("mpr", "p@1", "p@5")]
+    assert reported == pytest.approx(100 * np.mean(figures, axis=0), abs=1e-3)
 
 
 def test_auc_pools_real_and_random_sets():
-    from recbole_siurec.evaluation.baskets import BasketCases
-    from recbole_siurec.recbole_adapter.splits import Splits
-
     result = recbole_siurec.baskets(planted_baskets(), "LR", output="run", epochs=2)
     run = StoredRun(Path("run"), "cpu")
     cases = BasketCases(Splits.from_values(run.dataset.config, run.data).test, 2020)
-    real, random = (run.model.score_sets(s).detach() for s in (cases.baskets, cases._random_sets()))
-    assert (np.diff(cases._random_sets().indptr) == cases.sizes).all()
+    random_sets = cases.draw_random_sets()
+    assert (np.diff(random_sets.indptr) == cases.sizes).all()
+    real = run.model.score_sets(cases.baskets).detach()
+    random = run.model.score_sets(random_sets).detach()
     area = mannwhitneyu(real, random).statistic / len(real) ** 2
     assert result["test"]["auc"] == pytest.approx(area, abs=1e-4)
 

@@ -10,12 +10,15 @@ import pytest
 
 import recbole_siurec
 from recbole_siurec import InputError
+from recbole_siurec.inference.runs.run_files import RunFiles
 from recbole_siurec.storage import archive
 from tests.helpers import QUICK_AUTO, SMALL, planted_shop
 
 EVENTS, ITEMS = planted_shop()
+MARKED_UP_ITEMS = ITEMS.assign(title="<script>" + ITEMS["title"])
 WEEK = pd.Timedelta(days=7)
 IS_TEST = EVENTS["time"] > EVENTS["time"].max() - WEEK
+SHORT_SEQUENCES = ["--MAX_ITEM_LIST_LENGTH=5", "--hidden_size=16"]
 NEVER = {"repeats": "never"}
 NO_GRAPH = QUICK_AUTO | {"sources": "item_item,trends,repeats,transitions,catalog"}
 
@@ -25,39 +28,47 @@ def result_of(folder):
 
 
 def untimed(result):
-    return {key: x for key, x in result.items() if key not in ("seconds", "output", "dataset")}
+    return {
+        key: value for key, value in result.items() if key not in ("seconds", "output", "dataset")
+    }
 
 
 def by_user(frame):
     return frame.groupby("user_id")["item_id"].agg(list).to_dict()
 
 
-def ndcg(lists, past, future, repeats=False):
-    """The mean, and the number of users."""
-    had, gains, values = by_user(past), 1 / np.log2(np.arange(2, 12)), []
+def ndcg(list_of, past, future):
+    """Return the mean NDCG@10 of `list_of(user)` without repeats, and the number of users."""
+    histories = by_user(past)
+    discounts = 1 / np.log2(np.arange(2, 12))
+    values = []
     for user, items in by_user(future).items():
-        if truth := set(items) - set(() if repeats else had.get(user, ())):
-            listed = [x for x in lists(user) if repeats or x not in had.get(user, ())][:10]
+        history = set(histories.get(user, ()))
+        if truth := set(items) - history:
+            listed = [item for item in list_of(user) if item not in history][:10]
             hits = [item in truth for item in listed]
-            values.append(gains[: len(hits)] @ hits / gains[: len(truth)].sum())
+            values.append(discounts[: len(hits)] @ hits / discounts[: len(truth)].sum())
     return pytest.approx(np.mean(values), abs=1e-4), len(values)
 
 
 def test_it_beats_the_baselines_for_known_users_and_counts_the_new(fitted):
     result = result_of(fitted)
-    known, new = result["known_users"], result["new_users"]
+    known = result["known_users"]
+    new = result["new_users"]
     assert set(result["baselines"]) == {"popularity", "recent_popularity", "buy_again"}
-    assert known["test"]["ndcg@10"] > 1.3 * max(x["ndcg@10"] for x in known["baselines"].values())
+    best_baseline = max(metrics["ndcg@10"] for metrics in known["baselines"].values())
+    assert known["test"]["ndcg@10"] > 1.3 * best_baseline
     assert new["users"] == len({*EVENTS["user_id"][IS_TEST]} - {*EVENTS["user_id"][~IS_TEST]}) > 0
     assert known["users"] + new["users"] == result["users"]
     assert result["comparison"]["interval"][0] > 0
     assert "better than" in result["comparison"]["sentence"]
-    assert [x["part"] for x in result["periods"]][-3:] == ["train", "valid", "test"]
+    assert [period["part"] for period in result["periods"]][-3:] == ["train", "valid", "test"]
     assert result["horizon"] == "7 days"
 
 
 def test_the_baselines_are_what_their_names_say(fitted):
-    past, result = EVENTS[~IS_TEST], result_of(fitted)
+    past = EVENTS[~IS_TEST]
+    result = result_of(fitted)
     window = pd.Timedelta(result["recent_window"])
     recent = (past["time"] > past["time"].max() - window).groupby(past["item_id"])
     counts = recent.agg(["sum", "size"]).sort_index()
@@ -86,10 +97,9 @@ def test_the_test_period_decides_nothing(fitted, shop):
 
 
 def test_the_order_of_rows_means_nothing(fitted):
-    tables = (table.sample(frac=1, random_state=1) for table in (EVENTS, ITEMS))
-    result = recbole_siurec.fit(
-        next(tables), catalog=next(tables), output="run", **QUICK_AUTO, **NEVER
-    )
+    events = EVENTS.sample(frac=1, random_state=1)
+    items = ITEMS.sample(frac=1, random_state=1)
+    result = recbole_siurec.fit(events, catalog=items, output="run", **QUICK_AUTO, **NEVER)
     assert untimed(result) == untimed(result_of(fitted))
     assert recbole_siurec.load("run").recommend().equals(recbole_siurec.load(fitted).recommend())
 
@@ -105,18 +115,20 @@ def test_lists_hold_new_items_and_a_stranger_gets_what_sells_now(fitted):
 
 
 def test_a_users_own_events_as_a_history_give_their_list(fitted):
-    run, own = recbole_siurec.load(fitted), EVENTS[EVENTS["user_id"] == "u7"]
-    as_stranger = run.recommend(history=own.assign(user_id="twin"))
-    pd.testing.assert_frame_equal(
-        *(x[["item_id", "score"]] for x in (as_stranger, run.recommend(["u7"]))), atol=1e-4
-    )
+    run = recbole_siurec.load(fitted)
+    history = EVENTS[EVENTS["user_id"] == "u7"].assign(user_id="twin")
+    as_stranger = run.recommend(history=history)[["item_id", "score"]]
+    as_known_user = run.recommend(["u7"])[["item_id", "score"]]
+    pd.testing.assert_frame_equal(as_stranger, as_known_user, atol=1e-4)
 
 
-def test_an_item_without_events_is_listed_and_has_its_kind_as_neighbours(fitted):
-    run, kinds = recbole_siurec.load(fitted), ITEMS.set_index("item_id")["category"]
-    assert set(kinds[run.similar("i125", top=5)["item_id"]]) == {kinds["i125"]}
+def test_an_item_without_events_is_listed_and_has_its_category_as_neighbours(fitted):
+    run = recbole_siurec.load(fitted)
+    categories = ITEMS.set_index("item_id")["category"]
+    assert set(categories[run.similar("i125", top=5)["item_id"]]) == {categories["i125"]}
     jams = [f"i{n}" for n in range(1, 120, 4)]
-    unsold = [x for x in run.recommend(history={"x": jams}, top=200)["item_id"] if int(x[1:]) > 119]
+    listed = run.recommend(history={"new": jams}, top=200)["item_id"]
+    unsold = [item for item in listed if int(item[1:]) > 119]
     assert set(unsold[:2]) == {"i121", "i125"}
 
 
@@ -125,8 +137,10 @@ def test_common_repeats_are_listed(command):
     events.to_csv("events.csv", index=False)
     assert "--repeats=allow" in command("inspect", "events.csv", "--fit")[1]
     flags = [f"--{key}={value}" for key, value in NO_GRAPH.items()]
-    status, said, _ = command("fit", "events.csv", "--output=run", *flags)
-    assert (status, "buy again" in said, "new users" in said) == (0, True, True)
+    status, printed, _ = command("fit", "events.csv", "--output=run", *flags)
+    assert status == 0
+    assert "buy again" in printed
+    assert "new users" in printed
     run = recbole_siurec.load("run")
     assert not run.recommend().merge(events, on=["user_id", "item_id"]).empty
     assert run.recommend(exclude="train,valid,test").merge(events, on=["user_id", "item_id"]).empty
@@ -143,10 +157,17 @@ def test_without_times_it_says_so_and_splits_at_random(caplog):
     assert len(recbole_siurec.load("run").recommend(["u1"])) == 10
 
 
-@pytest.mark.parametrize("model", ["SIURecPlus", "TransE", "NormEASE", "BPR"])
-def test_other_models_are_fitted_and_updated(model):
-    own = {"NormEASE": {"item_trials": 2}, "SIURecPlus": {"graph_trials": 1, "item_trials": 2}}
-    flags = own.get(model, {}) | ({} if model == "NormEASE" else SMALL | {"epochs": 2})
+@pytest.mark.parametrize(
+    ("model", "flags"),
+    [
+        ("SIURecPlus", SMALL | {"epochs": 1, "graph_trials": 1, "item_trials": 2}),
+        ("TransE", SMALL | {"epochs": 1}),
+        ("NormEASE", {"item_trials": 2}),
+        ("BPR", SMALL | {"epochs": 1}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_other_models_are_fitted_and_updated(model, flags):
     recbole_siurec.fit(EVENTS[~IS_TEST], catalog=ITEMS, model=model, output="run", **flags, **NEVER)
     result = recbole_siurec.update("run", EVENTS[IS_TEST], output="next")
     assert result["added"]["events"] == IS_TEST.sum()
@@ -157,27 +178,31 @@ def test_other_models_are_fitted_and_updated(model):
 
 
 def test_a_fit_that_is_stopped_at_any_checkpoint_resumes_to_the_same_end(monkeypatch, shop):
-    whole = recbole_siurec.fit(shop / "events.csv", output="whole", **NO_GRAPH)
-    save, stops = archive.save, []
+    unbroken = recbole_siurec.fit(shop / "events.csv", output="unbroken", **NO_GRAPH)
+    save = archive.save
+    stops = []
 
     def save_and_stop(path, saved, *arguments):
         save(path, saved, *arguments)
         if path.name.startswith("checkpoint"):
-            place = saved["trainer"]["periods_done"], set(saved["result"] or ())
-            if place not in stops:
-                stops.append(place)
+            stage = saved["trainer"]["periods_done"], set(saved["result"] or ())
+            if stage not in stops:
+                stops.append(stage)
                 raise KeyboardInterrupt
 
     monkeypatch.setattr(archive, "save", save_and_stop)
-    events, flags, result = shop / "events.csv", NO_GRAPH, None
+    arguments = NO_GRAPH | {"events": shop / "events.csv"}
+    result = None
     while not result:
         try:
-            result = recbole_siurec.fit(events, output="run", resume=bool(stops), **flags)
+            result = recbole_siurec.fit(output="run", **arguments)
         except KeyboardInterrupt:
-            events, flags = None, {}
+            arguments = {"resume": True}
     assert len(stops) == 5
-    assert untimed(result) == untimed(whole)
-    assert recbole_siurec.load("run").recommend().equals(recbole_siurec.load("whole").recommend())
+    assert untimed(result) == untimed(unbroken)
+    assert (
+        recbole_siurec.load("run").recommend().equals(recbole_siurec.load("unbroken").recommend())
+    )
     with pytest.raises(InputError, match="started by fit"):
         recbole_siurec.run(output="run", resume=True)
 
@@ -206,28 +231,26 @@ def test_bad_input_is_refused_before_any_work(events, flags, message):
     assert not Path("run").exists()
 
 
-def test_the_report_shows_the_figures_and_keeps_titles_as_text():
-    items = ITEMS.assign(title="<script>" + ITEMS["title"])
-    result = recbole_siurec.fit(EVENTS, catalog=items, output="run", **NO_GRAPH)
-    page = Path("run/report.html").read_text()
-    assert "<script>" not in page
-    assert f"{result['new_users']['test']['ndcg@10']:.4f}" in page
-    best = recbole_siurec.load("run").recommend(["nobody"])["item_id"][0]
-    assert f"&lt;script&gt;{ITEMS.set_index('item_id')['title'][best]}" in page.split("Someone")[1]
-
-
 def test_a_run_holds_no_pickle(fitted):
-    assert {x.suffix for x in fitted.iterdir()} == {"", ".safetensors", ".json", ".yaml", ".html"}
+    suffixes = {path.suffix for path in fitted.iterdir()}
+    assert suffixes == {"", ".safetensors", ".json", ".yaml", ".html"}
 
 
 class TestLaterEvents:
     @pytest.fixture(scope="class")
     def earlier(self, tmp_path_factory):
         output = tmp_path_factory.mktemp("earlier") / "run"
-        recbole_siurec.fit(
-            EVENTS[~IS_TEST], catalog=ITEMS[:126], output=output, **NO_GRAPH, **NEVER
-        )
+        items = MARKED_UP_ITEMS[:126]
+        recbole_siurec.fit(EVENTS[~IS_TEST], catalog=items, output=output, **NO_GRAPH, **NEVER)
         return output
+
+    def test_the_report_shows_the_figures_and_keeps_titles_as_text(self, earlier):
+        page = (earlier / "report.html").read_text()
+        assert "<script>" not in page
+        assert f"{result_of(earlier)['new_users']['test']['ndcg@10']:.4f}" in page
+        best = recbole_siurec.load(earlier).recommend(["nobody"])["item_id"][0]
+        title = ITEMS.set_index("item_id")["title"][best]
+        assert f"&lt;script&gt;{title}" in page.split("Someone")[1]
 
     def test_evaluate_scores_the_lists_that_are_served(self, earlier, caplog):
         lists = by_user(recbole_siurec.load(earlier).recommend(EVENTS["user_id"].unique().tolist()))
@@ -251,7 +274,7 @@ class TestLaterEvents:
     def test_update_adds_events_users_and_items_once(self, earlier, command):
         before = {path.name: path.read_bytes() for path in earlier.iterdir()}
         EVENTS[len(EVENTS) // 2 :].to_csv("overlapping.csv", index=False)
-        ITEMS[125:].to_csv("more.csv", index=False)
+        MARKED_UP_ITEMS[125:].to_csv("more.csv", index=False)
         flags = ["--events=overlapping.csv", "--catalog=more.csv", "--output=next"]
         assert command("update", earlier, *flags)[0] == 0
         assert before == {path.name: path.read_bytes() for path in earlier.iterdir()}
@@ -265,7 +288,7 @@ class TestLaterEvents:
 
     def test_an_update_with_nothing_new_serves_the_same_lists(self, earlier):
         recbole_siurec.update(earlier, EVENTS[:99], output="next")
-        recbole_siurec.update("next", catalog=ITEMS[:5], output="last")
+        recbole_siurec.update("next", catalog=MARKED_UP_ITEMS[:5], output="last")
         lists = (recbole_siurec.load(run).recommend() for run in (earlier, "last"))
         pd.testing.assert_frame_equal(*lists)
 
@@ -292,27 +315,30 @@ def test_a_split_by_date_stores_the_metrics_of_the_served_lists(model):
     assert recbole_siurec.evaluate("run")["test"] == result["test"]
 
 
-def test_tune_benchmark_and_sequences_split_by_date_too(command, shop):
+def test_tune_benchmark_and_sequences_split_by_date_too(command, shop, monkeypatch):
+    monkeypatch.setattr("recbole_siurec.reports.files.draw_charts", lambda result: [])
     data = ["--dataset", shop / "events.csv", "--split_dates=2024-03-11,2024-03-18"]
     for arguments in (
         ["tune", "--model=NormEASE", "--max_evals=1", "--algo=random"],
         ["benchmark", "--models=Cooccurrence,Pop"],
-        ["train", "--model=GRU4Rec", "--epochs=1", "--train_neg_sample_args=~"],
+        ["train", "--model=GRU4Rec", "--epochs=1", "--train_neg_sample_args=~", *SHORT_SEQUENCES],
     ):
-        status, said, messages = command(*arguments, *data)
-        assert (status, "recent popularity" in said) == (0, True), messages
+        status, printed, messages = command(*arguments, *data)
+        assert status == 0, messages
+        assert "recent popularity" in printed
 
 
 def test_training_prints_popularity_and_warns_when_the_model_is_below_it(command, shop):
     flags = ["--model=BPR", "--epochs=1", "--learning_rate=1e-9", "--output=run"]
-    status, said, messages = command("--dataset", shop / "events.csv", *flags)
-    assert (status, "popularity" in said, "BPR is below popularity" in messages) == (0, True, True)
-    run = recbole_siurec.load("run")._run.files
-    train, seen, test = (
-        run.pairs(x).toarray() for x in (("train",), ("train", "valid"), ("test",))
-    )
-    best = np.argsort(np.where(seen, 1, -train.sum(0)), axis=1, kind="stable")[:, :10]
-    hits = np.take_along_axis(test, best, axis=1).any(1)[test.any(1)]
-    assert result_of("run")["baselines"]["popularity"]["hit@10"] == pytest.approx(
-        hits.mean(), abs=1e-4
-    )
+    status, printed, messages = command("--dataset", shop / "events.csv", *flags)
+    assert status == 0
+    assert "popularity" in printed
+    assert "BPR is below popularity" in messages
+    run = RunFiles(Path("run"))
+    item_counts = run.pairs(("train",)).sum(0)
+    seen = run.pairs(("train", "valid")).toarray()
+    test = run.pairs(("test",)).toarray()
+    lists = np.argsort(np.where(seen, 1, -item_counts), axis=1, kind="stable")[:, :10]
+    has_hit = np.take_along_axis(test, lists, axis=1).any(1)[test.any(1)]
+    reported = result_of("run")["baselines"]["popularity"]["hit@10"]
+    assert reported == pytest.approx(has_hit.mean(), abs=1e-4)

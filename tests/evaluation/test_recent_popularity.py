@@ -38,15 +38,17 @@ WEEKLY = {"horizon": "7d", "repeats": "never"}
 @pytest.mark.parametrize("seed", range(4))
 def test_the_window_is_the_one_that_a_loop_over_the_users_finds(seed, repeats):
     rng = np.random.default_rng(seed)
-    users, items = rng.integers(1, 30, 1800), rng.integers(1, 60, 1800)
+    users = rng.integers(1, 30, 1800)
+    items = rng.integers(1, 60, 1800)
     events = Events.of(users, items, rng.uniform(0, 9, 1800))
-    train, valid = events[events.times < 8], events[events.times >= 8]
+    train = events[events.times < 8]
+    valid = events[events.times >= 8]
     gains = 1 / np.log2(np.arange(2, 7))
 
     def sum_ndcg(window):
         recent = train.items[train.times > train.times.max() - window]
         order = sorted(
-            range(1, 60), key=lambda x: (-(recent == x).sum(), -(train.items == x).sum())
+            range(1, 60), key=lambda item: (-(recent == item).sum(), -(train.items == item).sum())
         )
         total = 0
         for user in np.unique(valid.users):
@@ -58,7 +60,7 @@ def test_the_window_is_the_one_that_a_loop_over_the_users_finds(seed, repeats):
 
     window = choose_window(Timeline(False, 1, 8, 9), train, valid, repeats, "recall@5")
     ages = train.times.max() - train.times
-    windows = [x for x in 2.0 ** np.arange(2, -8, -1) if (ages < x).sum() >= 10]
+    windows = [span for span in 2.0 ** np.arange(2, -8, -1) if (ages < span).sum() >= 10]
     assert window == max(windows, key=sum_ndcg)
 
 
@@ -75,8 +77,8 @@ def test_the_test_period_has_no_say():
     changed = LOG.copy()
     changed.loc[is_test, "item_id"] = LOG["item_id"].shift(700)[is_test]
     for log in (LOG, changed):
-        parts = prepare("Pop", log, split_dates="auto", **WEEKLY)[1]
-        assert parts.train.timeline.window == DAY
+        splits = prepare("Pop", log, split_dates="auto", **WEEKLY)[1]
+        assert splits.train.timeline.window == DAY
 
 
 def test_auto_does_not_lose_to_it_and_every_report_names_it():

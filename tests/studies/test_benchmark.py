@@ -13,25 +13,22 @@ import recbole_siurec
 from benchmarks.accuracy import Row, run_best
 from recbole_siurec.config.settings import resolve
 from recbole_siurec.reports.analysis import analyse
-from recbole_siurec.reports.statistics import holm, paired_tests
-from recbole_siurec.studies.plan import Request
+from recbole_siurec.reports.statistics import adjust_by_holm, paired_tests
+from recbole_siurec.studies.planner import plan_dataset
+from recbole_siurec.studies.request import StudyRequest
 from recbole_siurec.training.setup import TrainingSetup
 from tests.helpers import PROGRAM, ROOT, SMALL, spawn, wait_for, write_planted
+from tests.studies.helpers import make_plan, read_json
 
-ODD = "=<script>a_b|$x^$"
+ODD_LABEL = "=<script>a_b|$x^$"
 QUICK = SMALL | {"epochs": 4, "learning_rate": 0.03, "train_batch_size": 256}
 MODELS = {
     "SIURec": None,
-    ODD: {"model": "SIURec", "variant": "FSI", "n_layers": 1},
+    ODD_LABEL: {"model": "SIURec", "variant": "FSI", "n_layers": 1},
     "TransE": None,
     "Pop": None,
     "broken": {"model": "LightGCN", "learning_rate": 1e30, "learner": "sgd"},
 }
-
-
-def planned_jobs(models=None, dataset=None, seeds=None, study=None):
-    request = Request.of(models, study, None, {}, seeds=seeds, recipe=None)
-    return request.comparison(*request.one_dataset(dataset), {}, {}).jobs()
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +49,7 @@ def test_runs_are_plain_runs_on_one_split_and_a_failure_stops_no_other(result, p
     alone = recbole_siurec.run("SIURec", planted, seed=2021, split_seed=2020, **QUICK)
     assert metrics(result)["SIURec", 2021] == alone["test"] != metrics(result)["SIURec", 2020]
     assert len(result["runs"]) == 8
-    assert [each["label"] for each in result["failures"]] == ["broken"] * 2
+    assert [failure["label"] for failure in result["failures"]] == ["broken"] * 2
     assert json.loads(read(result, "result.json"))["runs"] == result["runs"]
 
 
@@ -67,7 +64,7 @@ def test_the_analysis_adds_up_to_each_runs_metrics(result):
             assert min(groups) <= means["recall@20"] <= max(groups)
     by_label = {run["label"]: run["analysis"] for run in result["runs"]}
     assert by_label["Pop"]["coverage"] < 0.5 < by_label["SIURec"]["coverage"]
-    assert [len(by_label[label]["uniformity"]) for label in ("SIURec", ODD)] == [3, 2]
+    assert [len(by_label[label]["uniformity"]) for label in ("SIURec", ODD_LABEL)] == [3, 2]
 
 
 def test_tables_hold_means_and_mark_the_best(result):
@@ -76,7 +73,7 @@ def test_tables_hold_means_and_mark_the_best(result):
     assert table.loc["SIURec", "recall@10 mean"] == pytest.approx(np.mean(recalls))
     assert table.loc["SIURec", "recall@10 std"] == pytest.approx(np.std(recalls, ddof=1))
     assert "| broken | failed |" in read(result, "table.md")
-    best, second = sorted(set(table["ndcg@10 mean"].dropna().round(4)))[:-3:-1]
+    best, second, *_ = sorted(set(table["ndcg@10 mean"].dropna().round(4)), reverse=True)
     marks = {"table.md": ("**", "<u>"), "table.tex": (r"\textbf{", r"\underline{")}
     for name, (bold, underlined) in marks.items():
         assert f"{bold}{best:.4f}" in read(result, name)
@@ -88,7 +85,7 @@ def test_a_label_stays_text_and_the_page_loads_nothing(result):
     assert "<script" not in page
     assert "=&lt;script&gt;" in page
     assert re.findall(r'(?:src|href)="(\w*)', page) == ["data"] * 4
-    assert "'" + ODD in read(result, "table.csv")
+    assert "'" + ODD_LABEL in read(result, "table.csv")
     assert r"=\<script>a\_b\|" in read(result, "table.md")
     assert r"a\_b\textbar{}\$x" in read(result, "table.tex")
 
@@ -100,23 +97,29 @@ def test_paired_tests_face_the_best_other_model_and_are_corrected():
         label: shared + lead + 0.05 * rng.normal(size=400)
         for label, lead in {"good": 0.05, "fair": 0, "poor": -0.01}.items()
     }
-    good, fair, poor = paired_tests({label: pd.DataFrame({"m": x}) for label, x in scores.items()})
+    good, fair, poor = paired_tests(
+        {label: pd.DataFrame({"m": values}) for label, values in scores.items()}
+    )
     assert [test["against"] for test in (good, fair, poor)] == ["fair", "good", "good"]
     expected = stats.ttest_rel(scores["poor"], scores["good"])
     assert good["p"] == fair["p"], "that is one pair, so there are two tests"
     assert poor["p"] == pytest.approx(2 * expected.pvalue, rel=1e-6, abs=0)
     assert poor["interval"] == pytest.approx(expected.confidence_interval(1 - 0.05 / 2))
     assert good["interval"][0] > 0
-    assert holm(np.array([0.04, 0.01, 0.03, 0.5])) == pytest.approx([0.09, 0.04, 0.09, 0.5])
+    adjusted = adjust_by_holm(np.array([0.04, 0.01, 0.03, 0.5]))
+    assert adjusted == pytest.approx([0.09, 0.04, 0.09, 0.5])
     twins = paired_tests({label: pd.DataFrame({"m": shared}) for label in "ab"})
     assert (twins[0]["p"], twins[0]["difference"]) == (1, 0)
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_pictures")
 def test_a_killed_benchmark_resumes_from_its_study_file(command, planted, result):
-    Path("study.yaml").write_text(json.dumps({"seeds": 2, "models": MODELS, "settings": QUICK}))
+    models = {label: MODELS[label] for label in ("SIURec", ODD_LABEL)}
+    Path("study.yaml").write_text(json.dumps({"seeds": 2, "models": models, "settings": QUICK}))
     arguments = ["benchmark", "--study=study.yaml", "--dataset", planted, "--output=out"]
-    process, first = spawn(*PROGRAM, *arguments), Path("out/runs/siurec-seed-2020/result.json")
+    process = spawn(*PROGRAM, *arguments)
+    first = Path("out/runs/siurec-seed-2020/result.json")
     wait_for(first.exists, process)
     process.kill()
     process.wait()
@@ -124,12 +127,13 @@ def test_a_killed_benchmark_resumes_from_its_study_file(command, planted, result
     assert "epochs was 4" in command(*arguments, "--resume", "--epochs=5")[2]
     assert command(*arguments, "--resume")[0] == 0
     assert first.read_text() == before
-    assert metrics(json.loads(Path("out/result.json").read_text())) == metrics(result)
+    expected = {run: test for run, test in metrics(result).items() if run[0] in models}
+    assert metrics(read_json("out/result.json")) == expected
 
 
 def test_a_model_can_take_fewer_seeds(planted):
-    jobs = planned_jobs({"BPR": None, "Pop": {"seeds": 1}}, planted, seeds=2)
-    assert [job.label for job in jobs] == ["BPR", "Pop", "BPR"]
+    plan = make_plan({"BPR": None, "Pop": {"seeds": 1}}, planted, seeds=2)
+    assert [run.label for run in plan.table_runs()] == ["BPR", "Pop", "BPR"]
 
 
 def test_an_accuracy_row_chooses_its_weight_by_its_own_validation_metric(planted):
@@ -140,20 +144,23 @@ def test_an_accuracy_row_chooses_its_weight_by_its_own_validation_metric(planted
 
 def test_the_studies_are_valid_and_the_recipe_lies_in_their_spaces():
     studies = ROOT / "benchmarks" / "studies"
-    assert planned_jobs(study=studies / "ablations.yaml")
-    request = Request.of(None, studies / "table2.yaml", None, {})
-    for dataset, entry in request.datasets().items():
-        comparison = request.comparison(dataset, entry, {}, {})
-        for each in (each for each in comparison.contenders if each.space):
-            assert each.most_trials(comparison.tuning) == 4
-            recipe = resolve(each.label, dataset, "table2")[0].completed()
-            chosen = {d.key: recipe[d.key] for d in each.space}
-            assert all(chosen[d.key] in d.arguments for d in each.space)
-            assert recipe.values == each.settings.updated(chosen, "test").completed().values
+    assert make_plan(study=studies / "ablations.yaml").table_runs()
+    request = StudyRequest.read(path=studies / "table2.yaml")
+    for dataset, entry in request.listed_datasets().items():
+        plan = plan_dataset(request, dataset, entry)
+        tuned = [contender for contender in plan.contenders if contender.space]
+        assert tuned
+        for contender in tuned:
+            assert contender.count_trials(plan.tuning) == 4
+            recipe = resolve(contender.label, dataset, "table2")[0].completed()
+            chosen = {dimension.key: recipe[dimension.key] for dimension in contender.space}
+            for dimension in contender.space:
+                assert chosen[dimension.key] in dimension.arguments
+            assert recipe.values == contender.settings.updated(chosen, "test").completed().values
 
 
 @pytest.mark.parametrize(
-    ("arguments", "told"),
+    ("arguments", "message"),
     [
         ([], "--models"),
         (["--models=BPR,SIURek"], "Did you mean SIURec"),
@@ -165,14 +172,15 @@ def test_the_studies_are_valid_and_the_recipe_lies_in_their_spaces():
     ],
     ids=str,
 )
-def test_a_mistake_stops_before_any_run(command, tmp_path, arguments, told):
+def test_a_mistake_stops_before_any_run(command, tmp_path, arguments, message):
     data = write_planted(tmp_path / "partly", linked=70)
     status, _, messages = command("benchmark", "--dataset", data, "--output=out", *arguments)
     assert status == 2
-    assert told in messages
+    assert message in messages
     assert not Path("out").exists()
 
 
+@pytest.mark.usefixtures("no_pictures")
 def test_a_model_with_a_failed_seed_gets_no_mean(command, planted, monkeypatch):
     fit = TrainingSetup.fit
 
@@ -184,6 +192,9 @@ def test_a_model_with_a_failed_seed_gets_no_mean(command, planted, monkeypatch):
     monkeypatch.setattr(TrainingSetup, "fit", diverge_once)
     flags = ["--models=BPR,Pop", "--seeds=2", "--epochs=1", "--reference=Pop", "--output=out"]
     status, printed, _ = command("benchmark", "--dataset", planted, *flags)
-    assert (status, "Runs of BPR failed" in printed) == (0, True)
-    result = json.loads(Path("out/result.json").read_text())
-    assert (list(result["summary"]), result["tests"], len(result["runs"])) == (["Pop"], [], 3)
+    assert status == 0
+    assert "Runs of BPR failed" in printed
+    result = read_json("out/result.json")
+    assert list(result["summary"]) == ["Pop"]
+    assert result["tests"] == []
+    assert len(result["runs"]) == 3

@@ -1,0 +1,3 @@
+from tests.studies.helpers import no_pictures
+
+__all__ = ["no_pictures"]
