@@ -10,7 +10,7 @@ from recbole.evaluator.collector import DataStruct
 from recbole_siurec.config.schema import METRICS, METRICS_WITHOUT_CUTOFF
 from recbole_siurec.evaluation.list_metrics import USER_METRICS, ListMetrics, sign_of
 from recbole_siurec.recbole_adapter import repair_stack
-from tests.helpers import WITHOUT_TORCH, python
+from tests.helpers import python
 
 N_ITEMS = 40
 SETTINGS = {
@@ -100,10 +100,11 @@ def test_the_names_and_their_signs_are_recboles():
 
 def test_lists_are_scored_without_torch():
     code = f"""
-import numpy as np, scipy.sparse as sp
+import sys, numpy as np, scipy.sparse as sp
 from recbole_siurec.evaluation.holdout_lists import HoldoutLists
 from recbole_siurec.evaluation.list_metrics import ListMetrics
 list_metrics = ListMetrics({SETTINGS}, np.ones(12))
 print(list_metrics.metrics(np.arange(1, 11)[None], sp.csr_array(np.eye(12)[[2]]))["mrr@3"])
+assert not {{"torch", "recbole"}} & sys.modules.keys()
 """
-    assert python(WITHOUT_TORCH + code) == "0.5\n"
+    assert python(code) == "0.5\n"

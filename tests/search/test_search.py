@@ -14,7 +14,7 @@ from recbole_siurec.commands.train import read_splits
 from recbole_siurec.search import trial as trial_module
 from recbole_siurec.search.study import Search
 from recbole_siurec.training.setup import TrainingSetup
-from tests.helpers import PROGRAM, SMALL, WITHOUT_TORCH, python, spawn, wait_for
+from tests.helpers import PROGRAM, SMALL, python, spawn, wait_for
 
 QUICK = SMALL | {"epochs": 3, "train_batch_size": 256, "n_layers": 1}
 FLAGS = [f"--{key}={value}" for key, value in QUICK.items()]
@@ -108,12 +108,14 @@ def test_a_bad_flag_of_tune_or_benchmark_is_refused_without_torch():
         "benchmark --models=SIURec,LightGCN:n_layers=x --max_evals=2": "n_layers cannot be",
     }
     code = """
+import sys
 from recbole_siurec.cli.main import main
 sys.stderr = sys.stdout
 for line in sys.argv[1:]:
     assert main(line.split()) == 2
+    assert "torch" not in sys.modules, line
 """
-    printed = python(WITHOUT_TORCH + code, *mistakes).splitlines()
+    printed = python(code, *mistakes).splitlines()
     for line, message in zip(printed, mistakes.values(), strict=True):
         assert message in line
 

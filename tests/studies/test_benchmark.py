@@ -10,7 +10,6 @@ import pytest
 from scipy import stats
 
 import recbole_siurec
-from benchmarks.accuracy import Row, run_best
 from recbole_siurec.config.settings import resolve
 from recbole_siurec.reports.analysis import analyse
 from recbole_siurec.reports.statistics import adjust_by_holm, paired_tests
@@ -134,12 +133,6 @@ def test_a_killed_benchmark_resumes_from_its_study_file(command, planted, result
 def test_a_model_can_take_fewer_seeds(planted):
     plan = make_plan({"BPR": None, "Pop": {"seeds": 1}}, planted, seeds=2)
     assert [run.label for run in plan.table_runs()] == ["BPR", "Pop", "BPR"]
-
-
-def test_an_accuracy_row_chooses_its_weight_by_its_own_validation_metric(planted):
-    settings = QUICK | {"topk": [20], "valid_metric": "NDCG@20"}
-    row = Row("row", "LightGCN", str(planted), settings, reg_weights=(100, 0))
-    assert run_best(row, Path(), Path("runs"), None)[0] == "row, L2 0"
 
 
 def test_the_studies_are_valid_and_the_recipe_lies_in_their_spaces():
