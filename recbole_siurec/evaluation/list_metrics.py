@@ -139,6 +139,15 @@ _SPREAD_METRICS: dict[str, Callable[[Counts, int], float]] = {
 }
 
 
+def _read_tail_ratio(settings: SettingsLookup) -> float:
+    """No defaults file has this key. `Config` gives `None` for it, and `Settings` raises."""
+    try:
+        tail_ratio = settings["tail_ratio"]
+    except KeyError:
+        return _DEFAULT_TAIL_RATIO
+    return tail_ratio if tail_ratio and tail_ratio > 0 else _DEFAULT_TAIL_RATIO
+
+
 class ListMetrics:
     """Computes the metrics that a run's settings ask for, for any top lists.
 
@@ -153,15 +162,14 @@ class ListMetrics:
         """Read which metrics are wanted.
 
         Args:
-            settings: Holds `metrics`, `topk`, `valid_metric`, `metric_decimal_place` and
-                `tail_ratio`.
+            settings: Holds `metrics`, `topk`, `valid_metric` and `metric_decimal_place`, and
+                may hold `tail_ratio`.
             item_counts: Each item's number of training interactions, shaped (n_items,).
         """
         self._names: list[str] = [name.lower() for name in settings["metrics"]]
         self._cutoffs: list[int] = list(settings["topk"])
         self._decimals: int = settings["metric_decimal_place"]
-        tail_ratio = settings["tail_ratio"] or 0
-        self._tail_ratio: float = tail_ratio if tail_ratio > 0 else _DEFAULT_TAIL_RATIO
+        self._tail_ratio = _read_tail_ratio(settings)
         self._item_counts = item_counts.astype(np.int64)
         self.length = max(self._cutoffs)
         self.n_items = len(item_counts)

@@ -8,6 +8,7 @@ from recbole.evaluator import Evaluator, metric_information, smaller_metrics
 from recbole.evaluator.collector import DataStruct
 
 from recbole_siurec.config.schema import METRICS, METRICS_WITHOUT_CUTOFF
+from recbole_siurec.config.settings import resolve
 from recbole_siurec.evaluation.list_metrics import USER_METRICS, ListMetrics, sign_of
 from recbole_siurec.recbole_adapter import repair_stack
 from tests.helpers import python
@@ -90,6 +91,14 @@ def test_each_users_value_is_recboles(name):
 def test_ndcg_stands_in_for_a_metric_without_a_value_for_one_user(valid_metric, stand_in):
     settings = SETTINGS | {"metrics": list(METRICS), "valid_metric": valid_metric}
     assert ListMetrics(settings, np.ones(N_ITEMS)).metric == stand_in
+
+
+def test_a_runs_settings_serve_in_place_of_a_config():
+    flags = {key: value for key, value in SETTINGS.items() if value is not None}
+    settings = resolve("BPR", "data", flags=flags)[0].completed()
+    lists, truth, item_counts = draw_case(16)
+    expected = recbole_metrics(SETTINGS, lists, truth, item_counts)
+    assert ListMetrics(settings, item_counts).metrics(lists, truth) == expected
 
 
 def test_the_names_and_their_signs_are_recboles():
