@@ -1,6 +1,8 @@
+"""The command `inspect`, which shows how data is read without training on it."""
+
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -27,21 +29,45 @@ def inspect(
 
     Takes the reader's flags, such as --format and --user_column, and with --fit those of fit.
     """
-    if Path(path, run_folder.MANIFEST).is_file():
-        _print_reading(Path(path), as_json)
-        return
-    flags = options.settings_from(context)
+    is_run = Path(path, run_folder.MANIFEST).is_file()
+    if is_run:
+        summary = {"reading": _stored_reading(Path(path))}
+    else:
+        summary = _summarise_data(path, as_fit, config_files, options.settings_from(context))
+
+    if as_json:
+        print(json.dumps(summary, indent=2))
+    elif is_run:
+        _print_reading(summary["reading"])
+    else:
+        _print_summary(summary)
+
+
+def _stored_reading(run: Path) -> dict[str, Any]:
+    """Return a run's `Reading` in its stored form."""
+    reading = run_folder.read_data(run, read_manifest(run, run_folder.RUN)).reading
+    if not reading:
+        raise InputError(f"{run} is of a format that stores no reading. Inspect its data instead.")
+    return reading
+
+
+def _summarise_data(
+    path: str, as_fit: bool, config_files: str | None, flags: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the summary of a data set, under the settings that `train` or `fit` would use."""
+    # These import pandas, which `--help` should not wait for.
     from recbole_siurec.commands.fit import DEFAULT_MODEL, fit_settings
     from recbole_siurec.commands.train import find_data
     from recbole_siurec.data.summary import summarise
 
     model = flags.pop("model", DEFAULT_MODEL if as_fit else None)
     settings, _ = resolve(model, path, None, config_files, flags)
-    settings = fit_settings(settings) if as_fit else settings
-    summary = summarise(find_data(settings, path), settings.data)
-    if as_json:
-        print(json.dumps(summary, indent=2))
-        return
+    if as_fit:
+        settings = fit_settings(settings)
+    return summarise(find_data(settings, path), settings.data)
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
     say(
         "{users:,} users, {items:,} items, {interactions:,} interactions, "
         "density {density:.4%}".format(**summary)
@@ -59,13 +85,7 @@ def inspect(
         say(f"warning: {warning}")
 
 
-def _print_reading(run: Path, as_json: bool) -> None:
-    reading = run_folder.read_data(run, read_manifest(run, run_folder.RUN)).reading
-    if not reading:
-        raise InputError(f"{run} is of a format that stores no reading. Inspect its data instead.")
-    if as_json:
-        print(json.dumps({"reading": reading}, indent=2))
-        return
+def _print_reading(reading: dict[str, Any]) -> None:
     for role, column in reading["columns"].items():
         say(f"{role} = {column}")
     for column, meaning in reading["signals"]:

@@ -1,4 +1,4 @@
-"""Every event of a log, repeats included, with users and items as their places among the ids."""
+"""Events as arrays of indices, and the names of the columns that the reader adds to a log."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,19 +10,43 @@ from numpy.typing import ArrayLike, NDArray
 
 from recbole_siurec.arrays.matrices import pair_matrix
 from recbole_siurec.arrays.sparse_rows import ranges
+from recbole_siurec.data.array_types import Integers, Mask
 
-WEIGHT = "event_weight"  # the reader's column for an event's strength
-ORDER = "event_order"  # for a number that tells its order from others, or -1
-SIGNAL = "event_signal"  # for what it says of the item: a `Signal`
-AMOUNT = "event_amount"  # for how many were bought or sent back
+WEIGHT = "event_weight"  # the column of an event's strength
+ORDER = "event_order"  # the column of a number that tells the event's order from others, or -1
+SIGNAL = "event_signal"  # the column of what the row says of its item: a `Signal`
+AMOUNT = "event_amount"  # the column of how many were bought or sent back
 GUEST_PREFIX = "(guest) "  # before an order's or a session's id, it names an anonymous visit
+
+
+def encode_pairs(users: Integers, items: Integers, n_items: int) -> NDArray[np.int64]:
+    """Return one number for each row, which is equal for rows of the same user and item.
+
+    Args:
+        users: The index of each row's user.
+        items: The index of each row's item.
+        n_items: A number above every item index.
+    """
+    return users.astype(np.int64) * n_items + items
 
 
 @dataclass(frozen=True)
 class Events:
+    """Events with users and items as indices, repeats included.
+
+    A `Log` has ids as text, and also rows that are no likes. `Events` hold only what a model learns
+    from, once the ids have been numbered. Each array has an entry for each event.
+
+    Attributes:
+        users: The user's index.
+        items: The item's index.
+        times: When it happened. All are zero in a log without times.
+        weights: How strong a sign it is. All are 1 in a log without weights.
+    """
+
     users: NDArray[np.int32]
     items: NDArray[np.int32]
-    times: NDArray[np.float64]  # all zero in a log without times
+    times: NDArray[np.float64]
     weights: NDArray[np.float32]
 
     @classmethod
@@ -33,45 +57,84 @@ class Events:
         times: ArrayLike | None = None,
         weights: ArrayLike | None = None,
     ) -> "Events":
-        count = len(np.asarray(users))
+        """Return events from columns of any numeric type. Without arguments there are none.
+
+        Args:
+            users: Each event's user index.
+            items: Each event's item index.
+            times: Each event's time, or None for zeros.
+            weights: Each event's weight, or None for ones.
+        """
+        n_events = len(np.asarray(users))
         return cls(
             np.asarray(users, np.int32),
             np.asarray(items, np.int32),
-            np.zeros(count) if times is None else np.asarray(times, np.float64),
-            np.ones(count, np.float32) if weights is None else np.asarray(weights, np.float32),
+            np.zeros(n_events) if times is None else np.asarray(times, np.float64),
+            np.ones(n_events, np.float32) if weights is None else np.asarray(weights, np.float32),
         )
 
     @classmethod
     def of_table(cls, table: Mapping[str, Any], fields: Sequence[str | None]) -> "Events":
-        """`fields` name the four columns. One that RecBole has made a feature of is no use."""
-        columns = (table.get(field or "") for field in fields)
-        return cls.of(*(x if x is not None and x.ndim == 1 else None for x in columns))  # type: ignore[arg-type]
+        """Return the rows of one of RecBole's tables as events.
+
+        Args:
+            table: An array or a tensor for each field.
+            fields: The fields of the user, the item, the time and the weight. The last two may be
+                missing from the table.
+        """
+
+        def optional_column(field: str | None) -> ArrayLike | None:
+            column = table.get(field or "")
+            # RecBole gives a second dimension to a column of which it has made a feature.
+            return column if column is not None and column.ndim == 1 else None
+
+        user_field, item_field, time_field, weight_field = fields
+        return cls.of(
+            table[user_field or ""],
+            table[item_field or ""],
+            optional_column(time_field),
+            optional_column(weight_field),
+        )
 
     @classmethod
-    def joined(cls, *parts: "Events") -> "Events":
-        columns = zip(*(vars(part).values() for part in (cls.of(), *parts)), strict=True)
-        return cls(*map(np.concatenate, columns))
+    def joined(cls, *pieces: "Events") -> "Events":
+        """Return the events of all the `pieces`, end to end."""
+        pieces = (cls.of(), *pieces)  # so that no pieces at all give no events
+        return cls(
+            np.concatenate([piece.users for piece in pieces]),
+            np.concatenate([piece.items for piece in pieces]),
+            np.concatenate([piece.times for piece in pieces]),
+            np.concatenate([piece.weights for piece in pieces]),
+        )
 
     def __len__(self) -> int:
         return len(self.users)
 
-    def __getitem__(self, rows: Any) -> "Events":
-        return Events(*(column[rows] for column in vars(self).values()))
+    def __getitem__(self, rows: Mask | Integers | slice) -> "Events":
+        return Events(self.users[rows], self.items[rows], self.times[rows], self.weights[rows])
 
     def pairs(self, shape: tuple[int, int]) -> sp.csr_array:
+        """Return the distinct pairs as a sparse matrix whose `shape` is (n_users, n_items)."""
         return pair_matrix(self.users, self.items, shape)
 
     def by_user(self) -> "Events":
-        """Each user's together, oldest first. Within a moment the rows' order means nothing."""
+        """Return the events sorted by user, and each user's from the oldest on.
+
+        Equal times are sorted by item and weight, so that the order of a file decides nothing.
+        """
         return self[np.lexsort((self.weights, self.items, self.times, self.users))]
 
     def of_users(self, users: ArrayLike) -> "Events":
-        """From events `by_user`: those of these users, who are numbered anew from 0."""
+        """Return the events of some `users`, who are numbered anew from 0 in the order given.
+
+        The events must already be sorted by user.
+        """
         users = np.asarray(users, np.int32)
-        starts, ends = (self.users.searchsorted(users, side) for side in ("left", "right"))
-        own = self[ranges(starts, ends - starts)]
-        rows = np.repeat(np.arange(len(users), dtype=np.int32), ends - starts)
-        return Events(rows, own.items, own.times, own.weights)
+        starts = self.users.searchsorted(users, "left")
+        counts = self.users.searchsorted(users, "right") - starts
+        rows = ranges(starts, counts)
+        renumbered = np.repeat(np.arange(len(users), dtype=np.int32), counts)
+        return Events(renumbered, self.items[rows], self.times[rows], self.weights[rows])
 
     def to_stored(self) -> dict[str, Any]:
         """Return the values under the keys that run folders hold. Those keys never change."""
@@ -84,7 +147,7 @@ class Events:
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Events":
-        """Return the object whose `to_stored` gave these values."""
+        """Return the events whose `to_stored` gave the `stored` values."""
         return cls(
             users=stored["users"],
             items=stored["items"],

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.data.roles.table import Dialect, Table, read_table
+from recbole_siurec.data.array_types import TextIds
+from recbole_siurec.data.roles.table import read_table
+from recbole_siurec.data.table_helpers import warn_of_rows
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.column_names import Role
+from recbole_siurec.io.columns import Dialect, Table
 from recbole_siurec.io.datasets.source import Source
 from recbole_siurec.io.report import Report
 from recbole_siurec.io.values import code_ids, join_twins, spelt_as_in
@@ -20,111 +22,145 @@ CATALOG_PREFIX = "catalog:"  # keeps the names that a catalogue gives apart from
 
 @dataclass
 class Knowledge:
-    triples: pd.DataFrame  # under RecBole's field names
-    links: dict[str, str]  # item to entity
+    """A knowledge graph, with ids as text.
+
+    Attributes:
+        triples: The heads, relations and tails, under RecBole's field names.
+        links: The entity of each linked item.
+    """
+
+    triples: pd.DataFrame
+    links: dict[str, str]
 
 
-def _open(
+def read_knowledge(
+    source: Source,
+    items: TextIds,
+    settings: DataSettings,
+    report: Report,
+    with_other_items: bool = False,
+) -> Knowledge:
+    """Read NAME.kg and NAME.link.
+
+    Args:
+        source: The data set beside which the two files lie.
+        items: The distinct items of the interactions.
+        settings: The names of the fields, and the encoding.
+        report: Takes the warnings about dropped rows and unlinked items.
+        with_other_items: Whether to keep the links of items without interactions too.
+    """
+    head_field = settings.HEAD_ENTITY_ID_FIELD
+    relation_field = settings.RELATION_ID_FIELD
+    tail_field = settings.TAIL_ENTITY_ID_FIELD
+    roles = [Role("head", head_field), Role("relation", relation_field), Role("tail", tail_field)]
+    graph_table, (heads, relations, tails) = _read_ids(source, "kg", roles, settings, report)
+    roles = [Role("item", settings.ITEM_ID_FIELD), Role("entity", settings.ENTITY_ID_FIELD)]
+    link_table, (linked_items, entities) = _read_ids(source, "link", roles, settings, report)
+
+    # An entity must be spelt alike in all three columns that name it.
+    all_entities = np.asarray(join_twins([heads, tails, entities], "entity", report))
+    heads, tails, entities = np.split(all_entities, [len(heads), 2 * len(heads)])
+
+    columns = {head_field: heads, relation_field: np.asarray(relations), tail_field: tails}
+    triples = _drop_blanks_and_repeats(graph_table, columns, "triple", report)
+    self_loops = triples.index[triples[head_field] == triples[tail_field]]
+    if len(self_loops):
+        report.warnings.append(
+            f"{graph_table.label}: kept {pluralise(len(self_loops), 'self-loop')} "
+            f"({graph_table.at(self_loops)})."
+        )
+
+    linked_items = spelt_as_in(items, np.asarray(linked_items))
+    links = _select_links(link_table, linked_items, entities, items, with_other_items, report)
+    is_head = links["entity"].isin(triples[head_field])
+    links = links[is_head | links["entity"].isin(triples[tail_field])]
+    if links.empty:
+        raise InputError(f"{link_table.source}: no entity id in it occurs in {graph_table.label}.")
+    _warn_of_unlinked(items[~pd.Index(items).isin(links["item"])], settings, report)
+    entity_of_item = dict(zip(links["item"], links["entity"], strict=True))
+    return Knowledge(triples.reset_index(drop=True), entity_of_item)
+
+
+def _read_ids(
     source: Source, suffix: str, roles: list[Role], settings: DataSettings, report: Report
 ) -> tuple[Table, list[pd.Categorical]]:
+    """Return the side file with this suffix, and the ids in each role's column."""
     path = source.side_file(suffix)
     if path is None:
-        where = (
-            f"{source.prefix}.{suffix} is missing" if source.prefix else "data in memory has none"
-        )
+        cause = "data in memory has none"
+        if source.prefix:
+            cause = f"{source.prefix}.{suffix} is missing"
         raise InputError(
-            f"A knowledge-graph model needs a .{suffix} file, and {where}. "
+            f"A knowledge-graph model needs a .{suffix} file, and {cause}. "
             "--catalog gives a graph too."
         )
     table = read_table(path, roles, Dialect(settings.encoding), report)
     return table, [code_ids(table, table.roles[role.name], report) for role in roles]
 
 
-def _cleaned(
-    table: Table, columns: dict[str, NDArray[np.object_]], noun: str, report: Report
+def _drop_blanks_and_repeats(
+    table: Table, columns: dict[str, TextIds], noun: str, report: Report
 ) -> pd.DataFrame:
-    """The rows without blanks and repeats; the index keeps their places in the table."""
+    """Return the complete and distinct rows, indexed by their row in the table."""
     frame = pd.DataFrame(columns)
-    blank = (frame == "").any(axis=1).to_numpy()
-    repeated = frame.duplicated().to_numpy() & ~blank
-    for rows, reason in ((blank, "with a blank cell"), (repeated, "as duplicates")):
-        if rows.any():
-            report.warnings.append(
-                f"{table.label}: dropped {pluralise(rows.sum(), noun)} {reason} ({table.at(rows)})."
-            )
-    if blank.all():
+    is_blank = (frame == "").any(axis=1).to_numpy()
+    is_repeat = frame.duplicated().to_numpy() & ~is_blank
+    warn_of_rows(report, table, is_blank, "dropped", "with a blank cell", noun)
+    warn_of_rows(report, table, is_repeat, "dropped", "as duplicates", noun)
+    if is_blank.all():
         raise InputError(f"{table.source}: every {noun} has a blank cell.")
-    return frame[~blank & ~repeated]
+    return frame[~is_blank & ~is_repeat]
 
 
-def read_knowledge(
-    source: Source,
-    items: NDArray[np.object_],
-    settings: DataSettings,
+def _select_links(
+    table: Table,
+    linked_items: TextIds,
+    entities: TextIds,
+    known_items: TextIds,
+    with_other_items: bool,
     report: Report,
-    with_others: bool = False,
-) -> Knowledge:
-    """Read NAME.kg and NAME.link for the distinct `items` of the interactions, or for all."""
-    head, relation, tail = (
-        settings.HEAD_ENTITY_ID_FIELD,
-        settings.RELATION_ID_FIELD,
-        settings.TAIL_ENTITY_ID_FIELD,
-    )
-    roles = [Role("head", head), Role("relation", relation), Role("tail", tail)]
-    kg, (heads, relations, tails) = _open(source, "kg", roles, settings, report)
-    roles = [Role("item", settings.ITEM_ID_FIELD), Role("entity", settings.ENTITY_ID_FIELD)]
-    link, (linked_codes, entities) = _open(source, "link", roles, settings, report)
-    joined = np.asarray(join_twins([heads, tails, entities], "entity", report))
-    heads, tails, entities = np.split(joined, [len(heads), 2 * len(heads)])
-    linked = spelt_as_in(items, np.asarray(linked_codes))
-
-    triples = _cleaned(
-        kg, {head: heads, relation: np.asarray(relations), tail: tails}, "triple", report
-    )
-    if len(loops := triples.index[triples[head] == triples[tail]]):
-        report.warnings.append(
-            f"{kg.label}: kept {pluralise(len(loops), 'self-loop')} ({kg.at(loops)})."
-        )
-    links = _cleaned(link, {"item": linked, "entity": entities}, "link", report)
-    others, links = links[~links["item"].isin(items)], links[links["item"].isin(items)]
-    if links.empty:
+) -> pd.DataFrame:
+    """Return the `item` and `entity` of the links to keep, which are one to one."""
+    columns = {"item": linked_items, "entity": entities}
+    links = _drop_blanks_and_repeats(table, columns, "link", report)
+    is_known = links["item"].isin(known_items)
+    if not is_known.any():
         raise InputError(
-            f"{link.source}: no item id in it occurs in the interactions. It has "
-            f"{preview(linked[:3])}; "
-            f"they have {preview(items[:3])}."
+            f"{table.source}: no item id in it occurs in the interactions. It has "
+            f"{preview(linked_items[:3])}; they have {preview(known_items[:3])}."
         )
-    _check_one_to_one(link, links)
-    if with_others:  # a doubtful link of an item without interactions is no reason to stop
-        links = pd.concat([links, others]).drop_duplicates("entity").drop_duplicates("item")
-    links = links[links["entity"].isin(triples[head]) | links["entity"].isin(triples[tail])]
-    if links.empty:
-        raise InputError(f"{link.source}: no entity id in it occurs in {kg.label}.")
-    if len(unlinked := items[~pd.Index(items).isin(links["item"])]):
-        fate = (
-            "kept, each with an entity of its own"
-            if settings.keep_unlinked_items
-            else "dropped with their interactions"
-        )
-        report.warnings.append(
-            f"{pluralise(len(unlinked), 'unlinked item')}, {fate}: {preview(unlinked)}."
-        )
-    return Knowledge(
-        triples.reset_index(drop=True), dict(zip(links["item"], links["entity"], strict=True))
-    )
+    known_links = links[is_known]
+    _check_one_to_one(table, known_links)
+    if not with_other_items:
+        return known_links
+    # A doubtful link of an item without interactions is no reason to stop.
+    links = pd.concat([known_links, links[~is_known]])
+    return links.drop_duplicates("entity").drop_duplicates("item")
 
 
 def _check_one_to_one(table: Table, links: pd.DataFrame) -> None:
-    for key in ("item", "entity"):
-        repeated = links[key][links[key].duplicated()]
-        if len(repeated):
-            rows = links[links[key] == repeated.iloc[0]]
-            items, entities = (
-                " and ".join(rows["item"].unique()),
-                " and ".join(rows["entity"].unique()),
-            )
-            cause = (
-                f"item {items} is linked twice, to {entities}"
-                if key == "item"
-                else f"items {items} share entity {entities}"
-            )
-            raise InputError(f"{table.source}, {table.at(rows.index)}: {cause}.")
+    """Refuse an item with two entities, and an entity with two items."""
+    for column in ("item", "entity"):
+        repeated = links[column][links[column].duplicated()]
+        if repeated.empty:
+            continue
+        clashing = links[links[column] == repeated.iloc[0]]
+        items = " and ".join(clashing["item"].unique())
+        entities = " and ".join(clashing["entity"].unique())
+        if column == "item":
+            cause = f"item {items} is linked twice, to {entities}"
+        else:
+            cause = f"items {items} share entity {entities}"
+        raise InputError(f"{table.source}, {table.at(clashing.index)}: {cause}.")
+
+
+def _warn_of_unlinked(unlinked: TextIds, settings: DataSettings, report: Report) -> None:
+    if not len(unlinked):
+        return
+    if settings.keep_unlinked_items:
+        outcome = "kept, each with an entity of its own"
+    else:
+        outcome = "dropped with their interactions"
+    report.warnings.append(
+        f"{pluralise(len(unlinked), 'unlinked item')}, {outcome}: {preview(unlinked)}."
+    )

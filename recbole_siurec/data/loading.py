@@ -6,16 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
+from recbole_siurec.data.array_types import TextIds
 from recbole_siurec.data.catalog.table import Catalog, open_catalog, read_catalog, warn_of_gaps
 from recbole_siurec.data.events import AMOUNT, ORDER, SIGNAL
-from recbole_siurec.data.interactions.reader import Interactions, read_interactions
+from recbole_siurec.data.interactions.reader import read_interactions
 from recbole_siurec.data.knowledge import Knowledge
 from recbole_siurec.data.logs.likes import Signal
-from recbole_siurec.data.logs.log import FILE, Log, Selection, select_events
-from recbole_siurec.data.roles.evidence import Contents
+from recbole_siurec.data.logs.log import FILE, Log
+from recbole_siurec.data.logs.selection import Selection, select_events
+from recbole_siurec.data.roles.evidence import ColumnSample
 from recbole_siurec.data.splits.by_date import timeline_of
 from recbole_siurec.data.splits.timeline import Timeline
 from recbole_siurec.errors import InputError
@@ -27,35 +28,105 @@ from recbole_siurec.io.folders import shards_in
 from recbole_siurec.io.report import Report
 
 
+def _source_without_files() -> Source:
+    return Source({"all": pd.DataFrame()}, None)
+
+
 @dataclass(frozen=True)
 class Loaded:
-    """All that a data set is built from."""
+    """All that a RecBole data set is built from: a `Log`, and what was read beside it.
 
-    interactions: Interactions
+    A `Source` only says where the data is. This is that data in memory.
+
+    Attributes:
+        interactions: The rows to learn from, before RecBole's filters.
+        catalog: The table of items, if there is one.
+        timeline: Where a split by date cuts the rows.
+        log: Under `split_dates`, every row that `interactions` were selected from. The run stores
+            it for `update`.
+        unwanted_items: The items that filters or dislikes removed. No catalogue brings them back.
+        source: Where the side files are, such as NAME.item or NAME.kg.
+        source_heads: Digests of how the input files start.
+        knowledge: A knowledge graph that comes from a run, and not from side files.
+        is_stored: Whether the rows come from a run, and so have passed its row filters.
+        is_final: Whether all the rows are for training, with none held out.
+    """
+
+    interactions: Log
     catalog: Catalog | None = None
     timeline: Timeline | None = None
-    log: Log | None = None  # under `split_dates`, every row that the events were chosen from
-    # The items that the filters or the users' dislikes removed. No catalogue brings them back.
-    unwanted_items: NDArray[np.object_] = field(default_factory=lambda: np.zeros(0, object))
-    source_heads: list[str] = field(default_factory=list)  # digests of how the files start
-    knowledge: Knowledge | None = None  # a graph that is not in files
-    is_stored: bool = False  # whether the rows come from a run, and have passed its row filters
-    is_final: bool = False  # whether all of them are for training
+    log: Log | None = None
+    unwanted_items: TextIds = field(default_factory=lambda: np.zeros(0, object))
+    source: Source = field(default_factory=_source_without_files)
+    source_heads: list[str] = field(default_factory=list)
+    knowledge: Knowledge | None = None
+    is_stored: bool = False
+    is_final: bool = False
 
 
-@dataclass(frozen=True)
-class LoadedSource(Source):
-    """A source that need not be read again."""
+def load_source(
+    source: Source, settings: DataSettings, catalog: pd.DataFrame | None = None
+) -> Loaded:
+    """Read a data set with its catalogue. Under `split_dates`, also select events and periods.
 
-    loaded: Loaded | None = None
+    Args:
+        source: Where the interactions are.
+        settings: How to read and split them.
+        catalog: A table of items in memory, in place of the file that the settings name.
+    """
+    if settings.split_dates and source.is_split:
+        raise InputError(
+            "The data came split into train, valid and test, so it cannot be split by date. Give "
+            "one file of all events, or use train without --split_dates."
+        )
+    item_table = catalog_source(settings.catalog if catalog is None else catalog)
+    expected_items = None
+    if item_table is not None:
+        expected_items = cache(partial(catalog_keys, item_table, settings))
+    log = read_interactions(source, settings, items=expected_items)
 
-    @classmethod
-    def of(cls, source: Source, loaded: Loaded) -> "LoadedSource":
-        return cls(source.parts, source.prefix, source.warnings, loaded)
+    loaded = Loaded(log)
+    if settings.split_dates:
+        loaded = events_of_log(log, select_events(log, log.report))
+        loaded = replace(loaded, timeline=timeline_of(loaded.interactions, settings))
+    if item_table is not None:
+        known_items = pd.unique(loaded.interactions.items)
+        item_catalog = read_catalog(item_table, known_items, settings, log.report)
+        warn_of_gaps(item_catalog, known_items, log.report)
+        loaded = replace(loaded, catalog=item_catalog)
+    source_heads = heads_of(*source.parts.values(), item_table)
+    return replace(loaded, source=source, source_heads=source_heads)
+
+
+def events_of_log(log: Log, selection: Selection) -> Loaded:
+    """Return a log's selected rows as the interactions to learn from.
+
+    Args:
+        log: All the rows. The interactions share its report.
+        selection: What `select_events` chose among them.
+    """
+    settings = log.settings
+    if not selection.is_event.any() and (log.column(SIGNAL) == Signal.FILTERED).any():
+        raise InputError(f"No row passes val_interval: {settings.val_interval}.")
+    fields = log.frame.columns.difference([SIGNAL, AMOUNT, FILE], sort=False)
+    frame = log.frame.loc[selection.is_event, fields].reset_index(drop=True)
+    if selection.times is not None:
+        frame[settings.TIME_FIELD] = selection.times[selection.is_event]
+    if ORDER in frame:
+        orders = frame[ORDER].to_numpy()
+        frame[ORDER] = np.where(orders < 0, -1, np.unique(orders, return_inverse=True)[1])
+    rejected = {"user": log.users[selection.rejected], "item": log.items[selection.rejected]}
+    interactions = replace(
+        log,
+        frame=frame,
+        reading=replace(log.reading, repeats=selection.repeats),
+        rejected=pd.DataFrame(rejected),
+    )
+    return Loaded(interactions, log=log, unwanted_items=selection.unwanted_items)
 
 
 def catalog_source(catalog: str | Path | pd.DataFrame | None) -> Path | pd.DataFrame | None:
-    """Return the catalogue as a table in memory, or as a path that exists."""
+    """Return the `catalog` as a table in memory, as a path that exists, or as None."""
     if catalog is None or isinstance(catalog, pd.DataFrame):
         return catalog
     path = Path(catalog).expanduser()
@@ -65,70 +136,30 @@ def catalog_source(catalog: str | Path | pd.DataFrame | None) -> Path | pd.DataF
 
 
 def catalog_keys(source: Path | pd.DataFrame, settings: DataSettings) -> pd.Index:
-    """Return every value by which a catalogue might know an item: its ids, SKUs and titles."""
-    table = open_catalog(
-        source, Role("item", settings.ITEM_ID_FIELD, required=False), settings, Report()
-    )
+    """Return every value by which a catalogue might know an item: its ids, SKUs and titles.
+
+    Args:
+        source: The catalogue's file or table.
+        settings: How to read it.
+    """
+    role = Role("item", settings.ITEM_ID_FIELD, required=False)
+    table = open_catalog(source, role, settings, Report())
     keys = [np.zeros(0, object)]
     for index in range(len(table.names)):
-        column = Contents(table, index)
+        column = ColumnSample(table, index)
         if column.could_be_id and 2 * len(column.distinct) > column.is_filled.sum():
-            keys.append(as_values(table.column(index)).drop_null().unique().to_numpy(False))
+            distinct = as_values(table.column(index)).drop_null().unique()
+            keys.append(distinct.to_numpy(zero_copy_only=False))
     return pd.Index(np.concatenate(keys)).unique()
 
 
 def heads_of(*sources: Path | pd.DataFrame | None) -> list[str]:
-    """Return the digests by which these files are known again, so that no list overwrites one."""
-    paths = [source for source in sources if isinstance(source, Path)]
-    files = [file for path in paths for file in (shards_in(path) if path.is_dir() else [path])]
-    return list(map(head_digest, files))
+    """Return a digest of the start of each file among the `sources`, and in their folders.
 
-
-def load_source(
-    source: Source, settings: DataSettings, catalog: pd.DataFrame | None = None
-) -> Loaded:
-    """Read a data set. `catalog` stands in for the file that the settings name."""
-    if isinstance(source, LoadedSource) and source.loaded:
-        return source.loaded
-    if settings.split_dates and source.is_split:
-        raise InputError(
-            "The data came split into train, valid and test, so it cannot be split by date. Give "
-            "one file of all events, or use train without --split_dates."
-        )
-    table = catalog_source(settings.catalog if catalog is None else catalog)
-    expected = None if table is None else cache(partial(catalog_keys, table, settings))
-    data = read_interactions(source, settings, items=expected)
-    loaded = Loaded(data)
-    if settings.split_dates:
-        log = Log(data.frame, settings, data.calendar)
-        loaded = events_of_log(log, select_events(log, data.report), data)
-        loaded = replace(loaded, timeline=timeline_of(loaded.interactions, settings))
-    if table is not None:
-        known = loaded.interactions.frame[settings.ITEM_ID_FIELD].unique()
-        items = read_catalog(table, known, settings, data.report)
-        warn_of_gaps(items, known, data.report)
-        loaded = replace(loaded, catalog=items)
-    return replace(loaded, source_heads=heads_of(*source.parts.values(), table))
-
-
-def events_of_log(log: Log, selection: Selection, data: Interactions) -> Loaded:
-    """Return the selected events as interactions, with the report, types and reading of `data`."""
-    settings, rows = log.settings, selection.is_event
-    if not rows.any() and (log.column(SIGNAL) == Signal.FILTERED).any():
-        raise InputError(f"No row passes val_interval: {settings.val_interval}.")
-    frame = log.frame.loc[rows, log.frame.columns.difference([SIGNAL, AMOUNT, FILE], sort=False)]
-    frame = frame.reset_index(drop=True)
-    if selection.times is not None:
-        frame[settings.TIME_FIELD] = selection.times[rows]
-    if ORDER in frame:
-        orders = frame[ORDER].to_numpy()
-        frame[ORDER] = np.where(orders < 0, -1, np.unique(orders, return_inverse=True)[1])
-    rejected = {"user": log.users[selection.rejected], "item": log.items[selection.rejected]}
-    events = replace(
-        data,
-        frame=frame,
-        types={name: data.types.get(name, "float") for name in frame},
-        reading=replace(data.reading, repeats=selection.repeats),
-        rejected=pd.DataFrame(rejected),
-    )
-    return Loaded(events, log=log, unwanted_items=selection.unwanted_items)
+    A run keeps them to know its input files again, so that no list is written over one.
+    """
+    files: list[Path] = []
+    for source in sources:
+        if isinstance(source, Path):
+            files += shards_in(source) if source.is_dir() else [source]
+    return [head_digest(file) for file in files]

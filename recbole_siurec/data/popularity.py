@@ -1,23 +1,38 @@
 """The best sellers, of all time or of a recent window."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from recbole_siurec.data.array_types import Floats, Numbers
 from recbole_siurec.data.events import Events
 
+_MIN_TOTAL = 1e-9  # keeps a period without events from dividing by zero
+_SHARE_FLOOR = 1e-6  # keeps the logarithm finite for an item without events
 
-def best_sellers(events: Events, n_items: int, window: float | None = None) -> NDArray[np.float64]:
-    """Each item's events; or those in the last `window` of time, with all time's to break ties."""
+
+def best_sellers(events: Events, n_items: int, window: float | None = None) -> Floats:
+    """Return each item's number of events, shaped (n_items,).
+
+    Args:
+        events: The events to count.
+        n_items: The number of items, with the padding.
+        window: Count only so far back from the latest event. The counts of all time then add a
+            fraction below 1, which breaks ties.
+    """
     counts = np.bincount(events.items, minlength=n_items).astype(np.float64)
     if window is None or not len(events):
         return counts
-    recent = events.items[events.times > events.times.max() - window]
-    return np.bincount(recent, minlength=n_items) + counts / (counts.max() + 1)
+    recent_items = events.items[events.times > events.times.max() - window]
+    return np.bincount(recent_items, minlength=n_items) + counts / (counts.max() + 1)
 
 
-def log_share(counts: NDArray[Any], prior: NDArray[Any] | float = 0.0) -> NDArray[np.float64]:
-    """A share, not a count, so that a busy period looks like a quiet one."""
+def log_share(counts: Numbers, prior: Numbers | float = 0.0) -> Floats:
+    """Return the logarithm of each count's share of the total.
+
+    Unlike a count, a share looks the same in a busy period as in a quiet one.
+
+    Args:
+        counts: A count for each item.
+        prior: What is added to the counts first, to smooth them.
+    """
     smoothed = counts + prior
-    return np.log(smoothed / max(smoothed.sum(), 1e-9) + 1e-6)
+    return np.log(smoothed / max(smoothed.sum(), _MIN_TOTAL) + _SHARE_FLOOR)

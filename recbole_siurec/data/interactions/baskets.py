@@ -1,10 +1,9 @@
 """Telling a list of baskets from a table of orders."""
 
 from pathlib import Path
-from typing import Any
 
 from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.data.interactions.reader import dialect_of, roles_of
+from recbole_siurec.data.interactions.opening import interaction_dialect, interaction_roles
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.column_names import Role, assign, names_all, split_type
 from recbole_siurec.io.datasets.source import Source
@@ -14,38 +13,44 @@ from recbole_siurec.io.text.cells import Cells
 from recbole_siurec.io.text.header import HEADER_SEARCH_ROWS
 
 
-def _header(path: Path, settings: DataSettings) -> list[str] | None:
-    """A table's column names; None for a list of baskets."""
-    dialect, roles = dialect_of(settings), roles_of(settings)
+def basket_settings(source: Source, settings: DataSettings) -> dict[str, str]:
+    """Return the changes to the reader's `settings` under which each basket of `source` is a user."""
+    if source.is_split:
+        raise InputError("baskets makes its own split. Give it one file, not train and test files.")
+    if settings.format not in ("auto", "table"):
+        return {}
+    data = source.parts["all"]
+    names = _read_header(data, settings) if isinstance(data, Path) else list(map(str, data.columns))
+    if names is None:
+        return {"format": "baskets"}
+    changes = {"format": "table"}
+    if not settings.user_column:
+        # Where a table has both, the order makes the basket, not the customer.
+        index = assign("", names, [Role("basket", required=False)]).get("basket")
+        if index is not None:
+            changes["user_column"] = split_type(names[index])[0]
+    return changes
+
+
+def _read_header(path: Path, settings: DataSettings) -> list[str] | None:
+    """Return a table's column names, which may be none at all; or None for a list of baskets."""
+    dialect = interaction_dialect(settings)
+    roles = interaction_roles(settings)
     content = open_file(path, roles, dialect, Report(), ragged=True)
     if not isinstance(content, Cells):
         return content.names
     rows = list(content.head().values())
-    for row in rows[:HEADER_SEARCH_ROWS] if dialect.header is not False else ():
-        if names_all(roles, row):
-            return row
+    if dialect.header is not False:
+        for row in rows[:HEADER_SEARCH_ROWS]:
+            if names_all(roles, row):
+                return row
     if settings.format == "table" or settings.user_column or settings.item_column:
         return []
-    if len(rows) > HEADER_SEARCH_ROWS and len(widths := set(map(len, rows))) == 1 and widths != {1}:
+    widths = set(map(len, rows))
+    if len(rows) > HEADER_SEARCH_ROWS and len(widths) == 1 and widths != {1}:
         raise InputError(
             f"{path}: every line has {widths.pop()} cells, and no header names an order and an "
             "item. Use --format=table if a line is one item of an order, or --format=baskets if "
             "it is a whole basket."
         )
     return None
-
-
-def basket_settings(source: Source, settings: DataSettings) -> dict[str, Any]:
-    """The reader's settings under which each basket of `source` is a user."""
-    if source.is_split:
-        raise InputError("baskets makes its own split. Give it one file, not train and test files.")
-    if settings.format not in ("auto", "table"):
-        return {}
-    data = source.parts["all"]
-    names = _header(data, settings) if isinstance(data, Path) else list(map(str, data.columns))
-    if names is None:
-        return {"format": "baskets"}
-    # Where a table has both, the order makes the basket, not the customer.
-    found = {} if settings.user_column else assign("", names, [Role("basket", required=False)])
-    column = {"user_column": split_type(names[found["basket"]])[0]} if found else {}
-    return {"format": "table"} | column

@@ -1,23 +1,20 @@
 """Columns beyond the ids, the rating and the time, in the interactions or in NAME.item."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings, interval_text
+from recbole_siurec.data.array_types import FieldValues, TextIds
 from recbole_siurec.data.roles.table import read_table
+from recbole_siurec.data.table_helpers import side_file_dialect, warn_of_rows
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.io.column_names import Role, key_of, split_type
-from recbole_siurec.io.columns import Dialect, Table
+from recbole_siurec.io.columns import Table
 from recbole_siurec.io.datasets.source import Source
 from recbole_siurec.io.report import Report
-from recbole_siurec.io.text.cells import SEPARATORS
 from recbole_siurec.io.values import read_field, read_ids, spelt_as_in
-from recbole_siurec.wording import pluralise, preview
+from recbole_siurec.wording import preview
 
 # What RecBole's own reader of features takes for a missing token.
 _MISSING_TOKENS = (
@@ -28,112 +25,138 @@ _MISSING_TOKENS = (
 
 @dataclass
 class Features:
-    frame: pd.DataFrame  # under RecBole's field names
-    types: dict[str, str]
+    """The columns of a side file, such as NAME.user or NAME.item.
+
+    Attributes:
+        frame: The rows, under RecBole's field names.
+        field_types: RecBole's type of each column, such as `token` or `float_seq`.
+    """
+
+    frame: pd.DataFrame
+    field_types: dict[str, str]
 
 
-def type_of(table: Table, place: int, field: str, settings: DataSettings, report: Report) -> str:
-    """A column's type: from its header, or else from the way the settings use it."""
-    if declared := split_type(table.names[place])[1]:
-        return declared
-    wanted = (settings.val_interval or {}).get(field)
+def infer_field_type(
+    table: Table, index: int, field: str, settings: DataSettings, report: Report
+) -> str:
+    """Return RecBole's type for a column: from its header, or else from how the settings use it.
+
+    Args:
+        table: The table that has the column.
+        index: The column's index.
+        field: What the settings call it.
+        settings: A threshold or an interval on the field makes it a `float`.
+        report: Is warned of a filter that can be understood in two ways.
+    """
+    if declared_type := split_type(table.names[index])[1]:
+        return declared_type
     if field in (*(settings.threshold or ()), *settings.numerical_features, settings.LABEL_FIELD):
         return "float"
-    if isinstance(wanted, list) and interval_text(wanted):
+    condition = (settings.val_interval or {}).get(field)
+    if condition is None or not interval_text(condition):
+        return "token"
+    if isinstance(condition, list):
         report.warnings.append(
-            f"val_interval: {wanted} is taken as a closed interval of {field}. To choose these "
+            f"val_interval: {condition} is taken as a closed interval of {field}. To choose these "
             "two values only, put quotes around each."
         )
-    return "float" if wanted is not None and interval_text(wanted) else "token"
-
-
-def _is_loaded(field: str, suffix: str, settings: DataSettings) -> bool:
-    listed = (settings.load_col or {suffix: "*"})[suffix]
-    return (listed == "*" or field in listed) and field not in (settings.unload_col or {}).get(
-        suffix, ()
-    )
+    return "float"
 
 
 def read_features(
-    source: Source,
-    suffix: str,
-    known: NDArray[np.object_] | None,
-    settings: DataSettings,
-    report: Report,
+    source: Source, suffix: str, known_ids: TextIds | None, settings: DataSettings, report: Report
 ) -> Features | None:
-    """NAME.user or NAME.item, for the `known` ids of the interactions, or another side file.
+    """Return the columns of a side file that `load_col` asks for, or None if there are none.
 
-    None if `load_col` asks for none of it.
+    Args:
+        source: The data set beside which the file lies.
+        suffix: "user", "item", or one of `additional_feat_suffix`.
+        known_ids: The distinct users or items of the interactions. None for an additional file.
+        settings: Which columns to load, and how to read them.
+        report: Takes the warnings.
     """
     listed = (settings.load_col or {suffix: "*"}).get(suffix)
     if not listed:
         return None
-    if (path := source.side_file(suffix)) is None:
-        missing = f"{source.prefix or 'NAME'}.{suffix} is missing"
-        if known is None:
-            raise InputError(f"additional_feat_suffix: {missing}.")
+    path = source.side_file(suffix)
+    if path is None:
+        cause = f"{source.prefix or 'NAME'}.{suffix} is missing"
+        if known_ids is None:
+            raise InputError(f"additional_feat_suffix: {cause}.")
         if listed != "*":
-            report.warnings.append(f"load_col lists columns of the {suffix}s, but {missing}.")
+            report.warnings.append(f"load_col lists columns of the {suffix}s, but {cause}.")
         return None
-    key = {"user": settings.USER_ID_FIELD, "item": settings.ITEM_ID_FIELD}.get(suffix)
-    table = _open(path, suffix, key, settings, report)
-    columns: dict[str, NDArray[Any]] = {}
-    types = {}
+
+    id_field = {"user": settings.USER_ID_FIELD, "item": settings.ITEM_ID_FIELD}.get(suffix)
+    roles = [Role(suffix, id_field)] if id_field else []
+    table = read_table(path, roles, side_file_dialect(settings), report)
+    features = _read_columns(table, suffix, id_field, listed, settings, report)
+    if id_field and known_ids is not None:
+        features.frame = _keep_first_of_each_id(table, features.frame, id_field, known_ids, report)
+    return features if features.field_types else None
+
+
+def _read_columns(
+    table: Table,
+    suffix: str,
+    id_field: str | None,
+    listed: str | list[str],
+    settings: DataSettings,
+    report: Report,
+) -> Features:
+    """Return the ids and the `listed` columns, or all for "*", less those of `unload_col`."""
     names = list(map(table.name_of, range(len(table.names))))
-    listed = names if listed == "*" else listed
-    spellings = {key_of(field): field for field in listed if field not in names}
-    for place, name in enumerate(names):
-        field = spellings.get(key_of(name), name)
-        if key and place == table.roles[suffix]:
-            columns[key], types[key] = read_ids(table, place, report), "token"
-        elif field and field != key and _is_loaded(field, suffix, settings):
-            types[field] = type_of(table, place, field, settings, report)
-            values = read_field(table, place, types[field], settings.seq_separator)
-            columns[field] = _as_recbole_reads(values, types[field], field, settings)
-    for field in [field for field in spellings.values() if field not in columns]:
-        report.warnings.append(
-            f"{table.label} has no column {field}, which load_col lists.{suggestion(field, names)}"
-        )
-    frame = pd.DataFrame(columns)
-    if key and known is not None:
-        frame = _one_row_each(table, frame, key, known, report)
-    return Features(frame, types) if columns else None
+    wanted = names if listed == "*" else listed
+    unwanted = (settings.unload_col or {}).get(suffix, ())
+    # A listed field that no column is named exactly may be there in other capitals or spacing.
+    inexact_fields = {key_of(field): field for field in wanted if field not in names}
+    columns: dict[str, FieldValues] = {}
+    field_types = {}
+    for index, name in enumerate(names):
+        field = inexact_fields.get(key_of(name), name)
+        if id_field and index == table.roles[suffix]:
+            field_types[id_field] = "token"
+            columns[id_field] = read_ids(table, index, report)
+        elif field and field != id_field and field in wanted and field not in unwanted:
+            field_types[field] = infer_field_type(table, index, field, settings, report)
+            columns[field] = _read_as_recbole(table, index, field, field_types[field], settings)
+    for field in inexact_fields.values():
+        if field not in columns:
+            report.warnings.append(
+                f"{table.label} has no column {field}, which load_col lists."
+                f"{suggestion(field, names)}"
+            )
+    return Features(pd.DataFrame(columns), field_types)
 
 
-def _open(
-    path: Path, suffix: str, key: str | None, settings: DataSettings, report: Report
-) -> Table:
-    roles = [Role(suffix, key)] if key else []
-    # The interactions' separator may not be this file's, unless it is one that is never guessed.
-    separator = None if settings.field_separator in SEPARATORS else settings.field_separator
-    return read_table(path, roles, Dialect(settings.encoding, separator, header=True), report)
-
-
-def _as_recbole_reads(
-    values: NDArray[Any], kind: str, field: str, settings: DataSettings
-) -> NDArray[Any]:
-    if kind == "token":
+def _read_as_recbole(
+    table: Table, index: int, field: str, field_type: str, settings: DataSettings
+) -> FieldValues:
+    """Return a column without RecBole's missing tokens, and with lists cut to `seq_len`."""
+    values = read_field(table, index, field_type, settings.seq_separator)
+    if field_type == "token":
         values[pd.Index(values).isin(_MISSING_TOKENS)] = None
-    for row, sequence in enumerate(values) if kind.endswith("_seq") else ():
-        missing = len(sequence) == 1 and str(sequence[0]) in _MISSING_TOKENS
-        values[row] = sequence[: 0 if missing else (settings.seq_len or {}).get(field)]
+    elif field_type.endswith("_seq"):
+        max_length = (settings.seq_len or {}).get(field)
+        for row, sequence in enumerate(values):
+            is_missing = len(sequence) == 1 and str(sequence[0]) in _MISSING_TOKENS
+            values[row] = sequence[:0] if is_missing else sequence[:max_length]
     return values
 
 
-def _one_row_each(
-    table: Table, frame: pd.DataFrame, key: str, known: NDArray[np.object_], report: Report
+def _keep_first_of_each_id(
+    table: Table, frame: pd.DataFrame, id_field: str, known_ids: TextIds, report: Report
 ) -> pd.DataFrame:
-    frame[key] = ids = spelt_as_in(known, frame[key].to_numpy())
-    if not frame[key].isin(known).any():
+    """Return the first row of each id, with the ids spelt as in the interactions."""
+    ids = spelt_as_in(known_ids, frame[id_field].to_numpy())
+    frame[id_field] = ids
+    if not frame[id_field].isin(known_ids).any():
         raise InputError(
-            f"{table.source}: no id in it occurs in the interactions. It has {preview(ids[:3])}; they "
-            f"have {preview(known[:3])}."
+            f"{table.source}: no id in it occurs in the interactions. It has {preview(ids[:3])}; "
+            f"they have {preview(known_ids[:3])}."
         )
-    blank = ids == ""
-    repeated = frame[key].duplicated().to_numpy() & ~blank
-    for rows, reason in ((blank, "without an id"), (repeated, "that repeat an id")):
-        if rows.any():
-            report.warnings.append(
-                f"{table.label}: dropped {pluralise(rows.sum(), 'row')} {reason} ({table.at(rows)})."
-            )
-    return frame[~blank & ~repeated].reset_index(drop=True)
+    is_blank = ids == ""
+    is_repeat = frame[id_field].duplicated().to_numpy() & ~is_blank
+    warn_of_rows(report, table, is_blank, "dropped", "without an id")
+    warn_of_rows(report, table, is_repeat, "dropped", "that repeat an id")
+    return frame[~is_blank & ~is_repeat].reset_index(drop=True)

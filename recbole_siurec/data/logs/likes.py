@@ -1,24 +1,26 @@
 """Which events are likes, once each user's dislikes, removals and returns have been applied."""
 
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-Mask = NDArray[np.bool_]
+from recbole_siurec.data.array_types import Integers, Mask, Numbers, TextIds
+from recbole_siurec.data.events import encode_pairs
+
+_AMOUNT_TOLERANCE = 1e-6  # for the rounding in sums of fractional quantities
 
 
 class Signal(IntEnum):
     """What a row says of its item. Where several columns speak, the highest counts.
 
+    The order matters: up to `LOOK` a row is positive, and from `REMOVAL` on it takes others back.
     Run folders store these numbers.
     """
 
-    LIKE = 0  # a purchase, a good rating, or any row of a log without kinds
-    LOOK = 1  # a view, a cart, or a kind of unknown meaning
-    NOTHING = 2  # an impression, a failed payment, or a kind without weight
+    LIKE = 0  # a purchase, a good rating, or any row of a log without types of event
+    LOOK = 1  # a view, a cart, or a type of unknown meaning
+    NOTHING = 2  # an impression, a failed payment, or a type without weight
     FILTERED = 3  # it fails `val_interval`
     REMOVAL = 4  # taken out of a cart or a list
     UNDONE = 5  # a purchase that is itself marked as refunded or cancelled
@@ -26,30 +28,36 @@ class Signal(IntEnum):
     DISLIKE = 7
 
 
-def pair_keys(users: Any, items: Any) -> NDArray[np.int64]:
-    """Return a number for each row that is the same for rows of one user and one item."""
+def pair_keys(users: TextIds | pd.Categorical, items: TextIds | pd.Categorical) -> Integers:
+    """Return a number for each row, equal for rows that agree in both `users` and `items`."""
     user_codes = pd.factorize(users)[0]
-    item_codes, distinct = pd.factorize(items)
-    return user_codes.astype(np.int64) * len(distinct) + item_codes
+    item_codes, item_ids = pd.factorize(items)
+    return encode_pairs(user_codes, item_codes, len(item_ids))
 
 
 def standing_likes(
-    pairs: NDArray[np.int64],
-    signals: NDArray[np.int8],
-    times: NDArray[Any] | None = None,
-    amounts: NDArray[Any] | None = None,
-    orders: NDArray[Any] | None = None,
+    pairs: Integers,
+    signals: Integers,
+    times: Numbers | None = None,
+    amounts: Numbers | None = None,
+    orders: Integers | None = None,
 ) -> Mask:
     """Return which rows are likes or looks that nothing has taken back.
 
-    All arrays have an entry for each row. Within one moment, and in a log without times, the
-    negative rows count as the later ones.
+    Args:
+        pairs: Each row's user and item, as one number.
+        signals: Each row's `Signal`.
+        times: Each row's time. Within one moment, and in a log without times, the negative rows
+            count as the later ones.
+        amounts: How many each row bought or sent back. The default is one.
+        orders: Each row's order, or -1 for a row without one.
     """
-    stands = signals <= Signal.LOOK
+    is_standing = signals <= Signal.LOOK
     is_negative = signals >= Signal.REMOVAL
     if not is_negative.any():
-        return stands
-    affected = np.flatnonzero(pd.Index(pairs).isin(pairs[is_negative]) & (stands | is_negative))
+        return is_standing
+    is_contested = pd.Index(pairs).isin(pairs[is_negative])
+    affected = np.flatnonzero(is_contested & (is_standing | is_negative))
     rows = pd.DataFrame(
         {
             "pair": pairs[affected],
@@ -59,53 +67,65 @@ def standing_likes(
             "order": -1 if orders is None else orders[affected],
         },
         index=affected,
-    ).sort_values(["pair", "time", "signal", "amount"], ascending=[True, False, False, True])
-    stands[rows.index] = _standing(rows)
-    return stands
+    )
+    sort_keys = ["pair", "time", "signal", "amount"]
+    rows = rows.sort_values(sort_keys, ascending=[True, False, False, True])
+    is_standing[rows.index] = _decide_contested(rows)
+    return is_standing
 
 
-def _standing(rows: pd.DataFrame) -> Mask:
-    """Decide for rows that are sorted by pair, the latest first."""
+def _decide_contested(rows: pd.DataFrame) -> Mask:
+    """Return which rows stand. They are sorted by pair, and within a pair from the latest on."""
     signal = rows["signal"]
 
-    def is_followed_by(*kinds: Signal) -> pd.Series:
-        return signal.isin(kinds).groupby(rows["pair"]).cummax()
+    def is_followed_by(later_signal: Signal) -> pd.Series:
+        return (signal == later_signal).groupby(rows["pair"]).cummax()
 
-    def in_pair(marked: pd.Series) -> pd.Series:
-        return marked.groupby(rows["pair"]).transform("any")
+    def pair_has(is_marked: pd.Series) -> pd.Series:
+        return is_marked.groupby(rows["pair"]).transform("any")
 
-    is_open = ~is_followed_by(Signal.DISLIKE) & ~_is_marked_undone(rows)
-    likes = (signal == Signal.LIKE) & is_open
-    likes &= ~_is_returned(rows, likes)
+    may_stand = ~is_followed_by(Signal.DISLIKE) & ~_is_marked_undone(rows)
+    is_like = (signal == Signal.LIKE) & may_stand
+    is_like &= ~_is_returned(rows, is_like)
     # Looks lead up to a purchase, and fall with it. They also fall when the cart is emptied.
-    is_regretted = in_pair(signal >= Signal.UNDONE) | is_followed_by(Signal.REMOVAL)
-    looks = (signal == Signal.LOOK) & is_open & (in_pair(likes) | ~is_regretted)
-    return (likes | looks).to_numpy()
+    is_regretted = pair_has(signal >= Signal.UNDONE) | is_followed_by(Signal.REMOVAL)
+    is_look = (signal == Signal.LOOK) & may_stand & (pair_has(is_like) | ~is_regretted)
+    return (is_like | is_look).to_numpy()
 
 
 def _is_marked_undone(rows: pd.DataFrame) -> pd.Series:
-    """An earlier export, or another line of the order, may show the same purchase as paid."""
+    """Return which rows share their order, or else their time, with an undone row of their pair.
+
+    An earlier export, or another line of the order, may show the same purchase as paid.
+    """
     is_undone = rows["signal"] == Signal.UNDONE
     by_order = is_undone.groupby([rows["pair"], rows["order"]]).transform("any")
     by_time = is_undone.groupby([rows["pair"], rows["time"]]).transform("any")
     return by_order.where(rows["order"] >= 0, by_time & (rows["time"] != 0))
 
 
-def _is_returned(rows: pd.DataFrame, purchases: pd.Series) -> pd.Series:
-    """A return undoes the latest purchases before it, each only if it covers all that was bought.
+def _is_returned(rows: pd.DataFrame, is_purchase: pd.Series) -> pd.Series:
+    """Return which purchases a later return covers in full. A return undoes the latest first.
 
     Going back in time, what is owed grows with each return, and shrinks with each purchase, though
     never below zero. That is a running sum less its running minimum.
     """
-    steps = rows["amount"] * (rows["signal"] == Signal.RETURN) - rows["amount"] * purchases
-    balance = steps.groupby(rows["pair"]).cumsum()
+    returned = rows["amount"] * (rows["signal"] == Signal.RETURN)
+    bought = rows["amount"] * is_purchase
+    balance = (returned - bought).groupby(rows["pair"]).cumsum()
     owed_after = balance - balance.groupby(rows["pair"]).cummin().clip(upper=0)
     owed_before = owed_after.groupby(rows["pair"]).shift(fill_value=0)
-    return owed_before >= rows["amount"] - 1e-6
+    return owed_before >= rows["amount"] - _AMOUNT_TOLERANCE
 
 
-def rejected_rows(pairs: NDArray[np.int64], is_against: Mask, is_kept: Mask) -> NDArray[np.int64]:
-    """Return one row of each pair that has a row against it, and no row that is kept."""
+def rejected_rows(pairs: Integers, is_against: Mask, is_kept: Mask) -> Integers:
+    """Return the index of one row of each pair that has a row against it, and none that is kept.
+
+    Args:
+        pairs: Each row's user and item, as one number.
+        is_against: Marks the rows that speak against recommending their pair.
+        is_kept: Marks the rows that a model learns from.
+    """
     rows = np.flatnonzero(is_against & ~is_kept)
     if not len(rows):
         return rows

@@ -1,265 +1,175 @@
-"""A log: every row that was read, and the events among them that a model learns from.
+"""A log: rows as they were read, with their ids as text."""
 
-`fit` and `update` choose the events by the same function, from all the rows so far. So a return
-finds its purchase in an earlier file, and a row that is left out today is not lost.
-"""
-
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.data.events import AMOUNT, GUEST_PREFIX, ORDER, SIGNAL, WEIGHT
-from recbole_siurec.data.logs.likes import Signal, pair_keys, rejected_rows, standing_likes
-from recbole_siurec.data.logs.orders import last_for_days, order_starts
-from recbole_siurec.data.logs.outliers import day_length, robot_rows, trusted_span
-from recbole_siurec.errors import InputError
+from recbole_siurec.data.array_types import Integers, Mask, Numbers, TextIds
+from recbole_siurec.data.events import AMOUNT, ORDER, SIGNAL, WEIGHT
+from recbole_siurec.data.logs.likes import Signal, pair_keys, standing_likes
+from recbole_siurec.data.reading import Reading
 from recbole_siurec.io.report import Report
-from recbole_siurec.wording import pluralise, preview
 
-Mask = NDArray[np.bool_]
-FILE = "event_file"  # the number of a row's file: 0 for the first, -1 for a run that kept no log
-# Each column beside the ids and the time, with its key in a run folder and its default.
-_OPTIONAL: dict[str, tuple[str, np.generic]] = {
-    WEIGHT: ("weights", np.float32(1)),
-    ORDER: ("orders", np.int64(-1)),
-    SIGNAL: ("signals", np.int8(Signal.LIKE)),
-    AMOUNT: ("amounts", np.float32(1)),
-    FILE: ("files", np.int32(0)),
+# The column of the number of a row's file: 0 for the first, and -1 for a run that kept no log.
+FILE = "event_file"
+_MAX_DATE_SECONDS = 1e14  # larger times are shown as numbers, since no date is meant
+
+
+class _OptionalColumn(NamedTuple):
+    """A column beside the ids and the time: its key in a run folder, and its value if absent."""
+
+    stored_key: str
+    default: np.generic
+
+
+_OPTIONAL_COLUMNS = {
+    WEIGHT: _OptionalColumn("weights", np.float32(1)),
+    ORDER: _OptionalColumn("orders", np.int64(-1)),
+    SIGNAL: _OptionalColumn("signals", np.int8(Signal.LIKE)),
+    AMOUNT: _OptionalColumn("amounts", np.float32(1)),
+    FILE: _OptionalColumn("files", np.int32(0)),
 }
-_COMMON_REPEATS = 0.2
-_MOST_UNDONE = 2 / 3
-_FEWEST_ROWS = 30  # fewer show no pattern
-_UNWANTED_BY = 3  # users
 
 
-@dataclass(frozen=True)
-class Selection:
-    """The events of a log. Its arrays have an entry for each of the log's rows."""
-
-    is_event: Mask
-    is_misdated: Mask
-    times: NDArray[np.float64] | None  # at which the events count
-    repeats: Literal["never", "allow"]  # whether lists may hold a user's own items
-    rejected: NDArray[np.int64]  # a row for each pair that is never to be recommended
-    unwanted_items: NDArray[np.object_]  # those that the catalogue may not bring back
+def no_pairs() -> pd.DataFrame:
+    """Return an empty table with the columns `user` and `item`."""
+    return pd.DataFrame({"user": [], "item": []}, dtype=object)
 
 
 @dataclass(frozen=True)
 class Log:
-    frame: pd.DataFrame  # ids are text; the other columns may be absent
+    """Rows as they were read, with their ids as text, and what the reader learned about them.
+
+    Unlike `Events`, a log needs no numbering of the ids, so rows of several files can be joined.
+    Under `split_dates` the reader keeps every row with its `SIGNAL`, returns and dislikes included,
+    and `select_events` chooses among them. Otherwise the reader has already left those out.
+
+    A run stores only the rows and `calendar`. The attributes after those have defaults.
+
+    Attributes:
+        frame: The rows, under RecBole's field names. Only the user and the item are always there.
+        settings: The settings that the rows were read under, which name the fields.
+        calendar: Whether the times are dates, in seconds since 1970.
+        report: What was decided, repaired or dropped on the way.
+        reading: Which column of the file was what.
+        rejected: The `user` and `item` of pairs that were left out as disliked or returned, and
+            that are never to be recommended.
+        feature_types: RecBole's type of each further column that the settings asked for.
+        split_sizes: The number of rows in train, valid and test, if the data came split.
+    """
+
+    frame: pd.DataFrame
     settings: DataSettings
-    calendar: bool  # whether the times are seconds since 1970
+    calendar: bool
+    report: Report = field(default_factory=Report)
+    reading: Reading = field(default_factory=lambda: Reading(columns={}))
+    rejected: pd.DataFrame = field(default_factory=no_pairs)
+    feature_types: dict[str, str] = field(default_factory=dict)
+    split_sizes: list[int] | None = None
 
     @property
-    def users(self) -> NDArray[np.object_]:
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return len(self.frame)
+
+    @property
+    def users(self) -> TextIds:
+        """Each row's user."""
         return self.frame[self.settings.USER_ID_FIELD].to_numpy()
 
     @property
-    def items(self) -> NDArray[np.object_]:
+    def items(self) -> TextIds:
+        """Each row's item."""
         return self.frame[self.settings.ITEM_ID_FIELD].to_numpy()
 
     @property
-    def times(self) -> NDArray[Any] | None:
-        field = self.settings.TIME_FIELD
-        return self.frame[field].to_numpy() if field in self.frame else None
+    def times(self) -> Numbers | None:
+        """Each row's time, with NaN for a missing one; or None in a log without times."""
+        time_field = self.settings.TIME_FIELD
+        return self.frame[time_field].to_numpy() if time_field in self.frame else None
 
-    def column(self, name: str) -> NDArray[Any]:
-        """Return one of the optional columns, filled with its default if it is absent."""
-        default = _OPTIONAL[name][1]
+    @property
+    def field_types(self) -> dict[str, str]:
+        """RecBole's type of each column of the frame, such as `token` or `float`."""
+        types = dict.fromkeys(self.frame, "float") | self.feature_types
+        types[self.settings.USER_ID_FIELD] = "token"
+        types[self.settings.ITEM_ID_FIELD] = "token"
+        return types
+
+    def column(self, name: str) -> Numbers:
+        """Return an optional column, filled with its default if the log lacks it.
+
+        Args:
+            name: `WEIGHT`, `ORDER`, `SIGNAL`, `AMOUNT` or `FILE`.
+        """
+        default = _OPTIONAL_COLUMNS[name].default
         if name not in self.frame:
-            return np.full(len(self.frame), default)
+            return np.full(self.n_rows, default)
         return self.frame[name].to_numpy(default.dtype)
 
-    def __getitem__(self, rows: NDArray[Any]) -> "Log":
-        return Log(self.frame.iloc[rows].reset_index(drop=True), self.settings, self.calendar)
+    def __getitem__(self, rows: Mask | Integers) -> "Log":
+        return self._with_frame(self.frame.iloc[rows].reset_index(drop=True))
 
     def followed_by(self, later: "Log") -> "Log":
-        """Return a log with these rows and then the later file's."""
-        if not len(later.frame):
+        """Return a log with these rows and then those of a `later` file, without any features."""
+        if not later.n_rows:
             return self
-        fields = self.settings.USER_ID_FIELD, self.settings.ITEM_ID_FIELD, self.settings.TIME_FIELD
-        columns = {
-            field: np.concatenate([self.frame[field], later.frame[field]])
-            for field in fields
-            if field in self.frame
-        }
-        for name in _OPTIONAL.keys() & {*self.frame, *later.frame}:
-            columns[name] = np.concatenate([self.column(name), later.column(name)])
+        settings = self.settings
+        columns = {}
+        for name in (settings.USER_ID_FIELD, settings.ITEM_ID_FIELD, settings.TIME_FIELD):
+            if name in self.frame:
+                columns[name] = np.concatenate([self.frame[name], later.frame[name]])
+        for name in _OPTIONAL_COLUMNS:
+            if name in self.frame or name in later.frame:
+                columns[name] = np.concatenate([self.column(name), later.column(name)])
         files = self.column(FILE)
-        columns[FILE] = np.append(files, np.full(len(later.frame), files.max() + 1, np.int32))
-        return Log(pd.DataFrame(columns, copy=False), self.settings, self.calendar)
+        columns[FILE] = np.append(files, np.full(later.n_rows, files.max() + 1, np.int32))
+        return self._with_frame(pd.DataFrame(columns, copy=False))
+
+    def _with_frame(self, frame: pd.DataFrame) -> "Log":
+        return replace(self, frame=frame, split_sizes=None)
 
     def likes(self) -> Mask:
         """Return which rows are likes that no other row takes back."""
-        columns = self.column(SIGNAL), self.times, self.column(AMOUNT), self.column(ORDER)
-        return standing_likes(pair_keys(self.users, self.items), *columns)
+        pairs = pair_keys(self.users, self.items)
+        return standing_likes(
+            pairs, self.column(SIGNAL), self.times, self.column(AMOUNT), self.column(ORDER)
+        )
 
     def to_stored(self) -> dict[str, Any]:
-        """Return arrays, under the keys of the run folder's format."""
+        """Return arrays, under the keys that run folders hold. Those keys never change."""
         stored: dict[str, Any] = {"calendar": self.calendar, "times": self.times}
-        for key, ids in (("user", self.users), ("item", self.items)):
+        for role, ids in (("user", self.users), ("item", self.items)):
             codes, distinct = pd.factorize(ids)
-            stored[f"{key}s"] = codes.astype(np.int32)
-            stored[f"{key}_ids"] = pa.array(distinct, pa.large_string())
-        for name, (key, default) in _OPTIONAL.items():
-            if ((values := self.column(name)) != default).any():
-                stored[key] = values
+            stored[f"{role}s"] = codes.astype(np.int32)
+            stored[f"{role}_ids"] = pa.array(distinct, pa.large_string())
+        for name, (stored_key, default) in _OPTIONAL_COLUMNS.items():
+            values = self.column(name)
+            if (values != default).any():
+                stored[stored_key] = values
         return stored
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any], settings: DataSettings) -> "Log":
-        columns = {
-            field: stored[f"{key}_ids"].to_numpy(zero_copy_only=False)[stored[f"{key}s"]]
-            for key, field in (("user", settings.USER_ID_FIELD), ("item", settings.ITEM_ID_FIELD))
-        }
+        """Return the log whose `to_stored` gave `stored`, under the field names of `settings`."""
+        columns = {}
+        for role, name in (("user", settings.USER_ID_FIELD), ("item", settings.ITEM_ID_FIELD)):
+            distinct = stored[f"{role}_ids"].to_numpy(zero_copy_only=False)
+            columns[name] = distinct[stored[f"{role}s"]]
         if stored["times"] is not None and settings.TIME_FIELD:
             columns[settings.TIME_FIELD] = stored["times"]
-        columns |= {name: stored[key] for name, (key, _) in _OPTIONAL.items() if key in stored}
+        for name, (stored_key, _) in _OPTIONAL_COLUMNS.items():
+            if stored_key in stored:
+                columns[name] = stored[stored_key]
         return cls(pd.DataFrame(columns), settings, stored["calendar"])
 
 
-def select_events(log: Log, report: Report, is_new: Mask | None = None) -> Selection:
-    """Choose the rows that a model learns from, and tell the `report` of those left out.
-
-    `is_new` marks a later file's rows. The others have been told of before.
-    """
-    settings = log.settings
-    users, user_ids = pd.factorize(log.users)
-    items, item_ids = pd.factorize(log.items)
-    pairs = users.astype(np.int64) * len(item_ids) + items
-    signals = log.column(SIGNAL)
-    is_like = standing_likes(pairs, signals, log.times, log.column(AMOUNT), log.column(ORDER))
-    if is_new is None:
-        is_new = np.ones(len(users), bool)
-        _refuse_mostly_undone(signals, is_like)
-    is_touched = pd.Index(pairs).isin(pairs[is_new & (signals >= Signal.REMOVAL)])
-    if count := ((signals <= Signal.LOOK) & ~is_like & is_touched).sum():
-        report.warnings.append(
-            f"Left out {pluralise(count, 'event')} that a return, a removal or a dislike took back."
-        )
-
-    is_event = is_like.copy()
-    is_misdated = np.zeros(len(users), bool)
-    times = None if log.times is None else log.times.astype(np.float64)
-    if times is not None:
-        is_event &= ~np.isnan(times)
-    if settings.outliers == "drop" and is_event.any():
-        # The rows that RecBole's protocol trained on stay as they are.
-        is_judged = is_new | bool(settings.split_dates)
-        is_robot = _robots(log, users, items, is_event) & is_judged
-        _tell_of_robots(log[is_robot & is_new], report)
-        is_event &= ~is_robot
-        if times is not None:
-            first, last, end = _span(log, users, times, is_event)
-            is_misdated = is_event & is_judged & ((times < first) | (times > last))
-            is_event &= ~is_misdated
-            is_late = is_event & is_judged & (times > end)
-            _tell_of_dates(log[is_misdated & is_new], (is_late & is_new).sum(), first, end, report)
-            times[is_late] = end
-    if times is not None and ORDER in log.frame and is_event.any():
-        times[is_event] = _times_of_orders(log, users, times, is_event, report)
-
-    if settings.repeats != "auto":
-        repeats = settings.repeats
-    else:
-        is_known = ~pd.Index(user_ids).str.startswith(GUEST_PREFIX)[users]
-        moments = log.column(ORDER) if times is None else times
-        repeats = _usual_repeats(pairs, moments, is_event & is_known, report)
-    # A like that was left out still says that the user has the item.
-    is_against = (signals >= Signal.FILTERED) | (is_like & (repeats == "never"))
-    rejected = rejected_rows(pairs, is_against, is_event if repeats == "never" else is_like)
-    against = rejected[signals[rejected] >= Signal.UNDONE]
-    is_unwanted = np.bincount(items[against], minlength=len(item_ids)) >= _UNWANTED_BY
-    is_unwanted[items[signals == Signal.FILTERED]] = True
-    return Selection(is_event, is_misdated, times, repeats, rejected, item_ids[is_unwanted])
-
-
-def _refuse_mostly_undone(signals: NDArray[np.int8], is_like: Mask) -> None:
-    n_undone = np.isin(signals, (Signal.UNDONE, Signal.RETURN)).sum()
-    if len(signals) >= _FEWEST_ROWS and n_undone > _MOST_UNDONE * (n_undone + is_like.sum()):
-        raise InputError(
-            "Most of the events are returned or cancelled, which would leave few likes. If giving "
-            "an item back is no complaint here, as with loans, pass --dislikes=keep."
-        )
-
-
-def _robots(log: Log, users: NDArray[Any], items: NDArray[Any], rows: Mask) -> Mask:
-    days = None
-    if log.times is not None:
-        times = log.times[rows]
-        days = pd.factorize(times // day_length(times, log.calendar))[0]
-    is_robot = np.zeros(len(rows), bool)
-    is_robot[rows] = robot_rows(users[rows], items[rows], days)
-    return is_robot
-
-
-def _tell_of_robots(robots: Log, report: Report) -> None:
-    if len(accounts := pd.unique(robots.users)):
-        report.warnings.append(
-            f"Left out {pluralise(len(robots.frame), 'event')} of "
-            f"{pluralise(len(accounts), 'account')} far busier than any other, as a robot or a "
-            f"shared login is: {preview(accounts)}."
-        )
-
-
-def _span(
-    log: Log, users: NDArray[Any], times: NDArray[np.float64], rows: Mask
-) -> tuple[float, float, float]:
-    files = log.column(FILE)[rows]
-    is_newest = (files == files.max()) & (files > files.min())
-    return trusted_span(users[rows], times[rows], is_newest, day_length(times[rows], log.calendar))
-
-
-def _tell_of_dates(misdated: Log, n_late: int, first: float, end: float, report: Report) -> None:
-    start, stop = (time_text(time, misdated.calendar) for time in (first, end))
-    if misdated.times is not None and len(misdated.times):
-        dates = [time_text(time, misdated.calendar) for time in np.unique(misdated.times)]
-        report.warnings.append(
-            f"Left out {pluralise(len(misdated.times), 'event')} dated far from the others, which "
-            f"run from {start} to {stop}: {preview(list(dict.fromkeys(dates)))}."
-        )
-    if n_late:
-        report.decisions.append(
-            f"After {stop} the log is all but empty, with {pluralise(n_late, 'event')}. Those count "
-            "as of that time."
-        )
-
-
 def time_text(time: float, calendar: bool) -> str:
-    """Return a time as a date, or as the plain number that it is."""
-    if not calendar or abs(time) > 1e14:
+    """Return a `time` for a message: as a day if the log has a `calendar`, or else as a number."""
+    if not calendar or abs(time) > _MAX_DATE_SECONDS:
         return f"{time:.10g}"
     return str(np.datetime64(int(time), "s").astype("datetime64[D]"))
-
-
-def _times_of_orders(
-    log: Log, users: NDArray[Any], times: NDArray[np.float64], rows: Mask, report: Report
-) -> NDArray[np.float64]:
-    starts = order_starts(users[rows], log.column(ORDER)[rows], times[rows])
-    if log.settings.order_column is None and last_for_days(times[rows], starts, log.calendar):
-        report.decisions.append(
-            "The orders last for days, so each row keeps its own time. If they are orders all the "
-            "same, name their column with --order_column."
-        )
-        return times[rows]
-    return starts
-
-
-def _usual_repeats(
-    pairs: NDArray[np.int64], moments: NDArray[Any], rows: Mask, report: Report
-) -> Literal["never", "allow"]:
-    """An item on two lines of one order is taken once. Without either times or orders it is not."""
-    taken = pd.DataFrame({"pair": pairs[rows], "moment": moments[rows]})
-    taken = taken[~taken.duplicated() | (taken["moment"] == -1)]
-    share = taken["pair"].duplicated().mean() if len(taken) else 0.0
-    repeats: Literal["never", "allow"] = "allow" if share >= _COMMON_REPEATS else "never"
-    report.decisions.append(
-        f"{share:.0%} of the events are of an item that the user already had, so lists "
-        f"{'may hold' if repeats == 'allow' else 'leave out'} such items (--repeats={repeats})."
-    )
-    return repeats

@@ -2,125 +2,177 @@
 
 Every bound here is relative to the log itself, so that a small shop and a large site are treated
 alike. docs/fit.md gives the rules.
+
+A *moment* is a distinct user and time. The lines of one order are one moment, so that a misdated
+order does not pass for a crowd.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from recbole_siurec.data.splits.timeline import DAY
+from recbole_siurec.data.array_types import Floats, Integers, Mask
+from recbole_siurec.data.events import encode_pairs
+from recbole_siurec.data.time_units import DAY
 
-Mask = NDArray[np.bool_]
-Times = NDArray[np.float64]
-_FEWEST_USERS = 10  # fewer show no norm
-_FEWEST_ROBOT_EVENTS = 200
+_MIN_USERS = 10  # fewer show no norm
+_MIN_ROBOT_EVENTS = 200
 _ROBOT_FACTOR = 5  # times what the busiest ordinary account has
-_MOST_ROBOTS = 10, 0.001  # so many accounts, or this share of them
-_FEWEST_MOMENTS = 30
-_MOST_MISDATED = 0.05  # of the moments
-_MOST_STRAGGLERS = 0.01
-_SMALLEST_CROWD = 3
+_MAX_ROBOTS = 10  # accounts, unless the next share of them is more
+_MAX_ROBOT_SHARE = 0.001
+_MIN_USERS_PER_ROBOT = 5
+
+_MIN_MOMENTS = 30
+_MAX_MISDATED_SHARE = 0.05  # of the moments, at either end of the log
+_MAX_STRAGGLER_SHARE = 0.01  # of the moments
+_GAP_FACTOR = 4  # times the longest gap within the log, which is still an ordinary pause
+_RARE_GAP_QUANTILE = 0.99
+_MIN_CROWD = 3  # moments
 _USUAL_CROWD = 30  # a window is widened until it usually holds so many moments
-_THIN = 10  # times fewer than usual
-_NEAR_DAYS = 14
-_FAR_DAYS = 90
+_QUIET_FACTOR = 10  # times fewer moments than usual make a window quiet
+_HARMLESS_PAUSE_DAYS = 14
+_SHORT_PAUSE_DAYS = 90
 _YEAR_DAYS = 365
 
 
-def day_length(times: Times, calendar: bool) -> float:
-    """Return a day or, for times that are plain numbers, a hundredth of the log."""
+class TrustedSpan(NamedTuple):
+    """The times that a log's events can have.
+
+    Attributes:
+        first: The earliest time that can be right.
+        last: The latest time that can be right.
+        end: When the log ends. Rows between this and `last` are stragglers: too few to say that
+            time has moved on.
+    """
+
+    first: float
+    last: float
+    end: float
+
+
+def day_length(times: Floats, calendar: bool) -> float:
+    """Return a day or, for `times` without a `calendar`, about a hundredth of the log."""
     if calendar:
         return DAY
-    low, high = np.quantile(times, [0.1, 0.9])
-    return float(high - low) / 80 or 1.0
+    # The middle 80% of the rows make 80 days, so that a misdated row changes nothing.
+    start, stop = np.quantile(times, [0.1, 0.9])
+    return float(stop - start) / 80 or 1.0
 
 
-def robot_rows(users: NDArray[Any], items: NDArray[Any], days: NDArray[Any] | None) -> Mask:
+def robot_rows(users: Integers, items: Integers, days: Integers | None) -> Mask:
     """Return which rows are of an account that does far more than any ordinary one.
 
-    An account can stand out in all, on one day, or with one item; only those rows are marked.
-    Users, items and days are whole numbers from 0.
+    An account can stand out in all, on one day, or with one item. Only those rows are marked.
+
+    Args:
+        users: Each row's user, numbered from 0.
+        items: Each row's item, numbered from 0.
+        days: Each row's day, numbered from 0. None in a log without times.
     """
     is_robot = np.zeros(len(users), bool)
-    for part in (np.zeros(len(users), np.int64), days, items):
+    all_alike = np.zeros(len(users), np.int64)
+    for labels in (all_alike, days, items):
         rows = np.flatnonzero(~is_robot)
-        if part is not None and len(rows):
-            is_robot[rows] = _in_huge_group(users[rows], part[rows])
+        if labels is not None and len(rows):
+            is_robot[rows] = _is_in_huge_group(users[rows], labels[rows])
     return is_robot
 
 
-def _in_huge_group(users: NDArray[Any], parts: NDArray[Any]) -> Mask:
-    width = int(parts.max()) + 1
-    groups, keys = pd.factorize(users.astype(np.int64) * width + parts)
-    sizes = np.bincount(groups)
-    largest = np.zeros(users.max() + 1, np.int64)
-    np.maximum.at(largest, keys // width, sizes)
-    largest = -np.sort(-largest[largest > 0])
-    if len(largest) < _FEWEST_USERS:
+def _is_in_huge_group(users: Integers, labels: Integers) -> Mask:
+    """Group each user's rows by label, and return which rows are in a group far above the rest."""
+    n_labels = int(labels.max()) + 1
+    groups, group_keys = pd.factorize(encode_pairs(users, labels, n_labels))
+    group_sizes = np.bincount(groups)
+    largest_of_user = np.zeros(users.max() + 1, np.int64)
+    np.maximum.at(largest_of_user, group_keys // n_labels, group_sizes)
+    ranked_sizes = np.sort(largest_of_user[largest_of_user > 0])[::-1]
+    n_users = len(ranked_sizes)
+    if n_users < _MIN_USERS:
         return np.zeros(len(users), bool)
-    count = min(len(largest) // 5, max(_MOST_ROBOTS[0], int(_MOST_ROBOTS[1] * len(largest))))
-    bounds = np.maximum(_ROBOT_FACTOR * largest[1 : count + 1], _FEWEST_ROBOT_EVENTS)
-    steps = np.flatnonzero(largest[:count] > bounds)
-    return sizes[groups] > bounds[steps[-1]] if len(steps) else np.zeros(len(users), bool)
+
+    max_robots = max(_MAX_ROBOTS, int(_MAX_ROBOT_SHARE * n_users))
+    max_robots = min(max_robots, n_users // _MIN_USERS_PER_ROBOT)
+    # Each of the busiest users is compared with the next. All above the last big step are robots.
+    bounds = np.maximum(_ROBOT_FACTOR * ranked_sizes[1 : max_robots + 1], _MIN_ROBOT_EVENTS)
+    big_steps = np.flatnonzero(ranked_sizes[:max_robots] > bounds)
+    if not len(big_steps):
+        return np.zeros(len(users), bool)
+    return group_sizes[groups] > bounds[big_steps[-1]]
 
 
-def trusted_span(
-    users: NDArray[Any], times: Times, is_newest: Mask, day: float
-) -> tuple[float, float, float]:
-    """Return the first and the last time that can be right, and the time at which the log ends.
+def trusted_span(users: Integers, times: Floats, is_newest: Mask, day: float) -> TrustedSpan:
+    """Return the span of time outside which a row must be misdated.
 
-    Rows between the end and the last time are stragglers: too few to say that time has moved on.
-    `is_newest` marks the rows of the file that came last.
+    Args:
+        users: Each row's user.
+        times: Each row's time.
+        is_newest: Marks the rows of the file that came last, if there are several files.
+        day: The length of a day, in the unit of the times.
     """
-    # The lines of one order are one moment, so that a misdated order is no crowd.
     moments = np.sort(pd.DataFrame({"user": users, "time": times}).drop_duplicates()["time"])
-    if len(moments) < _FEWEST_MOMENTS:
-        return times.min(), times.max(), times.max()
-    n_few = int(_MOST_MISDATED * len(moments)) + 1
+    n_moments = len(moments)
+    if n_moments < _MIN_MOMENTS:
+        return TrustedSpan(times.min(), times.max(), times.max())
+
+    # Only the moments at either edge can be misdated. The core between them shows what is usual.
+    n_edge = int(_MAX_MISDATED_SHARE * n_moments) + 1
     gaps = np.diff(moments)
-    usual_gap = 4 * gaps[n_few:-n_few].max()  # a night, a weekend, or the closed season
-    span = moments[-n_few - 1] - moments[n_few]
-    longest = max(usual_gap, span, _YEAR_DAYS * day)
-    early = np.flatnonzero(gaps[:n_few] > longest)
-    first = moments[early[-1] + 1 if len(early) else 0]
+    usual_gap = _GAP_FACTOR * gaps[n_edge:-n_edge].max()  # a night, a weekend, the closed season
+    core_length = moments[-n_edge - 1] - moments[n_edge]
+    longest_gap = max(usual_gap, core_length, _YEAR_DAYS * day)
+    early_gaps = np.flatnonzero(gaps[:n_edge] > longest_gap)
+    first = early_gaps[-1] + 1 if len(early_gaps) else 0
 
-    is_crowded = _is_crowded(moments, max(n_few, _FEWEST_MOMENTS), day)
-    resumed_at = np.median(times[is_newest]) if is_newest.any() else -np.inf
-    last = len(moments) - 1
-    for index in range(len(moments) - n_few - 1, len(moments) - 1):
-        if gaps[index] <= max(usual_gap, _NEAR_DAYS * day):
-            continue
-        # A crowd after a pause is real. After a long pause, its file must begin there too.
-        is_short = gaps[index] <= min(span, _FAR_DAYS * day)
-        is_resumed = resumed_at > moments[index] and gaps[index] <= longest
-        has_crowd = is_crowded[index + 1 :][moments[index + 1 :] < moments[index + 1] + span].any()
-        if not (has_crowd and (is_short or is_resumed)):
-            last = index
-            break
-    earliest_end = last - max(_SMALLEST_CROWD, int(_MOST_STRAGGLERS * len(moments)))
-    ends = np.flatnonzero(is_crowded[: last + 1])
-    end = ends[-1] if len(ends) and ends[-1] >= earliest_end else last
-    return float(first), float(moments[last]), float(moments[end])
+    is_crowded = _is_crowded(moments, max(n_edge, _MIN_MOMENTS), day)
+    newest_median = np.median(times[is_newest]) if is_newest.any() else -np.inf
+
+    def log_goes_on_after(index: int) -> bool:
+        """A crowd after a pause is real. After a long pause, the newest file must lie there too."""
+        gap = gaps[index]
+        if gap <= max(usual_gap, _HARMLESS_PAUSE_DAYS * day):
+            return True
+        is_short = gap <= min(core_length, _SHORT_PAUSE_DAYS * day)
+        is_resumed = newest_median > moments[index] and gap <= longest_gap
+        is_soon_after = moments[index + 1 :] < moments[index + 1] + core_length
+        has_crowd = is_crowded[index + 1 :][is_soon_after].any()
+        return bool(has_crowd and (is_short or is_resumed))
+
+    last = n_moments - n_edge - 1
+    while last < n_moments - 1 and log_goes_on_after(last):
+        last += 1
+    end = _find_end(is_crowded, last)
+    return TrustedSpan(float(moments[first]), float(moments[last]), float(moments[end]))
 
 
-def _is_crowded(moments: Times, n_few: int, day: float) -> Mask:
-    """Return for each moment whether it has company.
+def _find_end(is_crowded: Mask, last: int) -> int:
+    """Return the last crowded moment up to `last`, or `last` if too many moments follow it."""
+    max_stragglers = max(_MIN_CROWD, int(_MAX_STRAGGLER_SHARE * len(is_crowded)))
+    crowded = np.flatnonzero(is_crowded[: last + 1])
+    if len(crowded) and crowded[-1] >= last - max_stragglers:
+        return int(crowded[-1])
+    return last
 
-    It has none if the time before it was far quieter than usual, or if unusual gaps part it
-    from nearly all other moments.
+
+def _is_crowded(moments: Floats, n_edge: int, day: float) -> Mask:
+    """Return for each of the sorted moments whether it has company.
+
+    It has none if the time before it was far quieter than usual, or if unusual gaps separate it
+    from nearly all other moments. The latest moments, four times `n_edge`, show what is usual.
     """
+    recent = slice(max(0, len(moments) - 4 * n_edge), None)
+    wanted_count = min(_USUAL_CROWD, len(moments) / 4)
     window = day
-    recent = slice(max(0, len(moments) - 4 * n_few), None)
     while True:
         counts = np.searchsorted(moments, moments, "right")
         counts -= np.searchsorted(moments, moments - window, "right")
-        usual = np.median(counts[recent])
-        if usual >= min(_USUAL_CROWD, len(moments) / 4):
+        usual_count = np.median(counts[recent])
+        if usual_count >= wanted_count:
             break
         window *= 2
+    is_busy = counts >= max(_MIN_CROWD, usual_count / _QUIET_FACTOR)
+
     gaps = np.diff(moments, prepend=moments[0])
-    stretches = np.cumsum(gaps > max(day, np.quantile(gaps, 0.99)))
-    is_in_company = np.bincount(stretches)[stretches] >= _SMALLEST_CROWD
-    return is_in_company & (counts >= max(_SMALLEST_CROWD, usual / _THIN))
+    stretches = np.cumsum(gaps > max(day, np.quantile(gaps, _RARE_GAP_QUANTILE)))
+    is_in_long_stretch = np.bincount(stretches)[stretches] >= _MIN_CROWD
+    return is_in_long_stretch & is_busy

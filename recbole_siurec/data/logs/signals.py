@@ -1,224 +1,206 @@
-"""What a table's further columns say of each row: its signal, its weight and its amount."""
+"""What a table's further columns say of each row: its `Signal`, and its amount."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.data.events import AMOUNT, SIGNAL, WEIGHT
+from recbole_siurec.data.array_types import Floats, Integers, Mask
 from recbole_siurec.data.logs.likes import Signal
-from recbole_siurec.data.logs.orders import first_in_order
+from recbole_siurec.data.logs.orders import rows_to_fill_from
 from recbole_siurec.data.reading import Meaning
-from recbole_siurec.data.roles.event_kinds import answer_in, meaning_of, signal_of
-from recbole_siurec.data.roles.placeholders import ZEROS, blanked, placeholders_among
-from recbole_siurec.errors import InputError, suggestion
-from recbole_siurec.io.column_names import Role, assign, key_of
+from recbole_siurec.data.roles.event_types import infer_meaning, parse_answer, parse_signal
+from recbole_siurec.data.roles.infer_roles import find_flagged_column
+from recbole_siurec.data.roles.placeholders import ZEROS, blank_out, find_placeholders
+from recbole_siurec.errors import InputError
+from recbole_siurec.io.column_names import key_of
 from recbole_siurec.io.columns import Table
 from recbole_siurec.io.report import Report
 from recbole_siurec.io.values import code_ids, read_numbers
 from recbole_siurec.wording import pluralise, preview
 
-Signals = NDArray[np.int8]
-# What a column's yes and its no say.
-_ANSWERS: dict[str, dict[bool | None, Signal]] = {
+NUMERIC_MEANINGS = ("quantity", "total")
+# What yes, no and any other text (None) say in each sort of column. The rest are likes.
+_SIGNAL_OF_ANSWER: dict[str, dict[bool | None, Signal]] = {
     "verdict": {False: Signal.DISLIKE},
     "complaint": {True: Signal.DISLIKE},
     "undone": {True: Signal.UNDONE, None: Signal.UNDONE},  # any other text is its date
     "response": {False: Signal.NOTHING},
 }
+# These hold for a whole order, and not for one line of it.
+_ORDER_STATUS_KEYS = ("financialstatus", "orderstatus", "paymentstatus", "cancelledat")
 
 
-def named_column(table: Table, settings: DataSettings, role: str, required: bool) -> int | None:
-    """Return the index of the column that the flag of this role names, if it names one."""
-    chosen = getattr(settings, f"{role}_column")
-    if chosen is None or str(chosen).lower() == "none":
-        return None
-    try:
-        return assign(table.source, table.names, [Role(role, None, chosen)])[role]
-    except InputError:
-        if required:
-            raise
-        return None
-
-
-def signal_columns(
+def find_signal_columns(
     table: Table, settings: DataSettings, required: bool, stored: Mapping[int, Meaning]
 ) -> dict[int, Meaning]:
     """Return what each column that speaks of the events means, by its index.
 
-    `stored` are the meanings that a run's first file gave to these columns.
+    Args:
+        table: The interactions. Only its columns without a role are looked at.
+        settings: Its `event_column` overrules the guess for the type of event.
+        required: Whether the column that `event_column` names must be there.
+        stored: The meanings that a run's first file gave to these columns, which are kept.
     """
-    free = [index for index in range(len(table.names)) if index not in table.roles.values()]
-    found = {x: meaning for x in free if (meaning := stored.get(x) or meaning_of(table, x))}
-    if "quantity" in found.values():  # a negative total may then be a discount
-        found = {index: meaning for index, meaning in found.items() if meaning != "total"}
+    meanings: dict[int, Meaning] = {}
+    for index in range(len(table.names)):
+        if index in table.roles.values():
+            continue
+        if meaning := stored.get(index) or infer_meaning(table, index):
+            meanings[index] = meaning
+    if "quantity" in meanings.values():  # a negative total may then be a discount
+        meanings = {index: meaning for index, meaning in meanings.items() if meaning != "total"}
     if settings.event_column is not None:
-        found = {index: meaning for index, meaning in found.items() if meaning != "event"}
-        if (index := named_column(table, settings, "event", required)) is not None:
-            found[index] = "event"
-    return found
-
-
-def read_weights(
-    table: Table, settings: DataSettings, kinds: int | None, required: bool, report: Report
-) -> dict[str, NDArray[np.float64]]:
-    """Return `WEIGHT` if a flag asks for weights. A row whose weight is 0 counts for nothing."""
-    factors = []
-    if (index := named_column(table, settings, "weight", required)) is not None:
-        factors.append(_damped(table, index, report))
-    if settings.event_weights and kinds is not None:
-        factors.append(_by_kind(table, kinds, settings.event_weights, required, report))
-    elif settings.event_weights and required:
-        raise InputError(
-            f"{table.source}: event_weights needs the column of the events' kinds. Choose among "
-            f"{', '.join(table.names)} with --event_column."
-        )
-    return {WEIGHT: np.prod(factors, axis=0, dtype=np.float64)} if factors else {}
-
-
-def kinds_column(table: Table, meanings: Mapping[int, Meaning]) -> int | None:
-    """Return the index of the column that `event_weights` speaks of, if only one can be meant."""
-    found = [index for index, meaning in meanings.items() if meaning == "event"]
-    found = found or [n for n, name in enumerate(table.names) if key_of(name) in ("type", "kind")]
-    return found[0] if len(found) == 1 else None
-
-
-def _dropped(table: Table, rows: NDArray[np.bool_], reason: str, report: Report) -> None:
-    if rows.any():
-        report.warnings.append(
-            f"{table.label}: left out {pluralise(rows.sum(), 'row')} {reason} ({table.at(rows)})."
-        )
-
-
-def _damped(table: Table, index: int, report: Report) -> NDArray[np.float64]:
-    """Ten of a thing are a stronger sign than one, but not ten times as strong."""
-    amounts, name = read_numbers(table, index, "--weight_column"), table.name_of(index)
-    if (blank := np.isnan(amounts)).any():
-        report.warnings.append(f"{table.label}: no {name} on {table.at(blank)}; 1 stands in.")
-    _dropped(table, amounts <= 0, f"whose {name} is not above 0, such as returns", report)
-    return np.log2(1 + np.where(blank, 1, amounts).clip(0))
-
-
-def _by_kind(
-    table: Table, index: int, weights: dict[str, float], strict: bool, report: Report
-) -> NDArray[np.float64]:
-    kinds, name = code_ids(table, index, Report()), table.name_of(index)
-    found = [kind.casefold() for kind in kinds.categories]
-    unlisted = sorted(set(found) - set(weights))
-    for kind in weights.keys() - set(found) if strict else ():
-        if (hint := suggestion(kind, unlisted, 0.8)) or not weights.keys() & set(found):
-            raise InputError(
-                f"event_weights: column {name} of {table.label} has no kind {kind!r}.{hint} It has "
-                f"{preview(sorted(set(found)))}."
-            )
-    by_row = np.array([weights.get(kind, np.nan) for kind in found])[kinds.codes]
-    reason = f"whose {name} is not in event_weights: {preview(list(map(repr, unlisted)))}"
-    _dropped(table, np.isnan(by_row), reason, report)
-    return np.nan_to_num(by_row).clip(0)
+        meanings = {index: meaning for index, meaning in meanings.items() if meaning != "event"}
+        event_index = find_flagged_column(table, "event", settings.event_column, required)
+        if event_index is not None:
+            meanings[event_index] = "event"
+    return meanings
 
 
 class SignalReader:
-    """Gathers what a table's columns say of each row. The most negative signal counts."""
+    """Gathers what a table's columns say of each row. The most negative signal counts.
+
+    Attributes:
+        signals: Each row's `Signal`, by the columns that have been read so far.
+        amounts: How many each row bought or sent back, once a column of quantities has been read.
+    """
 
     def __init__(
-        self, table: Table, settings: DataSettings, orders: NDArray[np.int64] | None, report: Report
+        self, table: Table, settings: DataSettings, orders: Integers | None, report: Report
     ) -> None:
-        self.table = table
-        self.event_weights = settings.event_weights or {}
-        self.orders = orders
-        self.report = report
-        self.signals: Signals = np.zeros(len(table.lines), np.int8)
+        """Begin with every row as a like.
+
+        Args:
+            table: The interactions.
+            settings: Its `event_weights` overrule the usual meaning of a type of event.
+            orders: Each row's order, if the table has orders.
+            report: Is told of the rows that are no likes.
+        """
+        self._table = table
+        self._event_weights = settings.event_weights or {}
+        self._orders = orders
+        self._report = report
+        self.signals: NDArray[np.int8] = np.zeros(len(table.lines), np.int8)
         self.amounts: NDArray[np.float32] | None = None
 
-    def add(self, signals: Signals, cause: str, accepted: NDArray[np.bool_] | None = None) -> None:
-        """Take in one column's signals. The user's own filter lets the `accepted` rows count."""
-        if accepted is not None:
-            signals = np.where(accepted, np.minimum(signals, Signal.LOOK), signals)
-        if (against := signals > np.maximum(self.signals, Signal.LOOK)).any():
-            self.report.warnings.append(
-                f"{self.table.label}: {pluralise(against.sum(), 'row')} with {cause} "
-                f"{'is no like' if against.sum() == 1 else 'are no likes'} "
-                f"({self.table.at(against)}). --dislikes=keep or a val_interval overrules this."
+    def read_column(self, index: int, meaning: Meaning, is_accepted: Mask | None = None) -> None:
+        """Take in one column. Those of `NUMERIC_MEANINGS` must come after the types of event.
+
+        Args:
+            index: The column's index in the table.
+            meaning: What it says.
+            is_accepted: Marks the rows that the user's filter on this column lets pass. They
+                count, whatever their cell usually means.
+        """
+        if meaning in NUMERIC_MEANINGS:
+            self._read_amounts(index, meaning == "quantity", is_accepted)
+        else:
+            self._read_words(index, meaning, is_accepted)
+
+    def mark(
+        self, rows: Mask, signal: Signal, cause: str, is_accepted: Mask | None = None
+    ) -> None:
+        """Give some rows a signal, unless they have a more negative one.
+
+        Args:
+            rows: Marks those rows.
+            signal: What they say.
+            cause: What they have, for the warning, such as "a negative quantity".
+            is_accepted: Marks the rows that count all the same, as in `read_column`.
+        """
+        self._merge(np.where(rows, signal, Signal.LIKE), cause, is_accepted)
+
+    def _merge(self, signals: Integers, cause: str, is_accepted: Mask | None) -> None:
+        """Take in a signal for every row, and warn of the rows that it makes worse than a look."""
+        if is_accepted is not None:
+            signals = np.where(is_accepted, np.minimum(signals, Signal.LOOK), signals)
+        is_worse = signals > np.maximum(self.signals, Signal.LOOK)
+        if n_rows := is_worse.sum():
+            self._report.warnings.append(
+                f"{self._table.label}: {pluralise(n_rows, 'row')} with {cause} "
+                f"{'is no like' if n_rows == 1 else 'are no likes'} "
+                f"({self._table.at(is_worse)}). --dislikes=keep or a val_interval overrules this."
             )
         self.signals = np.maximum(self.signals, signals).astype(np.int8)
 
-    def read(self, index: int, meaning: Meaning, accepted: NDArray[np.bool_] | None) -> None:
-        """Take in a column of this meaning. Quantities must come after kinds of event."""
-        name = self.table.name_of(index)
-        if meaning in ("quantity", "total"):
-            self._read_amounts(index, meaning == "quantity", accepted)
-            return
+    def _read_words(self, index: int, meaning: Meaning, is_accepted: Mask | None) -> None:
+        """Take in a column of types of event, of statuses, or of yes and no."""
+        name = self._table.name_of(index)
         try:
-            cells = code_ids(self.table, index, Report())
-        except InputError:  # nobody asked for this column
+            cells = code_ids(self._table, index, Report())
+        except InputError:  # nobody asked for this column, so its faults stop nothing
             return
-        cells = blanked(cells, placeholders_among(cells, "cell", real_zeros=ZEROS))
-        if meaning in ("status", "undone") and self.orders is not None and _is_of_order(name):
-            cells = cells[first_in_order(np.asarray(cells == ""), self.orders)]
-        signal = self._meaning_of_cells(meaning)
-        by_cell = np.array([signal(x) if x else Signal.LIKE for x in cells.categories], np.int8)
-        against = cells.categories[by_cell > Signal.LOOK]
-        self.add(by_cell[cells.codes], f"{name} = {preview(sorted(against))}", accepted)
+        cells = blank_out(cells, find_placeholders(cells, "cell", real_zeros=ZEROS))
+        is_of_order = meaning in ("status", "undone") and key_of(name) in _ORDER_STATUS_KEYS
+        if is_of_order and self._orders is not None:
+            cells = cells[rows_to_fill_from(np.asarray(cells == ""), self._orders)]
+        texts = cells.categories
+        text_signals = np.array([self._signal_of_cell(text, meaning) for text in texts], np.int8)
+        negative_texts = sorted(texts[text_signals > Signal.LOOK])
+        self._merge(text_signals[cells.codes], f"{name} = {preview(negative_texts)}", is_accepted)
 
-    def _meaning_of_cells(self, meaning: Meaning) -> Callable[[str], Signal]:
+    def _signal_of_cell(self, cell: str, meaning: Meaning) -> Signal:
+        if not cell:
+            return Signal.LIKE
         if meaning == "event":
-            return self._of_kind
+            return self._signal_of_event_type(cell)
         if meaning == "status":
-            return self._of_status
-        return lambda cell: _ANSWERS[meaning].get(
-            False if cell.startswith("0000") else answer_in(cell), Signal.LIKE
-        )
+            return self._signal_of_status(cell)
+        is_zero_date = cell.startswith("0000")
+        answer = False if is_zero_date else parse_answer(cell)
+        return _SIGNAL_OF_ANSWER[meaning].get(answer, Signal.LIKE)
 
-    def _of_kind(self, cell: str) -> Signal:
-        signal = signal_of(cell)
-        signal = Signal.LOOK if signal is None else signal
-        weight = self.event_weights.get(cell.casefold(), 0)
-        if weight < 0:
-            return Signal.DISLIKE if signal < Signal.REMOVAL else signal
-        return min(signal, Signal.LOOK) if weight else signal
+    def _signal_of_event_type(self, cell: str) -> Signal:
+        """Return the type's usual signal, unless its weight has the opposite sign."""
+        signal = parse_signal(cell)
+        if signal is None:
+            signal = Signal.LOOK
+        weight = self._event_weights.get(cell.casefold(), 0)
+        if weight < 0 and signal < Signal.REMOVAL:
+            return Signal.DISLIKE
+        if weight > 0:
+            return min(signal, Signal.LOOK)
+        return signal
 
-    def _of_status(self, cell: str) -> Signal:
-        """Without orders, a refunded row may as well be a second row about an earlier purchase."""
-        signal = signal_of(cell)
-        if signal == Signal.RETURN and self.orders is not None:
+    def _signal_of_status(self, cell: str) -> Signal:
+        signal = parse_signal(cell)
+        # Without orders, a refunded row may as well be a second row about an earlier purchase.
+        if signal == Signal.RETURN and self._orders is not None:
             return Signal.UNDONE
         return Signal.LIKE if signal is None or signal == Signal.LOOK else signal
 
-    def _read_amounts(
-        self, index: int, is_quantity: bool, accepted: NDArray[np.bool_] | None
-    ) -> None:
-        name = self.table.name_of(index)
-        try:
-            numbers = read_numbers(self.table, index)
-        except InputError:  # a column with other cells still shows its returns
-            cells = code_ids(self.table, index, Report())
-            # Accountants write -1 as (1), and SAP as 1-.
-            plain = cells.categories.str.replace(r"^\((.*)\)$|^(.+)-$", r"-\1\2", regex=True)
-            plain = plain.str.replace(",", ".")
-            numbers = pd.to_numeric(plain, errors="coerce").to_numpy(float)[cells.codes]
-        is_net = "refund" in key_of(name)  # WooCommerce's "Quantity (- Refund)"
-        if is_net and key_of(name).startswith(("quantity", "qty")) and "-" in name:
-            self.add(np.where(numbers <= 0, Signal.UNDONE, 0), f"no {name} left", accepted)
-        elif is_net or "return" in key_of(name) or "cancel" in key_of(name):
+    def _read_amounts(self, index: int, is_quantity: bool, is_accepted: Mask | None) -> None:
+        """Take in a column of quantities or of money: what was kept, sent back, or bought."""
+        name = self._table.name_of(index)
+        key = key_of(name)
+        numbers = _read_signed_numbers(self._table, index)
+        # WooCommerce writes what was kept as "Quantity (- Refund)".
+        if "refund" in key and key.startswith(("quantity", "qty")) and "-" in name:
+            self.mark(numbers <= 0, Signal.UNDONE, f"no {name} left", is_accepted)
+        elif "refund" in key or "return" in key or "cancel" in key:
             if self.amounts is not None:
                 is_undone = np.abs(numbers) >= self.amounts
-                self.add(np.where(is_undone, Signal.UNDONE, 0), f"a full {name}", accepted)
+                self.mark(is_undone, Signal.UNDONE, f"a full {name}", is_accepted)
         else:
             is_return = (numbers < 0) & (self.signals != Signal.REMOVAL)
             if not is_quantity:  # a price of -1 is one that is not known
                 is_return &= numbers != -1
-            self.add(np.where(is_return, Signal.RETURN, 0), f"a negative {name}", accepted)
+            self.mark(is_return, Signal.RETURN, f"a negative {name}", is_accepted)
             if is_quantity and self.amounts is None:
-                self.amounts = np.where(np.abs(numbers) > 0, np.abs(numbers), 1).astype(np.float32)
-
-    def columns(self) -> dict[str, NDArray[Any]]:
-        """Return `SIGNAL`, and `AMOUNT` if there are quantities."""
-        return {SIGNAL: self.signals} | ({} if self.amounts is None else {AMOUNT: self.amounts})
+                sizes = np.abs(numbers)
+                self.amounts = np.where(sizes > 0, sizes, 1).astype(np.float32)
 
 
-def _is_of_order(name: str) -> bool:
-    """Return whether a status holds for a whole order, and not for one line of it."""
-    return key_of(name) in ("financialstatus", "orderstatus", "paymentstatus", "cancelledat")
+def _read_signed_numbers(table: Table, index: int) -> Floats:
+    """Return a column's numbers, with NaN for any other cell, so that its returns still show."""
+    try:
+        return read_numbers(table, index)
+    except InputError:
+        cells = code_ids(table, index, Report())
+    # Accountants write -1 as (1), and SAP as 1-.
+    texts = cells.categories.str.replace(r"^\((.*)\)$|^(.+)-$", r"-\1\2", regex=True)
+    texts = texts.str.replace(",", ".")
+    return pd.to_numeric(texts, errors="coerce").to_numpy(float)[cells.codes]

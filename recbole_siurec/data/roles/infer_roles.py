@@ -6,110 +6,166 @@ from dataclasses import replace
 
 import numpy as np
 
-from recbole_siurec.data.roles.id_roles import settle_ids
-from recbole_siurec.data.roles.time_role import belongs_to_item, find_clock, find_time, free_columns
+from recbole_siurec.data.reading import ColumnName
+from recbole_siurec.data.roles.evidence import belongs_to_item, free_columns
+from recbole_siurec.data.roles.id_roles import find_user_and_item
+from recbole_siurec.data.roles.time_role import find_clock, find_time
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.cell_types import kind_of_values, numbers_in
 from recbole_siurec.io.column_names import Role, assign, key_of, split_type
 from recbole_siurec.io.columns import Table
 from recbole_siurec.io.report import Report
 
-# Each is searched for in a name's letters.
-_RATING = re.compile(r"rating|stars?$|^stars?|score|grade$|^(vote|rate|note)$|bewertung|valoraci")
-_NOT_A_RATING = re.compile(
+# Both are searched for in a name's letters.
+_RATING_NAME = re.compile(
+    r"rating|stars?$|^stars?|score|grade$|^(vote|rate|note)$|bewertung|valoraci"
+)
+_NOT_A_RATING_NAME = re.compile(
     r"avg|aver|mean|count|num|total|sum|global|imdb|critic|credit|risk|pred|model|sentiment"
     r"|^(age|content|max|min)|mpaa|upgrade|operating|id$|date|time|at$|ts$"
     r"|weighted|votescore|helpful|useful|fraud|spam|loyalty|relevan|match|seller|vendor|driver"
 )
-_LARGEST_RATING = 1000  # most cells of a column of ids are larger
+_MAX_RATING = 1000  # most cells of a column of ids are larger
 
 
-def settle_roles(table: Table, roles: Sequence[Role], report: Report) -> Table:
-    """Return the table with its `roles`, or stop and name the flags that would settle them."""
-    by_name = {role.name: role for role in roles}
-    if not {"user", "item"} <= by_name.keys():
-        return _by_names_or_order(table, roles)
-    places = assign(table.source, table.names, [x for x in roles if x.column is not None])
-    table = settle_ids(replace(table, roles=_with_stored(table, roles, places)), roles)
-    places, guessed = dict(table.roles), set(table.guessed)
-    is_open = {role.name: role.column is None and role.name not in places for role in roles}
-    if is_open.get("rating"):
-        places |= _rating_by_name(table, by_name["rating"])
-    if is_open.get("time"):
-        places |= find_time(replace(table, roles=dict(places)), by_name["time"], report)
-    elif "time" in places and by_name["time"].column is None:
-        places |= find_clock(table, places["time"])
-    if is_open.get("rating") and "rating" not in places:
-        places |= _rating_by_contents(replace(table, roles=dict(places)))
-        guessed |= places.keys() & {"rating"}
-    order = [*by_name, "clock"]
-    places = {name: places[name] for name in order if name in places}
-    return replace(table, roles=places, guessed=frozenset(guessed))
+def infer_roles(table: Table, roles: Sequence[Role], report: Report) -> Table:
+    """Return the table with its `roles` filled in, or stop and name the flags that would do so.
+
+    The user's flags go first, then the columns of a run's first file, and then the evidence: for
+    the user and the item, the rating by its name, the time, and the rating by its contents.
+
+    Args:
+        table: A table without roles.
+        roles: The columns to look for.
+        report: Is told of a doubtful time that is not needed.
+    """
+    role_by_name = {role.name: role for role in roles}
+    if "user" not in role_by_name or "item" not in role_by_name:
+        return _assign_by_name_or_position(table, roles)
+    flagged_roles = [role for role in roles if role.column is not None]
+    table = replace(table, roles=assign(table.source, table.names, flagged_roles))
+    table = find_user_and_item(_add_stored_columns(table, roles), roles)
+
+    open_roles = {role.name for role in roles if role.column is None} - table.roles.keys()
+    if "rating" in open_roles:
+        table = _add_role(table, "rating", _find_rating_by_name(table, role_by_name["rating"]))
+    if "time" in open_roles:
+        table = _add_role(table, "time", find_time(table, role_by_name["time"], report))
+    if "time" in table.roles and role_by_name["time"].column is None:
+        table = _add_role(table, "clock", find_clock(table, table.roles["time"]))
+    if "rating" in open_roles and "rating" not in table.roles:
+        table = _add_role(table, "rating", _find_rating_by_contents(table))
+        if "rating" in table.roles:
+            table = replace(table, guessed=table.guessed | {"rating"})
+
+    in_order = [name for name in (*role_by_name, "clock") if name in table.roles]
+    return replace(table, roles={name: table.roles[name] for name in in_order})
 
 
-def _with_stored(table: Table, roles: Sequence[Role], places: dict[str, int]) -> dict[str, int]:
-    """Add the columns that an earlier file had, wherever this one has them too."""
-    places = dict(places)
-    for role in (role for role in roles if role.column is None):
-        index = stored_index(table, role.stored)
-        if index is not None and index not in places.values():
-            places[role.name] = index
-    return places
-
-
-def stored_index(table: Table, name: str | int | None) -> int | None:
-    """Return where a table has the column that an earlier file had under this name or number."""
+def find_stored_column(table: Table, name: ColumnName | None) -> int | None:
+    """Return where a `table` has the column that an earlier file had under a `name` or number."""
     if isinstance(name, int):
         return name - 1 if not table.named and name <= len(table.names) else None
     keys = list(map(key_of, table.names))
     return keys.index(key_of(name)) if name and key_of(name) in keys else None
 
 
-def _by_names_or_order(table: Table, roles: Sequence[Role]) -> Table:
-    """For a table that holds no interactions, such as a graph's triples or a list of items."""
-    places = assign(table.source, table.names, roles)
-    missing = [role for role in roles if role.required and role.name not in places]
-    free = free_columns(replace(table, roles=places))
-    fits = len(free) == len(missing) if table.named else len(missing) <= len(free) <= len(roles)
-    if fits or not missing:
-        by_order = {role.name: place for role, place in zip(missing, free, strict=False)}
-        places |= by_order
-        places = {role.name: places[role.name] for role in roles if role.name in places}
-        return replace(table, roles=places, guessed=frozenset(by_order))
+def find_flagged_column(
+    table: Table, role: str, column: ColumnName | None, required: bool
+) -> int | None:
+    """Return the index of the column that a flag names, or None if it names none.
+
+    Args:
+        table: The table to look in.
+        role: The flag is `--ROLE_column`.
+        column: The flag's value: a name, a number from 1, or "none".
+        required: Whether it is an error if the table has no such column.
+    """
+    if column is None or str(column).lower() == "none":
+        return None
+    try:
+        return assign(table.source, table.names, [Role(role, None, column)])[role]
+    except InputError:
+        if required:
+            raise
+        return None
+
+
+def _add_role(table: Table, role: str, index: int | None) -> Table:
+    """Return the table with this column in the role, or unchanged if there is no column."""
+    return table if index is None else replace(table, roles=table.roles | {role: index})
+
+
+def _add_stored_columns(table: Table, roles: Sequence[Role]) -> Table:
+    """Give each role without a flag the column that an earlier file had, if this one has it too."""
+    for role in roles:
+        index = find_stored_column(table, role.stored)
+        if role.column is None and index not in table.roles.values():
+            table = _add_role(table, role.name, index)
+    return table
+
+
+def _assign_by_name_or_position(table: Table, roles: Sequence[Role]) -> Table:
+    """Settle a table that holds no interactions, such as a graph's triples or a list of items."""
+    indices = assign(table.source, table.names, roles)
+    missing = [role for role in roles if role.required and role.name not in indices]
+    free = free_columns(replace(table, roles=indices))
+    if table.named:
+        is_clear = len(free) == len(missing)
+    else:
+        is_clear = len(missing) <= len(free) <= len(roles)
+    if missing and not is_clear:
+        raise _missing_roles_error(table, missing)
+    by_position = {role.name: index for role, index in zip(missing, free, strict=False)}
+    indices |= by_position
+    in_order = {role.name: indices[role.name] for role in roles if role.name in indices}
+    return replace(table, roles=in_order, guessed=frozenset(by_position))
+
+
+def _missing_roles_error(table: Table, missing: Sequence[Role]) -> InputError:
     flags = " and ".join(role.flag for role in missing)
     if len(table.names) == 1:
         cause = "only one column was found. Separate the columns by tabs or commas"
     elif table.named:
+        wanted = " or ".join(f"the {role.name}" for role in missing)
         cause = (
-            f"no column is named like {' or '.join(f'the {role.name}' for role in missing)}. "
-            f"Choose among {', '.join(table.names)} with {flags}"
+            f"no column is named like {wanted}. Choose among {', '.join(table.names)} with {flags}"
         )
     else:
         cause = f"{len(table.names)} columns and no header. Number them from 1 with {flags}"
-    raise InputError(f"{table.source}: {cause}.")
+    return InputError(f"{table.source}: {cause}.")
 
 
-def _rating_by_name(table: Table, role: Role) -> dict[str, int]:
-    """An item's mean rating, repeated on each of its rows, is not what this user thought of it."""
+def _find_rating_by_name(table: Table, role: Role) -> int | None:
+    """Return the free column that has one of the usual names of a rating."""
     free = free_columns(table)
-    names = [name if index in free else "" for index, name in enumerate(table.names)]
-    found = assign(table.source, names, [role])
-    is_typed = found and split_type(names[found["rating"]])[1]
-    return {} if found and not is_typed and belongs_to_item(table, found["rating"]) else found
+    free_names = [name if index in free else "" for index, name in enumerate(table.names)]
+    index = assign(table.source, free_names, [role]).get("rating")
+    if index is None:
+        return None
+    # An item's mean rating, repeated on each of its rows, is not what this user thought of it.
+    is_typed = split_type(table.names[index])[1]
+    return index if is_typed or not belongs_to_item(table, index) else None
 
 
-def _rating_by_contents(table: Table) -> dict[str, int]:
-    """Take the first column of small numbers without a header; with one, the only likely name."""
-    found = []
-    for index in free_columns(table):
+def _find_rating_by_contents(table: Table) -> int | None:
+    """Return the first column of small numbers or, under a header, the only likely one."""
+    candidates = [index for index in free_columns(table) if _could_be_rating(table, index)]
+    if not candidates or (table.named and len(candidates) > 1):
+        return None
+    return candidates[0]
+
+
+def _could_be_rating(table: Table, index: int) -> bool:
+    if table.named:
         key = key_of(table.names[index])
         is_typed = split_type(table.names[index])[1]
-        if table.named and (is_typed or not _RATING.search(key) or _NOT_A_RATING.search(key)):
-            continue
-        texts = table.sample(index)
-        if kind_of_values(texts) not in ("whole", "fraction"):
-            continue
-        is_small = np.median(numbers_in(texts)) < _LARGEST_RATING
-        if is_small and not belongs_to_item(table, index, least_values=0.5 if table.named else 0):
-            found.append(index)
-    return {"rating": found[0]} if len(found) == 1 or (found and not table.named) else {}
+        if is_typed or not _RATING_NAME.search(key) or _NOT_A_RATING_NAME.search(key):
+            return False
+    texts = table.sample(index)
+    if kind_of_values(texts) not in ("whole", "fraction"):
+        return False
+    if np.median(numbers_in(texts)) >= _MAX_RATING:
+        return False
+    # Without a name to go by, even a few values that follow the item are rather its category.
+    return not belongs_to_item(table, index, min_values_per_item=0.5 if table.named else 0)

@@ -4,60 +4,66 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from recbole_siurec.data.array_types import Mask
 from recbole_siurec.io.vocabulary import vocabulary
 
-ZEROS = ("0", "0.0", "-1", "-1.0")
-_FEWEST_ROWS = 20
-_BUSIER = 2.5  # times the rows of the busiest real user
-_APART = 20  # times the usual step from one id to the next
+ZEROS = ("0", "0.0", "-1", "-1.0")  # each may be a real id, or stand for a missing one
+_MIN_COUNT = 20  # fewer rows, or fewer ids, show no pattern
+_CROWD_FACTOR = 2.5  # times the rows of the busiest real user make a zero a crowd of guests
+_GAP_FACTOR = 20  # times the usual step from one id to the next set a zero apart
 
 
-def placeholders_among(
+def find_placeholders(
     ids: pd.Categorical, role: str, real_zeros: Sequence[str] | None = None
-) -> NDArray[np.bool_]:
-    """Return, for each distinct id of a column, whether it stands for a missing one.
+) -> Mask:
+    """Return for each of `ids.categories` whether it stands for a missing id.
 
-    `real_zeros` are those of `ZEROS` that are ids, if that is known from an earlier file.
+    Args:
+        ids: A column's cells.
+        role: What they name. Only a "user" can be called "guest", and only an "item" 0 may be far
+            busier than all others.
+        real_zeros: Those of `ZEROS` that are ids, if an earlier file has shown that. Otherwise the
+            column's own contents decide.
     """
     texts = ids.categories
-    missing = (texts == "") | texts.isin(vocabulary().placeholders)
+    is_missing = (texts == "") | texts.isin(vocabulary().placeholders)
     if role == "user":
         guests = vocabulary().guests
-        missing |= texts.isin([*guests, *map(str.title, guests), *map(str.upper, guests)])
+        is_missing |= texts.isin([*guests, *map(str.title, guests), *map(str.upper, guests)])
     is_zero = texts.isin(ZEROS)
     if real_zeros is not None:
-        plain = [text.removesuffix(".0") for text in real_zeros]
-        return missing | (is_zero & ~texts.str.removesuffix(".0").isin(plain))
-    is_other = ~missing & ~is_zero
-    if len(ids) < _FEWEST_ROWS or not is_zero.any() or is_other.sum() < 2:
-        return missing
+        plain_zeros = [text.removesuffix(".0") for text in real_zeros]
+        return is_missing | (is_zero & ~texts.str.removesuffix(".0").isin(plain_zeros))
+
+    is_ordinary = ~is_missing & ~is_zero
+    if len(ids) < _MIN_COUNT or not is_zero.any() or is_ordinary.sum() < 2:
+        return is_missing
     counts = np.bincount(ids.codes, minlength=len(texts))
+    crowd_size = _CROWD_FACTOR * counts[is_ordinary].max()
     for index in np.flatnonzero(is_zero):
-        # Ids that are given out in order of popularity make item 0 the busiest, so this is no sign
+        # Ids that are given out in order of popularity make item 0 the busiest, so that is no sign
         # for items.
-        is_crowd = role != "item" and counts[index] > _BUSIER * counts[is_other].max()
-        is_crowd &= counts[index] >= _FEWEST_ROWS
-        missing[index] = is_crowd or _stands_apart(float(texts[index]), texts[is_other])
-    return missing
+        is_crowd = role != "item" and counts[index] > crowd_size and counts[index] >= _MIN_COUNT
+        is_missing[index] = is_crowd or _stands_apart(float(texts[index]), texts[is_ordinary])
+    return is_missing
 
 
-def _stands_apart(zero: float, others: pd.Index) -> bool:
+def _stands_apart(zero: float, other_ids: pd.Index) -> bool:
     """Return whether 0 or -1 does not belong to the series that the other ids form."""
-    numbers = pd.to_numeric(others, errors="coerce").to_numpy(float)
+    numbers = pd.to_numeric(other_ids, errors="coerce").to_numpy(float)
     if np.isnan(numbers).mean() > 0.5:
         return True
     lowest = np.nanmin(numbers)
     if zero < 0 or lowest < 0:
         return bool(zero < 0 < lowest)
-    step = (np.nanmax(numbers) - lowest) / (len(numbers) - 1)
-    return bool(len(numbers) >= _FEWEST_ROWS and lowest > _APART * step)
+    usual_step = (np.nanmax(numbers) - lowest) / (len(numbers) - 1)
+    return bool(len(numbers) >= _MIN_COUNT and lowest > _GAP_FACTOR * usual_step)
 
 
-def blanked(ids: pd.Categorical, missing: NDArray[np.bool_]) -> pd.Categorical:
-    """Return the ids with the empty text in place of those distinct ones that are `missing`."""
-    if not (missing & (ids.categories != "")).any():
+def blank_out(ids: pd.Categorical, is_missing: Mask) -> pd.Categorical:
+    """Return the `ids` with the empty text in place of the categories that `is_missing` marks."""
+    if not (is_missing & (ids.categories != "")).any():
         return ids
-    codes, texts = pd.factorize(np.where(missing, "", ids.categories.to_numpy()))
+    codes, texts = pd.factorize(np.where(is_missing, "", ids.categories.to_numpy()))
     return pd.Categorical.from_codes(codes[ids.codes], texts)

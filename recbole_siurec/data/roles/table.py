@@ -6,18 +6,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from recbole_siurec.data.roles.infer_roles import settle_roles
+from recbole_siurec.data.roles.infer_roles import infer_roles
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.column_names import Role
 from recbole_siurec.io.columns import Dialect, Table
 from recbole_siurec.io.files import EmptyFileError
-from recbole_siurec.io.formats import is_parquet, is_plain_text, open_file
+from recbole_siurec.io.formats import open_file
 from recbole_siurec.io.nested.line_items import give_items_rows
 from recbole_siurec.io.report import Report
 from recbole_siurec.io.text.cells import Cells
-from recbole_siurec.io.text.header import HEADER_SEARCH_ROWS, table_in
-
-__all__ = ["HEADER_SEARCH_ROWS", "Dialect", "Table", "is_parquet", "is_plain_text", "read_table"]
+from recbole_siurec.io.text.header import table_in
 
 
 def read_table(
@@ -26,27 +24,42 @@ def read_table(
     dialect: Dialect,
     report: Report,
 ) -> Table:
-    table = open_file(source, roles, dialect, report) if isinstance(source, Path) else source
-    if isinstance(table, pd.DataFrame):
-        table = Table.of_frame(table)
-    elif isinstance(table, Cells):
-        _check_separator(table, dialect.separator)
-        table = table_in(table, roles, dialect.header, report)
-    if isinstance(source, pd.DataFrame):
-        table = give_items_rows(table, roles, report)
+    """Return a table with at least one row, whose `roles` say which column is what.
+
+    Args:
+        source: A file or folder, a DataFrame, or what `open_file` made of a file.
+        roles: The columns to look for.
+        dialect: What the user said about the file.
+        report: Is told which columns were chosen, and of any repairs.
+    """
+    content = open_file(source, roles, dialect, report) if isinstance(source, Path) else source
+    if isinstance(content, pd.DataFrame):
+        table = give_items_rows(Table.of_frame(content), roles, report)
+    elif isinstance(content, Cells):
+        _check_separator(content, dialect.separator)
+        table = table_in(content, roles, dialect.header, report)
+    else:
+        table = content
     if not len(table.lines):
         raise EmptyFileError(f"{table.source} has a header but no rows.")
-    table = settle_roles(table, roles, report)
-    chosen = ", ".join(f"{role} = {table.name_of(place)}" for role, place in table.roles.items())
-    report.decisions += [f"{table.label}: {chosen}"] if chosen else []
+
+    table = infer_roles(table, roles, report)
+    if table.roles:
+        chosen = (f"{role} = {table.name_of(index)}" for role, index in table.roles.items())
+        report.decisions.append(f"{table.label}: {', '.join(chosen)}")
     return table
 
 
-def _check_separator(cells: Cells, given: str | None) -> None:
-    rows = list(cells.head().values()) if given else []
-    if rows and max(map(len, rows)) == 1 and (found := re.search(r"[\t,;| ]", rows[0][0])):
+def _check_separator(cells: Cells, separator: str | None) -> None:
+    """Refuse a separator that the user set, if it splits no line and another one would."""
+    if not separator:
+        return
+    rows = list(cells.head().values())
+    if not rows or max(map(len, rows)) != 1:
+        return
+    if match := re.search(r"[\t,;| ]", rows[0][0]):
+        actual = "spaces" if match[0] == " " else repr(match[0])
         raise InputError(
-            f"{cells.path}: field_separator is set to {given!r}, but the columns are separated by "
-            f"{'spaces' if found[0] == ' ' else repr(found[0])}. Change --field_separator, or "
-            "leave it out."
+            f"{cells.path}: field_separator is set to {separator!r}, but the columns are separated "
+            f"by {actual}. Change --field_separator, or leave it out."
         )

@@ -1,1 +1,1 @@
-"""Splitting events into train, valid and test."""
+"""Splitting rows into train, valid and test: by date, or by RecBole's ratios."""

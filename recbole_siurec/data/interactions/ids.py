@@ -1,0 +1,138 @@
+"""The user, the item and the order of each row of a table."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from recbole_siurec.config.data_settings import DataSettings
+from recbole_siurec.data.array_types import Integers
+from recbole_siurec.data.logs.orders import (
+    hash_orders,
+    name_guests,
+    order_columns,
+    read_group_ids,
+    visit_columns,
+)
+from recbole_siurec.data.reading import Reading
+from recbole_siurec.data.roles.id_checks import check_ids
+from recbole_siurec.data.roles.infer_roles import find_flagged_column, find_stored_column
+from recbole_siurec.data.roles.placeholders import ZEROS, blank_out, find_placeholders
+from recbole_siurec.io.column_names import split_type
+from recbole_siurec.io.columns import Table
+from recbole_siurec.io.report import Report
+from recbole_siurec.io.values import as_whole_numbers, code_ids
+from recbole_siurec.wording import pluralise, preview
+
+
+class OrderColumn(NamedTuple):
+    """A table's column of orders or sessions.
+
+    Attributes:
+        column_index: Where the table has it.
+        numbers: A number for each row's order, or -1 for a row without one.
+    """
+
+    column_index: int
+    numbers: Integers
+
+
+def read_user_and_item(
+    table: Table, settings: DataSettings, earlier: Reading | None, report: Report
+) -> dict[str, pd.Categorical]:
+    """Return the checked ids of the "user" and the "item", with the empty text for a missing one.
+
+    Args:
+        table: The interactions, with their roles.
+        settings: The flags that name the two columns.
+        earlier: A run's reading, which says whether 0 and -1 are ids.
+        report: Is told of placeholders and repairs.
+    """
+    ids = {}
+    trusted_roles = []
+    for role, flag_value in (("user", settings.user_column), ("item", settings.item_column)):
+        ids[role] = _read_ids(table, role, earlier, report)
+        stored_index = find_stored_column(table, earlier.columns.get(role)) if earlier else None
+        if flag_value is not None or stored_index == table.roles[role]:
+            trusted_roles.append(role)
+    check_ids(table, ids, trusted_roles, report)
+    return ids
+
+
+def _read_ids(table: Table, role: str, earlier: Reading | None, report: Report) -> pd.Categorical:
+    index = table.roles[role]
+    ids = code_ids(table, index, report)
+    if split_type(table.names[index])[1]:  # under RecBole's own header, every cell is an id
+        return ids
+    is_missing = find_placeholders(ids, role, earlier.real_zeros.get(role) if earlier else None)
+    placeholders = ids.categories[is_missing & (ids.categories != "")]
+    if len(placeholders):
+        report.decisions.append(
+            f"{table.label}: {preview(placeholders)} in column {table.name_of(index)} stands for a "
+            "missing id"
+        )
+    return as_whole_numbers(blank_out(ids, is_missing))
+
+
+def find_real_zeros(ids: pd.Categorical) -> list[str]:
+    """Return which of "0" and "-1" are among the `ids`, once placeholders have been blanked."""
+    return sorted(set(ids.categories.intersection(ZEROS).str.removesuffix(".0")))
+
+
+def read_orders(
+    table: Table, settings: DataSettings, required: bool, report: Report
+) -> OrderColumn | None:
+    """Return the column that groups rows into orders or sessions, if the table has a usable one.
+
+    Args:
+        table: The interactions, with their roles.
+        settings: Its `order_column` overrules the guess.
+        required: Whether the column that `order_column` names must be there.
+        report: Is told which column it is.
+    """
+    if settings.order_column is None:
+        candidates = order_columns(table)
+    else:
+        flagged = find_flagged_column(table, "order", settings.order_column, required)
+        candidates = [] if flagged is None else [flagged]
+    for index in candidates:
+        orders = read_group_ids(table, index)
+        if orders is not None:
+            report.decisions.append(f"{table.label}: order = {table.name_of(index)}")
+            return OrderColumn(index, hash_orders(orders))
+    return None
+
+
+def add_guests(
+    table: Table, users: pd.Categorical, orders: OrderColumn | None, report: Report
+) -> tuple[pd.Categorical, int | None]:
+    """Make anonymous visits of the rows without a user, by the most lasting id that each has.
+
+    Args:
+        table: The interactions, with their roles.
+        users: Each row's user, or the empty text.
+        orders: The table's orders, whose ids are the last resort.
+        report: Is told of the guests.
+
+    Returns:
+        The users, and the index of the first column that named a guest, if any did.
+    """
+    candidates = visit_columns(table)
+    if orders and orders.column_index not in candidates:
+        candidates.append(orders.column_index)
+    first_used = None
+    for index in candidates:
+        n_blank = np.count_nonzero(users == "")
+        if not n_blank:
+            break
+        visits = read_group_ids(table, index)
+        if visits is None:
+            continue
+        users = name_guests(users, visits)
+        if n_guest_rows := n_blank - np.count_nonzero(users == ""):
+            first_used = index if first_used is None else first_used
+            report.decisions.append(
+                f"{table.label}: guests have {pluralise(n_guest_rows, 'row')}, kept as anonymous "
+                f"visits by {table.name_of(index)}"
+            )
+    return users, first_used

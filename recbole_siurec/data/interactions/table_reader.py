@@ -1,0 +1,321 @@
+"""One table's cells as columns under RecBole's field names, and the reading that gave them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recbole_siurec.config.data_settings import DataSettings
+from recbole_siurec.data.array_types import Floats, Integers, Numbers
+from recbole_siurec.data.events import AMOUNT, ORDER, SIGNAL, WEIGHT
+from recbole_siurec.data.interactions.dates import TimeColumn
+from recbole_siurec.data.interactions.features import infer_field_type
+from recbole_siurec.data.interactions.filters import meets_condition
+from recbole_siurec.data.interactions.ids import (
+    OrderColumn,
+    add_guests,
+    find_real_zeros,
+    read_orders,
+    read_user_and_item,
+)
+from recbole_siurec.data.interactions.times import read_times
+from recbole_siurec.data.logs.likes import Signal
+from recbole_siurec.data.logs.orders import rows_to_fill_from
+from recbole_siurec.data.logs.ratings import find_dislikes, infer_rating_scale
+from recbole_siurec.data.logs.signals import NUMERIC_MEANINGS, SignalReader, find_signal_columns
+from recbole_siurec.data.logs.weights import read_weights
+from recbole_siurec.data.reading import ColumnName, Meaning, RatingScale, Reading
+from recbole_siurec.data.roles.event_types import holds_answers
+from recbole_siurec.data.roles.infer_roles import find_stored_column
+from recbole_siurec.errors import InputError
+from recbole_siurec.io.cell_types import kind_of_values
+from recbole_siurec.io.column_names import split_type
+from recbole_siurec.io.columns import Table
+from recbole_siurec.io.report import Report
+from recbole_siurec.io.values import read_field, read_numbers
+from recbole_siurec.wording import pluralise
+
+# The columns of a `Log` in the making. The user and the item are categoricals, the rest arrays.
+LogColumns = dict[str, Any]
+# For each role, what stands in for a missing value: in words, and as a function of the others.
+_STAND_INS = {"rating": ("the mean", np.nanmean), "time": ("the earliest", np.nanmin)}
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """What the job needs of a table.
+
+    Attributes:
+        fields: The fields that filters, the split and the evaluation use.
+        needs_flagged_columns: Whether a column that a flag names must be there.
+        needs_time: Whether a row without a time is of no use.
+        reads_signals: Whether dislikes and returns are looked for.
+        keeps_guests: Whether rows without a user become anonymous visits.
+    """
+
+    fields: frozenset[str]
+    needs_flagged_columns: bool
+    needs_time: bool
+    reads_signals: bool
+    keeps_guests: bool
+
+
+class TableReader:
+    """Reads one table whose roles are settled. Call `read`, and then `reading`.
+
+    Attributes:
+        columns: The columns that have been read, with an entry for each of the table's rows.
+        feature_types: RecBole's type of each further column that the settings asked for.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        settings: DataSettings,
+        requirements: Requirements,
+        earlier: Reading | None,
+        report: Report,
+    ) -> None:
+        """Prepare to read a table.
+
+        Args:
+            table: The interactions, with their roles.
+            settings: How to read them.
+            requirements: What the job needs of them.
+            earlier: A run's reading of its first file, which this one follows.
+            report: Takes the decisions and warnings.
+        """
+        self._table = table
+        self._settings = settings
+        self._requirements = requirements
+        self._earlier = earlier
+        self._report = report
+        # RecBole's protocol takes every row of its own files as it stands.
+        self._is_literal = _has_typed_ids(table) and not settings.split_dates
+        self.columns: LogColumns = {}
+        self.feature_types: dict[str, str] = {}
+        self._orders: Integers | None = None
+        # What the steps work out, for `reading`.
+        self._role_indices = dict(table.roles)
+        self._real_zeros: dict[str, list[str]] = {}
+        self._meanings: dict[int, Meaning] = {}
+        self._rating_scale: RatingScale | None = None
+        self._times = TimeColumn(np.zeros(0))
+
+    def read(self) -> LogColumns:
+        """Read every column that the job uses, and return `columns`."""
+        self._read_ids()
+        ratings = self._read_ratings()
+        self._read_times()
+        self._read_features()
+        meanings = self._find_meanings()
+        self._read_weights(meanings)
+        if self._requirements.reads_signals:
+            self._read_signals(meanings, ratings)
+        if self._orders is not None and self._settings.split_dates:
+            self.columns[ORDER] = self._orders
+        return self.columns
+
+    def reading(self) -> Reading:
+        """Return what `read` worked out about the table."""
+        return Reading(
+            columns={role: self._name_of(index) for role, index in self._role_indices.items()},
+            signals=[(self._name_of(index), meaning) for index, meaning in self._meanings.items()],
+            real_zeros=self._real_zeros,
+            rating_scale=self._rating_scale,
+            day_first=self._times.day_first,
+            zones=self._times.zones,
+        )
+
+    def _name_of(self, index: int) -> ColumnName:
+        return self._table.name_of(index) if self._table.named else index + 1
+
+    def _read_ids(self) -> None:
+        """Read the users, the items and the orders."""
+        settings = self._settings
+        ids = read_user_and_item(self._table, settings, self._earlier, self._report)
+        self._real_zeros = {role: find_real_zeros(role_ids) for role, role_ids in ids.items()}
+        users = ids["user"]
+        if not self._is_literal:
+            required = self._requirements.needs_flagged_columns
+            orders = read_orders(self._table, settings, required, self._report)
+            if orders:
+                self._role_indices["order"] = orders.column_index
+                self._orders = orders.numbers
+            users = self._fill_blank_users(users, orders)
+        self.columns[settings.USER_ID_FIELD] = users
+        self.columns[settings.ITEM_ID_FIELD] = ids["item"]
+
+    def _fill_blank_users(self, users: pd.Categorical, orders: OrderColumn | None) -> pd.Categorical:
+        """Give a row without a user that of its order, or else make it an anonymous visit."""
+        is_blank = np.asarray(users == "")
+        if not is_blank.any():
+            return users
+        if orders:
+            users = users[rows_to_fill_from(is_blank, orders.numbers)]
+        if self._requirements.keeps_guests:
+            users, visit_index = add_guests(self._table, users, orders, self._report)
+            if visit_index is not None:
+                self._role_indices["visit"] = visit_index
+        return users.remove_unused_categories()
+
+    def _read_ratings(self) -> Floats | None:
+        """Add the ratings to the columns, and return them with NaN for a missing one."""
+        table = self._table
+        field = self._settings.RATING_FIELD
+        index = table.roles.get("rating")
+        if index is None or not field:
+            return None
+        if kind_of_values(table.sample(index)) == "text" and holds_answers(table, index):
+            self._meanings[index] = "verdict"
+            return None
+        is_needed = field in self._requirements.fields
+        try:
+            ratings = read_numbers(table, index, "--rating_column")
+        except InputError as error:
+            is_guess = table.named and "rating" in table.guessed
+            if not is_guess or is_needed or self._settings.split_dates:
+                raise
+            self._report.warnings.append(
+                f"{error} The ratings are left out, as no filter or label would use them."
+            )
+            return None
+        # Under `split_dates` only a filter would ever see what stands in for a missing rating.
+        warns = is_needed or not self._settings.split_dates
+        self.columns[field] = self._fill_missing(ratings, "rating", warns)
+        return ratings
+
+    def _read_times(self) -> None:
+        field = self._settings.TIME_FIELD
+        time_format = self._settings.time_format
+        if "time" not in self._table.roles or not field:
+            return
+        day_first = self._earlier.day_first if self._earlier else None
+        try:
+            self._times = read_times(self._table, time_format, self._report, day_first)
+        except InputError as error:
+            if time_format or field in self._requirements.fields:
+                raise
+            self._report.warnings.append(
+                f"{error} The times are left out, as the split does not use them."
+            )
+            return
+        times = self._times.values
+        if self._orders is not None and np.isnan(times).any():
+            times = times[rows_to_fill_from(np.isnan(times), self._orders)]
+        if not self._requirements.needs_time:
+            times = self._fill_missing(times, "time", warns=True)
+        self.columns[field] = times
+
+    def _fill_missing(self, values: Numbers, role: str, warns: bool) -> Numbers:
+        """Return the ratings or the times, with a stand-in for each NaN."""
+        is_missing = np.isnan(values)
+        if not is_missing.any():
+            return values
+        description, stand_in = _STAND_INS[role]
+        if warns:
+            self._report.warnings.append(
+                f"{self._table.label}: no {role} on {self._table.at(is_missing)}; {description} "
+                f"{role} stands in."
+            )
+        return np.where(is_missing, 0 if is_missing.all() else stand_in(values), values)
+
+    def _read_features(self) -> None:
+        """Add the further columns that a filter needs, or that `load_col` lists."""
+        table = self._table
+        settings = self._settings
+        listed = (settings.load_col or {"inter": "*"}).get("inter", [])
+        # A column that is the rating only by a guess is also loaded under its name, if it has one.
+        taken = [
+            index
+            for role, index in table.roles.items()
+            if not (role == "rating" and role in table.guessed and table.named)
+        ]
+        for index in range(len(table.names)):
+            field = table.name_of(index)
+            is_listed = field and index not in taken and (listed == "*" or field in listed)
+            if (is_listed or field in self._requirements.fields) and field not in self.columns:
+                field_type = infer_field_type(table, index, field, settings, self._report)
+                self.feature_types[field] = field_type
+                self.columns[field] = read_field(table, index, field_type, settings.seq_separator)
+
+    def _find_meanings(self) -> dict[int, Meaning]:
+        """Return what each column that speaks of the events means, by its index."""
+        stored = {}
+        for name, meaning in self._earlier.signals if self._earlier else []:
+            index = find_stored_column(self._table, name)
+            if index is not None:
+                stored[index] = meaning
+        required = self._requirements.needs_flagged_columns
+        return self._meanings | find_signal_columns(self._table, self._settings, required, stored)
+
+    def _read_weights(self, meanings: dict[int, Meaning]) -> None:
+        # A later file need not have every type of event that the weights name.
+        required = self._requirements.needs_flagged_columns and not self._earlier
+        weights = read_weights(self._table, self._settings, meanings, required, self._report)
+        if weights is not None:
+            self.columns[WEIGHT] = weights
+
+    def _read_signals(self, meanings: dict[int, Meaning], ratings: Floats | None) -> None:
+        """Add each row's signal and amount. For RecBole's own files, only warn of negative rows."""
+        table = self._table
+        report = Report() if self._is_literal else self._report
+        reader = SignalReader(table, self._settings, self._orders, report)
+        self._read_signal_columns(reader, meanings)
+        if ratings is not None:
+            self._mark_low_ratings(reader, ratings)
+        if self._is_literal:
+            self._warn_of_negative_rows(reader.signals)
+            return
+
+        self._meanings = meanings
+        if meanings:
+            roles = (f"{meaning} = {table.name_of(index)}" for index, meaning in meanings.items())
+            self._report.decisions.append(f"{table.label}: {', '.join(roles)}")
+        signals = reader.signals
+        if WEIGHT in self.columns:
+            is_weightless = self.columns[WEIGHT] <= 0
+            signals[is_weightless] = np.maximum(signals[is_weightless], Signal.NOTHING)
+        self.columns[SIGNAL] = signals
+        if reader.amounts is not None:
+            self.columns[AMOUNT] = reader.amounts
+
+    def _read_signal_columns(self, reader: SignalReader, meanings: dict[int, Meaning]) -> None:
+        """Give the reader each column. The user's filter on one overrules its usual meanings."""
+        filters = self._settings.val_interval or {}
+        for index in sorted(meanings, key=lambda index: meanings[index] in NUMERIC_MEANINGS):
+            field = self._table.name_of(index)
+            if field not in filters:
+                reader.read_column(index, meanings[index])
+            elif self._settings.split_dates and field in self.columns:
+                is_accepted = meets_condition(field, self.columns[field], filters[field])
+                reader.read_column(index, meanings[index], is_accepted)
+
+    def _mark_low_ratings(self, reader: SignalReader, ratings: Floats) -> None:
+        """Mark low ratings as dislikes, unless the user's own filter decides for the ratings."""
+        settings = self._settings
+        names = {settings.RATING_FIELD, self._table.name_of(self._table.roles["rating"])}
+        if not names.isdisjoint(settings.val_interval or ()):
+            return
+        scale = self._earlier.rating_scale if self._earlier else None
+        if scale is None:
+            scale = infer_rating_scale(ratings, with_stars=bool(settings.split_dates))
+        self._rating_scale = scale
+        is_low = find_dislikes(ratings, scale)
+        if is_low.any():
+            reader.mark(is_low, Signal.DISLIKE, f"a rating of {ratings[is_low].max():g} or less")
+
+    def _warn_of_negative_rows(self, signals: Integers) -> None:
+        is_negative = signals >= Signal.REMOVAL
+        if is_negative.any():
+            self._report.warnings.append(
+                f"{self._table.label}: as in RecBole, dislikes and returns count as positives: "
+                f"{pluralise(is_negative.sum(), 'row')} ({self._table.at(is_negative)}). To leave "
+                'them out, use fit, or a filter such as --val_interval.rating="(0,inf)".'
+            )
+
+
+def _has_typed_ids(table: Table) -> bool:
+    """Return whether the header gives the ids' type, as that of RecBole's atomic files does."""
+    return all(split_type(table.names[table.roles[role]])[1] for role in ("user", "item"))
