@@ -10,34 +10,42 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from recbole_siurec.arrays.sparse_rows import unit_rows
 from recbole_siurec.arrays.topk import prune_rows
+from recbole_siurec.data.array_types import Floats
 from recbole_siurec.data.catalog.labels import labels_in
 from recbole_siurec.data.catalog.table import Catalog
 
-_MOST_TOKENS = 8192  # of a column
-_MOST_TOKENS_OF_AN_ITEM = 32  # likewise
-_RANGES = 8
+_MAX_TOKENS_PER_COLUMN = 8192
+_MAX_TOKENS_PER_CELL = 32
+_N_RANGES = 8  # equally full ranges stand for a column's numbers
 # Chinese and Japanese are written without spaces, so there each character counts.
 _WORD = r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]{2,}"
 
 
-def quantiles(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def quantiles(values: Floats) -> Floats:
+    """Return where each of the `values` lies among them, between 0 and 1. A NaN stays one."""
     return (rankdata(values, nan_policy="omit") - 0.5) / max(1, np.isfinite(values).sum())
 
 
-def column_tokens(catalog: Catalog, name: str) -> tuple[sp.csr_array, NDArray[Any]]:
-    """Each row's tokens, weighted by their rarity, and the tokens' names."""
-    cells = catalog.columns[name].to_pylist()
+def column_tokens(catalog: Catalog, name: str) -> tuple[sp.csr_array, NDArray[np.object_]]:
+    """Cut the `catalog`'s column `name` into tokens, weighted by their rarity (TF-IDF).
+
+    Returns:
+        The weights, shaped (catalogue rows, tokens), with rows of unit length; and each token's text.
+    """
     if name in catalog.numbers:
-        steps = np.floor(_RANGES * quantiles(catalog.numbers[name]))
-        cells = ["" if np.isnan(step) else f"range {step:.0f}" for step in steps]
-    options: dict[str, Any] = {"token_pattern": _WORD, "strip_accents": "unicode"}
-    if catalog.kinds[name] != "text":
-        options = {"analyzer": labels_in}
+        ranges = np.floor(_N_RANGES * quantiles(catalog.numbers[name]))
+        cells = ["" if np.isnan(number) else f"range {number:.0f}" for number in ranges]
+    else:
+        cells = catalog.columns[name].to_pylist()
+    options: dict[str, Any] = {"analyzer": labels_in}
+    if catalog.kinds[name] == "text":
+        options = {"token_pattern": _WORD, "strip_accents": "unicode"}
     # A token of one item alone links it to no other.
-    counter = TfidfVectorizer(min_df=2, max_features=_MOST_TOKENS, dtype=np.float32, **options)
+    vectorizer = TfidfVectorizer(
+        min_df=2, max_features=_MAX_TOKENS_PER_COLUMN, dtype=np.float32, **options
+    )
     try:
-        tokens = sp.csr_array(counter.fit_transform(cells))
+        weights = sp.csr_array(vectorizer.fit_transform(cells))
     except ValueError:  # no token is left
         return sp.csr_array((len(cells), 0), dtype=np.float32), np.array([], object)
-    kept = prune_rows(tokens, _MOST_TOKENS_OF_AN_ITEM)
-    return unit_rows(kept), counter.get_feature_names_out()
+    return unit_rows(prune_rows(weights, _MAX_TOKENS_PER_CELL)), vectorizer.get_feature_names_out()

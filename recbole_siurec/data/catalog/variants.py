@@ -1,85 +1,95 @@
-"""A product's variant rows, which a shop's export leaves blank where the product's row speaks."""
+"""A product's variant rows, which a shop's export leaves blank where the product's row speaks.
+
+The names of the columns that mark variants are under `layouts` in `properties/columns.yaml`.
+"""
 
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from recbole_siurec.data.catalog.column_types import text_cells
+from recbole_siurec.data.array_types import Integers, TextIds
+from recbole_siurec.data.catalog.cells import text_cells
 from recbole_siurec.io.column_names import key_of
 from recbole_siurec.io.columns import Table
 from recbole_siurec.io.vocabulary import vocabulary
 
 
-def find_product_rows(table: Table) -> NDArray[np.int64]:
-    """Return for each row the row of its product, which is itself unless it is a variant."""
-    own = np.arange(len(table.lines))
-    for products in (_products_by_handle(table), _products_by_parent(table)):
-        if products is not None:
-            own = np.where(products >= 0, products, own)
-    return own
+def find_product_rows(table: Table) -> Integers:
+    """Return for each of a `table`'s rows that of its product: itself, unless it is a variant."""
+    product_rows = np.arange(len(table.lines))
+    for linked_rows in (_products_by_handle(table), _products_by_parent(table)):
+        if linked_rows is not None:
+            product_rows = np.where(linked_rows >= 0, linked_rows, product_rows)
+    return product_rows
 
 
-def share_product_cells(table: Table, products: NDArray[np.int64]) -> Table:
-    """Return the table with each variant's blank cells taken from its product's row."""
-    rows = np.arange(len(products))
-    if (products == rows).all():
+def share_product_cells(table: Table, product_rows: Integers) -> Table:
+    """Return the `table` with each variant's blank cells taken from its row in `product_rows`."""
+    rows = np.arange(len(product_rows))
+    if (product_rows == rows).all():
         return table
 
     @cache
-    def column(place: int) -> pa.ChunkedArray:
-        if key_of(table.names[place]).startswith(vocabulary().layouts["own_cells"]):
-            return table.column(place)
-        is_blank = pc.equal(text_cells(table.column(place)), "").to_numpy(zero_copy_only=False)
-        return table.column(place).take(np.where(is_blank, products, rows))
+    def filled_column(index: int) -> pa.ChunkedArray:
+        column = table.column(index)
+        # A variant without an SKU or a price does not have its product's.
+        if key_of(table.names[index]).startswith(vocabulary().layouts["own_cells"]):
+            return column
+        is_blank = pc.equal(text_cells(column), "").to_numpy(zero_copy_only=False)
+        return column.take(np.where(is_blank, product_rows, rows))
 
-    return replace(table, column=column)
+    return replace(table, column=filled_column)
 
 
-def _columns_named(table: Table, kind: str) -> list[NDArray[Any]]:
+def _read_columns(table: Table, layout: str) -> list[TextIds]:
+    """Return the cells of each column that has one of the layout's names, in the layout's order."""
     keys = list(map(key_of, table.names))
-    columns = (table.column(keys.index(key)) for key in vocabulary().layouts[kind] if key in keys)
-    return [text_cells(column).to_numpy(zero_copy_only=False) for column in columns]
+    indices = [keys.index(key) for key in vocabulary().layouts[layout] if key in keys]
+    return [text_cells(table.column(index)).to_numpy(zero_copy_only=False) for index in indices]
 
 
-def _products_by_handle(table: Table) -> NDArray[np.int64] | None:
-    """Return the row that has the title among those of each row's handle, as in Shopify."""
-    handles = _columns_named(table, "product_keys")
-    if not handles:
+def _products_by_handle(table: Table) -> Integers | None:
+    """Return for each row the row of its handle that has the title, as in Shopify; or -1."""
+    handle_columns = _read_columns(table, "product_keys")
+    if not handle_columns:
         return None
-    titles = _columns_named(table, "product_titles")
-    has_title = titles[0] != "" if titles else np.ones(len(table.lines), bool)
-    has_marks = any(
-        key_of(name).startswith(vocabulary().layouts["variant_marks"]) for name in table.names
-    )
-    products = _first_rows(np.where(has_title, handles[0], ""), handles[0])
-    # In any other file, a handle may be what a knife has.
-    return products if has_marks else np.where(has_title, -1, products)
+    handles = handle_columns[0]
+    title_columns = _read_columns(table, "product_titles")
+    has_title = title_columns[0] != "" if title_columns else np.ones(len(handles), bool)
+    product_rows = _find_rows(np.where(has_title, handles, ""), handles)
+    variant_marks = vocabulary().layouts["variant_marks"]
+    if any(key_of(name).startswith(variant_marks) for name in table.names):
+        return product_rows
+    # In any other file, a handle may be what a knife has. A row with a title is then a product.
+    return np.where(has_title, -1, product_rows)
 
 
-def _products_by_parent(table: Table) -> NDArray[np.int64] | None:
-    """Return the row that each row names as its parent, as in WooCommerce."""
-    parents = _columns_named(table, "parent_keys")
-    if not parents:
+def _products_by_parent(table: Table) -> Integers | None:
+    """Return for each row the row that it names as its parent, as in WooCommerce; or -1.
+
+    A parent is written as `id:13`, or as the product's cell in a column such as its SKU.
+    """
+    parent_columns = _read_columns(table, "parent_keys")
+    if not parent_columns:
         return None
-    by_number = pd.Series(parents[0]).str.extract(r"^id:(\d+)$")[0].fillna("").to_numpy()
-    products = np.full(len(table.lines), -1)
-    for ids in _columns_named(table, "product_numbers"):
-        products = np.where(products < 0, _first_rows(ids, by_number), products)
-    by_name = [_first_rows(ids, parents[0]) for ids in _columns_named(table, "parent_targets")]
-    if by_name:
-        best = max(by_name, key=lambda rows: (rows >= 0).sum())
-        products = np.where(products < 0, best, products)
-    return products
+    parents = parent_columns[0]
+    parent_numbers = pd.Series(parents).str.extract(r"^id:(\d+)$")[0].fillna("").to_numpy()
+    product_rows = np.full(len(parents), -1)
+    for numbers in _read_columns(table, "product_numbers"):
+        product_rows = np.where(product_rows < 0, _find_rows(numbers, parent_numbers), product_rows)
+    matches = [_find_rows(cells, parents) for cells in _read_columns(table, "parent_targets")]
+    if matches:
+        best_match = max(matches, key=lambda rows: (rows >= 0).sum())
+        product_rows = np.where(product_rows < 0, best_match, product_rows)
+    return product_rows
 
 
-def _first_rows(values: NDArray[Any], wanted: NDArray[Any]) -> NDArray[np.int64]:
-    """Return the first row among `values` of each wanted text; -1 for a blank or absent one."""
-    rows = pd.Series(np.arange(len(values)), values)
-    rows = rows[~rows.index.duplicated() & (values != "")]
-    return rows.reindex(wanted, fill_value=-1).to_numpy()
+def _find_rows(cells: TextIds, wanted: TextIds) -> Integers:
+    """Return the first row among `cells` of each wanted text; -1 for a blank or absent one."""
+    row_of_text = pd.Series(np.arange(len(cells)), cells)
+    row_of_text = row_of_text[~row_of_text.index.duplicated() & (cells != "")]
+    return row_of_text.reindex(wanted, fill_value=-1).to_numpy()

@@ -1,62 +1,88 @@
-"""The split of a whole log: by date or, without times, at random by order."""
+"""The split of a whole log: by date or, without times, at random by order.
 
-from typing import Any
+A row's *split* is a number: 0 for train, 1 for valid and 2 for test.
+"""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.data.events import Events
-from recbole_siurec.data.interactions.reader import Interactions
-from recbole_siurec.data.splits.timeline import Timeline, plan_timeline
+from recbole_siurec.data.array_types import Integers, Mask
+from recbole_siurec.data.events import Events, encode_pairs
+from recbole_siurec.data.logs.log import Log
+from recbole_siurec.data.splits.planning import plan_timeline
+from recbole_siurec.data.splits.timeline import Timeline
 from recbole_siurec.errors import InputError
 from recbole_siurec.wording import pluralise
 
-_RANDOM_CUTS = (0.8, 0.9)
-_FEWEST_ROWS = 30
+_RANDOM_CUTS = (0.8, 0.9)  # the shares at which valid and test begin
+_MIN_EVENTS = 30
+_CODES_PER_USER = 1 << 32  # more than there can be items, orders or events
 
 
-def timeline_of(data: Interactions, settings: DataSettings) -> Timeline | None:
-    """Return the periods of a log's events, or None without times. Too short a log is refused."""
-    frame, report = data.frame, data.report
-    if len(frame) < _FEWEST_ROWS and settings.split_dates == "auto":
+def timeline_of(data: Log, settings: DataSettings) -> Timeline | None:
+    """Return the periods of a log, or None if it has no times. Too short a log is refused.
+
+    Args:
+        data: The selected events. Its report is told of the split.
+        settings: `split_dates` and `horizon`.
+    """
+    if data.n_rows < _MIN_EVENTS and settings.split_dates == "auto":
         raise InputError(
-            f"The log is too short: {pluralise(len(frame), 'event')} cannot be split into training, "
-            f"validation and test. It takes at least {_FEWEST_ROWS}."
+            f"The log is too short: {pluralise(data.n_rows, 'event')} cannot be split into "
+            f"training, validation and test. It takes at least {_MIN_EVENTS}."
         )
-    if settings.TIME_FIELD not in frame:
-        report.warnings.append(
+    times = data.times
+    if times is None:
+        data.report.warnings.append(
             "The log has no times, so it is split at random. The figures then say how well hidden "
             "events are found, not how well the next ones are foretold. See --time_column."
         )
         return None
-    times = frame[settings.TIME_FIELD].to_numpy()
     if times.min() == times.max():
         raise InputError(
             "The log is too short: all events have the same time. To split them at random, pass "
             "--time_column=none."
         )
     timeline = plan_timeline(times, data.calendar, settings.split_dates or "", settings.horizon)
-    report.decisions.append(timeline.describe(times))
+    data.report.decisions.append(timeline.describe(times))
     return timeline
 
 
-def random_parts(
-    events: Events, orders: NDArray[Any] | None, repeats: bool, seed: int | None
-) -> NDArray[Any]:
-    """An order stays whole; without repeats, so do the events of a pair."""
-    units = np.arange(len(events)) if repeats else events.items
-    units = units if orders is None else np.where(orders >= 0, -1 - orders, units)
-    _, codes = np.unique((events.users.astype(np.int64) << 32) + units, return_inverse=True)
-    drawn = np.random.default_rng(seed).permutation(count := codes.max() + 1)
-    return np.searchsorted(np.multiply(_RANDOM_CUTS, count), drawn, side="right")[codes]
+def split_at_random(
+    events: Events, orders: Integers | None, allows_repeats: bool, seed: int | None
+) -> Integers:
+    """Return each event's split, drawn so that every order stays whole.
+
+    Args:
+        events: The events of a log without times.
+        orders: Each event's order, numbered from 0, or -1 for an event without one.
+        allows_repeats: If False, the events of a pair that are in no order stay together too.
+        seed: The seed of the draw.
+    """
+    # The events of a user that have one unit go together. Orders have the negative units.
+    units: Integers = np.arange(len(events)) if allows_repeats else events.items
+    if orders is not None:
+        units = np.where(orders >= 0, -1 - orders, units)
+    _, groups = np.unique(encode_pairs(events.users, units, _CODES_PER_USER), return_inverse=True)
+    n_groups = groups.max() + 1
+    positions = np.random.default_rng(seed).permutation(n_groups)
+    split_of_group = np.searchsorted(np.multiply(_RANDOM_CUTS, n_groups), positions, side="right")
+    return split_of_group[groups]
 
 
-def pair_rows(events: Events, parts: NDArray[Any], repeats: bool) -> NDArray[np.bool_]:
-    """Each pair's last event in each part; without `repeats`, only in its first part."""
-    keys = (events.users.astype(np.int64) << 32) + events.items
-    order = np.lexsort((-events.times, parts, keys))
-    opens = np.diff(keys[order], prepend=-1) != 0
-    kept = np.zeros(len(events), bool)
-    kept[order] = opens | (repeats & (np.diff(parts[order], prepend=-1) != 0))
-    return kept
+def choose_pair_rows(events: Events, splits: Integers, allows_repeats: bool) -> Mask:
+    """Return which events become RecBole's rows: each pair's last event within a split.
+
+    Args:
+        events: All events.
+        splits: Each event's split.
+        allows_repeats: If False, a pair has a row only in the first split in which it occurs.
+    """
+    pairs = encode_pairs(events.users, events.items, _CODES_PER_USER)
+    order = np.lexsort((-events.times, splits, pairs))
+    is_chosen = np.diff(pairs[order], prepend=-1) != 0
+    if allows_repeats:
+        is_chosen |= np.diff(splits[order], prepend=-1) != 0
+    is_row = np.zeros(len(events), bool)
+    is_row[order] = is_chosen
+    return is_row
