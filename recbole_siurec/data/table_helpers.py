@@ -15,7 +15,7 @@ from recbole_siurec.wording import pluralise
 def warn_of_rows(
     report: Report, table: Table, rows: Mask | Integers, action: str, reason: str, noun: str = "row"
 ) -> None:
-    """Add a warning such as "log.csv: dropped 2 rows without an id (lines 3, 8)."
+    """Add a warning such as `log.csv: dropped 2 rows without an id (lines 3, 8)`.
 
     Args:
         report: Takes the warning.

@@ -153,7 +153,7 @@ class Splits:
 
     @classmethod
     def from_values(cls, config: Config, data: RunData) -> "Splits":
-        """Return the splits whose `to_values` gave the `data`, for a run with RecBole's `config`."""
+        """Return the splits whose `to_values` gave the `data`, for RecBole's `config`."""
         return cls(**splits_from_run_data(config, data))
 
 

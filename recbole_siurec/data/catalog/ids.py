@@ -173,7 +173,7 @@ def _rank_name(role: Role, name: str) -> Rank:
 
 
 def _preference(column: _Candidate) -> tuple[int, Rank, bool, int]:
-    """Return a sort key: most known items first, then the better name, then more distinct values."""
+    """Return a sort key: most known items first, then the better name, then more values."""
     return -len(column.matched), column.rank, not column.has_code_name, -len(column.ids)
 
 
@@ -205,7 +205,9 @@ def _outweighs(column: _Candidate, usual: _Candidate, n_known: int, adds: bool) 
         return False
     if adds and not column.matched:
         return column.has_code_name
-    may_be_chance = all(text.isdigit() and len(text) <= _MAX_CHANCE_DIGITS for text in column.matched)
+    may_be_chance = all(
+        text.isdigit() and len(text) <= _MAX_CHANCE_DIGITS for text in column.matched
+    )
     is_code_of_most = column.has_code_name and 2 * len(column.matched) > n_known
     if may_be_chance and not is_code_of_most:
         return False

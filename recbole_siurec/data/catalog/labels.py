@@ -65,7 +65,7 @@ def paths_in(cell: str, is_text: bool = False) -> list[list[str]]:
 
 
 def steps_in(paths: list[list[str]]) -> list[str]:
-    """Return each level of the `paths` with its parent, to tell `men > tops` from `women > tops`."""
+    """Return each level of the `paths` with its parent: `men > tops` is not `women > tops`."""
     return [f"{parent} > {child}" for path in paths for parent, child in pairwise(path)]
 
 
@@ -121,7 +121,7 @@ def _letters_of(name: str) -> str:
 
 
 def holds_labels(name: str, cells: Sequence[str]) -> bool:
-    """Return whether the column `name`, with these filled `cells`, holds labels and not free text."""
+    """Return whether the column `name`, with these filled `cells`, holds labels, not prose."""
     if is_label_name(name) or not cells:
         return True
     items_per_cell = len(cells) / len(set(cells))

@@ -30,7 +30,7 @@ def column_tokens(catalog: Catalog, name: str) -> tuple[sp.csr_array, NDArray[np
     """Cut the `catalog`'s column `name` into tokens, weighted by their rarity (TF-IDF).
 
     Returns:
-        The weights, shaped (catalogue rows, tokens), with rows of unit length; and each token's text.
+        The weights, shaped (items, tokens), with rows of unit length; and each token's text.
     """
     if name in catalog.numbers:
         ranges = np.floor(_N_RANGES * quantiles(catalog.numbers[name]))

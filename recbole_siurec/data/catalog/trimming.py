@@ -1,4 +1,4 @@
-"""Bringing a catalogue's table down to one row for each item, and to a limited number of columns."""
+"""Bringing a catalogue down to one row for each item, and to a limited number of columns."""
 
 from dataclasses import replace
 
@@ -88,7 +88,7 @@ def merge_cells_by_id(cells: pa.Array, ids: TextIds, is_first: Mask, as_list: bo
         cells: A column as text.
         ids: Each row's id.
         is_first: Marks the rows that are kept.
-        as_list: Whether an item gets the labels of all its cells, and not only its first filled one.
+        as_list: Whether an item gets the labels of all its cells, or only its first filled one.
     """
     has_twin = pd.Index(ids).duplicated(keep=False) & (ids != "")
     first_cells = cells.filter(is_first)

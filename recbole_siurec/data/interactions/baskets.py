@@ -14,7 +14,7 @@ from recbole_siurec.io.text.header import HEADER_SEARCH_ROWS
 
 
 def basket_settings(source: Source, settings: DataSettings) -> dict[str, str]:
-    """Return the changes to the reader's `settings` under which each basket of `source` is a user."""
+    """Return the changes to the `settings` under which each basket of `source` is a user."""
     if source.is_split:
         raise InputError("baskets makes its own split. Give it one file, not train and test files.")
     if settings.format not in ("auto", "table"):

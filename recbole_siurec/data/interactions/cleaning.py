@@ -111,7 +111,9 @@ def rows_to_keep(
     # RecBole removes repeats itself when asked to, but not from data that came split.
     is_left_to_recbole = settings.rm_dup_inter is not None and len(tables) == 1
     if not keeps_repeats and not is_left_to_recbole:
-        dropped |= _merge_repeats(columns, list(tables), table_of_row, is_kept, is_no_like, settings)
+        dropped |= _merge_repeats(
+            columns, list(tables), table_of_row, is_kept, is_no_like, settings
+        )
     for rows in dropped.values():
         is_kept[rows] = False
     _warn_of_dropped(dropped, tables, table_of_row, report)
@@ -126,7 +128,9 @@ def rows_to_keep(
     return is_kept, sizes
 
 
-def _find_undated(columns: LogColumns, lacks_id: Mask, table: Table, settings: DataSettings) -> Mask:
+def _find_undated(
+    columns: LogColumns, lacks_id: Mask, table: Table, settings: DataSettings
+) -> Mask:
     """Return which rows have both ids and no time. Stop if most rows are such.
 
     Only data that did not come split has rows without a time, so there is just one table.
@@ -151,7 +155,7 @@ def _merge_repeats(
     is_no_like: Mask,
     settings: DataSettings,
 ) -> dict[str, Integers]:
-    """Add up the weights of each pair's rows, and return the rows that go, by the reason to give."""
+    """Add up the weights of each pair's rows, and return the rows that go, by their reason."""
     is_split = len(table_names) > 1
     # Train goes before valid and test. Otherwise a row that the filter will drop must not displace
     # one that passes it. Nor may a return.

@@ -215,7 +215,9 @@ def _zone_rewrites(table: Table, index: int) -> _Rewrites:
     """Return the rewrites that leave each time with one offset, and with no zone's name."""
     column = table.column(index)
     with_name = column.filter(match_texts(column, _NAMED_ZONE))
-    zones = sorted(pc.struct_field(pc.extract_regex(with_name, _NAMED_ZONE), 0).unique().to_pylist())
+    zones = sorted(
+        pc.struct_field(pc.extract_regex(with_name, _NAMED_ZONE), 0).unique().to_pylist()
+    )
     unknown = [zone for zone in zones if zone not in _ZONE_HOURS]
     # A single zone orders the times correctly, whatever it means.
     if unknown and len(zones) > 1:

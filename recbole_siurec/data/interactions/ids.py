@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from recbole_siurec.config.data_settings import DataSettings
@@ -122,14 +121,14 @@ def add_guests(
         candidates.append(orders.column_index)
     first_used = None
     for index in candidates:
-        n_blank = np.count_nonzero(users == "")
+        n_blank = (users == "").sum()
         if not n_blank:
             break
         visits = read_group_ids(table, index)
         if visits is None:
             continue
         users = name_guests(users, visits)
-        if n_guest_rows := n_blank - np.count_nonzero(users == ""):
+        if n_guest_rows := n_blank - (users == "").sum():
             first_used = index if first_used is None else first_used
             report.decisions.append(
                 f"{table.label}: guests have {pluralise(n_guest_rows, 'row')}, kept as anonymous "

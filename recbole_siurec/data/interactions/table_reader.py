@@ -1,5 +1,6 @@
 """One table's cells as columns under RecBole's field names, and the reading that gave them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,7 +40,10 @@ from recbole_siurec.wording import pluralise
 # The columns of a `Log` in the making. The user and the item are categoricals, the rest arrays.
 LogColumns = dict[str, Any]
 # For each role, what stands in for a missing value: in words, and as a function of the others.
-_STAND_INS = {"rating": ("the mean", np.nanmean), "time": ("the earliest", np.nanmin)}
+_STAND_INS: dict[str, tuple[str, Callable[[Numbers], float]]] = {
+    "rating": ("the mean", np.nanmean),
+    "time": ("the earliest", np.nanmin),
+}
 
 
 @dataclass(frozen=True)
@@ -147,7 +151,9 @@ class TableReader:
         self.columns[settings.USER_ID_FIELD] = users
         self.columns[settings.ITEM_ID_FIELD] = ids["item"]
 
-    def _fill_blank_users(self, users: pd.Categorical, orders: OrderColumn | None) -> pd.Categorical:
+    def _fill_blank_users(
+        self, users: pd.Categorical, orders: OrderColumn | None
+    ) -> pd.Categorical:
         """Give a row without a user that of its order, or else make it an anonymous visit."""
         is_blank = np.asarray(users == "")
         if not is_blank.any():

@@ -100,9 +100,7 @@ class SignalReader:
         else:
             self._read_words(index, meaning, is_accepted)
 
-    def mark(
-        self, rows: Mask, signal: Signal, cause: str, is_accepted: Mask | None = None
-    ) -> None:
+    def mark(self, rows: Mask, signal: Signal, cause: str, is_accepted: Mask | None = None) -> None:
         """Give some rows a signal, unless they have a more negative one.
 
         Args:

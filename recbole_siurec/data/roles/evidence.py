@@ -143,7 +143,9 @@ class ColumnSample:
 
     def share_among(self, expected: pd.Index) -> float:
         """Return the share of the distinct values that are among the `expected` ones."""
-        is_expected = self.distinct.isin(expected) | self.distinct.map(plain_spelling).isin(expected)
+        is_expected = self.distinct.isin(expected) | self.distinct.map(plain_spelling).isin(
+            expected
+        )
         return float(is_expected.sum() / max(1, len(self.distinct)))
 
     def determines(self, other: "ColumnSample") -> bool:

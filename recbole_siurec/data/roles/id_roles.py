@@ -146,7 +146,9 @@ class _IdSearch:
             return {}
         free = self._free_columns()
         all_ranks = ranks_in(self.table.names, role)
-        ranks = {column.index: all_ranks[column.index] for column in free if column.index in all_ranks}
+        ranks = {
+            column.index: all_ranks[column.index] for column in free if column.index in all_ranks
+        }
         if role.name != "user":
             return ranks
         email_columns = [column for column in free if column.holds_emails]
@@ -220,7 +222,9 @@ class _IdSearch:
         if self.order_ranks:
             visits = self.columns[min(self.order_ranks, key=self.order_ranks.__getitem__)]
             rivals = [rival for rival in rivals if visits.determines(rival)]
-        return [rival for rival in rivals if _MAX_VALUES_PER_PERSON * len(rival.distinct) > n_values]
+        return [
+            rival for rival in rivals if _MAX_VALUES_PER_PERSON * len(rival.distinct) > n_values
+        ]
 
     def _has_odd_contents(self, role: Role, column: ColumnSample, rank: Rank) -> bool:
         """Return whether the column tells rows apart, or is mostly blank without a reason."""
@@ -267,4 +271,6 @@ def _holds_personal_names(column: ColumnSample, email_columns: list[ColumnSample
         return True
     if column.cell_type != "text" or key_of(column.name).endswith("id"):
         return False
-    return any(emails.determines(column) and not column.determines(emails) for emails in email_columns)
+    return any(
+        emails.determines(column) and not column.determines(emails) for emails in email_columns
+    )

@@ -110,11 +110,8 @@ def _assign_by_name_or_position(table: Table, roles: Sequence[Role]) -> Table:
     indices = assign(table.source, table.names, roles)
     missing = [role for role in roles if role.required and role.name not in indices]
     free = free_columns(replace(table, roles=indices))
-    if table.named:
-        is_clear = len(free) == len(missing)
-    else:
-        is_clear = len(missing) <= len(free) <= len(roles)
-    if missing and not is_clear:
+    max_free = len(missing) if table.named else len(roles)
+    if missing and not len(missing) <= len(free) <= max_free:
         raise _missing_roles_error(table, missing)
     by_position = {role.name: index for role, index in zip(missing, free, strict=False)}
     indices |= by_position

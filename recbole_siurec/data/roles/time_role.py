@@ -82,11 +82,11 @@ def find_time(table: Table, role: Role, report: Report) -> int | None:
         best = [index for index, fitness in candidates.items() if fitness == best_fitness]
         most_precise = _find_most_precise(table, best, list(candidates))
         if most_precise is None:
-            _raise_doubt(table, role, best, "several columns could be", report)
+            _report_doubt(table, role, best, "several columns could be", report)
         return most_precise
     possible = [index for index in cell_types if _may_hold_times(table, index, cell_types[index])]
     if possible:
-        _raise_doubt(table, role, possible, "no column is clearly", report)
+        _report_doubt(table, role, possible, "no column is clearly", report)
     return None
 
 
@@ -109,7 +109,7 @@ def find_clock(table: Table, day_index: int) -> int | None:
     return clocks[0] if len(clocks) == 1 else None
 
 
-def _raise_doubt(table: Table, role: Role, indices: list[int], cause: str, report: Report) -> None:
+def _report_doubt(table: Table, role: Role, indices: list[int], cause: str, report: Report) -> None:
     """Offer these columns as the time: in an error if the time matters, or else in the report."""
     offered = offer_columns(table, role.flag, indices)
     if role.matters:

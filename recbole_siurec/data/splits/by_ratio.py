@@ -118,7 +118,9 @@ def user_warnings(sizes: Sizes, n_items: int) -> list[str]:
     has_held_out = sizes[:, 1:].any(1)
     if not has_held_out.any():
         if (n_rows == 1).all():
-            warnings.append("Every user has a single interaction, so valid and test would be empty.")
+            warnings.append(
+                "Every user has a single interaction, so valid and test would be empty."
+            )
     elif n_skipped := np.count_nonzero(~has_held_out):
         warnings.append(
             f"Not evaluated, for want of a second interaction: {n_skipped:,} of the users."

@@ -59,7 +59,9 @@ def _plan_last_periods(times: Floats, calendar: bool, horizon: str | None) -> Ti
     return timeline
 
 
-def _plan_by_dates(times: Floats, calendar: bool, split_dates: str, horizon: str | None) -> Timeline:
+def _plan_by_dates(
+    times: Floats, calendar: bool, split_dates: str, horizon: str | None
+) -> Timeline:
     """Return the timeline that the user's two dates give."""
     valid_from, test_from = (_parse_time(text, calendar) for text in split_dates.split(","))
     if valid_from >= test_from:

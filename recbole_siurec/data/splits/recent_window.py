@@ -73,9 +73,12 @@ def _list_windows(timeline: Timeline, times: Floats, min_events: int) -> list[fl
         beyond_usual = {
             window
             for window in windows
-            if window >= _MIN_PERIODS_WITH_CALENDAR * period and not min(usual) <= window <= max(usual)
+            if window >= _MIN_PERIODS_WITH_CALENDAR * period
+            and not min(usual) <= window <= max(usual)
         }
         windows = usual | {period} | beyond_usual
     ages = times.max() - times
-    useful = [window for window in windows if min_events <= np.count_nonzero(ages < window) < len(times)]
+    useful = [
+        window for window in windows if min_events <= np.count_nonzero(ages < window) < len(times)
+    ]
     return sorted(useful, reverse=True) or [period]

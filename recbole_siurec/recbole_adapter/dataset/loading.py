@@ -194,7 +194,9 @@ class LoadingSteps(Dataset):
                 )
 
     @override
-    def _get_remap_list(self, field_list: Any) -> list[tuple[pd.DataFrame, str, FeatureType]]:
+    def _get_remap_list(
+        self, field_list: NDArray[np.str_]
+    ) -> list[tuple[pd.DataFrame, str, FeatureType]]:
         # RecBole numbers the ids in the order in which it meets them in these columns.
         columns = super()._get_remap_list(field_list)
         for field, unused_ids in ((self.uid_field, []), (self.iid_field, self._unsold_items)):

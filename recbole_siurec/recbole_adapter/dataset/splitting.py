@@ -87,7 +87,7 @@ class SplittingSteps(LoadingSteps):
         ]
 
     def _split_log(self) -> list[Dataset]:
-        """Return the splits under `split_dates`, or those of an update, where all is for training."""
+        """Return the splits under `split_dates`, or those of an update, which trains on all."""
         self._change_feat_format()
         settings = DataSettings.of(self.config)
         table = self.inter_feat
