@@ -64,6 +64,8 @@ def _summarise_data(
     settings, _ = resolve(model, path, None, config_files, flags)
     if as_fit:
         settings = fit_settings(settings)
+    elif settings.data.split_seed is None:  # it follows `seed`, as in training
+        settings = settings.updated({"split_seed": settings["seed"]}, "inspect")
     return summarise(find_data(settings, path), settings.data)
 
 

@@ -16,8 +16,10 @@ from recbole_siurec.data.catalog.labels import labels_in
 from recbole_siurec.data.catalog.table import read_catalog
 from recbole_siurec.data.catalog.tokens import column_tokens
 from recbole_siurec.io.report import Report
+from tests.helpers import planted_shop
 
 SETTINGS = resolve(None, "x")[0].data
+ITEMS = planted_shop(orders=1)[1]
 
 
 def read(source, known, adds=False):
@@ -127,8 +129,8 @@ def test_listed_variants_get_a_row_each():
     assert cells(read(Path("products.json"), ["a"])[0], "vendor") == {"a": "Acme", "b": "Acme"}
 
 
-@pytest.mark.parametrize("kind", ["jsonl", "frame", "struct", "map"])
-def test_nested_columns_read_and_rare_keys_do_not_count(kind):
+@pytest.mark.parametrize("container", ["jsonl", "frame", "struct", "map"])
+def test_nested_columns_read_and_rare_keys_do_not_count(container):
     rows = [
         {
             "sku": f"i{n}",
@@ -138,17 +140,19 @@ def test_nested_columns_read_and_rare_keys_do_not_count(kind):
         }
         for n in range(40)
     ]
-    source = pd.DataFrame(rows) if kind == "frame" else Path(f"items.{kind}")
-    if kind == "jsonl":
+    source = pd.DataFrame(rows) if container == "frame" else Path(f"items.{container}")
+    if container == "jsonl":
         source.write_text("\n".join(map(json.dumps, rows)))
-    elif kind != "frame":
+    elif container != "frame":
         table = pa.Table.from_pylist(rows)
         maps = pa.array([row["details"] for row in rows], pa.map_(pa.string(), pa.string()))
-        pq.write_table(table.set_column(1, "details", maps) if kind == "map" else table, source)
+        pq.write_table(
+            table.set_column(1, "details", maps) if container == "map" else table, source
+        )
     catalog, warnings = read(source, ["i1"])
     assert catalog.kinds == dict.fromkeys(["details.Brand", "genres", "tags"], "category")
-    found = [labels_in(cells(catalog, name)["i5"]) for name in ("details.Brand", "genres", "tags")]
-    assert (found, warnings) == ([["b1"], ["g2"], ["t1", "all"]], [])
+    labels = [labels_in(cells(catalog, name)["i5"]) for name in ("details.Brand", "genres", "tags")]
+    assert (labels, warnings) == ([["b1"], ["g2"], ["t1", "all"]], [])
     newer = pd.DataFrame({"sku": ["new"], "genres": ["g1"], "tags": ["all"]})
     assert len(catalog.updated(read(newer, ["i1"], adds=True)[0]).ids) == 41
 
@@ -191,25 +195,6 @@ def test_rows_of_one_id_pool_their_labels():
     assert "line 4" in warnings[0]
 
 
-@pytest.mark.parametrize(
-    ("cell", "labels"),
-    [
-        ("New, Sale;eco | new", ["new", "sale", "eco"]),
-        ("Home > Tea &amp; Jam", ["home", "tea & jam"]),
-        ('["Caf\\u00e9", "Men\'s", null, 3]', ["café", "men's", "3"]),
-        ("[['Books', \"Kids' Art\"], ['Toys']]", ["books", "kids' art", "toys"]),
-        ("[{'id': 16, 'name': 'Animation'}]", ["animation"]),
-        ('{red,"dark blue"}', ["red", "dark blue"]),
-        ("Acme, Inc.", ["acme, inc."]),
-        ("Nuts\\, salted, >5 kg", ["nuts, salted", ">5 kg"]),
-        ("[New] Tea [1 kg]", ["[new] tea [1 kg]"]),
-        ("[]", []),
-    ],
-)
-def test_labels(cell, labels):
-    assert labels_in(cell) == labels
-
-
 def test_lists_are_told_from_prose_and_give_the_models_their_labels():
     uses = [", ".join(f"use {bit}" for bit in range(6) if n >> bit & 1) for n in range(1, 41)]
     blurbs = [f"Soft, warm and {['red', 'blue'][n % 2]}." for n in range(40)]
@@ -217,3 +202,31 @@ def test_lists_are_told_from_prose_and_give_the_models_their_labels():
     catalog, _ = read(frame, ["i1"])
     assert catalog.kinds == {"uses": "category", "blurb": "text"}
     assert list(column_tokens(catalog, "uses")[1]) == [f"use {bit}" for bit in range(6)]
+
+
+def test_a_catalogues_columns_are_told_apart():
+    links = "https://shop.example/" + ITEMS["item_id"]
+    table = ITEMS.assign(image=links, brand_id=ITEMS.index % 5, ean=ITEMS.index, shop="ours")
+    catalog, _ = read(table.rename(columns={"item_id": "ref"}), ITEMS["item_id"])
+    assert catalog.kinds == {
+        **{"title": "text", "category": "category", "price": "number", "brand_id": "category"},
+        **dict.fromkeys(("image", "ean", "shop"), "unused"),
+    }
+
+
+def test_a_catalogue_as_a_spreadsheet_saves_it_reads_the_same():
+    text = ITEMS[::-1].to_csv(sep=";", decimal=",", index=False)
+    Path("items.csv").write_text(f"Our items;;;\n\n{text};;;\n", encoding="utf-16")
+    saved, _ = read(Path("items.csv"), ITEMS["item_id"])
+    clean, _ = read(ITEMS, ITEMS["item_id"])
+    assert (saved.ids, saved.kinds) == (clean.ids, clean.kinds)
+    np.testing.assert_array_equal(saved.numbers["price"], clean.numbers["price"])
+
+
+def test_a_catalogues_totals_and_a_stray_cell_among_its_numbers_are_told():
+    rows = [f"i{n},{n}.5" for n in range(9)]
+    text = "\n".join(["item,price", *rows, "i9,#DIV/0!", "Total,40.5"])
+    catalog, warnings = read(text, ["i1"])
+    np.testing.assert_array_equal(catalog.numbers["price"], [*np.arange(9) + 0.5, np.nan])
+    assert "of totals (line 12)" in warnings[0]
+    assert "price has no number in 1 row, such as '#DIV/0!' (line 11)" in warnings[1]

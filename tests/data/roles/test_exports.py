@@ -11,7 +11,7 @@ import recbole_siurec
 from recbole_siurec import InputError
 from tests.helpers import load_log, planted_shop, read_rows
 
-EVENTS, ITEMS = planted_shop(orders=300)
+EVENTS = planted_shop(orders=300)[0]
 USER = EVENTS["user_id"].str[1:].astype(int)
 ITEM = EVENTS["item_id"].str[1:].astype(int)
 ORDER = EVENTS["order_id"].str[1:].astype(int) + 7000
@@ -121,8 +121,8 @@ EXPORTS = {
 @pytest.mark.parametrize("name", EXPORTS)
 def test_an_export_is_read_without_flags(name):
     columns, expected = EXPORTS[name]
-    found = columns_of(columns)
-    assert tuple(map(found.get, ("user", "item", "time", "order"))) == expected
+    roles = columns_of(columns)
+    assert tuple(map(roles.get, ("user", "item", "time", "order"))) == expected
 
 
 DOUBTS = {
@@ -174,22 +174,24 @@ def test_ids_that_are_spelt_like_items_are_the_items_wherever_they_stand():
 def test_guests_are_anonymous_visits_and_never_one_user(placeholder):
     is_guest = USER % 3 == 0
     users = (USER + 1).astype(str).mask(is_guest, placeholder)
-    found = events_in({"user": users, "item": ITEM, "time": TIME, "order_id": ORDER})["user_id"]
-    assert found.tolist() == users.mask(is_guest, "(guest) " + ORDER.astype(str)).tolist()
+    with_orders = events_in({"user": users, "item": ITEM, "time": TIME, "order_id": ORDER})[
+        "user_id"
+    ]
+    assert with_orders.tolist() == users.mask(is_guest, "(guest) " + ORDER.astype(str)).tolist()
     alone = events_in({"user": users, "item": ITEM, "time": TIME})["user_id"]
     assert alone.tolist() == users[~is_guest].tolist()
 
 
 def test_ids_that_count_from_zero_keep_their_zero():
-    found = events_in({"user": USER, "item": ITEM, "time": TIME})
-    assert len(found) == len(EVENTS)
-    assert {"0"} <= {*found["user_id"]} & {*found["item_id"]}
+    events = events_in({"user": USER, "item": ITEM, "time": TIME})
+    assert len(events) == len(EVENTS)
+    assert {"0"} <= {*events["user_id"]} & {*events["item_id"]}
 
 
 def test_an_orders_first_line_speaks_for_its_other_lines():
-    whole = {"order_id": ORDER, "email": MAIL, "sku": SKU, "time": TIME}
-    sparse = whole | {"email": MAIL.where(LINE == 1), "time": TIME.where(LINE == 1)}
-    pd.testing.assert_frame_equal(events_in(sparse), events_in(whole))
+    complete = {"order_id": ORDER, "email": MAIL, "sku": SKU, "time": TIME}
+    sparse = complete | {"email": MAIL.where(LINE == 1), "time": TIME.where(LINE == 1)}
+    pd.testing.assert_frame_equal(events_in(sparse), events_in(complete))
 
 
 @pytest.mark.parametrize(
@@ -214,8 +216,8 @@ def test_a_column_of_floats_holds_whole_ids_in_any_later_file():
 def test_an_events_list_of_items_gives_a_row_each_in_a_dataframe():
     nested = pd.DataFrame({"user_pseudo_id": USER, "event_timestamp": UNIX})
     nested["items"] = [[{"item_id": sku}, {"item_id": "bag"}] for sku in SKU]
-    found = load_log(nested).interactions.frame
-    assert found["item_id"].tolist() == [item for sku in SKU for item in (sku, "bag")]
+    events = load_log(nested).interactions.frame
+    assert events["item_id"].tolist() == [item for sku in SKU for item in (sku, "bag")]
 
 
 def test_an_email_is_one_user_in_any_case():
@@ -235,8 +237,8 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_times_are_brought_to_one_unit_and_zone(name):
-    found = events_in({"user": USER, "item": ITEM, "time": SPELLINGS[name]})
-    assert found["timestamp"].tolist() == UNIX.tolist()
+    events = events_in({"user": USER, "item": ITEM, "time": SPELLINGS[name]})
+    assert events["timestamp"].tolist() == UNIX.tolist()
 
 
 def test_times_whose_order_is_unknown_are_refused():

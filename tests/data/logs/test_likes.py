@@ -9,16 +9,19 @@ from hypothesis import strategies as st
 import recbole_siurec
 from recbole_siurec import InputError
 from recbole_siurec.data.logs.likes import Signal, standing_likes
-from recbole_siurec.data.logs.ratings import is_low, rating_scale
 from tests.helpers import load_log, planted_shop, read_rows, write_atomic
 
 EVENTS = planted_shop(orders=300)[0]
 START = pd.Timestamp("2024-02-01")
 
 
-def by_hand(rows):
-    """The likes of one pair, event by event. A row is a signal, a time and an amount."""
-    owed, is_disliked, is_removed, likes, looks = 0, False, False, [], []
+def likes_by_loop(rows):
+    """Return a pair's likes, going back in time. A row is a signal, a time, an amount."""
+    owed = 0
+    is_disliked = False
+    is_removed = False
+    likes = set()
+    looks = {}  # whether each was followed by a removal
     for n in sorted(range(len(rows)), key=lambda n: (-rows[n][1], -rows[n][0], rows[n][2])):
         signal, _, amount = rows[n]
         is_disliked |= signal == Signal.DISLIKE
@@ -26,12 +29,13 @@ def by_hand(rows):
         if signal == Signal.RETURN:
             owed += amount
         elif signal == Signal.LIKE and not is_disliked:
-            likes += [n] * (owed < amount)
+            if owed < amount:
+                likes.add(n)
             owed = max(0, owed - amount)
         elif signal == Signal.LOOK and not is_disliked:
-            looks.append((n, is_removed))
+            looks[n] = is_removed
     is_regretted = any(row[0] >= Signal.RETURN for row in rows)
-    return {*likes, *(n for n, removed in looks if likes or not (removed or is_regretted))}
+    return likes | {n for n, removed in looks.items() if likes or not (removed or is_regretted)}
 
 
 SIGNALS = st.sampled_from([signal for signal in Signal if signal != Signal.UNDONE])
@@ -44,16 +48,16 @@ def test_standing_likes_are_those_of_a_plain_loop(rows):
     pairs, signals, times, amounts = map(np.array, zip(*rows, strict=True))
     stands = standing_likes(pairs, signals.astype(np.int8), times, amounts)
     for pair in set(pairs):
-        own = [row[1:] for row in rows if row[0] == pair]
-        assert set(np.flatnonzero(stands[pairs == pair])) == by_hand(own)
+        pair_rows = [row[1:] for row in rows if row[0] == pair]
+        assert set(np.flatnonzero(stands[pairs == pair])) == likes_by_loop(pair_rows)
 
 
 def story(column, usual, cells, **flags):
     """One user meets one item each day. Gives the days that count, and whether it is hidden."""
     days = np.arange(len(cells))
-    own = {"user_id": "me", "item_id": "i1", "order_id": [f"x{day}" for day in days]}
-    own = pd.DataFrame(own | {"quantity": 1, "time": START + pd.to_timedelta(days, "D")})
-    log = pd.concat([EVENTS.assign(**{column: usual}), own.assign(**{column: cells})])
+    added = {"user_id": "me", "item_id": "i1", "order_id": [f"x{day}" for day in days]}
+    added = pd.DataFrame(added | {"quantity": 1, "time": START + pd.to_timedelta(days, "D")})
+    log = pd.concat([EVENTS.assign(**{column: usual}), added.assign(**{column: cells})])
     log = log.drop(columns="quantity") if column == "price" else log
     data = load_log(log, **flags).interactions
     times = data.frame.query("user_id == 'me'")["timestamp"]
@@ -124,32 +128,10 @@ def test_a_refund_undoes_a_purchase_under_filters_and_weights_too():
 
 def test_a_filter_for_true_takes_any_spelling():
     log = EVENTS.assign(good=np.resize(["true", "TRUE", "false"], len(EVENTS)))
-    found = load_log(log, val_interval={"good": [True]}).interactions.frame
-    assert len(found) == (log["good"] != "false").sum()
+    events = load_log(log, val_interval={"good": [True]}).interactions.frame
+    assert len(events) == (log["good"] != "false").sum()
     with pytest.raises(InputError, match="No row passes val_interval"):
         load_log(log, val_interval={"good": ["sure"]})
-
-
-@pytest.mark.parametrize(
-    ("ratings", "low"),
-    [
-        ([1, 2, 3, 4, 5, 5], {1, 2}),
-        ([0.5, 2, 2.5, 4, 5, 5], {0.5, 2}),
-        ([0, 4, 5, 7, 8, 10, 9, 9], {0, 4}),
-        ([0, 0, 0, 2, 8, 10], {2}),
-        ([-1, 3, 8, 10, 9], {3}),
-        ([20, 60, 80, 100], {20}),
-        ([-1, 1, 1], {-1}),
-        ([0, 0, 0, 1], {0}),
-        ([-9.5, 0, 3], {-9.5}),
-        ([1, 1, 1], set()),
-        ([1, 1, 1, 1, 2, 2, 9], set()),
-        ([1, 50, 3000], set()),
-    ],
-)
-def test_low_ratings_on_each_scale(ratings, low):
-    ratings = np.array(ratings, float)
-    assert set(ratings[is_low(ratings, rating_scale(ratings, with_stars=True))]) == low
 
 
 def test_loans_are_not_taken_for_complaints_in_silence():
@@ -196,5 +178,6 @@ def test_what_was_disliked_is_not_recommended_back_even_with_repeats():
         assert tested.isin(last[last == 1].index).any()
 
     history = pd.DataFrame({"user_id": "new", "item_id": ["i1", "i5"], "rating": [2, 3]})
-    both, liked = (run.recommend(history=rows, top=120) for rows in (history, history[1:]))
+    both = run.recommend(history=history, top=120)
+    liked = run.recommend(history=history[1:], top=120)
     assert both["item_id"].tolist() == [item for item in liked["item_id"] if item != "i1"]

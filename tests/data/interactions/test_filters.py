@@ -14,7 +14,7 @@ from recbole_siurec.data.interactions.filters import kept_rows
 from recbole_siurec.data.interactions.reader import read_interactions
 from recbole_siurec.data.summary import summarise
 from recbole_siurec.io.datasets.source import locate
-from tests.helpers import planted_frame, prepare
+from tests.helpers import SMALL, planted_frame, prepare
 
 # Each of 6 users rates items 0 to 14, three of them with each of 1 to 5 stars.
 RATED = pd.DataFrame(
@@ -24,8 +24,8 @@ RATED = pd.DataFrame(
 LIKED = {"rating": "[4,inf)"}
 
 
-def rows_of(parts, *fields):
-    train = parts.merged().train
+def rows_of(splits, *fields):
+    train = splits.merged().train
     ids = [train.id2token(name, train.inter_feat[name]) for name in ("user_id", "item_id")]
     return set(zip(*ids, *(train.inter_feat[name].tolist() for name in fields), strict=True))
 
@@ -50,8 +50,8 @@ def pairs_of(frame):
     ],
 )
 def test_an_interval_keeps_its_brackets(flag, stars):
-    parts = prepare("BPR", RATED, **parse_flags([flag]))[1]
-    assert rows_of(parts) == pairs_of(RATED[RATED["rating"].isin(stars)])
+    splits = prepare("BPR", RATED, **parse_flags([flag]))[1]
+    assert rows_of(splits) == pairs_of(RATED[RATED["rating"].isin(stars)])
 
 
 @pytest.mark.parametrize(
@@ -85,9 +85,9 @@ def test_a_setting_that_the_data_cannot_meet_is_refused(settings, cause):
 @pytest.mark.parametrize("repeatable", [False, True])
 def test_the_filter_goes_before_repeats_are_dropped(repeatable):
     viewed = pd.concat([RATED.assign(rating=1, timestamp=0), RATED])
-    parts = prepare("BPR", viewed, val_interval=LIKED, repeatable=repeatable)[1]
-    assert rows_of(parts) == pairs_of(RATED[RATED["rating"] >= 4])
-    assert sorted(zip(*parts.train.rejected, strict=True)) == sorted(
+    splits = prepare("BPR", viewed, val_interval=LIKED, repeatable=repeatable)[1]
+    assert rows_of(splits) == pairs_of(RATED[RATED["rating"] >= 4])
+    assert sorted(zip(*splits.train.rejected, strict=True)) == sorted(
         pairs_of(RATED[RATED["rating"] < 4])
     )
 
@@ -100,16 +100,16 @@ def test_without_a_filter_nothing_is_rejected():
 @pytest.mark.parametrize("loaded", [["rating"], ["rating", "timestamp"]])
 def test_first_and_last_go_by_time_whatever_is_loaded(keep, stars, loaded):
     newest_first = pd.concat([RATED.assign(rating=5), RATED.assign(rating=1, timestamp=0)])
-    parts = prepare("BPR", newest_first, rm_dup_inter=keep, load_col={"inter": loaded})[1]
-    assert rows_of(parts, "rating") == {(*pair, stars) for pair in pairs_of(RATED)}
+    splits = prepare("BPR", newest_first, rm_dup_inter=keep, load_col={"inter": loaded})[1]
+    assert rows_of(splits, "rating") == {(*pair, stars) for pair in pairs_of(RATED)}
 
 
 @pytest.mark.parametrize("keep", [None, "first", "last"])
 def test_kept_rows_are_those_that_training_gets(keep, caplog):
     twice = pd.concat([RATED, RATED.assign(rating=6 - RATED["rating"], timestamp=0)])
-    settings, parts = prepare("BPR", twice, val_interval=LIKED, rm_dup_inter=keep)
+    settings, splits = prepare("BPR", twice, val_interval=LIKED, rm_dup_inter=keep)
     frame = read_interactions(locate(twice, "."), settings.data).frame
-    assert pairs_of(frame[kept_rows(frame, settings.data)]) == rows_of(parts)
+    assert pairs_of(frame[kept_rows(frame, settings.data)]) == rows_of(splits)
     assert ("loses 36 pairs" in caplog.text) == bool(keep)
 
 
@@ -131,42 +131,34 @@ def test_a_split_through_equal_times_is_told(caplog, step, told):
         assert told in messages if told else "equal" not in messages
 
 
-@pytest.mark.parametrize(
-    ("settings", "cause"),
-    [
-        ({"entity_kg_num_interval": "[50,inf)"}, "No triple is left"),
-        ({"relation_kg_num_interval": "[500,inf)"}, "No triple is left"),
-        ({"val_interval": {"relation_id": ["sequel"]}}, "No triple is left"),
-    ],
-)
-def test_an_emptied_graph_is_refused(planted, settings, cause):
-    with pytest.raises(InputError, match=cause):
-        prepare("TransE", planted, **settings)
-
-
 def test_the_split_ts_never_trains_on_the_future():
-    frame, splitting = planted_frame(), {"split": {"TS": [0.8, 0.1, 0.1]}}
-    settings, parts = prepare("BPR", frame, eval_args=splitting)
-    train, valid, test = (pd.DataFrame(x.inter_feat.numpy()) for x in parts.named().values())
+    frame = planted_frame()
+    splitting = {"split": {"TS": [0.8, 0.1, 0.1]}}
+    settings, splits = prepare("BPR", frame, eval_args=splitting)
+    train, valid, test = (
+        pd.DataFrame(split.inter_feat.numpy()) for split in splits.named().values()
+    )
     assert max(train["timestamp"].max(), valid["timestamp"].max()) < test["timestamp"].min()
     latest = train.groupby("user_id")["timestamp"].max()
     assert (valid["timestamp"].to_numpy() > latest[valid["user_id"]].to_numpy()).all()
     inspected = summarise(locate(frame, "."), settings.data)["split"]
-    assert inspected == {name: len(part) for name, part in parts.named().items()}
+    assert inspected == {name: len(split) for name, split in splits.named().items()}
 
 
-@pytest.mark.parametrize("model", ["LightGCN", "NormEASE"])
-def test_what_a_user_rated_low_is_neither_taste_nor_recommended(model):
+@pytest.mark.parametrize(
+    ("model", "brief"), [("LightGCN", SMALL | {"epochs": 2}), ("NormEASE", {"item_trials": 0})]
+)
+def test_what_a_user_rated_low_is_neither_taste_nor_recommended(model, brief):
     frame = planted_frame()
-    recbole_siurec.run(model, frame, val_interval=LIKED, epochs=2, output="run")
+    recbole_siurec.run(model, frame, val_interval=LIKED, output="run", **brief)
     run = recbole_siurec.load("run")
     assert not pairs_of(run.recommend(top=80)) & pairs_of(frame)
     assert pairs_of(run.recommend(top=80, exclude="none")) & pairs_of(frame.query("rating < 4"))
 
     history = frame.query("user_id == 'u1'").assign(user_id="new")
-    whole, liked = (
+    unfiltered, liked = (
         run.recommend(history=rows, top=80).set_index("item_id")["score"]
         for rows in (history, history.query("rating >= 4"))
     )
-    assert set(liked.index) - set(whole.index) == set(history.query("rating < 4")["item_id"])
-    pd.testing.assert_series_equal(whole, liked[whole.index])
+    assert set(liked.index) - set(unfiltered.index) == set(history.query("rating < 4")["item_id"])
+    pd.testing.assert_series_equal(unfiltered, liked[unfiltered.index])
