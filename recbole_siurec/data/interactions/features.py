@@ -1,5 +1,6 @@
 """Columns beyond the ids, the rating and the time, in the interactions or in NAME.item."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 import pandas as pd
@@ -34,6 +35,29 @@ class Features:
 
     frame: pd.DataFrame
     field_types: dict[str, str]
+
+
+def find_feature_columns(
+    table: Table, needed_fields: Container[str], settings: DataSettings
+) -> list[int]:
+    """Return the indices of the interactions' columns that are to be loaded under their names.
+
+    Args:
+        table: The interactions, with their roles.
+        needed_fields: The fields that are loaded in any case, such as a filter's.
+        settings: Its `load_col` lists further ones.
+    """
+    listed = (settings.load_col or {"inter": "*"}).get("inter", [])
+    taken = set(table.roles.values())
+    if table.named and "rating" in table.guessed:  # it may be wanted under its own name too
+        taken.remove(table.roles["rating"])
+    indices = []
+    for index in range(len(table.names)):
+        field = table.name_of(index)
+        is_listed = field and index not in taken and (listed == "*" or field in listed)
+        if is_listed or field in needed_fields:
+            indices.append(index)
+    return indices
 
 
 def infer_field_type(

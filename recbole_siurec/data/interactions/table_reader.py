@@ -11,8 +11,7 @@ from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.array_types import Floats, Integers, Numbers
 from recbole_siurec.data.events import AMOUNT, ORDER, SIGNAL, WEIGHT
 from recbole_siurec.data.interactions.dates import TimeColumn
-from recbole_siurec.data.interactions.features import infer_field_type
-from recbole_siurec.data.interactions.filters import meets_condition
+from recbole_siurec.data.interactions.features import find_feature_columns, infer_field_type
 from recbole_siurec.data.interactions.ids import (
     OrderColumn,
     add_guests,
@@ -24,7 +23,11 @@ from recbole_siurec.data.interactions.times import read_times
 from recbole_siurec.data.logs.likes import Signal
 from recbole_siurec.data.logs.orders import rows_to_fill_from
 from recbole_siurec.data.logs.ratings import find_dislikes, infer_rating_scale
-from recbole_siurec.data.logs.signals import NUMERIC_MEANINGS, SignalReader, find_signal_columns
+from recbole_siurec.data.logs.signals import (
+    SignalReader,
+    find_signal_columns,
+    warn_of_negative_rows,
+)
 from recbole_siurec.data.logs.weights import read_weights
 from recbole_siurec.data.reading import ColumnName, Meaning, RatingScale, Reading
 from recbole_siurec.data.roles.event_types import holds_answers
@@ -35,7 +38,6 @@ from recbole_siurec.io.column_names import split_type
 from recbole_siurec.io.columns import Table
 from recbole_siurec.io.report import Report
 from recbole_siurec.io.values import read_field, read_numbers
-from recbole_siurec.wording import pluralise
 
 # The columns of a `Log` in the making. The user and the item are categoricals, the rest arrays.
 LogColumns = dict[str, Any]
@@ -231,17 +233,9 @@ class TableReader:
         """Add the further columns that a filter needs, or that `load_col` lists."""
         table = self._table
         settings = self._settings
-        listed = (settings.load_col or {"inter": "*"}).get("inter", [])
-        # A column that is the rating only by a guess is also loaded under its name, if it has one.
-        taken = [
-            index
-            for role, index in table.roles.items()
-            if not (role == "rating" and role in table.guessed and table.named)
-        ]
-        for index in range(len(table.names)):
+        for index in find_feature_columns(table, self._requirements.fields, settings):
             field = table.name_of(index)
-            is_listed = field and index not in taken and (listed == "*" or field in listed)
-            if (is_listed or field in self._requirements.fields) and field not in self.columns:
+            if field not in self.columns:
                 field_type = infer_field_type(table, index, field, settings, self._report)
                 self.feature_types[field] = field_type
                 self.columns[field] = read_field(table, index, field_type, settings.seq_separator)
@@ -268,11 +262,11 @@ class TableReader:
         table = self._table
         report = Report() if self._is_literal else self._report
         reader = SignalReader(table, self._settings, self._orders, report)
-        self._read_signal_columns(reader, meanings)
+        reader.read_columns(meanings, self.columns)
         if ratings is not None:
             self._mark_low_ratings(reader, ratings)
         if self._is_literal:
-            self._warn_of_negative_rows(reader.signals)
+            warn_of_negative_rows(table, reader.signals, self._report)
             return
 
         self._meanings = meanings
@@ -287,17 +281,6 @@ class TableReader:
         if reader.amounts is not None:
             self.columns[AMOUNT] = reader.amounts
 
-    def _read_signal_columns(self, reader: SignalReader, meanings: dict[int, Meaning]) -> None:
-        """Give the reader each column. The user's filter on one overrules its usual meanings."""
-        filters = self._settings.val_interval or {}
-        for index in sorted(meanings, key=lambda index: meanings[index] in NUMERIC_MEANINGS):
-            field = self._table.name_of(index)
-            if field not in filters:
-                reader.read_column(index, meanings[index])
-            elif self._settings.split_dates and field in self.columns:
-                is_accepted = meets_condition(field, self.columns[field], filters[field])
-                reader.read_column(index, meanings[index], is_accepted)
-
     def _mark_low_ratings(self, reader: SignalReader, ratings: Floats) -> None:
         """Mark low ratings as dislikes, unless the user's own filter decides for the ratings."""
         settings = self._settings
@@ -311,15 +294,6 @@ class TableReader:
         is_low = find_dislikes(ratings, scale)
         if is_low.any():
             reader.mark(is_low, Signal.DISLIKE, f"a rating of {ratings[is_low].max():g} or less")
-
-    def _warn_of_negative_rows(self, signals: Integers) -> None:
-        is_negative = signals >= Signal.REMOVAL
-        if is_negative.any():
-            self._report.warnings.append(
-                f"{self._table.label}: as in RecBole, dislikes and returns count as positives: "
-                f"{pluralise(is_negative.sum(), 'row')} ({self._table.at(is_negative)}). To leave "
-                'them out, use fit, or a filter such as --val_interval.rating="(0,inf)".'
-            )
 
 
 def _has_typed_ids(table: Table) -> bool:

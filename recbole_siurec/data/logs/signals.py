@@ -7,7 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.data.array_types import Floats, Integers, Mask
+from recbole_siurec.data.array_types import FieldValues, Floats, Integers, Mask
+from recbole_siurec.data.interactions.filters import meets_condition
 from recbole_siurec.data.logs.likes import Signal
 from recbole_siurec.data.logs.orders import rows_to_fill_from
 from recbole_siurec.data.reading import Meaning
@@ -21,7 +22,7 @@ from recbole_siurec.io.report import Report
 from recbole_siurec.io.values import code_ids, read_numbers
 from recbole_siurec.wording import pluralise, preview
 
-NUMERIC_MEANINGS = ("quantity", "total")
+_NUMERIC_MEANINGS = ("quantity", "total")
 # What yes, no and any other text (None) say in each sort of column. The rest are likes.
 _SIGNAL_OF_ANSWER: dict[str, dict[bool | None, Signal]] = {
     "verdict": {False: Signal.DISLIKE},
@@ -75,30 +76,42 @@ class SignalReader:
 
         Args:
             table: The interactions.
-            settings: Its `event_weights` overrule the usual meaning of a type of event.
+            settings: Its `event_weights` and `val_interval` overrule the usual meanings.
             orders: Each row's order, if the table has orders.
             report: Is told of the rows that are no likes.
         """
         self._table = table
+        self._settings = settings
         self._event_weights = settings.event_weights or {}
         self._orders = orders
         self._report = report
         self.signals: NDArray[np.int8] = np.zeros(len(table.lines), np.int8)
         self.amounts: NDArray[np.float32] | None = None
 
-    def read_column(self, index: int, meaning: Meaning, is_accepted: Mask | None = None) -> None:
-        """Take in one column. Those of `NUMERIC_MEANINGS` must come after the types of event.
+    def read_columns(
+        self, meanings: Mapping[int, Meaning], features: Mapping[str, FieldValues]
+    ) -> None:
+        """Take in the columns that speak of the events.
+
+        The user's `val_interval` on such a column overrules what its cells usually mean.
 
         Args:
-            index: The column's index in the table.
-            meaning: What it says.
-            is_accepted: Marks the rows that the user's filter on this column lets pass. They
-                count, whatever their cell usually means.
+            meanings: What each column says, by its index.
+            features: The columns that have been read for the filters, by name.
         """
-        if meaning in NUMERIC_MEANINGS:
-            self._read_amounts(index, meaning == "quantity", is_accepted)
-        else:
-            self._read_words(index, meaning, is_accepted)
+        filters = self._settings.val_interval or {}
+        # Numbers go last, since a negative quantity is no return on a row that empties a cart.
+        for index in sorted(meanings, key=lambda index: meanings[index] in _NUMERIC_MEANINGS):
+            field = self._table.name_of(index)
+            is_accepted = None
+            if field in filters:
+                if not self._settings.split_dates or field not in features:
+                    continue
+                is_accepted = meets_condition(field, features[field], filters[field])
+            if meanings[index] in _NUMERIC_MEANINGS:
+                self._read_amounts(index, meanings[index] == "quantity", is_accepted)
+            else:
+                self._read_words(index, meanings[index], is_accepted)
 
     def mark(self, rows: Mask, signal: Signal, cause: str, is_accepted: Mask | None = None) -> None:
         """Give some rows a signal, unless they have a more negative one.
@@ -107,7 +120,7 @@ class SignalReader:
             rows: Marks those rows.
             signal: What they say.
             cause: What they have, for the warning, such as "a negative quantity".
-            is_accepted: Marks the rows that count all the same, as in `read_column`.
+            is_accepted: Marks the rows that the user's filter lets count all the same.
         """
         self._merge(np.where(rows, signal, Signal.LIKE), cause, is_accepted)
 
@@ -190,6 +203,17 @@ class SignalReader:
             if is_quantity and self.amounts is None:
                 sizes = np.abs(numbers)
                 self.amounts = np.where(sizes > 0, sizes, 1).astype(np.float32)
+
+
+def warn_of_negative_rows(table: Table, signals: Integers, report: Report) -> None:
+    """Warn in the `report` that a `table`'s rows with negative `signals` count as positives."""
+    is_negative = signals >= Signal.REMOVAL
+    if is_negative.any():
+        report.warnings.append(
+            f"{table.label}: as in RecBole, dislikes and returns count as positives: "
+            f"{pluralise(is_negative.sum(), 'row')} ({table.at(is_negative)}). To leave them out, "
+            'use fit, or a filter such as --val_interval.rating="(0,inf)".'
+        )
 
 
 def _read_signed_numbers(table: Table, index: int) -> Floats:
