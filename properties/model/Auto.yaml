@@ -1,12 +1,12 @@
-sources: ~                   # empty: all that the data allows and that pay for their time
-n_candidates: 160
+sources: ~                   # empty: the built-in ones that suit the data and pay for their time
+n_candidates: 160            # for each user
 n_periods: 6                 # before validation, for the ranker to learn from
-lesson_users: 2048           # of each period
+lesson_users: 2048           # the most users of each period that the ranker learns from
 ranker_units: 32
 ranker_steps: 100            # after each period
-item_neighbours: 384
-active_items: ~              # empty: grows with the log
-item_trials: 10              # without a split by date
+item_neighbours: 384         # the weights that are kept for each item
+active_items: ~              # the items that item_item covers; empty: the number grows with the log
+item_trials: 10              # for the settings of item_item, without a split by date
 graph_epochs: ~              # empty: 5 with a split by date, else 10
 degree_features: true        # whether the ranker reads how many pairs a user or an item has
 

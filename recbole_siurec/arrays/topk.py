@@ -1,116 +1,134 @@
-"""The highest scores in each row of a dense table."""
+"""The items with the highest scores, for dense rows of scores and for sparse ones."""
 
 import math
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from recbole_siurec.arrays.sparse_rows import lengths
+from recbole_siurec.arrays.item_lists import ItemLists
+from recbole_siurec.arrays.sparse_rows import AnyRows
 
 Floats = NDArray[np.float32]
 
-_LOWEST = np.finfo(np.float32).min
-_DEEPEST = 64
+_LOWEST_FINITE = np.finfo(np.float32).min
+_LARGEST_GROUP = 64  # columns
 
 
-def top_k(scores: NDArray[np.float32], count: int) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-    """Each row's highest scores. Equal ones are in the order of their columns.
+def top_k(
+    scores: Floats, count: int, items: ItemLists | None = None
+) -> tuple[Floats, NDArray[Any]]:
+    """Find the highest scores of each row. Equal ones keep the order of their columns.
+
+    Args:
+        scores: Shaped (rows, columns). Minus infinity marks what must not be listed.
+        count: How many are wanted of each row.
+        items: The item that each score belongs to, if the rows hold only a few candidates. The
+            result then has no more columns than they have. Without it each column is an item,
+            there are at least `count`, and column 0, the padding, must be minus infinity.
+
+    Returns:
+        The scores and their items, best first, each shaped (rows, count). Minus infinity and item
+        0 fill a row that is short.
+    """
+    if items is not None:
+        return _top_of_candidates(scores, count, items)
+    if len(scores) == 1:
+        return _top_of_one_row(scores[0], count)
+    return _top_of_many_rows(scores, count)
+
+
+def _top_of_candidates(scores: Floats, count: int, items: ItemLists) -> tuple[Floats, ItemLists]:
+    """Sort whole rows, which is fastest when they are short."""
+    columns = np.argsort(-scores, axis=1, kind="stable")[:, :count]
+    rows = np.arange(len(columns))[:, None]
+    top_scores = scores[rows, columns]
+    return top_scores, np.where(np.isfinite(top_scores), items[rows, columns], 0)
+
+
+def _empty_result(n_rows: int, count: int) -> tuple[Floats, NDArray[np.int64]]:
+    return np.full((n_rows, count), -np.inf, np.float32), np.zeros((n_rows, count), np.int64)
+
+
+def _top_of_one_row(row: Floats, count: int) -> tuple[Floats, NDArray[np.int64]]:
+    threshold = max(np.partition(row, -count)[-count], _LOWEST_FINITE)
+    items = np.flatnonzero(row >= threshold)
+    items = items[(-row[items]).argsort(kind="stable")[:count]]
+    top_scores, top_items = _empty_result(1, count)
+    top_scores[0, : len(items)] = row[items]
+    top_items[0, : len(items)] = items
+    return top_scores, top_items
+
+
+def _top_of_many_rows(scores: Floats, count: int) -> tuple[Floats, NDArray[np.int64]]:
+    rows, items, values = _shortlist(scores, count)
+    order = np.lexsort((items, -values, rows))
+    ranks = np.arange(len(rows)) - rows.searchsorted(rows)
+    is_listed = ranks < count
+    cells = rows[is_listed], ranks[is_listed]
+    order = order[is_listed]
+    top_scores, top_items = _empty_result(len(scores), count)
+    top_scores[cells] = values[order]
+    top_items[cells] = items[order]
+    return top_scores, top_items
+
+
+def _shortlist(scores: Floats, count: int) -> tuple[NDArray[np.int64], NDArray[np.int64], Floats]:
+    """Return the row, column and value of a few scores that include each row's best, row by row.
 
     The best lie in the groups of columns with the highest maxima, and a maximum costs a tenth of a
-    partition. Column 0 is the padding, and must be minus infinity.
+    partition. Group g holds the columns g, g + n_groups, g + 2 n_groups, and so on.
     """
     n_rows, width = scores.shape
-    best = np.full((n_rows, count), -np.inf, np.float32), np.zeros((n_rows, count), np.int64)
-    if n_rows == 1:
-        row = scores[0]
-        items = np.flatnonzero(row >= max(np.partition(row, -count)[-count], _LOWEST))
-        items = items[(-row[items]).argsort(kind="stable")[:count]]
-        best[0][0, : len(items)], best[1][0, : len(items)] = row[items], items
-        return best
-    groups = width // (depth := min(_DEEPEST, math.isqrt(width // count)))
-    maxima = scores[:, : depth * groups].reshape(n_rows, depth, groups).max(1)
-    rest = scores[:, depth * groups :]
-    np.maximum(maxima[:, : rest.shape[1]], rest, out=maxima[:, : rest.shape[1]])
-    least = np.partition(maxima, -count, axis=1)[:, -count].clip(_LOWEST)
-    rows, chosen = np.divmod(np.flatnonzero(maxima >= least[:, None]), groups)
-    columns = chosen[:, None] + groups * np.arange(depth + 1)
-    columns[:, -1] *= columns[:, -1] < width
-    found = scores.take(rows[:, None] * width + columns)
-    high = np.flatnonzero(found >= least[rows, None])
-    rows, items, values = rows[high // (depth + 1)], columns.take(high), found.take(high)
-    order, ranks = (
-        np.lexsort((items, -values, rows)),
-        np.arange(len(rows)) - rows.searchsorted(rows),
-    )
-    at, order = (rows[ranks < count], ranks[ranks < count]), order[ranks < count]
-    best[0][at], best[1][at] = values[order], items[order]
-    return best
+    group_size = min(_LARGEST_GROUP, math.isqrt(width // count))
+    n_groups = width // group_size
+    n_grouped = group_size * n_groups
+    maxima = scores[:, :n_grouped].reshape(n_rows, group_size, n_groups).max(1)
+    # Each column that is left over joins one of the first groups.
+    first_maxima = maxima[:, : width - n_grouped]
+    np.maximum(first_maxima, scores[:, n_grouped:], out=first_maxima)
+
+    thresholds = np.partition(maxima, -count, axis=1)[:, -count].clip(_LOWEST_FINITE)
+    rows, groups = np.divmod(np.flatnonzero(maxima >= thresholds[:, None]), n_groups)
+    columns = groups[:, None] + n_groups * np.arange(group_size + 1)
+    columns[:, -1] *= columns[:, -1] < width  # a group without such a column reads the padding
+    values = scores.take(rows[:, None] * width + columns)
+    high = np.flatnonzero(values >= thresholds[rows, None])
+    return rows[high // (group_size + 1)], columns.take(high), values.take(high)
 
 
-Lists = NDArray[np.int32]  # a row of items for each user; 0 fills a row that is short
+def top_k_sparse(scores: AnyRows, excluded: AnyRows, count: int) -> ItemLists:
+    """Find the items with the highest scores above zero, at a cost that ignores how many exist.
 
+    Args:
+        scores: Shaped (rows, n_items).
+        excluded: Shaped like `scores`, with an entry for each item that a row must not list.
+        count: How many are wanted of each row.
 
-def top_k_sparse(scores: sp.csr_array, hidden: sp.csr_array, count: int) -> Lists:
-    """The items with the highest scores above zero, at a cost that ignores the catalogue's size."""
-    lists, barred = np.zeros((scores.shape[0], count), np.int32), np.zeros(scores.shape[1], bool)
-    spans = zip(pairwise(scores.indptr.tolist()), pairwise(hidden.indptr.tolist()), strict=True)
-    for row, ((start, end), (first, last)) in enumerate(spans):
-        if start == end:
+    Returns:
+        The items, best first, shaped (rows, count). Listed items with equal scores are in
+        ascending order.
+    """
+    lists = np.zeros((scores.shape[0], count), np.int32)
+    is_excluded = np.zeros(scores.shape[1], bool)
+    bounds = scores.indptr.tolist()
+    excluded_bounds = excluded.indptr.tolist()
+    for row in range(len(lists)):
+        if bounds[row] == bounds[row + 1]:
             continue
-        values, items = scores.data[start:end], scores.indices[start:end]
-        own = hidden.indices[first:last]
-        if (enough := count + len(own)) < len(values):
-            kept = values.argpartition(-enough)[-enough:]
-            values, items = values[kept], items[kept]
-        barred[own] = True
-        kept = (values > 0) & ~barred[items]
-        barred[own] = False
-        values, items = values[kept], items[kept]
-        best = items[np.lexsort((items, -values))[:count]]
+        entries = slice(bounds[row], bounds[row + 1])
+        values = scores.data[entries]
+        items = scores.indices[entries]
+        excluded_items = excluded.indices[excluded_bounds[row] : excluded_bounds[row + 1]]
+        enough = count + len(excluded_items)
+        if enough < len(values):
+            highest = values.argpartition(-enough)[-enough:]
+            values = values[highest]
+            items = items[highest]
+        is_excluded[excluded_items] = True
+        is_allowed = (values > 0) & ~is_excluded[items]
+        is_excluded[excluded_items] = False
+        items = items[is_allowed]
+        best = items[np.lexsort((items, -values[is_allowed]))[:count]]
         lists[row, : len(best)] = best
     return lists
-
-
-def first_k_allowed(order: NDArray[np.int32], hidden: sp.csr_array, count: int) -> Lists:
-    """The start of one order for everyone, without each user's hidden items."""
-    lists, barred = np.zeros((hidden.shape[0], count), np.int32), np.zeros(hidden.shape[1], bool)
-    lists[:, : len(order)] = order[:count]
-    for row in lengths(hidden).nonzero()[0].tolist():
-        own = hidden.indices[hidden.indptr[row] : hidden.indptr[row + 1]]
-        barred[own], start = True, order[: count + len(own)]
-        best = start[~barred[start]][:count]
-        lists[row, : len(best)], lists[row, len(best) :], barred[own] = best, 0, False
-    return lists
-
-
-def first_k_distinct(lists: Lists, count: int) -> Lists:
-    """The first `count` distinct items of each row."""
-    n_rows, width = lists.shape
-    keys = np.sort(lists.astype(np.int64) << 32 | np.arange(width), axis=1)
-    items, places = keys >> 32, keys & 0xFFFFFFFF
-    places[:, 1:][items[:, 1:] == items[:, :-1]] = places[items == 0] = width  # onto the filling
-    padded = np.concatenate([lists, np.zeros((n_rows, 1), np.int32)], axis=1)
-    return padded[np.arange(n_rows)[:, None], np.sort(places, axis=1)[:, :count]]
-
-
-def in_order(scores: Floats, items: Lists, count: int) -> tuple[Floats, Lists]:
-    order = np.argsort(-scores, axis=1, kind="stable")[:, :count]
-    rows = np.arange(len(order))[:, None]
-    scores, items = scores[rows, order], items[rows, order]
-    return scores, np.where(np.isfinite(scores), items, 0)
-
-
-def best_first(sales: NDArray[np.floating]) -> NDArray[np.int32]:
-    """All items but the padding."""
-    return 1 + np.argsort(-sales[1:], kind="stable").astype(np.int32)
-
-
-def prune_rows(matrix: sp.csr_array, count: int) -> sp.csr_array:
-    keep, bounds = np.ones(matrix.nnz, bool), matrix.indptr.tolist()
-    for row in np.flatnonzero(np.diff(matrix.indptr) > count).tolist():
-        values = matrix.data[own := slice(bounds[row], bounds[row + 1])]
-        keep[own][values.argpartition(-count)[:-count]] = False
-    indptr = np.append(0, np.diff(matrix.indptr).clip(max=count).cumsum()).astype(np.int32)
-    return sp.csr_array((matrix.data[keep], matrix.indices[keep], indptr), matrix.shape)

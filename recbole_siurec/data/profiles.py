@@ -1,134 +1,158 @@
-"""What each user's own events say about them and about their items."""
+"""What each user's own events say about them and about their items.
+
+A visit is all that one user did at one time. A pair is a user with one of their distinct items.
+"""
 
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from recbole_siurec.arrays.sparse_rows import csr
+from recbole_siurec.arrays.sparse_rows import SparseRows
 from recbole_siurec.cached import cached
 from recbole_siurec.data.events import Events
 
-Columns = dict[str, NDArray[Any]]
-_FADED = 0.03  # lighter items are left out of a view, which keeps its products short
-_LATEST_MOMENTS = 4
-_MOMENTS_OF_A_PERIOD = 8
-BUY_AGAIN_PERIODS = 4  # the half-life of the baseline's count
+Columns = dict[str, NDArray[Any]]  # features by name
+BUY_AGAIN_PERIODS = 4  # the half-life of the count by which the baseline "buy again" orders
+
+_LIGHTEST_WEIGHT = 0.03  # lighter items are left out of a history, which keeps its products short
+_LATEST_VISITS = 4
+_VISITS_PER_PERIOD = 8  # where there are no dates to count periods by
+_MOST_HALF_LIVES = 100  # so that a faded count stays above zero in float32
 
 
-def _changes(values: NDArray[Any]) -> NDArray[np.bool_]:
-    """Where a run of equal values starts."""
+def _run_starts(values: NDArray[Any]) -> NDArray[np.bool_]:
+    """Return whether each value differs from the one before it. The first always does."""
     starts = np.ones(len(values), bool)
     starts[1:] = values[1:] != values[:-1]
     return starts
 
 
 class Profiles:
-    """`events` are in the order `by_user`. A moment is all that one user did at one time.
+    """Some users' events, summed up by pair, by visit and by user.
 
-    Ages are counted in periods before `now`; without a period, in the user's own moments.
+    Attributes:
+        events: The events, in the order `by_user`.
+        shape: The numbers of users and items.
+        pair_users: The user of each pair. Pairs are sorted by user, and then by item.
+        pair_items: The item of each pair.
+        first_events: For each pair, the index of its first event.
+        last_events: For each pair, the index of its last event.
+        n_distinct_items: For each user, the number of their pairs.
+        n_visits: For each user, the number of their visits.
+        visits: For each event, its visit. Visits are numbered through all users.
+        visits_ago: For each event, the number of its user's later visits.
+        ages: For each event, how many periods ago it was.
+        idle: For each user, the age of their last event.
+        tenure: For each user, the age of their first event.
     """
 
     def __init__(
         self, events: Events, shape: tuple[int, int], now: float, period: float | None
     ) -> None:
-        self.events, self.shape = events, shape
-        keys = events.users.astype(np.int64) * shape[1] + events.items
-        self._by_pair = np.argsort(keys, kind="stable")
-        self._starts = _changes(keys[self._by_pair]).nonzero()[0]
-        self.firsts = self._by_pair[self._starts]  # each pair's first event
-        self.lasts = self._by_pair[np.append(self._starts, len(keys))[1:] - 1]
-        self.users, self.items = events.users[self.firsts], events.items[self.firsts]
-        self.sizes = np.bincount(self.users, minlength=shape[0])
-        self._indptr = np.append(0, self.sizes.cumsum()).astype(np.int32)
+        """Group the events.
 
-        opens = _changes(events.users) | _changes(events.times)
-        self.moments = opens.cumsum() - 1
-        self.n_moments = np.bincount(events.users[opens], minlength=shape[0])
-        self.moments_ago = (self.n_moments.cumsum() - 1)[events.users] - self.moments
-        self.ages = self.moments_ago / _MOMENTS_OF_A_PERIOD
+        Args:
+            events: In the order `by_user`.
+            shape: The numbers of users and items.
+            now: The time from which ages are counted back.
+            period: The unit of ages. Without one they are counted in the user's own visits.
+        """
+        n_users, n_items = shape
+        self.events = events
+        self.shape = shape
+
+        pair_keys = events.users.astype(np.int64) * n_items + events.items
+        self._by_pair = np.argsort(pair_keys, kind="stable")
+        self._pair_starts = _run_starts(pair_keys[self._by_pair]).nonzero()[0]
+        pair_stops = np.append(self._pair_starts, len(events))[1:]
+        self.first_events = self._by_pair[self._pair_starts]
+        self.last_events = self._by_pair[pair_stops - 1]
+        self.pair_users = events.users[self.first_events]
+        self.pair_items = events.items[self.first_events]
+        self.n_distinct_items = np.bincount(self.pair_users, minlength=n_users)
+        self._indptr = np.append(0, self.n_distinct_items.cumsum()).astype(np.int32)
+
+        opens_visit = _run_starts(events.users) | _run_starts(events.times)
+        self.visits = opens_visit.cumsum() - 1
+        self.n_visits = np.bincount(events.users[opens_visit], minlength=n_users)
+        last_visits = self.n_visits.cumsum() - 1
+        self.visits_ago = last_visits[events.users] - self.visits
+
         if period:
             self.ages = (now - events.times).clip(0) / period
-        self.idle, self.tenure = np.zeros((2, shape[0]))
-        self.idle[events.users] = self.ages  # the last write stays
+        else:
+            self.ages = self.visits_ago / _VISITS_PER_PERIOD
+        # Of several values that are written for one user, the last stays.
+        self.idle = np.zeros(n_users)
+        self.idle[events.users] = self.ages
+        self.tenure = np.zeros(n_users)
         self.tenure[events.users[::-1]] = self.ages[::-1]
 
-    def summed(self, by_event: NDArray[Any]) -> NDArray[Any]:
-        """For each pair."""
-        if not len(self._starts):
+    def sum_by_pair(self, by_event: NDArray[Any]) -> NDArray[Any]:
+        """Return each pair's sum of `by_event`, which holds a value for each event."""
+        if not len(self._pair_starts):
             return by_event
-        return np.add.reduceat(by_event[self._by_pair], self._starts)
+        return np.add.reduceat(by_event[self._by_pair], self._pair_starts)
 
-    def matrix(self, by_pair: NDArray[Any], least: float = 0.0) -> sp.csr_array:
+    def matrix(self, by_pair: NDArray[Any], least: float = 0.0) -> SparseRows:
+        """Lay out a value for each pair as rows of users and columns of items.
+
+        Args:
+            by_pair: The values.
+            least: If above 0, smaller values are left out.
+        """
         data = by_pair.astype(np.float32)
         if not least:
-            return csr(data, self.items, self._indptr, self.shape)
+            return SparseRows(data, self.pair_items, self._indptr, self.shape)
         (kept,) = (data >= least).nonzero()
         indptr = kept.searchsorted(self._indptr).astype(np.int32)
-        return csr(data[kept], self.items[kept], indptr, self.shape)
+        return SparseRows(data[kept], self.pair_items[kept], indptr, self.shape)
 
-    def _view(self, fading: Any, least: float) -> sp.csr_array:
-        return self.matrix(np.log2(1 + self.summed(self.events.weights * fading)), least)
-
-    @cached
-    def owned(self) -> sp.csr_array:
-        return self.matrix(np.ones(len(self.items)))
+    def _weighted_history(self, fading: NDArray[np.float64] | int, least: float) -> SparseRows:
+        weights = self.sum_by_pair(self.events.weights * fading)
+        return self.matrix(np.log2(1 + weights), least)
 
     @cached
-    def liked(self) -> sp.csr_array:
-        return self._view(1, 0)
+    def owned(self) -> SparseRows:
+        """Each user's items, all with the weight 1."""
+        return self.matrix(np.ones(len(self.pair_items)))
 
     @cached
-    def recent(self) -> sp.csr_array:
-        """Counted back from the user's own last event, so that it is never empty."""
-        return self._view(np.exp2(self.idle[self.events.users] - self.ages), _FADED)
+    def liked(self) -> SparseRows:
+        """Each user's items, with a weight that grows slowly with that of their events."""
+        return self._weighted_history(1, 0)
 
     @cached
-    def latest(self) -> sp.csr_array:
-        return self._view(np.exp2(-self.moments_ago) * (self.moments_ago < _LATEST_MOMENTS), _FADED)
+    def recent(self) -> SparseRows:
+        """The same as `liked`, with events that fade by half in each period.
+
+        They fade from the user's own last event, so that a row does not run empty with time.
+        """
+        fading = np.exp2(self.idle[self.events.users] - self.ages)
+        return self._weighted_history(fading, _LIGHTEST_WEIGHT)
 
     @cached
-    def _once_a_moment(self) -> NDArray[np.float64]:
-        """An item on two lines of an order is taken once. Without times, every row counts."""
-        again = ~_changes(self.moments) & (self.events.times != 0)
-        return 1.0 - (again & ~_changes(self.events.items))
+    def latest(self) -> SparseRows:
+        """The same as `liked` for the last few visits, each of which counts half of the next."""
+        fading = np.exp2(-self.visits_ago) * (self.visits_ago < _LATEST_VISITS)
+        return self._weighted_history(fading, _LIGHTEST_WEIGHT)
+
+    @cached
+    def _once_per_visit(self) -> NDArray[np.float64]:
+        """For each event 1, or 0 if its visit has had its item. Without times, every row counts."""
+        continues_visit = ~_run_starts(self.visits) & (self.events.times != 0)
+        return 1.0 - (continues_visit & ~_run_starts(self.events.items))
 
     @cached
     def times_taken(self) -> NDArray[np.float64]:
-        return self.summed(self._once_a_moment)
+        """For each pair, the number of visits at which the user took the item."""
+        return self.count_visits(1)
+
+    def count_visits(self, weights: NDArray[np.float64] | int) -> NDArray[np.float64]:
+        """Return `times_taken`, with each visit counted by the `weights` of its event."""
+        return self.sum_by_pair(self._once_per_visit * weights)
 
     def faded_counts(self, half_life: float) -> NDArray[np.float64]:
-        """For each pair; the half-life is in periods. Old ones stay above zero in float32."""
-        return self.summed(self._once_a_moment * np.exp2(-(self.ages / half_life).clip(max=100)))
-
-    def of_users(self) -> Columns:
-        taken = np.bincount(self.users, self.times_taken, self.shape[0])
-        return {
-            "is_new": self.sizes == 0,
-            "items": np.log1p(self.sizes),
-            "moments": np.log1p(self.n_moments),
-            "idle": np.log1p(4 * self.idle),
-            "tenure": np.log1p(self.tenure.clip(max=12)),
-            "repeat_share": 1 - (self.sizes + 1) / (taken + 1),
-        }
-
-    def of_repeats(self) -> Columns:
-        """For each pair: what says whether it is due again."""
-        since, times = self.ages[self.lasts], self.times_taken
-        gap = (self.ages[self.firsts] - since) / (times - 1).clip(1)
-        chances = self.moments_ago[self.firsts] + 1
-        return {
-            "owned": np.ones(len(times)),
-            "times": np.log1p(times),
-            "strength": np.log1p(self.summed(self.events.weights) / times),
-            **{f"faded_{h}": np.log1p(4 * self.faded_counts(h)) for h in (1, BUY_AGAIN_PERIODS)},
-            "faded_by_moments": np.log1p(
-                4 * self.summed(self._once_a_moment * np.exp2(-self.moments_ago / 4))
-            ),
-            "since": np.log1p(8 * since),
-            "moments_since": np.log1p(self.moments_ago[self.lasts]),
-            "share_of_moments": np.sqrt(times / (chances + 2)),
-            "gap": np.log1p(4 * gap),
-            "due": np.where(gap > 0, np.log((since + 0.25) / (gap + 0.25)), 0),
-        }
+        """Return `times_taken`, with visits that fade by half in `half_life` periods."""
+        return self.count_visits(np.exp2(-(self.ages / half_life).clip(max=_MOST_HALF_LIVES)))

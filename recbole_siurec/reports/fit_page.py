@@ -1,4 +1,4 @@
-"""`fit`'s page: one HTML file that loads nothing else."""
+"""The report of `fit`: one HTML file that loads nothing else."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from recbole_siurec.errors import visible
+from recbole_siurec.models.auto.sources import BUILTIN_SOURCES
 from recbole_siurec.reports.baseline_table import (
     baseline_table,
     label_baseline,
@@ -14,45 +15,70 @@ from recbole_siurec.reports.baseline_table import (
 )
 from recbole_siurec.reports.page import STYLE, as_source
 
-Result = dict[str, Any]
-_SOURCES = {
-    "item_item": "items that the same people take",
-    "graph": "SIURec's vectors",
-    "softmax": "BSL's vectors",
-    "als": "iALS's vectors",
-    "spectrum": "the broad patterns of who takes what",
-    "trends": "what is rising and fading",
-    "repeats": "what people take again",
-    "transitions": "what comes next, and what goes together now",
-    "catalog": "like words, categories and numbers",
-}
+Result = dict[str, Any]  # a run's result.json
+
+_BASELINE_MARKERS = "s^D"
+_SPLIT_LABELS = {"train": "", "valid": "validation", "test": "test"}
+_MOST_PERIOD_LABELS = 10
 
 
-def _by_period(result: Result) -> Figure:
-    figure, periods = Figure(figsize=(10, 3.6), layout="constrained"), result["periods"]
-    axes, places = figure.subplots(), range(len(periods))
-    own = [period["model"] for period in periods]
-    axes.plot(places, own, "o-", linewidth=2.5, label=visible(result["model"]), zorder=3)
-    for name, marker in zip(shown_baselines(result), "s^D", strict=False):
-        figures = [period["baselines"][name] for period in periods]
-        axes.plot(places, figures, f"{marker}--", linewidth=1, label=label_baseline(result, name))
-    roles = {"train": "", "valid": "validation", "test": "test"}
-    labels = [f"{x['from'] or ''}\n{roles[x['part']]}".strip().replace(" ", "\n") for x in periods]
-    step = 1 + len(periods) // 10
-    axes.set_xticks(places[::-step], labels[::-step])
+def _label_period(period: dict[str, Any]) -> str:
+    """Return the period's start and its split, with each word on a line of its own."""
+    start = period["from"] or ""
+    return f"{start}\n{_SPLIT_LABELS[period['part']]}".strip().replace(" ", "\n")
+
+
+def _draw_periods(result: Result) -> Figure:
+    """Draw the metric of the model and of the baselines, period by period."""
+    periods = result["periods"]
+    positions = range(len(periods))
+    figure = Figure(figsize=(10, 3.6), layout="constrained")
+    axes = figure.subplots()
+
+    values = [period["model"] for period in periods]
+    axes.plot(positions, values, "o-", linewidth=2.5, label=visible(result["model"]), zorder=3)
+    for name, marker in zip(shown_baselines(result), _BASELINE_MARKERS, strict=False):
+        values = [period["baselines"][name] for period in periods]
+        axes.plot(positions, values, f"{marker}--", linewidth=1, label=label_baseline(result, name))
+
+    # Counted from the end, so that the test always has a label.
+    labelled = positions[:: -(1 + len(periods) // _MOST_PERIOD_LABELS)]
+    axes.set_xticks(labelled, [_label_period(periods[position]) for position in labelled])
     axes.set(ylabel=result["comparison"]["metric"], ylim=(0, None))
     axes.spines[["top", "right"]].set_visible(False)
     for text in figure.legend(loc="outside right upper", frameon=False).get_texts():
-        text.set_parse_math(False)
+        text.set_parse_math(False)  # a name may hold dollar signs
     return figure
 
 
+def _describe_sources(result: Result) -> dict[str, str]:
+    """Return what the page says of each source. The result has that for all but built-in ones."""
+    descriptions = {name: source.description for name, source in BUILTIN_SOURCES.items()}
+    for name, finding in result.get("sources", {}).items():
+        descriptions.setdefault(name, finding.get("description", ""))
+    return descriptions
+
+
+def _escape_control_characters(value: object) -> object:
+    # Markup is a subclass of str, and has been escaped already.
+    return visible(value) if type(value) is str else value
+
+
 def fit_page(result: Result, samples: list[dict[str, Any]]) -> str:
+    """Render the report.
+
+    Args:
+        result: The run's result.
+        samples: Some users' histories and lists, from `sample_lists`.
+
+    Returns:
+        The HTML of the page.
+    """
     environment = Environment(
         loader=PackageLoader("recbole_siurec.reports", "."),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=lambda value: visible(value) if type(value) is str else value,
+        finalize=_escape_control_characters,
         trim_blocks=True,
     )
     return environment.get_template("fit_page.html").render(
@@ -60,7 +86,7 @@ def fit_page(result: Result, samples: list[dict[str, Any]]) -> str:
         style=STYLE,
         table=baseline_table(result, main_metrics(result)),
         baselines=shown_baselines(result),
-        chart=as_source(_by_period(result)),
-        meanings=_SOURCES,
+        chart=as_source(_draw_periods(result)),
+        descriptions=_describe_sources(result),
         samples=samples,
     )

@@ -1,79 +1,123 @@
 """What validation decides: which sources stay, and whether the ranker beats every plain list."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 from recbole_siurec.evaluation.list_metrics import ListMetrics
-from recbole_siurec.models.auto.engine import RANKER
-from recbole_siurec.models.auto.lessons import RankerFold
+from recbole_siurec.models.auto.folds import RankerFold, UserMetrics
+from recbole_siurec.models.auto.pipeline import KNOWN_USERS, NEW_USERS, RANKER
 from recbole_siurec.models.auto.ranker import Ranker
-from recbole_siurec.models.auto.ranker_training import RankerDataset, reading_only, taught
-from recbole_siurec.models.auto.snapshot import source_of
+from recbole_siurec.models.auto.ranker_training import PADDING_SCORE, RankerDataset, fit_ranker
+from recbole_siurec.models.auto.sources.base import CandidateSource
+from recbole_siurec.models.auto.sources.fixed import POPULARITY, RECENT_POPULARITY
 
-# The share that a costly source must add. The others take no time to speak of, or `similar` and
-# items without events need them.
-PRICES = {"graph": 0.01, "softmax": 0.0, "als": 0.0, "spectrum": 0.0, "transitions": 0.0}
 _FEWEST_NEW_USERS = 30
-Merits = dict[str, NDArray[np.float64]]
 
 
-def _loss(ranker: Ranker, exercise: RankerFold) -> float:
-    chances = log_softmax(exercise.scores(ranker).clip(-1e4), axis=1)
-    return float(-(exercise.lesson.gains * chances).sum())
+@dataclass(frozen=True)
+class SourceWorth:
+    """What one source is worth on held-out users.
+
+    Attributes:
+        gain: By how much the metric falls when the ranker goes without the source's features.
+        best_list: The metric of the best of its own lists, if it has any.
+        pays: Whether it earns what its `min_gain` asks for.
+    """
+
+    gain: float
+    best_list: float | None
+    pays: bool
 
 
 def weigh_sources(
     ranker: Ranker,
-    sources: Sequence[str],
-    lessons: Sequence[RankerDataset],
-    check: RankerFold,
-    judge: ListMetrics,
+    sources: Sequence[CandidateSource],
+    datasets: Sequence[RankerDataset],
+    held_out: RankerFold,
+    metrics: ListMetrics,
     steps: int,
-) -> dict[str, dict[str, Any]]:
-    """What the ranker loses when it goes on learning without each source's features."""
+) -> dict[str, SourceWorth]:
+    """Let a ranker go on learning without each source's features in turn, and see what it loses.
 
-    def outcome(left_out: str | None) -> tuple[float, float]:
-        names = [name for name in ranker.names if source_of(name) != left_out]
-        own = taught(reading_only(ranker, names), lessons, steps, seed=0)
-        return check.merits(own, judge).mean(), _loss(own, check)
+    Args:
+        ranker: One that was trained with all features.
+        sources: The sources to weigh.
+        datasets: What the ranker learns from, oldest first.
+        held_out: What it is scored on.
+        metrics: Scores its lists.
+        steps: The gradient steps of each further training.
 
-    (whole, loss), found = outcome(None), {}
+    Returns:
+        Each source's worth, by its name.
+    """
+
+    def metric_and_loss(names: list[str]) -> tuple[float, float]:
+        trained = fit_ranker(ranker.with_features(names), datasets, steps, seed=0)
+        log_chances = log_softmax(held_out.score(trained).clip(PADDING_SCORE), axis=1)
+        loss = float(-(held_out.dataset.gains * log_chances).sum())
+        return held_out.per_user_metric(trained, metrics).mean(), loss
+
+    metric, loss = metric_and_loss(ranker.names)
+    worths = {}
     for source in sources:
-        without, loss_without = outcome(source)
-        # The metric of one period is noisy, and the loss less so: a dear source must win in both,
-        # and a cheap one in either.
-        signs = whole > without * (1 + PRICES.get(source, 0)), loss < loss_without
-        pays = source not in PRICES or (all if PRICES[source] else any)(signs)
-        alone = [x.mean() for name, x in check.alone.items() if source_of_list(name) == source]
-        found[source] = {"adds": whole - without, "alone": max(alone, default=None), "kept": pays}
-    return found
+        other_features = [name for name in ranker.names if not source.owns(name)]
+        metric_without, loss_without = metric_and_loss(other_features)
+        lowers_loss = loss < loss_without
+        if source.min_gain is None:
+            pays = True
+        elif source.min_gain:
+            pays = metric > metric_without * (1 + source.min_gain) and lowers_loss
+        else:
+            pays = metric > metric_without or lowers_loss
+        list_means = [
+            values.mean() for name, values in held_out.list_metrics.items() if source.owns(name)
+        ]
+        worths[source.name] = SourceWorth(
+            gain=metric - metric_without, best_list=max(list_means, default=None), pays=bool(pays)
+        )
+    return worths
 
 
-def source_of_list(name: str) -> str:
-    return "repeats" if name == "buy_again" else source_of(name)
-
-
-def best_of(merits: Merits, is_new: NDArray[np.bool_]) -> dict[str, str]:
-    """Return the list that did best for known users, and for new ones.
+def choose_lists(
+    list_metrics: Mapping[str, UserMetrics], is_new: NDArray[np.bool_]
+) -> dict[str, str]:
+    """Find the list that did best for known users, and the one for new users.
 
     A tie goes to the ranker, and then to the earlier name. If there are too few new users to judge
     by, they get the best sellers: the ranker has then hardly met any either.
+
+    Args:
+        list_metrics: How well the ranker and each list did for each user, by name.
+        is_new: Whether each user had no earlier events.
+
+    Returns:
+        A `Pipeline.ranked_by`.
     """
-    names = sorted(merits, key=lambda name: name != RANKER)
-    choice = {
-        group: max(names, key=lambda name: merits[name][rows].sum())
-        for group, rows in (("known_users", ~is_new), ("new_users", is_new))
-    }
+    names = sorted(list_metrics, key=lambda name: name != RANKER)
+
+    def best_for(users: NDArray[np.bool_]) -> str:
+        return max(names, key=lambda name: list_metrics[name][users].sum())
+
+    ranked_by = {KNOWN_USERS: best_for(~is_new), NEW_USERS: best_for(is_new)}
     if is_new.sum() < _FEWEST_NEW_USERS:
-        choice["new_users"] = "recent_popularity" if "recent_popularity" in merits else "popularity"
-    return choice
+        ranked_by[NEW_USERS] = RECENT_POPULARITY if RECENT_POPULARITY in names else POPULARITY
+    return ranked_by
 
 
-def as_chosen(merits: Merits, is_new: NDArray[np.bool_], choice: dict[str, str]) -> float:
-    return float(
-        np.where(is_new, *(merits[choice[x]] for x in ("new_users", "known_users"))).mean()
-    )
+def served_metric(
+    list_metrics: Mapping[str, UserMetrics], is_new: NDArray[np.bool_], ranked_by: Mapping[str, str]
+) -> float:
+    """Return the mean metric when each user gets the list that was chosen for their group.
+
+    Args:
+        list_metrics: How well the ranker and each list did for each user, by name.
+        is_new: Whether each user had no earlier events.
+        ranked_by: The choice.
+    """
+    of_new_users = list_metrics[ranked_by[NEW_USERS]]
+    of_known_users = list_metrics[ranked_by[KNOWN_USERS]]
+    return float(np.where(is_new, of_new_users, of_known_users).mean())

@@ -7,42 +7,64 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from recbole_siurec.arrays.topk import Lists
+from recbole_siurec.arrays.item_lists import ItemLists
+from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.data.events import Events
-from recbole_siurec.models.auto.engine import Engine
-from recbole_siurec.models.auto.ranker import Floats
+from recbole_siurec.models.auto.pipeline import Pipeline
 
 Indices = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
 class CrossFitted:
-    """Engines that differ only in their rankers. It exists during training, and is not stored.
+    """Pipelines that differ only in their rankers. They exist during training, and are not stored.
 
-    In its methods, `events` are `by_user`, and are numbered by their users' positions in `users`.
+    Attributes:
+        pipelines: The pipelines.
+        user_folds: For each user, the index of the pipeline that did not learn from them.
     """
 
-    engines: list[Engine]
-    folds: Indices  # for each user, the engine that did not learn from them
+    pipelines: list[Pipeline]
+    user_folds: Indices
 
-    def _split(self, users: Indices) -> Iterator[tuple[Engine, Indices]]:
-        folds = self.folds[users]
+    def _group_by_fold(self, users: Indices) -> Iterator[tuple[Pipeline, Indices]]:
+        """Yield each pipeline with the positions in `users` of those whom it scores."""
+        folds = self.user_folds[users]
         for fold in np.unique(folds):
-            yield self.engines[fold], np.flatnonzero(folds == fold)
+            yield self.pipelines[fold], np.flatnonzero(folds == fold)
 
     def top(
-        self, users: Indices, events: Events, hidden: sp.csr_array, count: int
-    ) -> tuple[Floats, Lists]:
-        """Return the best scores and their items outside `hidden`, each as users x count."""
+        self, users: Indices, events: Events, excluded: sp.csr_array, count: int
+    ) -> tuple[Floats, ItemLists]:
+        """Make each user's list.
+
+        Args:
+            users: The users.
+            events: Theirs, in the order `by_user`, numbered by the users' positions in `users`.
+            excluded: The items that each user must not get, shaped (users, n_items).
+            count: The length of a list.
+
+        Returns:
+            The scores and their items, best first, each shaped (users, count).
+        """
         scores = np.zeros((len(users), count), np.float32)
         items = np.zeros((len(users), count), np.int32)
-        for engine, rows in self._split(users):
-            scores[rows], items[rows] = engine.top(events.of_users(rows), hidden[rows], count)
+        for pipeline, rows in self._group_by_fold(users):
+            scores[rows], items[rows] = pipeline.top(events.of_users(rows), excluded[rows], count)
         return scores, items
 
     def all_scores(self, users: Indices, events: Events) -> Floats:
-        """Return the scores of all items, as users x items."""
-        scores = np.zeros((len(users), self.engines[0].snapshot.setup.n_items), np.float32)
-        for engine, rows in self._split(users):
-            scores[rows] = engine.all_scores(events.of_users(rows), len(rows))
+        """Score every item.
+
+        Args:
+            users: The users.
+            events: Theirs, in the order `by_user`, numbered by the users' positions in `users`.
+
+        Returns:
+            The scores, shaped (users, n_items).
+        """
+        n_items = self.pipelines[0].state.context.n_items
+        scores = np.zeros((len(users), n_items), np.float32)
+        for pipeline, rows in self._group_by_fold(users):
+            scores[rows] = pipeline.all_scores(events.of_users(rows), len(rows))
         return scores

@@ -1,11 +1,10 @@
 """Auto: candidates from several models, in the order of a small learned ranker."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-import numpy as np
 import scipy.sparse as sp
 import torch
 from recbole.config import Config
@@ -13,28 +12,48 @@ from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import GeneralRecommender
 from torch import Tensor
+from typing_extensions import override
 
 from recbole_siurec.base.history import pair_scores
 from recbole_siurec.base.recommender import PluginRecommender
 from recbole_siurec.config.abilities import Abilities
 from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.data.catalog.content import Content
+from recbole_siurec.data.catalog.table import Catalog
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.interactions.reader import splits_by_time
+from recbole_siurec.models.auto.context import LogContext, LogTraits
 from recbole_siurec.models.auto.cross_fitting import CrossFitted
-from recbole_siurec.models.auto.engine import Engine, users_per_block
+from recbole_siurec.models.auto.pipeline import Pipeline, users_per_block
 from recbole_siurec.models.auto.settings import AutoSettings
-from recbole_siurec.models.auto.snapshot import Setup, Snapshot
-from recbole_siurec.models.auto.spaces import SOURCES
-from recbole_siurec.models.normease.solver import ItemItem, ItemSettings
-from recbole_siurec.models.normease.sparse_solver import sparse_weights
+from recbole_siurec.models.auto.sources.inputs import Past, SourceMemory
+from recbole_siurec.models.auto.sources.lookup import choose_sources
+from recbole_siurec.models.auto.state import SourceState
 from recbole_siurec.recbole_adapter.dataset import events_of
 
-_ACTIVE_ITEMS = 2048, 300_000  # so many items for so many events; the solve's cost is their cube
-_MOST_ACTIVE_ITEMS = {True: 8192, False: 50_000}  # by whether it is solved anew for each period
+# For the estimate of memory.
+_BYTES_PER_EVENT = 300
+_BYTES_PER_LINK = 8
+_OTHER_BYTES_PER_ITEM = 12288
+_BYTES_PER_CANDIDATE = 160  # its features
+_FOLDS_BEYOND_PERIODS = 2  # validation and the test
 
 
 class Auto(PluginRecommender, GeneralRecommender):
+    """Gathers candidates from several sources, and orders them with a small learned ranker.
+
+    It has no torch parameters. `AutoTrainer` fits a `Pipeline`, which is stored as `fitted`.
+
+    Attributes:
+        config: The run's configuration, from which the sources' own models take seed and device.
+        events: The training events, in the order `by_user`.
+        catalog: The catalogue, if there is one.
+        item_ids: Each item's id.
+        sources: The sources in use, without those that every `Auto` has.
+        context: What holds at every moment of the log.
+        source_memory: What the sources work out once in a training.
+        findings: What training has chosen and measured, for the run's result.
+    """
+
     Settings: TypeAlias = AutoSettings
     settings: AutoSettings
     search_space = """
@@ -47,102 +66,100 @@ class Auto(PluginRecommender, GeneralRecommender):
     gathers_bfloat16 = False
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
+        """Find the sources that suit the data.
+
+        Args:
+            config: RecBole's configuration of the run.
+            dataset: The training split.
+        """
         super().__init__(config, dataset)
-        data, timeline = DataSettings.of(config), getattr(dataset, "timeline", None)
-        catalog, self.events = getattr(dataset, "catalog", None), events_of(dataset).by_user()
-        ordered = splits_by_time(data) and bool(self.events.times.any())
-        possible = dict.fromkeys(("item_item", *SOURCES), True)
-        possible |= {"trends": bool(timeline), "transitions": ordered}
-        possible |= {"repeats": bool(timeline or data.allows_repeats), "catalog": bool(catalog)}
-        usual = possible.keys() - (SOURCES[1:] if timeline else ())
-        wanted = usual if self.settings.sources is None else self.settings.sources
-        self.setup = Setup(
-            self.n_items,
-            tuple(source for source in possible if possible[source] and source in wanted),
-            data.allows_repeats or bool(data.repeatable),
-            self.settings.n_candidates,
-            ordered,
-            *((timeline.period, timeline.window) if timeline else ()),
+        self.config = config
+        self.events = events_of(dataset).by_user()
+        self.catalog: Catalog | None = getattr(dataset, "catalog", None)
+        self.item_ids = dataset.field2id_token[self.ITEM_ID]
+
+        data_settings = DataSettings.of(config)
+        timeline = getattr(dataset, "timeline", None)
+        log = LogTraits(
+            is_split_by_date=bool(timeline),
+            is_ordered=splits_by_time(data_settings) and bool(self.events.times.any()),
+            allows_repeats=data_settings.allows_repeats,
+            has_catalog=bool(self.catalog),
         )
-        self.catalog, self.item_ids = catalog, dataset.field2id_token[self.ITEM_ID]
-        self.item_settings: ItemSettings | None = None
+        # RecBole's own `Config` brings no classes along.
+        named_code = getattr(config, "named_code", {})
+        self.sources = choose_sources(self.settings.sources, named_code, log)
+        self.context = LogContext(
+            n_items=self.n_items,
+            sources=tuple(source.name for source in self.sources),
+            lists_repeats=log.allows_repeats or bool(data_settings.repeatable),
+            n_candidates=self.settings.n_candidates,
+            is_ordered=log.is_ordered,
+            period=timeline.period if timeline else None,
+            window=timeline.window if timeline else None,
+        )
+        self.source_memory = SourceMemory()
         self.findings: dict[str, Any] = {}
-        self._content: Content | None = None
-        self._engine: tuple[Any, Engine] | None = None
+        self._pipeline: Pipeline | None = None
+        self._pipeline_values: dict[str, Any] | None = None  # the `fitted` that it was read from
         self._cross_fitted: CrossFitted | None = None
 
     @classmethod
+    @override
     def memory(cls, config: Config, dataset: Dataset, batch_size: int) -> int:
-        users = min(config["lesson_users"], dataset.user_num) * (config["n_periods"] + 2)
-        tables = dataset.item_num * (8 * config["item_neighbours"] + 12288)
-        return 300 * len(dataset) + tables + 160 * users * config["n_candidates"]
-
-    def snapshot(self, past: Events) -> Snapshot:
-        """What follows from these events, which are `by_user`, and from no others."""
-        sources = self.setup.sources
-        if self.catalog and "catalog" in sources and not self._content:
-            self._content = Content.of(self.catalog, self.item_ids)
-        item_item = self._item_item(past) if "item_item" in sources else None
-        return Snapshot.of(past, self.setup, item_item, self._content)
-
-    def active_items(self, past: Events) -> Any:
-        """Those that the item-item model is solved for: the ones with most events, lately."""
-        period, (usual, of_events) = self.setup.period, _ACTIVE_ITEMS
-        most = _MOST_ACTIVE_ITEMS[bool(period)]
-        if period:
-            most = min(most, max(usual // 2, int(usual * (len(past) / of_events) ** (1 / 3))))
-        fading = (
-            np.exp2(((past.times - past.times.max()) / period / 2).clip(-99)) if period else None
+        n_folds = config["n_periods"] + _FOLDS_BEYOND_PERIODS
+        n_users = min(config["lesson_users"], dataset.user_num) * n_folds
+        bytes_per_item = _BYTES_PER_LINK * config["item_neighbours"] + _OTHER_BYTES_PER_ITEM
+        return (
+            _BYTES_PER_EVENT * len(dataset)
+            + bytes_per_item * dataset.item_num
+            + _BYTES_PER_CANDIDATE * n_users * config["n_candidates"]
         )
-        activity = np.bincount(past.items, fading, self.n_items)
-        order = np.argsort(-activity, kind="stable")[: self.settings.active_items or most]
-        return np.sort(order[activity[order] > 0]).astype(np.int32)
 
-    def _item_item(self, past: Events) -> sp.csr_array:
-        active = self.active_items(past)
-        pairs = past.pairs((self.n_users, self.n_items))[:, active]
-        model = ItemItem(pairs[np.diff(pairs.indptr) > 0], "dense" if self.setup.period else "auto")
-        usual = ItemSettings(model.typical_l2(0.5) / 2, 0.5, 0.3, 0.1, 0)
-        weights = sparse_weights(
-            model,
-            self.kernels,
-            self.place.device,
-            self.item_settings or usual,
-            self.settings.item_neighbours,
-        ).tocoo()
-        places = active[weights.row], active[weights.col]
-        return sp.coo_array((weights.data, places), (self.n_items,) * 2).tocsr()
+    def fit_sources(self, events: Events) -> SourceState:
+        """Fit the sources to these `events`, which are in the order `by_user`, and to no others."""
+        return SourceState.fit(self.sources, Past(self, events))
 
+    def keep_sources(self, names: Collection[str]) -> None:
+        """Drop every source that is not among `names`."""
+        self.sources = [source for source in self.sources if source.name in names]
+        self.context = replace(self.context, sources=tuple(source.name for source in self.sources))
+
+    @override
     def fit(self) -> dict[str, Any]:
-        """Before its trainer has taught the ranker, the item-item model stands alone."""
-        snapshot = self.snapshot(self.events)
-        snapshot = snapshot.with_sources(tuple(x for x in self.setup.sources if x not in SOURCES))
-        return self.values_of(Engine.untaught(snapshot))
+        # Only a model that scores before its trainer has run comes here. It gets no ranker.
+        quick_sources = [source for source in self.sources if not source.is_slow]
+        past = Past(self, self.events)
+        past.context = replace(self.context, sources=tuple(source.name for source in quick_sources))
+        return self._to_fitted(Pipeline.without_ranker(SourceState.fit(quick_sources, past)))
 
-    def values_of(self, engine: Engine) -> dict[str, Any]:
-        chosen = self.item_settings and self.item_settings.to_stored()
-        return {"engine": engine.to_stored(), "item_settings": chosen}
+    def _to_fitted(self, pipeline: Pipeline) -> dict[str, Any]:
+        return {"engine": pipeline.to_stored(), "item_settings": self.source_memory.item_settings}
 
-    def use(self, engine: Engine) -> None:
-        self._fitted = self.values_of(engine)
-
-    def keep_sources(self, sources: Any) -> None:
-        self.setup = replace(
-            self.setup, sources=tuple(x for x in self.setup.sources if x in sources)
-        )
+    def use(self, pipeline: Pipeline) -> None:
+        """Make this `pipeline` the one that scores, and that is stored."""
+        self._fitted = self._to_fitted(pipeline)
 
     @property
-    def engine(self) -> Engine:
-        if not self._engine or self._engine[0] is not self.fitted:
-            self._engine = self.fitted, Engine.from_stored(self.fitted["engine"])
-        return self._engine[1]
+    def is_fitted(self) -> bool:
+        """Whether it has a pipeline."""
+        return bool(self._fitted)
 
+    @property
+    def pipeline(self) -> Pipeline:
+        """The fitted sources and ranker. Loading other weights replaces it."""
+        if self._pipeline is None or self._pipeline_values is not self.fitted:
+            self._pipeline_values = self.fitted
+            self._pipeline = Pipeline.from_stored(self.fitted["engine"])
+        return self._pipeline
+
+    @override
     def summary(self) -> dict[str, Any]:
         return self.findings
 
     @contextmanager
-    def scoring_with(self, cross_fitted: CrossFitted) -> Iterator[None]:
-        """Let these engines stand in for the stored one, inside the block."""
+    def scoring_with(self, cross_fitted: CrossFitted | None) -> Iterator[None]:
+        """Let the pipelines of `cross_fitted`, if any, stand in for the stored one in the block."""
         self._cross_fitted = cross_fitted
         try:
             yield
@@ -150,27 +167,40 @@ class Auto(PluginRecommender, GeneralRecommender):
             self._cross_fitted = None
 
     def top_lists(self, users: Tensor, seen: sp.csr_array, k: int) -> tuple[Tensor, Tensor]:
-        indices = users.cpu().numpy()
-        events = self.events.of_users(indices)
+        """Make lists without scoring every item, which evaluation prefers.
+
+        Args:
+            users: The users.
+            seen: The items that each of them must not get, shaped (users, n_items).
+            k: The length of a list.
+
+        Returns:
+            The scores and their items, best first, each shaped (users, k).
+        """
+        user_indices = users.cpu().numpy()
+        events = self.events.of_users(user_indices)
         if self._cross_fitted:
-            scores, items = self._cross_fitted.top(indices, events, seen, k)
+            scores, items = self._cross_fitted.top(user_indices, events, seen, k)
         else:
-            scores, items = self.engine.top(events, seen, k)
+            scores, items = self.pipeline.top(events, seen, k)
         return torch.from_numpy(scores), torch.from_numpy(items).long()
 
-    def _scores(self, users: Tensor) -> Tensor:
-        indices = users.cpu().numpy()
-        events = self.events.of_users(indices)
+    def _score_users(self, users: Tensor) -> Tensor:
+        user_indices = users.cpu().numpy()
+        events = self.events.of_users(user_indices)
         if self._cross_fitted:
-            scores = self._cross_fitted.all_scores(indices, events)
+            scores = self._cross_fitted.all_scores(user_indices, events)
         else:
-            scores = self.engine.all_scores(events, len(users))
+            scores = self.pipeline.all_scores(events, len(users))
         return torch.from_numpy(scores).to(users.device)
 
+    @override
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         blocks = interaction[self.USER_ID].split(users_per_block(self.n_items))
-        return torch.cat([self._scores(users) for users in blocks]).view(-1)
+        return torch.cat([self._score_users(users) for users in blocks]).view(-1)
 
+    @override
     def predict(self, interaction: Interaction) -> Tensor:
-        users, items = interaction[self.USER_ID], interaction[self.ITEM_ID]
-        return pair_scores(self._scores, users, items, users_per_block(self.n_items))
+        users = interaction[self.USER_ID]
+        items = interaction[self.ITEM_ID]
+        return pair_scores(self._score_users, users, items, users_per_block(self.n_items))

@@ -1,4 +1,4 @@
-"""Teaching `Auto`'s ranker: a softmax over each user's candidates, towards what they took."""
+"""Training `Auto`'s ranker: a softmax over each user's candidates, towards what they took."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,31 +9,45 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from recbole_siurec.models.auto.ranker import Ranker
+from recbole_siurec.arrays.item_lists import ItemLists
+from recbole_siurec.models.auto.ranker import Ranker, RankerTensors
+
+PADDING_SCORE = -1e4  # in a softmax, where minus infinity times a gain of 0 would be no number
 
 _USERS_PER_STEP = 96
-_RATE = 0.02
-_DECAY = 0.05
-_OLDER_LESSON = 0.85  # how often a lesson is drawn from, beside the one after it
+_LEARNING_RATE = 0.02
+_WEIGHT_DECAY = 0.05
+_OLDER_PERIOD_ODDS = 0.85  # how often a period's user is drawn, beside one of the period after it
+_USERS_FOR_STATISTICS = 512
+_SMALLEST_SPREAD = 0.1  # a rare feature must not become a huge one
 
 
 @dataclass(frozen=True)
 class RankerDataset:
-    """Users at one moment, their candidates, and which of these they then took."""
+    """Users at one moment, their candidates, and which of these they then took.
+
+    Attributes:
+        names: The names of the features.
+        items: The candidates, shaped (users, candidates).
+        features: Shaped (users, candidates, features).
+        gains: Each candidate's share of its user's best possible NDCG, shaped like `items`. It is
+            0 for one that they did not take.
+    """
 
     names: list[str]
-    items: NDArray[np.int32]  # users x candidates
-    features: NDArray[np.float16]  # users x candidates x names
-    gains: NDArray[np.float32]  # users x candidates: each hit's part of the user's best NDCG
+    items: ItemLists
+    features: NDArray[np.float16]
+    gains: NDArray[np.float32]
 
-    def with_names(self, names: list[str]) -> "RankerDataset":
+    def __getitem__(self, rows: NDArray[Any] | slice) -> "RankerDataset":
+        return RankerDataset(self.names, self.items[rows], self.features[rows], self.gains[rows])
+
+    def with_features(self, names: list[str]) -> "RankerDataset":
+        """Return the same users and candidates, with only the features of these `names`."""
         if names == self.names:
             return self
         features = self.features.take(list(map(self.names.index, names)), axis=2)
         return RankerDataset(names, self.items, features, self.gains)
-
-    def __getitem__(self, rows: NDArray[Any] | slice) -> "RankerDataset":
-        return RankerDataset(self.names, self.items[rows], self.features[rows], self.gains[rows])
 
     def to_stored(self) -> dict[str, Any]:
         """Return the values under the keys that run folders hold. Those keys never change."""
@@ -46,7 +60,7 @@ class RankerDataset:
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "RankerDataset":
-        """Return the object whose `to_stored` gave these values."""
+        """Return the object whose `to_stored` gave the values in `stored`."""
         return cls(
             names=stored["names"],
             items=stored["items"],
@@ -55,63 +69,108 @@ class RankerDataset:
         )
 
 
-def untaught(lesson: RankerDataset, units: int, seed: int) -> Ranker:
-    names, some = lesson.names, lesson[:: 1 + len(lesson.items) // 512]
-    sample = some.features.reshape(-1, len(names)).astype(np.float32)
-    hidden = np.random.default_rng(seed).normal(0, len(names) ** -0.5, (len(names), units))
+def init_ranker(dataset: RankerDataset, n_units: int, seed: int) -> Ranker:
+    """Make an untrained ranker, which gives every candidate the score 0.
+
+    Args:
+        dataset: Its features are those that the ranker reads, and a sample of it standardises them.
+        n_units: The width of the hidden layer.
+        seed: For the hidden layer's weights.
+    """
+    n_features = len(dataset.names)
+    sample = dataset[:: 1 + len(dataset.items) // _USERS_FOR_STATISTICS]
+    rows = sample.features.reshape(-1, n_features).astype(np.float32)
+    hidden = np.random.default_rng(seed).normal(0, n_features**-0.5, (n_features, n_units))
     return Ranker(
-        names,
-        sample.mean(0),
-        sample.std(0).clip(0.1),  # a rare feature must not become a huge one
-        np.zeros(len(names), np.float32),
-        hidden.astype(np.float32),
-        *np.zeros((2, units), np.float32),
+        names=dataset.names,
+        centres=rows.mean(0),
+        spreads=rows.std(0).clip(_SMALLEST_SPREAD),
+        linear=np.zeros(n_features, np.float32),
+        hidden=hidden.astype(np.float32),
+        biases=np.zeros(n_units, np.float32),
+        outputs=np.zeros(n_units, np.float32),
     )
 
 
-def reading_only(ranker: Ranker, names: Sequence[str]) -> Ranker:
-    kept = list(map(ranker.names.index, names))
-    by_feature = ("centres", "spreads", "linear", "hidden")
-    return replace(ranker, names=list(names), **{x: getattr(ranker, x)[kept] for x in by_feature})
+def to_tensors(ranker: Ranker, names: list[str]) -> RankerTensors:
+    """Return a copy of `ranker` with gradients, to score features that have these `names`."""
+    return RankerTensors(
+        columns=torch.tensor(list(map(names.index, ranker.names))),
+        centres=torch.tensor(ranker.centres),
+        spreads=torch.tensor(ranker.spreads),
+        linear=torch.tensor(ranker.linear, requires_grad=True),
+        hidden=torch.tensor(ranker.hidden, requires_grad=True),
+        biases=torch.tensor(ranker.biases, requires_grad=True),
+        outputs=torch.tensor(ranker.outputs, requires_grad=True),
+    )
+
+
+class _BatchSampler:
+    """Draws users who took one of their candidates, and those of later periods more often."""
+
+    def __init__(self, datasets: Sequence[RankerDataset], seed: int) -> None:
+        self.datasets = datasets
+        self.generator = np.random.default_rng(seed)
+        self.pools = [np.flatnonzero(dataset.gains.any(1)) for dataset in datasets]
+        self.odds = np.array(
+            [len(pool) * _OLDER_PERIOD_ODDS**-period for period, pool in enumerate(self.pools)]
+        )
+
+    def draw(self) -> RankerDataset:
+        counts = self.generator.multinomial(_USERS_PER_STEP, self.odds / self.odds.sum())
+        drawn = [
+            dataset[self.generator.choice(pool, count)]
+            for dataset, pool, count in zip(self.datasets, self.pools, counts, strict=True)
+            if count
+        ]
+        return RankerDataset(
+            names=self.datasets[-1].names,
+            items=np.concatenate([users.items for users in drawn]),
+            features=np.concatenate([users.features for users in drawn]),
+            gains=np.concatenate([users.gains for users in drawn]),
+        )
+
+
+def _loss(tensors: RankerTensors, batch: RankerDataset) -> torch.Tensor:
+    scores = tensors.score(torch.from_numpy(batch.features))
+    is_padding = torch.from_numpy(batch.items == 0)
+    log_chances = scores.masked_fill(is_padding, PADDING_SCORE).log_softmax(1)
+    gains = torch.from_numpy(batch.gains)
+    return -(gains * log_chances).sum() / gains.sum()
 
 
 @torch.enable_grad()
-def taught(ranker: Ranker, lessons: Sequence[RankerDataset], steps: int, seed: int) -> Ranker:
-    """`lessons` come oldest first. It goes on from `ranker`, at a rate that falls to zero."""
-    pools = [np.flatnonzero(lesson.gains.any(1)) for lesson in lessons]
-    odds = np.array([len(pool) * _OLDER_LESSON**-place for place, pool in enumerate(pools)])
-    if not odds.any():
+def fit_ranker(ranker: Ranker, datasets: Sequence[RankerDataset], steps: int, seed: int) -> Ranker:
+    """Train a ranker further, at a rate that falls to zero.
+
+    Args:
+        ranker: The weights to start from.
+        datasets: One for each period, oldest first, all with the same features.
+        steps: The number of gradient steps.
+        seed: For drawing the batches.
+
+    Returns:
+        The trained ranker, or the same one if no user took any of their candidates.
+    """
+    sampler = _BatchSampler(datasets, seed)
+    if not sampler.odds.any():
         return ranker
-    generator, names = np.random.default_rng(seed), lessons[-1].names
-    columns = torch.tensor(list(map(names.index, ranker.names)))
-    centres, spreads = torch.tensor(ranker.centres), torch.tensor(ranker.spreads)
-    learned = {
-        name: torch.tensor(getattr(ranker, name), requires_grad=True)
-        for name in ("linear", "hidden", "biases", "outputs")
-    }
-    optimizer = torch.optim.AdamW(learned.values(), _RATE, weight_decay=_DECAY, fused=True)
+    tensors = to_tensors(ranker, datasets[-1].names)
+    parameters = [tensors.linear, tensors.hidden, tensors.biases, tensors.outputs]
+    optimizer = torch.optim.AdamW(
+        parameters, _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True
+    )
     for step in range(steps):
-        optimizer.param_groups[0]["lr"] = _RATE * (1 + math.cos(math.pi * step / steps)) / 2
-        counts = generator.multinomial(_USERS_PER_STEP, odds / odds.sum())
-        drawn = [
-            lesson[generator.choice(pool, count)]
-            for lesson, pool, count in zip(lessons, pools, counts, strict=True)
-            if count
-        ]
-        items, features, gains = (
-            torch.from_numpy(np.concatenate([getattr(part, name) for part in drawn]))
-            for name in ("items", "features", "gains")
-        )
-        # Standardising is folded into the small weights, not applied to the many rows.
-        own = torch.column_stack([learned["linear"], learned["hidden"]]) / spreads[:, None]
-        weights = own.new_zeros(len(names), own.shape[1]).index_copy(0, columns, own)
-        rows = features.float().flatten(0, 1)
-        offsets = learned["biases"] - centres @ own[:, 1:]
-        units = torch.addmm(offsets, rows, weights[:, 1:]).relu_()
-        scores = (rows @ weights[:, 0] + units @ learned["outputs"]).view(items.shape)
-        chances = scores.masked_fill(items == 0, -1e4).log_softmax(1)
+        cosine = math.cos(math.pi * step / steps)
+        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * (1 + cosine) / 2
+        loss = _loss(tensors, sampler.draw())
         optimizer.zero_grad()
-        (-(gains * chances).sum() / gains.sum()).backward()
+        loss.backward()
         optimizer.step()
-    arrays: dict[str, Any] = {name: x.numpy(force=True) for name, x in learned.items()}
-    return replace(ranker, **arrays)
+    return replace(
+        ranker,
+        linear=tensors.linear.numpy(force=True),
+        hidden=tensors.hidden.numpy(force=True),
+        biases=tensors.biases.numpy(force=True),
+        outputs=tensors.outputs.numpy(force=True),
+    )

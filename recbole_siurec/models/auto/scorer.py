@@ -1,49 +1,61 @@
-"""The scores of `Auto`."""
-
-from typing import Any
+"""Serving a stored `Auto`, without torch."""
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import override
 
-from recbole_siurec.arrays.matrices import pair_matrix
+from recbole_siurec.arrays.matrices import pair_rows
 from recbole_siurec.cached import cached
 from recbole_siurec.inference.runs.serving_arrays import ServingArrays
 from recbole_siurec.inference.scorers.base import Barred, Floats, Lists, Scorer, UserBatch
-from recbole_siurec.models.auto.engine import Engine, users_per_block
+from recbole_siurec.models.auto.pipeline import Pipeline, users_per_block
 
-_FEW_USERS = 16  # each one's candidates bring their features, and all their words in the catalogue
+# With little memory. Each user's candidates bring their features, and all their catalogue tokens.
+_FEW_USERS = 16
 
 
 class EngineScorer(Scorer):
+    """Answers requests from the run's `Pipeline`.
+
+    Attributes:
+        pipeline: The stored sources and ranker.
+    """
+
     derives_item_vectors = True
 
     def __init__(self, pack: ServingArrays) -> None:
         super().__init__(pack)
-        self.engine = Engine.from_stored(self.arrays["engine"])
+        self.pipeline = Pipeline.from_stored(self.arrays["engine"])
         self.users_per_block = users_per_block(pack.n_items)
 
+    @override
     def use_little_memory(self) -> None:
         super().use_little_memory()
         self.users_per_block = min(self.users_per_block, _FEW_USERS)
 
-    def scores(self, asked: UserBatch) -> Floats:
-        assert asked.events is not None
-        return self.engine.all_scores(asked.events, len(asked.places))
+    @override
+    def scores(self, batch: UserBatch) -> Floats:
+        assert batch.events is not None
+        return self.pipeline.all_scores(batch.events, batch.shape[0])
 
-    def top(self, asked: UserBatch, count: int, barred: Barred) -> Lists:
-        assert asked.events is not None
-        hidden = pair_matrix(*asked.hidden, asked.shape)
-        scores, items = self.engine.top(asked.events, hidden, count, barred)
+    @override
+    def top(self, batch: UserBatch, count: int, blocked: Barred) -> Lists:
+        assert batch.events is not None
+        excluded = pair_rows(*batch.hidden, batch.shape)
+        scores, items = self.pipeline.top(batch.events, excluded, count, blocked)
         return scores, items.astype(np.int64)
 
-    def similarity(self, places: NDArray[Any]) -> Floats:
-        alike = self.engine.similarity(places)
-        return np.where(alike > 0, alike, -np.inf)
+    @override
+    def similarity(self, items: NDArray[np.integer]) -> Floats:
+        similarities = self.pipeline.similarity(items)
+        return np.where(similarities > 0, similarities, -np.inf)
 
     @cached
     def item_vectors(self) -> Floats:
-        return self.engine.item_vectors()
+        """Vectors whose cosines say how alike items are, shaped (n_items, width)."""
+        return self.pipeline.item_vectors()
 
-    def reasons(self, asked: UserBatch, row: int, picks: NDArray[Any]) -> NDArray[np.int64]:
-        assert asked.events is not None
-        return self.engine.reasons(asked.events.of_users([row]), picks)
+    @override
+    def reasons(self, batch: UserBatch, row: int, picks: NDArray[np.integer]) -> NDArray[np.int64]:
+        assert batch.events is not None
+        return self.pipeline.explain(batch.events.of_users([row]), picks)
