@@ -60,9 +60,11 @@ _HOMES = {
     "Blend": "base.blend",
     "GraphRecommender": "base.recommender",
     "HistoryRecommender": "base.history",
+    "NeighbourSource": "models.auto.sources.neighbours",
     "PluginRecommender": "base.recommender",
     "TripleRecommender": "base.triples",
     "VectorRecommender": "base.recommender",
+    "VectorSource": "models.auto.sources.vectors",
 }
 
 

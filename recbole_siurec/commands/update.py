@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,7 @@ def update(
     *,
     catalog: Catalog = None,
     model: Model | None = None,
+    sources: Model | Sequence[Model] | None = None,
     output: Output = None,
     resume: bool = False,
     **settings: Any,
@@ -59,7 +61,8 @@ def update(
 
     Events that the run already has are not counted again. `catalog`'s rows replace or join the
     run's. Once the log has outgrown `Auto`'s ranker, it is fitted and tested again.
-    `model` is the code of your own model; the settings are the reader's and the machine's.
+    `model` is the code of your own model, and `sources` that of your own sources of `Auto`. The
+    settings are the reader's and the machine's.
     """
     started, folder = time.perf_counter(), JobFolder(run_folder.RUN, output, resume)
     if events is None and catalog is None:
@@ -79,7 +82,7 @@ def update(
     _require_updatable(old)
     machine = {key: value for key, value in settings.items() if key not in READER_KEYS}
     own = {"refit": True, "nproc": 1, "world_size": -1, "tensorboard": None, "log_wandb": False}
-    resolved = old.settings.for_later_events().updated(own | machine, "update")
+    resolved = _with_code(old.settings, sources).for_later_events().updated(own | machine, "update")
     require_one_process(resolved, "update")
     source = None if events is None else locate(events, resolved.data.data_path)
     reader = {key: value for key, value in settings.items() if key in READER_KEYS}
@@ -104,6 +107,14 @@ def update(
     whole = LoadedSource({"all": loaded.interactions.frame}, None, loaded=loaded)
     parts = Splits.read(build_config(resolved), whole)
     return train_into(folder, TrainingSetup(resolved, parts), parts, started, **options)
+
+
+def _with_code(settings: Settings, sources: Model | Sequence[Model] | None) -> Settings:
+    """Return the run's settings with the code of the user's own sources, which it must not lack."""
+    with_code = settings.with_flags({} if sources is None else {"sources": sources}, "update")
+    if with_code.values.get("sources") != settings.values.get("sources"):
+        raise InputError("update keeps the run's sources, so --sources only names your own code.")
+    return with_code
 
 
 def _require_updatable(run: RunFiles) -> None:

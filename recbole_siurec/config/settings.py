@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from recbole_siurec import __version__
 from recbole_siurec.config.data_settings import DISTURBANCES, DataSettings
 from recbole_siurec.config.fields import Count, Section, check, earlier_values, validated
 from recbole_siurec.config.hints import hint
+from recbole_siurec.config.named_code import NamedCode, import_named_code, require_named_code
 from recbole_siurec.config.recbole_models import recbole_defaults
 from recbole_siurec.config.registry import (
     Model,
@@ -64,6 +65,7 @@ class Settings:
     values: dict[str, Any]
     chosen: frozenset[str] = frozenset()  # the keys that a recipe or the user set
     resumed: bool = False
+    named_code: NamedCode = field(default_factory=NamedCode)  # the classes that flags have named
 
     def __getitem__(self, key: str) -> Any:
         return self.values[key]
@@ -100,6 +102,18 @@ class Settings:
             values[key] = value
             keys.add(key)
         return replace(self, values=values, chosen=self.chosen | keys)
+
+    def with_flags(self, flags: Mapping[str, Any], origin: str) -> "Settings":
+        """Return these settings under the user's flags, the only layer that has code imported.
+
+        Args:
+            flags: What the user gave on the command line or as keyword arguments.
+            origin: What messages call them.
+        """
+        flags, named_code = import_named_code(self.model.schema, flags, self.values)
+        settings = self.updated(flags, origin)
+        require_named_code(self.model.schema, settings.values, named_code)
+        return replace(settings, named_code=named_code)
 
     def with_files(self, files: ConfigFiles) -> "Settings":
         """Under further files, whose `model` and `dataset` are not read."""
@@ -398,4 +412,4 @@ def resolve(
         settings = settings.updated(read_yaml(file), f"recipe {recipe}")
     for path, content in files.items():
         settings = settings.updated(content, path, shared=True)
-    return settings.updated(flags or {}, "settings"), dataset
+    return settings.with_flags(flags or {}, "settings"), dataset

@@ -25,6 +25,7 @@ class PluginConfig(Config):
     def __init__(self, settings: Settings, model_class: type) -> None:
         repair_stack()
         self.stock_name = settings.model.stock_name
+        self.named_code = settings.named_code
         self.missed: dict[str, None] = {}  # keys that were asked for in vain
         values = copy.deepcopy(settings.values)
         if settings.resumed and "require_pow" not in settings.chosen:
