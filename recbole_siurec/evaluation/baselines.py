@@ -10,13 +10,13 @@ from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
-from recbole_siurec.arrays.topk import (
-    Lists,
+from recbole_siurec.arrays.item_lists import (
+    ItemLists,
     best_first,
     first_k_allowed,
     first_k_distinct,
-    top_k_sparse,
 )
+from recbole_siurec.arrays.topk import top_k_sparse
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.popularity import best_sellers
 from recbole_siurec.data.profiles import BUY_AGAIN_PERIODS, Profiles
@@ -32,7 +32,7 @@ NAMES = {
 
 def baseline_lists(
     past: Events, timeline: Timeline | None, users: NDArray[Any], hidden: sp.csr_array, count: int
-) -> dict[str, Lists]:
+) -> dict[str, ItemLists]:
     """`past` is in the order `by_user`, and `hidden` has a row for each of `users`."""
     windows = {"popularity": None, "recent_popularity": timeline.window if timeline else None}
     lists = {

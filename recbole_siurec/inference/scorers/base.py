@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from recbole_siurec.arrays.matrices import history_matrix
+from recbole_siurec.arrays.matrices import history_rows
+from recbole_siurec.arrays.sparse_rows import SparseRows
 from recbole_siurec.arrays.topk import top_k
 from recbole_siurec.cached import cached
 from recbole_siurec.data.events import Events
@@ -39,9 +39,9 @@ class UserBatch:
         return len(self.places), self.n_items
 
     @cached
-    def histories(self) -> sp.csr_array:
+    def histories(self) -> SparseRows:
         """`seen`, each item once, counted back from the latest."""
-        return history_matrix(*self.seen, self.shape)
+        return history_rows(*self.seen, self.shape)
 
 
 def masked(scores: Floats, hidden: Pairs, barred: Barred) -> Floats:

@@ -61,7 +61,7 @@ class ModelScorer(Scorer):
                     if model.vectors()
                     else None
                 )
-                scores = model.score_histories(asked.histories, users)
+                scores = model.score_histories(asked.histories.tocsr(), users)
             else:
                 return self._new_vectors(asked) @ self.item_vectors.T
             return scores.float().numpy(force=True).copy()

@@ -4,8 +4,7 @@ from typing import TypeAlias
 
 import scipy.sparse as sp
 
-from recbole_siurec.arrays.matrices import degree_scaled, pruned_product
-from recbole_siurec.arrays.topk import prune_rows
+from recbole_siurec.arrays.matrices import degree_scaled, prune_rows, pruned_product
 from recbole_siurec.base.neighbours import NeighbourRecommender
 from recbole_siurec.models.general.settings import RP3betaSettings
 
