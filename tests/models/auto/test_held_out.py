@@ -8,7 +8,7 @@ import pytest
 
 import recbole_siurec
 from recbole_siurec.models.auto import choices
-from recbole_siurec.models.auto.engine import RANKER
+from recbole_siurec.models.auto.pipeline import RANKER
 from tests.helpers import QUICK_AUTO, assemble, planted_frame, planted_shop
 
 QUICK = QUICK_AUTO | {"sources": "item_item,spectrum", "item_trials": 0, "ranker_steps": 30}
@@ -20,8 +20,8 @@ NOISE = planted_frame()[["user_id"]].assign(
 
 @pytest.fixture(autouse=True)
 def always_the_ranker(monkeypatch):
-    choice = {"known_users": RANKER, "new_users": RANKER}
-    monkeypatch.setattr(choices, "best_of", lambda *_: choice)
+    ranked_by = {"known_users": RANKER, "new_users": RANKER}
+    monkeypatch.setattr(choices, "choose_lists", lambda *_: ranked_by)
 
 
 @pytest.mark.parametrize("flags", [{}, {"metrics": ["GAUC", "NDCG"]}])
@@ -55,8 +55,9 @@ def test_a_short_training_period_still_keeps_validation_from_the_ranker():
     for log in (events, changed):
         flags = QUICK | {"sources": "item_item,trends", "ranker_steps": 5}
         training = assemble("Auto", log, split_dates="2024-01-20,2024-02-10", **flags)
-        training.model.setup = replace(training.model.setup, window=training.model.setup.period)
+        model = training.model
+        model.context = replace(model.context, window=model.context.period)
         training.fit(verbose=False)
-        rankers.append(training.model.engine.ranker)
+        rankers.append(model.pipeline.ranker)
     assert rankers[0].linear.any()
     np.testing.assert_array_equal(rankers[0].linear, rankers[1].linear)
