@@ -53,7 +53,7 @@ def class_name_of(entry: str) -> str:
     return entry.rpartition(":")[2]
 
 
-def how_to_give(key: str, reference: str) -> str:
+def _how_to_give(key: str, reference: str) -> str:
     """Return the message for a `reference` in the setting `key` whose code is not at hand."""
     name = class_name_of(reference)
     return (
@@ -152,4 +152,4 @@ def require_named_code(
         references = filter(is_reference, values.get(key) or [])
         missing = [reference for reference in references if class_name_of(reference) not in code]
         if missing:
-            raise InputError(how_to_give(key, missing[0]))
+            raise InputError(_how_to_give(key, missing[0]))

@@ -214,14 +214,14 @@ class Pipeline:
     def _first_similarity(self, items: NDArray[np.integer], by_content: bool) -> Floats:
         """Take each item's row from the first source of that sort that knows the item."""
         similarities = np.zeros((len(items), self.state.context.n_items), np.float32)
-        is_missing = np.ones(len(items), bool)
+        missing = np.arange(len(items))
         for source in self.state.sources:
-            if source.reads_content != by_content or not is_missing.any():
+            if source.reads_content != by_content or not len(missing):
                 continue
-            rows = source.similarity(self.state, items[is_missing])
+            rows = source.similarity(self.state, items[missing])
             if rows is not None:
-                similarities[is_missing] = rows
-                is_missing = ~similarities.any(1)
+                similarities[missing] = rows
+                missing = np.flatnonzero(~similarities.any(1))
         return similarities
 
     def explain(self, events: Events, picks: NDArray[np.integer]) -> NDArray[np.int64]:

@@ -42,7 +42,7 @@ class SourceArrays:
     """
 
     item_features: Columns = field(default_factory=dict)
-    item_scores: dict[str, NDArray[np.floating]] = field(default_factory=dict)
+    item_scores: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     links: dict[str, sp.csr_array] = field(default_factory=dict)
     vectors: dict[str, FoldIn] = field(default_factory=dict)
     content: Content | None = None

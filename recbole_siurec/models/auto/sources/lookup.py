@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing_extensions import override
 
 from recbole_siurec.config.custom_models import is_custom
-from recbole_siurec.config.named_code import class_name_of, how_to_give, is_reference
+from recbole_siurec.config.named_code import class_name_of, is_reference
 from recbole_siurec.config.registry import ModelEntry, find_model, shipped_models
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.models.auto.context import LogTraits
@@ -36,7 +36,10 @@ class _SourceWithoutCode(CandidateSource):
 
     @override
     def fit(self, past: Past) -> SourceArrays:
-        raise InputError(how_to_give("sources", self.reference))
+        raise InputError(
+            f"sources: {self.reference} cannot be fitted here. Your own classes work in fit, "
+            "train, tune and update, where you name them with --sources."
+        )
 
 
 def check_entries(entries: Sequence[str]) -> list[str]:
