@@ -6,6 +6,7 @@ once.
 
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -64,6 +65,7 @@ def update(
     *,
     catalog: str | os.PathLike[str] | pd.DataFrame | None = None,
     model: Model | None = None,
+    sources: Model | Sequence[Model] | None = None,
     output: Output = None,
     resume: bool = False,
     **settings: Any,

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from recbole_siurec.arrays.matrices import history_matrix
+from recbole_siurec.arrays.matrices import history_rows
+from recbole_siurec.arrays.sparse_rows import SparseRows
 from recbole_siurec.arrays.topk import top_k
 from recbole_siurec.cached import cached
 from recbole_siurec.data.events import Events
