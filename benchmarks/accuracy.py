@@ -19,7 +19,7 @@ from benchmarks.stock_lightgcn import STOCK_DEFAULTS, as_stock
 from benchmarks.tables import print_markdown
 from benchmarks.timing import data_parser
 from recbole_siurec.config.settings import sampled_label
-from recbole_siurec.models.nac.operators import OPERATORS as NAC_OPERATORS
+from recbole_siurec.models.nac.operator_names import OPERATORS as NAC_OPERATORS
 
 STOCK_LIGHTGCN = "stock LightGCN"
 # Ranking all items costs KGCN as much as a hundred epochs.

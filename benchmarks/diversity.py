@@ -17,7 +17,7 @@ from torch import Tensor
 from benchmarks.tables import print_markdown
 from benchmarks.timing import machine, parse_with_threads, seconds
 from recbole_siurec.evaluation.ranking import top_items
-from recbole_siurec.inference.torch_adapter.rebuilt import StoredRun
+from recbole_siurec.inference.runs.open_run import OpenRun
 
 CANDIDATES, TOP = 100, 10
 LEVELS = (0, 0.1, 0.2, 0.3, 0.5, 0.7, 0.85, 0.95, 1)
@@ -63,16 +63,16 @@ def main() -> None:
     parser.add_argument("run", type=Path)
     parser.add_argument("--plot", type=Path)
     options = parse_with_threads(parser)
-    run = StoredRun(options.run, "cpu")
-    test = run.pairs(("test",))
+    run = OpenRun(options.run)
+    test = run.arrays.pairs(("test",))
     users = np.flatnonzero(np.diff(test.indptr))
-    seen = run.pairs(("train", "valid"))[users]
-    candidates = top_items(run.model, run.dataset, torch.from_numpy(users), seen, CANDIDATES)
-    features = similarity_features(run.vectors[1])
+    seen = run.arrays.pairs(("train", "valid"))[users]
+    candidates = top_items(run.rebuilt.model, run.rebuilt.dataset, torch.from_numpy(users), seen, CANDIDATES)
+    features = similarity_features(torch.from_numpy(run.scorer.item_vectors))
 
     def measured(lists: Tensor) -> list[float]:
         hits = test[users.repeat(TOP), lists.flatten().numpy().copy()].reshape(lists.shape)
-        ndcg = NDCG(run.dataset.config).metric_info(hits, np.diff(test.indptr)[users])[:, -1].mean()
+        ndcg = NDCG(run.rebuilt.dataset.config).metric_info(hits, np.diff(test.indptr)[users])[:, -1].mean()
         apart = (1 - features[lists] @ features[lists].mT).triu(1).sum((1, 2)).mean().item()
         return [
             ndcg,

@@ -33,7 +33,7 @@ def _loss_terms(self: LightGCN, interaction: Interaction) -> dict[str, Tensor]:
     norms = norm_sum(kernels, layers[0], *triple)
     return {
         "bpr": kernels.bpr(layer_mean(layers), *triple),
-        "l2": self.reg_weight * norms / len(batch.users),
+        "l2": self.settings.reg_weight * norms / len(batch.users),
     }
 
 

@@ -24,7 +24,7 @@ from recbole_siurec.config.settings import (
     require_undisturbed,
     resolve,
 )
-from recbole_siurec.data.loading import LoadedSource, load_source
+from recbole_siurec.data.loading import load_source
 from recbole_siurec.errors import InputError
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import JobFolder, Output
@@ -94,8 +94,7 @@ def fit(
     source = None
     if not uses_stored_data(folder, events):
         # Reading needs no torch, so a mistake in the log is told before that slow import.
-        source = find_data(run_settings, events)
-        source = LoadedSource.of(source, load_source(source, run_settings.data, catalog_frame))
+        source = load_source(find_data(run_settings, events), run_settings.data, catalog_frame)
 
     from recbole_siurec.commands.stages.fit import FitStages
     from recbole_siurec.commands.stages.run_folder import stored_splits, train_into

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.events import SIGNAL, WEIGHT, Events
 from recbole_siurec.data.interactions.filters import kept_rows
-from recbole_siurec.data.interactions.reader import Interactions, read_interactions
+from recbole_siurec.data.interactions.reader import read_interactions
 from recbole_siurec.data.logs.foreign import check_belongs
 from recbole_siurec.data.logs.likes import Signal
-from recbole_siurec.data.logs.log import FILE, Log, Selection, select_events, time_text
+from recbole_siurec.data.logs.log import FILE, Log, time_text
+from recbole_siurec.data.logs.selection import Selection, select_events
 from recbole_siurec.data.logs.overlap import known_rows
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.runs.run_arrays import RunArrays
@@ -157,7 +158,7 @@ def _read_later_file(
     return later
 
 
-def _to_log_rows(interactions: Interactions, settings: DataSettings) -> pd.DataFrame:
+def _to_log_rows(interactions: Log, settings: DataSettings) -> pd.DataFrame:
     """Return the rows as a log has them: with signals, and with the rejected pairs."""
     frame = interactions.frame
     if settings.split_dates:  # otherwise the reader has applied the signals, and dropped them
@@ -171,7 +172,7 @@ def _to_log_rows(interactions: Interactions, settings: DataSettings) -> pd.DataF
 
 
 def _check_times(
-    file_name: str, interactions: Interactions, run: RunArrays, has_time_format: bool
+    file_name: str, interactions: Log, run: RunArrays, has_time_format: bool
 ) -> None:
     """Refuse a file whose times cannot be compared with the run's."""
     if not run.latest_time:

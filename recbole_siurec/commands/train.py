@@ -16,6 +16,7 @@ from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import JobFolder, Output
 
 if TYPE_CHECKING:
+    from recbole_siurec.data.loading import Loaded
     from recbole_siurec.recbole_adapter.splits import Splits
 
 logger = logging.getLogger(__name__)
@@ -132,7 +133,7 @@ def find_data(settings: Settings, dataset: DatasetLike | None) -> Source:
     return locate(dataset, settings.data.data_path, settings.data.benchmark_filename)
 
 
-def read_splits(settings: Settings, source: Source) -> "Splits":
+def read_splits(settings: Settings, source: "Source | Loaded") -> "Splits":
     """Read, filter and split a data set.
 
     Args:

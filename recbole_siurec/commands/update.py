@@ -23,17 +23,15 @@ from recbole_siurec.config.schema import MachineSettings
 from recbole_siurec.config.settings import Settings, require_one_process
 from recbole_siurec.data.catalog.table import Catalog, read_catalog, warn_of_gaps
 from recbole_siurec.data.events import WEIGHT
-from recbole_siurec.data.interactions.reader import Interactions, no_pairs
 from recbole_siurec.data.knowledge import CATALOG_PREFIX, Knowledge
 from recbole_siurec.data.loading import (
     Loaded,
-    LoadedSource,
     catalog_keys,
     catalog_source,
     events_of_log,
     heads_of,
 )
-from recbole_siurec.data.logs.log import select_events
+from recbole_siurec.data.logs.selection import select_events
 from recbole_siurec.data.splits.by_date import timeline_of
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.inference.runs.open_run import OpenRun
@@ -82,6 +80,7 @@ def update(
         catalog: Rows that replace those of the run's catalogue or join them, as a file or a
             DataFrame.
         model: The class of your own model, or its `FILE.py:Class`, if the run is of one.
+        sources: The code of your own sources of `Auto`, if the run has any.
         output: The new folder. By default it is made under `saved/`.
         resume: Whether to go on with an unfinished update in `output`.
         **settings: The reader's settings for `events`, and the machine's, such as `use_gpu`.
@@ -101,7 +100,7 @@ def update(
     old_run = OpenRun(Path(run), model=model, for_serving=False)
     _require_updatable(old_run)
     old_arrays = old_run.arrays
-    resolved = old_arrays.settings.for_later_events()
+    resolved = _attach_source_code(old_arrays.settings, sources).for_later_events()
     resolved = resolved.updated(_UPDATE_SETTINGS | machine_flags, "update")
     require_one_process(resolved, "update")
 
@@ -129,8 +128,7 @@ def update(
         resolved = resolved.updated(run_folder.chosen_settings(old_run.result), "update")
         changes |= {"fitted_again": False, "fitted_on": _describe_last_fit(old_run)}
         stage_options = {"stages": UpdateStage, "changes": changes, "old_run": old_run}
-    all_events = LoadedSource({"all": loaded.interactions.frame}, None, loaded=loaded)
-    splits = Splits.read(build_config(resolved), all_events)
+    splits = Splits.read(build_config(resolved), loaded)
     return train_into(folder, TrainingSetup(resolved, splits), splits, started, **stage_options)
 
 
@@ -163,6 +161,14 @@ def _check_output(run: str | os.PathLike[str], output: Output, resume: bool) -> 
     return folder
 
 
+def _attach_source_code(settings: Settings, sources: Model | Sequence[Model] | None) -> Settings:
+    """Return the run's settings with the code of the user's sources, which it must not lack."""
+    with_code = settings.with_flags({} if sources is None else {"sources": sources}, "update")
+    if with_code.values.get("sources") != settings.values.get("sources"):
+        raise InputError("update keeps the run's sources, so --sources only names your own code.")
+    return with_code
+
+
 def _require_updatable(run: OpenRun) -> None:
     entry = run.arrays.settings.model
     if entry.source == "outside" and not entry.given:
@@ -187,7 +193,7 @@ def _load_all(
     if source and new_catalog is not None:  # they only serve to recognise the events' items
         new_items = catalog_keys(new_catalog, settings).to_numpy()
     joined = join_later_events(run, settings, source, reader_flags, new_items)
-    loaded = _to_training_events(joined, run, settings)
+    loaded = _to_training_events(joined, run)
 
     items_with_events = loaded.interactions.frame[settings.ITEM_ID_FIELD].unique()
     catalog = _update_catalog(run, new_catalog, items_with_events, joined.report)
@@ -208,11 +214,10 @@ def _load_all(
     return loaded, _count_additions(run, joined, loaded, settings)
 
 
-def _to_training_events(joined: JoinedLog, run: RunArrays, settings: DataSettings) -> Loaded:
+def _to_training_events(joined: JoinedLog, run: RunArrays) -> Loaded:
     """Return the rows of the joined log that are events, in the form that training reads."""
-    field_types = {settings.USER_ID_FIELD: "token", settings.ITEM_ID_FIELD: "token"}
-    rows = Interactions(joined.log.frame, field_types, None, joined.report, run.reading, no_pairs())
-    loaded = events_of_log(joined.log, joined.selection, rows)
+    log = replace(joined.log, report=joined.report, reading=run.reading)
+    loaded = events_of_log(log, joined.selection)
     frame = loaded.interactions.frame
     if WEIGHT in frame and (frame[WEIGHT] == 1).all():  # as for a file without weights
         del frame[WEIGHT]
@@ -306,7 +311,7 @@ def _prepare_new_fit(
     # The first selection has given the warnings, so only this one's decisions are kept.
     selection_report = Report()
     selection = select_events(log, selection_report)
-    events = events_of_log(log, selection, loaded.interactions).interactions
+    events = events_of_log(log, selection).interactions
     try:
         timeline = timeline_of(events, settings.data)
     except InputError as error:  # the next update tries again

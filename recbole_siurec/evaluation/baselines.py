@@ -13,8 +13,8 @@ from recbole_siurec.arrays.item_lists import (
     best_first,
     first_k_allowed,
     first_k_distinct,
+    top_k_sparse,
 )
-from recbole_siurec.arrays.topk import top_k_sparse
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.popularity import best_sellers
 from recbole_siurec.data.profiles import BUY_AGAIN_PERIODS, Profiles
@@ -31,7 +31,7 @@ def baseline_lists(
     users: NDArray[np.integer],
     hidden: sp.csr_array,
     length: int,
-) -> dict[str, Lists]:
+) -> dict[str, ItemLists]:
     """Make each baseline's top lists.
 
     Args:
@@ -48,7 +48,7 @@ def baseline_lists(
     recent_window = timeline.window if timeline else None
     period = timeline.period if timeline else None
 
-    def list_best_sellers(window: float | None) -> Lists:
+    def list_best_sellers(window: float | None) -> ItemLists:
         order = best_first(best_sellers(past, n_items, window))
         return first_k_allowed(order, hidden, length)
 

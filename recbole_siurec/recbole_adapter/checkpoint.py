@@ -16,6 +16,7 @@ from recbole.utils import EvaluatorType, FeatureSource, FeatureType, InputType, 
 
 from recbole_siurec.errors import InputError
 from recbole_siurec.storage import archive
+from recbole_siurec.storage.packed_values import Builders
 
 # Set by `register(trust_checkpoints=True)`.
 trust_pickles = False
@@ -23,7 +24,7 @@ _ENUMS = {
     kind.__name__: kind
     for kind in (EvaluatorType, FeatureSource, FeatureType, InputType, ModelType)
 }
-TENSORS: archive.Builders = {
+TENSORS: Builders = {
     "tensor": torch.from_numpy,
     "sparse_tensor": lambda content: torch.sparse_coo_tensor(*content, check_invariants=True),
     "interaction": Interaction,

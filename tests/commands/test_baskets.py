@@ -11,7 +11,7 @@ from scipy.stats import mannwhitneyu, rankdata
 import recbole_siurec
 from recbole_siurec import InputError
 from recbole_siurec.evaluation.baskets import BasketCases
-from recbole_siurec.inference.torch_adapter.rebuilt import StoredRun
+from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.recbole_adapter.splits import Splits
 
 
@@ -31,7 +31,7 @@ def write_baskets(name="baskets.csv", lists=None):
 
 def basket_rows(run, split):
     """Return a row for each basket of the split, with a column for each item."""
-    rows = run.pairs((split,)).toarray()[:, 1:]
+    rows = run.arrays.pairs((split,)).toarray()[:, 1:]
     return rows[rows.any(1)]
 
 
@@ -58,7 +58,7 @@ def test_from_a_file_to_a_completed_basket(command):
 def test_the_metrics_are_their_definitions(method):
     result = recbole_siurec.baskets(planted_baskets(), method, output="run")
     assert result["test"] == result["baselines"][method]
-    run = StoredRun(Path("run"), "cpu")
+    run = OpenRun(Path("run"))
     train = basket_rows(run, "train").astype(float)
     test = basket_rows(run, "test")
     conditional = train.T @ train / train.sum(0)[:, None]
@@ -78,12 +78,12 @@ def test_the_metrics_are_their_definitions(method):
 
 def test_auc_pools_real_and_random_sets():
     result = recbole_siurec.baskets(planted_baskets(), "LR", output="run", epochs=2)
-    run = StoredRun(Path("run"), "cpu")
-    cases = BasketCases(Splits.from_values(run.dataset.config, run.data).test, 2020)
+    run = OpenRun(Path("run"))
+    cases = BasketCases(Splits.from_values(run.rebuilt.dataset.config, run.arrays.data).test, 2020)
     random_sets = cases.draw_random_sets()
     assert (np.diff(random_sets.indptr) == cases.sizes).all()
-    real = run.model.score_sets(cases.baskets).detach()
-    random = run.model.score_sets(random_sets).detach()
+    real = run.rebuilt.model.score_sets(cases.baskets).detach()
+    random = run.rebuilt.model.score_sets(random_sets).detach()
     area = mannwhitneyu(real, random).statistic / len(real) ** 2
     assert result["test"]["auc"] == pytest.approx(area, abs=1e-4)
 

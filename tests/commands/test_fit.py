@@ -10,7 +10,7 @@ import pytest
 
 import recbole_siurec
 from recbole_siurec import InputError
-from recbole_siurec.inference.runs.run_files import RunFiles
+from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.storage import archive
 from tests.helpers import QUICK_AUTO, SMALL, planted_shop
 
@@ -334,7 +334,7 @@ def test_training_prints_popularity_and_warns_when_the_model_is_below_it(command
     assert status == 0
     assert "popularity" in printed
     assert "BPR is below popularity" in messages
-    run = RunFiles(Path("run"))
+    run = OpenRun(Path("run")).arrays
     item_counts = run.pairs(("train",)).sum(0)
     seen = run.pairs(("train", "valid")).toarray()
     test = run.pairs(("test",)).toarray()

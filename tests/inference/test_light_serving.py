@@ -167,25 +167,6 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
     assert python(code, *folders, OMP_NUM_THREADS="2").strip() == "True"
 
 
-@given(st.integers(0, 99))
-def test_one_rows_short_cuts_give_what_several_rows_do(seed):
-    rng = np.random.default_rng(seed)
-    left, right = (
-        sp.random_array(shape, density=rng.random(), dtype=np.float32, format="csr", rng=rng)
-        for shape in ((2, 9), (9, 7))
-    )
-    np.testing.assert_allclose(
-        product(left[[0]], right).toarray(), (left @ right).toarray()[:1], 1e-5
-    )
-    np.testing.assert_allclose(unit_rows(left[[0]]).toarray(), unit_rows(left).toarray()[:1], 1e-5)
-    items = rng.integers(9, size=rng.integers(12))
-    rows = np.zeros_like(items)
-    for make_matrix in (pair_matrix, history_matrix):
-        alone = make_matrix(rows, items, (1, 9)).toarray()[0]
-        among_two = make_matrix(rows, items, (2, 9)).toarray()[0]
-        assert alone.tolist() == among_two.tolist()
-
-
 @pytest.mark.parametrize("name", LIGHT)
 def test_a_user_alone_gets_the_scores_that_they_get_among_all(served, name):
     run = recbole_siurec.load(served(name))

@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from recbole_siurec.arrays.matrices import prune_rows
 from recbole_siurec.arrays.sparse_rows import unit_rows
-from recbole_siurec.arrays.topk import prune_rows
+from recbole_siurec.arrays.matrices import prune_rows
 from recbole_siurec.data.array_types import Floats
 from recbole_siurec.data.catalog.labels import labels_in
 from recbole_siurec.data.catalog.table import Catalog

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recbole_siurec.arrays.topk import best_first
+from recbole_siurec.arrays.item_lists import best_first
 from recbole_siurec.data.array_types import Floats
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.popularity import best_sellers

@@ -19,12 +19,11 @@ from recbole_siurec.inference.requests.history import ParsedHistory, parse_histo
 from recbole_siurec.inference.requests.ids import Warn, as_id_texts, read_distinct_ids
 from recbole_siurec.inference.requests.query import Ids, Query
 from recbole_siurec.inference.requests.resolving import (
-    bits_of,
     resolve_added_columns,
     resolve_rules,
 )
 from recbole_siurec.inference.rules import Rules
-from recbole_siurec.inference.runs.histories import EVERY_PART, Pairs
+from recbole_siurec.inference.runs.histories import EVERY_PART, Pairs, split_mask
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.inference.scorers.base import masked
 from recbole_siurec.wording import pluralise, preview
@@ -76,7 +75,7 @@ class RequestHandler:
     def recommend(self) -> Iterator[Columns]:
         """Return each user's best items: user_id, item_id, rank, score and source."""
         query = self._query
-        excluded_splits = None if query.exclude is None else bits_of(query.exclude)
+        excluded_splits = None if query.exclude is None else split_mask(query.exclude)
         history = self._read_history()
         user_ids, users = self._find_users(query.users, history)
         liked, rejected = _match_history(history, user_ids)

@@ -1,6 +1,6 @@
 """From a query's rules, which name ids and columns, to `Rules` on a run's item indices."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,18 +14,13 @@ from recbole_siurec.inference.requests.ids import (
     names_file,
     read_distinct_ids,
 )
-from recbole_siurec.inference.requests.query import SPLIT_NAMES, Ids, Query
+from recbole_siurec.inference.requests.query import Ids, Query
 from recbole_siurec.inference.rules import Cap, Rules
 from recbole_siurec.inference.runs.catalog_index import Column
 from recbole_siurec.inference.runs.serving_arrays import RunVocabulary
 
 _MAX_HINTS = 2  # for one column's unmatched values, since a hint searches all its labels
 _MAX_IDS_CHECKED = 200  # for damage, since one unknown id takes some twenty look-ups
-
-
-def bits_of(splits: Collection[str]) -> int:
-    """Return the splits as a bit mask: 1 for train, 2 for valid and 4 for test."""
-    return sum(1 << bit for bit, split in enumerate(SPLIT_NAMES) if split in splits)
 
 
 def resolve_rules(query: Query, vocabulary: RunVocabulary, warn: Warn) -> Rules:

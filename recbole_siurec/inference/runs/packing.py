@@ -117,8 +117,8 @@ def _find_items_known_to_model(
 ) -> NDArray[np.bool_]:
     """Return which items have training events, or get a vector from the knowledge graph."""
     is_known = run.trained_pairs.sum(0) > 0
-    if model is not None and run.settings.model.is_plugin and hasattr(model, "kin"):
-        is_known[model.kin.items] = True
+    if model is not None and run.settings.model.is_plugin and hasattr(model, "cold_items"):
+        is_known[model.cold_items.items] = True
     return is_known
 
 

@@ -61,9 +61,9 @@ class UserBatch:
         return len(self.places), self.n_items
 
     @cached
-    def histories(self) -> sp.csr_array:
-        """`seen` as a sparse matrix of `shape`. An entry is the item's age: 1 for the latest."""
-        return history_matrix(self.seen.rows, self.seen.items, self.shape)
+    def histories(self) -> SparseRows:
+        """`seen` as sparse rows of `shape`. An entry is the item's age: 1 for the latest."""
+        return history_rows(self.seen.rows, self.seen.items, self.shape)
 
     def history_of(self, row: int) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
         """Return the distinct items of the user in `row`, and their ages."""

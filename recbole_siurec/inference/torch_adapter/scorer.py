@@ -91,7 +91,7 @@ class ModelScorer(Scorer):
                 user_vectors = None
                 if model.vectors():
                     user_vectors = torch.tensor(self._fold_in_users(batch)).to(model.place)
-                scores = model.score_histories(batch.histories, user_vectors)
+                scores = model.score_histories(batch.histories.tocsr(), user_vectors)
             else:
                 return self._fold_in_users(batch) @ self.item_vectors.T
             return _to_numpy(scores).copy()  # the model may have returned its own table

@@ -1,5 +1,8 @@
 """Serving a stored `Auto`, without torch."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import override
@@ -21,12 +24,27 @@ class EngineScorer(Scorer):
         pipeline: The stored sources and ranker.
     """
 
+    reads_events = True
+    reads_catalog = True
     derives_item_vectors = True
 
     def __init__(self, pack: ServingArrays) -> None:
         super().__init__(pack)
         self.pipeline = Pipeline.from_stored(self.arrays["engine"])
         self.users_per_block = users_per_block(pack.n_items)
+
+    @classmethod
+    @override
+    def select_fitted_arrays(cls, fitted: Mapping[str, Any]) -> dict[str, Any]:
+        return {"engine": fitted["engine"]}
+
+    @classmethod
+    @override
+    def find_items_known_by_content(cls, arrays: Mapping[str, Any]) -> NDArray[np.int64]:
+        content = arrays["engine"]["snapshot"]["content"]
+        if not content:
+            return super().find_items_known_by_content(arrays)
+        return np.flatnonzero(np.diff(content["tokens"].indptr))
 
     @override
     def use_little_memory(self) -> None:

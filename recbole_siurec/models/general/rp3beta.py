@@ -5,7 +5,8 @@ from typing import TypeAlias
 import scipy.sparse as sp
 from typing_extensions import override
 
-from recbole_siurec.arrays.matrices import degree_scaled, prune_rows, pruned_product
+from recbole_siurec.arrays.matrices import degree_scaled, pruned_product
+from recbole_siurec.arrays.matrices import prune_rows
 from recbole_siurec.base.neighbours import NeighbourRecommender
 from recbole_siurec.models.general.settings import RP3betaSettings
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from typing_extensions import override
 
 from recbole_siurec.arrays.matrices import recency
-from recbole_siurec.arrays.sparse_rows import dense_product, lengths, product, with_data
+from recbole_siurec.arrays.sparse_rows import AnyRows, SparseRows, dense_product, lengths, product, with_data
 from recbole_siurec.cached import cached
 from recbole_siurec.inference.scorers.base import Floats, Scorer, UserBatch
 from recbole_siurec.inference.scorers.reasons import row_blocks, strongest_reasons
@@ -42,7 +42,7 @@ class ItemScorer(Scorer):
         histories = batch.histories
         return self._multiply(histories, recency(histories.data, self.arrays["half_life"]))
 
-    def _multiply(self, histories: sp.csr_array, weights: NDArray[np.number]) -> Floats:
+    def _multiply(self, histories: AnyRows, weights: NDArray[np.number]) -> Floats:
         """Return the histories, with `weights` as their entries, times the item-item matrix."""
         arrays = self.arrays
         if "factors" in arrays:
@@ -59,7 +59,7 @@ class ItemScorer(Scorer):
         scores[entry_rows, histories.indices] += arrays.get("own_weight", 1) * weights
         return scores
 
-    def _apply_polynomial(self, rows: sp.csr_array) -> Floats:
+    def _apply_polynomial(self, rows: SparseRows) -> Floats:
         n_blocks = ceil(rows.shape[0] / _ROWS_PER_POLYNOMIAL)
         blocks = np.array_split(rows.toarray(), n_blocks)
         return np.vstack([self._run_clenshaw(block) for block in blocks])

@@ -1,11 +1,10 @@
 """The scores of SIURecPlus in NumPy: its graph part's, blended with its item part's."""
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 from typing_extensions import override
 
-from recbole_siurec.arrays.sparse_rows import lengths
+from recbole_siurec.arrays.sparse_rows import SparseRows, lengths
 from recbole_siurec.inference.runs.serving_arrays import ServingArrays
 from recbole_siurec.inference.scorers.base import Floats, UserBatch
 from recbole_siurec.inference.scorers.vectors import VectorScorer
@@ -14,7 +13,7 @@ from recbole_siurec.models.normease.scorer import ItemScorer
 _MIN_VARIANCE = 1e-24
 
 
-def _standardise(scores: Floats, histories: sp.csr_array) -> Floats:
+def _standardise(scores: Floats, histories: SparseRows) -> Floats:
     """Shift and scale each row in place, to the mean 0 and the variance 1 over its unseen items."""
     n_seen = lengths(histories)
     seen = (np.repeat(np.arange(len(scores)), n_seen), histories.indices)

@@ -168,11 +168,11 @@ def test_what_was_disliked_is_not_recommended_back_even_with_repeats():
     assert not lists.merge(log.query("rating == 5")[["user_id", "item_id"]]).empty
 
     # The tested lists hide the dislikes that were known by then, and no later one.
-    stored = run._run.files
+    stored = run._run.arrays
     is_past = log["time"] < pd.Timestamp(stored.timeline.test_from, unit="s")
     known = log[is_past].groupby(["user_id", "item_id"])["rating"].last().loc[lambda x: x == 1]
     users = stored.user_ids[np.unique(stored.data.events["test"]["users"])]
-    for lists in stored.weights.value()["tested"]["lists"].values():
+    for lists in run._run.weights.value()["tested"]["lists"].values():
         tested = pd.MultiIndex.from_arrays([users.repeat(50), stored.item_ids[lists.ravel()]])
         assert not tested.isin(known.index).any()
         assert tested.isin(last[last == 1].index).any()
