@@ -42,7 +42,8 @@ __all__ = [
     "update",
 ]
 
-_HOMES = {
+# The module that defines each name that is imported on first use.
+_MODULES = {
     "baskets": "commands.baskets",
     "benchmark": "studies.benchmark",
     "check_model": "plugin.check_model",
@@ -67,11 +68,11 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    models = (
-        import_module(f"{__name__}.config.registry").builtin_models() if not name.islower() else {}
-    )
-    if name not in models:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(models[name].module), name)
+    if name in _MODULES:
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    # Importing a submodule asks for its name here first, which must not load the registry.
+    if not name.islower():
+        builtin_models = import_module(f"{__name__}.config.registry").builtin_models()
+        if name in builtin_models:
+            return getattr(import_module(builtin_models[name].module), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,6 +6,8 @@ import platform
 # glibc's numbers for these options of `mallopt`.
 _TRIM_THRESHOLD = -1
 _MMAP_THRESHOLD = -3
+_LARGEST_KEPT_BLOCK = 32 << 20  # bytes; glibc allows no more
+_MOST_KEPT_BYTES = 1 << 30
 
 
 def keep_freed_pages() -> None:
@@ -16,5 +18,5 @@ def keep_freed_pages() -> None:
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_TRIM_THRESHOLD, 1 << 30)
+        mallopt(_MMAP_THRESHOLD, _LARGEST_KEPT_BLOCK)
+        mallopt(_TRIM_THRESHOLD, _MOST_KEPT_BYTES)

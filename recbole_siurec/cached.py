@@ -7,16 +7,20 @@ Value = TypeVar("Value")
 
 
 class cached(Generic[Value]):  # noqa: N801 (a decorator)
-    """Before Python 3.12, `functools.cached_property` has one lock for all instances.
+    """Turns a method into a property that is computed once for each instance.
 
-    Threads then wait for one another, and a process that is forked meanwhile waits for ever.
+    Before Python 3.12, `functools.cached_property` has one lock for all instances. Threads then
+    wait for one another, and a process that is forked meanwhile waits for ever. Without a lock, two
+    threads may both compute the value.
     """
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self.compute, self.__doc__ = compute, compute.__doc__
+        self.compute = compute
+        self.__doc__ = compute.__doc__
 
-    def __get__(self, owner: Any, kind: type | None = None) -> Value:
-        if owner is None:
+    def __get__(self, instance: object, cls: type | None = None) -> Value:
+        if instance is None:
             return self  # type: ignore[return-value]
-        value = vars(owner)[self.compute.__name__] = self.compute(owner)
+        value = self.compute(instance)
+        vars(instance)[self.compute.__name__] = value  # later look-ups find this first
         return value

@@ -16,9 +16,15 @@ _CUDA_ERRORS = (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError)
 
 
 def training_device(use_gpu: bool, number: int | None) -> torch.device:
-    """Return GPU `number` if it is wanted and works, and otherwise the CPU.
+    """Return the GPU that is asked for if it works, and otherwise the CPU.
 
-    `number` counts among the GPUs that CUDA_VISIBLE_DEVICES leaves visible.
+    Args:
+        use_gpu: Whether a GPU is wanted at all.
+        number: The GPU, counted among those that CUDA_VISIBLE_DEVICES leaves visible. `None` asks
+            for the CPU.
+
+    Raises:
+        InputError: There are GPUs, but none with this number.
     """
     if not (use_gpu and number is not None and torch.cuda.is_available()):
         return torch.device("cpu")
@@ -30,7 +36,7 @@ def training_device(use_gpu: bool, number: int | None) -> torch.device:
 
 @cache
 def _works(gpu: torch.device) -> bool:
-    """Try the GPU once.
+    """Return whether the GPU computes. It is tried once.
 
     `is_available` is true also for a card that torch has no kernels for, or that is taken. Torch
     then at most warns, and fails at the first launch.
@@ -52,7 +58,10 @@ def _compute_on(gpu: torch.device) -> None:
 
 
 def _hide_cuda_if_it_cannot_start() -> None:
-    """While CUDA is available, torch's optimisers ask for its stream, even on the CPU."""
+    """Have torch deny that CUDA is available, if even its stream cannot be had.
+
+    Otherwise torch's optimisers ask for that stream, even on the CPU.
+    """
     try:
         torch.cuda.current_stream().query()
     except _CUDA_ERRORS:
@@ -61,15 +70,22 @@ def _hide_cuda_if_it_cannot_start() -> None:
 
 @contextmanager
 def in_fixed_order(device: torch.device, wanted: bool = True) -> Iterator[None]:
-    """Inside, a GPU adds up a row's gradients in a fixed order, as a CPU always does."""
+    """Have a GPU add up a row's gradients in a fixed order inside this context, as a CPU does.
+
+    Args:
+        device: The device that computes. Nothing changes for a CPU.
+        wanted: Whether to do so, as the setting `reproducibility` says.
+    """
     if not wanted or device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
         yield
         return
-    options: Any = torch.utils.deterministic
-    fills, options.fill_uninitialized_memory = options.fill_uninitialized_memory, False
+    # Deterministic mode would also fill every new tensor, which only costs time here.
+    options: Any = torch.utils.deterministic  # its option is a property that has no type
+    filled_before = options.fill_uninitialized_memory
+    options.fill_uninitialized_memory = False
     torch.use_deterministic_algorithms(True, warn_only=True)
     try:
         yield
     finally:
         torch.use_deterministic_algorithms(False)
-        options.fill_uninitialized_memory = fills
+        options.fill_uninitialized_memory = filled_before

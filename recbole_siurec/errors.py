@@ -1,14 +1,16 @@
-"""The errors that are told to the user in a few lines, without a traceback."""
+"""The errors that are told to the user in a few lines, without a traceback, and their wording."""
 
 import difflib
 import heapq
 import re
 from collections.abc import Iterable
 
+# Control characters, line and direction marks, and lone surrogates.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LONGEST_MISSPELT = 100  # characters
 _MOST_COMPARED = 20
 _MOST_FRAGMENTS = 12
+_MOST_SUGGESTED = 2
 
 
 class InputError(ValueError):
@@ -24,38 +26,59 @@ class ContractError(AssertionError):
 
 
 def visible(text: str) -> str:
-    """Control characters as their escapes, so that a user's text steers no terminal or page."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    """Return `text` with its control characters escaped, so that it steers no terminal or page."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def _most_alike(word: str, names: Iterable[str]) -> list[str]:
+def _shortlist(word: str, names: Iterable[str]) -> list[str]:
     """Return the few names that share most fragments with `word`. difflib is slow for many."""
     width = 2 if len(word) < _MOST_FRAGMENTS else 3
     step = 1 + len(word) // _MOST_FRAGMENTS
-    fragments = [word[at : at + width] for at in range(0, len(word), step)]
+    fragments = [word[start : start + width] for start in range(0, len(word), step)]
 
-    def likeness(name: str) -> tuple[int, int]:
-        return sum(map(name.__contains__, fragments)), -abs(len(name) - len(word))
+    def similarity(name: str) -> tuple[int, int]:
+        n_shared = sum(map(name.__contains__, fragments))
+        return n_shared, -abs(len(name) - len(word))
 
-    return heapq.nlargest(_MOST_COMPARED, names, likeness)
+    return heapq.nlargest(_MOST_COMPARED, names, key=similarity)
 
 
 def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    """A sentence that offers the known names nearest to `word`, or nothing."""
+    """Return a sentence, led by a space, that offers the known names nearest to a misspelt one.
+
+    Args:
+        word: What the user wrote. The case of its letters does not matter.
+        known: The names that exist.
+        cutoff: How alike a name must be, from 0 to 1.
+
+    Returns:
+        The sentence, or an empty text if no name is near.
+    """
     if len(word) > _LONGEST_MISSPELT:
         return ""
-    by_lower = {name.lower(): name for name in known if len(name) <= _LONGEST_MISSPELT}
-    candidates = _most_alike(word.lower(), by_lower)
-    close = difflib.get_close_matches(word.lower(), candidates, n=2, cutoff=cutoff)
-    return f" Did you mean {' or '.join(by_lower[name] for name in close)}?" if close else ""
+    by_lower_case = {name.lower(): name for name in known if len(name) <= _LONGEST_MISSPELT}
+    candidates = _shortlist(word.lower(), by_lower_case)
+    nearest = difflib.get_close_matches(word.lower(), candidates, _MOST_SUGGESTED, cutoff)
+    if not nearest:
+        return ""
+    return f" Did you mean {' or '.join(by_lower_case[name] for name in nearest)}?"
 
 
 def one_of(key: str, value: str, allowed: Iterable[str]) -> str:
-    """The allowed name that `value` is, in any case of letters."""
-    by_lower = {name.lower(): name for name in allowed}
-    if str(value).lower() not in by_lower:
-        names = by_lower.values()
+    """Return the allowed name that a value is, in any case of letters.
+
+    Args:
+        key: The option that has the value, for the message.
+        value: What the user wrote.
+        allowed: The names that it may be.
+
+    Raises:
+        InputError: It is none of them.
+    """
+    by_lower_case = {name.lower(): name for name in allowed}
+    if str(value).lower() not in by_lower_case:
+        names = by_lower_case.values()
         raise InputError(
             f"{key}: {value!r} is not one of {', '.join(names)}.{suggestion(str(value), names)}"
         )
-    return by_lower[value.lower()]
+    return by_lower_case[value.lower()]

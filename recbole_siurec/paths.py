@@ -5,11 +5,13 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries `properties/` inside the package; a checkout has it beside the package.
-_INSIDE = _PACKAGE / "properties"
-PROPERTIES = _INSIDE if (_INSIDE / "overall.yaml").is_file() else _PACKAGE.parent / "properties"
+_PROPERTIES_OF_WHEEL = _PACKAGE / "properties"
+_IS_WHEEL = (_PROPERTIES_OF_WHEEL / "overall.yaml").is_file()
+PROPERTIES = _PROPERTIES_OF_WHEEL if _IS_WHEEL else _PACKAGE.parent / "properties"
 
 
 def recbole_root() -> Path:
+    """Return the folder of the installed `recbole` package."""
     spec = find_spec("recbole")
     if spec is None or spec.origin is None:
         raise ModuleNotFoundError(

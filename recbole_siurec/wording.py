@@ -5,14 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-_SHOWN = 5
+_MOST_SHOWN = 5
 
 
 def preview(values: Sequence[object] | NDArray[np.generic]) -> str:
-    """The first few values, and how many more there are."""
-    shown = ", ".join(map(str, values[:_SHOWN]))
-    return shown if len(values) <= _SHOWN else f"{shown} and {len(values) - _SHOWN:,} more"
+    """Return the first few `values` with commas between them, and how many more there are."""
+    shown = ", ".join(map(str, values[:_MOST_SHOWN]))
+    if len(values) <= _MOST_SHOWN:
+        return shown
+    return f"{shown} and {len(values) - _MOST_SHOWN:,} more"
 
 
 def pluralise(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """Return the `count` and the `noun`, as in `1 row` and `2,000 rows`."""
+    ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{ending}"

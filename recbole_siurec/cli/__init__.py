@@ -1,1 +1,1 @@
-"""The commands: parsing and printing only."""
+"""The command line: parsing and printing, one file a command. `main.py` puts them together."""

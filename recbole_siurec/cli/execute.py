@@ -1,3 +1,5 @@
+"""The command `exec`, which runs a RecBole script of the user's after `register()`."""
+
 import runpy
 import sys
 from pathlib import Path
@@ -29,7 +31,7 @@ def execute(
         raise InputError(f"No script {script}.")
     from recbole_siurec.plugin.register import register
 
-    register(*models or (), replace=replace, trust_checkpoints=trust_checkpoints)
+    register(*(models or []), replace=replace, trust_checkpoints=trust_checkpoints)
     sys.argv = [str(script), *context.args]
     sys.path.insert(0, str(script.resolve().parent))
     runpy.run_path(str(script), run_name="__main__")

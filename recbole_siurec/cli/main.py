@@ -1,12 +1,14 @@
-"""The `recbole-siurec` program. With no command it trains."""
+"""The `recbole-siurec` program: its commands, its messages and its exit status."""
 
 import io
 import logging
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import typer
+from typing_extensions import override
 
 from recbole_siurec.allocator import keep_freed_pages
 from recbole_siurec.cli import (
@@ -26,112 +28,171 @@ from recbole_siurec.cli import (
     tune,
     update,
 )
+from recbole_siurec.cli.settings_help import SETTINGS_OF_COMMANDS, CommandWithSettings
 from recbole_siurec.errors import InputError, TrainingError, suggestion, visible
 
-_NO_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory")
+_FAILURE = 1
+_MISTAKE = 2
+_HELP_FLAGS = ("-h", "--help")
+_SHORT_OPTIONS = ("-m", "-d")
+# torch has no class of its own for an allocation that fails on the CPU.
+_OUT_OF_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory")
 _NOT_ON_A_SERVING_HOST = ("torch", "recbole", "numba", "sklearn", "matplotlib", "filelock")
 _TRAINING_COMMANDS = ("train", "fit", "update", "tune", "benchmark", "baskets", "nas")
-_ANY_SETTING = {"allow_extra_args": True, "ignore_unknown_options": True}
-_COMMANDS: dict[str, tuple[Callable[..., None], dict[str, bool]]] = {
-    "fit": (fit.fit, _ANY_SETTING),
-    "update": (update.update, _ANY_SETTING),
-    "evaluate": (evaluate.evaluate, _ANY_SETTING),
-    "train": (train.train, _ANY_SETTING),
-    "inspect": (inspect.inspect, _ANY_SETTING),
-    "recommend": (recommend.recommend, _ANY_SETTING),
-    "rank": (rank.rank, {}),
-    "similar": (similar.similar, {}),
-    "serve": (serve.serve, {}),
-    "export": (export.export, {}),
-    "tune": (tune.tune, _ANY_SETTING),
-    "benchmark": (benchmark.benchmark, _ANY_SETTING),
-    "baskets": (baskets.baskets, _ANY_SETTING),
-    "nas": (nas.nas, _ANY_SETTING),
-    "exec": (execute.execute, _ANY_SETTING | {"allow_interspersed_args": False}),
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "fit": fit.fit,
+    "update": update.update,
+    "evaluate": evaluate.evaluate,
+    "train": train.train,
+    "inspect": inspect.inspect,
+    "recommend": recommend.recommend,
+    "rank": rank.rank,
+    "similar": similar.similar,
+    "serve": serve.serve,
+    "export": export.export,
+    "tune": tune.tune,
+    "benchmark": benchmark.benchmark,
+    "baskets": baskets.baskets,
+    "nas": nas.nas,
+    "exec": execute.execute,
 }
 
-app = typer.Typer(
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-    help="SIURec and its peers on RecBole. From your own log:\n\n"
-    "recbole-siurec fit events.csv --catalog=items.csv --output=RUN\n\n"
-    "With no command it trains, under RecBole's protocol:\n\n"
-    "recbole-siurec --model=SIURec --dataset=my.csv --output=RUN\n\n"
-    "See `train --help` for its flags.",
-)
-for _name, (_function, _options) in _COMMANDS.items():
-    app.command(_name, context_settings=_options)(_function)
+
+def _build_app() -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": list(_HELP_FLAGS)},
+        help="SIURec and its peers on RecBole. From your own log:\n\n"
+        "recbole-siurec fit events.csv --catalog=items.csv --output=RUN\n\n"
+        "With no command it trains, under RecBole's protocol:\n\n"
+        "recbole-siurec --model=SIURec --dataset=my.csv --output=RUN\n\n"
+        "See `train --help` for its flags.",
+    )
+    any_flag = {"allow_extra_args": True, "ignore_unknown_options": True}
+    for name, function in _COMMANDS.items():
+        if name in SETTINGS_OF_COMMANDS:
+            app.command(name, cls=CommandWithSettings, context_settings=any_flag)(function)
+        elif name == "exec":  # all that follows the script is the script's
+            options = any_flag | {"allow_interspersed_args": False}
+            app.command(name, context_settings=options)(function)
+        else:
+            app.command(name)(function)
+    return app
 
 
-class _Messages(logging.Handler):
-    """Writes to whatever standard error is now: a progress bar redirects it while it runs."""
+app = _build_app()
 
+
+class _MessageHandler(logging.Handler):
+    """Looks standard error up for each message, as a progress bar redirects it while it runs."""
+
+    @override
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
         print(prefix + visible(record.getMessage()), file=sys.stderr)
 
 
-def _as_declared(arguments: list[str]) -> list[str]:
-    """`--config-files` is `--config_files`, and `-m=X` is `-m X`. A script's flags stay its own."""
-    declared: list[str] = []
-    for place, argument in enumerate(arguments):
-        is_value = place == 0 or arguments[place - 1] == "--register"
-        if arguments[0] == "exec" and not is_value and not argument.startswith("-"):
-            return declared + arguments[place:]
-        name, equals, value = argument.partition("=")
-        if re.fullmatch(r"--\w[\w.-]*", name):
-            declared.append("--" + name[2:].replace("-", "_") + equals + value)
-        else:
-            declared += [name, value] if name in ("-m", "-d") and equals else [argument]
-    return declared
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    arguments = list(sys.argv[1:] if argv is None else argv)
-    if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help")):
-        arguments.insert(0, "train")
-    if isinstance(sys.stdout, io.TextIOWrapper):  # an id may not fit the terminal's encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
-    if arguments[0] in _TRAINING_COMMANDS:
-        keep_freed_pages()
-    root, handler = logging.getLogger(), _Messages()
-    if arguments[0] != "exec":  # RecBole sets up its own logging, unless there is a handler
-        root.addHandler(handler)
-        root.setLevel(logging.INFO)
-        logging.getLogger("matplotlib").setLevel(logging.WARNING)  # it announces its font cache
+@contextmanager
+def _show_messages() -> Iterator[None]:
+    root = logging.getLogger()
+    handler = _MessageHandler()
+    root.addHandler(handler)
+    root.setLevel(logging.INFO)
+    logging.getLogger("matplotlib").setLevel(logging.WARNING)  # it announces its font cache
     try:
-        if not arguments[0].startswith("-") and arguments[0] not in _COMMANDS:
-            raise InputError(
-                f"Unknown command {arguments[0]!r}.{suggestion(arguments[0], _COMMANDS)} "
-                f"The commands are {', '.join(_COMMANDS)}."
-            )
-        app(_as_declared(arguments), prog_name="recbole-siurec")
+        yield
+    finally:
+        root.removeHandler(handler)
+
+
+def _find_script(arguments: list[str]) -> int:
+    """Return the index of the script among the arguments of `exec`, or their number."""
+    for index in range(1, len(arguments)):
+        if not arguments[index].startswith("-") and arguments[index - 1] != "--register":
+            return index
+    return len(arguments)
+
+
+def _respell_flags(arguments: list[str]) -> list[str]:
+    """Return the arguments with `--config-files` as `--config_files`, and `-m=X` as `-m X`."""
+    respelt = []
+    for argument in arguments:
+        name, equals_sign, value = argument.partition("=")
+        if re.fullmatch(r"--\w[\w.-]*", name):
+            respelt.append("--" + name.removeprefix("--").replace("-", "_") + equals_sign + value)
+        elif name in _SHORT_OPTIONS and equals_sign:
+            respelt += [name, value]
+        else:
+            respelt.append(argument)
+    return respelt
+
+
+def _report(message: str, status: int) -> int:
+    print(visible(f"error: {message}"), file=sys.stderr)
+    return status
+
+
+def _run_app(arguments: list[str]) -> int:
+    """Run a command, and return its exit status. This package's own errors are told in a line."""
+    try:
+        app(arguments, prog_name="recbole-siurec")
     except SystemExit as stop:
         if stop.code is not None and not isinstance(stop.code, int):
             raise
         return stop.code or 0
-    except (InputError, TrainingError) as error:
-        print(visible(f"error: {error}"), file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
-    except ModuleNotFoundError as error:
-        if arguments[0] == "exec" or error.name not in _NOT_ON_A_SERVING_HOST:
-            raise
-        print(f"error: this needs the whole package, and {error.name} is missing.", file=sys.stderr)
-        return 2
-    except OSError as error:
-        if arguments[0] == "exec":
-            raise
-        print(visible(f"error: {error}. What was saved before is intact."), file=sys.stderr)
-        return 1
-    except (MemoryError, RuntimeError) as error:
-        # torch has no class of its own for an allocation that fails on the CPU.
-        is_memory = isinstance(error, MemoryError) or _NO_MEMORY.search(str(error))
-        if arguments[0] == "exec" or not is_memory:
-            raise
-        print(f"error: out of memory: lower the width or the batch. {error}", file=sys.stderr)
-        return 1
-    finally:
-        root.removeHandler(handler)
+    except InputError as error:
+        return _report(str(error), _MISTAKE)
+    except TrainingError as error:
+        return _report(str(error), _FAILURE)
     return 0
+
+
+def _run_script(arguments: list[str]) -> int:
+    """Run `exec`. The script keeps its flags and its tracebacks, and RecBole sets up logging."""
+    script_index = _find_script(arguments)
+    return _run_app(_respell_flags(arguments[:script_index]) + arguments[script_index:])
+
+
+def _run_command(arguments: list[str]) -> int:
+    """Run any other command. What the machine lacks is also told in a line."""
+    try:
+        with _show_messages():
+            return _run_app(_respell_flags(arguments))
+    except ModuleNotFoundError as error:
+        if error.name not in _NOT_ON_A_SERVING_HOST:
+            raise
+        return _report(f"this needs the whole package, and {error.name} is missing.", _MISTAKE)
+    except OSError as error:
+        return _report(f"{error}. What was saved before is intact.", _FAILURE)
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and not _OUT_OF_MEMORY.search(str(error)):
+            raise
+        return _report(f"out of memory: lower the width or the batch. {error}", _FAILURE)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the program. With no command it trains.
+
+    Args:
+        argv: The arguments after the program's name. `None` takes the process's.
+
+    Returns:
+        The exit status: 0 for success, 2 for a mistake in the input, and 1 for another failure.
+    """
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    if not arguments or (arguments[0].startswith("-") and arguments[0] not in _HELP_FLAGS):
+        arguments.insert(0, "train")
+    command = arguments[0]
+    if command not in _COMMANDS and command not in _HELP_FLAGS:
+        return _report(
+            f"Unknown command {command!r}.{suggestion(command, _COMMANDS)} "
+            f"The commands are {', '.join(_COMMANDS)}.",
+            _MISTAKE,
+        )
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an id may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if command in _TRAINING_COMMANDS:
+        keep_freed_pages()
+    return _run_script(arguments) if command == "exec" else _run_command(arguments)

@@ -1,7 +1,14 @@
+"""The command `train`, which is also what runs when no command is named."""
+
+from typing import Any
+
 import typer
 
 from recbole_siurec.cli import options
 from recbole_siurec.cli.printing import print_metrics, print_table, say
+
+# What the last line adds, by the setting `refit`.
+_REFIT_NOTES = {True: ", refitted on all the data", "valid": ", refitted on train and valid"}
 
 
 def train(
@@ -13,7 +20,11 @@ def train(
     output: options.RunFolder = None,
     resume: options.Resume = False,
 ) -> None:
-    """Train and test a model. Any setting is a flag: --data_path=DIR, --epochs=20, ..."""
+    """Train and test a model. Any setting is a flag: --data_path=DIR, --epochs=20, ...
+
+    With --model, this help also lists that model's own settings, and shows its defaults. Without
+    it, the defaults are those of the default model.
+    """
     settings = options.settings_from(context)
     from recbole_siurec.commands.train import run
 
@@ -26,22 +37,25 @@ def train(
         resume=resume,
         **settings,
     )
-    if not result:
+    if result:
+        _print_result(result)
+    else:
         say("Done. The machine with group_offset 0 has the run.")
-        return
-    epochs = "best epoch {best_epoch} of {epochs_run}, " if result["epochs_run"] else ""
-    line = "{model} on {dataset}: " + epochs + "{seconds[total]:.0f} s, backend {backend}"
-    say(line.format(**result))
+
+
+def _print_result(result: dict[str, Any]) -> None:
+    facts = [f"{result['seconds']['total']:.0f} s", f"backend {result['backend']}"]
+    if result["epochs_run"]:
+        facts.insert(0, f"best epoch {result['best_epoch']} of {result['epochs_run']}")
+    say(f"{result['model']} on {result['dataset']}: {', '.join(facts)}")
     print_metrics(result)
     if "chosen" in result:
-        print_table(
-            ["setting", "chosen"], ((key, _short(x)) for key, x in result["chosen"].items())
-        )
+        rows = [(key, _format_setting(value)) for key, value in result["chosen"].items()]
+        print_table(["setting", "chosen"], rows)
     if result.get("parts"):
         print_table(["part", f"valid {result['valid_metric']}"], result["parts"].items())
-    refitted = {True: ", refitted on all the data", "valid": ", refitted on train and valid"}
-    say(f"Saved in {result['output']}{refitted.get(result['refit'], '')}")
+    say(f"Saved in {result['output']}{_REFIT_NOTES.get(result['refit'], '')}")
 
 
-def _short(value: object) -> str:
+def _format_setting(value: object) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)

@@ -1,16 +1,21 @@
-"""Warnings about settings that the user changed, and that can have no effect on this job."""
+"""Warnings about settings that the user changed, and that can have no effect on this job.
+
+Each `_unused_by_...` function yields the keys that one aspect of the job leaves without effect.
+Where several reasons apply to a key, the first is told. A model adds its own in `Settings.idle()`.
+"""
 
 import logging
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Container, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from recbole.utils import ModelType
 
+from recbole_siurec.config.consistency import needs_negatives
+from recbole_siurec.config.data_settings import KnowledgeGraphSettings, SequenceSettings
 from recbole_siurec.config.fields import Section, as_list
-from recbole_siurec.config.recbole_models import UNREAD_KEYS, keys_read_in, model_defaults
+from recbole_siurec.config.recbole_models import model_defaults, recbole_model_table
 from recbole_siurec.config.settings import Settings, defaults_of, evaluation_modes, world_size
-from recbole_siurec.config.transforms import PARAMETERS, TransformSettings
-from recbole_siurec.models.siurec.model import SIURec
+from recbole_siurec.config.transforms import TRANSFORM_KEYS, TransformSettings
 from recbole_siurec.models.siurec.probes import SHORT_RUN
 from recbole_siurec.recbole_adapter.model_builder import model_class
 from recbole_siurec.recbole_adapter.splits import Splits
@@ -18,164 +23,258 @@ from recbole_siurec.training import FitTrainer, trainer_for
 from recbole_siurec.training.batches import samples_plainly
 
 logger = logging.getLogger(__name__)
-_OF_LEARNING = """epochs train_batch_size learner learning_rate train_neg_sample_args eval_step
-    stopping_step min_steps clip_grad_norm weight_decay shuffle"""
-_OF_KNOWLEDGE = """HEAD_ENTITY_ID_FIELD TAIL_ENTITY_ID_FIELD RELATION_ID_FIELD ENTITY_ID_FIELD
-    entity_kg_num_interval relation_kg_num_interval kg_reverse_r keep_unlinked_items
-    alias_of_entity_id alias_of_relation_id"""
-_OF_SEQUENCES = "ITEM_LIST_LENGTH_FIELD LIST_SUFFIX POSITION_FIELD MAX_ITEM_LIST_LENGTH"
-_OF_FEATURES = """numerical_features normalize_field normalize_all discretization preload_weight
-    seq_len seq_separator"""
-Rule = tuple[Any, str, str]  # whether it applies, the keys, the reason
+_CACHE_KEYS = ["save_dataset", "dataset_save_path", "save_dataloaders", "dataloaders_save_path"]
+_SPLIT_KEYS = ["eval_args.split", "eval_args.order", "eval_args.group_by"]
+_LIST_KEYS = ["seq_len", "seq_separator"]
+_FEATURE_KEYS = [
+    "numerical_features",
+    "normalize_field",
+    "normalize_all",
+    "discretization",
+    "preload_weight",
+    *_LIST_KEYS,
+]
+_GRADIENT_KEYS = [
+    "epochs",
+    "train_batch_size",
+    "learner",
+    "learning_rate",
+    "train_neg_sample_args",
+    "eval_step",
+    "stopping_step",
+    "min_steps",
+    "clip_grad_norm",
+    "weight_decay",
+    "shuffle",
+]
 
 
-def _rules(settings: Settings, parts: Splits) -> Iterator[Rule]:
-    model, data, training = settings.model, settings.data, settings.training
-    name, kind, sampling = model.label, model_class(model), training.train_neg_sample_args or {}
-    modes = set(evaluation_modes(data.eval_args).values())
-    (method,) = data.eval_args["split"]
+class _Unused(NamedTuple):
+    """Keys without effect, and the reason, which ends the sentence "KEY has no effect: ..."."""
 
-    cached = "save_dataset dataset_save_path save_dataloaders dataloaders_save_path"
-    yield True, cached, "those files are pickles, and reading the data is fast"
-    yield True, "valid_metric_bigger", "the metric decides that"
-    yield not settings.machine.log_wandb, "wandb_project", "log_wandb is off"
-    yield world_size(settings) == settings.machine.nproc, "ip port", "one machine needs no address"
-    with_tail = "tailpercentage" in map(str.lower, settings.scoring.metrics)
-    yield not with_tail, "tail_ratio", "TailPercentage is not among the metrics"
-    yield modes != {"full"}, "valid_users", "it is for full ranking"
-    yield data.repeatable, "test_masks_valid", "repeatable hides no item"
-    yield (
-        not training.eval_step or not len(parts.valid),
-        "stopping_step min_steps min_gain valid_users",
-        "nothing is validated",
-    )
-
-    came_split = parts.train.benchmark_filename_list is not None
-    splitting = "eval_args.split eval_args.order eval_args.group_by split_seed rm_dup_inter"
-    yield came_split, splitting, "the data came split"
-    by_date = "eval_args.split eval_args.order eval_args.group_by"
-    yield data.split_dates, by_date, "split_dates decides the split"
-    yield parts.train.timeline, "split_seed", "a split by date draws nothing"
-    yield not data.split_dates, "horizon outliers", "it is for --split_dates"
-    if reading := parts.train.reading:
-        yield "order" not in reading.columns, "order_column", "no order is read from it"
-        has_kinds = data.event_weights or any(x == "event" for _, x in reading.signals)
-        yield not has_kinds, "event_column", "no kind of event is read from it"
-    yield not parts.train.timeline, "horizon", "the log has no times"
-    reads_events = model.abilities.reads_events
-    alike = f"{name} takes all events alike, and only leaves out those without weight"
-    yield not reads_events, "weight_column event_weights", alike
-    unused = f"{name} learns nothing from it; only rules, `similar` and the report use it"
-    yield not reads_events and not model.abilities.needs_knowledge_graph, "catalog", unused
-    yield method != "RS", "eval_args.group_by", f"{method} always splits each user's rows"
-    yield data.eval_args["order"] == "TO", "split_seed", "a split by time draws nothing"
-    sides = parts.train.user_feat is not None or parts.train.item_feat is not None
-    yield not sides, "filter_inter_by_user_or_item", "no .user or .item file is loaded"
-    suffixes = as_list(data.additional_feat_suffix or [])
-    unread = any(getattr(parts.train, f"{suffix}_feat", None) is None for suffix in suffixes)
-    yield unread, "additional_feat_suffix", "load_col lists none of such a file's columns"
-    yield not hasattr(parts.train, "kg_feat"), _OF_KNOWLEDGE, f"{name} reads no knowledge graph"
-    yield (
-        not model.abilities.needs_order and model.source != "outside",
-        _OF_SEQUENCES,
-        f"{name} is not sequential",
-    )
-    yield model.ours, _OF_FEATURES, f"{name} reads no features"
-    types = {kind.value for kind in parts.train.field2type.values()}
-    yield not types & {"float", "float_seq"}, "normalize_all", "no column of numbers is loaded"
-    with_lists = types & {"token_seq", "float_seq"}
-    yield not with_lists, "seq_len seq_separator", "no column of lists is loaded"
-    unlabeled = "labeled" not in modes and (model.ours or sampling.get("distribution"))
-    yield (
-        unlabeled,
-        "threshold LABEL_FIELD",
-        "every row counts as a positive; val_interval drops rows",
-    )
-
-    fitted = kind.type == ModelType.TRADITIONAL or issubclass(trainer_for(kind), FitTrainer)
-    yield fitted, _OF_LEARNING, f"{name} learns nothing by gradients"
-    no_negatives = model.ours and not model.defaults().get("train_neg_sample_args", True)
-    yield no_negatives, "train_neg_sample_args NEG_PREFIX", f"{name} uses no negative items"
-    yield (
-        sampling.get("distribution") != "popularity",
-        "train_neg_sample_args.alpha",
-        "negatives are uniform",
-    )
-    yield (
-        not sampling.get("dynamic"),
-        "train_neg_sample_args.candidate_num",
-        "negatives are not dynamic",
-    )
-
-    yield not model.is_plugin, "backend", f"{name} runs on RecBole's own code"
-    yield model.is_plugin, "enable_scaler", f"{name}'s gradients need no scaling"
-    on_numba = parts.train.config["device"].type == "cpu" and training.backend in ("auto", "numba")
-    flat = settings.values.get("interaction_layers", settings.values.get("n_layers")) == 0
-    in_float32 = not on_numba or flat or not getattr(kind, "gathers_bfloat16", True)
-    yield model.is_plugin and in_float32, "enable_amp", f"{name} trains in float32 here"
-    is_short = settings.training.epochs <= SHORT_RUN * settings.values.get("probe_epochs", 0)
-    unprobed = is_short and issubclass(kind, SIURec) and settings["graph_trials"]
-    yield unprobed, "graph_trials probe_epochs", "so short a run has no probes"
-    is_unchecked = training.epochs <= SHORT_RUN * settings.values.get("check_epochs", 0)
-    yield is_unchecked and model.ours, "check_epochs", "so short a run has no check"
-    plateau = settings.values.get("lr_schedule") == "plateau"
-    yield not plateau, "min_gain", "it is for lr_schedule: plateau"
-    yield parts.train.config["device"].type != "cuda", "enable_scaler", "it needs a GPU"
-    yield (
-        model.is_plugin and modes == {"full"},
-        "eval_batch_size",
-        f"{name} ranks in blocks of its own",
-    )
-    yield model.is_plugin and samples_plainly(settings.values), "worker", f"{name} needs no loader"
-    yield not samples_plainly(settings.values), "draw_users", "RecBole's loader draws these batches"
-    if model.ours:
-        reads_pow = getattr(kind, "reads_require_pow", False)
-        yield not reads_pow, "require_pow", f"{name} has one form of L2 term"
-    elif model.source == "recbole":
-        yield from _rules_of_stock_model(settings)
-    if issubclass(model.schema, Section):
-        yield from (
-            (True, keys, why) for why, keys in model.schema.of(settings.values).idle().items()
-        )
-
-
-def _rules_of_stock_model(settings: Settings) -> Iterator[Rule]:
-    model = settings.model
-    read = keys_read_in(model.module)
-    yield "require_pow" not in read, "require_pow", f"{model.label} has one form of L2 term"
-    yield True, UNREAD_KEYS.get(model.name, ""), f"RecBole's {model.name} never reads it"
-    if model.abilities.needs_order:
-        unread = TransformSettings.model_fields.keys() - read
-        if transform := model_defaults(model.name).get("transform"):
-            unread -= set(PARAMETERS[transform])
-        keys = " ".join(["transform", *sorted(unread)])
-        yield True, keys, f"{model.label} does not read the fields that this transform adds"
-
-
-def _at(values: Any, path: str) -> Any:
-    for key in path.split("."):
-        values = (values or {}).get(key)
-    return values
+    keys: list[str]
+    reason: str
 
 
 def find_unused_settings(
-    settings: Settings, parts: Splits, searched: Iterable[str] = ()
+    settings: Settings, parts: Splits, searched: Container[str] = ()
 ) -> dict[str, str]:
-    """Each with its reason. A file that repeats a default is no mistake."""
-    defaults = defaults_of(settings.model, settings.dataset).values | {
-        "split_seed": settings.training.seed
-    }
-    idle: dict[str, str] = {}
-    for applies, keys, reason in _rules(settings, parts):
-        for key in keys.split() if applies else ():
-            given = (
-                key.partition(".")[0] in settings.chosen and _at(settings.values, key) is not None
-            )
-            if key in searched or (given and _at(settings.values, key) != _at(defaults, key)):
-                idle.setdefault(key, reason)
-    return idle
+    """Return the reason for each key that the user changed, and that has no effect.
+
+    A value that repeats the default is no change, so a run's own `settings.yaml` gets no warning.
+
+    Args:
+        settings: The job's completed settings.
+        parts: Its data.
+        searched: Keys that a search or a sweep varies, and that so count as changed.
+    """
+    defaults = defaults_of(settings.model, settings.dataset).values
+    defaults["split_seed"] = settings.training.seed
+    reasons: dict[str, str] = {}
+    for unused in _all_unused(settings, parts):
+        for key in unused.keys:
+            value = _look_up(settings.values, key)
+            is_chosen = key.partition(".")[0] in settings.chosen and value is not None
+            if key in searched or (is_chosen and value != _look_up(defaults, key)):
+                reasons.setdefault(key, unused.reason)
+    return reasons
 
 
-def warn_of_unused(idle: dict[str, str]) -> None:
-    for key, reason in idle.items():
+def warn_of_unused(reasons: Mapping[str, str]) -> None:
+    """Log a warning for each key in `reasons`, as `find_unused_settings` returns them."""
+    for key, reason in reasons.items():
         logger.warning("%s has no effect: %s.", key, reason)
+
+
+def _look_up(values: Mapping[str, Any], dotted_key: str) -> object:
+    outer_key, _, inner_key = dotted_key.partition(".")
+    value = values.get(outer_key)
+    return (value or {}).get(inner_key) if inner_key else value
+
+
+def _all_unused(settings: Settings, splits: Splits) -> Iterator[_Unused]:
+    yield from _unused_by_machine(settings)
+    yield from _unused_by_scoring(settings, splits)
+    yield from _unused_by_split(settings, splits)
+    yield from _unused_by_log(settings, splits)
+    yield from _unused_by_columns(settings, splits)
+    yield from _unused_by_learning(settings)
+    yield from _unused_by_backend(settings, splits)
+    yield from _unused_by_schedule(settings)
+    yield from _unused_by_loaders(settings)
+    yield from _unused_by_model(settings)
+
+
+def _ranks_all_items(settings: Settings) -> bool:
+    return set(evaluation_modes(settings.data.eval_args).values()) == {"full"}
+
+
+def _unused_by_machine(settings: Settings) -> Iterator[_Unused]:
+    yield _Unused(_CACHE_KEYS, "those files are pickles, and reading the data is fast")
+    if not settings.machine.log_wandb:
+        yield _Unused(["wandb_project"], "log_wandb is off")
+    if world_size(settings) == settings.machine.nproc:
+        yield _Unused(["ip", "port"], "one machine needs no address")
+
+
+def _unused_by_scoring(settings: Settings, splits: Splits) -> Iterator[_Unused]:
+    yield _Unused(["valid_metric_bigger"], "the metric decides that")
+    if "tailpercentage" not in map(str.lower, settings.scoring.metrics):
+        yield _Unused(["tail_ratio"], "TailPercentage is not among the metrics")
+    if not _ranks_all_items(settings):
+        yield _Unused(["valid_users"], "it is for full ranking")
+    if settings.data.repeatable:
+        yield _Unused(["test_masks_valid"], "repeatable hides no item")
+    if not settings.training.eval_step or not len(splits.valid):
+        keys = ["stopping_step", "min_steps", "min_gain", "valid_users"]
+        yield _Unused(keys, "nothing is validated")
+
+
+def _unused_by_split(settings: Settings, splits: Splits) -> Iterator[_Unused]:
+    data = settings.data
+    if splits.train.benchmark_filename_list is not None:
+        yield _Unused([*_SPLIT_KEYS, "split_seed", "rm_dup_inter"], "the data came split")
+    if data.split_dates:
+        yield _Unused(_SPLIT_KEYS, "split_dates decides the split")
+    else:
+        yield _Unused(["horizon", "outliers"], "it is for --split_dates")
+    if splits.train.timeline:
+        yield _Unused(["split_seed"], "a split by date draws nothing")
+    else:
+        yield _Unused(["horizon"], "the log has no times")
+    (method,) = data.eval_args["split"]
+    if method != "RS":
+        yield _Unused(["eval_args.group_by"], f"{method} always splits each user's rows")
+    if data.eval_args["order"] == "TO":
+        yield _Unused(["split_seed"], "a split by time draws nothing")
+
+
+def _unused_by_log(settings: Settings, splits: Splits) -> Iterator[_Unused]:
+    if reading := splits.train.reading:
+        if "order" not in reading.columns:
+            yield _Unused(["order_column"], "no order is read from it")
+        has_event_signal = any(meaning == "event" for _, meaning in reading.signals)
+        if not (settings.data.event_weights or has_event_signal):
+            yield _Unused(["event_column"], "no kind of event is read from it")
+    model = settings.model
+    if not model.abilities.reads_events:
+        yield _Unused(
+            ["weight_column", "event_weights"],
+            f"{model.label} takes all events alike, and only leaves out those without weight",
+        )
+        if not model.abilities.needs_knowledge_graph:
+            yield _Unused(
+                ["catalog"],
+                f"{model.label} learns nothing from it; only rules, `similar` and the report use it",
+            )
+
+
+def _unused_by_columns(settings: Settings, splits: Splits) -> Iterator[_Unused]:
+    model = settings.model
+    dataset = splits.train
+    if dataset.user_feat is None and dataset.item_feat is None:
+        yield _Unused(["filter_inter_by_user_or_item"], "no .user or .item file is loaded")
+    suffixes = as_list(settings.data.additional_feat_suffix or [])
+    if any(getattr(dataset, f"{suffix}_feat", None) is None for suffix in suffixes):
+        yield _Unused(["additional_feat_suffix"], "load_col lists none of such a file's columns")
+    if not hasattr(dataset, "kg_feat"):
+        keys = list(KnowledgeGraphSettings.model_fields)
+        yield _Unused(keys, f"{model.label} reads no knowledge graph")
+    if not model.abilities.needs_order and model.source != "outside":
+        yield _Unused(list(SequenceSettings.model_fields), f"{model.label} is not sequential")
+    if model.ours:
+        yield _Unused(_FEATURE_KEYS, f"{model.label} reads no features")
+
+    column_types = {column_type.value for column_type in dataset.field2type.values()}
+    if not column_types & {"float", "float_seq"}:
+        yield _Unused(["normalize_all"], "no column of numbers is loaded")
+    if not column_types & {"token_seq", "float_seq"}:
+        yield _Unused(_LIST_KEYS, "no column of lists is loaded")
+    scores_labels = "labeled" in evaluation_modes(settings.data.eval_args).values()
+    draws_negatives = (settings.training.train_neg_sample_args or {}).get("distribution")
+    if not scores_labels and (model.ours or draws_negatives):
+        reason = "every row counts as a positive; val_interval drops rows"
+        yield _Unused(["threshold", "LABEL_FIELD"], reason)
+
+
+def _unused_by_learning(settings: Settings) -> Iterator[_Unused]:
+    model = settings.model
+    model_cls = model_class(model)
+    if model_cls.type == ModelType.TRADITIONAL or issubclass(trainer_for(model_cls), FitTrainer):
+        yield _Unused(_GRADIENT_KEYS, f"{model.label} learns nothing by gradients")
+    if model.ours and not needs_negatives(model):
+        keys = ["train_neg_sample_args", "NEG_PREFIX"]
+        yield _Unused(keys, f"{model.label} uses no negative items")
+    sampling = settings.training.train_neg_sample_args or {}
+    if sampling.get("distribution") != "popularity":
+        yield _Unused(["train_neg_sample_args.alpha"], "negatives are uniform")
+    if not sampling.get("dynamic"):
+        yield _Unused(["train_neg_sample_args.candidate_num"], "negatives are not dynamic")
+
+
+def _unused_by_backend(settings: Settings, splits: Splits) -> Iterator[_Unused]:
+    model = settings.model
+    device_type = splits.train.config["device"].type
+    if not model.is_plugin:
+        yield _Unused(["backend"], f"{model.label} runs on RecBole's own code")
+        if device_type != "cuda":
+            yield _Unused(["enable_scaler"], "it needs a GPU")
+        return
+    yield _Unused(["enable_scaler"], f"{model.label}'s gradients need no scaling")
+    on_numba = device_type == "cpu" and settings.training.backend in ("auto", "numba")
+    n_layers = settings.values.get("interaction_layers", settings.values.get("n_layers"))
+    if not on_numba or n_layers == 0 or not model_class(model).gathers_bfloat16:
+        yield _Unused(["enable_amp"], f"{model.label} trains in float32 here")
+
+
+def _unused_by_schedule(settings: Settings) -> Iterator[_Unused]:
+    model = settings.model
+    values = settings.values
+    epochs = settings.training.epochs
+    # A blend with a part that scores histories probes its graph part in a run of any length.
+    may_skip_probes = model.is_plugin and not model.abilities.scores_histories
+    is_short = epochs <= SHORT_RUN * values.get("probe_epochs", 0)
+    if may_skip_probes and is_short and values.get("graph_trials"):
+        yield _Unused(["graph_trials", "probe_epochs"], "so short a run has no probes")
+    if model.ours and epochs <= SHORT_RUN * values.get("check_epochs", 0):
+        yield _Unused(["check_epochs"], "so short a run has no check")
+    if values.get("lr_schedule") != "plateau":
+        yield _Unused(["min_gain"], "it is for lr_schedule: plateau")
+
+
+def _unused_by_loaders(settings: Settings) -> Iterator[_Unused]:
+    model = settings.model
+    if model.is_plugin and _ranks_all_items(settings):
+        yield _Unused(["eval_batch_size"], f"{model.label} ranks in blocks of its own")
+    if not samples_plainly(settings.values):
+        yield _Unused(["draw_users"], "RecBole's loader draws these batches")
+    elif model.is_plugin:
+        yield _Unused(["worker"], f"{model.label} needs no loader")
+
+
+def _unused_by_model(settings: Settings) -> Iterator[_Unused]:
+    model = settings.model
+    if model.ours and not getattr(model_class(model), "reads_require_pow", False):
+        yield _Unused(["require_pow"], f"{model.label} has one form of L2 term")
+    if model.source == "recbole":
+        yield from _unused_by_recbole_model(settings)
+    if issubclass(model.schema, Section):
+        for reason, keys in model.schema.of(settings.values).idle().items():
+            yield _Unused(keys.split(), reason)
+
+
+def _unused_by_recbole_model(settings: Settings) -> Iterator[_Unused]:
+    model = settings.model
+    row = recbole_model_table()[model.name]
+    model_keys = row.setting_keys()
+    if "require_pow" not in model_keys:
+        yield _Unused(["require_pow"], f"{model.label} has one form of L2 term")
+    yield _Unused(row.unread_keys, f"RecBole's {model.name} never reads it")
+    if model.abilities.needs_order:
+        unread_keys = TransformSettings.model_fields.keys() - model_keys
+        if needed_transform := model_defaults(model.name).get("transform"):
+            unread_keys -= set(TRANSFORM_KEYS[needed_transform])
+        yield _Unused(
+            ["transform", *sorted(unread_keys)],
+            f"{model.label} does not read the fields that this transform adds",
+        )

@@ -1,31 +1,39 @@
-"""What settings are declared with: kinds of value, and the section that holds them."""
+"""What settings are declared with: types of value, the `Section` that holds them, and checks."""
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Annotated, Any, Self, TypeVar, get_args
+from typing import Annotated, Any, Protocol, Self, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
 
 from recbole_siurec.errors import InputError, suggestion
 
+_LONGEST_SHOWN_VALUE = 80  # characters
 
-def _no_truth_value(value: Any) -> Any:
+
+def _refuse_booleans(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("expected a number")
     return value
 
 
 def as_list(value: Any) -> Any:
+    """Return a text with commas, or a single number, as a list, and any other `value` as it is."""
     if isinstance(value, str):
-        return [part.strip() for part in value.split(",")]
-    return [value] if isinstance(value, int | float) else value
+        return [element.strip() for element in value.split(",")]
+    if isinstance(value, int | float):
+        return [value]
+    return value
 
 
 def lower(value: Any) -> Any:
+    """Return a text in lower case, and any other `value` as it is."""
     return value.lower() if isinstance(value, str) else value
 
 
-Number = BeforeValidator(_no_truth_value)
+# Without this, pydantic would take `true` for 1.
+Number = BeforeValidator(_refuse_booleans)
 Count = Annotated[int, Number, Field(ge=1)]
 Whole = Annotated[int, Number, Field(ge=0)]
 Seed = Annotated[int, Number, Field(ge=0, lt=2**32)]
@@ -37,8 +45,20 @@ SeveralRows = Annotated[int, Field(ge=2)]
 Schema = TypeVar("Schema", bound=BaseModel)
 
 
+class FlatValues(Protocol):
+    """Settings by key: a dictionary, or RecBole's `Config`, which has no `get`."""
+
+    def __contains__(self, key: str, /) -> bool: ...
+
+    def __getitem__(self, key: str, /) -> Any: ...
+
+
 class Section(BaseModel):
-    """Settings that belong together."""
+    """Settings that belong together, each a field with its type, range and description.
+
+    A field that was added after runs were first stored says with which value those runs were
+    trained: `Field(json_schema_extra={"before_it_existed": value})`.
+    """
 
     model_config = ConfigDict(
         extra="forbid",
@@ -49,85 +69,130 @@ class Section(BaseModel):
     )
 
     @classmethod
-    def of(cls, values: Any) -> Self:
-        """This section's part of flat settings that are already checked, or of a `Config`."""
-        return cls.model_construct(**_part_of(cls, values))
+    def of(cls, values: FlatValues) -> Self:
+        """Return this section of `values`, which must have been checked already."""
+        return cls.model_construct(**_select_fields(cls, values))
 
     def idle(self) -> dict[str, str]:
-        """Reasons, each with the keys that have no effect for it, separated by spaces."""
+        """Return the keys that the other settings leave without effect.
+
+        Returns:
+            A dictionary from each reason to its keys, which are separated by spaces.
+        """
         return {}
 
 
-def _part_of(schema: type[BaseModel], values: Any) -> dict[str, Any]:
-    return {
-        key: values[key] if key in values else None  # noqa: SIM401 (a Config has no get)
-        for key, field in schema.model_fields.items()
-        if key in values or field.is_required()
-    }
+def _select_fields(schema: type[BaseModel], values: FlatValues) -> dict[str, Any]:
+    """Return the values of the schema's keys. A required key that is absent gets `None`."""
+    selected = {}
+    for key, field in schema.model_fields.items():
+        if key in values:
+            selected[key] = values[key]
+        elif field.is_required():
+            selected[key] = None
+    return selected
 
 
-def validated(schema: type[Schema], values: Any, origin: str) -> Schema:
-    """The schema's part of flat settings or of a `Config`, with its keys checked together."""
+def validated(schema: type[Schema], values: FlatValues, origin: str) -> Schema:
+    """Return a section of the settings, with its keys checked together.
+
+    Args:
+        schema: The section's class.
+        values: All settings. Those that the section lacks are ignored.
+        origin: What an error names as the owner of the settings, such as the model.
+
+    Raises:
+        InputError: A value is missing or wrong, or two values conflict.
+    """
     try:
-        return schema.model_validate(_part_of(schema, values))
+        return schema.model_validate(_select_fields(schema, values))
     except ValidationError as error:
         problem = error.errors()[0]
     if not problem["loc"]:
         raise InputError(f"{origin}: {cause_of(problem)}.")
-    key, value = problem["loc"][0], problem["input"]
-    if value is None:
+    key = str(problem["loc"][0])
+    if problem["input"] is None:
         raise InputError(f"{key}: {origin} needs a value for it.")
-    raise InputError(f"{origin}: {key} cannot be {str(value)[:80]!r}: {cause_of(problem)}.")
+    raise _wrong_value_error(origin, key, problem["input"], problem)
 
 
 def check(schema: type[BaseModel], values: Mapping[str, Any], origin: str) -> dict[str, Any]:
-    """`values`, any subset of the schema's keys, converted to their types."""
-    return {key: _check_one(schema, key, value, origin) for key, value in values.items()}
+    """Check some of a section's keys, each on its own, and return their converted values.
+
+    Args:
+        schema: The section's class.
+        values: Any subset of its keys.
+        origin: What an error names as the source of the values, such as a file.
+
+    Raises:
+        InputError: A key is unknown, or its value is wrong.
+    """
+    return {key: _check_value(schema, key, value, origin) for key, value in values.items()}
 
 
 def earlier_values(schema: type[BaseModel]) -> dict[str, Any]:
-    """What a folder was trained with, for each key that it may be too old to hold."""
-    return {
-        key: extra["before_it_existed"]
-        for key, field in schema.model_fields.items()
-        if isinstance(extra := field.json_schema_extra, dict) and "before_it_existed" in extra
-    }
+    """Return what a stored run was trained with, for each key of `schema` that it may predate."""
+    values = {}
+    for key, field in schema.model_fields.items():
+        extra = field.json_schema_extra
+        if isinstance(extra, dict) and "before_it_existed" in extra:
+            values[key] = extra["before_it_existed"]
+    return values
 
 
-def cause_of(problem: Any) -> str:
-    """One of pydantic's errors, in words."""
+def cause_of(problem: ErrorDetails) -> str:
+    """Return `problem`, one of pydantic's errors, as a phrase without a full stop."""
     if problem["type"] in ("dict_type", "model_type"):
         return "expected nested `key: value` pairs, with a space after each colon"
     return problem["msg"].removeprefix("Value error, ").rstrip(".")
 
 
+def nested_keys(schema: type[BaseModel], key: str) -> frozenset[str]:
+    """Return the inner keys of the setting `key` of `schema`. Only a `TypedDict` has any."""
+    annotation = schema.model_fields[key].annotation
+    keys: set[str] = set()
+    for member in (annotation, *get_args(annotation)):
+        keys.update(getattr(member, "__optional_keys__", ()))
+    return frozenset(keys)
+
+
 @cache
-def _adapter(schema: type[BaseModel], key: str) -> TypeAdapter[Any]:
+def _field_adapter(schema: type[BaseModel], key: str) -> TypeAdapter[Any]:
     return TypeAdapter(schema.model_fields[key].rebuild_annotation())
 
 
-def nested_keys(schema: type[BaseModel], key: str) -> frozenset[str]:
-    """The keys of a setting that is a `TypedDict`."""
-    annotation = schema.model_fields[key].annotation
-    kinds = annotation, *get_args(annotation)
-    return frozenset().union(*(getattr(kind, "__optional_keys__", ()) for kind in kinds))
-
-
-def _check_one(schema: type[BaseModel], key: str, value: Any, origin: str) -> Any:
+def _check_value(schema: type[BaseModel], key: str, value: object, origin: str) -> object:
     if key not in schema.model_fields:
         raise InputError(f"{origin}: unknown key {key}.{suggestion(key, schema.model_fields)}")
-    nested = nested_keys(schema, key)
-    for inner in value.keys() - nested if nested and isinstance(value, dict) else ():
-        raise InputError(f"{origin}: unknown key {key}.{inner}.{suggestion(str(inner), nested)}")
-    validators = schema.__pydantic_decorators__.field_validators.values()
-    if any(key in validator.info.fields for validator in validators):
-        return value  # only `validated` runs those
+    inner_keys = nested_keys(schema, key)
+    if inner_keys and isinstance(value, dict):
+        for inner_key in value:
+            if inner_key not in inner_keys:
+                advice = suggestion(str(inner_key), inner_keys)
+                raise InputError(f"{origin}: unknown key {key}.{inner_key}.{advice}")
     try:
-        return _adapter(schema, key).validate_python(value)
+        return _field_adapter(schema, key).validate_python(value)
     except ValidationError as error:
         problem = error.errors()[0]
-        if nested and problem["loc"]:
-            key, value = f"{key}.{problem['loc'][0]}", value[problem["loc"][0]]
-        raise InputError(
-            f"{origin}: {key} cannot be {str(value)[:80]!r}: {cause_of(problem)}."
-        ) from None
+    if not _class_refuses(schema, key, value):
+        return value  # one of the class's validators converts it, once `validated` runs them
+    if inner_keys and problem["loc"] and isinstance(value, dict):
+        inner_key = problem["loc"][0]
+        raise _wrong_value_error(origin, f"{key}.{inner_key}", value[inner_key], problem)
+    raise _wrong_value_error(origin, key, value, problem)
+
+
+def _class_refuses(schema: type[BaseModel], key: str, value: object) -> bool:
+    """Return whether the value is wrong for its field also under the class's own validators."""
+    try:
+        schema.model_validate({key: value})
+    except ValidationError as error:
+        return any(problem["loc"][:1] == (key,) for problem in error.errors())
+    except (LookupError, TypeError):  # a validator needs the other keys, and cannot judge yet
+        return False
+    return False
+
+
+def _wrong_value_error(origin: str, key: str, value: object, problem: ErrorDetails) -> InputError:
+    shown = str(value)[:_LONGEST_SHOWN_VALUE]
+    return InputError(f"{origin}: {key} cannot be {shown!r}: {cause_of(problem)}.")

@@ -1,45 +1,55 @@
 """The settings for a real log: its dates, its kinds of event, and its catalogue."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from recbole_siurec.config.fields import Count, Number, Section, lower
 
 SECONDS = {"h": 3600, "d": 86_400, "w": 7 * 86_400}
-Column = Count | str | None
+Column = Count | str | None  # a column's number, counted from 1, or its name
+_HORIZON = re.compile(r"(?P<length>\d+\.?\d*) ?(?P<unit>h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?)?")
+_EVENT_AND_WEIGHT = re.compile(r"(.+)[:=]([^:=]+)")
 
 
 def parse_horizon(text: str) -> tuple[float, str | None]:
-    found = re.fullmatch(r"(\d+\.?\d*) ?(?:(h)(?:ours?)?|(d)(?:ays?)?|(w)(?:eeks?)?)?", text)
-    if not found or not float(found[1]):
+    """Return the number in a `text` such as `14d`, and its unit: a key of `SECONDS`, or `None`."""
+    match = _HORIZON.fullmatch(text)
+    if not match or not float(match["length"]):
         raise ValueError("expected a length such as 14d, 2w or 12h")
-    return float(found[1]), found[2] or found[3] or found[4]
+    unit = match["unit"][0] if match["unit"] else None
+    return float(match["length"]), unit
 
 
-def _horizon(value: Any) -> str:
-    parse_horizon(text := str(value).strip().lower())
+def _check_horizon(value: object) -> str:
+    text = str(value).strip().lower()
+    parse_horizon(text)
     return text
 
 
-def _dates(value: Any) -> str:
-    parts = value if isinstance(value, list | tuple) else str(value).split(",")
-    texts = [str(part).strip() for part in parts]
-    if texts != ["auto"] and (len(texts) != 2 or not all(texts)):
+def _check_split_dates(value: object) -> str:
+    elements = value if isinstance(value, list | tuple) else str(value).split(",")
+    dates = [str(element).strip() for element in elements]
+    is_pair = len(dates) == 2 and all(dates)
+    if not is_pair and dates != ["auto"]:
         raise ValueError("expected VALID_FROM,TEST_FROM, such as 2024-02-01,2024-03-01, or auto")
-    return ",".join(texts)
+    return ",".join(dates)
 
 
-def _weights(value: Any) -> Any:
-    found = [re.fullmatch(r"(.+)[:=]([^:=]+)", part) for part in str(value).split(",")]
-    if not isinstance(value, dict) and not (isinstance(value, str) and all(found)):
-        raise ValueError("expected kinds with their weights, such as view:1,cart:3,purchase:5")
-    pairs = value.items() if isinstance(value, dict) else (x.groups() for x in found if x)
-    named = [(str(kind).strip().casefold(), weight) for kind, weight in pairs]
-    if len(dict(named)) < len(named):
+def _parse_event_weights(value: object) -> dict[str, object]:
+    """Return the weights by kind of event, from a dictionary or a text such as `view:1,cart:3`."""
+    if isinstance(value, dict):
+        pairs = list(value.items())
+    else:
+        matches = [_EVENT_AND_WEIGHT.fullmatch(entry) for entry in str(value).split(",")]
+        if not isinstance(value, str) or not all(matches):
+            raise ValueError("expected kinds with their weights, such as view:1,cart:3,purchase:5")
+        pairs = [(match[1], match[2]) for match in matches if match]
+    weights = {str(event).strip().casefold(): weight for event, weight in pairs}
+    if len(weights) < len(pairs):
         raise ValueError("a kind is given twice")
-    return dict(named)
+    return weights
 
 
 EventWeights = dict[str, Annotated[float, Number, Field(allow_inf_nan=False, le=1e4)]]
@@ -47,24 +57,58 @@ Cleaning = Annotated[Literal["drop", "keep"], BeforeValidator(lower)]
 
 
 class LogSettings(Section):
-    split_dates: Annotated[str, BeforeValidator(_dates)] | None
-    horizon: Annotated[str, BeforeValidator(_horizon)] | None
-    repeats: Annotated[Literal["auto", "never", "allow"], BeforeValidator(lower)] = Field(
-        "auto", json_schema_extra={"before_it_existed": "never"}
+    """How a log of events is split by date, cleaned and weighted."""
+
+    split_dates: Annotated[str, BeforeValidator(_check_split_dates)] | None = Field(
+        description="The log is split at these dates: VALID_FROM,TEST_FROM, or auto, which is what "
+        "fit takes."
     )
-    dislikes: Cleaning = Field("drop", json_schema_extra={"before_it_existed": "keep"})
-    outliers: Cleaning = Field("drop", json_schema_extra={"before_it_existed": "keep"})
-    weight_column: Column
-    event_column: Column
-    event_weights: Annotated[EventWeights, BeforeValidator(_weights)] | None
-    order_column: Column
-    catalog: str | None
+    horizon: Annotated[str, BeforeValidator(_check_horizon)] | None = Field(
+        description="Lists are judged this far ahead, such as 14d, 2w or 12h. Empty chooses it "
+        "from the log."
+    )
+    repeats: Annotated[Literal["auto", "never", "allow"], BeforeValidator(lower)] = Field(
+        "auto",
+        description="Whether lists may hold what the user has had: allow, never, or auto, which "
+        "decides from the log.",
+        json_schema_extra={"before_it_existed": "never"},
+    )
+    dislikes: Cleaning = Field(
+        "drop",
+        description="With drop, low ratings and returns do not count as likes. With keep, every "
+        "row does.",
+        json_schema_extra={"before_it_existed": "keep"},
+    )
+    outliers: Cleaning = Field(
+        "drop",
+        description="Under a split by date, drop leaves out robots and rows with a wrong date, and "
+        "keep does not.",
+        json_schema_extra={"before_it_existed": "keep"},
+    )
+    weight_column: Column = Field(
+        description="This column, such as a quantity, gives each event its strength."
+    )
+    event_column: Column = Field(
+        description="This column holds the kind of each event, such as view or purchase."
+    )
+    event_weights: Annotated[EventWeights, BeforeValidator(_parse_event_weights)] | None = Field(
+        description="Each kind of event has this weight, as in view:1,cart:3,purchase:5. A "
+        "negative weight marks a dislike."
+    )
+    order_column: Column = Field(
+        description="This column says which events belong to one order or basket."
+    )
+    catalog: str | None = Field(
+        description="This file is a table of items, with their text, categories and numbers."
+    )
 
     @property
     def allows_repeats(self) -> bool:
+        """Whether lists may hold items that the user has had."""
         return self.repeats == "allow"
 
-    def conflict(self) -> str | None:
+    def find_conflict(self) -> str | None:
+        """Return the message for two settings that cannot go together, or `None`."""
         if self.allows_repeats and not self.split_dates:
             return "repeats: allow needs a split by date. Add --split_dates=auto, or use fit."
         if self.event_weights and max(self.event_weights.values()) <= 0:

@@ -1,13 +1,12 @@
-"""The type and range of the settings that models share. The defaults are in the YAML files."""
+"""The type, range and description of the settings that models share.
+
+The defaults are in RecBole's YAML files and in `properties/`.
+"""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-)
+from pydantic import AfterValidator, BeforeValidator, Field
 from typing_extensions import TypedDict
 
 from recbole_siurec.config.data_settings import DataSettings
@@ -26,40 +25,62 @@ from recbole_siurec.config.fields import (
 )
 
 METRICS = (
-    *("Recall", "MRR", "NDCG", "Hit", "MAP", "Precision", "GAUC", "ItemCoverage"),
-    *("AveragePopularity", "GiniIndex", "ShannonEntropy", "TailPercentage"),
-    *("AUC", "MAE", "RMSE", "LogLoss"),
+    "Recall",
+    "MRR",
+    "NDCG",
+    "Hit",
+    "MAP",
+    "Precision",
+    "GAUC",
+    "ItemCoverage",
+    "AveragePopularity",
+    "GiniIndex",
+    "ShannonEntropy",
+    "TailPercentage",
+    "AUC",
+    "MAE",
+    "RMSE",
+    "LogLoss",
 )
 METRICS_OF_LABELS = ("auc", "mae", "rmse", "logloss")
 METRICS_WITHOUT_CUTOFF = ("gauc", *METRICS_OF_LABELS)
-Backend = Literal["auto", "reference", "torch", "numba", "triton"]
-RateSchedule = Literal["constant", "cosine", "plateau"]
 
 
-def _metric(name: str) -> str:
+def _check_metric(name: str) -> str:
     if name.lower() not in (metric.lower() for metric in METRICS):
         raise ValueError(f"expected one of {', '.join(METRICS)}")
     return name
 
 
 def metric_at_cutoff(text: str) -> str:
-    name, at, cutoff = text.partition("@")
-    if _metric(name).lower() in METRICS_WITHOUT_CUTOFF:
-        if at:
+    """Return `text` if it is a metric such as `NDCG@10` or `AUC`, and else raise `ValueError`."""
+    name, at_sign, cutoff = text.partition("@")
+    _check_metric(name)
+    if name.lower() in METRICS_WITHOUT_CUTOFF:
+        if at_sign:
             raise ValueError(f"{name} takes no cut-off")
     elif not re.fullmatch(r"[1-9]\d*", cutoff):
         raise ValueError(f"expected a cut-off, as in {name}@10")
     return text
 
 
-def _devices(value: Any) -> str:
+def _check_gpu_ids(value: object) -> str:
     text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     if not re.fullmatch(r"(\d+(,\d+)*)?", text):
         raise ValueError("expected a GPU's number")
     return text
 
 
+Backend = Literal["auto", "reference", "torch", "numba", "triton"]
+RateSchedule = Literal["constant", "cosine", "plateau"]
+Metric = Annotated[str, AfterValidator(_check_metric)]
+LogLevel = Literal["debug", "info", "warning", "error", "critical"]
+Optimiser = Literal["adam", "adamw", "sgd", "adagrad", "rmsprop", "sparse_adam"]
+
+
 class NegativeSampling(TypedDict, total=False):
+    """RecBole's `train_neg_sample_args`."""
+
     distribution: Literal["uniform", "popularity"] | None
     sample_num: Count
     alpha: float
@@ -68,77 +89,141 @@ class NegativeSampling(TypedDict, total=False):
 
 
 class Clipping(TypedDict, total=False):
+    """RecBole's `clip_grad_norm`: the arguments of torch's `clip_grad_norm_`."""
+
     max_norm: Positive
     norm_type: float
 
 
 class MetricSettings(Section):
-    """What decides how a model is scored. A search holds these fixed too."""
+    """How a model is scored. A search holds these fixed."""
 
-    metrics: Annotated[
-        list[Annotated[str, AfterValidator(_metric)]],
-        BeforeValidator(as_list),
-        Field(min_length=1),
-    ]
-    topk: Annotated[list[Count], BeforeValidator(as_list), Field(min_length=1)]
-    valid_metric: Annotated[str, AfterValidator(metric_at_cutoff)]
-    valid_metric_bigger: bool
-    test_masks_valid: bool
-    metric_decimal_place: Whole
-    tail_ratio: Positive | None
+    metrics: Annotated[list[Metric], BeforeValidator(as_list), Field(min_length=1)] = Field(
+        description=f"These metrics are computed, out of {', '.join(METRICS)}."
+    )
+    topk: Annotated[list[Count], BeforeValidator(as_list), Field(min_length=1)] = Field(
+        description="Lists are scored at these lengths."
+    )
+    valid_metric: Annotated[str, AfterValidator(metric_at_cutoff)] = Field(
+        description="This metric chooses the best epoch and the best trial."
+    )
+    valid_metric_bigger: bool = Field(
+        description="This key of RecBole's has no effect, as each metric knows which way is better."
+    )
+    test_masks_valid: bool = Field(
+        description="Whether a user's validation items are hidden when ranking for the test."
+    )
+    metric_decimal_place: Whole = Field(description="Metrics are rounded to this many decimals.")
+    tail_ratio: Positive | None = Field(
+        description="TailPercentage counts this share of the least popular items as the tail; "
+        "above 1, the items with at most this many rows."
+    )
 
 
 class MachineSettings(Section):
-    """What may differ between a run and its resumption."""
+    """Where a run computes, and what it logs. These may differ between a run and its resumption."""
 
-    gpu_id: Annotated[str, BeforeValidator(_devices)]
-    use_gpu: bool
-    nproc: Count
-    world_size: Annotated[int, Number, Field(ge=-1)]
-    group_offset: Whole
-    ip: str
-    port: Annotated[int, Number, Field(ge=1, le=65535)]
-    worker: Whole
-    state: Annotated[
-        Literal["debug", "info", "warning", "error", "critical"], BeforeValidator(lower)
-    ]
-    checkpoint_dir: str
-    show_progress: bool
-    check_memory: bool
-    eval_batch_size: Count
-    loss_decimal_place: Whole
-    tensorboard: str | None
-    log_wandb: bool
-    wandb_project: str
-    save_dataset: bool
-    dataset_save_path: str | None
-    save_dataloaders: bool
-    dataloaders_save_path: str | None
+    gpu_id: Annotated[str, BeforeValidator(_check_gpu_ids)] = Field(
+        description="This GPU is used, or these GPUs by several processes, as in 0,1."
+    )
+    use_gpu: bool = Field(description="Whether a GPU is used if there is one that works.")
+    nproc: Count = Field(description="This many processes on this machine share the training.")
+    world_size: Annotated[int, Number, Field(ge=-1)] = Field(
+        description="This many processes on all machines share the training. -1 takes nproc."
+    )
+    group_offset: Whole = Field(
+        description="This machine's first process has this rank. The machine with 0 keeps the run."
+    )
+    ip: str = Field(description="Several machines meet at this address of the first one.")
+    port: Annotated[int, Number, Field(ge=1, le=65535)] = Field(
+        description="Several machines meet at this port."
+    )
+    worker: Whole = Field(description="RecBole's data loaders use this many worker processes.")
+    state: Annotated[LogLevel, BeforeValidator(lower)] = Field(
+        description="Messages are shown from this level on: debug, info, warning, error or critical."
+    )
+    checkpoint_dir: str = Field(description="Without --output, the run gets a folder in this one.")
+    show_progress: bool = Field(description="Whether a progress bar is shown.")
+    check_memory: bool = Field(
+        description="Whether a run is refused if its estimate exceeds the free memory."
+    )
+    eval_batch_size: Count = Field(
+        description="RecBole's evaluation scores about this many user-item pairs at a time."
+    )
+    loss_decimal_place: Whole = Field(description="Losses are logged with this many decimals.")
+    tensorboard: str | None = Field(
+        description="Every loss term and metric is written into this folder, for TensorBoard."
+    )
+    log_wandb: bool = Field(description="Whether each training is logged to Weights & Biases.")
+    wandb_project: str = Field(description="Weights & Biases files the runs under this project.")
+    save_dataset: bool = Field(
+        description="This key of RecBole's has no effect, as its cached data set is a pickle."
+    )
+    dataset_save_path: str | None = Field(description="Like save_dataset, this has no effect.")
+    save_dataloaders: bool = Field(
+        description="This key of RecBole's has no effect, as its cached loaders are a pickle."
+    )
+    dataloaders_save_path: str | None = Field(
+        description="Like save_dataloaders, this has no effect."
+    )
 
 
 class TrainingSettings(Section):
-    seed: Seed
-    reproducibility: bool
-    shuffle: bool
-    epochs: Whole
-    train_batch_size: Count
-    learner: Annotated[
-        Literal["adam", "adamw", "sgd", "adagrad", "rmsprop", "sparse_adam"],
-        BeforeValidator(lower),
-    ]
-    learning_rate: Positive
-    train_neg_sample_args: NegativeSampling | None
-    eval_step: Whole
-    stopping_step: Whole
-    min_steps: Whole | None
-    clip_grad_norm: Clipping | None
-    weight_decay: Weight
-    require_pow: bool
-    enable_amp: bool
-    enable_scaler: bool
-    transform: str | None
-    backend: Backend
-    refit: bool | Literal["valid"]
+    """How any model is trained."""
+
+    seed: Seed = Field(description="This seed drives the model and the sampler.")
+    reproducibility: bool = Field(
+        description="Whether a GPU keeps to algorithms that give the same result every time."
+    )
+    shuffle: bool = Field(description="Whether the training rows are shuffled for each epoch.")
+    epochs: Whole = Field(
+        description="Training runs at most this many epochs. 0 evaluates the untrained model."
+    )
+    train_batch_size: Count = Field(description="A training step takes this many rows.")
+    learner: Annotated[Optimiser, BeforeValidator(lower)] = Field(
+        description="The optimiser is adam, adamw, sgd, adagrad, rmsprop or sparse_adam."
+    )
+    learning_rate: Positive = Field(description="The optimiser takes steps of this size.")
+    train_neg_sample_args: NegativeSampling | None = Field(
+        description="Its inner keys say how negative items are drawn: distribution (uniform, or "
+        "popularity to the power alpha), sample_num for each row, and dynamic, which takes the "
+        "best of candidate_num."
+    )
+    eval_step: Whole = Field(
+        description="The model is validated after every so many epochs. 0 never validates it."
+    )
+    stopping_step: Whole = Field(
+        description="Training stops after more than this many validations without a new best."
+    )
+    min_steps: Whole | None = Field(
+        description="Early stopping waits for this many steps. Empty leaves it to the trainer."
+    )
+    clip_grad_norm: Clipping | None = Field(
+        description="Gradients are clipped to a norm, as in --clip_grad_norm.max_norm=5."
+    )
+    weight_decay: Weight = Field(description="The optimiser decays all parameters by this factor.")
+    require_pow: bool = Field(
+        description="Whether the L2 term of LightGCN and its like takes squared norms."
+    )
+    enable_amp: bool = Field(
+        description="Whether training uses mixed precision. On a CPU, this package's models then "
+        "gather their layers from bfloat16."
+    )
+    enable_scaler: bool = Field(
+        description="Whether RecBole's models scale their gradients under enable_amp on a GPU."
+    )
+    transform: str | None = Field(
+        description="This changes each batch of a sequential model: mask_itemseq, inverse_itemseq, "
+        "crop_itemseq or reorder_itemseq."
+    )
+    backend: Backend = Field(
+        description="The kernels are numba, triton, torch or reference. auto takes the fastest for "
+        "the device."
+    )
+    refit: bool | Literal["valid"] = Field(
+        description="Whether the model is trained again on all the data, or with valid on train "
+        "and valid."
+    )
 
 
 class CommonSettings(DataSettings, MetricSettings, MachineSettings, TrainingSettings):
@@ -146,30 +231,51 @@ class CommonSettings(DataSettings, MetricSettings, MachineSettings, TrainingSett
 
 
 class ScheduleSettings(Section):
-    """How batches, rates and the end follow the data. A model inherits these keys."""
+    """How batches, rates and the end of training follow the data. A model inherits these keys."""
 
-    lr_schedule: RateSchedule = "constant"
-    max_batches: Count | None = None
-    rate_batch_size: Count | None = None
-    draw_users: bool = Field(False, json_schema_extra={"before_it_existed": False})
-    min_gain: Fraction | None = Field(None, json_schema_extra={"before_it_existed": None})
-    valid_users: Count | None = Field(None, json_schema_extra={"before_it_existed": None})
+    lr_schedule: RateSchedule = Field(
+        "constant",
+        description="The learning rate is constant, falls to zero along a cosine, or falls on each "
+        "plateau of the validation metric.",
+    )
+    max_batches: Count | None = Field(
+        None,
+        description="The batch grows so that an epoch has at most this many steps. Setting "
+        "train_batch_size switches this off.",
+    )
+    rate_batch_size: Count | None = Field(
+        None,
+        description="The learning rate grows with a batch that is larger than this. Setting "
+        "learning_rate switches this off.",
+    )
+    draw_users: bool = Field(
+        False,
+        description="Whether each row of an epoch is a uniformly drawn user with one of their "
+        "items, in place of one pass over the pairs.",
+        json_schema_extra={"before_it_existed": False},
+    )
+    min_gain: Fraction | None = Field(
+        None,
+        description="Under lr_schedule plateau, a validation that gains less than this share "
+        "counts as a miss.",
+        json_schema_extra={"before_it_existed": None},
+    )
+    valid_users: Count | None = Field(
+        None,
+        description="Epochs are judged by this many validation users, and the best one by all.",
+        json_schema_extra={"before_it_existed": None},
+    )
 
 
 class ContrastSettings(Section):
     """The keys of a contrastive loss term."""
 
-    cl_weight: Weight = 0.1
-    temperature: Positive = 0.2
-    contrast_rows: SeveralRows | None = 2048
-
-
-# A flag for one of these is never read as a number or a list: a folder may be named 2024-10-15.
-TEXT_KEYS = {
-    *("encoding", "field_separator"),
-    *(
-        key
-        for key, field in CommonSettings.model_fields.items()
-        if field.annotation in (str, str | None)
-    ),
-}
+    cl_weight: Weight = Field(0.1, description="The contrastive term has this weight.")
+    temperature: Positive = Field(
+        0.2, description="The contrastive softmax divides its similarities by this."
+    )
+    contrast_rows: SeveralRows | None = Field(
+        2048,
+        description="The contrastive term compares at most this many rows of a batch, as its cost "
+        "is quadratic in them. Empty compares all.",
+    )

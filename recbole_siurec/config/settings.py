@@ -1,38 +1,35 @@
-"""A run's settings: the layers of defaults and the user's choices, merged and checked."""
+"""A run's settings: the layers of defaults and the user's choices, merged and checked.
 
-import logging
+`resolve` merges the layers, and checks each key on its own. `Settings.completed` then checks the
+keys against one another.
+"""
+
 import os
 import re
 from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import yaml
+from pydantic import Field
 
 from recbole_siurec import __version__
+from recbole_siurec.config import consistency
 from recbole_siurec.config.data_settings import DISTURBANCES, DataSettings
-from recbole_siurec.config.fields import Count, Section, check, earlier_values, validated
-from recbole_siurec.config.hints import hint
-from recbole_siurec.config.recbole_models import recbole_defaults
-from recbole_siurec.config.registry import (
-    Model,
-    ModelEntry,
-    find_model,
-    recipe_files,
-    shipped_models,
-    stored_model,
-)
+from recbole_siurec.config.fields import Count, Section, check, earlier_values
+from recbole_siurec.config.recbole_models import SET_BY_RECBOLE, recbole_defaults
+from recbole_siurec.config.recipes import recipe_files
+from recbole_siurec.config.registry import Model, ModelEntry, find_model, stored_model
 from recbole_siurec.config.schema import (
-    METRICS_OF_LABELS,
-    METRICS_WITHOUT_CUTOFF,
     CommonSettings,
     MachineSettings,
     MetricSettings,
     TrainingSettings,
 )
 from recbole_siurec.config.text import read_yaml
+from recbole_siurec.config.unknown_keys import UndeclaredKey
 from recbole_siurec.errors import InputError
 from recbole_siurec.paths import PROPERTIES
 from recbole_siurec.storage.folder import Manifest
@@ -40,94 +37,159 @@ from recbole_siurec.storage.folder import Manifest
 if TYPE_CHECKING:
     from recbole_siurec.data.reading import Reading
 
-logger = logging.getLogger(__name__)
-
 ConfigFiles = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
-_MERGED_KEYS = ("eval_args", "train_neg_sample_args")
-_CANDIDATES = 8
+# The keys that may differ between a job and its resumption.
 FREE_ON_RESUME = {*MachineSettings.model_fields, "data_path", "catalog"}
-_METRIC_DEFAULTS = ("topk", "valid_metric")
+# A layer changes only the inner keys that it names of these, and replaces any other value whole.
+_MERGED_KEYS = ("eval_args", "train_neg_sample_args")
+_NAME_KEYS = ("model", "dataset")  # a file may hold these, but they are no settings
+_SPLIT_METHODS = ("RS", "LS", "TS")
+_COMPRESSION_SUFFIX = re.compile(r"(?i)(\.tar)?\.(gz|bz2|xz|zst|lz4)$")
 
 
-class _Usual(Section):
-    """Keys that mean the same in any model that has them."""
+class _ConventionalSettings(Section):
+    """Keys that mean the same in any model that has them, also in one without typed settings."""
 
-    embedding_size: Count
+    embedding_size: Count = Field(description="A user's or an item's vector has this width.")
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Flat `values` for RecBole's `Config` and for storing, and typed sections for reading."""
+    """All settings of one training. Its methods return changed copies.
+
+    Attributes:
+        model: The model.
+        dataset: The data set's name.
+        values: Every setting by its key, as RecBole's `Config` takes them and a folder stores them.
+            `data`, `scoring`, `machine` and `training` are typed views of these.
+        chosen: The keys that a recipe or the user set.
+        resumed: Whether the settings come from a stored folder.
+        undeclared: The chosen keys that a custom model does not declare, but may read. They are
+            judged when the model is built.
+    """
 
     model: ModelEntry
     dataset: str
     values: dict[str, Any]
-    chosen: frozenset[str] = frozenset()  # the keys that a recipe or the user set
+    chosen: frozenset[str] = frozenset()
     resumed: bool = False
+    undeclared: Mapping[str, UndeclaredKey] = field(default_factory=dict, compare=False)
 
     def __getitem__(self, key: str) -> Any:
         return self.values[key]
 
     @cached_property
     def data(self) -> DataSettings:
+        """The settings that decide the rows and their split."""
         return DataSettings.of(self.values)
 
     @cached_property
     def scoring(self) -> MetricSettings:
+        """The settings that decide how the model is scored."""
         return MetricSettings.of(self.values)
 
     @cached_property
     def machine(self) -> MachineSettings:
+        """The settings of the devices, the processes and the logs."""
         return MachineSettings.of(self.values)
 
     @cached_property
     def training(self) -> TrainingSettings:
+        """The settings of the training that every model has."""
         return TrainingSettings.of(self.values)
 
+    def known_keys(self) -> set[str]:
+        """Return the common keys, and those that the model declares."""
+        return {*CommonSettings.model_fields, *self.model.own_keys}
+
+    def accepts(self, key: str) -> bool:
+        """Return whether `key` can be set: it is known, or a custom model may read it."""
+        if key in CommonSettings.model_fields or key in self.model.own_keys:
+            return True
+        is_reserved = key in SET_BY_RECBOLE or key in _NAME_KEYS
+        return self.model.may_read_undeclared_keys and not is_reserved
+
     def updated(self, layer: Mapping[str, Any], origin: str, shared: bool = False) -> "Settings":
-        """These settings under one more layer. A `shared` file may hold other models' keys."""
-        values, keys = dict(self.values), set()
-        for path, value in self.model.without_aliases(layer, origin).items():
-            key, *inner = path.split(".")
-            if key not in self.known_keys():
-                self._reject(key, origin, shared)
+        """Return these settings under one more layer.
+
+        Args:
+            layer: New values by key. A key such as `eval_args.order` sets one inner key.
+            origin: What a message names as the layer's source, such as a file.
+            shared: Whether the layer may hold other models' keys. They are left out with a warning.
+
+        Raises:
+            InputError: A key is unknown, or its value is wrong.
+        """
+        values = dict(self.values)
+        chosen = set(self.chosen)
+        undeclared = dict(self.undeclared)
+        known_keys = self.known_keys()
+        for dotted_key, value in self.model.replace_aliases(layer, origin).items():
+            key, *inner_keys = dotted_key.split(".")
+            if not self.accepts(key):
+                UndeclaredKey(key, origin, shared).reject(self.model, known_keys)
                 continue
-            if inner:
-                value = _with_nested(values.get(key), inner, value)
-            value = self._checked(key, value, origin)
+            if key not in known_keys:
+                undeclared[key] = UndeclaredKey(key, origin, shared)
+            value = _set_inner_value(values.get(key), inner_keys, value)
+            value = self._check_value(key, value, origin)
             if key in _MERGED_KEYS and value and values.get(key):
                 value = values[key] | value
             values[key] = value
-            keys.add(key)
-        return replace(self, values=values, chosen=self.chosen | keys)
+            chosen.add(key)
+        return replace(self, values=values, chosen=frozenset(chosen), undeclared=undeclared)
+
+    def _check_value(self, key: str, value: object, origin: str) -> Any:
+        """Return the value of one key, converted to the key's type."""
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        for schema in (CommonSettings, self.model.schema, _ConventionalSettings):
+            if key in schema.model_fields:
+                return check(schema, {key: value}, origin)[key]
+        # Of a key without a declared type, only the type of its default is known.
+        default = self.values.get(key)
+        for value_type, noun in ((int | float, "a number"), (list, "a list")):
+            is_other_type = value is not None and not isinstance(value, value_type)
+            if isinstance(default, value_type) and is_other_type:
+                raise InputError(f"{origin}: {key} cannot be {value!r}: expected {noun}.")
+        return value
 
     def with_files(self, files: ConfigFiles) -> "Settings":
-        """Under further files, whose `model` and `dataset` are not read."""
+        """Return these settings under further YAML `files`, ignoring their model and data set."""
         settings = self
         for path, content in read_files(files).items():
-            layer = {key: x for key, x in content.items() if key not in ("model", "dataset")}
+            layer = {key: value for key, value in content.items() if key not in _NAME_KEYS}
             settings = settings.updated(layer, path, shared=True)
         return settings
 
     def as_stored(self, stored: Manifest, free: Container[str] = ()) -> "Settings":
-        """The settings that a job was started with, whatever the defaults have become."""
-        kept = {key: value for key, value in stored.settings.items() if key not in free}
-        known = self.known_keys()
-        for key, value in (
-            earlier_values(DataSettings) | earlier_values(self.model.schema)
-        ).items():
-            kept.setdefault(key, value)
-        changed = {key: x for key, x in kept.items() if key in known and x != self.values.get(key)}
-        checked = replace(self, values=self.values | kept).updated(changed, "the stored settings")
+        """Return the settings that a job was started with, whatever the defaults have become.
+
+        Args:
+            stored: The manifest of the job's folder.
+            free: The keys that keep their present values.
+        """
+        stored_values = {key: value for key, value in stored.settings.items() if key not in free}
+        predated = earlier_values(DataSettings) | earlier_values(self.model.schema)
+        for key, value in predated.items():
+            stored_values.setdefault(key, value)
+        # The file may have been edited, so what differs from the defaults is checked again.
+        known_keys = self.known_keys()
+        changed = {
+            key: value
+            for key, value in stored_values.items()
+            if key in known_keys and value != self.values.get(key)
+        }
+        unchecked = replace(self, values=self.values | stored_values)
+        checked = unchecked.updated(changed, "the stored settings")
         return replace(checked, chosen=frozenset(stored.given), resumed=True)
 
     def manifest(self, fingerprint: str) -> dict[str, Any]:
-        model = self.model
-        outside = {"family": model.family, "reference": model.reference}
-        return {
-            "written_by": __version__,
-            "model": model.label,
-            **({"outside": outside} if model.source == "outside" else {}),
+        """Return the fields of the manifest of a job on the data that has this `fingerprint`."""
+        fields: dict[str, Any] = {"written_by": __version__, "model": self.model.label}
+        if self.model.source == "outside":
+            fields["outside"] = {"family": self.model.family, "reference": self.model.reference}
+        return fields | {
             "dataset": self.dataset,
             "fingerprint": fingerprint,
             "settings": self.values,
@@ -135,77 +197,49 @@ class Settings:
         }
 
     def as_yaml(self) -> str:
-        """A file for `--config_files`."""
+        """Return the text of a file for `--config_files` that holds these settings."""
         name = self.model.reference if self.model.source == "outside" else self.model.label
         return yaml.safe_dump({"model": name, **self.values}, allow_unicode=True)
 
-    def known_keys(self) -> set[str]:
-        return {*CommonSettings.model_fields, *self.model.own_keys}
-
-    def _reject(self, key: str, origin: str, shared: bool) -> None:
-        if not any(key in model.own_keys for model in shipped_models().values()):
-            raise InputError(f"{origin}: unknown key {key}.{hint(key, self.known_keys())}")
-        message = f"{origin}: {key} is not a setting of {self.model.label}."
-        if not shared:
-            raise InputError(message + hint(key, self.known_keys()))
-        logger.warning("%s It is left out.%s", message, hint(key, ()))
-
-    def _checked(self, key: str, value: Any, origin: str) -> Any:
-        value = os.fspath(value) if isinstance(value, os.PathLike) else value
-        for schema in (CommonSettings, self.model.schema, _Usual):
-            if key in schema.model_fields:
-                return check(schema, {key: value}, origin)[key]
-        # Of a key without a declared type, only the kind of its default is known.
-        default = self.values.get(key)
-        for kind, name in ((int | float, "a number"), (list, "a list")):
-            if isinstance(default, kind) and not isinstance(value, kind) and value is not None:
-                raise InputError(f"{origin}: {key} cannot be {value!r}: expected {name}.")
-        return value
-
     def completed(self) -> "Settings":
-        """Check the settings against one another, and fill in those that follow from others."""
+        """Check the settings against one another, and fill in those that follow from others.
+
+        Raises:
+            InputError: Two settings conflict, or the model cannot train with one.
+        """
+        self._require_no_conflict()
         values = dict(self.values)
         if values["split_seed"] is None:
             values["split_seed"] = values["seed"]
         if values["repeats"] == "auto" and not values["split_dates"]:
             values["repeats"] = "never"
-        if values["clip_grad_norm"] and "max_norm" not in values["clip_grad_norm"]:
-            raise InputError("clip_grad_norm needs max_norm.")
-        if values["group_offset"] + values["nproc"] > world_size(self):
-            raise InputError("world_size: it must be at least group_offset + nproc.")
-        if conflict := self.data.conflict():
-            raise InputError(conflict)
-        if not self.model.abilities.learns_from_pairs:
-            require_undisturbed(self, f"{self.model.label} is a {self.model.family} model")
-        if not self.resumed:
-            self.model.require_usable_transform(values)
-        self._match_metrics(values)
-        _check_labeled(values)
+        values |= consistency.match_metrics(values, "valid_metric" in self.chosen)
+        modes = evaluation_modes(values["eval_args"]).values()
+        consistency.require_metrics_for_modes(values["metrics"], modes)
         if "TS" in values["eval_args"]["split"] and not self.resumed:
             # In any other order, RecBole's split by time trains on the future.
             values["eval_args"] = values["eval_args"] | {"order": "TO"}
         if sampling := values["train_neg_sample_args"]:
-            values["train_neg_sample_args"] = with_candidates(sampling)
-        values |= scaling_switched_off(self.model, self.chosen)
-        return replace(self, values=values | checked_model_values(self.model, values))
+            values["train_neg_sample_args"] = consistency.add_candidate_count(sampling)
+        values |= consistency.switch_off_scaling(self.model, self.chosen)
+        values |= consistency.check_model_values(self.model, values)
+        return replace(self, values=values)
 
-    def _match_metrics(self, values: dict[str, Any]) -> None:
-        """Let the default validation metric follow `metrics` and `topk`, and add a chosen one."""
-        name, _, cutoff = values["valid_metric"].partition("@")
-        metrics, topk = list(values["metrics"]), sorted(set(values["topk"]))
-        listed = name.lower() in map(str.lower, metrics)
-        if "valid_metric" not in self.chosen and cutoff:
-            name = name if listed else metrics[0]
-            cutoff = cutoff if int(cutoff) in topk else str(topk[0])
-            cutoff = "" if name.lower() in METRICS_WITHOUT_CUTOFF else cutoff
-        elif not listed:
-            metrics.append(name)
-        values["metrics"] = metrics
-        values["topk"] = sorted({*topk, int(cutoff)}) if cutoff else topk
-        values["valid_metric"] = f"{name}@{cutoff}" if cutoff else name
+    def _require_no_conflict(self) -> None:
+        clipping = self.training.clip_grad_norm
+        if clipping and "max_norm" not in clipping:
+            raise InputError("clip_grad_norm needs max_norm.")
+        if self.machine.group_offset + self.machine.nproc > world_size(self):
+            raise InputError("world_size: it must be at least group_offset + nproc.")
+        if conflict := self.data.find_conflict():
+            raise InputError(conflict)
+        if not self.model.abilities.learns_from_pairs:
+            require_undisturbed(self, f"{self.model.label} is a {self.model.family} model")
+        if not self.resumed:
+            consistency.require_usable_transform(self.model, self.values)
 
     def for_log(self, reading: "Reading | None") -> "Settings":
-        """Return these settings with `repeats: auto` replaced by what the log's reading decided."""
+        """Return these settings with `repeats: auto` replaced by what the log's `reading` says."""
         if self.values["repeats"] != "auto":
             return self
         repeats = reading.repeats if reading and reading.repeats else "never"
@@ -213,152 +247,141 @@ class Settings:
         return replace(self, values=values, chosen=self.chosen - {"repeats"})
 
     def for_later_events(self) -> "Settings":
-        """Return a run's settings, with today's cleaning unless the user asked for none."""
+        """Return a stored run's settings with the log cleaned, unless the user chose otherwise.
+
+        A run that predates the cleaning stores `keep`, although nobody asked for it.
+        """
         cleaning = {key: "drop" for key in ("dislikes", "outliers") if key not in self.chosen}
         return replace(self, values=self.values | cleaning)
 
     def for_catalogue(self, n_items: int) -> "Settings":
-        """Drop the default cut-offs that a tiny catalogue cannot fill; refuse chosen ones."""
-        (name, _, cutoff), topk = self.scoring.valid_metric.partition("@"), self.scoring.topk
+        """Return these settings without the default cut-offs that `n_items` items cannot fill.
+
+        Raises:
+            InputError: The user chose such a cut-off.
+        """
+        topk = self.scoring.topk
         if max(topk) <= n_items:
             return self
-        if "topk" in self.chosen or ("valid_metric" in self.chosen and int(cutoff or 0) > n_items):
+        name, _, cutoff = self.scoring.valid_metric.partition("@")
+        is_chosen_metric_too_long = "valid_metric" in self.chosen and int(cutoff or 0) > n_items
+        if "topk" in self.chosen or is_chosen_metric_too_long:
             raise InputError(f"topk: {max(topk)} is more than the data's {n_items} items.")
-        topk = [k for k in topk if k <= n_items] or [n_items]
+        topk = [length for length in topk if length <= n_items] or [n_items]
         metric = f"{name}@{min(int(cutoff), topk[-1])}" if cutoff else name
         return replace(self, values=self.values | {"topk": topk, "valid_metric": metric})
 
 
-def _check_labeled(values: Mapping[str, Any]) -> None:
-    modes = evaluation_modes(values["eval_args"]).values()
-    if "labeled" in modes and {name.lower() for name in values["metrics"]} - set(METRICS_OF_LABELS):
-        raise InputError(
-            "eval_args.mode: labeled compares each row's score with its label, and ranks nothing. "
-            "It needs labels (a column LABEL_FIELD, or --threshold.rating=4), and metrics such as "
-            "--metrics=AUC,LogLoss."
-        )
-
-
-def with_candidates(sampling: dict[str, Any]) -> dict[str, Any]:
-    """RecBole's default would pick each dynamic negative out of no candidates."""
-    lacks = sampling.get("dynamic") and not sampling.get("candidate_num")
-    return sampling | {"candidate_num": _CANDIDATES} if lacks else sampling
-
-
-def scaling_switched_off(model: ModelEntry, chosen: Container[str]) -> dict[str, None]:
-    """A batch size, a rate or a length that the user chose is taken as it is."""
-    rules = {
-        "max_batches": ["train_batch_size"],
-        "rate_batch_size": ["learning_rate"],
-        "min_gain": ["train_batch_size", "learning_rate", "stopping_step"],
-        "least_graph_gain": ["epochs", "graph_trials"],
-    }
-    return {
-        rule: None
-        for rule, keys in rules.items()
-        if rule in model.schema.model_fields and rule not in chosen
-        if any(key in chosen for key in keys)
-    }
-
-
-def checked_model_values(model: ModelEntry, values: Mapping[str, Any]) -> dict[str, Any]:
-    """The model's own settings after its own checks, as JSON holds them."""
-    if model.is_plugin:
-        if values["learner"] == "sparse_adam":
-            raise InputError(
-                f"learner: {model.name} has dense gradients, which sparse_adam refuses."
-            )
-        sampling = values["train_neg_sample_args"] or {"distribution": None}
-        needs_negatives = model.defaults().get("train_neg_sample_args", True)
-        if needs_negatives and sampling.get("distribution", "uniform") in (None, "none"):
-            raise InputError(f"train_neg_sample_args: {model.name} needs negative items.")
-    return validated(model.schema, values, model.name).model_dump(mode="json")
+def _set_inner_value(current: object, keys: list[str], value: object) -> object:
+    """Return a copy of `current` that holds `value` under the path `keys`, which may be empty."""
+    if not keys:
+        return value
+    key, *inner_keys = keys
+    # A split names one method, so a new method replaces the old one.
+    siblings = current if isinstance(current, dict) and key not in _SPLIT_METHODS else {}
+    return siblings | {key: _set_inner_value(siblings.get(key), inner_keys, value)}
 
 
 def world_size(settings: Settings) -> int:
-    """The number of processes, on all machines, that share one training."""
-    return (
-        settings.machine.world_size if settings.machine.world_size > 0 else settings.machine.nproc
-    )
+    """Return how many processes, on all machines, share one training under these `settings`."""
+    machine = settings.machine
+    return machine.world_size if machine.world_size > 0 else machine.nproc
 
 
 def require_one_process(settings: Settings, command: str) -> None:
+    """Refuse `settings` that ask for several processes, which this `command` cannot use."""
     if world_size(settings) > 1:
-        advice = " Use --tool=Ray to run several at once." * (command in ("tune", "benchmark"))
-        raise InputError(f"nproc: {command} gives each training one process.{advice}")
+        message = f"nproc: {command} gives each training one process."
+        if command in ("tune", "benchmark"):
+            message += " Use --tool=Ray to run several at once."
+        raise InputError(message)
 
 
 def require_undisturbed(settings: Settings, reason: str) -> None:
-    for key in (key for key, off in DISTURBANCES.items() if settings[key] != off):
-        raise InputError(f"{key} is for experiments on user-item pairs, and {reason}.")
+    """Refuse `settings` that add or drop training pairs. The message ends with the `reason`."""
+    for key, neutral_value in DISTURBANCES.items():
+        if settings[key] != neutral_value:
+            raise InputError(f"{key} is for experiments on user-item pairs, and {reason}.")
 
 
 def trained_splits(settings: Settings) -> tuple[str, ...]:
-    """The parts of the data on which a run's stored model is trained."""
-    return ("train", "valid", "test")[: {False: 1, "valid": 2, True: 3}[settings.training.refit]]
-
-
-def evaluation_mode(eval_args: Mapping[str, Any], phase: str) -> str:
-    mode = eval_args["mode"]
-    return mode.get(phase, next(iter(mode.values()))) if isinstance(mode, dict) else mode
+    """Return the names of the splits on which a run with these `settings` trains its last model."""
+    if settings.training.refit == "valid":
+        return ("train", "valid")
+    if settings.training.refit:
+        return ("train", "valid", "test")
+    return ("train",)
 
 
 def evaluation_modes(eval_args: Mapping[str, Any]) -> dict[str, str]:
-    return {phase: evaluation_mode(eval_args, phase) for phase in ("valid", "test")}
+    """Return the mode, such as `full` or `uni100`, that `eval_args` sets for valid and for test."""
+    mode = eval_args["mode"]
+    if not isinstance(mode, dict):
+        return {"valid": mode, "test": mode}
+    first_mode = next(iter(mode.values()))  # a mode for one phase alone stands for both
+    return {phase: mode.get(phase, first_mode) for phase in ("valid", "test")}
 
 
 def sampled_label(eval_args: Mapping[str, Any], phase: str) -> str:
-    """The label that goes with any figure from sampled negatives; empty for other figures."""
-    mode = evaluation_mode(eval_args, phase)
+    """Return the label that goes with a figure from sampled negatives, and else an empty text.
+
+    Args:
+        eval_args: Anything that holds the evaluation's `mode`, such as a run's result.
+        phase: `valid` or `test`.
+    """
+    mode = evaluation_modes(eval_args)[phase]
     return f"(sampled negatives: {mode})" if mode.startswith(("uni", "pop")) else ""
 
 
-def _with_nested(current: Any, keys: list[str], value: Any) -> Any:
-    if not keys:
-        return value
-    # A split names one method, so a new method replaces the old one.
-    base = current if isinstance(current, dict) and keys[0] not in ("RS", "LS", "TS") else {}
-    return base | {keys[0]: _with_nested(base.get(keys[0]), keys[1:], value)}
-
-
 def config_paths(files: ConfigFiles) -> list[Path]:
-    """One path, several, or RecBole's form: one text with spaces between the paths."""
+    """Return the paths in `files`: one, several, or RecBole's text with spaces between them."""
     if isinstance(files, str | os.PathLike):
         files = [files] if Path(files).exists() else str(files).split()
     return [Path(file) for file in files or ()]
 
 
 def read_files(files: ConfigFiles) -> dict[str, dict[str, Any]]:
+    """Return the content of each of the YAML `files`, by its path."""
     return {str(path): read_yaml(path) for path in config_paths(files)}
 
 
-def dataset_name(dataset: Any) -> str:
-    """The name of a data set that is given by name, by path or in memory."""
+def dataset_name(dataset: object) -> str:
+    """Return the name of a `dataset` that is given by name, by path or in memory."""
     if not isinstance(dataset, str | os.PathLike):
         return "data"
     path = Path(os.path.abspath(dataset))  # noqa: PTH100 (a link keeps its own name)
     if path.is_file():
-        return Path(re.sub(r"(?i)(\.tar)?\.(gz|bz2|xz|zst|lz4)$", "", path.name)).stem
+        return Path(_COMPRESSION_SUFFIX.sub("", path.name)).stem
     return path.name
 
 
-def plugin_defaults() -> tuple[dict[str, Any], dict[str, str]]:
-    """This package's defaults for every model, and the names of its default model and data set."""
+def package_defaults() -> dict[str, Any]:
+    """Return this package's defaults for every model, which lie on top of RecBole's."""
     values = read_yaml(PROPERTIES / "overall.yaml")
-    return values, {key: values.pop(key) for key in ("model", "dataset")}
+    return {key: value for key, value in values.items() if key not in _NAME_KEYS}
+
+
+def default_names() -> dict[str, str]:
+    """Return the `model` and the `dataset` of a run that names none."""
+    values = read_yaml(PROPERTIES / "overall.yaml")
+    return {key: values[key] for key in _NAME_KEYS}
 
 
 def defaults_of(model: ModelEntry, dataset: str) -> Settings:
-    values, ours = recbole_defaults(model.stock_name, model.family, dataset), plugin_defaults()[0]
-    if values["eval_args"].get("mode") == "labeled":  # such models are not scored by ranking
-        ours = {key: value for key, value in ours.items() if key not in _METRIC_DEFAULTS}
+    """Return the settings of `model` on the data set named `dataset`, before any choice."""
+    values = recbole_defaults(model.stock_name, model.family, dataset)
+    overrides = package_defaults()
+    if values["eval_args"].get("mode") == "labeled":  # such a model is not scored by ranking
+        del overrides["topk"], overrides["valid_metric"]
     values["eval_args"] = {"group_by": "user"} | values["eval_args"]
+    values |= overrides
     if not model.given:
-        return Settings(model, dataset, values | ours | model.defaults())
-    own = Settings(model, dataset, values | ours).updated(
+        return Settings(model, dataset, values | model.defaults())
+    # A user's defaults are checked as a file of theirs would be.
+    settings = Settings(model, dataset, values).updated(
         model.defaults(), f"{model.name}'s defaults"
     )
-    return replace(own, chosen=frozenset())
+    return replace(settings, chosen=frozenset())
 
 
 def resolve(
@@ -369,33 +392,51 @@ def resolve(
     flags: Mapping[str, Any] | None = None,
     stored: Manifest | None = None,
 ) -> tuple[Settings, Any]:
-    """Merge the layers, weakest first. Also returns the data set, which a file may name.
+    """Merge the defaults, the recipe, the files and the flags, each over those before it.
 
-    A job that is resumed has `stored` as its defaults; its data set is None unless one is named.
+    Args:
+        model: The model. Without one, a file, the resumed job or the defaults name it.
+        dataset: A name, a path, or data in memory. Without one, a file or the defaults name it.
+        recipe: The name of a recipe.
+        config_files: YAML files of settings.
+        flags: Settings from the command line, or keywords from Python.
+        stored: The manifest of a job that is resumed. Its settings replace the defaults.
+
+    Returns:
+        The settings, not yet `completed`, and the data set. For a resumed job that is `None`,
+        unless the caller or a file names one.
+
+    Raises:
+        InputError: The model, the recipe or a key is unknown, or a value is wrong.
     """
     files = read_files(config_files)
-    named: dict[str, str] = {}
+    names = {} if stored else default_names()
     for path, content in files.items():
-        named |= {key: str(content.pop(key)) for key in ("model", "dataset") if key in content}
-        if model is None and ":" in named.get("model", ""):
+        names |= {key: str(content.pop(key)) for key in _NAME_KEYS if key in content}
+        if model is None and ":" in names.get("model", ""):
             raise InputError(
-                f"{path} names the model {named['model']}, and a file of settings never has code "
+                f"{path} names the model {names['model']}, and a file of settings never has code "
                 "imported. Give that model yourself, with --model."
             )
-    named = named if stored else plugin_defaults()[1] | named
-    model, dataset = (
-        model or named.get("model"),
-        named.get("dataset") if dataset is None else dataset,
-    )
+    if dataset is None:
+        dataset = names.get("dataset")
+
+    settings = _starting_settings(model or names.get("model"), dataset, stored)
+    if recipe:
+        for file in recipe_files(recipe, settings.model, settings.dataset):
+            settings = settings.updated(read_yaml(file), f"recipe {recipe}")
+    for path, content in files.items():
+        settings = settings.updated(content, path, shared=True)
+    return settings.updated(flags or {}, "settings"), dataset
+
+
+def _starting_settings(model: Model | None, dataset: object, stored: Manifest | None) -> Settings:
+    """Return the model's defaults, or the stored settings if a job of this model is resumed."""
     entry = stored_model(stored) if stored and not model else find_model(model or "")
     if entry.source == "outside" and not entry.given:
         raise InputError(entry.how_to_give)
     name = stored.dataset if stored and dataset is None else dataset_name(dataset)
     settings = defaults_of(entry, name)
     if stored and stored.model == entry.label:
-        settings = settings.as_stored(stored, MachineSettings.model_fields)
-    for file in recipe_files(recipe, settings.model, settings.dataset) if recipe else []:
-        settings = settings.updated(read_yaml(file), f"recipe {recipe}")
-    for path, content in files.items():
-        settings = settings.updated(content, path, shared=True)
-    return settings.updated(flags or {}, "settings"), dataset
+        return settings.as_stored(stored, MachineSettings.model_fields)
+    return settings

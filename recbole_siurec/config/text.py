@@ -10,18 +10,24 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
+from typing_extensions import override
 
 from recbole_siurec.errors import InputError
 
 MAX_FILE_BYTES = 1 << 20
 MAX_NESTING = 32
 MAX_VALUES = 100_000
+# In order of preference.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "gb18030", "cp932"]
-_END = r" *[-+]?(?:inf|\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+) *"
-INTERVALS = rf"[\[(]{_END},{_END}[\])](?: *; *[\[(]{_END},{_END}[\])])*"
-# An interval after a key. YAML would cut it at its comma, or miss its closing bracket.
-_BARE_INTERVALS = re.compile(
+_FILE_MARKS = "\ufeff\x1a"  # the byte order mark, and the end-of-file mark of DOS
+
+_INTERVAL_END = r" *[-+]?(?:inf|\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+) *"
+_INTERVAL = rf"[\[(]{_INTERVAL_END},{_INTERVAL_END}[\])]"
+# One or more of RecBole's intervals, such as `[1,2);(4,inf)`.
+INTERVALS = rf"{_INTERVAL}(?: *; *{_INTERVAL})*"
+# A key, and intervals without quotes. YAML would cut them at a comma, or miss a closing bracket.
+_UNQUOTED_INTERVALS = re.compile(
     rf"""(?m)((?:^|[{{,]) *["']?\w[\w .-]{{0,99}}["']?): *({INTERVALS})(?= *(?:[,}}#]|$))"""
 )
 
@@ -33,60 +39,77 @@ class RoundList(list[Any]):
 yaml.SafeDumper.add_representer(RoundList, yaml.SafeDumper.represent_list)
 
 
-class _Loader(yaml.SafeLoader):
-    """Safe YAML in which 1e-3 is a number, a date stays text, and a repeated key is an error."""
+class _SettingsLoader(yaml.SafeLoader):
+    """Safe YAML of bounded size, in which a repeated key is an error.
+
+    Besides, `1e-3` is a number, `None` is empty, and a date stays text.
+    """
 
     depth = 0
 
-    def compose_node(self, parent: Any, index: Any) -> Any:
+    @override
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
         self.depth += 1
         if self.depth > MAX_NESTING:
-            raise yaml.MarkedYAMLError(
-                problem=f"nested more than {MAX_NESTING} deep", problem_mark=self.get_mark()
-            )
+            problem = f"nested more than {MAX_NESTING} deep"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
 
-    def construct_document(self, node: Any) -> Any:
-        pending, count = [node], 0
-        while pending:  # aliases can make a few lines stand for a huge or endless value
-            part, count = pending.pop(), count + 1
-            if count + len(pending) > MAX_VALUES:
+    @override
+    def construct_document(self, node: yaml.Node) -> object:
+        # Aliases can make a few lines stand for a huge or endless value, so count before building.
+        pending = [node]
+        n_visited = 0
+        while pending:
+            current = pending.pop()
+            n_visited += 1
+            if n_visited + len(pending) > MAX_VALUES:
                 raise yaml.MarkedYAMLError(problem=f"it expands to more than {MAX_VALUES:,} values")
-            if isinstance(part, yaml.MappingNode):
-                pending.extend(value for _, value in part.value)
-            elif isinstance(part, yaml.SequenceNode):
-                pending.extend(part.value)
+            if isinstance(current, yaml.MappingNode):
+                pending.extend(value for _, value in current.value)
+            elif isinstance(current, yaml.SequenceNode):
+                pending.extend(current.value)
         return super().construct_document(node)
 
-    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Hashable, Any]:
+    @override
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
         for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    problem = f"the key {key.value} is given twice"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
+            if not isinstance(key, yaml.ScalarNode):
+                continue
+            if key.value in seen:
+                problem = f"the key {key.value} is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(key.value)
         return super().construct_mapping(node, deep)
 
 
-_Loader.add_implicit_resolver(
+_SettingsLoader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), "-+0123456789."
 )
-_Loader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^None$"), "N")
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+_SettingsLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^None$"), "N")
+_SettingsLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def encoding_of(raw: bytes) -> str:
-    """The likeliest encoding. Lists of ids are no prose, so none is ruled out for looking odd."""
-    matches = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf)
-    ranks = [(m.encoding != "utf_8", m.chaos, _ENCODINGS.index(m.encoding)) for m in matches]
-    return _ENCODINGS[min(ranks)[-1] if ranks else 0]
+    """Return the likeliest encoding of `raw`, which is UTF-8 whenever that can read it."""
+
+    def rank(match: CharsetMatch) -> tuple[bool, float, int]:
+        return match.encoding != "utf_8", match.chaos, _ENCODINGS.index(match.encoding)
+
+    # Lists of ids are no prose, so no encoding is ruled out because its text looks odd.
+    matches = list(from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf))
+    return min(matches, key=rank).encoding if matches else "utf_8"
 
 
 def read_small_text(path: Path) -> str:
-    """A settings or search file."""
+    """Return the text of the settings or search file at `path`, with Unix line ends.
+
+    Raises:
+        InputError: The file cannot be read, or is larger than `MAX_FILE_BYTES`.
+    """
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_FILE_BYTES + 1)
@@ -94,30 +117,38 @@ def read_small_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}.") from None
     if len(raw) > MAX_FILE_BYTES:
         raise InputError(f"{path}: a settings file may hold at most {MAX_FILE_BYTES:,} bytes.")
-    text = raw.decode(encoding_of(raw), errors="replace").strip("\ufeff\x1a")
+    text = raw.decode(encoding_of(raw), errors="replace").strip(_FILE_MARKS)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def _quote_intervals(match: re.Match[str]) -> str:
+    key, intervals = match.groups()
+    is_yaml_list = re.fullmatch(r"\[[^;]*\]", intervals)
+    return f"{key}: {intervals}" if is_yaml_list else f"{key}: {intervals!r}"
+
+
 @lru_cache  # every trial of a search reads the same files of defaults
-def _parsed(text: str) -> Any:
-    def quoted(match: re.Match[str]) -> str:
-        is_list = re.fullmatch(r"\[[^;]*\]", match[2])
-        return f"{match[1]}: {match[2] if is_list else repr(match[2])}"
-
-    return yaml.load(_BARE_INTERVALS.sub(quoted, text), _Loader)
+def _parse_yaml_once(text: str) -> object:
+    return yaml.load(_UNQUOTED_INTERVALS.sub(_quote_intervals, text), _SettingsLoader)
 
 
-def _load(text: str) -> Any:
-    return deepcopy(_parsed(text))
+def _parse_yaml(text: str) -> object:
+    return deepcopy(_parse_yaml_once(text))
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    """Return the keys and values of the YAML file at `path`. The caller may change them.
+
+    Raises:
+        InputError: The file cannot be read, or holds no `key: value` pairs.
+    """
+    lines = [line.rstrip() for line in read_small_text(path).split("\n")]
     try:
-        content = _load("\n".join(line.rstrip() for line in read_small_text(path).split("\n")))
+        content = _parse_yaml("\n".join(lines))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        tabbed = "'\\t'" in str(error.problem)
-        cause = "YAML is indented with spaces, not tabs" if tabbed else error.problem
+        has_tab = "'\\t'" in str(error.problem)
+        cause = "YAML is indented with spaces, not tabs" if has_tab else error.problem
         raise InputError(f"{path}{line}: {cause}.") from None
     except yaml.YAMLError as error:
         raise InputError(f"{path}: {str(error).splitlines()[0]}.") from None
@@ -132,21 +163,24 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def parse_value(text: str) -> Any:
-    """A flag's value, written as in Python or as in YAML. Anything else stays text."""
+    """Return the value that a flag's `text` spells in Python or YAML, or else the text itself."""
     try:
-        return _as_lists(ast.literal_eval(text))
+        return _tuples_to_lists(ast.literal_eval(text))
     except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-        if re.fullmatch(INTERVALS, text.strip()):
-            return text
+        pass
+    if re.fullmatch(INTERVALS, text.strip()):
+        return text
     try:
-        return _load(text)
+        return _parse_yaml(text)
     except (yaml.YAMLError, ValueError):
         return text
 
 
-def _as_lists(value: Any) -> Any:
+def _tuples_to_lists(value: object) -> object:
     if isinstance(value, dict):
-        return {key: _as_lists(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return (RoundList if isinstance(value, tuple) else list)(map(_as_lists, value))
+        return {key: _tuples_to_lists(element) for key, element in value.items()}
+    if isinstance(value, tuple):
+        return RoundList(map(_tuples_to_lists, value))
+    if isinstance(value, list):
+        return list(map(_tuples_to_lists, value))
     return value

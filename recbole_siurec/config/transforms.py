@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic import Field
+
 from recbole_siurec.config.fields import Section, Share, check
 from recbole_siurec.errors import InputError, suggestion
 
 # Each transform, and the settings that it reads.
-PARAMETERS = {
+TRANSFORM_KEYS = {
     "mask_itemseq": ("mask_ratio", "ft_ratio"),
     "inverse_itemseq": (),
     "crop_itemseq": ("eta",),
@@ -17,21 +19,25 @@ PARAMETERS = {
 
 
 class TransformSettings(Section):
-    mask_ratio: Share
-    ft_ratio: Share = 0
-    eta: Share
-    beta: Share
+    """The parameters of RecBole's transforms."""
+
+    mask_ratio: Share = Field(description="mask_itemseq hides this share of a sequence's items.")
+    ft_ratio: Share = Field(
+        0, description="In this share of the batches, mask_itemseq hides only the last item."
+    )
+    eta: Share = Field(description="crop_itemseq keeps this share of a sequence.")
+    beta: Share = Field(description="reorder_itemseq shuffles this share of a sequence.")
 
 
 def check_transform(values: Mapping[str, Any]) -> None:
-    """Refuse a transform that does not exist, or whose parameters are missing or out of range."""
+    """Refuse a transform in `values` that does not exist, or lacks a valid parameter."""
     name = values["transform"]
-    if name not in PARAMETERS:
+    if name not in TRANSFORM_KEYS:
         raise InputError(
-            f"transform cannot be {name!r}: expected one of {', '.join(PARAMETERS)}."
-            f"{suggestion(name, PARAMETERS)}"
+            f"transform cannot be {name!r}: expected one of {', '.join(TRANSFORM_KEYS)}."
+            f"{suggestion(name, TRANSFORM_KEYS)}"
         )
-    for key in PARAMETERS[name]:
+    for key in TRANSFORM_KEYS[name]:
         if key in values:
             check(TransformSettings, {key: values[key]}, f"transform {name}")
         elif TransformSettings.model_fields[key].is_required():

@@ -3,7 +3,8 @@
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from recbole_siurec.evaluation.ranking import all_scores
 from recbole_siurec.inference.recommender import load
 from recbole_siurec.kernels.functional import top_unseen
 from recbole_siurec.recbole_adapter.checkpoint import TENSORS, describe
+from recbole_siurec.recbole_adapter.model_builder import model_class
 from recbole_siurec.search.space import fit_space, parse_space
 from recbole_siurec.storage import archive
 from recbole_siurec.storage.folder import JobFolder
@@ -29,69 +31,132 @@ from recbole_siurec.storage.run_folder import RUN
 from recbole_siurec.training.plan import Plan
 from recbole_siurec.training.setup import TrainingSetup
 
+# Settings with which most models learn the made-up data quickly.
 _QUICK = {"epochs": 25, "learning_rate": 0.03, "train_batch_size": 256, "show_progress": False}
-_USERS = torch.arange(1, 6)
+_SHORT_EPOCHS = 3
+_USERS = torch.arange(1, 6)  # those whose scores are compared
+_assert_same_scores = partial(torch.testing.assert_close, rtol=1e-4, atol=1e-5)
+_assert_same_step = partial(torch.testing.assert_close, rtol=1e-3, atol=1e-5)
+
+# The made-up data.
+_N_USERS = 120
+_N_GROUPS = 4
+_ITEMS_PER_GROUP = 20
+_ITEMS_PER_USER = 12
 
 
-def check_model(model: Model, dataset: Any = None, **settings: Any) -> dict[str, Any]:
-    """Train a model a few times, and raise a `ContractError` that lists whatever it fails to do.
+def check_model(model: Model, dataset: object = None, **settings: Any) -> dict[str, Any]:
+    """Train a model a few times, and check that it does what every model must do.
 
-    The default data is made up, and its users keep to one of four groups of items. Any setting is
-    a keyword. Returns the result of the longest run, with the checks that applied as `passed`.
+    Args:
+        model: A class, a name, `FILE.py:Class` or `package.module:Class`.
+        dataset: A name, a path or data in memory. The default is made up: each of its users keeps
+            to one of four groups of items.
+        **settings: Any settings.
+
+    Returns:
+        The result of the longest run, with the names of the checks that applied under `passed`.
+
+    Raises:
+        ContractError: Some checks fail. The message lists them all.
+        InputError: A setting is wrong, or the model does not learn from user-item pairs.
     """
+    passed = []
+    faults: dict[str, Exception] = {}
     with tempfile.TemporaryDirectory() as folder:
-        dataset = _write_groups(Path(folder, "groups")) if dataset is None else dataset
-        contract, passed, faults = _Contract(model, dataset, settings, Path(folder)), [], []
+        if dataset is None:
+            dataset = _write_made_up_data(Path(folder, "groups"))
+        contract = _Contract(model, dataset, settings, Path(folder))
         for check in contract.checks():
             name = check.__name__.replace("_", " ")
             try:
-                if check() is not NotImplemented:
-                    passed.append(name)
+                check()
+            except _NotApplicableError:
+                continue
             except Exception as error:
-                faults.append((name, error))
-    if faults:
-        lines = "".join(f"\n- {name}: {type(error).__name__}: {error}" for name, error in faults)
-        raise ContractError(f"{contract.entry.name} fails these checks:{lines}") from faults[0][1]
-    return contract.result | {"passed": passed}
+                faults[name] = error
+            else:
+                passed.append(name)
+        if not faults:
+            result = contract.long_run.result
+            return {key: result[key] for key in result if key != "output"} | {"passed": passed}
+    lines = [f"- {name}: {type(error).__name__}: {error}" for name, error in faults.items()]
+    message = "\n".join([f"{contract.entry.name} fails these checks:", *lines])
+    raise ContractError(message) from next(iter(faults.values()))
 
 
-def _write_groups(folder: Path) -> Path:
+def _write_made_up_data(folder: Path) -> Path:
+    """Write atomic files in which a user takes only items of one group, and return their folder."""
     generator = np.random.default_rng(0)
-    tables = {
-        "inter": ["user_id:token\titem_id:token"]
-        + [f"u{u}\ti{4 * i + u % 4}" for u in range(120) for i in generator.permutation(20)[:12]],
-        "kg": ["head_id:token\trelation_id:token\ttail_id:token"]
-        + [f"e{i}\tgroup\tg{i % 4}" for i in range(80)],
-        "link": ["item_id:token\tentity_id:token"] + [f"i{i}\te{i}" for i in range(80)],
-    }
+    interactions = ["user_id:token\titem_id:token"]
+    for user in range(_N_USERS):
+        for member in generator.permutation(_ITEMS_PER_GROUP)[:_ITEMS_PER_USER]:
+            interactions.append(f"u{user}\ti{_N_GROUPS * member + user % _N_GROUPS}")
+    triples = ["head_id:token\trelation_id:token\ttail_id:token"]
+    links = ["item_id:token\tentity_id:token"]
+    for item in range(_N_GROUPS * _ITEMS_PER_GROUP):
+        triples.append(f"e{item}\tgroup\tg{item % _N_GROUPS}")
+        links.append(f"i{item}\te{item}")
     folder.mkdir()
-    for suffix, lines in tables.items():
+    for suffix, lines in {"inter": interactions, "kg": triples, "link": links}.items():
         (folder / f"{folder.name}.{suffix}").write_text("\n".join(lines) + "\n")
     return folder
 
 
-def _require(holds: Any, otherwise: str) -> None:
-    if not holds:
-        raise ContractError(otherwise)
+class _NotApplicableError(Exception):
+    """A check raises this if it does not apply to the model."""
 
 
-def _scores(training: TrainingSetup) -> Tensor:
+def _require(condition: object, fault: str) -> None:
+    if not condition:
+        raise ContractError(fault)
+
+
+def _score_all_items(training: TrainingSetup) -> Tensor:
+    """Return the scores of `_USERS`, shaped (users, n_items)."""
     return all_scores(training.model.eval(), training.loaders.parts["train"], _USERS)
 
 
-class _Contract:
-    """A check that does not apply to the model returns `NotImplemented`."""
+def _losses_by_epoch(training: TrainingSetup) -> list[dict[str, float]]:
+    return [record["loss"] for record in training.trainer.history]
 
-    def __init__(self, model: Model, dataset: Any, settings: dict[str, Any], folder: Path) -> None:
-        self.model, self.folder = model, folder
-        self.settings = resolve(model, dataset, flags=_QUICK | settings)[0].completed()
+
+@dataclass(frozen=True)
+class _Run:
+    """A finished training that several checks look at.
+
+    Attributes:
+        training: The model and its trainer.
+        scores: The scores of `_USERS` at its end, shaped (users, n_items).
+        result: Its `result.json` with `output`, if it was saved in a run folder.
+        states: The trainer's serialised state after each epoch, if it was not saved.
+    """
+
+    training: TrainingSetup
+    scores: Tensor
+    result: dict[str, Any]
+    states: list[bytes]
+
+
+class _Contract:
+    """The checks of one model. Each is named as its report reads, and raises if it fails."""
+
+    def __init__(
+        self, model: Model, dataset: object, settings: dict[str, Any], folder: Path
+    ) -> None:
+        self.model = model
+        self.folder = folder
+        resolved, _ = resolve(model, dataset, flags=_QUICK | settings)
+        self.settings = resolved.completed()
         self.entry = self.settings.model
         if not self.entry.abilities.learns_from_pairs:
             raise InputError("check_model takes general and knowledge-graph models.")
-        self.parts = read_splits(self.settings, find_data(self.settings, dataset))
-        self.result: dict[str, Any] = {}
+        self.splits = read_splits(self.settings, find_data(self.settings, dataset))
+        if self.settings.undeclared:
+            self._build()  # an unknown key is the caller's mistake, and no fault of the model
 
-    def checks(self) -> list[Callable[[], Any]]:
+    def checks(self) -> list[Callable[[], None]]:
+        """Return the checks, in the order of the report."""
         return [
             self.its_search_space_holds_valid_settings,
             self.every_parameter_gets_a_finite_gradient,
@@ -103,25 +168,60 @@ class _Contract:
             self.it_scores_the_same_when_loaded,
         ]
 
-    def _built(self, **changes: Any) -> TrainingSetup:
-        return TrainingSetup(self.settings.updated({"epochs": 2} | changes, "check"), self.parts)
+    def _build(self, **changes: object) -> TrainingSetup:
+        """Return a short training that has not started."""
+        settings = self.settings.updated({"epochs": _SHORT_EPOCHS} | changes, "check")
+        return TrainingSetup(settings, self.splits)
 
-    def _trained(self, **changes: Any) -> TrainingSetup:
-        (training := self._built(**changes)).fit(verbose=False)
-        return training
+    def _train_and_save(self, training: TrainingSetup, folder_name: str) -> _Run:
+        folder = JobFolder(RUN, self.folder / folder_name, False)
+        result = train_into(folder, training, self.splits, time.perf_counter())
+        return _Run(training, _score_all_items(training), result, states=[])
 
-    def its_search_space_holds_valid_settings(self) -> Any:
-        if not (text := self.entry.search_space()):
-            return NotImplemented
+    @cached_property
+    def short_run(self) -> _Run:
+        """A short training, with the states from which it can be resumed."""
+        training = self._build()
+        states = []
+
+        def keep_state() -> None:
+            states.append(archive.to_bytes(training.trainer.state(), describe=describe))
+
+        training.fit(verbose=False, plan=Plan(after_epoch=keep_state))
+        return _Run(training, _score_all_items(training), result={}, states=states)
+
+    @cached_property
+    def saved_short_run(self) -> _Run:
+        """The same short training again, into a run folder."""
+        return self._train_and_save(self._build(), "short")
+
+    @cached_property
+    def long_run(self) -> _Run:
+        """A training with all its epochs, into a run folder."""
+        training = TrainingSetup(self.settings, self.splits)
+        if not training.runs_epochs:
+            return self.saved_short_run
+        return self._train_and_save(training, "run")
+
+    def its_search_space_holds_valid_settings(self) -> None:
+        text = self.entry.search_space()
+        if not text:
+            raise _NotApplicableError
         for dimension in fit_space(parse_space(text, "search_space"), self.settings):
-            for value in dimension.points() if dimension.kind in ("choice", "quniform") else ():
-                self.settings.updated({dimension.key: value}, dimension.origin)
+            if dimension.kind in ("choice", "quniform"):
+                for value in dimension.points():
+                    self.settings.updated({dimension.key: value}, dimension.origin)
 
-    def every_parameter_gets_a_finite_gradient(self) -> Any:
-        training = self._built(epochs=1)
-        learned = {name: p for name, p in training.model.named_parameters() if p.requires_grad}
+    def every_parameter_gets_a_finite_gradient(self) -> None:
+        # This needs a training of its own: a hook switches off the update inside the backward pass.
+        training = self._build(epochs=1)
+        learned = {
+            name: parameter
+            for name, parameter in training.model.named_parameters()
+            if parameter.requires_grad
+        }
         if not learned:
-            return NotImplemented
+            raise _NotApplicableError
         gradients: dict[str, Tensor] = {}
         for name, parameter in learned.items():
             parameter.register_hook(partial(gradients.__setitem__, name))
@@ -130,76 +230,77 @@ class _Contract:
             _require(name in gradients and gradients[name].any(), f"the loss ignores {name}")
             _require(gradients[name].isfinite().all(), f"that of {name} is not finite")
 
-    def a_step_is_the_same_on_every_backend(self) -> Any:
-        def step(backend: str, seed: int = 0) -> Any:
-            training = self._built(backend=backend, enable_amp=False)
-            batch = next(iter(training.train_data)).to(training.config["device"])
-            torch.manual_seed(seed)
-            terms = training.model.loss_terms(batch)
-            learned = [p for p in training.model.parameters() if p.requires_grad]
-            loss = torch.stack(list(terms.values())).sum()
-            return terms, torch.autograd.grad(loss, learned, allow_unused=True)
+    def _compute_step(
+        self, backend: str, seed: int = 0
+    ) -> tuple[dict[str, Tensor], tuple[Tensor | None, ...]]:
+        """Return the loss terms of the first batch, and the gradient of each parameter."""
+        training = self._build(backend=backend, enable_amp=False)
+        batch = next(iter(training.train_data)).to(training.config["device"])
+        torch.manual_seed(seed)
+        terms = training.model.loss_terms(batch)
+        loss = torch.stack(list(terms.values())).sum()
+        learned = [
+            parameter for parameter in training.model.parameters() if parameter.requires_grad
+        ]
+        return terms, torch.autograd.grad(loss, learned, allow_unused=True)
 
-        if not (self.entry.is_plugin and self._built().model.overrides("loss_terms")):
-            return NotImplemented
-        reference = step("reference")
+    def a_step_is_the_same_on_every_backend(self) -> None:
+        if not (self.entry.is_plugin and model_class(self.entry).overrides("loss_terms")):
+            raise _NotApplicableError
+        reference = self._compute_step("reference")
         try:
             for backend in ("torch", "auto"):
-                torch.testing.assert_close(step(backend), reference, rtol=1e-3, atol=1e-5)
+                _assert_same_step(self._compute_step(backend), reference)
         except AssertionError:
-            if step("reference", seed=1)[0] != reference[0]:
-                return NotImplemented  # each backend draws its noise in its own way
+            reference_terms, _ = reference
+            terms_of_other_seed, _ = self._compute_step("reference", seed=1)
+            if terms_of_other_seed != reference_terms:
+                # The loss draws noise, and each backend draws it in its own way.
+                raise _NotApplicableError from None
             raise
 
     def the_seed_decides_the_result(self) -> None:
-        first, second = (_scores(self._trained()) for _ in range(2))
-        _require(torch.equal(first, second), "it draws from a generator that `seed` does not set")
+        are_equal = torch.equal(self.short_run.scores, self.saved_short_run.scores)
+        _require(are_equal, "it draws from a generator that `seed` does not set")
 
-    def it_resumes_exactly(self) -> Any:
-        whole, states = self._built(epochs=3), []
-
-        def keep() -> None:
-            states.append(archive.to_bytes(whole.trainer.state(), describe=describe))
-
-        whole.fit(verbose=False, plan=Plan(after_epoch=keep))
-        if not states:
-            return NotImplemented
-        resumed = self._built(epochs=3)
-        resumed.fit(verbose=False, plan=Plan(state=archive.from_bytes(states[0]).value(TENSORS)))
-        losses = [[record["loss"] for record in x.trainer.history] for x in (whole, resumed)]
-        _require(losses[0] == losses[1], "training changes something that state_dict() lacks")
+    def it_resumes_exactly(self) -> None:
+        uninterrupted = self.short_run
+        if not uninterrupted.states:
+            raise _NotApplicableError
+        resumed = self._build()
+        first_state = archive.from_bytes(uninterrupted.states[0]).value(TENSORS)
+        resumed.fit(verbose=False, plan=Plan(state=first_state))
+        are_equal = _losses_by_epoch(resumed) == _losses_by_epoch(uninterrupted.training)
+        _require(are_equal, "training changes something that state_dict() lacks")
 
     def it_beats_popularity(self) -> None:
-        training, folder = (
-            TrainingSetup(self.settings, self.parts),
-            JobFolder(RUN, self.folder / "run", False),
-        )
-        self.result = train_into(folder, training, self.parts, time.perf_counter())
-        del self.result["output"]
-        trainer, ranking = training.trainer, training.loaders.ranking("valid")
-        counts = torch.tensor(pairs_of(self.parts.train).sum(0)).float().repeat(len(ranking), 1)
-        lists = top_unseen(counts, ranking.seen, max(trainer.settings.topk))[1]
-        ranking.collect_lists(lists, trainer.eval_collector)
+        run = self.long_run
+        trainer = run.training.trainer
+        ranking = run.training.loaders.ranking("valid")
+        item_counts = torch.tensor(pairs_of(self.splits.train).sum(0)).float()
+        popularity = item_counts.repeat(len(ranking), 1)
+        _, popular_lists = top_unseen(popularity, ranking.seen, max(trainer.settings.topk))
+        ranking.collect_lists(popular_lists, trainer.eval_collector)
         metric = trainer.valid_metric
-        own, popular = self.result["valid"][metric], trainer._collected_metrics()[metric]
-        _require(own > popular, f"its validation {metric} is {own}, and popularity's {popular}")
+        popular_score = trainer._collected_metrics()[metric]
+        score = run.result["valid"][metric]
+        fault = f"its validation {metric} is {score}, and popularity's {popular_score}"
+        _require(score > popular_score, fault)
 
     def it_scores_pairs_as_it_ranks(self) -> None:
-        training = self._trained()
-        ranked, dataset = _scores(training), training.loaders.parts["train"]
-        items = 1 + 7 * _USERS % (dataset.item_num - 1)
+        run = self.short_run
+        dataset = run.training.loaders.parts["train"]
+        items = 1 + 7 * _USERS % (dataset.item_num - 1)  # spread out, and never the padding
         pairs = Interaction({dataset.uid_field: _USERS, dataset.iid_field: items})
         with torch.no_grad():
-            scores = training.model.predict(dataset.join(pairs).to(ranked.device))
-        expected = ranked[range(len(items)), items]
-        torch.testing.assert_close(scores.view(-1), expected, rtol=1e-4, atol=1e-5)
+            scores = run.training.model.predict(dataset.join(pairs).to(run.scores.device))
+        _assert_same_scores(scores.view(-1), run.scores[range(len(items)), items])
 
     def it_scores_the_same_when_loaded(self) -> None:
-        training, folder = self._built(), JobFolder(RUN, self.folder / "short", False)
-        train_into(folder, training, self.parts, time.perf_counter())
-        loaded, expected = load(folder.path, model=self.model), _scores(training).float().cpu()
-        found = all_scores(loaded.model, loaded._run.rebuilt.dataset, _USERS).float()
-        torch.testing.assert_close(found[:, 1:], expected[:, 1:], rtol=1e-4, atol=1e-5)
+        run = self.saved_short_run
+        expected = run.scores.float().cpu()[:, 1:]  # without the padding
+        loaded = load(run.result["output"], model=self.model)
+        loaded_scores = all_scores(loaded.model, loaded._run.rebuilt.dataset, _USERS).float()
+        _assert_same_scores(loaded_scores[:, 1:], expected)
         best = loaded.recommend(loaded.user_ids[: len(_USERS)], top=1, exclude="none")
-        served = torch.tensor(best["score"]).float()
-        torch.testing.assert_close(served, expected[:, 1:].amax(1), rtol=1e-4, atol=1e-5)
+        _assert_same_scores(torch.tensor(best["score"]).float(), expected.amax(1))

@@ -1,4 +1,4 @@
-"""`register()`: our models, and a user's own, inside unmodified RecBole code."""
+"""`register()`: the built-in models, and a user's own, inside unmodified RecBole code."""
 
 import logging
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ import torch
 import torch.distributed as dist
 
 from recbole_siurec.base.recommender import PluginRecommender
+from recbole_siurec.config import consistency
 from recbole_siurec.config.fields import check
 from recbole_siurec.config.registry import (
     Model,
@@ -20,31 +21,29 @@ from recbole_siurec.config.registry import (
     installed_models,
 )
 from recbole_siurec.config.schema import CommonSettings
-from recbole_siurec.config.settings import (
-    checked_model_values,
-    plugin_defaults,
-    scaling_switched_off,
-    with_candidates,
-)
+from recbole_siurec.config.settings import package_defaults
 from recbole_siurec.config.text import read_small_text
 from recbole_siurec.devices import training_device
 from recbole_siurec.errors import InputError
-from recbole_siurec.recbole_adapter import checkpoint, config, repair_stack
+from recbole_siurec.recbole_adapter import checkpoint, repair_stack
+from recbole_siurec.recbole_adapter.config import set_device
 from recbole_siurec.recbole_adapter.dataset import ReadKnowledgeDataset
 from recbole_siurec.recbole_adapter.model_builder import model_class
 from recbole_siurec.recbole_adapter.patches import (
     caches,
+    config,
     files,
     hyper_tuning,
+    names,
     quick_start,
     wandb_logger,
 )
-from recbole_siurec.recbole_adapter.patches.names import offer
 from recbole_siurec.search.space import parse_space
 from recbole_siurec.training import declared_trainer, trainer_for
 from recbole_siurec.training.distributed import ranks
 
 logger = logging.getLogger(__name__)
+# The common keys on whose types this package's trainers rely. RecBole checks none.
 _CHECKED_COMMON_KEYS = (
     "epochs",
     "train_batch_size",
@@ -56,51 +55,82 @@ _CHECKED_COMMON_KEYS = (
 
 
 @dataclass
-class _Registry:
-    """What RecBole has been told. It is also what a spawned rank runs, and so reaches that rank."""
+class _Registration:
+    """What `register()` has told RecBole.
 
-    offered: dict[str, ModelEntry] = field(default_factory=dict)
-    trusts: bool = False
+    RecBole pickles the function that its spawned ranks run. That function is this object, which so
+    brings the registration to each rank.
 
-    def __call__(self, rank: int, *arguments: Any) -> None:
-        register(trust_checkpoints=self.trusts)
-        for name, entry in list(self.offered.items()):
-            _offer(name, entry)
-        from recbole.quick_start import run_recbole
+    Attributes:
+        models: The registered models, by each name that RecBole has for them.
+        trusts_pickles: Whether the user has trusted pickled files.
+    """
 
-        *named, options = arguments
+    models: dict[str, ModelEntry] = field(default_factory=dict)
+    trusts_pickles: bool = False
+
+    def __call__(
+        self,
+        rank: int,
+        model: Model,
+        dataset: str,
+        config_files: list[str] | None,
+        *further_arguments: Any,
+    ) -> None:
+        """Run one rank, in place of RecBole's `run_recboles`, whose last argument is keywords."""
+        register(trust_checkpoints=self.trusts_pickles)
+        for name, entry in list(self.models.items()):
+            _register_as(name, entry)
+        from recbole.quick_start import run_recbole  # it can be imported only once it is patched
+
+        options = further_arguments[-1]
         options["config_dict"] = options.get("config_dict", {}) | {"local_rank": rank}
-        run_recbole(*named[:3], **options)
+        run_recbole(model, dataset, config_files, **options)
         if dist.is_initialized():
             dist.destroy_process_group()
 
 
-_REGISTRY = _Registry()
+_REGISTRATION = _Registration()
 
 
 def register(*models: Model, replace: bool = False, trust_checkpoints: bool = False) -> None:
-    """Make RecBole run on this stack, and know our models and `models` by name. It may be repeated.
+    """Make RecBole run with current libraries, and know this package's models by name.
 
-    A name that RecBole already uses gets the prefix Fast, or Custom for one of `models`; with
-    `replace` the model also takes over that name. With `trust_checkpoints`, pickled checkpoints
-    and RecBole's cached data sets and loaders are opened, which can run any code.
+    Call it before importing `recbole.quick_start`. It may be repeated. A name that RecBole already
+    uses gets the prefix `Fast`, or `Custom` for one of `models`.
+
+    Args:
+        *models: Models of your own to add: classes, `FILE.py:Class` or `package.module:Class`.
+        replace: Whether a model also takes over RecBole's model of the same name.
+        trust_checkpoints: Whether pickled checkpoints and RecBole's cached data sets and loaders
+            are opened, which can run any code. Once on, it stays on for the process.
+
+    Raises:
+        InputError: One of `models` cannot be imported, or is no model class.
     """
-    own = [find_model(model) for model in models]
+    requested = [find_model(model) for model in models]
     _patch_recbole()
-    checkpoint.trust_pickles = _REGISTRY.trusts = checkpoint.trust_pickles or trust_checkpoints
-    taken = {name for name, entry in _REGISTRY.offered.items() if entry.given}
-    for entry in (*builtin_models().values(), *_installed(), *own):
-        wanted = {entry.name_in_recbole, entry.name} if replace else {entry.name_in_recbole}
-        for name in wanted if entry in own else wanted - taken:
-            if entry.source != "recbole":
-                _offer(name, entry)
+    if trust_checkpoints:
+        checkpoint.trust_pickles = True
+    _REGISTRATION.trusts_pickles = checkpoint.trust_pickles
+
+    # A later call takes no name from a custom model, unless it passes another model of that name.
+    custom_names = {name for name, entry in _REGISTRATION.models.items() if entry.given}
+    for entry in (*builtin_models().values(), *_find_installed_models(), *requested):
+        if entry.source == "recbole":
+            continue
+        wanted_names = {entry.name_in_recbole, entry.name} if replace else {entry.name_in_recbole}
+        if entry not in requested:
+            wanted_names -= custom_names
+        for name in wanted_names:
+            _register_as(name, entry)
 
 
 @cache
 def _patch_recbole() -> None:
     repair_stack()
     quick_start.import_without_ray()
-    quick_start.start_ranks_with(_REGISTRY)
+    quick_start.start_ranks_with(_REGISTRATION)
     quick_start.hint_at_missing_packages()
     files.store_without_pickles()
     caches.skip_untrusted_caches()
@@ -111,16 +141,16 @@ def _patch_recbole() -> None:
     wandb_logger.give_each_trainer_a_run()
     hyper_tuning.visit_every_point()
     hyper_tuning.read_spaces_with(_read_space)
-    config.rename_classes(_name_of)
-    config.add_defaults(_files_of, _add_defaults)
+    config.rename_classes(_register_class)
+    config.add_defaults(_stock_name_of, _add_defaults)
     config.read_files_of_command_line()
-    config.mend_given_settings()
+    config.mend_user_values()
     config.obey_data_path()
     config.choose_devices(PluginRecommender, _join_ranks)
 
 
 @cache
-def _installed() -> list[ModelEntry]:
+def _find_installed_models() -> list[ModelEntry]:
     entries = []
     for name in installed_models():
         try:
@@ -130,51 +160,77 @@ def _installed() -> list[ModelEntry]:
     return entries
 
 
-def _offer(name: str, entry: ModelEntry) -> None:
-    kind = model_class(entry)
-    # A general model keeps RecBole's data set, and so the split of a benchmark's other models.
-    dataset = getattr(recbole.data.dataset, f"{entry.stock_name or 'No'}Dataset", None)
+def _register_as(name: str, entry: ModelEntry) -> None:
+    model_cls = model_class(entry)
+    trainer_cls = trainer_for(model_cls) if entry.is_plugin else declared_trainer(model_cls)
+    names.add_model(name, entry.family, model_cls, trainer_cls, _dataset_class(entry))
+    _REGISTRATION.models[name] = entry
+
+
+def _dataset_class(entry: ModelEntry) -> type | None:
+    """Return the class of a model's data set, or `None` for RecBole's usual one.
+
+    Most models keep RecBole's, and so have the same split as a benchmark's other models.
+    """
     if entry.is_plugin and entry.abilities.needs_knowledge_graph:
-        dataset = ReadKnowledgeDataset
-    trainer = trainer_for(kind) if entry.is_plugin else declared_trainer(kind)
-    offer(name, entry.family, kind, trainer, dataset)
-    _REGISTRY.offered[name] = entry
+        return ReadKnowledgeDataset
+    if entry.stock_name:
+        return getattr(recbole.data.dataset, f"{entry.stock_name}Dataset", None)
+    return None
 
 
-def _entry_of(kind: type) -> ModelEntry | None:
-    """Nothing for a class that is RecBole's business alone."""
-    registered = (entry for entry in _REGISTRY.offered.values() if entry.given is kind)
-    return next(registered, find_model(kind) if issubclass(kind, PluginRecommender) else None)
+def _find_entry(model_cls: type) -> ModelEntry | None:
+    """Return the entry of a class, or `None` if the class is RecBole's business alone."""
+    for entry in _REGISTRATION.models.values():
+        if entry.given is model_cls:
+            return entry
+    return find_model(model_cls) if issubclass(model_cls, PluginRecommender) else None
 
 
-def _name_of(kind: type) -> str | None:
-    if entry := _entry_of(kind):
-        _offer(entry.name_in_recbole, entry)
-    return entry.name_in_recbole if entry else None
+def _register_class(model_cls: type) -> str | None:
+    """Register a class that was passed to RecBole in place of a name, and return its name there."""
+    entry = _find_entry(model_cls)
+    if entry is None:
+        return None
+    _register_as(entry.name_in_recbole, entry)
+    return entry.name_in_recbole
 
 
-def _files_of(kind: type) -> str | None:
-    return entry.stock_name if (entry := _entry_of(kind)) else None
+def _stock_name_of(model_cls: type) -> str | None:
+    entry = _find_entry(model_cls)
+    return entry.stock_name if entry else None
 
 
-def _add_defaults(kind: type, defaults: dict[str, Any], given: dict[str, Any]) -> None:
-    """Our own keys and the model's. How models are scored stays the benchmark's business."""
-    entry: Any = _entry_of(kind)
+def _add_defaults(model_cls: type, defaults: dict[str, Any], user_values: dict[str, Any]) -> None:
+    """Add this package's keys and the model's to RecBole's defaults, and check the user's values.
+
+    RecBole's defaults win over this package's common ones, so that its benchmark scores all models
+    alike.
+    """
+    entry = _find_entry(model_cls)
+    assert entry is not None, "only a class with an entry gets here"
     # A benchmark's shared settings may hold both names, one for RecBole's model and one for ours.
     for alias, key in entry.aliases.items():
-        if alias in given:
-            given.setdefault(key, given[alias])
-    if given.get("train_neg_sample_args") and isinstance(given["train_neg_sample_args"], dict):
-        given["train_neg_sample_args"] = with_candidates(given["train_neg_sample_args"])
+        if alias in user_values:
+            user_values.setdefault(key, user_values[alias])
+    sampling = user_values.get("train_neg_sample_args")
+    if isinstance(sampling, dict):
+        user_values["train_neg_sample_args"] = consistency.add_candidate_count(sampling)
     if entry.is_plugin:
-        defaults |= plugin_defaults()[0] | defaults
-        given |= check(
-            CommonSettings, {k: given[k] for k in _CHECKED_COMMON_KEYS if k in given}, entry.name
-        )
-    # Under RecBole's own trainer, an inherited enable_amp would also cast a subclass's code.
-    own = {key: x for key, x in entry.defaults().items() if entry.ours or key != "enable_amp"}
-    defaults |= own | scaling_switched_off(entry, given)
-    given |= checked_model_values(entry, defaults | given)
+        for key, value in package_defaults().items():
+            defaults.setdefault(key, value)
+        common_values = {
+            key: user_values[key] for key in _CHECKED_COMMON_KEYS if key in user_values
+        }
+        user_values |= check(CommonSettings, common_values, entry.name)
+
+    model_defaults = entry.defaults()
+    if not entry.ours:
+        # Under RecBole's own trainer, an inherited enable_amp would also cast a subclass's code.
+        model_defaults.pop("enable_amp", None)
+    defaults |= model_defaults
+    defaults |= consistency.switch_off_scaling(entry, user_values)
+    user_values |= consistency.check_model_values(entry, defaults | user_values)
 
 
 def _read_space(file: str) -> dict[str, Any]:
@@ -183,17 +239,19 @@ def _read_space(file: str) -> dict[str, Any]:
 
 
 def _join_ranks(values: dict[str, Any]) -> None:
-    local, given = values["local_rank"], values["gpu_id"]
-    gpus = given if isinstance(given, list | tuple) else str(given).split(",")
-    number = int(gpus[local]) if len(gpus) >= values["nproc"] else local
-    device = training_device(values["use_gpu"] and given != "", number)
+    """Join this process to the other ranks, and put its device into its `Config`'s values."""
+    local_rank = values["local_rank"]
+    gpu_id = values["gpu_id"]
+    gpus = gpu_id if isinstance(gpu_id, list | tuple) else str(gpu_id).split(",")
+    gpu_number = int(gpus[local_rank]) if len(gpus) >= values["nproc"] else local_rank
+    device = training_device(values["use_gpu"] and gpu_id != "", gpu_number)
     address = f"tcp://{values['ip']}:{values['port']}"
-    rank = local + values["offset"]
+    rank = local_rank + values["offset"]
     ranks.join(device, rank, values["world_size"], values["ip"], init_method=address)
     if device.type == "cpu":
         torch.set_num_threads(max(1, torch.get_num_threads() // values["nproc"]))
-    # Our trainers share the work themselves, so RecBole's loaders must not.
+    # This package's trainers share the work themselves, so RecBole's loaders must not.
     values["single_spec"] = True
-    config.use_device(values, device)
-    if local:
+    set_device(values, device)
+    if local_rank:
         values.update(state="error", show_progress=False, log_wandb=False)

@@ -1,6 +1,6 @@
 """Torch's and RecBole's values in archives, and RecBole's checkpoint files without pickles.
 
-This is the one module of `storage` that imports them.
+`storage` imports neither library, so `describe` and `TENSORS` teach an archive their types.
 """
 
 import os
@@ -19,27 +19,45 @@ from recbole_siurec.storage import archive
 
 # Set by `register(trust_checkpoints=True)`.
 trust_pickles = False
+HOW_TO_TRUST = (
+    "call recbole_siurec.register(trust_checkpoints=True), or pass --trust_checkpoints to exec"
+)
+_ZIP_SIGNATURE = b"PK\x03\x04"  # with which the files of `torch.save` start
 _ENUMS = {
-    kind.__name__: kind
-    for kind in (EvaluatorType, FeatureSource, FeatureType, InputType, ModelType)
+    enum_cls.__name__: enum_cls
+    for enum_cls in (EvaluatorType, FeatureSource, FeatureType, InputType, ModelType)
 }
+
+
+def _build_sparse_tensor(content: list[Any]) -> torch.Tensor:
+    indices, values, shape = content
+    return torch.sparse_coo_tensor(indices, values, shape, check_invariants=True)
+
+
+def _build_enum(content: list[str]) -> Enum:
+    class_name, member_name = content
+    return _ENUMS[class_name][member_name]
+
+
+# For each tag of `describe`, the function that builds the value again from its content.
 TENSORS: archive.Builders = {
     "tensor": torch.from_numpy,
-    "sparse_tensor": lambda content: torch.sparse_coo_tensor(*content, check_invariants=True),
+    "sparse_tensor": _build_sparse_tensor,
     "interaction": Interaction,
     "device": torch.device,
-    "enum": lambda content: _ENUMS[content[0]][content[1]],
+    "enum": _build_enum,
 }
 
 
-def describe(value: Any) -> tuple[str, Any] | None:
-    if isinstance(value, torch.Tensor) and value.layout != torch.strided:
-        value = value.to_sparse_coo().coalesce()
-        return "sparse_tensor", [value.indices(), value.values(), list(value.shape)]
+def describe(value: object) -> tuple[str, Any] | None:
+    """Return the tag and content under which an archive stores `value`, if it is of these types."""
     if isinstance(value, torch.Tensor):
-        return "tensor", (value.float() if value.dtype == torch.bfloat16 else value).numpy(
-            force=True
-        )
+        if value.layout != torch.strided:
+            sparse = value.to_sparse_coo().coalesce()
+            return "sparse_tensor", [sparse.indices(), sparse.values(), list(sparse.shape)]
+        if value.dtype == torch.bfloat16:  # NumPy has no such type
+            value = value.float()
+        return "tensor", value.numpy(force=True)
     if isinstance(value, Interaction):
         return "interaction", value.interaction
     if isinstance(value, torch.device):
@@ -50,18 +68,29 @@ def describe(value: Any) -> tuple[str, Any] | None:
 
 
 def on_device(values: Any, device: torch.device | str) -> Any:
-    """`values` with the tensors in it, or in its dictionaries, moved to `device`."""
+    """Return `values` with the tensors in it, or in its dictionaries, moved to `device`."""
     if isinstance(values, dict):
         return {key: on_device(value, device) for key, value in values.items()}
     return values.to(device) if isinstance(values, torch.Tensor) else values
 
 
 def without_layers(other_parameter: dict[str, Any]) -> dict[str, Any]:
-    """Some stock models list a layer there, whose weights the state dict holds anyway."""
-    return {key: x for key, x in other_parameter.items() if not isinstance(x, torch.nn.Module)}
+    """Return a model's `other_parameter` without the layers that some of RecBole's list there.
+
+    A layer cannot be stored without a pickle, and the state dict holds its weights anyway.
+    """
+    return {
+        name: value
+        for name, value in other_parameter.items()
+        if not isinstance(value, torch.nn.Module)
+    }
 
 
-def save_checkpoint(state: dict[str, Any], file: str | os.PathLike[str], **_: Any) -> None:
+def save_checkpoint(state: dict[str, Any], file: str | os.PathLike[str], **_: object) -> None:
+    """Write a trainer's `state` to `file`, atomically and with no pickle.
+
+    It stands in for `torch.save`, whose further options it ignores.
+    """
     if isinstance(state.get("config"), Config):
         state = state | {"config": state["config"].final_config_dict}
     if state.get("other_parameter"):
@@ -70,21 +99,29 @@ def save_checkpoint(state: dict[str, Any], file: str | os.PathLike[str], **_: An
 
 
 def load_checkpoint(
-    file: str | os.PathLike[str], map_location: torch.device | str = "cpu", **_: Any
+    file: str | os.PathLike[str], map_location: torch.device | str = "cpu", **_: object
 ) -> dict[str, Any]:
+    """Return the trainer's state in a checkpoint. It stands in for `torch.load`.
+
+    Args:
+        file: A file of `save_checkpoint`, or of `torch.save`.
+        map_location: The device for the model's weights.
+
+    Raises:
+        InputError: The file holds pickled objects, and the user has not trusted pickles.
+    """
     path = Path(file)
     with path.open("rb") as stream:
-        if stream.read(4) == b"PK\x03\x04":  # written by torch.save
-            return _load_torch_file(path, map_location)
+        signature = stream.read(len(_ZIP_SIGNATURE))
+    if signature == _ZIP_SIGNATURE:
+        return _load_torch_file(path, map_location)
     state = archive.read(path).value(TENSORS)
     if "config" in state:
-        state["config"] = _config_of(state["config"])
-    weights = {
-        key: on_device(state[key], map_location)
-        for key in ("state_dict", "other_parameter")
-        if key in state
-    }
-    return state | weights
+        state["config"] = _restore_config(state["config"])
+    for key in ("state_dict", "other_parameter"):
+        if key in state:
+            state[key] = on_device(state[key], map_location)
+    return state
 
 
 def _load_torch_file(path: Path, device: torch.device | str) -> dict[str, Any]:
@@ -92,13 +129,12 @@ def _load_torch_file(path: Path, device: torch.device | str) -> dict[str, Any]:
         return torch.load(path, map_location=device, weights_only=not trust_pickles)
     except pickle.UnpicklingError:
         raise InputError(
-            f"{path} is a pickle, and opening one can run any code. If you trust it, call "
-            "recbole_siurec.register(trust_checkpoints=True), or pass --trust_checkpoints to exec."
+            f"{path} is a pickle, and opening one can run any code. If you trust it, {HOW_TO_TRUST}."
         ) from None
 
 
-def _config_of(values: dict[str, Any]) -> Config:
-    """A `Config` with these final values; its constructor would read the command line again."""
+def _restore_config(values: dict[str, Any]) -> Config:
+    """Return a `Config` with these final values. Its constructor would read the command line."""
     config = Config.__new__(Config)
     config.final_config_dict = values
     config._init_parameters_category()

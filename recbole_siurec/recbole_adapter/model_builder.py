@@ -1,20 +1,27 @@
-"""From a catalogue entry to its class and its RecBole `Config`."""
+"""From a registry entry to its class, its RecBole `Config` and the built model."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from recbole.data.dataset import Dataset
+from recbole.model.abstract_recommender import AbstractRecommender
 
 from recbole_siurec.config.recbole_models import install_hint
 from recbole_siurec.config.registry import ModelEntry
 from recbole_siurec.config.settings import Settings
+from recbole_siurec.config.unknown_keys import UndeclaredKey
 from recbole_siurec.errors import InputError
-from recbole_siurec.recbole_adapter import PluginConfig, import_quietly
+from recbole_siurec.recbole_adapter.config import PluginConfig
 from recbole_siurec.recbole_adapter.model_files import guard_modules
+from recbole_siurec.recbole_adapter.stack import import_quietly
 
 
-def model_class(entry: ModelEntry) -> Any:
+def model_class(entry: ModelEntry) -> type[AbstractRecommender]:
+    """Return the class of the model `entry`, which is imported if need be.
+
+    Raises:
+        InputError: It is a custom model whose code was not given, or it lacks a package.
+    """
     if entry.given:
         return entry.given
     if entry.source == "outside":
@@ -25,6 +32,7 @@ def model_class(entry: ModelEntry) -> Any:
 
 @contextmanager
 def naming_missing_packages() -> Iterator[None]:
+    """Turn a failed import inside this context into an `InputError` that says what to install."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -32,19 +40,73 @@ def naming_missing_packages() -> Iterator[None]:
 
 
 def build_config(settings: Settings) -> PluginConfig:
+    """Return the RecBole `Config` that holds these `settings`."""
     return PluginConfig(settings, model_class(settings.model))
 
 
 @naming_missing_packages()
-def build_model(kind: Any, config: PluginConfig, dataset: Dataset) -> Any:
-    guard_modules({base.__module__ for base in kind.__mro__})
-    config.missed.clear()
+def build_model(
+    model_cls: type[AbstractRecommender], config: PluginConfig, dataset: Dataset
+) -> AbstractRecommender:
+    """Build a model on its device, and judge the keys that a custom one did not declare.
+
+    Args:
+        model_cls: The model's class.
+        config: Its configuration.
+        dataset: The training split.
+
+    Raises:
+        InputError: The model needs a key that has no value, or never reads one that the user gave.
+    """
+    guard_modules({base.__module__ for base in model_cls.__mro__})
+    # The data set may have a `Config` of its own, which the model can read too.
+    configs = [config, dataset.config] if isinstance(dataset.config, PluginConfig) else [config]
+    for recorder in configs:
+        recorder.forget_lookups()
     try:
-        return kind(config, dataset).to(config["device"])
-    except TypeError as error:
-        if not (config.missed and "None" in str(error)):
-            raise
+        model = model_cls(config, dataset).to(config["device"])
+    except Exception as error:
+        _explain_failure(error, model_cls, config)
+        raise
+    if config.run_settings.undeclared:
+        looked_up = {key for recorder in configs for key in recorder.looked_up}
+        _judge_undeclared_keys(model, config, looked_up)
+    return model
+
+
+def _unread_keys(settings: Settings, looked_up: set[str]) -> list[UndeclaredKey]:
+    return [undeclared for key, undeclared in settings.undeclared.items() if key not in looked_up]
+
+
+def _explain_failure(error: Exception, model_cls: type, config: PluginConfig) -> None:
+    """Raise an `InputError` if the constructor seems to have failed for want of a setting."""
+    settings = config.run_settings
+    for undeclared in _unread_keys(settings, config.looked_up):
+        undeclared.reject_if_misspelt(settings.model, config.missed)
+    if isinstance(error, TypeError) and config.missed and "None" in str(error):
         raise InputError(
-            f"{kind.__name__} reads {', '.join(config.missed)}, for which no value is given. Pass "
-            f"them as settings, or put them in its class's dictionary `defaults`. ({error})"
+            f"{model_cls.__name__} reads {', '.join(config.missed)}, for which no value is given. "
+            f"Pass them as settings, or put them in its class's dictionary `defaults`. ({error})"
         ) from error
+
+
+def _judge_undeclared_keys(
+    model: AbstractRecommender, config: PluginConfig, looked_up: set[str]
+) -> None:
+    """Reject the keys that the built model has not read, or await them if it still can."""
+    settings = config.run_settings
+    entry = settings.model
+    readable_keys = settings.known_keys() | looked_up
+    can_read_later = entry.defines("trainer") or _keeps_config(model)
+    for undeclared in _unread_keys(settings, looked_up):
+        if can_read_later:
+            undeclared.reject_if_misspelt(entry, readable_keys - settings.chosen)
+            undeclared.warn_of_no_lookup(entry)
+            config.awaited.append(undeclared)
+        else:
+            undeclared.reject(entry, readable_keys)
+
+
+def _keeps_config(model: AbstractRecommender) -> bool:
+    attributes = [value for layer in model.modules() for value in vars(layer).values()]
+    return any(isinstance(value, PluginConfig) for value in attributes)

@@ -1,4 +1,4 @@
-"""What RecBole's own models and trainers read and write: checkpoints, arrays and a class's name."""
+"""Keeping RecBole's own models and trainers from running code out of a file or a setting."""
 
 import sys
 from collections.abc import Callable, Container
@@ -14,34 +14,38 @@ from recbole_siurec.errors import InputError
 from recbole_siurec.recbole_adapter import checkpoint
 
 TRAINERS = "recbole.trainer.trainer"
-_CHECKPOINT_USERS = (
-    TRAINERS,
-    *(f"recbole.model.general_recommender.{x}" for x in ("convncf", "nais", "neumf", "ract")),
-    "recbole.model.sequential_recommender.s3rec",
-    "recbole.model.context_aware_recommender.kd_dagfm",
-)
 _LDIFFREC = "recbole.model.general_recommender.ldiffrec"
 _KD_DAGFM = "recbole.model.context_aware_recommender.kd_dagfm"
+# The modules that call `torch.save` or `torch.load`.
+_CHECKPOINT_USERS = (
+    TRAINERS,
+    "recbole.model.general_recommender.convncf",
+    "recbole.model.general_recommender.nais",
+    "recbole.model.general_recommender.neumf",
+    "recbole.model.general_recommender.ract",
+    "recbole.model.sequential_recommender.s3rec",
+    _KD_DAGFM,
+)
 GUARDED_MODULES = (*_CHECKPOINT_USERS, _LDIFFREC)
 
 
-class _ModuleWith:
-    """Stands in for a module inside one of RecBole's, so that it stays as it is for others."""
+class _ModuleOverlay:
+    """A module with some functions replaced, so that the module itself stays as it is."""
 
-    def __init__(self, module: ModuleType, **functions: Callable[..., Any]) -> None:
+    def __init__(self, module: ModuleType, **functions: Callable[..., object]) -> None:
         self._module = module
         vars(self).update(functions)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._module, name)
 
 
-def _save_checkpoint(state: dict[str, Any], file: str, **_: Any) -> None:
+def _save_checkpoint(state: dict[str, Any], file: str, **_: object) -> None:
     Path(file).parent.mkdir(parents=True, exist_ok=True)
     checkpoint.save_checkpoint(state, file)
 
 
-def _load_array(file: str, **_: Any) -> NDArray[Any]:
+def _load_array(file: str, **_: object) -> NDArray[np.generic]:
     try:
         return np.load(file, allow_pickle=checkpoint.trust_pickles)
     except ValueError as error:
@@ -58,17 +62,19 @@ def _find_teacher(name: str) -> type:
 
 
 def guard_modules(modules: Container[str]) -> None:
-    """Keep these imported modules of RecBole's from running code out of a file.
+    """Replace what can run foreign code, inside some of RecBole's modules.
 
     RecBole pickles its Config into each checkpoint, which torch's safe loader then refuses.
     LDiffRec unpickles `item_emb.npy`, and KD_DAGFM passes its setting `teacher` to `eval`.
+
+    Args:
+        modules: The names of imported modules. Those outside `GUARDED_MODULES` are left alone.
     """
-    safe_torch = _ModuleWith(torch, save=_save_checkpoint, load=checkpoint.load_checkpoint)
-    stand_ins = [
-        *((module, "torch", safe_torch) for module in _CHECKPOINT_USERS),
-        (_LDIFFREC, "np", _ModuleWith(np, load=_load_array)),
-        (_KD_DAGFM, "eval", _find_teacher),
-    ]
-    for module, name, stand_in in stand_ins:
-        if module in modules:
-            setattr(sys.modules[module], name, stand_in)
+    safe_torch = _ModuleOverlay(torch, save=_save_checkpoint, load=checkpoint.load_checkpoint)
+    for name in _CHECKPOINT_USERS:
+        if name in modules:
+            vars(sys.modules[name])["torch"] = safe_torch
+    if _LDIFFREC in modules:
+        vars(sys.modules[_LDIFFREC])["np"] = _ModuleOverlay(np, load=_load_array)
+    if _KD_DAGFM in modules:
+        vars(sys.modules[_KD_DAGFM])["eval"] = _find_teacher

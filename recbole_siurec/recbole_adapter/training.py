@@ -1,50 +1,58 @@
 """RecBole's trainer and sampler, as this package's own runs need them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
-from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from recbole.sampler import Sampler
+from recbole.trainer import trainer as trainer_module
+from typing_extensions import override
 
 
 class NoLogger:
     """Stands in for a trainer's TensorBoard writer or W&B logger, and records nothing."""
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Callable[..., None]:
         return lambda *_, **__: None
 
 
 @contextmanager
 def no_output_dirs() -> Iterator[None]:
-    """A trainer built inside makes no folders, and logs to neither TensorBoard nor W&B.
+    """Have a trainer that is built inside make no folders, and log to neither TensorBoard nor W&B.
 
     One job builds many trainers, so it is the job that logs.
     """
-    names = vars(import_module("recbole.trainer.trainer"))
+    namespace = vars(trainer_module)
     stand_ins = {
         "get_tensorboard": lambda _: NoLogger(),
         "WandbLogger": lambda _: NoLogger(),
         "ensure_dir": lambda _: None,
     }
-    before = {name: names[name] for name in stand_ins}
-    names.update(stand_ins)
+    originals = {name: namespace[name] for name in stand_ins}
+    namespace.update(stand_ins)
     try:
         yield
     finally:
-        names.update(before)
+        namespace.update(originals)
 
 
 class TolerantSampler(Sampler):
-    """RecBole's sampler refuses the whole data set if one user has every item."""
+    """A sampler of negative items that also takes a user who has every item.
+
+    RecBole's sampler refuses the whole data set for such a user.
+    """
 
     item_num: int
 
-    def get_used_ids(self) -> dict[str, Any]:
-        n_items, self.item_num = self.item_num, 0  # switches off the refusal, and nothing else
-        used, self.item_num = super().get_used_ids(), n_items
-        for per_user in used.values():
-            for user, items in enumerate(per_user):
-                if len(items) + 1 == n_items:
-                    per_user[user] = set()  # any item is as good a negative as another
-        return used
+    @override
+    def get_used_ids(self) -> dict[str, NDArray[np.object_]]:
+        n_items = self.item_num
+        self.item_num = 0  # switches off the refusal, and nothing else
+        used_by_phase = super().get_used_ids()
+        self.item_num = n_items
+        for used_by_user in used_by_phase.values():
+            for user, items in enumerate(used_by_user):
+                if len(items) == n_items - 1:  # all but the padding
+                    used_by_user[user] = set()  # any item is as good a negative as another
+        return used_by_phase

@@ -11,10 +11,11 @@ from recbole.data.dataset import Dataset
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.datasets.source import locate
 from recbole_siurec.recbole_adapter.checkpoint import load_checkpoint, on_device
-from recbole_siurec.recbole_adapter.config import settle_device
+from recbole_siurec.recbole_adapter.config import fall_back_to_cpu
 from recbole_siurec.recbole_adapter.model_files import GUARDED_MODULES, TRAINERS, guard_modules
 from recbole_siurec.recbole_adapter.patches.caches import FINGERPRINT
-from recbole_siurec.recbole_adapter.stack import import_quietly, replace_function
+from recbole_siurec.recbole_adapter.patches.functions import replace_function
+from recbole_siurec.recbole_adapter.stack import import_quietly
 
 
 def store_without_pickles() -> None:
@@ -22,18 +23,27 @@ def store_without_pickles() -> None:
     for name in GUARDED_MODULES:
         import_quietly(name)
     guard_modules(GUARDED_MODULES)
-    replace_function(import_quietly("recbole.quick_start").load_data_and_model, load_data_and_model)
+    quick_start = import_quietly("recbole.quick_start")
+    replace_function(quick_start.load_data_and_model, load_data_and_model)
 
 
 def load_data_and_model(model_file: str) -> tuple[Any, ...]:
+    """Load the checkpoint `model_file` as RecBole's function of this name does, but safely.
+
+    Returns:
+        The `Config`, the model, the data set, and the loaders of train, valid and test.
+
+    Raises:
+        InputError: The file is an untrusted pickle, or the data has changed since it was written.
+    """
     saved = load_checkpoint(model_file)
     config = saved["config"]
-    trained_on = config[FINGERPRINT]
-    settle_device(config.final_config_dict)
+    trained_fingerprint = config[FINGERPRINT]
+    fall_back_to_cpu(config.final_config_dict)
     utils.init_seed(config["seed"], config["reproducibility"])
     utils.init_logger(config)
     dataset = data.create_dataset(config)
-    if trained_on and trained_on != config[FINGERPRINT]:
+    if trained_fingerprint and trained_fingerprint != config[FINGERPRINT]:
         raise InputError(
             f"The data in {config['data_path']} has changed since {model_file} was trained, so its "
             "weights would be matched with other ids or another split. Restore the files, with "
@@ -41,14 +51,19 @@ def load_data_and_model(model_file: str) -> tuple[Any, ...]:
         )
     loaders = data.data_preparation(config, dataset)
     utils.init_seed(config["seed"], config["reproducibility"])
-    model = utils.get_model(config["model"])(config, loaders[0]._dataset).to(config["device"])
+    model_cls = utils.get_model(config["model"])
+    train_dataset = loaders[0]._dataset
+    model = model_cls(config, train_dataset).to(config["device"])
     model.load_state_dict(saved["state_dict"])
     model.load_other_parameter(on_device(saved.get("other_parameter"), config["device"]))
     return (config, model, dataset, *loaders)
 
 
 def name_checkpoints_apart() -> None:
-    """Trainers made in one second share a file, so one would be tested on the other's weights."""
+    """Add a random token to the time in a checkpoint's name.
+
+    Otherwise trainers made in one second share a file, and one is tested on the other's weights.
+    """
 
     def time_and_token() -> str:
         if dist.is_available() and dist.is_initialized():  # all ranks read the first one's file
@@ -59,7 +74,10 @@ def name_checkpoints_apart() -> None:
 
 
 def share_folders() -> None:
-    """RecBole looks for a folder and then makes it, which fails if another rank was quicker."""
+    """Let several ranks make the same folder.
+
+    RecBole looks for a folder and then makes it, which fails if another rank was quicker.
+    """
 
     def ensure_dir(dir_path: str) -> None:
         Path(dir_path).mkdir(parents=True, exist_ok=True)
@@ -68,7 +86,10 @@ def share_folders() -> None:
 
 
 def download_safely() -> None:
-    """RecBole ends a download with a distributed barrier; a failed one leaves an empty folder."""
+    """Have RecBole download data sets with this package's downloader.
+
+    Its own ends with a distributed barrier, and leaves an empty folder when it fails.
+    """
 
     def download(self: Dataset) -> None:
         locate(self.dataset_name, str(Path(self.dataset_path).parent))

@@ -6,14 +6,15 @@ from recbole.utils import WandbLogger
 
 
 def give_each_trainer_a_run() -> None:
-    """RecBole never ends a run, so every later trainer of the process overwrites its figures.
+    """End the W&B run of the trainer before, and start one for each new trainer.
 
+    RecBole never ends a run, so every later trainer of the process would overwrite its figures.
     A run that the script opened itself is still used by all trainers, and never ended.
     """
-    set_up = WandbLogger.setup
+    original = WandbLogger.setup
     started_ids: set[str] = set()
 
-    def set_up_with_own_run(self: WandbLogger) -> None:
+    def setup(self: WandbLogger) -> None:
         if self.log_wandb:
             import wandb
 
@@ -24,6 +25,6 @@ def give_each_trainer_a_run() -> None:
                 name = os.environ.get("WANDB_NAME", f"{values['model']}-{values['dataset']}")
                 run = wandb.init(project=values["wandb_project"], name=name, config=values)
                 started_ids.add(run.id)
-        set_up(self)
+        original(self)
 
-    WandbLogger.setup = set_up_with_own_run
+    WandbLogger.setup = setup
