@@ -1,7 +1,8 @@
 # This package's models, for what must be known of them before torch is imported.
 #   module: where the class is, below recbole_siurec.models. Its folder has its settings.py.
-#   abilities: those that the class declares. A test compares the two.
-#   aliases: other names for its settings.
+#   abilities: those that the class declares.
+#   aliases: other names for its settings, each with the key that it stands for.
+# A test compares each row with its class.
 AUPlus:
   module: general.auplus
   abilities: [has_vectors]

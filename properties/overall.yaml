@@ -1,4 +1,4 @@
-# Defaults for every model, on top of RecBole's. docs/settings.md explains each key.
+# Defaults for every model, on top of RecBole's. `recbole-siurec train --help` describes each key.
 
 model: SIURec
 dataset: ml-100k

@@ -163,10 +163,8 @@ def _unused_by_log(settings: Settings, splits: Splits) -> Iterator[_Unused]:
             f"{model.label} takes all events alike, and only leaves out those without weight",
         )
         if not model.abilities.needs_knowledge_graph:
-            yield _Unused(
-                ["catalog"],
-                f"{model.label} learns nothing from it; only rules, `similar` and the report use it",
-            )
+            reason = "learns nothing from it; only rules, `similar` and the report use it"
+            yield _Unused(["catalog"], f"{model.label} {reason}")
 
 
 def _unused_by_columns(settings: Settings, splits: Splits) -> Iterator[_Unused]:

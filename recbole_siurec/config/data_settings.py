@@ -135,7 +135,7 @@ class ReaderSettings(Section):
         description="This sheet of a spreadsheet is read, by its name or its number from 1."
     )
     user_column: Column = Field(
-        description="This column holds the user, by its name or its number from 1. Empty detects it."
+        description="This column holds the user, by name or by number from 1. Empty detects it."
     )
     item_column: Column = Field(description="This column holds the item. Empty detects it.")
     rating_column: Column = Field(

@@ -213,6 +213,9 @@ class ModelEntry:
             keys.update(TransformSettings.model_fields)
         return keys
 
+    def __deepcopy__(self, memo: object) -> "ModelEntry":
+        return self  # it is frozen, and `__reduce__` would pickle a user's code
+
     def __reduce__(self) -> tuple[Callable[..., "ModelEntry"], tuple[object, ...]]:
         # A worker may be unable to import a user's file, so the pickle includes the class's code.
         packed_class = custom_models.pack(self.given) if self.given else None
@@ -257,7 +260,7 @@ def recbole_models_by_name() -> dict[str, ModelEntry]:
 
 @cache
 def shipped_models() -> dict[str, ModelEntry]:
-    """Return the built-in models and RecBole's, by every name. A built-in one wins a shared name."""
+    """Return the built-in models and RecBole's, by every name. A shared name is the former's."""
     return {
         **recbole_models_by_name(),
         **{RECBOLE_PREFIX + name: entry for name, entry in recbole_models_by_name().items()},

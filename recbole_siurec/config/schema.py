@@ -140,7 +140,7 @@ class MachineSettings(Section):
     )
     worker: Whole = Field(description="RecBole's data loaders use this many worker processes.")
     state: Annotated[LogLevel, BeforeValidator(lower)] = Field(
-        description="Messages are shown from this level on: debug, info, warning, error or critical."
+        description="Messages are shown from this level on, such as info, warning or error."
     )
     checkpoint_dir: str = Field(description="Without --output, the run gets a folder in this one.")
     show_progress: bool = Field(description="Whether a progress bar is shown.")

@@ -129,7 +129,8 @@ def _load_torch_file(path: Path, device: torch.device | str) -> dict[str, Any]:
         return torch.load(path, map_location=device, weights_only=not trust_pickles)
     except pickle.UnpicklingError:
         raise InputError(
-            f"{path} is a pickle, and opening one can run any code. If you trust it, {HOW_TO_TRUST}."
+            f"{path} is a pickle, and opening one can run any code. If you trust it, "
+            f"{HOW_TO_TRUST}."
         ) from None
 
 

@@ -59,30 +59,26 @@ def build_model(
         InputError: The model needs a key that has no value, or never reads one that the user gave.
     """
     guard_modules({base.__module__ for base in model_cls.__mro__})
-    # The data set may have a `Config` of its own, which the model can read too.
-    configs = [config, dataset.config] if isinstance(dataset.config, PluginConfig) else [config]
-    for recorder in configs:
-        recorder.forget_lookups()
+    config.forget_lookups()
     try:
         model = model_cls(config, dataset).to(config["device"])
     except Exception as error:
         _explain_failure(error, model_cls, config)
         raise
     if config.run_settings.undeclared:
-        looked_up = {key for recorder in configs for key in recorder.looked_up}
-        _judge_undeclared_keys(model, config, looked_up)
+        _judge_undeclared_keys(model, config)
     return model
 
 
-def _unread_keys(settings: Settings, looked_up: set[str]) -> list[UndeclaredKey]:
-    return [undeclared for key, undeclared in settings.undeclared.items() if key not in looked_up]
+def _unread_keys(config: PluginConfig) -> list[UndeclaredKey]:
+    undeclared = config.run_settings.undeclared
+    return [undeclared[key] for key in undeclared if key not in config.looked_up]
 
 
 def _explain_failure(error: Exception, model_cls: type, config: PluginConfig) -> None:
     """Raise an `InputError` if the constructor seems to have failed for want of a setting."""
-    settings = config.run_settings
-    for undeclared in _unread_keys(settings, config.looked_up):
-        undeclared.reject_if_misspelt(settings.model, config.missed)
+    for undeclared in _unread_keys(config):
+        undeclared.reject_if_misspelt(config.run_settings.model, config.missed)
     if isinstance(error, TypeError) and config.missed and "None" in str(error):
         raise InputError(
             f"{model_cls.__name__} reads {', '.join(config.missed)}, for which no value is given. "
@@ -90,15 +86,13 @@ def _explain_failure(error: Exception, model_cls: type, config: PluginConfig) ->
         ) from error
 
 
-def _judge_undeclared_keys(
-    model: AbstractRecommender, config: PluginConfig, looked_up: set[str]
-) -> None:
+def _judge_undeclared_keys(model: AbstractRecommender, config: PluginConfig) -> None:
     """Reject the keys that the built model has not read, or await them if it still can."""
     settings = config.run_settings
     entry = settings.model
-    readable_keys = settings.known_keys() | looked_up
+    readable_keys = settings.known_keys() | config.looked_up
     can_read_later = entry.defines("trainer") or _keeps_config(model)
-    for undeclared in _unread_keys(settings, looked_up):
+    for undeclared in _unread_keys(config):
         if can_read_later:
             undeclared.reject_if_misspelt(entry, readable_keys - settings.chosen)
             undeclared.warn_of_no_lookup(entry)

@@ -13,7 +13,7 @@ from recbole_siurec.config.settings import resolve
 from recbole_siurec.models.general import sgl
 from tests.helpers import SMALL, assemble, planted_graph, prepare, scores_of
 
-OWN_LOADERS = [
+NEEDING_RECBOLES_LOADERS = [
     {"repeatable": True},
     {"train_neg_sample_args": {"distribution": "popularity"}},
     {"train_neg_sample_args": {"dynamic": True}},
@@ -41,7 +41,7 @@ def test_short_and_hyphenated_options_work(command, planted, short):
         ("--min_user_inter_num=5", "user_inter_num_interval"),
     ],
 )
-def test_an_old_or_nested_key_is_pointed_to_its_place(command, flag, hint):
+def test_an_old_or_nested_key_is_pointed_to_its_setting(command, flag, hint):
     status, _, messages = command(flag)
     assert status == 2
     assert f"Did you mean {hint}?" in messages
@@ -59,9 +59,11 @@ def test_recboles_keys_for_sgl_apply_to_ours(caplog):
 
 def test_recboles_keys_for_sgl_can_be_searched(planted):
     Path("hyper.test").write_text("ssl_tau choice [0.1, 5.0]\n")
-    found = recbole_siurec.tune("SGL", planted, params_file="hyper.test", epochs=1, output="s")
-    stored = json.loads(Path("s", found["best"]["run"], "run.json").read_text())["settings"]
-    assert stored["temperature"] == found["best"]["params"]["ssl_tau"]
+    result = recbole_siurec.tune(
+        "SGL", planted, params_file="hyper.test", epochs=1, output="s", **SMALL
+    )
+    stored = json.loads(Path("s", result["best"]["run"], "run.json").read_text())["settings"]
+    assert stored["temperature"] == result["best"]["params"]["ssl_tau"]
 
 
 @pytest.mark.parametrize("model", ["SIURec", "LightGCN", "TransE", "BPR"])
@@ -72,12 +74,14 @@ def test_no_epochs_evaluate_the_untrained_model(planted, model):
     assert torch.equal(scores_of(recbole_siurec.load("run").model), scores_of(untrained.model))
 
 
-@pytest.mark.parametrize("flags", OWN_LOADERS, ids=str)
+@pytest.mark.parametrize("flags", NEEDING_RECBOLES_LOADERS, ids=str)
 @pytest.mark.parametrize("model", ["SIURec", "TransE"])
-def test_recboles_loaders_keep_the_pace(planted, model, flags):
-    pace = {"train_batch_size": 50, "max_batches": 5, "learning_rate": 0.01}
-    pace["rate_batch_size"] = 115 * {"SIURec": 1, "TransE": 4}[model]  # half a batch's rows
-    training = assemble(model, planted, epochs=1, lr_schedule="constant", **pace, **flags, **SMALL)
+def test_recboles_loaders_keep_the_schedule(planted, model, flags):
+    schedule = {"train_batch_size": 50, "max_batches": 5, "learning_rate": 0.01}
+    schedule["rate_batch_size"] = 115 * {"SIURec": 1, "TransE": 4}[model]  # half a batch's rows
+    training = assemble(
+        model, planted, epochs=1, lr_schedule="constant", **schedule, **flags, **SMALL
+    )
     training.fit()
     assert len(training.trainer._train_data) == 5
     assert training.trainer.history[0]["learning_rate"] == pytest.approx(0.04)
@@ -96,7 +100,8 @@ def test_dynamic_negatives_are_the_harder_ones(planted):
 
 def test_dynamic_negatives_leave_sgl_its_graphs_for_the_epoch(planted, monkeypatch):
     def draws(**sampling):
-        calls, draw = [], sgl.SGL._draw_view
+        calls = []
+        draw = sgl.SGL._draw_view
         with monkeypatch.context() as patch:
             patch.setattr(sgl.SGL, "_draw_view", lambda self: calls.append(1) or draw(self))
             flags = {"epochs": 2, "train_batch_size": 200, "train_neg_sample_args": sampling}
@@ -110,8 +115,8 @@ def test_dynamic_negatives_leave_sgl_its_graphs_for_the_epoch(planted, monkeypat
 def test_popularity_is_counted_on_what_each_phase_knows(planted, repeatable):
     flags = {"train_neg_sample_args": {"distribution": "popularity"}, "repeatable": repeatable}
     loaders = assemble("BPR", planted, eval_args={"mode": "pop5"}, **flags).loaders
-    sizes = np.cumsum([len(part) for part in loaders.parts.values()]).tolist()
-    assert [len(loaders._sampler(x)._get_candidates_list()) for x in loaders.parts] == sizes
+    sizes = np.cumsum([len(split) for split in loaders.parts.values()]).tolist()
+    assert [len(loaders._sampler(name)._get_candidates_list()) for name in loaders.parts] == sizes
 
 
 @pytest.mark.parametrize(

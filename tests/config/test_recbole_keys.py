@@ -25,23 +25,26 @@ def test_lightgcn_has_recboles_loss_under_either_require_pow(planted, require_po
     flags = EXACT | {"require_pow": require_pow, "reg_weight": 0.5, "n_layers": 2}
     stock = assemble("recbole.LightGCN", planted, **flags).model
     training = assemble("LightGCN", planted, backend="torch", **flags)
-    model, batch = training.model, next(iter(training.train_data))
+    model = training.model
+    batch = next(iter(training.train_data))
     model.table.data = stock.get_ego_embeddings().detach()
-    loss, expected = model.calculate_loss(batch), stock.calculate_loss(batch).sum()
+    loss = model.calculate_loss(batch)
+    expected = stock.calculate_loss(batch).sum()
     torch.testing.assert_close(loss, expected)
     gradient = torch.cat(torch.autograd.grad(expected, [*stock.parameters()]))
     torch.testing.assert_close(torch.autograd.grad(loss, model.table)[0], gradient)
 
 
 def test_a_folder_from_before_require_pow_worked_keeps_its_squares():
-    def resumed_with(given):
-        stored = {"model": "LightGCN", "settings": {"require_pow": False}, "given": given}
+    def resumed_with(chosen_keys):
+        stored = {"model": "LightGCN", "settings": {"require_pow": False}, "given": chosen_keys}
         manifest = Manifest(format_version=1, fingerprint="", dataset="x", **stored)
         return build_config(resolve(None, None, stored=manifest)[0].completed())["require_pow"]
 
     assert (resumed_with([]), resumed_with(["require_pow"])) == (True, False)
 
 
+@pytest.mark.recbole_internals
 def test_every_key_that_a_transform_reads_is_known():
     source = (recbole_root() / "data" / "transform.py").read_text()
     read = set(re.findall(r'config\["([a-z_]+)"\]', source))
@@ -97,6 +100,7 @@ def test_a_pretrained_file_is_written_and_read_without_pickles(planted, caplog):
     assert torch.equal(weights, recbole_siurec.load("first").model.encoder[0].weight)
 
 
+@pytest.mark.recbole_internals
 def test_kd_dagfm_never_evaluates_its_teacher(planted):
     flags = {"threshold": {"rating": 4}, "load_col": {"inter": ["user_id", "item_id", "rating"]}}
     teacher = assemble("KD_DAGFM", planted, teacher="CIN", **flags).model.teacher_network

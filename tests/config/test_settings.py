@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from recbole_siurec import InputError
 from recbole_siurec.config.flags import parse_flags
 from recbole_siurec.config.settings import resolve
 from recbole_siurec.config.text import read_yaml
@@ -78,6 +79,13 @@ def test_a_mistake_in_the_flags_is_named(command, arguments, told):
     assert told in messages
 
 
+def test_a_value_that_the_models_validator_converts_is_taken():
+    settings, _ = resolve("SGL", "x", flags={"augmentation": "RW"})
+    assert settings.completed()["augmentation"] == "walk"
+    with pytest.raises(InputError, match="augmentation cannot be 'XY'"):
+        resolve("SGL", "x", flags={"augmentation": "XY"})
+
+
 def test_a_near_data_set_is_suggested(command, planted):
     assert "Did you mean planted" in command("--dataset=plantd", "--data_path", planted.parent)[2]
 
@@ -135,6 +143,7 @@ def test_the_validation_metric_is_always_computed(flags, expected):
 @pytest.mark.parametrize("model", ["SIURec", "LightGCN", "TransE", "BPR"])
 def test_divergence_stops_the_run_without_metrics(command, planted, model):
     flags = ["--learning_rate=1e30", "--learner=sgd", "--epochs=4", "--output=run"]
+    flags.append("--embedding_size=16")
     status, printed, messages = command("--model", model, "--dataset", planted, *flags)
     assert (status, printed) == (1, "")
     assert "not finite" in messages
@@ -151,6 +160,7 @@ def test_a_run_too_large_for_memory_is_refused(command, planted):
 
 def test_sampled_figures_are_labelled(command, planted):
     arguments = ["--model=TransE", "--recipe=slides", "--epochs=1", "--output=run"]
+    arguments.append("--embedding_size=16")
     _, printed, messages = command("--dataset", planted, *arguments)
     assert "valid (sampled negatives: uni100)" in printed
     assert all(
@@ -167,15 +177,16 @@ def test_the_paper_recipe_builds_the_papers_split():
     frame.loc[len(frame)] = ["u1", "rare", 1.0, 5]
     Path("dataset/ml-1m").mkdir(parents=True)
     write_atomic(Path("dataset/ml-1m/ml-1m.inter"), frame)
-    settings, parts = prepare("SIURec", "ml-1m", "paper", **SMALL)
+    settings, splits = prepare("SIURec", "ml-1m", "paper", **SMALL)
     latest = frame.sort_values("timestamp").groupby("user_id").tail(1)
     tested = [
-        parts.test.id2token(field, parts.test.inter_feat[field]) for field in ("user_id", "item_id")
+        splits.test.id2token(field, splits.test.inter_feat[field])
+        for field in ("user_id", "item_id")
     ]
     assert set(zip(*tested, strict=True)) == set(
         zip(latest["user_id"], latest["item_id"], strict=True)
     )
-    assert "rare" not in parts.train.field2token_id["item_id"]
+    assert "rare" not in splits.train.field2token_id["item_id"]
     twin, _ = resolve("SIURec", "ml-1m-paper", "paper", flags=SMALL)
     assert all(settings[key] == twin[key] for key in twin.chosen)
 
@@ -183,12 +194,32 @@ def test_the_paper_recipe_builds_the_papers_split():
 def test_help_mistakes_and_inspect_need_no_torch(planted):
     code = """
 import sys
+import recbole_siurec
+assert not {"torch", "recbole", "ray", "pydantic"} & set(sys.modules)
+
 from recbole_siurec.cli.main import main
-calls = [["--help"], ["train", "--help"], ["--epochs=-1"], ["--model=x"]]
-calls += [["tune", "--algo=x"], ["inspect", sys.argv[1]]]
-print([main(call) for call in calls], [name in sys.modules for name in ("torch", "recbole")])
+from recbole_siurec.cli.settings_help import SETTINGS_OF_COMMANDS
+from recbole_siurec.config.registry import builtin_models
+
+successes = [["--help"], ["inspect", sys.argv[1]], ["--model=BPR", "--help"]]
+successes += [[command, "--help"] for command in SETTINGS_OF_COMMANDS]
+successes += [[f"--model={name}", "--help"] for name in builtin_models()]
+mistakes = [[f"--model={name}", "--n_layerz=1"] for name in builtin_models()]
+mistakes += [
+    ["--epochs=-1"],
+    ["--model=x"],
+    ["--model=DPP", "--max_basket_size=99"],
+    ["--model=XSimGCL", "--contrast_layer=9"],
+    ["--model=NAC", "--architecture=sim"],
+    ["--model=SIURecPlus", "--omega=1,1,1"],
+    ["tune", "--algo=x"],
+]
+for status, calls in ((0, successes), (2, mistakes)):
+    for call in calls:
+        assert main(call) == status, call
+        assert not {"torch", "recbole"} & set(sys.modules), call
 """
-    assert python(code, planted).splitlines()[-1] == "[0, 0, 2, 2, 2, 0] [False, False]"
+    python(code, planted)
 
 
 def test_a_file_read_again_gives_what_it_holds_now():

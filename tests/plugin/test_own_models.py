@@ -11,14 +11,16 @@ import pytest
 import torch
 from pydantic import BaseModel, Field, field_validator
 from recbole.model.general_recommender import BPR
+from recbole.utils import get_model
 
 import recbole_siurec
 from recbole_siurec import InputError, LightGCN, NormEASE, SIURec, check_model, load, run
 from recbole_siurec.config.registry import find_model
 from recbole_siurec.config.settings import resolve
-from recbole_siurec.models.normease import solver as item_item
+from recbole_siurec.models.normease import solver as solvers
+from recbole_siurec.plugin import register
 from recbole_siurec.training.loop import LoopTrainer
-from tests.helpers import ROOT, SMALL, python, scores_of
+from tests.helpers import ROOT, SMALL, known_to, scores_of
 
 EXAMPLES = {
     name: f"{ROOT}/examples/{file}.py:{name}"
@@ -71,16 +73,22 @@ def plain(monkeypatch):
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_the_examples_keep_the_contract_and_stand_in_the_docs(name):
-    assert check_model(EXAMPLES[name])["test"]["recall@10"] > 0.6
+    assert (
+        check_model(EXAMPLES[name], **known_to(EXAMPLES[name], SMALL | {"epochs": 10}))["test"][
+            "recall@10"
+        ]
+        > 0.6
+    )
     source = Path(EXAMPLES[name].rpartition(":")[0]).read_text()
     assert source.rpartition('."""\n\n')[2] in (ROOT / "docs/own-models.md").read_text()
 
 
 def test_a_new_setting_is_typed_and_has_its_effect(planted, command):
-    kind = find_model(EXAMPLES["Pulled"]).given
-    without, parent = run(kind, planted, pull=0, **QUICK), run(SIURec, planted, **QUICK)
+    model_cls = find_model(EXAMPLES["Pulled"]).given
+    without = run(model_cls, planted, pull=0, **QUICK)
+    parent = run(SIURec, planted, **QUICK)
     assert (without["model"], without["test"]) == ("Pulled", parent["test"])
-    assert run(kind, planted, pull=5, **QUICK)["history"][0]["loss"]["pull"] > 0
+    assert run(model_cls, planted, pull=5, **QUICK)["history"][0]["loss"]["pull"] > 0
     for flag, told in (("--pull=-1", "pull cannot be"), ("--pul=1", "Did you mean pull")):
         status, _, messages = command("--model", EXAMPLES["Pulled"], flag)
         assert (status, told in messages) == (2, True)
@@ -111,32 +119,88 @@ def test_defaults_apply_from_the_base_class_outward():
         resolve(Deep, "x")[0].completed()
 
 
-def test_a_plain_class_serves_without_its_code(planted, plain, command):
+def test_a_plain_class_serves_without_its_code(planted, plain, command, monkeypatch):
     flags = ["--dataset", planted, "--model", plain, "--epochs=2"]
-    assert "Plain reads width" in command(*flags)[2]
-    assert "Did you mean width" in command(*flags, "--widht=8")[2]
     assert command(*flags, "--width=8", "--output=run")[0] == 0
     assert "--model" in command("--config_files=run/settings.yaml")[2]
 
+    monkeypatch.delitem(sys.modules, find_model(plain).given.__module__)
     Path("imported").unlink()
-    code = """
-import recbole_siurec
-run = recbole_siurec.load("run")
-run.write_recommendations("lists.csv", history={"new": ["i1"]}, users=["u1", "new"])
-run.similar("i1"), run.export("vectors")
-try:
-    run.model
-except recbole_siurec.InputError as error:
-    print(error)
-"""
-    assert "--model=FILE.py:Plain" in python(code)
+    served = load("run")
+    served.write_recommendations("lists.csv", history={"new": ["i1"]}, users=["u1", "new"])
+    served.similar("i1")
+    served.export("vectors")
+    with pytest.raises(InputError, match=r"--model=FILE\.py:Plain"):
+        served.model  # noqa: B018
     assert not Path("imported").exists()
-    model, lists = load("run", model=plain).model, pd.read_csv("lists.csv")
-    user = model.people.weight[1 + load("run").user_ids.index("u1")]
-    first = model.things.weight[1 + load("run").item_ids.index(lists["item_id"][0])]
+
+    model = load("run", model=plain).model
+    lists = pd.read_csv("lists.csv")
+    user = model.people.weight[1 + served.user_ids.index("u1")]
+    first = model.things.weight[1 + served.item_ids.index(lists["item_id"][0])]
     assert lists["score"][0] == pytest.approx((user @ first).item(), rel=1e-5)
     with pytest.raises(InputError, match="not of"):
         load("run", model=LightGCN)
+
+
+@pytest.mark.parametrize(
+    ("flags", "told"),
+    [
+        ([], "Plain reads width"),
+        (["--widht=8"], "unknown key widht. Did you mean width"),
+        (["--width=8", "--lerning_rate=1"], "Did you mean learning_rate"),
+        (["--width=8", "--zzz=1"], "unknown key zzz"),
+        (["--width=8", "--n_layers=1"], "n_layers is not a setting of Plain"),
+        (["--width=8", "--device=cpu"], "Did you mean use_gpu"),
+    ],
+)
+def test_a_key_that_a_plain_class_does_not_read_is_refused(planted, plain, command, flags, told):
+    status, _, messages = command("--dataset", planted, "--model", plain, "--output=run", *flags)
+    assert status == 2
+    assert told in messages
+    assert not Path("run").exists()
+
+
+def test_a_file_may_give_a_plain_class_other_models_keys(planted, plain, caplog):
+    Path("all.yaml").write_text("width: 8\nn_layers: 2\n")
+    run(plain, planted, config_files="all.yaml", epochs=1, refit=True)
+    assert caplog.text.count("n_layers is not a setting of Plain. It is left out.") == 1
+
+
+class ReadsLate(BPR):
+    def __init__(self, config, dataset):
+        super().__init__(config, dataset)
+        self.config = config
+
+    def calculate_loss(self, interaction):
+        return (self.config["loss_scale"] or 1) * super().calculate_loss(interaction)
+
+
+def test_a_class_that_keeps_its_config_may_read_a_key_in_training(planted, caplog):
+    def first_loss(**settings):
+        return run(ReadsLate, planted, epochs=1, **settings)["history"][0]["loss"]["loss"]
+
+    assert first_loss(loss_scale=3) == pytest.approx(3 * first_loss(), rel=1e-3)
+    assert "did not read loss_scale when it was built" in caplog.text
+    with pytest.raises(InputError, match="Did you mean loss_scale"):
+        first_loss(los_scale=3)
+    with pytest.raises(InputError, match="Did you mean learning_rate"):
+        first_loss(lerning_rate=3)
+
+
+def test_a_key_that_a_plain_class_reads_can_be_searched(planted, plain):
+    Path("hyper.test").write_text("width choice [4, 8]\n")
+    result = recbole_siurec.tune(plain, planted, params_file="hyper.test", epochs=1)
+    assert [trial["params"]["width"] for trial in result["trials"]] == [4, 8]
+
+
+@pytest.mark.parametrize("name", ["tune", "benchmark"])
+def test_other_commands_tell_a_plain_classes_misspelt_key(planted, plain, command, name):
+    Path("hyper.test").write_text("learning_rate choice [0.1, 0.2]\n")
+    flags = ["--params_file=hyper.test"] if name == "tune" else []
+    status, _, messages = command(name, "-m", plain, "-d", planted, "--widht=8", *flags)
+    assert status == 2
+    assert "Did you mean width" in messages
 
 
 def test_a_subclass_of_a_stock_model_keeps_its_defaults_and_name(planted):
@@ -146,10 +210,10 @@ def test_a_subclass_of_a_stock_model_keeps_its_defaults_and_name(planted):
     def calculate_loss(self, interaction):
         return BPR.calculate_loss(self, interaction)
 
-    kind = type("SIURec", (BPR,), {"Settings": Settings, "calculate_loss": calculate_loss})
-    result = run(kind, planted, epochs=2, scale=2, output="run")
+    model_cls = type("SIURec", (BPR,), {"Settings": Settings, "calculate_loss": calculate_loss})
+    result = run(model_cls, planted, epochs=2, scale=2, output="run")
     assert result["test"] == run(BPR, planted, epochs=2)["test"]
-    assert isinstance(load("run", model=kind).model, BPR)
+    assert isinstance(load("run", model=model_cls).model, BPR)
     with pytest.raises(InputError, match="needs the code"):
         load("run").model  # noqa: B018
 
@@ -163,11 +227,11 @@ def test_methods_written_recboles_way_are_used(planted):
             return -super().full_sort_predict(interaction)
 
     options = SMALL | {"epochs": 1, "learning_rate": 0.05, "train_batch_size": 4096}
-    own, parent = (run(kind, planted, **options) for kind in (Doubled, LightGCN))
-    assert own["history"][0]["loss"]["loss"] == pytest.approx(
+    doubled, parent = (run(model_cls, planted, **options) for model_cls in (Doubled, LightGCN))
+    assert doubled["history"][0]["loss"]["loss"] == pytest.approx(
         2 * sum(parent["history"][0]["loss"].values())
     )
-    assert own["test"]["recall@10"] < parent["test"]["recall@10"] / 2
+    assert doubled["test"]["recall@10"] < parent["test"]["recall@10"] / 2
 
 
 def test_a_fitted_model_runs_no_epoch_and_is_not_fitted_again(planted, command):
@@ -182,17 +246,16 @@ def test_a_fitted_model_runs_no_epoch_and_is_not_fitted_again(planted, command):
 
 @pytest.mark.parametrize("solver", ["dense", "iterative"])
 @pytest.mark.parametrize("name", ["NormEASE", "SIURecPlus"])
-def test_our_item_item_model_is_not_fitted_again(planted, name, solver):
-    own = QUICK | {"blend": 0.5, "graph_trials": 0} if name == "SIURecPlus" else {}
-    run(name, planted, output="run", item_solver=solver, item_trials=2, **own)
+def test_the_item_item_model_is_not_fitted_again(planted, name, solver):
+    has_vectors = find_model(name).abilities.has_vectors
+    settings = QUICK | {"blend": 0.5, "graph_trials": 0} if has_vectors else {}
+    run(name, planted, output="run", item_solver=solver, item_trials=2, **settings)
     with (
-        patch.object(item_item._DenseInverse, "_invert", side_effect=AssertionError),
-        patch.object(
-            item_item._PolynomialInverse, "_estimate_diagonal", side_effect=AssertionError
-        ),
+        patch.object(solvers._DenseInverse, "_invert", side_effect=AssertionError),
+        patch.object(solvers._PolynomialInverse, "_estimate_diagonal", side_effect=AssertionError),
     ):
         assert len(load("run").recommend(["u1", "new"], history={"new": ["i1"]})) == 20
-    assert not list(load("run").model.parameters()) or name == "SIURecPlus"
+    assert bool(list(load("run").model.parameters())) == has_vectors
 
 
 def test_it_resumes_only_with_its_code(planted):
@@ -212,8 +275,8 @@ def test_tuning_and_comparing(planted, plain, command):
     assert command("benchmark", models, "--dataset", planted, *FLAGS, "--output=all")[0] == 0
     result = json.loads(Path("all/result.json").read_text())
     assert list(result["summary"]) == ["Plain:width=8", "Pulled", "Cosine:damping=1", "BPR"]
-    kind = find_model(EXAMPLES["Cosine"]).given
-    for models in ([kind, NormEASE], {"Cosine": {"model": kind}, "NormEASE": NormEASE}):
+    model_cls = find_model(EXAMPLES["Cosine"]).given
+    for models in ([model_cls, NormEASE], {"Cosine": {"model": model_cls}, "NormEASE": NormEASE}):
         assert list(recbole_siurec.benchmark(models, planted)["summary"]) == ["Cosine", "NormEASE"]
 
 
@@ -231,14 +294,11 @@ def test_rays_workers_get_the_code(planted, plain, safe_ray):
             return {"bpr": self.settings.gain * super().loss_terms(interaction)["bpr"]}
 
     def outcomes(tool):
-        options = {"tool": tool, "backend": "torch", **QUICK}
-        trials = recbole_siurec.tune(Local, planted, **options | {"tool": tool or "hyperopt"})[
-            "trials"
-        ]
-        runs = recbole_siurec.benchmark(
-            [f"{plain}:width=8", EXAMPLES["Pulled"]], planted, **options
-        )["runs"]
-        return [each["valid"] for each in (*trials, *runs)]
+        options = QUICK | {"backend": "torch"}
+        search = recbole_siurec.tune(Local, planted, tool=tool or "hyperopt", **options)
+        models = [f"{plain}:width=8", EXAMPLES["Pulled"]]
+        study = recbole_siurec.benchmark(models, planted, tool=tool, **options)
+        return [result["valid"] for result in (*search["trials"], *study["runs"])]
 
     with cluster(None, 1, False):
         on_ray = outcomes("ray")
@@ -248,45 +308,47 @@ def test_rays_workers_get_the_code(planted, plain, safe_ray):
 
 def test_other_ranks_get_the_code(planted):
     shutil.copy(ROOT / "examples/new_encoder.py", "mine.py")
-    one, two = (
-        load(
-            run("mine.py:Restarting", planted, nproc=n, use_gpu=False, **QUICK)["output"],
-            model="mine.py:Restarting",
-        )
-        for n in (1, 2)
-    )
-    torch.testing.assert_close(scores_of(one.model), scores_of(two.model), atol=2e-3, rtol=2e-3)
+    model = "mine.py:Restarting"
+
+    def scores(nproc):
+        result = run(model, planted, nproc=nproc, use_gpu=False, **QUICK)
+        return scores_of(load(result["output"], model=model).model)
+
+    torch.testing.assert_close(scores(nproc=1), scores(nproc=2), atol=2e-3, rtol=2e-3)
 
 
-def test_registered_and_installed_models_work_inside_recbole(planted, plain):
+@pytest.fixture
+def installed_package(monkeypatch):
+    """Another package on the import path, with a working entry point and a broken one."""
     Path("site/lab-1.dist-info").mkdir(parents=True)
     Path("site/lab-1.dist-info/METADATA").write_text("Name: lab\nVersion: 1\n")
     Path("site/lab-1.dist-info/entry_points.txt").write_text(
         "[recbole_siurec.models]\nLabRec = lab:Cosine\nBroken = absent:Model\n"
     )
     shutil.copy(ROOT / "examples/nothing_to_train.py", "site/lab.py")
-    code = f"""
-import glob, sys
-planted, sys.path[1:1] = sys.argv.pop(), ["site", "{ROOT}/examples"]
-import recbole_siurec
-from new_loss import Pulled
-recbole_siurec.register(Pulled, "{plain}")
-from recbole.quick_start import load_data_and_model, run_recbole
-from recbole.utils import get_model
-assert get_model("LightGCN").__module__.startswith("recbole.")
+    monkeypatch.syspath_prepend(Path("site").resolve())
+    monkeypatch.setattr(register._REGISTRATION, "models", dict(register._REGISTRATION.models))
+    register._find_installed_models.cache_clear()
+    yield
+    register._find_installed_models.cache_clear()
+    sys.modules.pop("lab", None)
 
-given = dict(data_path=planted + "/..", epochs=1, width=8, pull=0.5, embedding_size=16)
-for name in ("Pulled", "Plain", "LabRec"):
-    run_recbole(name, "planted", config_dict=given)
-    config, model, *_ = load_data_and_model(*glob.glob(f"saved/{{name}}-*.pth"))
-    print(type(model).__name__, getattr(model, "settings", None) is not None)
-for name in ("LabRec", "lab:Cosine"):
-    folder = recbole_siurec.run(name, planted)["output"]
-    print(recbole_siurec.load(folder, model=name).result["model"])
-"""
-    assert python(code, planted).split() == [
-        *("Pulled", "True", "Plain", "False", "Cosine", "True", "LabRec", "Cosine")
-    ]
+
+def test_registered_and_installed_models_work_inside_recbole(planted, plain, installed_package):
+    recbole_siurec.register(find_model(EXAMPLES["Pulled"]).given, plain)
+    from recbole.quick_start import load_data_and_model, run_recbole
+
+    assert get_model("LightGCN").__module__.startswith("recbole.")
+    config_dict = SMALL | {"data_path": str(planted.parent), "epochs": 1, "width": 8, "pull": 0.5}
+    models = {}
+    for name in ("Pulled", "Plain", "LabRec"):
+        run_recbole(name, "planted", config_dict=config_dict)
+        (saved,) = Path("saved").glob(f"{name}-*.pth")
+        models[name] = load_data_and_model(str(saved))[1]
+    assert [type(model).__name__ for model in models.values()] == ["Pulled", "Plain", "Cosine"]
+    assert models["Pulled"].settings.pull == 0.5
+    for name, label in (("LabRec", "LabRec"), ("lab:Cosine", "Cosine")):
+        assert load(run(name, planted)["output"], model=name).result["model"] == label
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,15 @@ from recbole.utils import get_model, get_trainer, init_seed
 import recbole_siurec
 from benchmarks.stock_lightgcn import STOCK_DEFAULTS, as_stock
 from recbole_siurec.recbole_adapter import repair_stack
-from tests.helpers import SMALL, assemble, planted_frame, prepare, write_atomic, write_planted
+from tests.helpers import (
+    SMALL,
+    assemble,
+    known_to,
+    planted_frame,
+    prepare,
+    write_atomic,
+    write_planted,
+)
 
 METRICS = [
     *("Recall", "MRR", "NDCG", "Hit", "MAP", "Precision", "ItemCoverage", "AveragePopularity"),
@@ -28,6 +36,7 @@ def stock_data(model, folder, **settings):
     return config, create_dataset(config)
 
 
+@pytest.mark.recbole_internals
 @pytest.mark.parametrize(
     "settings",
     [
@@ -49,24 +58,27 @@ def test_the_split_is_recboles_row_for_row(tmp_path, settings):
     folder.mkdir()
     write_atomic(folder / "uneven.inter", planted_frame(users=200, each=5))
     expected = stock_data("BPR", folder, **COLUMNS, **settings)[1].build()
-    _, parts = prepare("SIURec", folder, **COLUMNS, **settings)
-    for ours, stock in zip(parts.named().values(), expected, strict=True):
+    _, splits = prepare("SIURec", folder, **COLUMNS, **settings)
+    for split, stock in zip(splits.named().values(), expected, strict=True):
         for field in ("user_id", "item_id"):
-            assert ours.inter_feat[field].tolist() == stock.inter_feat[field].tolist()
-            assert ours.field2id_token[field].tolist() == stock.field2id_token[field].tolist()
+            assert split.inter_feat[field].tolist() == stock.inter_feat[field].tolist()
+            assert split.field2id_token[field].tolist() == stock.field2id_token[field].tolist()
 
 
+@pytest.mark.recbole_internals
 def test_dropping_unlinked_items_gives_recboles_data(tmp_path):
     folder = write_planted(tmp_path / "partly", linked=70)
     expected = stock_data("CKE", folder)[1].build()
-    _, parts = prepare("TransE", folder, keep_unlinked_items=False)
-    for ours, stock in zip(parts.named().values(), expected, strict=True):
-        assert torch.equal(ours.inter_feat["item_id"], stock.inter_feat["item_id"])
+    _, splits = prepare("TransE", folder, keep_unlinked_items=False)
+    for split, stock in zip(splits.named().values(), expected, strict=True):
+        assert torch.equal(split.inter_feat["item_id"], stock.inter_feat["item_id"])
     for field in ("head_id", "relation_id", "tail_id"):
-        assert torch.equal(parts.train.kg_feat[field], expected[0].kg_feat[field])
+        assert torch.equal(splits.train.kg_feat[field], expected[0].kg_feat[field])
 
 
-@pytest.mark.parametrize("name", ["SIURec", "BPR", "NeuMF"])
+@pytest.mark.parametrize(
+    "name", ["SIURec", pytest.param("BPR", marks=pytest.mark.recbole_internals), "NeuMF"]
+)
 def test_full_ranking_gives_recboles_metrics(planted, name):
     scoring = {
         "metrics": METRICS,
@@ -74,7 +86,7 @@ def test_full_ranking_gives_recboles_metrics(planted, name):
         "valid_metric": "NDCG@3",
         "metric_decimal_place": 6,
     }
-    training = assemble(name, planted, epochs=2, **scoring)
+    training = assemble(name, planted, epochs=2, **scoring, **known_to(name, SMALL))
     valid = training.fit()
     config, dataset = stock_data("BPR", planted, **scoring)
     train, *held_out = data_preparation(config, dataset)
@@ -85,7 +97,9 @@ def test_full_ranking_gives_recboles_metrics(planted, name):
     ]
 
 
-@pytest.mark.parametrize("name", ["BPR", "LightGCN", "CKE", "EASE"])
+@pytest.mark.parametrize(
+    "name", ["BPR", pytest.param("LightGCN", marks=pytest.mark.recbole_internals), "CKE", "EASE"]
+)
 def test_a_stock_model_gets_its_stock_result(planted, name):
     config, dataset = stock_data(name, planted, epochs=3, topk=[10, 20], train_batch_size=256)
     train, valid, _ = data_preparation(config, dataset)
@@ -102,9 +116,11 @@ def test_lightgcn_scores_and_its_stock_form_match_recboles(planted):
     stock = assemble("recbole.LightGCN", planted, **SMALL).model
     with as_stock():
         training = assemble("LightGCN", planted, **STOCK_DEFAULTS, **SMALL)
-        model, batch = training.model, next(iter(training.train_data))
+        model = training.model
+        batch = next(iter(training.train_data))
         model.table.data = stock.get_ego_embeddings().detach()
-        loss, expected = model.calculate_loss(batch), stock.calculate_loss(batch)
+        loss = model.calculate_loss(batch)
+        expected = stock.calculate_loss(batch)
     torch.testing.assert_close(loss, expected.sum(), rtol=1e-6, atol=1e-7)
     gradient = torch.cat(torch.autograd.grad(expected, [*stock.parameters()]))
     torch.testing.assert_close(
@@ -139,16 +155,17 @@ def test_the_papers_protocol_leaves_validation_items_in_the_running(planted):
     ],
 )
 def test_what_needs_recboles_loaders_runs_too(planted, name, flags, metric):
-    result = recbole_siurec.run(name, planted, epochs=1, **flags)
+    result = recbole_siurec.run(name, planted, epochs=1, **flags, **known_to(name, SMALL))
     assert result["valid_metric"] == metric
     assert 0 < result["test"][metric] <= 1
 
 
+@pytest.mark.recbole_internals
 @pytest.mark.skipif(not hasattr(Dataset, "time_based_split"), reason="RecBole 1.2.0 has no TS")
 def test_the_split_ts_is_recboles_in_the_order_of_time(planted):
-    split = {"split": {"TS": [0.7, 0.1, 0.2]}}
-    expected = stock_data("BPR", planted, **COLUMNS, eval_args=split | {"order": "TO"})[1].build()
-    _, parts = prepare("SIURec", planted, **COLUMNS, eval_args=split)
-    for ours, stock in zip(parts.named().values(), expected, strict=True):
+    by_time = {"split": {"TS": [0.7, 0.1, 0.2]}}
+    expected = stock_data("BPR", planted, **COLUMNS, eval_args=by_time | {"order": "TO"})[1].build()
+    _, splits = prepare("SIURec", planted, **COLUMNS, eval_args=by_time)
+    for split, stock in zip(splits.named().values(), expected, strict=True):
         for field in ("user_id", "item_id"):
-            assert ours.inter_feat[field].tolist() == stock.inter_feat[field].tolist()
+            assert split.inter_feat[field].tolist() == stock.inter_feat[field].tolist()
