@@ -5,7 +5,7 @@ Where several reasons apply to a key, the first is told. A model adds its own in
 """
 
 import logging
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from recbole.utils import ModelType
@@ -16,11 +16,13 @@ from recbole_siurec.config.fields import Section, as_list
 from recbole_siurec.config.recbole_models import model_defaults, recbole_model_table
 from recbole_siurec.config.settings import Settings, defaults_of, evaluation_modes, world_size
 from recbole_siurec.config.transforms import TRANSFORM_KEYS, TransformSettings
+from recbole_siurec.config.unknown_keys import UnknownKeyError
 from recbole_siurec.models.siurec.probes import SHORT_RUN
 from recbole_siurec.recbole_adapter.model_builder import model_class
 from recbole_siurec.recbole_adapter.splits import Splits
 from recbole_siurec.training import FitTrainer, trainer_for
 from recbole_siurec.training.batches import samples_plainly
+from recbole_siurec.training.setup import TrainingSetup
 
 logger = logging.getLogger(__name__)
 _CACHE_KEYS = ["save_dataset", "dataset_save_path", "save_dataloaders", "dataloaders_save_path"]
@@ -78,6 +80,29 @@ def find_unused_settings(
             if key in searched or (is_chosen and value != _look_up(defaults, key)):
                 reasons.setdefault(key, unused.reason)
     return reasons
+
+
+def require_known_keys(settings: Settings, splits: Splits, searched: Iterable[str] = ()) -> None:
+    """Build a custom model once, to refuse an unknown key before a job of many trainings starts.
+
+    Args:
+        settings: The job's completed settings.
+        splits: Its data.
+        searched: Keys that a search or a sweep varies.
+
+    Raises:
+        UnknownKeyError: The model does not read a key that the user gave.
+    """
+    if not settings.undeclared:
+        return
+    if any(key.partition(".")[0] not in settings.values for key in searched):
+        return  # the model may need a value that only a trial gives it
+    try:
+        TrainingSetup(settings, splits)
+    except UnknownKeyError:
+        raise
+    except Exception:  # each training that fails in this way reports it, and the others go on
+        return
 
 
 def warn_of_unused(reasons: Mapping[str, str]) -> None:

@@ -18,6 +18,10 @@ logger = logging.getLogger(__name__)
 _MISSPELLING_CUTOFF = 0.8
 
 
+class UnknownKeyError(InputError):
+    """The user gave a key that the model does not read."""
+
+
 @dataclass
 class UndeclaredKey:
     """A key that the user gave, and that the model does not declare.
@@ -40,7 +44,7 @@ class UndeclaredKey:
         return any(self.key in entry.own_keys for entry in shipped_models().values())
 
     def reject(self, model: ModelEntry, known_keys: Iterable[str]) -> None:
-        """Raise an `InputError` for this key, or warn if it is another model's in a shared file.
+        """Raise an `UnknownKeyError`, or warn if the key is another model's in a shared file.
 
         Args:
             model: The model that does not read the key.
@@ -56,7 +60,7 @@ class UndeclaredKey:
         message += hint(self.key, known_keys)
         if model.may_read_undeclared_keys:
             message += f" If {model.name} reads it only at times, add it to the class's `defaults`."
-        raise InputError(message)
+        raise UnknownKeyError(message)
 
     def reject_if_misspelt(self, model: ModelEntry, unset_keys: Collection[str]) -> None:
         """Reject this key if it is nearly one that the model reads.

@@ -123,7 +123,7 @@ CHANGED = {
     "method": "LR",
     "max_basket_size": 3,
     "architecture": ["self", "sym"],
-    "item_solver": "polynomial",
+    "item_solver": "iterative",
     "half_life": 2,
     "item_dropout": 0.6,
     "item_l2": 7,
@@ -167,9 +167,32 @@ CHANGED = {
     "valid_users": 8,
     "least_graph_gain": 0.9,
     "train_noise": 0.2,
+    "gate_high": 1.5,
 }
 # The changed value of these does not fit the planted data. The error must hold this text.
-REFUSED = {}
+REFUSED = {
+    "alias_of_user_id": "named other",
+    "alias_of_item_id": "named other",
+    "alias_of_entity_id": "named other",
+    "alias_of_relation_id": "named other",
+    "benchmark_filename": "planted.a.inter",
+    "catalog": "items.csv",
+    "discretization": "rating",
+    "encoding": "utf-16",
+    "entity_kg_num_interval": "No triple is left",
+    "relation_kg_num_interval": "No triple is left",
+    "event_weights": "--event_column",
+    "field_separator": "field_separator",
+    "header": "rating:float",
+    "item_column": "no item id in it occurs",
+    "normalize_field": "named rating",
+    "numerical_features": "named rating",
+    "preload_weight": "named a",
+    "repeats": "needs a split by date",
+    "time_format": "--time_format",
+    "transform": "is for sequences",
+    "unload_col": "unload_col",
+}
 # What a key needs beside it to have any effect.
 PRECONDITIONS = {
     "n_periods": {"lesson_users": 20},

@@ -47,8 +47,11 @@ def test_a_shown_default_can_be_given_as_a_flag(model):
     settings = [setting for group in describe_settings(model) for setting in group.settings]
     assert {setting.key for setting in settings} == defaults.known_keys()
     shown = [setting for setting in settings if setting.default and setting.key in defaults.values]
-    flags = parse_flags([f"--{setting.key}={setting.default}" for setting in shown])
-    assert resolve(model, "x", flags=flags)[0].values == defaults.values
+    # A shell would remove the quotes around a blank.
+    arguments = [f"--{setting.key}=" + setting.default.strip('"') for setting in shown]
+    flags = parse_flags(arguments)
+    expected = defaults.values | {"state": "info"}  # RecBole's file has it in capitals
+    assert resolve(model, "x", flags=flags)[0].values == expected
 
 
 def help_text(command, *arguments):

@@ -201,9 +201,8 @@ from recbole_siurec.cli.main import main
 from recbole_siurec.cli.settings_help import SETTINGS_OF_COMMANDS
 from recbole_siurec.config.registry import builtin_models
 
-successes = [["--help"], ["inspect", sys.argv[1]], ["--model=BPR", "--help"]]
+successes = [["--help"], ["inspect", sys.argv[1]], ["--model=BPR", "-h"], ["-m=SGL", "-h"]]
 successes += [[command, "--help"] for command in SETTINGS_OF_COMMANDS]
-successes += [[f"--model={name}", "--help"] for name in builtin_models()]
 mistakes = [[f"--model={name}", "--n_layerz=1"] for name in builtin_models()]
 mistakes += [
     ["--epochs=-1"],

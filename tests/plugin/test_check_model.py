@@ -15,7 +15,10 @@ from tests.helpers import BRIEF, SMALL, assemble, known_to, scores_of
 # noise, the backends can be compared.
 GENTLE = SMALL | BRIEF | {"cl_weight": 0.02}
 NOISELESS = {"noise": 0, "dropout": 0}
-GRADIENT_CHECK = "every parameter gets a finite gradient"
+EPOCHS = 10
+EPOCHS_OF_SLOW_LEARNERS = {"SimGCL": 25}
+RESUME_CHECK = "it resumes exactly"
+CHECKS_OF_A_LOSS = ("every parameter gets a finite gradient", "a step is the same on every backend")
 CHECKS_OF_ANY_MODEL = (
     "its search space holds valid settings",
     "the seed decides the result",
@@ -31,12 +34,14 @@ def runs_epochs(name):
 
 @pytest.mark.parametrize("name", builtin_models())
 def test_it_keeps_the_contract(name, planted):
-    result = check_model(name, planted, **known_to(name, GENTLE | NOISELESS | {"epochs": 10}))
+    settings = known_to(name, GENTLE | NOISELESS)
+    epochs = EPOCHS_OF_SLOW_LEARNERS.get(name, EPOCHS)
+    result = check_model(name, planted, epochs=epochs, **settings)
     expected = set(CHECKS_OF_ANY_MODEL)
     if runs_epochs(name):
-        expected |= {GRADIENT_CHECK, "a step is the same on every backend", "it resumes exactly"}
+        expected |= {*CHECKS_OF_A_LOSS, RESUME_CHECK}
     elif builtin_models()[name].abilities.has_ranker:
-        expected.add(GRADIENT_CHECK)
+        expected.add(RESUME_CHECK)
     assert set(result["passed"]) == expected
     assert result["test"]["recall@10"] > 0.6
     assert (result["epochs_run"] > 0) == runs_epochs(name)

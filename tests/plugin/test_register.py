@@ -180,20 +180,19 @@ from recbole.data import create_dataset, data_preparation
 from recbole.utils import get_model, get_trainer, init_seed
 
 def valid(name):
-    config = Config(name, "planted", config_dict={"data_path": folder, "epochs": 2, "embedding_size": 16})
+    config = Config(name, "planted", config_dict=settings)
     init_seed(1, True)
     train, valid, _ = data_preparation(config, create_dataset(config))
     model = get_model(name)(config, train.dataset)
     trainer = get_trainer(config["MODEL_TYPE"], name)(config, model)
     return trainer.fit(train, valid, saved=False)[1]
 
-folder = sys.argv.pop()
-imported_early = create_dataset
+settings = {"data_path": sys.argv.pop(), "epochs": 2, "embedding_size": 16}
 repair_stack()
 before = [valid(name) for name in ("BPR", "LightGCN")]
 recbole_siurec.register()
-assert create_dataset is not imported_early
 import recbole.quick_start
+assert create_dataset is recbole.data.create_dataset and hasattr(create_dataset, "__wrapped__")
 assert "ray" not in sys.modules
 after = [valid(name) for name in ("BPR", "LightGCN")]
 get_model("TransE")  # looks among the sequential models on its way
@@ -263,8 +262,8 @@ recbole_siurec.register(replace=__name__ == "__main__")
 from recbole.quick_start import run
 
 if __name__ == "__main__":
-    config_dict = dict(data_path={str(planted.parent)!r}, epochs=1, use_gpu=False, embedding_size=16)
-    run("LightGCN", "planted", config_dict=config_dict, nproc=2, ip="127.0.0.1", port={free_port()})
+    values = dict(data_path={str(planted.parent)!r}, epochs=1, use_gpu=False, embedding_size=16)
+    run("LightGCN", "planted", config_dict=values, nproc=2, ip="127.0.0.1", port={free_port()})
 """
     )
     python("import runpy; runpy.run_path('script.py', run_name='__main__')")
