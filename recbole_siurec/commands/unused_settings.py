@@ -59,7 +59,7 @@ class _Unused(NamedTuple):
 
 
 def find_unused_settings(
-    settings: Settings, parts: Splits, searched: Container[str] = ()
+    settings: Settings, splits: Splits, searched: Container[str] = ()
 ) -> dict[str, str]:
     """Return the reason for each key that the user changed, and that has no effect.
 
@@ -67,13 +67,13 @@ def find_unused_settings(
 
     Args:
         settings: The job's completed settings.
-        parts: Its data.
+        splits: Its data.
         searched: Keys that a search or a sweep varies, and that so count as changed.
     """
     defaults = defaults_of(settings.model, settings.dataset).values
     defaults["split_seed"] = settings.training.seed
     reasons: dict[str, str] = {}
-    for unused in _all_unused(settings, parts):
+    for unused in _all_unused(settings, splits):
         for key in unused.keys:
             value = _look_up(settings.values, key)
             is_chosen = key.partition(".")[0] in settings.chosen and value is not None
@@ -246,7 +246,8 @@ def _unused_by_backend(settings: Settings, splits: Splits) -> Iterator[_Unused]:
     yield _Unused(["enable_scaler"], f"{model.label}'s gradients need no scaling")
     on_numba = device_type == "cpu" and settings.training.backend in ("auto", "numba")
     n_layers = settings.values.get("interaction_layers", settings.values.get("n_layers"))
-    if not on_numba or n_layers == 0 or not model_class(model).gathers_bfloat16:
+    gathers_bfloat16 = getattr(model_class(model), "gathers_bfloat16", True)
+    if not on_numba or n_layers == 0 or not gathers_bfloat16:
         yield _Unused(["enable_amp"], f"{model.label} trains in float32 here")
 
 

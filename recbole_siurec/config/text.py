@@ -48,7 +48,7 @@ class _SettingsLoader(yaml.SafeLoader):
     depth = 0
 
     @override
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         self.depth += 1
         if self.depth > MAX_NESTING:
             problem = f"nested more than {MAX_NESTING} deep"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from recbole.data.dataset import Dataset
 from recbole.model.abstract_recommender import AbstractRecommender
@@ -16,8 +17,10 @@ from recbole_siurec.recbole_adapter.model_files import guard_modules
 from recbole_siurec.recbole_adapter.stack import import_quietly
 
 
-def model_class(entry: ModelEntry) -> type[AbstractRecommender]:
+def model_class(entry: ModelEntry) -> Any:
     """Return the class of the model `entry`, which is imported if need be.
+
+    It is a subclass of RecBole's untyped `AbstractRecommender`.
 
     Raises:
         InputError: It is a custom model whose code was not given, or it lacks a package.
