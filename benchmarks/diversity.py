@@ -67,12 +67,18 @@ def main() -> None:
     test = run.arrays.pairs(("test",))
     users = np.flatnonzero(np.diff(test.indptr))
     seen = run.arrays.pairs(("train", "valid"))[users]
-    candidates = top_items(run.rebuilt.model, run.rebuilt.dataset, torch.from_numpy(users), seen, CANDIDATES)
+    candidates = top_items(
+        run.rebuilt.model, run.rebuilt.dataset, torch.from_numpy(users), seen, CANDIDATES
+    )
     features = similarity_features(torch.from_numpy(run.scorer.item_vectors))
 
     def measured(lists: Tensor) -> list[float]:
         hits = test[users.repeat(TOP), lists.flatten().numpy().copy()].reshape(lists.shape)
-        ndcg = NDCG(run.rebuilt.dataset.config).metric_info(hits, np.diff(test.indptr)[users])[:, -1].mean()
+        ndcg = (
+            NDCG(run.rebuilt.dataset.config)
+            .metric_info(hits, np.diff(test.indptr)[users])[:, -1]
+            .mean()
+        )
         apart = (1 - features[lists] @ features[lists].mT).triu(1).sum((1, 2)).mean().item()
         return [
             ndcg,

@@ -1,12 +1,13 @@
 # This package's models, for what must be known of them before torch is imported.
 #   module: where the class is, below recbole_siurec.models. Its folder has its settings.py.
-#   abilities: those that the class declares. A test compares the two.
-#   aliases: other names for its settings.
+#   abilities: those that the class declares.
+#   aliases: other names for its settings, each with the key that it stands for.
+# A test compares each row with its class.
 AUPlus:
   module: general.auplus
   abilities: [has_vectors]
 AdaGCL:
-  module: general.adagcl
+  module: adagcl.model
   abilities: [has_vectors]
 Auto:
   module: auto.model
@@ -15,7 +16,7 @@ BIGCF:
   module: general.bigcf
   abilities: [has_vectors]
 BOD:
-  module: general.bod
+  module: bod.model
   abilities: [has_vectors]
 BSL:
   module: general.bsl
@@ -42,7 +43,7 @@ EGCF:
   module: general.egcf
   abilities: [has_vectors]
 FastNCL:
-  module: general.fastncl
+  module: fastncl.model
   abilities: [has_vectors]
   aliases:
     ssl_temp: temperature

@@ -42,7 +42,8 @@ __all__ = [
     "update",
 ]
 
-_HOMES = {
+# The module that defines each name that is imported on first use.
+_MODULES = {
     "baskets": "commands.baskets",
     "benchmark": "studies.benchmark",
     "check_model": "plugin.check_model",
@@ -58,22 +59,22 @@ _HOMES = {
     "Abilities": "config.abilities",
     "BasketRecommender": "base.history",
     "Blend": "base.blend",
-    "GraphRecommender": "base.recommender",
+    "GraphRecommender": "base.graph",
     "HistoryRecommender": "base.history",
     "NeighbourSource": "models.auto.sources.neighbours",
-    "PluginRecommender": "base.recommender",
+    "PluginRecommender": "base.plugin",
     "TripleRecommender": "base.triples",
-    "VectorRecommender": "base.recommender",
+    "VectorRecommender": "base.vectors",
     "VectorSource": "models.auto.sources.vectors",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    models = (
-        import_module(f"{__name__}.config.registry").builtin_models() if not name.islower() else {}
-    )
-    if name not in models:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(models[name].module), name)
+    if name in _MODULES:
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    # Importing a submodule asks for its name here first, which must not load the registry.
+    if not name.islower():
+        builtin_models = import_module(f"{__name__}.config.registry").builtin_models()
+        if name in builtin_models:
+            return getattr(import_module(builtin_models[name].module), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

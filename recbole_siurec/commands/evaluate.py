@@ -21,6 +21,8 @@ from recbole_siurec.config.data_settings import READER_KEYS, DataSettings
 from recbole_siurec.config.registry import Model
 from recbole_siurec.config.schema import MetricSettings
 from recbole_siurec.config.settings import Settings, evaluation_modes, trained_splits
+from recbole_siurec.evaluation.holdout_lists import MODEL, HoldoutLists
+from recbole_siurec.evaluation.list_metrics import ListMetrics
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.inference.batch_recommender import BatchRecommender, RequestHistories
 from recbole_siurec.inference.runs.open_run import OpenRun
@@ -30,7 +32,6 @@ from recbole_siurec.storage.run_data import SPLITS
 from recbole_siurec.wording import pluralise
 
 if TYPE_CHECKING:
-    from recbole_siurec.evaluation.holdout_lists import HoldoutLists
 
 logger = logging.getLogger(__name__)
 
@@ -105,19 +106,12 @@ def _flatten_settings(settings: dict[str, Any]) -> dict[str, Any]:
     return flags
 
 
-def _score_lists(holdout: "HoldoutLists", settings: Settings) -> dict[str, Any]:
-    from recbole_siurec.base.history import HistoryRecommender
-    from recbole_siurec.evaluation.list_metrics import ListMetrics
-    from recbole_siurec.recbole_adapter import PluginConfig
-
-    # Any class will do for the metrics, and that of a user's model may not be at hand.
-    config = PluginConfig(settings, HistoryRecommender)
-    return holdout.figures(ListMetrics(config, holdout.counts))
+def _score_lists(holdout: HoldoutLists, settings: Settings) -> dict[str, Any]:
+    return holdout.figures(ListMetrics(settings, holdout.counts))
 
 
 def _score_stored_lists(stored_lists: dict[str, Any], settings: Settings) -> dict[str, Any]:
     """Score the lists of `fit`'s test, which were kept since the model that made them is gone."""
-    from recbole_siurec.evaluation.holdout_lists import MODEL, HoldoutLists
 
     holdout = HoldoutLists.from_stored(stored_lists)
     length = holdout.lists[MODEL].shape[1]

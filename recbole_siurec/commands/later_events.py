@@ -16,8 +16,8 @@ from recbole_siurec.data.interactions.reader import read_interactions
 from recbole_siurec.data.logs.foreign import check_belongs
 from recbole_siurec.data.logs.likes import Signal
 from recbole_siurec.data.logs.log import FILE, Log, time_text
-from recbole_siurec.data.logs.selection import Selection, select_events
 from recbole_siurec.data.logs.overlap import known_rows
+from recbole_siurec.data.logs.selection import Selection, select_events
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.runs.run_arrays import RunArrays
 from recbole_siurec.io.datasets.source import Source
@@ -171,9 +171,7 @@ def _to_log_rows(interactions: Log, settings: DataSettings) -> pd.DataFrame:
     return _append_rejected(frame, interactions.rejected.set_axis(fields, axis=1))
 
 
-def _check_times(
-    file_name: str, interactions: Log, run: RunArrays, has_time_format: bool
-) -> None:
+def _check_times(file_name: str, interactions: Log, run: RunArrays, has_time_format: bool) -> None:
     """Refuse a file whose times cannot be compared with the run's."""
     if not run.latest_time:
         return

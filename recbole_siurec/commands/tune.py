@@ -124,11 +124,17 @@ def tune(
     require_validation_data(splits)
     base = base.for_log(splits.train.reading).for_catalogue(splits.train.item_num - 1)
 
-    from recbole_siurec.commands.unused_settings import find_unused_settings, warn_of_unused
+    from recbole_siurec.commands.unused_settings import (
+        find_unused_settings,
+        require_known_keys,
+        warn_of_unused,
+    )
     from recbole_siurec.training.tensorboard import require_folder
     from recbole_siurec.training.wandb_run import require_wandb
 
-    warn_of_unused(find_unused_settings(base, splits, [dimension.key for dimension in space]))
+    searched_keys = [dimension.key for dimension in space]
+    require_known_keys(base, splits, searched_keys)
+    warn_of_unused(find_unused_settings(base, splits, searched_keys))
     require_folder(base.machine.tensorboard)
     require_wandb(base)
     with open_search(folder, base, splits.fingerprint(), space, algo, max_evals) as search:

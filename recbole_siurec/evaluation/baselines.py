@@ -19,10 +19,7 @@ from recbole_siurec.data.events import Events
 from recbole_siurec.data.popularity import best_sellers
 from recbole_siurec.data.profiles import BUY_AGAIN_PERIODS, Profiles
 from recbole_siurec.data.splits.timeline import Timeline
-from recbole_siurec.evaluation.holdout_lists import BASELINE_LABELS
 from recbole_siurec.recbole_adapter.dataset import events_of
-
-NAMES = BASELINE_LABELS
 
 
 def baseline_lists(

@@ -103,17 +103,6 @@ USER_METRICS: dict[str, Callable[[Hits, Counts], Floats]] = {
 }
 
 
-def by_user(recbole_metric: object, hits: Hits, n_relevant: Counts) -> Floats:
-    """Return the values of one of `USER_METRICS`, shaped like `hits`.
-
-    Args:
-        recbole_metric: An instance of RecBole's class for the metric.
-        hits: Whether each listed item is relevant, shaped (users, length).
-        n_relevant: Each user's number of relevant items.
-    """
-    return USER_METRICS[type(recbole_metric).__name__.lower()](hits, n_relevant)
-
-
 def _item_coverage(listings: Counts, n_items: int) -> float:
     return len(listings) / n_items
 

@@ -8,14 +8,11 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from recbole.evaluator import Evaluator
-from recbole.evaluator.base_metric import TopkMetric
 from recbole.evaluator.collector import DataStruct
-from recbole.evaluator.metrics import Recall
 
 from recbole_siurec.base.recommender import GraphRecommender
 from recbole_siurec.config.settings import evaluation_modes
-from recbole_siurec.evaluation.list_metrics import by_user, hits_of
+from recbole_siurec.evaluation.list_metrics import USER_METRICS, hits_of
 from recbole_siurec.inference.batch_recommender import BatchRecommender
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.kernels.graph import Rows
@@ -91,8 +88,7 @@ def _break_down_recall(run: OpenRun, lists: NDArray[np.int64], hits: _Hits) -> d
     topk = arrays.settings.scoring.topk
     cutoff = _PREFERRED_CUTOFF if _PREFERRED_CUTOFF in topk else topk[0]
     lists = lists[:, :cutoff]
-    metric = Recall(run.rebuilt.dataset.config)
-    recall = by_user(metric, hits.is_hit, hits.n_test_items)[:, cutoff - 1]
+    recall = USER_METRICS["recall"](hits.is_hit, hits.n_test_items)[:, cutoff - 1]
     activity = np.diff(arrays.trained_pairs.indptr)[hits.users]
     test_rows, test_items = arrays.pairs(("test",))[hits.users].nonzero()
     is_listed = (lists[test_rows] == test_items[:, None]).any(1)
@@ -143,15 +139,12 @@ def _measure_layers(model: GraphRecommender) -> dict[str, list[float]]:
 def _tabulate_per_user(run: OpenRun, hits: _Hits) -> pd.DataFrame:
     """Return `Analysis.per_user`. `hits` are among all items, so a sampled test is repeated."""
     settings = run.arrays.settings
-    all_metrics = Evaluator(run.rebuilt.dataset.config).metric_class
-    metrics = {
-        name: metric for name, metric in all_metrics.items() if isinstance(metric, TopkMetric)
-    }
+    metrics = [name for name in map(str.lower, settings.scoring.metrics) if name in USER_METRICS]
     if metrics and evaluation_modes(settings.data.eval_args)["test"] != "full":
         hits = _repeat_sampled_test(run)
     columns = {}
-    for name, metric in metrics.items():
-        values_by_cutoff = by_user(metric, hits.is_hit, hits.n_test_items)
+    for name in metrics:
+        values_by_cutoff = USER_METRICS[name](hits.is_hit, hits.n_test_items)
         for cutoff in settings.scoring.topk:
             columns[f"{name}@{cutoff}"] = values_by_cutoff[:, cutoff - 1]
     return pd.DataFrame(columns, index=run.arrays.user_ids[hits.users], dtype=np.float64)

@@ -351,7 +351,7 @@ def fit_space(space: Sequence[Dimension], settings: Settings) -> list[Dimension]
     fitted_space = []
     for dimension in space:
         key, *nested_keys = settings.model.aliases.get(dimension.key, dimension.key).split(".")
-        if key not in settings.known_keys():
+        if not settings.accepts(key):
             raise InputError(
                 f"{dimension.origin}: {key} is not a setting of {settings.model.label}."
                 f"{hint(key, settings.known_keys())}"

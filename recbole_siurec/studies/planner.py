@@ -188,12 +188,20 @@ def _plan_sweep(key: str, raw_sweep: RawSweep, contenders: list[Contender]) -> S
     if top_key in _UNSWEEPABLE_KEYS:
         raise InputError(f"{origin} cannot be swept, as all runs share one split and one measure.")
     keys_by_label = {
-        contender.label: {*contender.settings.known_keys(), *contender.settings.model.aliases}
+        contender.label: {
+            *contender.settings.known_keys(),
+            *contender.settings.model.aliases,
+            *contender.settings.undeclared,
+        }
         for contender in contenders
     }
     for label in sweep.model:
         require_label(label, keys_by_label, origin, "models")
     labels = sweep.model or [label for label, keys in keys_by_label.items() if top_key in keys]
+    if not labels:  # A custom class may read a key that it does not declare.
+        labels = [
+            contender.label for contender in contenders if contender.settings.accepts(top_key)
+        ]
     if not labels:
         all_keys = set().union(*keys_by_label.values())
         raise InputError(f"{origin} is no setting of these models.{suggestion(top_key, all_keys)}")

@@ -1,6 +1,10 @@
 """Warning of settings that have no effect in a benchmark, where a flag is meant for many models."""
 
-from recbole_siurec.commands.unused_settings import find_unused_settings, warn_of_unused
+from recbole_siurec.commands.unused_settings import (
+    find_unused_settings,
+    require_known_keys,
+    warn_of_unused,
+)
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.errors import InputError
 from recbole_siurec.studies.plan import DatasetPlan
@@ -20,6 +24,7 @@ def warn_of_unused_in_plan(plan: DatasetPlan, data: SharedData) -> None:
         settings = contender.settings
         varied_keys = [key for key, sweep in plan.sweeps.items() if contender.label in sweep.model]
         varied_keys += [dimension.key for dimension in contender.space]
+        require_known_keys(settings, data.splits_for(settings), varied_keys)
         try:
             reasons = find_unused_settings(settings, data.splits_for(settings), varied_keys)
         except InputError:  # a model that lacks a package fails alone, when it is run

@@ -11,13 +11,9 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
 import recbole_siurec
-from recbole_siurec.arrays.matrices import history_matrix, pair_matrix
-from recbole_siurec.arrays.sparse_rows import product, unit_rows
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.inference.scorers.base import UserBatch
 from recbole_siurec.inference.torch_adapter.scorer import DeviceScorer, move_to_device

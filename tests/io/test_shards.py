@@ -11,10 +11,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from recbole_siurec.io.columns import Dialect, Table, as_text
 
 from recbole_siurec import InputError
 from recbole_siurec.io.column_names import Role
-from recbole_siurec.io.columns import Dialect, Table, as_text
 from recbole_siurec.io.datasets.source import locate
 from recbole_siurec.io.formats import open_file
 from recbole_siurec.io.nested.line_items import give_items_rows

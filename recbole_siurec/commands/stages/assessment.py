@@ -16,9 +16,9 @@ from recbole_siurec.config.settings import Settings, trained_splits
 from recbole_siurec.data.events import SIGNAL, Events
 from recbole_siurec.data.logs.likes import Signal, pair_keys, rejected_rows
 from recbole_siurec.data.logs.log import Log
-from recbole_siurec.evaluation.baselines import NAMES, Popularity, baseline_lists
+from recbole_siurec.evaluation.baselines import Popularity, baseline_lists
 from recbole_siurec.evaluation.full_ranking import FullRanking
-from recbole_siurec.evaluation.holdout_lists import MODEL, HoldoutLists
+from recbole_siurec.evaluation.holdout_lists import BASELINE_LABELS, MODEL, HoldoutLists
 from recbole_siurec.evaluation.list_metrics import ListMetrics, Metrics, sign_of
 from recbole_siurec.evaluation.ranking import ranking_vectors
 from recbole_siurec.inference.batch_recommender import SOURCES, BatchRecommender, RequestHistories
@@ -242,7 +242,7 @@ def warn_if_beaten(result: dict[str, Any], settings: Settings) -> None:
     baselines = {
         name: metrics[metric]
         for name, metrics in result["baselines"].items()
-        if name in NAMES and metrics
+        if name in BASELINE_LABELS and metrics
     }
     if not baselines:
         return
@@ -252,7 +252,7 @@ def warn_if_beaten(result: dict[str, Any], settings: Settings) -> None:
         logger.warning(
             "%s is below %s on the test: %s %.4f against %.4f.",
             settings.model.label,
-            NAMES[best],
+            BASELINE_LABELS[best],
             metric,
             test_metrics[metric],
             baselines[best],

@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 from typing_extensions import override
 
 from recbole_siurec.arrays.matrices import recency
-from recbole_siurec.arrays.sparse_rows import AnyRows, SparseRows, dense_product, lengths, product, with_data
+from recbole_siurec.arrays.sparse_rows import (
+    AnyRows,
+    SparseRows,
+    dense_product,
+    lengths,
+    product,
+    with_data,
+)
 from recbole_siurec.cached import cached
 from recbole_siurec.inference.scorers.base import Floats, Scorer, UserBatch
 from recbole_siurec.inference.scorers.reasons import row_blocks, strongest_reasons

@@ -127,7 +127,7 @@ def test_sparse_normease_keeps_the_largest_of_the_exact_weights(planted, solver)
 
     exact = normease()
     single_items = sp.eye_array(81, format="csr", dtype=np.int32)
-    weights = exact.item_scores(single_items).numpy() * (1 - np.eye(81))
+    weights = exact.score_histories(single_items).numpy() * (1 - np.eye(81))
     weights[0] = 0
     smallest_kept = np.sort(np.abs(weights))[:, [-7]]
     kept = normease(item_neighbours=7).fitted["weights"].toarray()
@@ -135,8 +135,8 @@ def test_sparse_normease_keeps_the_largest_of_the_exact_weights(planted, solver)
 
     histories = exact.histories[1:9]
     unseen = torch.from_numpy(histories.toarray() == 0)
-    uncut_scores = normease(item_neighbours=81).item_scores(histories)
-    exact_scores = exact.item_scores(histories)
+    uncut_scores = normease(item_neighbours=81).score_histories(histories)
+    exact_scores = exact.score_histories(histories)
     torch.testing.assert_close(uncut_scores[unseen], exact_scores[unseen], atol=1e-4, rtol=0)
 
 
