@@ -102,15 +102,6 @@ def recency(ages: NDArray[np.integer], half_life: float) -> NDArray[np.float64]:
     return _OLDEST_WEIGHT + 2 ** ((1 - ages) / half_life)
 
 
-def followed_by(older: sp.csr_array, newer: sp.csr_array) -> sp.csr_array:
-    """Return the histories that each row of `older` and the same row of `newer` make together."""
-    first = older.tocoo()
-    second = newer.tocoo()
-    ages = np.concatenate([first.data + np.int64(older.shape[1]), second.data])
-    rows, items = np.hstack([first.coords, second.coords])
-    return history_matrix(rows, items, older.shape, -ages)
-
-
 def degree_scaled(pairs: sp.csr_array, row_power: float, column_power: float) -> sp.csr_array:
     """Divide each pair by powers of its row's degree and of its column's.
 

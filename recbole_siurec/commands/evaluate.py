@@ -7,7 +7,7 @@ at once.
 import logging
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,17 +21,15 @@ from recbole_siurec.config.data_settings import READER_KEYS, DataSettings
 from recbole_siurec.config.registry import Model
 from recbole_siurec.config.schema import MetricSettings
 from recbole_siurec.config.settings import Settings, evaluation_modes, trained_splits
+from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.evaluation.holdout_lists import MODEL, HoldoutLists
 from recbole_siurec.evaluation.list_metrics import ListMetrics
-from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.inference.batch_recommender import BatchRecommender, RequestHistories
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.inference.runs.run_arrays import RunArrays
 from recbole_siurec.io.datasets.source import locate
 from recbole_siurec.storage.run_data import SPLITS
 from recbole_siurec.wording import pluralise
-
-if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 

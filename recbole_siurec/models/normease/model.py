@@ -119,7 +119,8 @@ class NormEASE(HistoryRecommender):
         )
         return {"weights": weights}
 
-    def item_scores(self, histories: sp.csr_array) -> Tensor:
+    @override
+    def score_histories(self, histories: sp.csr_array, vectors: Tensor | None = None) -> Tensor:
         """Return r W for each row r of `histories`, shaped (histories, n_items)."""
         device = self.place.device
         settings = self.item_settings
@@ -127,10 +128,6 @@ class NormEASE(HistoryRecommender):
             return self.item_item.scores(self.kernels, device, settings, histories, self.fitted)
         rows = weight_by_recency(histories, settings.half_life).astype("float32")
         return torch.from_numpy((rows @ self.fitted["weights"]).toarray()).to(device)
-
-    @override
-    def score_histories(self, histories: sp.csr_array, vectors: Tensor | None = None) -> Tensor:
-        return self.item_scores(histories)
 
     @override
     def scoring_arrays(self) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from torch.profiler import profile
 
 import recbole_siurec
 from recbole_siurec import InputError
-from recbole_siurec.arrays.matrices import followed_by, history_matrix
+from recbole_siurec.arrays.matrices import history_matrix
 from recbole_siurec.models.dpp import negative_sets
 from recbole_siurec.models.dpp.algebra import Kernel
 from recbole_siurec.models.dpp.model import latest_items
@@ -168,8 +168,7 @@ def test_long_and_one_item_histories_train_in_linear_memory(method):
 def test_histories_count_back_from_the_latest():
     older = history_matrix([0, 0, 1, 0, 0], [3, 1, 2, 4, 3], (2, 6), times=[5, 9, 1, 5, 2])
     assert older.toarray().tolist() == [[0, 1, 0, 3, 2, 0], [0, 0, 1, 0, 0, 0]]
-    joined = followed_by(older, history_matrix([0, 0], [3, 5], (2, 6)))
-    assert latest_items(joined, 3).tolist() == [[5, 3, 1], [2, 0, 0]]
+    assert latest_items(older, 2).tolist() == [[1, 4], [2, 0]]
 
 
 def test_a_basket_cap_must_be_below_the_rank(planted):
