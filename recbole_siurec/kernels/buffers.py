@@ -12,34 +12,44 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-_CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
+FLOAT_BYTES = 4
+CACHE_LINE_BYTES = 64
+_HUGE_PAGE_BYTES = 2 << 20
 
 
-def _fresh(size: int) -> NDArray[np.uint8]:
-    """On huge pages where there are any: a gather from small ones keeps missing the TLB."""
-    if sys.platform != "linux" or size < _HUGE_PAGE // 2 or not hasattr(mmap, "MADV_HUGEPAGE"):
+def _align(memory: NDArray[np.uint8], boundary: int, size: int) -> NDArray[np.uint8]:
+    """Return the first `size` bytes of `memory` that start at a multiple of `boundary`."""
+    start = -memory.ctypes.data % boundary
+    return memory[start : start + size]
+
+
+def _allocate(size: int) -> NDArray[np.uint8]:
+    """Return new bytes, on huge pages if possible: gathers from small pages miss the TLB."""
+    is_small = size < _HUGE_PAGE_BYTES // 2
+    if sys.platform != "linux" or is_small or not hasattr(mmap, "MADV_HUGEPAGE"):
         return np.empty(size, np.uint8)
-    pages = mmap.mmap(-1, size + 2 * _HUGE_PAGE, mmap.MAP_PRIVATE)
+    pages = mmap.mmap(-1, size + 2 * _HUGE_PAGE_BYTES, mmap.MAP_PRIVATE)
     with suppress(OSError):
         pages.madvise(mmap.MADV_HUGEPAGE)
-    memory = np.frombuffer(pages, np.uint8)
-    return memory[-memory.ctypes.data % _HUGE_PAGE :][:size]
+    return _align(np.frombuffer(pages, np.uint8), _HUGE_PAGE_BYTES, size)
 
 
 class BufferPool:
-    """Hands out float32 tensors, and takes each one's memory back when its last user is gone."""
+    """Hands out float32 tensors, and takes a tensor's memory back when its last view is gone."""
 
     def __init__(self) -> None:
-        self._free: defaultdict[int, list[NDArray[np.uint8]]] = defaultdict(list)
+        self._free_by_size: defaultdict[int, list[NDArray[np.uint8]]] = defaultdict(list)
 
     def __reduce__(self) -> tuple[type["BufferPool"], tuple[()]]:
+        """Make every copy of a pool start empty."""
         return BufferPool, ()
 
     def empty(self, *shape: int) -> Tensor:
-        size = 4 * math.prod(shape)
-        free = self._free[size]
-        memory = free.pop() if free else _fresh(size + _CACHE_LINE)
-        start = -memory.ctypes.data % _CACHE_LINE
-        array = memory[start : start + size].view(np.float32).reshape(shape)
-        weakref.finalize(array, free.append, memory).atexit = False
+        """Return an uninitialised tensor of this `shape` that starts at a cache line."""
+        size = FLOAT_BYTES * math.prod(shape)
+        free = self._free_by_size[size]
+        memory = free.pop() if free else _allocate(size + CACHE_LINE_BYTES)
+        array = _align(memory, CACHE_LINE_BYTES, size).view(np.float32).reshape(shape)
+        give_back = weakref.finalize(array, free.append, memory)
+        give_back.atexit = False
         return torch.from_numpy(array)

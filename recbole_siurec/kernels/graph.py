@@ -1,4 +1,4 @@
-"""The sparse structures that kernels work on."""
+"""The user-item graph, and the rows of it that a batch reads."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,18 +11,33 @@ from torch import Tensor, nn
 
 from recbole_siurec.kernels.buffers import BufferPool
 
-_BLOCKS = 256
+_N_BLOCKS = 256
 _ROW_COST_IN_EDGES = 4
 
 
 def balanced_blocks(indptr: NDArray[np.integer]) -> NDArray[np.int64]:
-    """Row bounds of blocks of about equal work, so that popular items do not stall one thread."""
-    cost = indptr + _ROW_COST_IN_EDGES * np.arange(len(indptr))
-    return np.searchsorted(cost, np.linspace(0, cost[-1], _BLOCKS + 1))
+    """Return the row bounds of blocks of about equal work, for a CSR matrix with this `indptr`.
+
+    With blocks of equal length, the popular items would stall one thread.
+    """
+    cumulative_cost = indptr + _ROW_COST_IN_EDGES * np.arange(len(indptr))
+    return np.searchsorted(cumulative_cost, np.linspace(0, cumulative_cost[-1], _N_BLOCKS + 1))
 
 
 class Graph(nn.Module):
-    """The symmetrically normalised user-item graph as CSR; users come first, then items."""
+    """The symmetrically normalised adjacency matrix Â of users and items, as CSR.
+
+    Users come first among the nodes, then items. The arrays stay out of the `state_dict`.
+
+    Attributes:
+        indptr: Where each node's edges start, and last the number of edges.
+        indices: The neighbour at each edge.
+        weights: For each edge, one over the root of the product of its ends' degrees.
+        n_nodes: The number of users and items together.
+        max_degree: The most edges that any node has.
+        blocks: The bounds of blocks of nodes that take about equal work.
+        pool: Memory for the tables that the CPU's kernels compute on this graph.
+    """
 
     indptr: Tensor
     indices: Tensor
@@ -30,6 +45,7 @@ class Graph(nn.Module):
     _reverse: Tensor | None
 
     def __init__(self, interactions: sp.csr_array) -> None:
+        """Link each user to their items in `interactions`, which is shaped (n_users, n_items)."""
         super().__init__()
         n_users = interactions.shape[0]
         by_item = interactions.T.tocsr()
@@ -52,39 +68,52 @@ class Graph(nn.Module):
 
     @cached_property
     def reverse(self) -> NDArray[np.int32]:
-        """For each entry (r, c), the place of the entry (c, r)."""
-        places = np.arange(len(self.indices), dtype=np.int32)
-        arrays = places, self.indices.numpy(force=True), self.indptr.numpy(force=True)
-        return sp.csr_array(arrays, shape=(self.n_nodes,) * 2).T.tocsr().data
+        """For each edge (r, c), the index of the edge (c, r)."""
+        edge_idx = np.arange(len(self.indices), dtype=np.int32)
+        numbered = sp.csr_array(
+            (edge_idx, self.indices.numpy(force=True), self.indptr.numpy(force=True)),
+            shape=(self.n_nodes, self.n_nodes),
+        )
+        return numbered.T.tocsr().data
 
     def reverse_on_device(self) -> Tensor:
+        """Return `reverse` as a tensor on the graph's device."""
         if self._reverse is None:
             self._reverse = torch.from_numpy(self.reverse).to(self.indices.device)
         return self._reverse
 
     def edge_rows(self) -> Tensor:
-        """The row of each entry."""
+        """Return the row of each edge, shaped (edges,)."""
         return torch.repeat_interleave(self.indptr.diff().long(), output_size=len(self.indices))
 
 
 @dataclass(frozen=True)
 class Rows:
-    """The distinct nodes that a batch reads. `slot[node]` is a node's place among them, or -1."""
+    """The distinct nodes that a batch reads. A table "at the batch" has one row for each.
+
+    Attributes:
+        nodes: The nodes, in ascending order.
+        slot: For every node of the graph, its index in `nodes`, or -1 if it is not there.
+    """
 
     nodes: Tensor
     slot: Tensor
 
     @classmethod
     def of(cls, nodes: Tensor, n_nodes: int) -> "Rows":
+        """Return the rows for these `nodes`, which may repeat, in a graph of `n_nodes`."""
         slot = torch.full((n_nodes,), -1, dtype=torch.int32, device=nodes.device)
-        distinct = slot.index_fill_(0, nodes, 0).eq(0).nonzero().squeeze(1)
+        slot.index_fill_(0, nodes, 0)
+        distinct = slot.eq(0).nonzero().squeeze(1)
         slot[distinct] = torch.arange(len(distinct), dtype=torch.int32, device=nodes.device)
         return cls(distinct, slot)
 
     @classmethod
     def everything(cls, table: Tensor) -> "Rows":
+        """Return all the rows of `table`."""
         nodes = torch.arange(len(table), device=table.device)
         return cls(nodes, nodes.int())
 
     def places(self, nodes: Tensor) -> Tensor:
+        """Return the index of each of these `nodes` in a table at the batch."""
         return self.slot.index_select(0, nodes).long()

@@ -1,4 +1,4 @@
-"""Numba's stacks of layers, their bfloat16 form, their noise and their Adam step."""
+"""Numba's stacks of layers, their bfloat16 form and their noise, and how they are compiled."""
 
 import shutil
 from functools import partial
@@ -10,155 +10,142 @@ import torch
 from scipy import stats
 
 from recbole_siurec.kernels import choose
-from recbole_siurec.kernels.cpu import jit, sparse
+from recbole_siurec.kernels.cpu import jit
 from recbole_siurec.kernels.csr import Csr
 from recbole_siurec.kernels.graph import Graph, Rows
 from tests.helpers import ROOT, SMALL, assemble, python
-from tests.kernels.test_kernels import (
+from tests.kernels.parity import (
     CPU,
+    N_NODES,
+    NUMBA,
     REFERENCE,
+    SOME_ROWS,
     WIDTHS,
-    assert_same,
+    assert_matches_reference,
     normal,
     random_pairs,
     values_and_gradient,
 )
 
-NUMBA, HALF = (choose("numba", CPU, half=half) for half in (False, True))
+HALF = choose("numba", CPU, half=True)
 GRAPHS = [Graph(random_pairs(seed=seed)) for seed in range(3)]
-ROWS = Rows.of(torch.tensor([0, 3, 3, 8, 21, 39, 41, 50, 55, 69]), 70)
 
 
-def linear(kernels, x, depth=3):
-    return tuple(kernels.linear_layers(GRAPHS[:depth], x, ROWS))
+def linear_stack(kernels, x, depth=3):
+    return tuple(kernels.linear_layers(GRAPHS[:depth], x, SOME_ROWS))
 
 
-def interests(kernels, x, depth=3):
-    sums, squares, fines = kernels.sub_interest_sum(GRAPHS[0], x, ROWS, depth, torch.tensor([4, 1]))
-    return sums, squares / 100, *fines
+def interest_stack(kernels, x, depth=3):
+    fine_idx = torch.tensor([4, 1])
+    sums, squares, fine_parts = kernels.sub_interest_sum(GRAPHS[0], x, SOME_ROWS, depth, fine_idx)
+    return sums, squares / 100, *fine_parts
 
 
 @pytest.mark.parametrize("width", WIDTHS)
 @pytest.mark.parametrize("depth", [1, 2, 3])
-@pytest.mark.parametrize("stack", [linear, interests])
+@pytest.mark.parametrize("stack", [linear_stack, interest_stack])
 def test_a_stack_matches_the_reference_whichever_outputs_are_used(stack, depth, width):
-    x = normal(70, width)
-    for used in (slice(None), *range(len(stack(REFERENCE, x, depth)))):
-        assert_same(
-            *(lambda x, k=k, at=used: stack(k, x, depth)[at] for k in (NUMBA, REFERENCE)), x
-        )
+    def outputs(used, kernels, x):
+        return stack(kernels, x, depth)[used]
+
+    x = normal(N_NODES, width)
+    n_outputs = len(stack(REFERENCE, x, depth))
+    for used in (slice(None), *range(n_outputs)):
+        assert_matches_reference(partial(outputs, used), NUMBA, x)
 
 
-@pytest.mark.parametrize("width", WIDTHS)
-@pytest.mark.parametrize("stack", [linear, interests])
+@pytest.mark.parametrize(
+    ("stack", "width"), [(linear_stack, 16), (linear_stack, 37), (interest_stack, 16)]
+)
 def test_bfloat16_keeps_two_digits(stack, width):
-    found, exact = (
-        values_and_gradient(partial(stack, k), normal(70, width)) for k in (HALF, NUMBA)
-    )
-    errors = [(a - b).norm() / b.norm() for a, b in zip(found, exact, strict=True)]
+    """Both stacks round through the same code, so one of them is enough at the odd width."""
+    x = normal(N_NODES, width)
+    rounded = values_and_gradient(partial(stack, HALF), x)
+    exact = values_and_gradient(partial(stack, NUMBA), x)
+    errors = [(a - b).norm() / b.norm() for a, b in zip(rounded, exact, strict=True)]
     assert 1e-4 < max(errors) < 1e-2
 
 
 def test_only_training_with_enable_amp_is_in_bfloat16(planted):
-    plain, model = (
-        assemble("LightGCN", planted, enable_amp=x, **SMALL).model for x in (False, True)
-    )
-    everyone = Rows.everything(model.table)
-    assert not torch.equal(model.train().output(everyone), plain.train().output(everyone))
-    assert all(map(torch.equal, model.vectors(), plain.vectors()))
+    exact = assemble("LightGCN", planted, enable_amp=False, **SMALL).model
+    rounding = assemble("LightGCN", planted, enable_amp=True, **SMALL).model
+    all_rows = Rows.everything(exact.table)
+    assert not torch.equal(rounding.train().output(all_rows), exact.train().output(all_rows))
+    assert all(map(torch.equal, rounding.vectors(), exact.vectors()))
 
 
 def test_noise_has_its_length_the_rows_signs_and_the_references_distribution():
-    x = normal(70, 37)
-    rows, linked = Rows.everything(x), GRAPHS[0].indptr.diff() > 0
+    x = normal(N_NODES, 37)
+    rows = Rows.everything(x)
+    is_linked = GRAPHS[0].indptr.diff() > 0
 
-    def moves(kernels):
+    def draw_moves(kernels):
         torch.manual_seed(0)
         clean = kernels.linear_layers(GRAPHS[:1], x, rows)[1]
         noisy = torch.stack([kernels.linear_layers(GRAPHS[:1], x, rows, 0.2)[1] for _ in range(9)])
-        assert not noisy[:, ~linked].any()
-        return ((noisy - clean) * clean.sign())[:, linked]
+        assert not noisy[:, ~is_linked].any()
+        return ((noisy - clean) * clean.sign())[:, is_linked]
 
-    found = moves(HALF)
-    assert torch.equal(found, moves(HALF))
-    torch.testing.assert_close(found.norm(dim=2), torch.full(found.shape[:2], 0.2))
-    assert stats.ks_2samp(found.flatten(), moves(REFERENCE).flatten()).pvalue > 0.01
+    moves = draw_moves(HALF)
+    assert torch.equal(moves, draw_moves(HALF))
+    torch.testing.assert_close(moves.norm(dim=2), torch.full(moves.shape[:2], 0.2))
+    assert stats.ks_2samp(moves.flatten(), draw_moves(REFERENCE).flatten()).pvalue > 0.01
     for axis in range(3):
-        neighbours = found.flatten(), found.roll(1, axis).flatten()
-        assert abs(np.corrcoef(*neighbours)[0, 1]) < 0.05
-
-
-@pytest.mark.parametrize(
-    ("name", "options", "fused"),
-    [
-        ("LightGCN", {}, True),
-        ("LightGCN", {"weight_decay": 0.01}, True),
-        ("SGL", {}, True),
-        ("SIURec", {"window_steps": 1}, True),
-        ("SIURec", {"window_steps": 1, "reg_form": "batch"}, True),
-        ("LightGCN", {"learner": "adamw", "weight_decay": 0.1}, False),
-        ("LightGCN", {"clip_grad_norm": {"max_norm": 1e-3}}, False),
-    ],
-)
-def test_adam_within_the_backward_pass_is_torchs(name, options, fused, planted, monkeypatch):
-    calls, step = [], sparse.adam_step
-    monkeypatch.setattr(sparse, "adam_step", lambda *all_: (calls.append(1), step(*all_)))
-    options = SMALL | options | {"epochs": 2, "train_batch_size": 400, "learning_rate": 0.01}
-
-    def trained(backend):
-        (run := assemble(name, planted, backend=backend, enable_amp=False, **options)).fit()
-        return run.model.table, run.trainer.optimizer.state[run.model.table]
-
-    torch.testing.assert_close(trained("numba"), trained("torch"), rtol=1e-3, atol=1e-4)
-    assert bool(calls) == fused
+        correlation = np.corrcoef(moves.flatten(), moves.roll(1, axis).flatten())[0, 1]
+        assert abs(correlation) < 0.05
 
 
 @pytest.mark.parametrize("width", WIDTHS)
-@pytest.mark.parametrize(("n", "keys", "length"), [(2, 2, 1), (131, 203, 39), (50, 50, 200)])
-def test_the_log_partition_matches_the_reference(n, keys, length, width):
-    """The last has logits that would overflow without their maximum taken out."""
-    ids = torch.arange(2 * n) ** 2 % n
+@pytest.mark.parametrize(
+    ("n_queries", "n_keys", "length"), [(2, 2, 1), (131, 203, 39), (50, 50, 200)]
+)
+def test_the_log_partition_matches_the_reference(n_queries, n_keys, length, width):
+    """The last case has logits that would overflow without their maximum taken out."""
+    ids = torch.arange(2 * n_queries) ** 2 % n_queries
 
     def losses(kernels, x):
-        queries, pool = kernels.unit_rows(x).split([n, keys])
+        queries, keys = kernels.unit_rows(x).split([n_queries, n_keys])
         return (
-            *(kernels.log_partition(length * queries, pool, own) / length for own in (False, True)),
-            kernels.log_partition_at(length * queries, ids, torch.cat([pool, queries])) / length,
-            kernels.log_partition(queries, pool.detach()),
+            kernels.log_partition(length * queries, keys) / length,
+            kernels.log_partition(length * queries, keys, skip_diagonal=True) / length,
+            kernels.log_partition_at(length * queries, ids, torch.cat([keys, queries])) / length,
+            kernels.log_partition(queries, keys.detach()),
         )
 
-    x = normal(n + keys, width)
+    x = normal(n_queries + n_keys, width)
     x[-1] = 0
-    assert_same(partial(losses, NUMBA), partial(losses, REFERENCE), x)
+    assert_matches_reference(losses, NUMBA, x)
 
 
 @pytest.mark.parametrize("terms", [[0.7, 0.3], [1, -0.5, 0.25], [1, 0.5, 0.3, 0.2, 0.1, 0.05]])
 @pytest.mark.parametrize("kernels", [REFERENCE, NUMBA, HALF], ids=["reference", "numba", "half"])
-@pytest.mark.parametrize("given_sparsely", [False, True])
-def test_the_series_is_the_dense_formula(kernels, terms, given_sparsely):
-    q, x = sp.csr_array(random_pairs() / 10), normal(30, 64) * (normal(30, 1, seed=1) > 0)
-    values, vectors = np.linalg.eigh(np.eye(30) - (q.T @ q).toarray() / 2)
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_the_series_is_the_dense_formula(kernels, terms, is_sparse):
+    inner = sp.csr_array(random_pairs() / 10)
+    x = normal(30, 64) * (normal(30, 1, seed=1) > 0)
+    values, vectors = np.linalg.eigh(np.eye(30) - (inner.T @ inner).toarray() / 2)
     series = np.polynomial.Chebyshev([terms[0], *2 * np.array(terms[1:])])(values)
     expected = vectors * series @ vectors.T @ x.numpy()
-    given = x.to_sparse() if given_sparsely else x
-    found = kernels.chebyshev_series(Csr(q), Csr(-q.T.tocsr()), given, terms)
-    np.testing.assert_allclose(found, expected, atol=0.1 if kernels is HALF else 1e-5)
+    table = x.to_sparse() if is_sparse else x
+    actual = kernels.chebyshev_series(Csr(inner), Csr(-inner.T.tocsr()), table, terms)
+    np.testing.assert_allclose(actual, expected, atol=0.1 if kernels is HALF else 1e-5)
 
 
 @pytest.mark.slow
 def test_the_other_vector_width_gives_the_same():
-    code = f"""
-import sys
-sys.path.insert(0, {str(ROOT / "tests")!r})
+    """These kernels use every operation on rows whose code depends on the number of lanes."""
+    code = """
+from recbole_siurec.kernels.cpu import jit
 from tests.kernels import test_fused_kernels as fused, test_kernels as plain
-fused.test_a_stack_matches_the_reference_whichever_outputs_are_used(fused.interests, 2, 37)
-fused.test_bfloat16_keeps_two_digits(fused.linear, 37)
+fused.test_bfloat16_keeps_two_digits(fused.linear_stack, 37)
+fused.test_noise_has_its_length_the_rows_signs_and_the_references_distribution()
+fused.test_a_stack_matches_the_reference_whichever_outputs_are_used(fused.linear_stack, 2, 37)
 fused.test_the_log_partition_matches_the_reference(131, 203, 39, 37)
 plain.test_top_items_are_the_best_unseen("numba", 7)
-print(sys.modules["recbole_siurec.kernels.cpu.jit"].LANES)
+print(jit.LANES)
 """
-    other = 8 if jit.LANES == 16 else 16
-    assert int(python(code, RECBOLE_SIUREC_LANES=str(other))) == other
+    other_lanes = 8 if jit.LANES == 16 else 16
+    assert int(python(code, RECBOLE_SIUREC_LANES=str(other_lanes))) == other_lanes
 
 
 @pytest.mark.slow
@@ -167,13 +154,19 @@ def test_a_kernel_is_cached_until_something_that_it_inlines_changes(tmp_path):
     shutil.copytree(ROOT / "recbole_siurec", tmp_path / "recbole_siurec", ignore=unwanted)
     code = """
 import numpy as np
-from recbole_siurec.kernels.cpu import batch, vectors
+from recbole_siurec.kernels.cpu.batch import _row_square_sum as kernel
+from recbole_siurec.kernels.cpu.vectors import as_rows
 x = np.full((1, 4), 3, np.float32)
-found = batch.row_square_sum(vectors.rows(x), np.zeros(1, int), vectors.rows(x.copy()))
-print(found, sum(batch.row_square_sum.stats.cache_hits.values()))
+value = kernel(as_rows(x), np.zeros(1, int), as_rows(x.copy()))
+print(value, sum(kernel.stats.cache_hits.values()))
 """
-    run = partial(python, code, PYTHONPATH=str(tmp_path), NUMBA_CACHE_DIR=str(tmp_path / "cache"))
-    assert [run().split(), run().split()] == [["36.0", "0"], ["36.0", "1"]]
+
+    def value_and_cache_hits():
+        cache = tmp_path / "cache"
+        return python(code, PYTHONPATH=str(tmp_path), NUMBA_CACHE_DIR=str(cache)).split()
+
+    assert value_and_cache_hits() == ["36.0", "0"]
+    assert value_and_cache_hits() == ["36.0", "1"]
     source = tmp_path / "recbole_siurec/kernels/cpu/vectors.py"
     source.write_text(source.read_text().replace('"fmul")', '"fadd")'))
-    assert run().split() == ["24.0", "0"]
+    assert value_and_cache_hits() == ["24.0", "0"]

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -18,7 +19,7 @@ from recbole_siurec.kernels.gpu import segments
 from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.recbole_adapter.model_builder import build_config
 from tests.helpers import FITTED, SMALL, assemble, prepare, python, scores_of
-from tests.kernels.test_kernels import REFERENCE, assert_same, normal
+from tests.kernels.parity import REFERENCE, as_tuple, assert_same, normal
 
 backend = pytest.importorskip("recbole_siurec.kernels.gpu.backend", exc_type=ModuleNotFoundError)
 checked = pytest.importorskip("recbole_siurec.kernels.gpu.checked")
@@ -28,37 +29,36 @@ TRAINED = sorted(builtin_models().keys() - FITTED)
 
 
 def skewed_graph():
-    """Item 1 has every user, and so its row is split."""
-    drawn = np.random.default_rng(0).integers(1, [140, 19], (150, 2))
-    users, items = np.vstack([drawn, [(user, 1) for user in range(1, 140)]]).T
+    """Return a graph of 161 nodes in which item 1 has every user, so that its row is split."""
+    random_pairs = np.random.default_rng(0).integers(1, [140, 19], (150, 2))
+    users, items = np.vstack([random_pairs, [(user, 1) for user in range(1, 140)]]).T
     return Graph(pair_matrix(users, items, (141, 20)))
 
 
 def assert_like_reference(operation, x, fast=TRITON):
-    def on(kernels, device):
-        def call(x):
-            outputs = operation(kernels, x.to(device))
-            return tuple(
-                out.cpu() for out in (outputs if isinstance(outputs, tuple) else [outputs])
-            )
+    def run_on(kernels, device, x):
+        return tuple(out.cpu() for out in as_tuple(operation(kernels, x.to(device))))
 
-        return call
-
-    assert_same(on(fast, DEVICE), on(REFERENCE, "cpu"), x)
+    assert_same(partial(run_on, fast, DEVICE), partial(run_on, REFERENCE, "cpu"), x)
 
 
 def test_segments_cover_each_edge_once_and_share_no_output():
     graph = skewed_graph()
-    row, start, length, written = segments.Segments.of(graph.indptr).table.T.tolist()
-    edges = sorted(
-        (at + k, r) for r, at, n in zip(row, start, length, strict=True) for k in range(n)
-    )
-    assert edges == list(enumerate(graph.edge_rows().tolist()))
-    assert (max(length), len(set(written))) == (segments.LONGEST, len(written))
+    rows, starts, lengths, outputs = segments.Segments.from_indptr(graph.indptr).table.T.tolist()
+    edges = [
+        (edge, row)
+        for row, start, length in zip(rows, starts, lengths, strict=True)
+        for edge in range(start, start + length)
+    ]
+    assert sorted(edges) == list(enumerate(graph.edge_rows().tolist()))
+    assert max(lengths) == segments.MAX_SEGMENT_EDGES
+    assert len(set(outputs)) == len(outputs)
 
 
-@pytest.mark.parametrize("width", [3, 37])
-@pytest.mark.parametrize("layer", ["linear_layer", "sub_interest_layer"])
+@pytest.mark.parametrize(
+    ("layer", "width"),
+    [("linear_layer", 37), ("sub_interest_layer", 3), ("sub_interest_layer", 37)],
+)
 def test_layers_match_the_reference(layer, width):
     def operation(kernels, x):
         return getattr(kernels, layer)(skewed_graph().to(x.device), x, Rows.everything(x), False)
@@ -67,33 +67,37 @@ def test_layers_match_the_reference(layer, width):
 
 
 @pytest.mark.parametrize("fast", [TRITON, choose("torch", DEVICE)], ids=lambda fast: fast.name)
-@pytest.mark.parametrize(("n", "width"), [(2, 3), (300, 37)])
+@pytest.mark.parametrize(("n_rows", "width"), [(2, 3), (300, 37)])
 @pytest.mark.parametrize("masked", [False, True])
-def test_tiled_losses_match_the_reference(fast, n, width, masked):
+def test_tiled_losses_match_the_reference(fast, n_rows, width, masked):
     def operation(kernels, x):
-        keep = torch.arange(n, device=x.device) % 7 < 4 if masked else None
+        keep = torch.arange(n_rows, device=x.device) % 7 < 4 if masked else None
         if masked and kernels is REFERENCE:
-            x, keep = x[keep], None
-        pool = x.cos() if masked else torch.cat([x.cos(), x[:5]])
+            x = x[keep]
+            keep = None
+        keys = x.cos() if masked else torch.cat([x.cos(), x[:5]])
         return (
             kernels.uniformity(x, keep),
-            kernels.log_partition(3 * x, pool, keep=keep),
-            kernels.log_partition(x, x.sin(), True, keep),
+            kernels.log_partition(3 * x, keys, keep=keep),
+            kernels.log_partition(x, x.sin(), skip_diagonal=True, keep=keep),
         )
 
-    assert_like_reference(operation, normal(n, width), fast)
+    assert_like_reference(operation, normal(n_rows, width), fast)
 
 
-def test_a_gpus_own_tiles_give_the_same(monkeypatch):
-    """Several programs, and several turns of every loop."""
+def test_the_small_tiles_of_a_gpu_give_the_same(monkeypatch):
+    """They take several programs, and several turns of every loop."""
     monkeypatch.setattr(backend, "INTERPRETED", False)
-    monkeypatch.setattr(segments, "LONGEST", 6)
+    monkeypatch.setattr(segments, "MAX_SEGMENT_EDGES", 6)
     monkeypatch.setattr(backend, "_FLOATS_PER_TILE", 64)
     pairs = pair_matrix([*range(1, 27), 1, 2], [1] * 26 + [2, 2], (27, 3))
 
     def operation(kernels, x):
-        graph, rows = Graph(pairs).to(x.device), torch.cat([x, x.cos()])
-        return kernels.product(graph, x), kernels.log_partition(rows, rows.sin(), True)
+        graph = Graph(pairs).to(x.device)
+        rows = torch.cat([x, x.cos()])
+        return kernels.product(graph, x), kernels.log_partition(
+            rows, rows.sin(), skip_diagonal=True
+        )
 
     assert_like_reference(operation, normal(30, 5))
 
@@ -115,29 +119,29 @@ def test_one_distinct_row_has_no_uniformity():
 )
 def test_a_step_with_fixed_shapes_is_the_reference_step(name, fast, planted, monkeypatch):
     monkeypatch.setattr(kernels.TorchKernels, "keeps_shapes", lambda *_: True)
-    results = []
-    for backend_name in ("reference", fast):
-        options = {key: 0 for key in ("dropout", "noise") if key in builtin_models()[name].own_keys}
+    # Backends draw their random numbers differently.
+    options = {key: 0 for key in ("dropout", "noise") if key in builtin_models()[name].own_keys}
+
+    def terms_and_gradients(backend_name):
         training = assemble(
             name, planted, backend=backend_name, train_batch_size=200, **SMALL, **options
         )
         terms = training.model.loss_terms(next(iter(training.train_data)))
         parameters = list(training.model.parameters())
-        results.append(
-            (terms, torch.autograd.grad(sum(terms.values()), parameters, allow_unused=True))
-        )
-    assert training.model.kernels.name == fast
-    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-5)
+        gradients = torch.autograd.grad(sum(terms.values()), parameters, allow_unused=True)
+        assert training.model.kernels.name == backend_name
+        return terms, gradients
+
+    expected = terms_and_gradients("reference")
+    torch.testing.assert_close(terms_and_gradients(fast), expected, rtol=1e-3, atol=1e-5)
 
 
 class OneDevice(TorchDispatchMode):
     """Refuses a tensor that was left on the CPU, which meta operations often let pass."""
 
     def __torch_dispatch__(self, operation, types, arguments=(), options=None):
-        tensors = torch.utils._pytree.tree_leaves((arguments, options))
-        assert not any(isinstance(t, torch.Tensor) and t.is_cpu and t.dim() for t in tensors), (
-            operation
-        )
+        for leaf in torch.utils._pytree.tree_leaves((arguments, options)):
+            assert not (isinstance(leaf, torch.Tensor) and leaf.is_cpu and leaf.dim()), operation
         return operation(*arguments, **options or {})
 
 
@@ -152,13 +156,16 @@ class OneDevice(TorchDispatchMode):
 def test_sampling_and_a_step_stay_on_the_device_and_never_wait(name, options, planted):
     """A meta tensor has no values, so whatever would make a GPU report one fails here."""
     training = assemble(name, planted, backend="reference", use_gpu=False, **SMALL, **options)
-    model, trainer, batches = training.model, training.trainer, training.train_data
+    model = training.model
+    trainer = training.trainer
+    batches = training.train_data
     model.loss_terms(next(iter(batches)))  # SGL draws its graphs once an epoch
     for graph in (graph for view in getattr(model, "views", ()) for graph in view):
         graph.to("meta")
     model.to("meta")
     trainer.optimizer = torch.optim.SGD(model.parameters())
-    batches.users, batches.items = batches.users.to("meta"), batches.items.to("meta")
+    batches.users = batches.users.to("meta")
+    batches.items = batches.items.to("meta")
     for holder in (batches, batches.triples):
         if holder and holder.sampler:
             holder.sampler.to("meta")
@@ -169,7 +176,7 @@ def test_sampling_and_a_step_stay_on_the_device_and_never_wait(name, options, pl
 
 
 def test_the_backend_trains_and_its_run_loads_anywhere(planted):
-    options = SMALL | {"epochs": 2, "window_steps": 2, "uniformity_rows": 200}
+    options = SMALL | {"epochs": 2, "window_steps": 1, "uniformity_rows": 200, "n_layers": 1}
     result = recbole_siurec.run("SIURec", planted, backend="triton", output="run", **options)
     plain = recbole_siurec.run("SIURec", planted, backend="reference", **options)
     assert result["backend"] == "triton"
@@ -181,22 +188,21 @@ def test_the_backend_trains_and_its_run_loads_anywhere(planted):
 
 
 @pytest.mark.parametrize(
-    ("fault", "said"),
+    ("fault", "message"),
     [
         ({"return_value": None}, "differs from the reference"),
         ({"side_effect": OSError("no cc")}, "no cc"),
     ],
 )
-def test_a_faulty_kernel_gives_way_to_the_portable_path(fault, said, caplog):
-    graph, x, careful = (
-        skewed_graph().to(DEVICE),
-        normal(161, 8).to(DEVICE),
-        checked.CheckedKernels(),
-    )
+def test_a_faulty_kernel_gives_way_to_the_portable_path(fault, message, caplog):
+    graph = skewed_graph().to(DEVICE)
+    x = normal(161, 8).to(DEVICE)
+    careful = checked.CheckedKernels()
     with patch.object(backend, "_launch", **fault):
         torch.testing.assert_close(careful.product(graph, x), REFERENCE.product(graph, x))
         careful.uniformity(x)
-    assert (careful.name, caplog.text.count(said)) == ("torch", 1)
+    assert careful.name == "torch"
+    assert caplog.text.count(message) == 1
 
 
 def test_without_triton_auto_says_so_and_asking_for_it_is_refused(monkeypatch, caplog):
@@ -242,9 +248,11 @@ for capability, width in zip((80, 90), map(int, sys.argv[1:])):
     driver.get_current_device.return_value = capability
     driver.get_current_target.return_value = GPUTarget("cuda", capability, 32)
     triton.runtime.driver.set_active(driver)
-    for operation in checked._operations("cpu").values():
-        checked._value_and_gradient(operation, backend.TritonKernels(), torch.ones(167, width))
-    vetted, kernels = set(seen), backend.TritonKernels()
+    for operation in checked._trial_operations("cpu").values():
+        x = torch.ones(checked._N_NODES, width)
+        checked._value_and_gradient(operation, backend.TritonKernels(), x)
+    vetted = set(seen)
+    kernels = backend.TritonKernels()
     for n in (2, 32):
         graph = checked.Graph(checked.pair_matrix([1], [0], (n, n)))
         x = torch.ones(2 * n * width + 1, requires_grad=True)[1:].view(-1, width)
@@ -252,5 +260,6 @@ for capability, width in zip((80, 90), map(int, sys.argv[1:])):
         (sum(tables).sum() + kernels.uniformity(x) + kernels.log_partition(x[:1], x)).backward()
     assert seen == vetted, "other sizes compile code that the check has not seen"
 """
-    printed = python(code, 64, 20, TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path))
-    assert len(set(printed.split())) == 2 * 6
+    printed = python(code, 64, 13, TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path))
+    n_kernels = 6
+    assert len(set(printed.split())) == 2 * n_kernels

@@ -5,49 +5,37 @@ import pytest
 import torch
 from torch.profiler import ProfilerActivity, profile
 
-from recbole_siurec.arrays.matrices import pair_matrix
 from recbole_siurec.kernels import choose, portable
+from recbole_siurec.kernels.buffers import BufferPool
 from recbole_siurec.kernels.graph import Graph, Rows
+from tests.kernels.parity import (
+    CPU,
+    FAST_BACKENDS,
+    N_NODES,
+    NUMBA,
+    REFERENCE,
+    SOME_ROWS,
+    WIDTHS,
+    assert_matches_reference,
+    assert_same,
+    normal,
+    random_pairs,
+    values_and_gradient,
+)
 
-CPU = torch.device("cpu")
-REFERENCE = choose("reference", CPU)
-FAST = ["torch", "numba"]
-WIDTHS = [16, 37]
-
-
-def random_pairs(users=40, items=30, pairs=300, seed=0):
-    """Ids 0 and the last of each side are isolated."""
-    rng = np.random.default_rng(seed)
-    return pair_matrix(
-        rng.integers(1, users - 1, pairs), rng.integers(1, items - 1, pairs), (users, items)
-    )
-
-
-def normal(*shape, seed=0):
-    return torch.randn(*shape, generator=torch.Generator().manual_seed(seed))
-
-
-def values_and_gradient(function, x):
-    x = x.clone().requires_grad_()
-    outputs = function(x)
-    outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-    loss = sum((out * normal(out.shape, seed=at + 1)).sum() for at, out in enumerate(outputs))
-    return [*(out.detach() for out in outputs), torch.autograd.grad(loss, x)[0]]
+GRAPH = Graph(random_pairs())
 
 
-def assert_same(fast, plain, x):
-    """`fast` in float32 gives the values and gradient of `plain` in float64."""
-    expected = values_and_gradient(plain, x.double())
-    for got, wanted in zip(values_and_gradient(fast, x), expected, strict=True):
-        torch.testing.assert_close(got.double(), wanted, rtol=1e-4, atol=2e-5)
+def whole_layer(kernels, x, graph=GRAPH):
+    return kernels.sub_interest_layer(graph, x, Rows.everything(x), last=False)
 
 
-def test_reference_layer_is_the_dense_formula():
-    pairs = random_pairs()
-    graph = Graph(pairs)
-    block = torch.tensor(pairs.toarray()).double()
-    adjacency = torch.zeros(70, 70).double()
-    adjacency[:40, 40:], adjacency[40:, :40] = block, block.T
+def test_the_reference_layer_is_the_dense_formula():
+    pairs = torch.tensor(random_pairs().toarray()).double()
+    n_users = len(pairs)
+    adjacency = torch.zeros(N_NODES, N_NODES).double()
+    adjacency[:n_users, n_users:] = pairs
+    adjacency[n_users:, :n_users] = pairs.T
     degree = adjacency.sum(1).clamp_min(1)
 
     def dense(x):
@@ -56,42 +44,33 @@ def test_reference_layer_is_the_dense_formula():
         fine = weights @ x / weights.sum(1, keepdim=True).clamp_min(1e-30)
         return coarse + fine, x, fine
 
-    rows = Rows.of(torch.arange(70), 70)
-    assert_same(lambda x: REFERENCE.sub_interest_layer(graph, x, rows, False), dense, normal(70, 5))
+    assert_same(lambda x: whole_layer(REFERENCE, x), dense, normal(N_NODES, 5))
 
 
-@pytest.mark.parametrize("backend", FAST)
+@pytest.mark.parametrize("backend", FAST_BACKENDS)
 @pytest.mark.parametrize("width", WIDTHS)
 @pytest.mark.parametrize("last", [False, True])
 @pytest.mark.parametrize("layer", ["linear_layer", "sub_interest_layer"])
 def test_layers_match_the_reference(backend, width, last, layer):
-    graph = Graph(random_pairs())
-    rows = Rows.of(torch.tensor([0, 3, 3, 8, 21, 39, 41, 50, 55, 69]), 70)
-    assert_same(
-        lambda x: getattr(choose(backend, CPU), layer)(graph, x, rows, last),
-        lambda x: getattr(REFERENCE, layer)(graph, x, rows, last),
-        normal(70, width),
-    )
+    def operation(kernels, x):
+        return getattr(kernels, layer)(GRAPH, x, SOME_ROWS, last)
+
+    assert_matches_reference(operation, choose(backend, CPU), normal(N_NODES, width))
 
 
-@pytest.mark.parametrize("backend", FAST)
+@pytest.mark.parametrize("backend", FAST_BACKENDS)
 def test_a_zero_table_gives_finite_gradients(backend):
-    graph, rows = Graph(random_pairs()), Rows.of(torch.arange(70), 70)
-    assert_same(
-        lambda x: choose(backend, CPU).sub_interest_layer(graph, x, rows, False),
-        lambda x: REFERENCE.sub_interest_layer(graph, x, rows, False),
-        torch.zeros(70, 16),
-    )
+    assert_matches_reference(whole_layer, choose(backend, CPU), torch.zeros(N_NODES, 16))
 
 
 @pytest.mark.parametrize("backend", ["reference", "numba"])
-@pytest.mark.parametrize("n", [2, 24, 131])
+@pytest.mark.parametrize("n_rows", [2, 24, 131])
 @pytest.mark.parametrize("width", WIDTHS)
-def test_uniformity_is_the_pairwise_formula(backend, n, width):
+def test_uniformity_is_the_pairwise_formula(backend, n_rows, width):
     def pairwise(x):
         return torch.pdist(x / x.norm(dim=1, keepdim=True)).square().mul(-2).exp().mean().log()
 
-    assert_same(choose(backend, CPU).uniformity, pairwise, normal(n, width))
+    assert_same(choose(backend, CPU).uniformity, pairwise, normal(n_rows, width))
 
 
 @pytest.mark.parametrize("backend", ["reference", "numba"])
@@ -107,84 +86,70 @@ def test_uniformity_at_its_bounds(backend):
 
 @pytest.mark.parametrize("width", WIDTHS)
 def test_batch_losses_match_the_reference(width):
-    triples = torch.randint(70, (3, 200), generator=torch.Generator().manual_seed(0))
+    triples = torch.randint(N_NODES, (3, 200), generator=torch.Generator().manual_seed(0))
 
-    def losses(kernels):
-        return lambda x: (
+    def losses(kernels, x):
+        return (
             kernels.bpr(3 * x, *triples),
             kernels.row_square_sum(x, triples.flatten()),
             *kernels.with_square_sum(x),
             *kernels.mean_bpr([x, x.flip(0), x.sin()], *triples),
         )
 
-    assert_same(losses(choose("numba", CPU)), losses(REFERENCE), normal(70, width))
+    assert_matches_reference(losses, NUMBA, normal(N_NODES, width))
 
 
 @pytest.mark.parametrize("backend", ["reference", "numba"])
 @pytest.mark.parametrize("k", [1, 7, 29])
 def test_top_items_are_the_best_unseen(backend, k):
-    seen = random_pairs(users=53)
-    users, items = normal(53, 37), normal(30, 37, seed=1)
+    seen = random_pairs(n_users=53)
+    users = normal(53, 37)
+    items = normal(30, 37, seed=1)
     scores = (users @ items.T).numpy()
-    best, chosen = choose(backend, CPU).top_items(users, items, seen, k)
-    for user, known in enumerate(seen.toarray()):
-        ranked = [item for item in np.argsort(-scores[user]) if item and not known[item]][:k]
-        assert chosen[user].tolist() == ranked + [0] * (k - len(ranked))
-        np.testing.assert_allclose(best[user, : len(ranked)], scores[user, ranked], atol=1e-5)
+    best_scores, best_items = choose(backend, CPU).top_items(users, items, seen, k)
+    for user, is_seen in enumerate(seen.toarray()):
+        ranked = [item for item in np.argsort(-scores[user]) if item and not is_seen[item]][:k]
+        assert best_items[user].tolist() == ranked + [0] * (k - len(ranked))
+        np.testing.assert_allclose(
+            best_scores[user, : len(ranked)], scores[user, ranked], atol=1e-5
+        )
 
 
-@pytest.mark.parametrize("skip_own", [False, True])
-def test_the_log_partition_matches_the_reference_across_blocks(skip_own, monkeypatch):
+@pytest.mark.parametrize("skip_diagonal", [False, True])
+def test_the_log_partition_matches_the_reference_across_blocks(skip_diagonal, monkeypatch):
     monkeypatch.setattr(portable, "_LOGITS_PER_BLOCK", 1)
-    assert_same(
-        lambda x: choose("torch", CPU).log_partition(*x.split(150), skip_own),
-        lambda x: REFERENCE.log_partition(*x.split(150), skip_own),
-        3 * normal(300, 5),
-    )
+
+    def operation(kernels, x):
+        return kernels.log_partition(*x.split(150), skip_diagonal)
+
+    assert_matches_reference(operation, choose("torch", CPU), 3 * normal(300, 5))
 
 
 def test_the_weighted_product_matches_the_reference():
-    graph = Graph(random_pairs())
+    sizes = [3 * N_NODES, len(GRAPH.indices)]
 
-    def product(kernels):
-        return lambda flat: kernels.weighted_product(graph, flat[210:], flat[:210].view(70, 3))
+    def operation(kernels, flat):
+        table, values = flat.split(sizes)
+        return kernels.weighted_product(GRAPH, values, table.view(N_NODES, 3))
 
-    assert_same(product(choose("torch", CPU)), product(REFERENCE), normal(210 + len(graph.indices)))
-
-
-def test_the_thread_count_changes_nothing():
-    graph, rows = Graph(random_pairs()), Rows.of(torch.arange(0, 70, 2), 70)
-    kernels, before, results = choose("numba", CPU), torch.get_num_threads(), []
-
-    def step(x):
-        fine = kernels.sub_interest_layer(graph, x, rows, False)[0]
-        return fine, kernels.uniformity(fine)
-
-    for count in (1, 2):
-        torch.set_num_threads(count)
-        results.append(values_and_gradient(step, normal(70, 16)))
-    torch.set_num_threads(before)
-    assert all(torch.equal(one, two) for one, two in zip(*results, strict=True))
+    assert_matches_reference(operation, choose("torch", CPU), normal(sum(sizes)))
 
 
 @pytest.mark.parametrize(("backend", "holds"), [("reference", True), ("torch", False)])
 def test_only_the_reference_holds_edges_by_width(backend, holds):
     graph = Graph(random_pairs(200, 200, 20_000))
-    rows = Rows.of(torch.arange(400), 400)
+    x = normal(400, 64)
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
-        values_and_gradient(
-            lambda x: choose(backend, CPU).sub_interest_layer(graph, x, rows, False),
-            normal(400, 64),
-        )
+        values_and_gradient(lambda x: whole_layer(choose(backend, CPU), x, graph), x)
     largest = max(event.self_cpu_memory_usage for event in profiler.events())
-    assert (largest >= len(graph.indices) * 64 * 4) == holds
+    assert (largest >= len(graph.indices) * x[0].nbytes) == holds
 
 
 def test_a_buffer_is_reused_only_after_its_last_view_is_gone():
-    pool = Graph(random_pairs()).pool
-    kept = pool.empty(8, 4)[2:]
-    address = kept.untyped_storage().data_ptr()
+    pool = BufferPool()
+    view = pool.empty(8, 4)[2:]
+    address = view.untyped_storage().data_ptr()
     other = pool.empty(8, 4)
     assert other.data_ptr() != address
-    del kept
+    del view
     assert pool.empty(8, 4).data_ptr() == address

@@ -7,6 +7,7 @@ import recbole_siurec
 from recbole_siurec import InputError
 from recbole_siurec.config.registry import builtin_models
 from recbole_siurec.devices import in_fixed_order
+from recbole_siurec.training import LoopTrainer
 from tests.helpers import BRIEF, FITTED, SMALL, assemble, known_to, scores_of
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -27,7 +28,8 @@ def test_a_step_takes_triton_and_never_waits(name, fixed, planted):
             losses = training.trainer._step(batch, 1)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert (losses.is_cuda, training.model.kernels.name) == (True, "triton")
+    assert losses.is_cuda
+    assert training.model.kernels.name == "triton"
 
 
 @pytest.mark.parametrize("name", ["SIURec", "LightGCN", "SGL", "CompGCN", "BPR"])
@@ -51,7 +53,7 @@ def test_dynamic_negatives_train(name, planted):
 @pytest.mark.parametrize("starts_on_gpu", [False, True])
 def test_a_run_resumes_and_loads_on_the_other_device(starts_on_gpu, planted, monkeypatch):
     options = SMALL | {"epochs": 4, "window_steps": 2, "output": "run"}
-    run_epoch = recbole_siurec.training.LoopTrainer._run_epoch
+    run_epoch = LoopTrainer._run_epoch
 
     def interrupted(trainer, *arguments):
         if trainer.start_epoch == 2:
@@ -59,16 +61,20 @@ def test_a_run_resumes_and_loads_on_the_other_device(starts_on_gpu, planted, mon
         return run_epoch(trainer, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(recbole_siurec.training.LoopTrainer, "_run_epoch", interrupted)
+        patch.setattr(LoopTrainer, "_run_epoch", interrupted)
         with pytest.raises(KeyboardInterrupt):
             recbole_siurec.run("SIURec", planted, use_gpu=starts_on_gpu, **options)
     result = recbole_siurec.run(
         "SIURec", planted, use_gpu=not starts_on_gpu, resume=True, **options
     )
-    assert (result["epochs_run"], result["backend"]) == (4, ["triton", "numba"][starts_on_gpu])
-    here, there = (recbole_siurec.load("run", device=device) for device in ("cpu", "cuda"))
-    users = here.user_ids[:20]
-    assert here.recommend(users)["item_id"].tolist() == there.recommend(users)["item_id"].tolist()
+    assert result["epochs_run"] == 4
+    assert result["backend"] == ("numba" if starts_on_gpu else "triton")
+    on_cpu = recbole_siurec.load("run", device="cpu")
+    on_gpu = recbole_siurec.load("run", device="cuda")
+    users = on_cpu.user_ids[:20]
+    assert (
+        on_cpu.recommend(users)["item_id"].tolist() == on_gpu.recommend(users)["item_id"].tolist()
+    )
 
 
 def test_a_run_too_large_for_the_gpu_is_refused(planted):

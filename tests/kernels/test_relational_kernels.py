@@ -1,6 +1,7 @@
-"""CompGCN's kernels: the reference against sums written out, the fast paths against it."""
+"""CompGCN's kernels: the reference against sums written out, and the fast paths against it."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,27 +10,46 @@ import torch
 from recbole_siurec.kernels import choose
 from recbole_siurec.kernels.composition import compose
 from recbole_siurec.kernels.relations import RelationGraph
-from tests.kernels.test_kernels import CPU, FAST, REFERENCE, assert_same, normal
+from tests.kernels.parity import (
+    CPU,
+    FAST_BACKENDS,
+    NUMBA,
+    REFERENCE,
+    WIDTHS,
+    assert_matches_reference,
+    normal,
+)
 
 OPERATORS = ["sub", "add", "mult", "ccorr"]
-N, RELATIONS = 30, 3
+N_ENTITIES = 30
+N_RELATIONS = 3
 
 
-def triples():
+def make_triples():
     """Two relations have few heads and one has few tails, so that they are grouped differently."""
     rng = np.random.default_rng(0)
-    rows = np.unique(rng.integers(0, [4, RELATIONS, N - 1], (70, 3)), axis=0)
-    return np.where(rows[:, 1:2] == 1, rows[:, ::-1] % [8, RELATIONS, N], rows).T.copy()
+    triples = np.unique(rng.integers(0, [4, N_RELATIONS, N_ENTITIES - 1], (70, 3)), axis=0)
+    flipped = triples[:, ::-1] % [8, N_RELATIONS, N_ENTITIES]
+    return np.where(triples[:, 1:2] == 1, flipped, triples)
 
 
-def layer(kernels, operator, width):
-    graph = RelationGraph(*triples(), N, RELATIONS)
+TRIPLES = make_triples()
+GRAPH = RelationGraph(*TRIPLES.T.copy(), N_ENTITIES, N_RELATIONS)
 
-    def apply(packed):
-        x, z, weights = packed.split([N, 2 * RELATIONS + 1, 3 * width])
-        return kernels.relational_sums(graph, x, z, weights.view(3, width, width) / 4, operator)
 
-    return apply, normal(N + 2 * RELATIONS + 1 + 3 * width, width)
+def packed_inputs(width):
+    """Return the entities, the relations and the matrices as one table, for a single gradient."""
+    return normal(N_ENTITIES + 2 * N_RELATIONS + 1 + 3 * width, width)
+
+
+def unpack(packed):
+    width = packed.shape[1]
+    x, z, weights = packed.split([N_ENTITIES, 2 * N_RELATIONS + 1, 3 * width])
+    return x, z, weights.view(3, width, width) / width
+
+
+def layer(operator, kernels, packed):
+    return kernels.relational_sums(GRAPH, *unpack(packed), operator)
 
 
 @pytest.mark.parametrize("width", [5, 8])
@@ -41,51 +61,50 @@ def test_ccorr_is_circular_correlation(width):
 
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_the_reference_sums_every_message(operator):
-    apply, packed = layer(REFERENCE, operator, 5)
-    x, z, weights = packed.split([N, 2 * RELATIONS + 1, 15])
-    edges = [(h, r, t, 0) for h, r, t in triples().T]
-    edges += [(t, r + RELATIONS, h, 1) for h, r, t in triples().T]
-    edges += [(node, 2 * RELATIONS, node, 2) for node in range(N)]
-    degree = np.bincount([edge[2] for edge in edges])
+    packed = packed_inputs(5)
+    x, z, weights = unpack(packed)
+    edges = [(head, relation, tail, 0) for head, relation, tail in TRIPLES]
+    edges += [(tail, relation + N_RELATIONS, head, 1) for head, relation, tail in TRIPLES]
+    edges += [(entity, 2 * N_RELATIONS, entity, 2) for entity in range(N_ENTITIES)]
+    degree = np.bincount([target for _, _, target, _ in edges])
     expected = torch.zeros_like(x)
-    for source, relation, target, kind in edges:
-        message = compose(operator, x[source], z[relation]) @ weights.view(3, 5, 5)[kind] / 4
+    for source, relation, target, direction in edges:
+        message = compose(operator, x[source], z[relation]) @ weights[direction]
         expected[target] += message / (degree[source] * degree[target]) ** 0.5
-    torch.testing.assert_close(apply(packed), expected)
+    torch.testing.assert_close(layer(operator, REFERENCE, packed), expected)
 
 
-@pytest.mark.parametrize("backend", FAST)
+@pytest.mark.parametrize("backend", FAST_BACKENDS)
 @pytest.mark.parametrize("operator", OPERATORS)
-@pytest.mark.parametrize("width", [3, 16])
+@pytest.mark.parametrize("width", WIDTHS)
 def test_fast_layers_match_the_reference(backend, operator, width):
-    fast, packed = layer(choose(backend, CPU), operator, width)
-    assert_same(fast, layer(REFERENCE, operator, width)[0], packed)
+    assert_matches_reference(partial(layer, operator), choose(backend, CPU), packed_inputs(width))
 
 
 @pytest.mark.parametrize("rectify", [False, True])
 @pytest.mark.parametrize("dropout", [0, 0.3])
-def test_fused_norm_matches_torch_under_the_same_mask(rectify, dropout):
-    fused, x = torch.nn.BatchNorm1d(7), normal(900, 7) * 3 + 1
-    fused.weight.data, fused.bias.data = normal(2, 7, seed=5)
-    plain, activate = copy.deepcopy(fused), choose("numba", CPU).normalise_and_activate
-    torch.manual_seed(0)
-    mask = activate(x, copy.deepcopy(fused), dropout, False) != 0
+def test_the_fused_norm_matches_torch_under_the_same_mask(rectify, dropout):
+    x = normal(900, 7) * 3 + 1
+    initial_norm = torch.nn.BatchNorm1d(7)
+    initial_norm.weight.data, initial_norm.bias.data = normal(2, 7, seed=5)
+
+    def fused(x, norm, rectify=rectify):
+        torch.manual_seed(0)
+        return NUMBA.normalise_and_activate(x, norm, dropout, rectify)
+
+    mask = fused(x, copy.deepcopy(initial_norm), rectify=False) != 0
     assert mask.float().mean().item() == pytest.approx(1 - dropout, abs=0.02)
 
-    def expected(x):
-        out = plain(x) * mask / (1 - dropout)
+    def plain(x, norm):
+        out = norm(x) * mask / (1 - dropout)
         return out.relu() if rectify else out
 
-    torch.manual_seed(0)
-    results = []
-    for norm, function in (
-        (fused, lambda x: activate(x, fused, dropout, rectify)),
-        (plain, expected),
-    ):
-        own = x.clone().requires_grad_()
-        out = function(own)
-        gradients = torch.autograd.grad(
-            (out * normal(900, 7, seed=1)).sum(), [own, *norm.parameters()]
-        )
-        results.append([out, *gradients, norm.running_mean, norm.running_var])
-    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
+    def results_of(function):
+        norm = copy.deepcopy(initial_norm)
+        leaf = x.clone().requires_grad_()
+        out = function(leaf, norm)
+        loss = (out * normal(900, 7, seed=1)).sum()
+        gradients = torch.autograd.grad(loss, [leaf, *norm.parameters()])
+        return [out, *gradients, norm.running_mean, norm.running_var]
+
+    torch.testing.assert_close(results_of(fused), results_of(plain), rtol=1e-4, atol=1e-4)

@@ -1,90 +1,216 @@
-"""Losses over a batch's rows, each with its gradient from the same pass."""
-
-from typing import Any
+"""Losses over a batch's rows, whose gradients come out of the same pass as their values."""
 
 import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+from typing_extensions import override
 
-from recbole_siurec.kernels.cpu.jit import inlined, serial
-from recbole_siurec.kernels.cpu.team import in_turn, parallel, stretch
-from recbole_siurec.kernels.cpu.vectors import load, prefetch, store, total, zeros
-from recbole_siurec.kernels.functional import MIN_NORM
+from recbole_siurec.kernels.cpu.jit import Indices, inlined, serial
+from recbole_siurec.kernels.cpu.thread_pool import even_share, parallel, round_robin, thread_count
+from recbole_siurec.kernels.cpu.vectors import (
+    Row,
+    Table,
+    as_rows,
+    load,
+    prefetch,
+    row_sum,
+    store,
+    zeros,
+)
+from recbole_siurec.kernels.functional import AutogradContext
+
+# The columns of an array of triples.
+_USER = 0
+_POSITIVE = 1
+_NEGATIVE = 2
+_N_ROLES = 3
+
+_PREFETCH_TRIPLES = 4
+
+
+def _checked_indices(rows: Tensor, table: Tensor) -> Indices:
+    """Return the row indices as an array, after checking them: the kernels check no bounds."""
+    indices = rows.contiguous().numpy()
+    if indices.min() < 0 or indices.max() >= len(table):
+        raise IndexError(f"a row index is outside a table of {len(table)} rows")
+    return indices
+
+
+@serial
+def _row_square_sum(x: Table, rows: Indices, grad: Table) -> float:
+    """Return the sum of squares of these rows of `x`, and add its gradient to `grad`."""
+    result = 0.0
+    for index in rows:
+        row = load(x, index)
+        result += row_sum(row * row)
+        store(grad, index, load(grad, index) + 2 * row)
+    return result
+
+
+class RowSquareSum(torch.autograd.Function):
+    """`Kernels.row_square_sum`."""
+
+    @staticmethod
+    @override
+    def forward(ctx: AutogradContext, x: Tensor, rows: Tensor) -> Tensor:
+        table = x.detach().contiguous()
+        ctx.gradient = torch.zeros_like(table)
+        value = _row_square_sum(as_rows(table), _checked_indices(rows, x), as_rows(ctx.gradient))
+        return x.new_tensor(value)
+
+    @staticmethod
+    @override
+    @once_differentiable
+    def backward(ctx: AutogradContext, grad: Tensor) -> tuple[Tensor, None]:
+        return ctx.gradient * grad, None
 
 
 @inlined
-def _softplus_and_slope(margin: Any) -> tuple[Any, Any]:
+def _softplus_and_slope(margin: float) -> tuple[float, float]:
+    """Return log(1 + e^margin) and its derivative, without overflow."""
     small = np.exp(-abs(margin))
     return max(margin, 0) + np.log1p(small), (1 if margin > 0 else small) / (1 + small)
 
 
-@serial
-def row_square_sum(x: Any, rows: Any, grad: Any) -> float:
-    result = 0.0
-    for at in rows:
-        row = load(x, at)
-        result += total(row * row)
-        store(grad, at, load(grad, at) + 2 * row)
-    return result
-
-
-@parallel
-def unit_rows(team: int, x: Any, unit: Any, scale: Any) -> None:
-    for at in stretch(team, len(x)):
-        row = load(x, at)
-        length = np.sqrt(total(row * row))
-        scale[at] = 1 / length if length > MIN_NORM else 0
-        store(unit, at, row * scale[at])
-
-
-@parallel
-def unit_rows_backward(team: int, grad: Any, unit: Any, scale: Any, out: Any) -> None:
-    for at in stretch(team, len(unit)):
-        row, own = load(grad, at), load(unit, at)
-        store(out, at, (row - total(row * own) * own) * scale[at])
-
-
 @inlined
-def _sum_at(layers: Any, at: int) -> Any:
+def _sum_of_layers(layers: tuple[Table, ...], index: int) -> Row:
     row = zeros(layers[0])
     for layer in layers:
-        row = row + load(layer, at)
+        row = row + load(layer, index)
     return row
 
 
 @parallel
-def mean_bpr(team: int, layers: Any, triples: Any, terms: Any, pulls: Any) -> None:
-    """Each triple's BPR and squares, and BPR's gradients at its user and its negative item."""
+def _mean_bpr(
+    thread: int,
+    layers: tuple[Table, ...],
+    triples: Indices,
+    terms: NDArray[np.float64],
+    triple_grads: Table,
+) -> None:
+    """Compute the loss of each triple.
+
+    Args:
+        thread: Identifies this thread. See `thread_pool`.
+        layers: The tables whose mean holds the vectors.
+        triples: The rows of each user, positive item and negative item, shaped (triples, 3).
+        terms: Receives each triple's BPR, and its sum of squares in the first layer. Shaped
+            (2, triples).
+        triple_grads: Receives two rows for each triple: the gradient of its BPR at its user, and
+            at its negative item. The gradient at its positive item is the opposite of the latter.
+    """
     scale = 1 / len(layers) ** 2
-    for at in stretch(team, len(triples)):
-        for role in range(3):
+    for index in even_share(thread, len(triples)):
+        for role in range(_N_ROLES):
             for layer in layers:
-                prefetch(layer, triples[min(at + 4, len(triples) - 1), role])
-        user, positive, negative = triples[at, 0], triples[at, 1], triples[at, 2]
-        own, gap = _sum_at(layers, user), _sum_at(layers, negative) - _sum_at(layers, positive)
-        value, slope = _softplus_and_slope(scale * total(own * gap))
-        store(pulls, 2 * at, scale * slope * gap)
-        store(pulls, 2 * at + 1, scale * slope * own)
-        a, b, c = load(layers[0], user), load(layers[0], positive), load(layers[0], negative)
-        terms[0, at], terms[1, at] = value, total(a * a + b * b + c * c)
+                prefetch(layer, triples[min(index + _PREFETCH_TRIPLES, len(triples) - 1), role])
+        user = triples[index, _USER]
+        positive = triples[index, _POSITIVE]
+        negative = triples[index, _NEGATIVE]
+        user_sum = _sum_of_layers(layers, user)
+        gap = _sum_of_layers(layers, negative) - _sum_of_layers(layers, positive)
+        loss, slope = _softplus_and_slope(scale * row_sum(user_sum * gap))
+        store(triple_grads, 2 * index, scale * slope * gap)
+        store(triple_grads, 2 * index + 1, scale * slope * user_sum)
+        user_row = load(layers[0], user)
+        positive_row = load(layers[0], positive)
+        negative_row = load(layers[0], negative)
+        squares = row_sum(
+            user_row * user_row + positive_row * positive_row + negative_row * negative_row
+        )
+        terms[0, index] = loss
+        terms[1, index] = squares
 
 
 @parallel
-def mean_bpr_backward(
-    team: int, parts: int, first: Any, triples: Any, pulls: Any, scale: float, decay: float,
-    grad: Any, grad_first: Any,
-) -> None:  # fmt: skip
-    """Any layer's gradient, and if asked the first one's. Each part adds up its own rows."""
-    for part in in_turn(team, parts):
-        start, stop = len(grad) * part // parts, len(grad) * (part + 1) // parts
-        for place in range(start, stop):
-            store(grad, place, zeros(grad))
+def _mean_bpr_backward(
+    thread: int,
+    n_blocks: int,
+    first_layer: Table,
+    triples: Indices,
+    triple_grads: Table,
+    scale: float,
+    decay: float,
+    grad: Table,
+    grad_first: Table,
+) -> None:
+    """Add up the triples' gradients by row.
+
+    A thread reads all triples and writes only its block of rows, so the order of each sum is fixed.
+
+    Args:
+        thread: Identifies this thread. See `thread_pool`.
+        n_blocks: Into how many blocks the rows are cut.
+        first_layer: The table whose squares were summed.
+        triples: As for `_mean_bpr`.
+        triple_grads: What `_mean_bpr` gave.
+        scale: The factor on each triple's BPR.
+        decay: The factor on the first layer's rows in their gradient.
+        grad: Receives the gradient of BPR, which is the same for every layer.
+        grad_first: Receives the first layer's gradient, with the decay. It may be empty.
+    """
+    for block in round_robin(thread, n_blocks):
+        start = len(grad) * block // n_blocks
+        stop = len(grad) * (block + 1) // n_blocks
+        for row in range(start, stop):
+            store(grad, row, zeros(grad))
             if len(grad_first) > 0:
-                store(grad_first, place, zeros(grad))
-        for at in range(len(triples)):
-            for role in range(3):
-                place = triples[at, role]
-                if start <= place < stop:
-                    pull = (-scale if role == 1 else scale) * load(pulls, 2 * at + min(role, 1))
-                    store(grad, place, load(grad, place) + pull)
+                store(grad_first, row, zeros(grad))
+        for index in range(len(triples)):
+            for role in range(_N_ROLES):
+                row = triples[index, role]
+                if start <= row < stop:
+                    factor = -scale if role == _POSITIVE else scale
+                    term = factor * load(triple_grads, 2 * index + min(role, 1))
+                    store(grad, row, load(grad, row) + term)
                     if len(grad_first) > 0:
-                        pull = pull + decay * load(first, place)
-                        store(grad_first, place, load(grad_first, place) + pull)
+                        term = term + decay * load(first_layer, row)
+                        store(grad_first, row, load(grad_first, row) + term)
+
+
+class MeanBpr(torch.autograd.Function):
+    """`Kernels.mean_bpr`, for triples shaped (triples, 3)."""
+
+    @staticmethod
+    @override
+    def forward(ctx: AutogradContext, triples: Tensor, *layers: Tensor) -> tuple[Tensor, Tensor]:
+        first = layers[0]
+        tables = tuple(as_rows(layer.contiguous()) for layer in layers)
+        ctx.set_materialize_grads(False)
+        ctx.n_layers = len(layers)
+        ctx.width = first.shape[1]
+        ctx.first_layer = tables[0]
+        ctx.triples = _checked_indices(triples, first)
+        ctx.triple_grads = as_rows(first.new_empty(2 * len(triples), ctx.width))
+        terms = np.empty((2, len(triples)))
+        _mean_bpr(tables, ctx.triples, terms, ctx.triple_grads)
+        losses, squares = terms
+        return first.new_tensor(losses.mean()), first.new_tensor(squares.sum())
+
+    @staticmethod
+    @override
+    @once_differentiable
+    def backward(
+        ctx: AutogradContext, grad_loss: Tensor | None, grad_squares: Tensor | None
+    ) -> tuple[Tensor | None, ...]:
+        scale = 0.0 if grad_loss is None else grad_loss.item() / len(ctx.triples)
+        decay = 0.0 if grad_squares is None else 2 * grad_squares.item()
+        n_rows = len(ctx.first_layer)
+        grad = torch.empty(n_rows, ctx.width, dtype=torch.float32, device="cpu")
+        grad_first = grad.new_empty(n_rows if decay else 0, ctx.width)
+        _mean_bpr_backward(
+            thread_count(),
+            ctx.first_layer,
+            ctx.triples,
+            ctx.triple_grads,
+            scale,
+            decay,
+            as_rows(grad),
+            as_rows(grad_first),
+        )
+        grad_layers = [grad] * ctx.n_layers
+        if decay:
+            grad_layers[0] = grad_first
+        return None, *grad_layers

@@ -8,44 +8,53 @@ from pathlib import Path
 from typing import Any
 
 import numba
-import torch
+import numpy as np
 from numba.core.codegen import get_host_cpu_features
+from numpy.typing import NDArray
+from torch import Tensor
 
 from recbole_siurec.errors import InputError
 
-_OPTIONS: dict[str, Any] = {
+Floats = NDArray[np.float32]
+Indices = NDArray[np.integer]
+Kernel = Callable[..., Any]
+
+_OPTIONS = {
     "nogil": True,
     "error_model": "numpy",
-    "_nrt": False,  # no kernel allocates, and counting references would slow its loops
+    "_nrt": False,  # No kernel allocates, and counting references would slow its loops.
     "no_cfunc_wrapper": True,
 }
+_DIGEST_CHARACTERS = 12
 
 
-def _lanes() -> int:
-    """Floats in the processor's widest vector. Arm takes a vector of 8 as two of its own."""
+def _choose_lanes() -> int:
+    """Return how many floats the widest vector holds. Arm takes a vector of 8 as two of its own."""
     features = numba.config.CPU_FEATURES
-    widest = "+avx512f" in (get_host_cpu_features() if features is None else features)
-    lanes = os.environ.get("RECBOLE_SIUREC_LANES") or ("16" if widest else "8")
+    if features is None:
+        features = get_host_cpu_features()
+    widest = "16" if "+avx512f" in features else "8"
+    lanes = os.environ.get("RECBOLE_SIUREC_LANES") or widest
     if lanes not in ("8", "16"):
         raise InputError(f"RECBOLE_SIUREC_LANES: expected 8 or 16, not {lanes!r}.")
     return int(lanes)
 
 
-LANES = _lanes()
-
-
-def _digest() -> str:
-    """Of all that a kernel can inline. Numba's cache looks only at the kernel's own file."""
+def _hash_sources() -> str:
+    """Return a digest of all that a kernel can inline. Numba looks only at the kernel's file."""
     here = Path(__file__).parent
     sources = sorted([*here.glob("*.py"), *here.parent.glob("*.py")])
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:12]
+    content = b"".join(source.read_bytes() for source in sources)
+    return hashlib.sha256(content).hexdigest()[:_DIGEST_CHARACTERS]
 
 
-_KEY = f"{_digest()}x{LANES}"
+LANES = _choose_lanes()
+_CACHE_KEY = f"{_hash_sources()}x{LANES}"
 
 
-def serial(function: Callable[..., Any]) -> Any:
-    function.__qualname__ += f"_{_KEY}"  # which names its files in the cache
+def serial(function: Kernel) -> Kernel:
+    """Return `function` as a kernel that is compiled at its first call, and cached on disk."""
+    function.__qualname__ += f"_{_CACHE_KEY}"  # Numba names the cache's files after it.
     try:
         # Numba caches beside the source, or in the user's cache folder if that is read-only.
         return numba.njit(cache=True, **_OPTIONS)(function)
@@ -58,9 +67,11 @@ def serial(function: Callable[..., Any]) -> Any:
         return numba.njit(**_OPTIONS)(function)
 
 
-def inlined(function: Callable[..., Any]) -> Any:
+def inlined(function: Kernel) -> Kernel:
+    """Return `function` as a helper that only kernels can call, and that is inlined into them."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
-def array(tensor: torch.Tensor) -> Any:
+def as_array(tensor: Tensor) -> np.ndarray:
+    """Return `tensor` as a contiguous array, which shares its memory where it can."""
     return tensor.detach().resolve_conj().contiguous().numpy()

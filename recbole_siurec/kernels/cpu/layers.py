@@ -1,86 +1,151 @@
 """Linear layers over the graph, as autograd functions."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from typing_extensions import override
 
 from recbole_siurec.kernels.cpu import sparse
-from recbole_siurec.kernels.cpu.passes import Gradient, Table, Walk
-from recbole_siurec.kernels.cpu.update import for_autograd
-from recbole_siurec.kernels.cpu.vectors import rows as view
+from recbole_siurec.kernels.cpu.hashing import draw_seed
+from recbole_siurec.kernels.cpu.passes import PendingGradient, Workspace
+from recbole_siurec.kernels.cpu.update import compute_or_defer
+from recbole_siurec.kernels.cpu.vectors import Table, as_rows
+from recbole_siurec.kernels.functional import AutogradContext
 from recbole_siurec.kernels.graph import Graph, Rows
 
 
-def _from_batch(walk: Walk, grad: Tensor, extra: Tensor | None, out: Table) -> None:
-    sparse.product_from_batch(
-        *walk.weighted, walk.slot, walk.scratch(), walk.gatherable(grad), walk.given(extra), out
-    )
-
-
 class LinearLayer(torch.autograd.Function):
-    """One layer that is not the last."""
+    """`Kernels.linear_layer` for a layer that is not the last."""
 
     @staticmethod
-    def forward(ctx: Any, graph: Graph, x: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
-        ctx.walk = walk = Walk(graph, rows, x.shape[1], False)
-        out = walk.floats()
-        sparse.product(*walk.weighted, walk.slot, view(x), 0.0, 0, view(out), walk.nothing)
+    @override
+    def forward(ctx: AutogradContext, graph: Graph, x: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
+        workspace = Workspace(graph, rows, x.shape[1], half=False)
+        out = workspace.new_tensor()
+        noise = 0.0
+        seed = 0
+        sparse.product(
+            *workspace.weighted_edges,
+            workspace.slot,
+            as_rows(x),
+            noise,
+            seed,
+            as_rows(out),
+            workspace.absent,
+        )
+        ctx.workspace = workspace
         return out, x.index_select(0, rows.nodes)
 
     @staticmethod
+    @override
     @once_differentiable
-    def backward(ctx: Any, grad_out: Tensor, grad_own: Tensor) -> tuple[None, Tensor, None]:
-        walk, grad_out = ctx.walk, grad_out.contiguous()
-        gradient = Gradient(walk, view(grad_out), walk.nothing, walk.given(grad_own))
-        return None, gradient.tensor(grad_out), None
+    def backward(
+        ctx: AutogradContext, grad_out: Tensor, grad_at_batch: Tensor
+    ) -> tuple[None, Tensor, None]:
+        workspace = ctx.workspace
+        grad_out = grad_out.contiguous()
+        gradient = PendingGradient(
+            workspace, as_rows(grad_out), workspace.absent, workspace.view(grad_at_batch)
+        )
+        # Without decay x is never read, so any table of its type stands in for it.
+        return None, gradient.to_tensor(grad_out), None
+
+
+def _backward_from_batch(
+    workspace: Workspace, grad_out: Tensor, grad_in: Tensor | None, out: Table
+) -> None:
+    """Write Â grad_out + grad_in to `out`. Both gradients are at the batch."""
+    sparse.product_from_batch(
+        *workspace.weighted_edges,
+        workspace.slot,
+        workspace.new_scratch(),
+        workspace.for_gathering(grad_out),
+        workspace.view(grad_in),
+        out,
+    )
 
 
 class LinearLayers(torch.autograd.Function):
-    """All layers at the batch. The whole tables between them never become tensors."""
+    """`Kernels.linear_layers`. The whole tables between the layers never become tensors."""
 
     @staticmethod
+    @override
     def forward(
-        ctx: Any, graphs: Sequence[Graph], x: Tensor, rows: Rows, noise: float, half: bool
+        ctx: AutogradContext,
+        graphs: Sequence[Graph],
+        x: Tensor,
+        rows: Rows,
+        noise: float,
+        half: bool,
     ) -> tuple[Tensor, ...]:
-        ctx.set_materialize_grads(False)
-        ctx.x, ctx.walks = x, [Walk(graph, rows, x.shape[1], half) for graph in graphs]
-        table, layers = ctx.walks[0].gatherable(x), [x.index_select(0, rows.nodes)]
-        for walk in ctx.walks:
-            out = walk.table(0 if walk is ctx.walks[-1] else None)
-            layers.append(torch.empty_like(layers[0]))
-            seed = int(torch.randint(2**32, ())) if noise else 0
-            sparse.product(*walk.weighted, walk.slot, table, noise, seed, out, view(layers[-1]))
+        workspaces = [Workspace(graph, rows, x.shape[1], half) for graph in graphs]
+        table = workspaces[0].for_gathering(x)
+        layers = [x.index_select(0, rows.nodes)]
+        for workspace in workspaces:
+            is_last = workspace is workspaces[-1]
+            out = workspace.new_table(0 if is_last else None)
+            out_at_batch = torch.empty_like(layers[0])
+            seed = draw_seed() if noise else 0
+            sparse.product(
+                *workspace.weighted_edges,
+                workspace.slot,
+                table,
+                noise,
+                seed,
+                out,
+                as_rows(out_at_batch),
+            )
+            layers.append(out_at_batch)
             table = out
+        ctx.set_materialize_grads(False)
+        ctx.x = x
+        ctx.workspaces = workspaces
         return tuple(layers)
 
     @staticmethod
+    @override
     @once_differentiable
-    def backward(ctx: Any, *grads: Any) -> tuple[Tensor | None, ...]:
-        top = max(1, *(depth for depth, grad in enumerate(grads) if grad is not None))
-        walk, x = ctx.walks[top - 1], ctx.x
-        incoming = torch.zeros_like(grads[0]) if grads[top] is None else grads[top]
+    def backward(ctx: AutogradContext, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        # The layers above the highest one that was used have no gradient, and are skipped.
+        used = {depth: grad for depth, grad in enumerate(grads) if grad is not None}
+        top = max(1, *used)
+        top_grad = used[top] if top in used else torch.zeros_like(used[0])
+        workspace = ctx.workspaces[top - 1]
         if top == 1:
-            _from_batch(walk, incoming, grads[0], view(result := walk.floats()))
-            return None, result, None, None, None
-        _from_batch(walk, incoming, grads[top - 1], source := walk.table())
+            grad_x = workspace.new_tensor()
+            _backward_from_batch(workspace, top_grad, grads[0], as_rows(grad_x))
+            return None, grad_x, None, None, None
+
+        source = workspace.new_table()
+        _backward_from_batch(workspace, top_grad, grads[top - 1], source)
         for depth in reversed(range(top - 1)):
-            walk = ctx.walks[depth]
-            gradient = Gradient(walk, source, source[:0], walk.given(grads[depth]))
-            source = gradient.into(walk.table(), x) if depth else source
-        return None, for_autograd(gradient, x), None, None, None
+            workspace = ctx.workspaces[depth]
+            absent = source[:0]  # It has the type of `source`, as SIURec's `direct` table has.
+            gradient = PendingGradient(workspace, source, absent, workspace.view(grads[depth]))
+            if depth > 0:
+                source = gradient.to_table(ctx.x)
+        return None, compute_or_defer(gradient, ctx.x), None, None, None
+
+
+def square_sum(x: Tensor) -> Tensor:
+    """Return the sum of the squares of the table `x`, without a temporary of its size."""
+    return torch.linalg.vector_norm(x, dim=1).square().sum()
 
 
 class WithSquareSum(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> tuple[Tensor, Tensor]:
-        ctx.save_for_backward(x)
-        return x.view_as(x), torch.linalg.vector_norm(x, dim=1).square().sum()
+    """`Kernels.with_square_sum`. One operation adds up the gradients of both results."""
 
     @staticmethod
+    @override
+    def forward(ctx: AutogradContext, x: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.save_for_backward(x)
+        return x.view_as(x), square_sum(x)
+
+    @staticmethod
+    @override
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor, grad_sum: Tensor) -> Tensor:
+    def backward(ctx: AutogradContext, grad: Tensor, grad_sum: Tensor) -> Tensor:
         (x,) = ctx.saved_tensors
         return torch.add(grad, x, alpha=2 * grad_sum.item())

@@ -1,15 +1,25 @@
 """A Numba type for one row of a float32 table, held in vector registers.
 
-`rows(table)` views a table as a 1-D array whose element size is one row. Numba then compiles a
-kernel once per width, and `load` knows that width at compile time. Rows support +, -, * and / with
-one another and with scalars. A table of `halves` holds bfloat16: `store` rounds, `load` widens,
-and all sums stay in float32.
+`as_rows(table)` views a table as a 1-D array whose element is one whole row. Numba then compiles a
+kernel once for each width, and `load` knows that width at compile time. Rows support +, -, * and /
+with one another and with scalars. In a `bfloat16_table`, `store` rounds and `load` widens, and all
+sums stay in float32.
+
+A row is a list of chunks, each one whole vector of `LANES` floats, because LLVM would take a vector
+of odd length apart into scalars. The last chunk may have unused lanes.
+
+The functions marked `@intrinsic` are called in kernels, without their first argument. Their
+docstrings say what they do there. Here they get the types of their arguments, and return a
+signature with a function that emits the LLVM code.
 """
 
+from __future__ import annotations
+
+import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from llvmlite import ir
@@ -19,291 +29,471 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from numpy.typing import NDArray
 from torch import Tensor
 
-from recbole_siurec.kernels.cpu.jit import LANES as _LANES
+from recbole_siurec.kernels.buffers import CACHE_LINE_BYTES, FLOAT_BYTES, BufferPool
+from recbole_siurec.kernels.cpu.hashing import (
+    FIRST_MIX,
+    FIRST_SHIFT,
+    GOLDEN_RATIO,
+    SECOND_MIX,
+    SECOND_SHIFT,
+)
+from recbole_siurec.kernels.cpu.jit import LANES, Floats
 
-# A row is a list of whole vectors: LLVM would take a vector of odd length apart into scalars.
-_INT = ir.IntType(32)
-_WORDS = ir.VectorType(_INT, _LANES)
-_CHUNK = ir.VectorType(ir.FloatType(), _LANES)
-_MASK = ir.VectorType(ir.IntType(1), _LANES)
+if TYPE_CHECKING:
+    from numba.core.base import BaseContext
+    from numba.core.datamodel import DataModelManager
+    from numba.core.typing import Context, Signature
+
+    Values = Sequence[ir.Value]
+    Lowering = tuple[Signature, Callable[..., ir.Value | None]]
+
+Table = NDArray[np.void]  # A 1-D array of whole rows, from `as_rows` or `bfloat16_table`.
+
+_INT32 = ir.IntType(32)
+_WORDS = ir.VectorType(_INT32, LANES)
+_CHUNK = ir.VectorType(ir.FloatType(), LANES)
+_MASK = ir.VectorType(ir.IntType(1), LANES)
 _ZERO = ir.Constant(_CHUNK, None)
-_FUSE = ("contract",)
-_NAME = f"v{_LANES}f32"
-_CACHE_LINE = 64
+_MAY_FUSE = ("contract",)  # It allows a product and a sum to become one instruction.
+_CHUNK_NAME = f"v{LANES}f32"
+_CHUNK_BYTES = FLOAT_BYTES * LANES
+
+# The bits of a float32. Its upper half is a bfloat16.
+_HALF_BITS = 16
+_UPPER_HALF = 0xFFFF0000
+_ROUNDING_BIT = 0x8000
+_WITHOUT_SIGN = 0x7FFFFFFF
+_MANTISSA_BITS = 23
+_EXPONENT_BIAS = 127
+_RANDOM_BITS = 24  # A float32 holds whole numbers of so many bits exactly.
+
+
+# Tables, as Python sees them
 
 
 @cache
-def _row_type(name: str, floats: int) -> np.dtype[np.void]:
-    """A record, because Numba's dispatcher looks up any other such type in Python on each call."""
-    return np.dtype([(name, f"S{4 * floats}")])
+def _row_dtype(name: str, n_floats: int) -> np.dtype[np.void]:
+    """Return a record type: Numba's dispatcher would look up any other in Python on each call."""
+    return np.dtype([(name, f"S{FLOAT_BYTES * n_floats}")])
 
 
-def rows(table: Tensor | NDArray[np.float32]) -> NDArray[np.void]:
-    """A contiguous float32 table as an array of whole rows, sharing its memory."""
+def as_rows(table: Tensor | Floats) -> Table:
+    """Return a contiguous float32 `table` as an array of whole rows that shares its memory."""
     array = table.detach().numpy() if isinstance(table, Tensor) else table
-    return array.reshape(-1).view(_row_type("row", array.shape[-1]))
+    return array.reshape(-1).view(_row_dtype("row", array.shape[-1]))
 
 
-def halves(empty: Callable[[int, int], Tensor], count: int, width: int) -> NDArray[np.void]:
-    """A new table in bfloat16. The words of a vector hold one chunk below and the next above."""
-    floats = -(-width // (2 * _LANES)) * _LANES
-    return empty(count, floats).numpy().reshape(-1).view(_row_type(f"half{width}", floats))
+def bfloat16_table(pool: BufferPool, n_rows: int, width: int) -> Table:
+    """Return an uninitialised table in bfloat16.
+
+    Each vector of it holds a pair of chunks: the first in the lower halves of its words, and the
+    second in the upper halves.
+
+    Args:
+        pool: Where the memory comes from.
+        n_rows: The number of rows.
+        width: The number of entries in a row.
+    """
+    n_floats = math.ceil(width / (2 * LANES)) * LANES
+    memory = pool.empty(n_rows, n_floats).numpy()
+    return memory.reshape(-1).view(_row_dtype(f"half{width}", n_floats))
+
+
+# The type of a row
 
 
 class Row(types.Type):
+    """Numba's type for a row in registers.
+
+    Attributes:
+        width: The number of entries.
+        n_chunks: The number of vectors that hold them.
+    """
+
     def __init__(self, width: int) -> None:
         self.width = width
-        self.chunks = -(-width // _LANES)
+        self.n_chunks = math.ceil(width / LANES)
         super().__init__(f"Row({width})")
 
-    def lanes_used(self, chunk: int) -> int:
-        return min(_LANES, self.width - chunk * _LANES)
+    def fills_chunk(self, chunk: int) -> bool:
+        """Return whether the row uses every lane of this `chunk`."""
+        return self.width >= (chunk + 1) * LANES
 
     def fills_pair(self, pair: int) -> bool:
-        return self.width >= 2 * (pair + 1) * _LANES
+        """Return whether the row uses every lane of both chunks of this `pair`."""
+        return self.fills_chunk(2 * pair + 1)
 
     def mask(self, chunk: int) -> ir.Constant:
-        return ir.Constant(_MASK, [lane < self.lanes_used(chunk) for lane in range(_LANES)])
+        """Return the mask of the lanes of this `chunk` that the row uses."""
+        return ir.Constant(_MASK, [chunk * LANES + lane < self.width for lane in range(LANES)])
 
 
 @register_model(Row)
 class _RowModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, row: Row) -> None:
-        super().__init__(manager, row, ir.ArrayType(_CHUNK, row.chunks))
+    """Tells Numba that a row is an LLVM array of vectors."""
+
+    def __init__(self, manager: DataModelManager, row: Row) -> None:
+        super().__init__(manager, row, ir.ArrayType(_CHUNK, row.n_chunks))
 
 
-def _is_half(table: Any) -> bool:
+def _is_bfloat16(table: types.Array) -> bool:
     return "row" not in table.dtype.fields
 
 
-def _row_of(table: Any) -> Row:
-    (name,) = table.dtype.fields
-    return Row(int(name.removeprefix("half")) if _is_half(table) else table.dtype.size // 4)
+def _row_of(table: types.Array) -> Row:
+    if _is_bfloat16(table):
+        (name,) = table.dtype.fields
+        return Row(int(name.removeprefix("half")))
+    return Row(table.dtype.size // FLOAT_BYTES)
+
+
+# Helpers that emit LLVM code
 
 
 def _words(value: int) -> ir.Constant:
-    return ir.Constant(_WORDS, [value] * _LANES)
+    return ir.Constant(_WORDS, [value] * LANES)
 
 
 def _floats(value: float) -> ir.Constant:
-    return ir.Constant(_CHUNK, [value] * _LANES)
+    return ir.Constant(_CHUNK, [value] * LANES)
 
 
-def _spread(builder: Any, value: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(value.type, _LANES), None)
-    return builder.shuffle_vector(builder.insert_element(empty, value, _INT(0)), empty, _words(0))
-
-
-def _widened(builder: Any, pair: Any, upper_is_full: bool) -> list[Any]:
-    """Only a chunk with unused lanes is masked, since those would be slow denormals."""
-    words = builder.bitcast(pair, _WORDS)
-    upper = words if upper_is_full else builder.and_(words, _words(0xFFFF0000))
-    return [builder.bitcast(chunk, _CHUNK) for chunk in (builder.shl(words, _words(16)), upper)]
-
-
-def _rounded(builder: Any, upper_is_full: bool, lower: Any, upper: Any = _ZERO) -> Any:
-    """The upper half is chosen so that the word, read as it is, lies nearest to `upper`."""
-    low, high = (builder.add(builder.bitcast(x, _WORDS), _words(0x8000)) for x in (lower, upper))
-    low = builder.lshr(low, _words(16))
-    if upper_is_full:
-        size = builder.and_(high, _words(0x7FFFFFFF))
-        high = builder.sub(high, _call(builder, f"llvm.umin.v{_LANES}i32", _WORDS, low, size))
-    return builder.bitcast(builder.or_(low, builder.and_(high, _words(0xFFFF0000))), _CHUNK)
-
-
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def _call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    """Emit a call of one of LLVM's built-in functions."""
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def _chunk_pointers(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
-    """The address of each chunk of row `arguments[1]` of the table `arguments[0]`."""
-    table = context.make_array(signature.args[0])(context, builder, arguments[0])
-    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
+def _broadcast(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    """Return a vector with this scalar in every lane."""
+    empty = ir.Constant(ir.VectorType(value.type, LANES), None)
+    in_first_lane = builder.insert_element(empty, value, _INT32(0))
+    return builder.shuffle_vector(in_first_lane, empty, _words(0))
+
+
+def _unpack_pair(builder: ir.IRBuilder, pair: ir.Value, upper_is_full: bool) -> list[ir.Value]:
+    """Return the two chunks that a vector of a bfloat16 table holds.
+
+    The upper chunk is read as it is, with the lower one as its last bits. It is masked only if it
+    has unused lanes, since those would be denormal numbers, which are slow.
+    """
+    words = builder.bitcast(pair, _WORDS)
+    upper = words if upper_is_full else builder.and_(words, _words(_UPPER_HALF))
+    lower = builder.shl(words, _words(_HALF_BITS))
+    return [builder.bitcast(lower, _CHUNK), builder.bitcast(upper, _CHUNK)]
+
+
+def _pack_pair(
+    builder: ir.IRBuilder, upper_is_full: bool, lower: ir.Value, upper: ir.Value = _ZERO
+) -> ir.Value:
+    """Return two chunks rounded into one vector of a bfloat16 table.
+
+    The upper half is chosen so that the whole word, read as it is, lies nearest to `upper`.
+    """
+    low = builder.add(builder.bitcast(lower, _WORDS), _words(_ROUNDING_BIT))
+    high = builder.add(builder.bitcast(upper, _WORDS), _words(_ROUNDING_BIT))
+    low = builder.lshr(low, _words(_HALF_BITS))
+    if upper_is_full:
+        magnitude = builder.and_(high, _words(_WITHOUT_SIGN))
+        high = builder.sub(high, _call(builder, f"llvm.umin.v{LANES}i32", _WORDS, low, magnitude))
+    high = builder.and_(high, _words(_UPPER_HALF))
+    return builder.bitcast(builder.or_(low, high), _CHUNK)
+
+
+def _vector_pointers(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
+) -> list[ir.Value]:
+    """Return the address of each vector of a row. The arguments start with the table and index."""
+    table_type, index_type = signature.args[:2]
+    table = context.make_array(table_type)(context, builder, arguments[0])
+    index = context.cast(builder, arguments[1], index_type, types.intp)
     start = builder.bitcast(builder.gep(table.data, [index]), _CHUNK.as_pointer())
-    count = -(-signature.args[0].dtype.size // (4 * _LANES))
-    return [builder.gep(start, [_INT(chunk)]) for chunk in range(count)]
+    n_vectors = math.ceil(table_type.dtype.size / _CHUNK_BYTES)
+    return [builder.gep(start, [_INT32(vector)]) for vector in range(n_vectors)]
 
 
-def _chunks(context: Any, builder: Any, kind: Any, value: Any, row: Row) -> list[Any]:
-    """The chunks of a row, or of a scalar repeated across one."""
-    if isinstance(kind, Row):
-        return cgutils.unpack_tuple(builder, value, row.chunks)
-    return [_spread(builder, context.cast(builder, value, kind, types.float32))] * row.chunks
+def _chunks_of(
+    context: BaseContext, builder: ir.IRBuilder, value_type: types.Type, value: ir.Value, row: Row
+) -> list[ir.Value]:
+    """Return the chunks of a row, or of a scalar that is repeated across one."""
+    if isinstance(value_type, Row):
+        return cgutils.unpack_tuple(builder, value, row.n_chunks)
+    scalar = context.cast(builder, value, value_type, types.float32)
+    return [_broadcast(builder, scalar)] * row.n_chunks
+
+
+# Reading and writing rows
 
 
 @intrinsic
-def zeros(typing: Any, table: Any) -> Any:
-    """A zero row as wide as the table's."""
+def zeros(_typing: Context, table: types.Array) -> Lowering:
+    """Return a zero row that is as wide as the rows of `table`."""
     row = _row_of(table)
-    return row(table), lambda _c, builder, *_: cgutils.pack_array(builder, [_ZERO] * row.chunks)
+
+    def generate(_context: BaseContext, builder: ir.IRBuilder, *_: object) -> ir.Value:
+        return cgutils.pack_array(builder, [_ZERO] * row.n_chunks)
+
+    return row(table), generate
 
 
 @intrinsic
-def load(typing: Any, table: Any, index: Any) -> Any:
+def load(_typing: Context, table: types.Array, index: types.Integer) -> Lowering:
+    """Return the row of `table` at this `index`."""
     row = _row_of(table)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
+    ) -> ir.Value:
         chunks = []
-        for chunk, pointer in enumerate(_chunk_pointers(context, builder, signature, arguments)):
-            if _is_half(table):
-                chunks += _widened(builder, builder.load(pointer, align=4), row.fills_pair(chunk))
-            elif row.lanes_used(chunk) == _LANES:
-                chunks.append(builder.load(pointer, align=4))
+        for vector, pointer in enumerate(_vector_pointers(context, builder, signature, arguments)):
+            if _is_bfloat16(table):
+                pair = builder.load(pointer, align=FLOAT_BYTES)
+                chunks += _unpack_pair(builder, pair, row.fills_pair(vector))
+            elif row.fills_chunk(vector):
+                chunks.append(builder.load(pointer, align=FLOAT_BYTES))
             else:
-                name = f"llvm.masked.load.{_NAME}.p0"
+                name = f"llvm.masked.load.{_CHUNK_NAME}.p0"
+                mask = row.mask(vector)
                 chunks.append(
-                    _call(builder, name, _CHUNK, pointer, _INT(4), row.mask(chunk), _ZERO)
+                    _call(builder, name, _CHUNK, pointer, _INT32(FLOAT_BYTES), mask, _ZERO)
                 )
-        return cgutils.pack_array(builder, chunks[: row.chunks])
+        return cgutils.pack_array(builder, chunks[: row.n_chunks])
 
     return row(table, index), generate
 
 
 @intrinsic
-def store(typing: Any, table: Any, index: Any, row: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        chunks = _chunks(context, builder, row, arguments[2], row)
-        for chunk, pointer in enumerate(_chunk_pointers(context, builder, signature, arguments)):
-            value = chunks[chunk]
-            if _is_half(table):
-                pair = _rounded(builder, row.fills_pair(chunk), *chunks[2 * chunk : 2 * chunk + 2])
-                builder.store(pair, pointer, align=4)
-            elif row.lanes_used(chunk) == _LANES:
-                builder.store(value, pointer, align=4)
-            else:
-                name = f"llvm.masked.store.{_NAME}.p0"
-                _call(builder, name, ir.VoidType(), value, pointer, _INT(4), row.mask(chunk))
+def store(_typing: Context, table: types.Array, index: types.Integer, row: Row) -> Lowering | None:
+    """Write a row.
 
-    return (types.void(table, index, row), generate) if row == _row_of(table) else None
+    Args:
+        table: The table to write to.
+        index: The index of the row in it.
+        row: The new row, which must have the table's width.
+    """
+    if row != _row_of(table):
+        return None
+
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
+    ) -> None:
+        chunks = _chunks_of(context, builder, row, arguments[2], row)
+        for vector, pointer in enumerate(_vector_pointers(context, builder, signature, arguments)):
+            if _is_bfloat16(table):
+                pair = chunks[2 * vector : 2 * vector + 2]
+                packed = _pack_pair(builder, row.fills_pair(vector), *pair)
+                builder.store(packed, pointer, align=FLOAT_BYTES)
+            elif row.fills_chunk(vector):
+                builder.store(chunks[vector], pointer, align=FLOAT_BYTES)
+            else:
+                name = f"llvm.masked.store.{_CHUNK_NAME}.p0"
+                mask = row.mask(vector)
+                _call(
+                    builder, name, ir.VoidType(), chunks[vector], pointer, _INT32(FLOAT_BYTES), mask
+                )
+
+    return types.void(table, index, row), generate
 
 
 @intrinsic
-def prefetch(typing: Any, table: Any, index: Any) -> Any:
-    """Ask for a row's cache lines ahead of its use."""
+def prefetch(_typing: Context, table: types.Array, index: types.Integer) -> Lowering:
+    """Ask for the cache lines of the row of `table` at this `index`, ahead of its use."""
+    for_reading = _INT32(0)
+    into_all_caches = _INT32(3)
+    as_data = _INT32(1)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointers = _chunk_pointers(context, builder, signature, arguments)
-        for pointer in pointers[:: _CACHE_LINE // (4 * _LANES)]:
-            _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT(0), _INT(3), _INT(1))
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
+    ) -> None:
+        pointers = _vector_pointers(context, builder, signature, arguments)
+        for pointer in pointers[:: CACHE_LINE_BYTES // _CHUNK_BYTES]:
+            _call(
+                builder,
+                "llvm.prefetch.p0",
+                ir.VoidType(),
+                pointer,
+                for_reading,
+                into_all_caches,
+                as_data,
+            )
 
     return types.void(table, index), generate
 
 
 @intrinsic
-def total(typing: Any, row: Any) -> Any:
-    """The sum of a row's entries."""
+def uniform_row(
+    _typing: Context, table: types.Array, seed: types.Integer, index: types.Integer
+) -> Lowering:
+    """Return a row of numbers in (0, 1), each a hash of the seed and of its position in a table.
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        chunks = _chunks(context, builder, row, arguments[0], row)
-        chunks[-1] = builder.select(row.mask(row.chunks - 1), chunks[-1], _ZERO)
-        chains = chunks[:2]  # two chains halve the latency and still fuse with a product
-        for at, chunk in enumerate(chunks[2:]):
-            chains[at % 2] = builder.fadd(chains[at % 2], chunk, flags=_FUSE)
-        lanes = builder.fadd(*chains, flags=_FUSE) if len(chains) == 2 else chains[0]
-        for half in (x for x in (8, 4, 2, 1) if x < _LANES):
-            order = ir.Constant(_WORDS, [at ^ half for at in range(_LANES)])
-            lanes = builder.fadd(lanes, builder.shuffle_vector(lanes, _ZERO, order))
-        return builder.extract_element(lanes, _INT(0))
-
-    return types.float32(row), generate
-
-
-@intrinsic
-def above(typing: Any, row: Any, bar: Any) -> Any:
-    """A bit for each entry of a row (of at most 56) that is greater than the bar's."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        bits = ir.IntType(64)(0)
-        for chunk in range(row.chunks):
-            left, right = (builder.extract_value(argument, chunk) for argument in arguments)
-            greater = builder.and_(builder.fcmp_ordered(">", left, right), row.mask(chunk))
-            part = builder.zext(builder.bitcast(greater, ir.IntType(_LANES)), bits.type)
-            bits = builder.or_(bits, builder.shl(part, bits.type(chunk * _LANES)))
-        return bits
-
-    return types.int64(row, bar), generate
-
-
-@intrinsic
-def lowest_bit(typing: Any, bits: Any) -> Any:
-    return bits(bits), lambda _c, builder, _s, arguments: builder.cttz(
-        arguments[0], cgutils.true_bit
-    )
-
-
-def _entry_wise(emit: Callable[[Any, Any], Any]) -> Any:
-    @intrinsic
-    def apply(typing: Any, row: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            chunks = _chunks(context, builder, row, arguments[0], row)
-            return cgutils.pack_array(builder, [emit(builder, chunk) for chunk in chunks])
-
-        return row(row), generate
-
-    return apply
-
-
-def _signs(builder: Any, chunk: Any) -> Any:
-    ones = _call(builder, f"llvm.copysign.{_NAME}", _CHUNK, _floats(1), chunk)
-    return builder.select(builder.fcmp_ordered("==", chunk, _ZERO), _ZERO, ones)
-
-
-def _two_to_the(builder: Any, chunk: Any) -> Any:
-    whole = builder.add(builder.fptosi(chunk, _WORDS), _words(127))
-    return builder.bitcast(builder.shl(whole, _words(23)), _CHUNK)
-
-
-roots = _entry_wise(lambda builder, chunk: _call(builder, f"llvm.sqrt.{_NAME}", _CHUNK, chunk))
-nearest = _entry_wise(lambda builder, chunk: _call(builder, f"llvm.rint.{_NAME}", _CHUNK, chunk))
-signs = _entry_wise(_signs)
-two_to_the = _entry_wise(_two_to_the)  # of whole numbers from -126 to 127
-
-
-@intrinsic
-def uniform(typing: Any, table: Any, seed: Any, index: Any) -> Any:
-    """A row of numbers in (0, 1), each a hash of the seed and of its place in the table."""
+    Args:
+        table: Gives the row's width.
+        seed: Selects the numbers.
+        index: The index of the row in the table.
+    """
     row = _row_of(table)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        start, first = (_spread(builder, builder.trunc(x, _INT)) for x in arguments[1:])
+    def generate(
+        _context: BaseContext, builder: ir.IRBuilder, _: Signature, arguments: Values
+    ) -> ir.Value:
+        seeds = _broadcast(builder, builder.trunc(arguments[1], _INT32))
+        row_index = _broadcast(builder, builder.trunc(arguments[2], _INT32))
         chunks = []
-        for chunk in range(row.chunks):
-            columns = ir.Constant(_WORDS, [chunk * _LANES + lane for lane in range(_LANES)])
-            bits = builder.add(builder.mul(first, _words(row.width)), columns)
-            bits = builder.add(builder.mul(bits, _words(0x9E3779B1)), start)
-            for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
+        for chunk in range(row.n_chunks):
+            columns = ir.Constant(_WORDS, [chunk * LANES + lane for lane in range(LANES)])
+            positions = builder.add(builder.mul(row_index, _words(row.width)), columns)
+            bits = builder.add(builder.mul(positions, _words(GOLDEN_RATIO)), seeds)
+            for shift, factor in ((FIRST_SHIFT, FIRST_MIX), (SECOND_SHIFT, SECOND_MIX)):
                 mixed = builder.xor(bits, builder.lshr(bits, _words(shift)))
                 bits = builder.mul(mixed, _words(factor))
-            odd = builder.sitofp(builder.or_(builder.lshr(bits, _words(8)), _words(1)), _CHUNK)
-            chunks.append(builder.fmul(odd, _floats(2**-24)))
+            top_bits = builder.lshr(bits, _words(_INT32.width - _RANDOM_BITS))
+            never_zero = builder.sitofp(builder.or_(top_bits, _words(1)), _CHUNK)
+            chunks.append(builder.fmul(never_zero, _floats(2**-_RANDOM_BITS)))
         return cgutils.pack_array(builder, chunks)
 
     return row(table, types.int64, types.int64), generate
 
 
-def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
-    """Lowered directly: an `overload` would be compiled apart for each pair of types."""
+# From a row to a number
 
-    @type_callable(operation)
-    def result(typing: Any) -> Any:
-        return lambda left, right: next((x for x in (left, right) if isinstance(x, Row)), None)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sides = (
-            _chunks(context, builder, kind, value, signature.return_type)
-            for kind, value in zip(signature.args, arguments, strict=True)
-        )
+@intrinsic
+def row_sum(_typing: Context, row: Row) -> Lowering:
+    """Return the sum of the entries of `row`."""
+
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, _: Signature, arguments: Values
+    ) -> ir.Value:
+        chunks = _chunks_of(context, builder, row, arguments[0], row)
+        chunks[-1] = builder.select(row.mask(row.n_chunks - 1), chunks[-1], _ZERO)
+        chains = chunks[:2]  # Two chains halve the latency, and still fuse with a product.
+        for index, chunk in enumerate(chunks[2:]):
+            chains[index % 2] = builder.fadd(chains[index % 2], chunk, flags=_MAY_FUSE)
+        sums = builder.fadd(*chains, flags=_MAY_FUSE) if len(chains) == 2 else chains[0]
+        distance = LANES // 2
+        while distance:
+            partners = ir.Constant(_WORDS, [lane ^ distance for lane in range(LANES)])
+            sums = builder.fadd(sums, builder.shuffle_vector(sums, _ZERO, partners))
+            distance //= 2
+        return builder.extract_element(sums, _INT32(0))
+
+    return types.float32(row), generate
+
+
+@intrinsic
+def greater_bits(_typing: Context, row: Row, thresholds: Row) -> Lowering:
+    """Return a bit for each entry of `row` above its entry in `thresholds`, for up to 56."""
+
+    def generate(
+        _context: BaseContext, builder: ir.IRBuilder, _: Signature, arguments: Values
+    ) -> ir.Value:
+        bits = ir.IntType(64)(0)
+        for chunk in range(row.n_chunks):
+            left = builder.extract_value(arguments[0], chunk)
+            right = builder.extract_value(arguments[1], chunk)
+            greater = builder.and_(builder.fcmp_ordered(">", left, right), row.mask(chunk))
+            chunk_bits = builder.zext(builder.bitcast(greater, ir.IntType(LANES)), bits.type)
+            bits = builder.or_(bits, builder.shl(chunk_bits, bits.type(chunk * LANES)))
+        return bits
+
+    return types.int64(row, thresholds), generate
+
+
+@intrinsic
+def lowest_bit(_typing: Context, bits: types.Integer) -> Lowering:
+    """Return the index of the lowest bit that is set in `bits`, which must not be zero."""
+
+    def generate(
+        _context: BaseContext, builder: ir.IRBuilder, _: Signature, arguments: Values
+    ) -> ir.Value:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return bits(bits), generate
+
+
+# Functions of each entry
+
+
+def _lower_entry_wise(row: Row, emit: Callable[[ir.IRBuilder, ir.Value], ir.Value]) -> Lowering:
+    """Return the code that applies `emit` to each chunk of a row."""
+
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, _: Signature, arguments: Values
+    ) -> ir.Value:
+        chunks = _chunks_of(context, builder, row, arguments[0], row)
+        return cgutils.pack_array(builder, [emit(builder, chunk) for chunk in chunks])
+
+    return row(row), generate
+
+
+@intrinsic
+def square_roots(_typing: Context, row: Row) -> Lowering:
+    """Return the square root of each entry of `row`."""
+    name = f"llvm.sqrt.{_CHUNK_NAME}"
+    return _lower_entry_wise(row, lambda builder, chunk: _call(builder, name, _CHUNK, chunk))
+
+
+@intrinsic
+def nearest_integers(_typing: Context, row: Row) -> Lowering:
+    """Return each entry of `row` rounded to a whole number."""
+    name = f"llvm.rint.{_CHUNK_NAME}"
+    return _lower_entry_wise(row, lambda builder, chunk: _call(builder, name, _CHUNK, chunk))
+
+
+@intrinsic
+def signs(_typing: Context, row: Row) -> Lowering:
+    """Return -1, 0 or 1 for each entry of `row`."""
+
+    def emit(builder: ir.IRBuilder, chunk: ir.Value) -> ir.Value:
+        ones = _call(builder, f"llvm.copysign.{_CHUNK_NAME}", _CHUNK, _floats(1), chunk)
+        return builder.select(builder.fcmp_ordered("==", chunk, _ZERO), _ZERO, ones)
+
+    return _lower_entry_wise(row, emit)
+
+
+@intrinsic
+def powers_of_two(_typing: Context, row: Row) -> Lowering:
+    """Return 2 to the power of each entry of `row`, which are whole numbers from -126 to 127."""
+
+    def emit(builder: ir.IRBuilder, chunk: ir.Value) -> ir.Value:
+        exponents = builder.add(builder.fptosi(chunk, _WORDS), _words(_EXPONENT_BIAS))
+        return builder.bitcast(builder.shl(exponents, _words(_MANTISSA_BITS)), _CHUNK)
+
+    return _lower_entry_wise(row, emit)
+
+
+# Arithmetic
+
+
+def _define_operator(operation: Callable[..., object], instruction: str) -> None:
+    """Make an operator work on rows, with another row or a scalar on either side.
+
+    It is lowered directly, since an `overload` would be compiled apart for each pair of types.
+    """
+
+    def result_type(left: types.Type, right: types.Type) -> Row | None:
+        if isinstance(left, Row):
+            return left
+        return right if isinstance(right, Row) else None
+
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
+    ) -> ir.Value:
+        row = signature.return_type
+        lefts = _chunks_of(context, builder, signature.args[0], arguments[0], row)
+        rights = _chunks_of(context, builder, signature.args[1], arguments[1], row)
         emit = getattr(builder, instruction)
-        return cgutils.pack_array(
-            builder, [emit(*x, flags=_FUSE) for x in zip(*sides, strict=True)]
-        )
+        chunks = [
+            emit(left, right, flags=_MAY_FUSE) for left, right in zip(lefts, rights, strict=True)
+        ]
+        return cgutils.pack_array(builder, chunks)
 
-    for kinds in ((Row, Row), (Row, types.Number), (types.Number, Row)):
-        lower_builtin(operation, *kinds)(generate)
+    type_callable(operation)(lambda _typing: result_type)
+    for operand_types in ((Row, Row), (Row, types.Number), (types.Number, Row)):
+        lower_builtin(operation, *operand_types)(generate)
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")

@@ -1,1 +1,1 @@
-"""Triton kernels. Importing a module here needs Triton."""
+"""Triton kernels. Every module here but `segments` needs Triton to be imported."""
