@@ -1,27 +1,38 @@
 """The trainer of a model that is fitted, and has nothing to learn by gradients."""
 
 import time
-from collections.abc import Callable
-from typing import Any
+
+from typing_extensions import override
 
 from recbole_siurec.base.recommender import PluginRecommender
-from recbole_siurec.training.loop import LoopTrainer, Metrics, repeatable
+from recbole_siurec.training.interfaces import (
+    EvalData,
+    Metrics,
+    TrainData,
+    TrainerState,
+    ValidationCallback,
+)
+from recbole_siurec.training.loop import LoopTrainer, repeatable
 
 
 class FitTrainer(LoopTrainer):
-    """It runs no epoch."""
+    """A trainer that fits the model once, validates it, and runs no epoch.
+
+    A subclass may override `_choose_settings`.
+    """
 
     model: PluginRecommender
 
+    @override
     @repeatable
     def fit(
         self,
-        train_data: Any,
-        valid_data: Any = None,
+        train_data: TrainData,
+        valid_data: EvalData | None = None,
         verbose: bool = True,
         saved: bool = True,
         show_progress: bool = False,
-        callback_fn: Callable[[int, float], None] | None = None,
+        callback_fn: ValidationCallback | None = None,
     ) -> tuple[float, Metrics | None]:
         self._count_training_data(train_data)
         started = time.perf_counter()
@@ -29,11 +40,15 @@ class FitTrainer(LoopTrainer):
         self.model.fit_once()
         if verbose:
             self.logger.info(f"Fitted in {time.perf_counter() - started:.1f} s")
-        return self._conclude_without_epochs(valid_data, saved, callback_fn)
+        return self._finish_without_epochs(valid_data, saved, callback_fn)
 
-    def _choose_settings(self, valid_data: Any) -> None:
-        """A trainer may try settings on validation before the model is fitted for good."""
+    def _choose_settings(self, valid_data: EvalData | None) -> None:
+        """Try settings on `valid_data` and leave the best in the model, before its final fit.
 
-    def load_state(self, state: dict[str, Any]) -> None:
-        """Format 1 also holds an epoch and an optimiser, which stood for nothing."""
+        `_valid_epoch` scores the model as it is. By default nothing is tried.
+        """
+
+    @override
+    def load_state(self, state: TrainerState) -> None:
+        # A checkpoint in format 1 also holds an epoch and an optimiser, which stand for nothing.
         self.load_weights(state)

@@ -1,16 +1,17 @@
-"""The trainer of this package's models: fast batches, named loss terms, a rate schedule."""
+"""The trainer of this package's models: fast batches, named loss terms and a rate schedule."""
 
 import copy
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import torch
 from recbole.config import Config
 from recbole.data.interaction import Interaction
 from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
+from typing_extensions import override
 
 from recbole_siurec.base.recommender import PluginRecommender
 from recbole_siurec.config.custom_models import is_custom
@@ -19,87 +20,91 @@ from recbole_siurec.errors import TrainingError
 from recbole_siurec.recbole_adapter.checkpoint import on_device
 from recbole_siurec.training.batches import Batches, samples_plainly
 from recbole_siurec.training.distributed import ranks
-from recbole_siurec.training.loaders import paced
-from recbole_siurec.training.loop import LoopTrainer, Metrics, named_losses
-from recbole_siurec.training.schedule import FRUITLESS_CUT, Schedule, gain_worth_having, misses
+from recbole_siurec.training.interfaces import BatchSource, EpochLoss, LossTerms, Metrics, TrainData
+from recbole_siurec.training.loaders import resize_batches
+from recbole_siurec.training.loop import LoopTrainer, LossFunction, name_losses
+from recbole_siurec.training.schedule import MISSES_TO_STOP, Schedule, count_misses, scale_min_gain
+
+_FUSED_OPTIMIZERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
 
 
 class GradientTrainer(LoopTrainer):
+    """The trainer of a model that has `loss_terms`.
+
+    Beyond the hooks of `LoopTrainer`, a subclass may override:
+
+    - `_parameter_groups`, to give some parameters other options of the optimiser.
+    - `_step`, to make other updates for a batch. It is built from `_terms`, `_descend` and
+      `_values`.
+
+    To try something out and take it back, it has `_rewinder` and `_aside`.
+
+    Attributes:
+        pace: The settings of the schedule, of the batch's growth and of validation.
+        schedule: Gives the learning rate at each step.
+        term_names: The names of the loss terms, in the order in which `_step` returns them.
+    """
+
     model: PluginRecommender
-    _n_pairs = 0
 
     def __init__(self, config: Config, model: PluginRecommender) -> None:
+        """Set up the training of this `model` under RecBole's `config`."""
         super().__init__(config, model)
-        self.term_names: list[str] = []
         self.pace = ScheduleSettings.of(config)
         self.schedule = Schedule(self.pace.lr_schedule, self.learning_rate, self.epochs)
+        self.term_names: list[str] = []
+        self._n_pairs = 0
 
-    def _build_optimizer(self, **options: Any) -> torch.optim.Optimizer:
-        fused = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}.get(self.learner.lower())
-        if fused is None or options:
-            return super()._build_optimizer(**options)
-        return fused(
-            self._parameter_groups(), self.learning_rate, weight_decay=self.weight_decay, fused=True
-        )
+    @property
+    def rate(self) -> float:
+        """The optimiser's present learning rate. Setting another changes it for all groups."""
+        return self.optimizer.param_groups[0]["lr"]
 
-    def _users_in_training(self) -> int | None:
-        return self.pace.valid_users
+    @rate.setter
+    def rate(self, rate: float) -> None:
+        # Groups with rates of their own keep them, for as long as the schedule changes nothing.
+        if rate != self.rate:
+            for group in self.optimizer.param_groups:
+                group["lr"] = rate
+
+    # Hooks
 
     def _parameter_groups(self) -> list[dict[str, Any]]:
+        """Return the groups for Adam or AdamW, in torch's form. `__init__` calls this."""
         return [{"params": list(self.model.parameters())}]
 
-    def _prepare(self, train_data: Any) -> Any:
-        self._n_pairs = len(getattr(train_data, "_dataset", None) or train_data.dataset)
-        if not isinstance(train_data, Batches) and samples_plainly(self.config):
-            train_data = Batches(self.config, train_data._dataset)
-        if isinstance(train_data, Batches):
-            size = train_data.size
-        else:
-            train_data, size = paced(self.config, train_data)
-        self.schedule = replace(self.schedule, peak=self.learning_rate, repeated=self.planned_rates)
-        if self.pace.rate_batch_size:
-            self.schedule = self.schedule.for_batch(size / self.pace.rate_batch_size)
-            if not self.start_epoch:  # a resumed optimiser has its rate already
-                self.rate = self.schedule.peak
-        self.model.fit_once()
-        if ranks.count() > 1:
-            fitted = ranks.from_first(self.model.other_parameter)
-            self.model.load_other_parameter(on_device(fitted, self.device))
-        return train_data
-
-    def _train_epoch(
-        self, train_data: Any, epoch_idx: int, loss_func: Any = None, show_progress: bool = False
-    ) -> tuple[float, ...]:
-        self._agree()
-        for part in self.model.train().modules():
-            if isinstance(part, PluginRecommender):
-                part.n_ranks = ranks.count()
-        steps, values = len(train_data), []
-        for step, interaction in enumerate(train_data):
-            self.rate = self.schedule.before_step(self.rate, epoch_idx + step / steps)
-            values.append(self._step(ranks.own_share(interaction).to(self.device), step))
-            if self.device.type == "cpu":  # on a GPU, looking at a value would stall the step
-                self._require_finite(values[-1][None])
-            self.show_epochs_done(epoch_idx + step / steps)
-        ranks.average([stacked := torch.stack(values)])
-        self._require_finite(stacked)
-        return tuple(stacked.sum(0).tolist())
-
     def _step(self, interaction: Interaction, step: int) -> Tensor:
-        """One update; returns the loss terms."""
+        """Update the model on one batch.
+
+        Args:
+            interaction: This rank's share of the batch, on the model's device.
+            step: The batch's index in the epoch.
+
+        Returns:
+            The values of the loss terms, as from `_values`.
+        """
         return self._values(self._descend(self._terms(interaction)))
 
-    def _terms(self, interaction: Interaction) -> dict[str, Tensor]:
-        """A subclass written RecBole's way overrides `calculate_loss`, and that then counts."""
+    # What hooks are built from
+
+    def _terms(self, interaction: Interaction) -> LossTerms:
+        """Return the model's loss terms on a batch.
+
+        A user's subclass that is written RecBole's way overrides `calculate_loss`, and that counts.
+        """
         if not is_custom(type(self.model).calculate_loss):
             return self.model.loss_terms(interaction)
-        self.model.needs_trainer = False  # it has it
-        return named_losses(self.model.calculate_loss(interaction))
+        # The inherited `calculate_loss` refuses to run until it is told that the trainer is here.
+        self.model.needs_trainer = False
+        return name_losses(self.model.calculate_loss(interaction))
 
-    def _descend(self, terms: dict[str, Tensor]) -> dict[str, Tensor]:
+    def _descend(self, terms: LossTerms) -> LossTerms:
+        """Make one step of the optimiser down the sum of the terms, and return them."""
         self.optimizer.zero_grad()
         with (
-            nullcontext() if self._reads_gradients else self.model.kernels.stepping(self.optimizer)
+            nullcontext()
+            if self._needs_gradients()
+            else self.model.kernels.stepping(self.optimizer)
         ):
             torch.stack(list(terms.values())).sum().backward()
         self._average_gradients()
@@ -109,79 +114,153 @@ class GradientTrainer(LoopTrainer):
         self.model.after_step()
         return terms
 
-    @property
-    def _reads_gradients(self) -> bool:
-        """Whether anything but the optimiser may want them."""
-        hooked = (
-            self.optimizer._optimizer_step_pre_hooks or self.optimizer._optimizer_step_post_hooks
-        )
-        outside = is_custom(type(self)) or is_custom(type(self.model).after_step)
-        return bool(self.clip_grad_norm or ranks.count() > 1 or hooked or outside)
-
-    def _values(self, terms: dict[str, Tensor]) -> Tensor:
+    def _values(self, terms: LossTerms) -> Tensor:
+        """Note the names of the terms, and return their values, detached and shaped (terms,)."""
         self.term_names = list(terms)
         return torch.stack(list(terms.values())).detach()
 
-    def _require_finite(self, values: Tensor) -> None:
-        """Name the terms of the first step, among these rows, at which any is not finite."""
-        failed = ~values.isfinite()
-        if failed.any():
-            first = failed[failed.any(1)][0]
-            names = " and ".join(
-                repr(name) for name, bad in zip(self.term_names, first, strict=True) if bad
-            )
-            raise TrainingError(
-                f"Epoch {self.start_epoch + 1}: the loss term {names} is not finite. Lower "
-                "learning_rate."
-            )
-
-    @torch.no_grad()
-    def _state_of_loss(self) -> str:
-        terms = self._terms(next(iter(self._train_data)).to(self.device))
-        figures = ", ".join(f"{name} = {value:.3g}" for name, value in terms.items())
-        return f"The loss terms are now {figures}."
-
-    def _mean_terms(self, total: Any, steps: int) -> Metrics:
-        return {name: value / steps for name, value in zip(self.term_names, total, strict=True)}
-
     def _rewinder(self) -> Callable[[], None]:
-        """Each call puts back the weights and the optimiser as they are now."""
-        weights, moments = copy.deepcopy((self.weights(), self.optimizer.state_dict()))
+        """Return a function that puts back the weights and the optimiser as they are at present."""
+        weights, optimizer_state = copy.deepcopy((self.weights(), self.optimizer.state_dict()))
 
         def rewind() -> None:
             self.load_weights(weights)
-            self.optimizer.load_state_dict(copy.deepcopy(moments))
+            self.optimizer.load_state_dict(copy.deepcopy(optimizer_state))
 
         return rewind
 
     def _aside(self) -> AbstractContextManager[None]:
-        """What is drawn inside leaves the training's own random numbers as they were."""
+        """Return a context after which torch's generators are as they were before it."""
         return torch.random.fork_rng([self.device] if self.device.type == "cuda" else [])
 
-    @property
-    def rate(self) -> float:
-        return self.optimizer.param_groups[0]["lr"]
+    # Before the epochs
 
-    @rate.setter
-    def rate(self, rate: float) -> None:
-        # Groups with rates of their own keep them, for as long as the schedule changes nothing.
-        for group in self.optimizer.param_groups if rate != self.rate else ():
-            group["lr"] = rate
+    @override
+    def _build_optimizer(self, **options: Any) -> torch.optim.Optimizer:
+        optimizer_cls = _FUSED_OPTIMIZERS.get(self.learner.lower())
+        if optimizer_cls is None or options:
+            return super()._build_optimizer(**options)
+        return optimizer_cls(
+            self._parameter_groups(), self.learning_rate, weight_decay=self.weight_decay, fused=True
+        )
 
-    def _judge(self, score: float, result: Metrics) -> bool:
-        improved = super()._judge(score, result)
-        if self.schedule.kind == "plateau" and self.pace.min_gain:
-            self.cur_step = self._misses(self.pace.min_gain)
-            self.stopped = self.cur_step >= min(self.stopping_step + 1, FRUITLESS_CUT)
+    @override
+    def _prepare(self, train_data: TrainData) -> BatchSource:
+        batches, batch_size = self._choose_batches(train_data)
+        self._scale_schedule(batch_size)
+        self.model.fit_once()
+        if ranks.count() > 1:
+            fitted = ranks.from_first(self.model.other_parameter)
+            self.model.load_other_parameter(on_device(fitted, self.device))
+        return batches
+
+    def _choose_batches(self, train_data: TrainData) -> tuple[BatchSource, int]:
+        """Return the batches and their size. `Batches` replaces RecBole's loader where it can."""
+        if isinstance(train_data, Batches):
+            self._n_pairs = len(train_data.dataset)
+            return train_data, train_data.size
+        self._n_pairs = len(train_data._dataset)
+        if samples_plainly(self.config):
+            batches = Batches(self.config, train_data._dataset)
+            return batches, batches.size
+        return resize_batches(self.config, train_data)
+
+    def _scale_schedule(self, batch_size: int) -> None:
+        self.schedule = replace(
+            self.schedule, peak=self.learning_rate, planned_rates=self.planned_rates
+        )
+        if self.pace.rate_batch_size:
+            self.schedule = self.schedule.for_larger_batch(batch_size / self.pace.rate_batch_size)
+            if not self.start_epoch:  # A resumed optimiser has its rate already.
+                self.rate = self.schedule.peak
+
+    # An epoch
+
+    @override
+    def _train_epoch(
+        self,
+        train_data: BatchSource,
+        epoch_idx: int,
+        loss_func: LossFunction | None = None,
+        show_progress: bool = False,
+    ) -> tuple[float, ...]:
+        self._agree()
+        self.model.train()
+        for module in self.model.modules():
+            if isinstance(module, PluginRecommender):
+                module.n_ranks = ranks.count()
+        n_steps = len(train_data)
+        step_values = []
+        for step, interaction in enumerate(train_data):
+            epochs_done = epoch_idx + step / n_steps
+            self.rate = self.schedule.before_step(self.rate, epochs_done)
+            values = self._step(ranks.take_share(interaction).to(self.device), step)
+            if self.device.type == "cpu":  # On a GPU, looking at a value would stall the step.
+                self._require_finite(values[None])
+            step_values.append(values)
+            self.show_epochs_done(epochs_done)
+        epoch_values = torch.stack(step_values)
+        ranks.average([epoch_values])
+        self._require_finite(epoch_values)
+        return tuple(epoch_values.sum(0).tolist())
+
+    def _needs_gradients(self) -> bool:
+        """Return whether anything but the optimiser may read the gradients."""
+        optimizer = self.optimizer
+        has_hooks = optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks
+        has_custom_code = is_custom(type(self)) or is_custom(type(self.model).after_step)
+        return bool(self.clip_grad_norm or ranks.count() > 1 or has_hooks or has_custom_code)
+
+    def _require_finite(self, values: Tensor) -> None:
+        """Name the first terms that are not finite, if any, in values shaped (steps, terms)."""
+        failed = ~values.isfinite()
+        if not failed.any():
+            return
+        first_failed_step = failed[failed.any(1)][0]
+        flags = zip(self.term_names, first_failed_step, strict=True)
+        names = " and ".join(repr(name) for name, has_failed in flags if has_failed)
+        raise TrainingError(
+            f"Epoch {self.start_epoch + 1}: the loss term {names} is not finite. Lower "
+            "learning_rate."
+        )
+
+    @override
+    def _name_totals(self, totals: EpochLoss) -> Metrics:
+        return dict(zip(self.term_names, cast(tuple[float, ...], totals), strict=True))
+
+    @override
+    @torch.no_grad()
+    def _describe_loss(self) -> str:
+        assert self._train_data is not None
+        terms = self._terms(next(iter(self._train_data)).to(self.device))
+        figures = ", ".join(f"{name} = {value:.3g}" for name, value in terms.items())
+        return f"The loss terms are now {figures}."
+
+    # After a validation
+
+    @override
+    def _max_valid_users(self) -> int | None:
+        return self.pace.valid_users
+
+    @override
+    def _update_early_stopping(self, score: float, metrics: Metrics) -> bool:
+        is_best = super()._update_early_stopping(score, metrics)
+        if self.schedule.shape == "plateau" and self.pace.min_gain:
+            self.cur_step = self._count_misses(self.pace.min_gain)
+            self.stopped = self.cur_step >= min(self.stopping_step + 1, MISSES_TO_STOP)
         self.rate = self.schedule.after_validation(self.rate, self.cur_step)
-        return improved
+        return is_best
 
-    def _misses(self, min_gain: float) -> int:
-        judged = [record for record in self.history if "valid" in record]
-        sign, steps = 1 if self.valid_metric_bigger else -1, len(self._train_data)
-        return misses(
-            [sign * record["valid"][self.valid_metric] for record in judged],
-            [sum(record["loss"].values()) for record in judged],
-            gain_worth_having(min_gain, self._n_pairs),
-            sum(record["epoch"] * steps < self._fewest_steps() for record in judged),
+    def _count_misses(self, min_gain: float) -> int:
+        assert self._train_data is not None
+        records = self._validated_epochs()
+        sign = 1 if self.valid_metric_bigger else -1
+        steps_per_epoch = len(self._train_data)
+        return count_misses(
+            scores=[sign * record["valid"][self.valid_metric] for record in records],
+            losses=[sum(record["loss"].values()) for record in records],
+            min_gain=scale_min_gain(min_gain, self._n_pairs),
+            n_exempt=sum(
+                record["epoch"] * steps_per_epoch < self._fewest_steps() for record in records
+            ),
         )

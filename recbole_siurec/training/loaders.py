@@ -2,15 +2,15 @@
 
 import copy
 from functools import cached_property
-from typing import Any
 
 import scipy.sparse as sp
 import torch
 from recbole.config import Config
-from recbole.data.dataloader import KnowledgeBasedDataLoader
+from recbole.data.dataloader import AbstractDataLoader, KnowledgeBasedDataLoader
 from recbole.data.interaction import Interaction
 from recbole.data.utils import get_dataloader
-from recbole.sampler import KGSampler, RepeatableSampler
+from recbole.model.abstract_recommender import AbstractRecommender
+from recbole.sampler import KGSampler, RepeatableSampler, Sampler
 from recbole.utils import KGDataLoaderState, ModelType
 
 from recbole_siurec.base.recommender import PluginRecommender, VectorRecommender
@@ -18,19 +18,27 @@ from recbole_siurec.evaluation.full_ranking import FullRanking, pairs_of, top_li
 from recbole_siurec.recbole_adapter import TolerantSampler
 from recbole_siurec.recbole_adapter.splits import Splits
 from recbole_siurec.training.batches import Batches, batch_size, samples_plainly
+from recbole_siurec.training.interfaces import BatchSource, EvalData, TrainData
 
 
-def paced(config: Config, loader: Any) -> tuple[Any, int]:
-    """RecBole's training loader with the batches that `max_batches` asks for, and their size."""
-    with_triples = isinstance(loader, KnowledgeBasedDataLoader)
-    pairs = loader.general_dataloader if with_triples else loader
+def resize_batches(
+    config: Config, loader: AbstractDataLoader | KnowledgeBasedDataLoader
+) -> tuple[BatchSource, int]:
+    """Return RecBole's training `loader` with the batch size that `config` implies, and that size.
+
+    A loader for a knowledge graph is also set to give pairs and triples together.
+    """
+    has_triples = isinstance(loader, KnowledgeBasedDataLoader)
+    pairs = loader.general_dataloader if has_triples else loader
     size = batch_size(config, len(pairs._dataset) * pairs.times)
     if size != config["train_batch_size"]:
-        grown = copy.copy(config)
-        grown.final_config_dict = config.final_config_dict | {"train_batch_size": size}
-        samplers = [pairs._sampler, *([loader.kg_dataloader._sampler] if with_triples else [])]
-        loader = type(loader)(grown, pairs._dataset, *samplers, shuffle=pairs.shuffle)
-    if with_triples:
+        resized_config = copy.copy(config)
+        resized_config.final_config_dict = config.final_config_dict | {"train_batch_size": size}
+        samplers = [pairs._sampler]
+        if has_triples:
+            samplers.append(loader.kg_dataloader._sampler)
+        loader = type(loader)(resized_config, pairs._dataset, *samplers, shuffle=pairs.shuffle)
+    if has_triples:
         loader.set_mode(KGDataLoaderState.RSKG)
     return loader, size
 
@@ -38,88 +46,115 @@ def paced(config: Config, loader: Any) -> tuple[Any, int]:
 class CandidateScorer:
     """Stands in for the model where RecBole's loader picks dynamic negatives.
 
-    The loader calls `train()` at every batch, which our models take for the start of an epoch.
+    The loader calls `train()` at every batch, which our models would take for a new epoch.
     """
 
-    def __init__(self, model: Any, device: torch.device | None = None) -> None:
-        self.model, self.device = model, device or model.place.device
+    def __init__(self, model: AbstractRecommender, device: torch.device) -> None:
+        """Wrap a `model` that is on this `device`."""
+        self.model = model
+        self.device = device
 
     def train(self, mode: bool = True) -> None:
+        """Set the training `mode` of a RecBole model, and leave ours alone."""
         if not isinstance(self.model, PluginRecommender):
             self.model.train(mode)
 
     def eval(self) -> None:
+        """Set a RecBole model to evaluation, and leave ours alone."""
         self.train(False)
 
     @torch.no_grad()
     def predict(self, interaction: Interaction) -> torch.Tensor:
+        """Return a score for each row of `interaction`, on the CPU like the loader's candidates."""
         scores = self.model.predict(interaction)
-        for part in self.model.modules():
-            if isinstance(part, VectorRecommender):
-                part._vectors = None  # the next step changes them
-        return scores.cpu()  # the loader's candidates are there
+        for module in self.model.modules():
+            if isinstance(module, VectorRecommender):
+                module._vectors = None  # The next step outdates the vectors that it has cached.
+        return scores.cpu()
 
 
 class Loaders:
-    def __init__(self, config: Config, parts: Splits, ours: bool) -> None:
-        self.config, self.ours = config, ours
-        self.parts = {name: part.copy(part.inter_feat[:]) for name, part in parts.named().items()}
-        for part in self.parts.values():
-            part.config = config
+    """Builds the data of each phase: "train", "valid" or "test".
 
-    def _known_in(self, phase: str) -> list[str]:
-        """The parts whose items a user has by this phase."""
-        skips_valid = phase == "test" and not self.config["test_masks_valid"]
-        names = list(self.parts)
-        return [
-            name
-            for name in names[: names.index(phase) + 1]
-            if not (skips_valid and name == "valid")
-        ]
+    Attributes:
+        config: RecBole's configuration of the run.
+        is_plugin: Whether the model is built on this package's base classes.
+        parts: A copy of each split, by its phase. RecBole's loaders may reorder its rows.
+    """
 
-    def _sampler(self, phase: str) -> Any:
-        sampling = self.config[f"{phase}_neg_sample_args"]
-        if sampling["distribution"] == "none":
-            return None
-        # As in RecBole, evaluation takes training's alpha. Unlike there, no later part is counted.
-        alpha = self.config["train_neg_sample_args"]["alpha"]
-        options = sampling["distribution"], 1.0 if alpha == "none" else alpha
-        names = self._known_in(phase)
-        if self.config["repeatable"] or (self.config["repeats"] == "allow" and phase != "train"):
-            counted = self.parts["train"]
-            if sampling["distribution"] == "popularity":
-                counted = Splits(**self.parts).merged(tuple(names)).train
-            return RepeatableSampler(list(self.parts), counted, *options).set_phase(phase)
-        return TolerantSampler(names, [self.parts[name] for name in names], *options).set_phase(
-            phase
-        )
+    def __init__(self, config: Config, splits: Splits, is_plugin: bool) -> None:
+        """Copy the splits.
+
+        Args:
+            config: RecBole's configuration of the run.
+            splits: The data.
+            is_plugin: Whether the model is built on this package's base classes.
+        """
+        self.config = config
+        self.is_plugin = is_plugin
+        self.parts = {
+            name: split.copy(split.inter_feat[:]) for name, split in splits.named().items()
+        }
+        for split in self.parts.values():
+            split.config = config
 
     @cached_property
-    def train(self) -> Any:
-        config, dataset = self.config, self.parts["train"]
-        if self.ours and samples_plainly(config):
+    def train(self) -> TrainData:
+        """The training split in batches."""
+        config = self.config
+        dataset = self.parts["train"]
+        if self.is_plugin and samples_plainly(config):
             return Batches(config, dataset)
-        loader = get_dataloader(config, "train")
+        loader_cls = get_dataloader(config, "train")
         if config["MODEL_TYPE"] != ModelType.KNOWLEDGE:
-            return loader(config, dataset, self._sampler("train"), shuffle=config["shuffle"])
+            return loader_cls(config, dataset, self._sampler("train"), shuffle=config["shuffle"])
         sampling = config["train_neg_sample_args"]
-        triples = KGSampler(dataset, sampling["distribution"], sampling["alpha"])
-        return loader(config, dataset, self._sampler("train"), triples, shuffle=True)
+        tail_sampler = KGSampler(dataset, sampling["distribution"], sampling["alpha"])
+        return loader_cls(config, dataset, self._sampler("train"), tail_sampler, shuffle=True)
+
+    def held_out(self, phase: str) -> EvalData | None:
+        """Return the data to evaluate on in this `phase`, or `None` if its split is empty."""
+        config = self.config
+        dataset = self.parts[phase]
+        if not len(dataset):
+            return None
+        ranks_all_items = config["eval_args"]["mode"][phase] == "full"
+        if ranks_all_items and top_lists_suffice(config) and not config["repeatable"]:
+            return self.ranking(phase)
+        return get_dataloader(config, phase)(config, dataset, self._sampler(phase), shuffle=False)
 
     def ranking(self, phase: str) -> FullRanking:
-        known = pairs_of(*(self.parts[name] for name in self._known_in(phase)))
+        """Return the split of this `phase` as a ranking of all items, whatever the set mode."""
+        known = pairs_of(*(self.parts[name] for name in self._known_splits(phase)))
         if self.config["repeats"] == "allow":
             known = sp.csr_array(known.shape, dtype=bool)
         return FullRanking.of(self.parts[phase], known)
 
-    def held_out(self, phase: str) -> Any:
-        config, dataset = self.config, self.parts[phase]
-        if not len(dataset):
+    def _known_splits(self, phase: str) -> list[str]:
+        """Return the names of the splits whose items a user has by this phase, its own included."""
+        phases = list(self.parts)
+        names = phases[: phases.index(phase) + 1]
+        if phase == "test" and not self.config["test_masks_valid"]:
+            names.remove("valid")
+        return names
+
+    def _sampler(self, phase: str) -> Sampler | RepeatableSampler | None:
+        """Return RecBole's sampler of negative items for this phase, if it takes any."""
+        distribution = self.config[f"{phase}_neg_sample_args"]["distribution"]
+        if distribution == "none":
             return None
-        if (
-            config["eval_args"]["mode"][phase] == "full"
-            and top_lists_suffice(config)
-            and not config["repeatable"]
-        ):
-            return self.ranking(phase)
-        return get_dataloader(config, phase)(config, dataset, self._sampler(phase), shuffle=False)
+        # As in RecBole, evaluation takes training's alpha. Unlike there, no later split is counted.
+        alpha = self.config["train_neg_sample_args"]["alpha"]
+        if alpha == "none":
+            alpha = 1.0
+        names = self._known_splits(phase)
+        if self.config["repeatable"] or (self.config["repeats"] == "allow" and phase != "train"):
+            counted = self.parts["train"]
+            if distribution == "popularity":
+                counted = Splits(**self.parts).merged(tuple(names)).train
+            sampler = RepeatableSampler(list(self.parts), counted, distribution, alpha)
+        else:
+            sampler = TolerantSampler(
+                names, [self.parts[name] for name in names], distribution, alpha
+            )
+        return sampler.set_phase(phase)

@@ -9,29 +9,50 @@ from recbole_siurec.errors import InputError
 from recbole_siurec.free_memory import available
 from recbole_siurec.training.batches import batch_size
 
-_CODE_BYTES = 350_000_000  # the compiler, its kernels and the plotting library are loaded later
+_CODE_BYTES = 350_000_000  # The compiler, its kernels and the plotting library are loaded later.
+_FLOAT_BYTES = 4
+_COPIES_OF_A_TABLE = 4  # They are the table, its gradient and Adam's two moments.
 
 
-def estimate(config: Config, train: Dataset, ours: bool) -> int:
-    """Bytes beyond the loaded data. For a plain RecBole model it is a lower bound."""
-    if ours:
-        own = config.model_class.memory(config, train, batch_size(config, len(train)))
-        return own + _CODE_BYTES * (config["device"].type == "cpu")
-    nodes = train.user_num + getattr(train, "entity_num", train.item_num)
-    row = 4 * config["embedding_size"] if isinstance(config["embedding_size"], int) else 0
-    return 4 * nodes * row + 4 * ITEM_BY_ITEM_MATRICES.get(config["model"], 0) * train.item_num**2
+def _estimate_plugin_model(config: Config, train: Dataset) -> int:
+    """Return the bytes that the model declares, beyond the loaded data."""
+    needed = config.model_class.memory(config, train, batch_size(config, len(train)))
+    if config["device"].type == "cpu":
+        needed += _CODE_BYTES
+    return needed
+
+
+def _estimate_recbole_model(config: Config, train: Dataset) -> int:
+    """Return a lower bound on the bytes that a RecBole model needs beyond the loaded data."""
+    n_nodes = train.user_num + getattr(train, "entity_num", train.item_num)
+    width = config["embedding_size"] if isinstance(config["embedding_size"], int) else 0
+    table_floats = _COPIES_OF_A_TABLE * n_nodes * width
+    matrix_floats = ITEM_BY_ITEM_MATRICES.get(config["model"], 0) * train.item_num**2
+    return _FLOAT_BYTES * (table_floats + matrix_floats)
 
 
 def _available_on(gpu: torch.device) -> int:
-    """What torch has reserved and does not use is free to it."""
-    spare = torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu)
-    return torch.cuda.mem_get_info(gpu)[0] + spare
+    """Return the GPU's free bytes. What torch has reserved and does not use is free to it."""
+    free, _total = torch.cuda.mem_get_info(gpu)
+    return free + torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu)
 
 
-def require_room(config: Config, train: Dataset, ours: bool) -> None:
+def require_room(config: Config, train: Dataset, is_plugin: bool) -> None:
+    """Refuse a run that would not fit the memory of its device, unless `check_memory` is off.
+
+    Args:
+        config: RecBole's configuration of the run.
+        train: The training split.
+        is_plugin: Whether the model is built on this package's base classes.
+
+    Raises:
+        InputError: If the run needs more memory than is free.
+    """
     if not config["check_memory"]:
         return
-    needed, on_gpu = estimate(config, train, ours), config["device"].type == "cuda"
+    estimate = _estimate_plugin_model if is_plugin else _estimate_recbole_model
+    needed = estimate(config, train)
+    on_gpu = config["device"].type == "cuda"
     free = _available_on(config["device"]) if on_gpu else available()
     if needed > free:
         memory = "the GPU's memory" if on_gpu else "memory"

@@ -9,20 +9,21 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, Ti
 
 
 @contextmanager
-def epoch_bar(epochs: int, shown: bool) -> Iterator[Callable[[float], None]]:
-    """Yields a function that takes the number of epochs done. Early stopping may beat the ETA."""
-    columns = (
+def epoch_bar(epochs: int, visible: bool) -> Iterator[Callable[[float], None]]:
+    """Show a bar for so many `epochs` if `visible`, and yield a function that takes those done."""
+    if not (visible and sys.stderr.isatty()):
+        yield lambda _: None
+        return
+    progress = Progress(
         TextColumn("epoch {task.completed:.1f} of {task.total}"),
         BarColumn(),
         TimeElapsedColumn(),
-        TextColumn("ETA at most"),
+        TextColumn("ETA at most"),  # Early stopping may come sooner.
         TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        refresh_per_second=2,
     )
-    if not (shown and sys.stderr.isatty()):
-        yield lambda _: None
-        return
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, refresh_per_second=2
-    ) as bar:
-        task = bar.add_task("", total=epochs)
-        yield lambda done: bar.update(task, completed=done)
+    with progress:
+        task = progress.add_task("", total=epochs)
+        yield lambda epochs_done: progress.update(task, completed=epochs_done)

@@ -3,50 +3,75 @@
 import math
 from dataclasses import dataclass, replace
 
-_MOST_RATE_FACTOR = 12
+_MAX_RATE_FACTOR = 12
 _PLATEAU_FACTOR = 0.3
-_PLATEAU_PATIENCE = 2
-FRUITLESS_CUT = 2 * _PLATEAU_PATIENCE  # so many misses span a whole rate that gained nothing
+_MISSES_PER_CUT = 2
+MISSES_TO_STOP = 2 * _MISSES_PER_CUT  # So many misses span a whole rate that gained nothing.
 _PAIRS_FOR_FULL_GAIN = 500_000
 
 
 @dataclass(frozen=True)
 class Schedule:
-    kind: str  # constant, cosine or plateau
-    peak: float
-    epochs: int  # at which a cosine reaches zero
-    repeated: list[float] | None = None  # an earlier training's rate in each epoch
+    """A rule for the learning rate. It holds no progress: the present rate is the optimiser's.
 
-    def for_batch(self, growth: float) -> "Schedule":
-        """For a batch that is this many times the size for which `peak` was chosen."""
-        return replace(self, peak=self.peak * min(_MOST_RATE_FACTOR, max(1.0, growth) ** 2))
+    Attributes:
+        shape: One of constant, cosine and plateau, which cuts the rate when validation stalls.
+        peak: The rate at the start.
+        epochs: The number of epochs after which a cosine reaches zero.
+        planned_rates: The rate of each epoch, if an earlier training is repeated.
+    """
+
+    shape: str
+    peak: float
+    epochs: int
+    planned_rates: list[float] | None = None
+
+    def for_larger_batch(self, growth: float) -> "Schedule":
+        """Return the schedule for a batch `growth` times the size for which `peak` was chosen."""
+        factor = min(_MAX_RATE_FACTOR, max(1.0, growth) ** 2)
+        return replace(self, peak=self.peak * factor)
 
     def before_step(self, rate: float, epochs_done: float) -> float:
-        if self.kind == "cosine":
+        """Return the next step's rate, from the present `rate` and the fractional `epochs_done`."""
+        if self.shape == "cosine":
             return self.peak * (1 + math.cos(math.pi * epochs_done / self.epochs)) / 2
-        return self.repeated[int(epochs_done)] if self.repeated else rate
+        if self.planned_rates:
+            return self.planned_rates[int(epochs_done)]
+        return rate
 
     def after_validation(self, rate: float, misses: int) -> float:
-        """`misses` counts the validations since the last gain."""
-        stalled = self.kind == "plateau" and misses > 0 and misses % _PLATEAU_PATIENCE == 0
-        return _PLATEAU_FACTOR * rate if stalled else rate
+        """Return what `rate` becomes after so many `misses`, or validations since the last gain."""
+        is_stalled = self.shape == "plateau" and misses > 0 and misses % _MISSES_PER_CUT == 0
+        return _PLATEAU_FACTOR * rate if is_stalled else rate
 
 
-def gain_worth_having(min_gain: float, n_pairs: int) -> float:
-    """On small data an epoch costs little, and small gains add up."""
+def scale_min_gain(min_gain: float, n_pairs: int) -> float:
+    """Return `min_gain`, lowered for few `n_pairs`: epochs are cheap, and small gains add up."""
     return min_gain * min(1, n_pairs / _PAIRS_FOR_FULL_GAIN)
 
 
-def misses(merits: list[float], losses: list[float], least_gain: float, waited: int) -> int:
-    """The validations since the last that gained this share. The first `waited` cannot miss.
+def count_misses(scores: list[float], losses: list[float], min_gain: float, n_exempt: int) -> int:
+    """Return the number of validations since the last one that gained enough.
 
-    If the training loss has stopped falling too, the rate is spent, and one miss is enough.
+    If the training loss has stopped falling too, the rate is spent. That miss then counts for as
+    many as it takes to reach the next cut.
+
+    Args:
+        scores: The score of each validation so far. Higher is better.
+        losses: The training loss at each of them.
+        min_gain: The share by which a score must exceed the score at the last gain.
+        n_exempt: The number of validations at the start that cannot be misses.
     """
-    mark, count = merits[0], 0
-    for at, merit in enumerate(merits[1:], 1):
-        if merit - mark > least_gain * abs(mark):
-            mark, count = merit, 0
-        elif at >= waited:
-            spent = losses[at] >= losses[at - 1]
-            count += _PLATEAU_PATIENCE - count % _PLATEAU_PATIENCE if spent else 1
-    return count
+    score_at_last_gain = scores[0]
+    misses = 0
+    for index in range(1, len(scores)):
+        if scores[index] - score_at_last_gain > min_gain * abs(score_at_last_gain):
+            score_at_last_gain = scores[index]
+            misses = 0
+        elif index < n_exempt:
+            continue
+        elif losses[index] >= losses[index - 1]:
+            misses += _MISSES_PER_CUT - misses % _MISSES_PER_CUT
+        else:
+            misses += 1
+    return misses

@@ -16,55 +16,90 @@ from recbole_siurec.recbole_adapter.model_builder import (
 from recbole_siurec.recbole_adapter.model_files import TRAINERS, guard_modules
 from recbole_siurec.recbole_adapter.splits import Splits
 from recbole_siurec.training import FitTrainer, trainer_for
+from recbole_siurec.training.interfaces import Metrics
 from recbole_siurec.training.loaders import Loaders
-from recbole_siurec.training.loop import Metrics
 from recbole_siurec.training.memory import require_room
 from recbole_siurec.training.plan import Plan
 
 
 class TrainingSetup:
-    def __init__(self, settings: Settings, parts: Splits) -> None:
-        settings = settings.for_log(parts.train.reading)
-        self.settings = settings = settings.for_catalogue(parts.train.item_num - 1)
-        self.config = config = build_config(settings)
-        require_room(config, parts.train, settings.model.is_plugin)
-        self.loaders = Loaders(config, parts, settings.model.is_plugin)
-        self.train_data, self.valid_data = self.loaders.train, self.loaders.held_out("valid")
-        init_seed(settings.training.seed, settings.training.reproducibility)
-        kind = model_class(settings.model)
-        self.model = build_model(kind, config, self.loaders.parts["train"])
+    """A model that is ready to be trained and tested. It writes no file.
+
+    Attributes:
+        settings: The settings, with those filled in that depend on the data.
+        config: The same as RecBole's configuration.
+        loaders: Builds the data of each phase.
+        train_data: The training split in batches.
+        valid_data: The validation split, or `None` if it is empty.
+        model: The model.
+        trainer: Its trainer.
+    """
+
+    def __init__(self, settings: Settings, splits: Splits) -> None:
+        """Build the model that `settings` names on these `splits`, from its seed."""
+        n_items = splits.train.item_num - 1  # RecBole counts its padding.
+        self.settings = settings.for_log(splits.train.reading).for_catalogue(n_items)
+        self.config = build_config(self.settings)
+        is_plugin = self.settings.model.is_plugin
+        require_room(self.config, splits.train, is_plugin)
+
+        self.loaders = Loaders(self.config, splits, is_plugin)
+        self.train_data = self.loaders.train
+        self.valid_data = self.loaders.held_out("valid")
+
+        self._seed_generators()
+        model_cls = model_class(self.settings.model)
+        self.model = build_model(model_cls, self.config, self.loaders.parts["train"])
         with no_output_dirs():
-            self.trainer = trainer_for(kind)(config, self.model)
+            self.trainer = trainer_for(model_cls)(self.config, self.model)
         self.trainer.saved_model_file = None
-        if isinstance(self.trainer, PretrainTrainer):  # it saves files for `pre_model_path`
+        if isinstance(self.trainer, PretrainTrainer):  # It saves files for `pre_model_path`.
             guard_modules([TRAINERS])
+
+    @property
+    def runs_epochs(self) -> bool:
+        """Whether the model is trained in epochs, and not fitted at once."""
+        return not isinstance(self.trainer, FitTrainer)
 
     @naming_missing_packages()
     def fit(self, verbose: bool = True, plan: Plan | None = None, **options: Any) -> Metrics | None:
-        """Train, leave the best weights in the model, and return their validation metrics."""
-        shown = verbose and self.settings.machine.show_progress
+        """Train, and leave the best weights in the model.
+
+        Args:
+            verbose: Whether to log each epoch, and to show progress if the settings ask for it.
+            plan: What the caller wants beyond the settings.
+            **options: Further arguments of the trainer's `fit`.
+
+        Returns:
+            The validation metrics of the best weights, or `None` without validation data.
+        """
+        show_progress = verbose and self.settings.machine.show_progress
         self.trainer.follow(plan or Plan())
         self.trainer.fit(
-            self.train_data, self.valid_data, verbose=verbose, show_progress=shown, **options
+            self.train_data,
+            self.valid_data,
+            verbose=verbose,
+            show_progress=show_progress,
+            **options,
         )
         if self.trainer.best:
             self.trainer.load_weights(self.trainer.best)
         self.model.eval()
         return self.trainer.best_valid_result
 
-    @property
-    def runs_epochs(self) -> bool:
-        return not isinstance(self.trainer, FitTrainer)
-
     def test(self) -> Metrics | None:
+        """Return the present model's metrics on the test split, or `None` if that is empty."""
         self.repeat_negatives()
         return self.trainer.evaluate(self.loaders.held_out("test"), load_best_model=False)
 
     def repeat_negatives(self) -> None:
-        """A sampled test has the same negatives for every model with this seed, and every time."""
+        """Seed a sampled test, so that every model with this seed meets the same negatives."""
         if sampled_label(self.settings.data.eval_args, "test"):
-            init_seed(self.settings.training.seed, self.settings.training.reproducibility)
+            self._seed_generators()
 
     def summary(self) -> dict[str, Any]:
-        """What the run's result holds beyond the usual."""
+        """Return what the model adds to the run's result."""
         return self.model.summary() if self.settings.model.is_plugin else {}
+
+    def _seed_generators(self) -> None:
+        init_seed(self.settings.training.seed, self.settings.training.reproducibility)

@@ -4,42 +4,55 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from recbole_siurec.errors import InputError
+from recbole_siurec.training.interfaces import EpochRecord, Metrics
+
+if TYPE_CHECKING:
+    from torch.utils.tensorboard import SummaryWriter
+
+_FLUSH_SECONDS = 10
 
 
 class Board:
-    """Without a writer it does nothing."""
+    """One training's curves and final figures in TensorBoard."""
 
-    def __init__(self, writer: Any = None) -> None:
-        self.writer, self.written = writer, Counter[str]()
+    def __init__(self, writer: "SummaryWriter | None" = None) -> None:
+        """Write through this `writer`. Without one, nothing is written."""
+        self.writer = writer
+        self._epochs_by_prefix: Counter[str] = Counter()
 
-    def follow(self, history: Sequence[Mapping[str, Any]], prefix: str = "") -> None:
-        """Write the epochs that are new since the last call."""
-        for record in history[self.written[prefix] :]:
+    def follow(self, history: Sequence[EpochRecord], prefix: str = "") -> None:
+        """Write the epochs of `history` that are new, with this `prefix` on their tags."""
+        for record in history[self._epochs_by_prefix[prefix] :]:
             terms = record["loss"]
-            losses = terms | {"total": sum(terms.values())}
-            pace = {key: record[key] for key in ("learning_rate", "seconds")}
-            groups = {"loss": losses, "valid": record.get("valid"), "epoch": pace}
-            self._write({prefix + key: x for key, x in groups.items()}, record["epoch"])
-        self.written[prefix] = len(history)
+            groups = {
+                f"{prefix}loss": terms | {"total": sum(terms.values())},
+                f"{prefix}valid": record.get("valid"),
+                f"{prefix}epoch": {key: record[key] for key in ("learning_rate", "seconds")},
+            }
+            self._write(groups, record["epoch"])
+        self._epochs_by_prefix[prefix] = len(history)
 
     def conclude(self, result: Mapping[str, Any]) -> None:
-        """`result` is a run's or a trial's."""
+        """Write the remaining epochs and the final metrics of a run's or a trial's `result`."""
         self.follow(result.get("history", []))
         groups = {"best_valid": result.get("valid"), "test": result.get("test")}
-        self._write(groups, result.get("best_epoch", self.written[""]))
+        last_epoch = self._epochs_by_prefix[""]
+        self._write(groups, result.get("best_epoch", last_epoch))
 
-    def _write(self, groups: Mapping[str, Mapping[str, float] | None], step: int) -> None:
-        if self.writer:
-            for group, values in groups.items():
-                for name, value in (values or {}).items():
-                    self.writer.add_scalar(f"{group}/{name}", value, step)
-            self.writer.flush()
+    def _write(self, groups: Mapping[str, Metrics | None], step: int) -> None:
+        if self.writer is None:
+            return
+        for group, values in groups.items():
+            for name, value in (values or {}).items():
+                self.writer.add_scalar(f"{group}/{name}", value, step)
+        self.writer.flush()
 
 
 def require_folder(root: str | None) -> None:
+    """Create the folder `root` that the setting `tensorboard` names, to fail before training."""
     try:
         Path(root or ".").mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -48,11 +61,13 @@ def require_folder(root: str | None) -> None:
 
 @contextmanager
 def board_in(root: str | None, name: str) -> Iterator[Board]:
+    """Yield a board that writes to the folder `name` under `root`, or nowhere without a root."""
     if not root:
         yield Board()
         return
     from torch.utils.tensorboard import SummaryWriter
 
     # A resumed run writes its whole history again, and the purge hides what it wrote before.
-    with SummaryWriter(Path(root, name).absolute(), purge_step=0, flush_secs=10) as writer:
+    folder = Path(root, name).absolute()
+    with SummaryWriter(folder, purge_step=0, flush_secs=_FLUSH_SECONDS) as writer:
         yield Board(writer)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.errors import InputError
+from recbole_siurec.training.interfaces import EpochRecord
 
 if TYPE_CHECKING:
     import wandb
@@ -17,7 +18,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class RunName:
-    """How W&B lists a training. The trainings of one search or benchmark share a `group`."""
+    """How W&B lists a training.
+
+    Attributes:
+        name: The run's name.
+        job_type: What the training is for, such as the command that started it.
+        group: A name that the trainings of one search or benchmark share.
+    """
 
     name: str
     job_type: str
@@ -25,54 +32,56 @@ class RunName:
 
 
 class WandbRun:
-    """One training's curves and final figures. Without a run it does nothing."""
+    """One training's curves and final figures in W&B."""
 
     def __init__(self, run: "wandb.Run | None" = None) -> None:
+        """Log to this `run`. Without one, nothing is logged."""
         self.run = run
         self.epochs_logged = 0
 
-    def log_epochs(self, history: Sequence[Mapping[str, Any]]) -> None:
-        """Log the epochs that are new since the last call. As in RecBole, they count from 0."""
+    def log_epochs(self, history: Sequence[EpochRecord]) -> None:
+        """Log the epochs of `history` that are new. As in RecBole, they count from 0."""
         if self.run is None:
             return
         for record in history[self.epochs_logged :]:
             step = record["epoch"] - 1
             losses = record["loss"] | {"epoch": step, "learning_rate": record["learning_rate"]}
-            row = _prefixed("train", losses) | {"train_step": step}
+            row = _add_prefix("train", losses) | {"train_step": step}
             if "valid" in record:
-                row |= _prefixed("valid", record["valid"]) | {"valid_step": step}
+                row |= _add_prefix("valid", record["valid"]) | {"valid_step": step}
             self.run.log(row)
         self.epochs_logged = len(history)
 
     def log_result(self, result: Mapping[str, Any]) -> None:
-        """Log the remaining epochs of a run's or a trial's result, and make it the summary."""
+        """Log the remaining epochs of a run's or a trial's `result`, and make it the summary."""
         if self.run is None:
             return
         self.log_epochs(result.get("history", []))
         facts = ("best_epoch", "epochs_run", "status", "error")
         summary = {key: result[key] for key in facts if key in result}
-        summary |= _prefixed("valid", result.get("valid") or {})
-        summary |= _prefixed("eval", result.get("test") or {})
+        summary |= _add_prefix("valid", result.get("valid") or {})
+        summary |= _add_prefix("eval", result.get("test") or {})
         self.run.summary.update(summary)
         if "error" in result:
             self.run.finish(exit_code=1)
 
 
-def _prefixed(prefix: str, values: Mapping[str, float]) -> dict[str, float]:
+def _add_prefix(prefix: str, values: Mapping[str, float]) -> dict[str, float]:
     return {f"{prefix}/{name}": value for name, value in values.items()}
 
 
 def require_wandb(settings: Settings) -> None:
-    """Refuse `log_wandb` before any training, if the client is missing."""
+    """Refuse `settings` with `log_wandb` before any training, if the client is missing."""
     if settings.machine.log_wandb and find_spec("wandb") is None:
         raise InputError("log_wandb: W&B's client is missing. Install it: pip install wandb")
 
 
 @contextmanager
 def open_wandb_run(settings: Settings, name: RunName) -> Iterator[WandbRun]:
-    """Start a run beside any that the caller has open, and end it on leaving.
+    """Start a run under this `name` if `settings` ask for one, and end it on leaving.
 
-    A W&B sweep judges the run that its agent opened, so that one is used, and left open.
+    It runs beside any that the caller has open. But a W&B sweep judges the run that its agent
+    opened, so that one is used, and left open.
     """
     if not settings.machine.log_wandb:
         yield WandbRun()
@@ -81,16 +90,16 @@ def open_wandb_run(settings: Settings, name: RunName) -> Iterator[WandbRun]:
 
     callers_run = wandb.run
     in_sweep = callers_run is not None and callers_run.sweep_id
-    with nullcontext(callers_run) if in_sweep else _start(settings, name) as run:
+    with nullcontext(callers_run) if in_sweep else _start_run(settings, name) as run:
         assert run is not None
-        for part in ("train", "valid"):
-            run.define_metric(f"{part}_step", summary="none")
+        for phase in ("train", "valid"):
+            run.define_metric(f"{phase}_step", summary="none")
         run.define_metric("train/*", step_metric="train_step", summary="none")
         run.define_metric("valid/*", step_metric="valid_step")
         yield WandbRun(run)
 
 
-def _start(settings: Settings, name: RunName) -> "wandb.Run":
+def _start_run(settings: Settings, name: RunName) -> "wandb.Run":
     import wandb
 
     another_is_open = wandb.setup().most_recent_active_run is not None

@@ -16,14 +16,15 @@ def pairs(interaction, field="item_id"):
 def test_an_epoch_is_one_pass_with_unknown_items_as_negatives(planted, negatives):
     sampling = {"train_neg_sample_args": {"sample_num": negatives}}
     training = assemble("LightGCN", planted, train_batch_size=100, **sampling, **SMALL)
-    known, batches = pairs(training.loaders.parts["train"].inter_feat), list(training.train_data)
+    known = pairs(training.loaders.parts["train"].inter_feat)
+    batches = list(training.train_data)
     assert Counter(pair for batch in batches for pair in pairs(batch)) == Counter(known * negatives)
     assert set(known).isdisjoint(pair for batch in batches for pair in pairs(batch, "neg_item_id"))
     assert max(map(len, batches)) <= 100
     assert pairs(batches[0]) != pairs(next(iter(training.train_data)))
 
 
-def test_drawing_users_gives_each_as_many_rows_spread_over_their_own_items(planted):
+def test_drawing_users_gives_each_as_many_rows_spread_over_their_items(planted):
     training = assemble("LightGCN", planted, draw_users=True, **SMALL)
     known = pairs(training.loaders.parts["train"].inter_feat)
     batches = [batch for _ in range(300) for batch in training.train_data]

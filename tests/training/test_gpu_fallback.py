@@ -9,7 +9,7 @@ from recbole.utils import get_environment
 
 import recbole_siurec
 from recbole_siurec import InputError, devices
-from recbole_siurec.training.distributed import team
+from recbole_siurec.training.distributed.placement import Placement, join_group
 
 NO_KERNELS = RuntimeError("CUDA error: no kernel image is available for execution on the device")
 TAKEN = RuntimeError("CUDA error: CUDA-capable device(s) is/are busy or unavailable\nAdvice.")
@@ -37,7 +37,7 @@ def test_the_trial_computation_runs_and_draws_nothing():
 
 
 def test_a_run_trains_on_the_cpu_and_says_so_once(gpu, planted, caplog):
-    flags = {"epochs": 2, "enable_scaler": True}
+    flags = {"epochs": 1, "enable_scaler": True}
     expected = recbole_siurec.run("BPR", planted, use_gpu=False, **flags)
     assert not gpu.called
     gpu.side_effect = NO_KERNELS
@@ -70,7 +70,16 @@ def test_recboles_config_falls_back_too(gpu, model, monkeypatch):
     get_environment(config)  # it would ask CUDA about the CPU
 
 
-def test_a_rank_does_not_join_gpus_from_the_cpu(gpu):
+def test_a_rank_does_not_join_gpus_from_the_cpu(gpu, tmp_path):
     gpu.side_effect = NO_KERNELS
+    placement = Placement(
+        rank=1,
+        world_size=2,
+        gpu=1,
+        n_threads=1,
+        ip="127.0.0.1",
+        port=0,
+        store_file=tmp_path / "store",
+    )
     with pytest.raises(InputError, match="GPU 1 does not"):
-        team._join({"rank": 1, "size": 2, "ip": "127.0.0.1", "port": 1, "gpu": 1}, [])
+        join_group(placement)

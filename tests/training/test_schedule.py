@@ -16,10 +16,15 @@ SETTINGS |= {"epochs": 20, "stopping_step": 100, "show_progress": False}
 
 
 class Steps:
-    """The rate of each optimiser step. After `limit` of them comes a Ctrl-C."""
+    """Notes the rate of each optimiser step. After `limit` of them comes a Ctrl-C."""
 
     def __init__(self):
-        self.rates, self.limit = [], None
+        self.rates = []
+        self.limit = None
+
+    def interrupt_after(self, limit):
+        self.rates = []
+        self.limit = limit
 
     def __call__(self, optimizer, *_):
         if len(self.rates) == self.limit:
@@ -32,12 +37,18 @@ class Steps:
 def steps(monkeypatch):
     # With a stopped clock, checkpoints cost no time, and so one follows every epoch.
     monkeypatch.setattr(time, "perf_counter", lambda: 0.0)
-    with register_optimizer_step_pre_hook(seen := Steps()):
-        yield seen
+    steps = Steps()
+    with register_optimizer_step_pre_hook(steps):
+        yield steps
 
 
 def train(planted, **settings):
     return recbole_siurec.run("LightGCN", planted, **SETTINGS | settings)
+
+
+@pytest.fixture(scope="module")
+def unbroken_run(planted, tmp_path_factory):
+    return train(planted, output=tmp_path_factory.mktemp("schedule") / "run")
 
 
 def rates_of(result):
@@ -45,8 +56,11 @@ def rates_of(result):
 
 
 def rates_by_the_rule(result, min_steps=0):
-    """Times 0.3 after every two validations below the best so far, once `min_steps` are done."""
-    rates, rate, best, misses = [], SETTINGS["learning_rate"], -math.inf, 0
+    """Cut the rate to 0.3 of itself after every two misses, once `min_steps` are done."""
+    rates = []
+    rate = SETTINGS["learning_rate"]
+    best = -math.inf
+    misses = 0
     for record in result["history"]:
         rates.append(rate)
         if "valid" in record:
@@ -54,12 +68,13 @@ def rates_by_the_rule(result, min_steps=0):
             misses = misses + 1 if score < best and record["epoch"] >= min_steps else 0
             best = max(best, score)
             if misses == 2:
-                rate, misses = 0.3 * rate, 0
+                rate *= 0.3
+                misses = 0
     return rates
 
 
 def first_drop(rates):
-    """The number of epochs at the first rate."""
+    """Return the number of epochs at the first rate."""
     assert rates[-1] < rates[0]
     return rates.count(rates[0])
 
@@ -84,9 +99,9 @@ def test_a_constant_rate_ignores_a_plateau(planted):
 
 
 @pytest.mark.parametrize("after_drop", [-1, 0, 1])
-def test_a_resumed_run_has_the_same_rates(planted, steps, after_drop):
-    rates = rates_of(train(planted))
-    steps.rates, steps.limit = [], first_drop(rates) + after_drop
+def test_a_resumed_run_has_the_same_rates(planted, unbroken_run, steps, after_drop):
+    rates = rates_of(unbroken_run)
+    steps.interrupt_after(first_drop(rates) + after_drop)
     with pytest.raises(KeyboardInterrupt):
         train(planted, output="run")
     assert rates_of(train(planted, output="run", resume=True)) == rates
@@ -104,18 +119,19 @@ def test_a_refit_repeats_the_rates_up_to_the_best_epoch(planted, steps, refit):
 def test_a_resumed_refit_has_the_same_rates(planted, steps):
     rates = rates_of(train(planted, refit=True))
     unbroken = steps.rates
-    steps.rates, steps.limit = [], len(rates) + first_drop(rates) - 1
+    steps.interrupt_after(len(rates) + first_drop(rates) - 1)
     with pytest.raises(KeyboardInterrupt):
         train(planted, refit=True, output="run")
     train(planted, refit=True, output="run", resume=True)
     assert steps.rates == unbroken
 
 
-FALLING, FLAT = [5, 4, 3, 2, 1], [5] * 5
+FALLING = [5, 4, 3, 2, 1]
+FLAT = [5] * 5
 
 
 @pytest.mark.parametrize(
-    ("merits", "losses", "waited", "misses"),
+    ("scores", "losses", "n_exempt", "misses"),
     [
         ([100, 100.4, 100.8], FALLING, 0, 2),
         ([100, 100.4, 100.8, 101.2], FALLING, 0, 0),  # small gains add up
@@ -127,28 +143,30 @@ FALLING, FLAT = [5, 4, 3, 2, 1], [5] * 5
     ],
 )
 def test_a_small_gain_is_a_miss_and_counts_double_if_the_loss_stands(
-    merits, losses, waited, misses
+    scores, losses, n_exempt, misses
 ):
-    assert schedule.misses(merits, losses, 0.01, waited) == misses
+    assert schedule.count_misses(scores, losses, 0.01, n_exempt) == misses
 
 
 def test_a_run_ends_when_a_cut_gains_too_little_and_resumes_to_that_end(
-    planted, steps, monkeypatch
+    planted, unbroken_run, steps, monkeypatch
 ):
     monkeypatch.setattr(schedule, "_PAIRS_FOR_FULL_GAIN", 1)
     short = train(planted, min_gain=0.05)
-    rates, scores = rates_of(short), [record["valid"]["ndcg@10"] for record in short["history"]]
-    assert short["epochs_run"] < train(planted)["epochs_run"]
-    assert max(scores[rates.index(rates[-1]) :]) < 1.05 * max(scores[: rates.index(rates[-1])])
+    rates = rates_of(short)
+    scores = [record["valid"]["ndcg@10"] for record in short["history"]]
+    assert short["epochs_run"] < unbroken_run["epochs_run"]
+    last_cut = rates.index(rates[-1])
+    assert max(scores[last_cut:]) < 1.05 * max(scores[:last_cut])
     assert short["valid"]["ndcg@10"] == max(scores)
-    steps.rates, steps.limit = [], len(rates) - 2
+    steps.interrupt_after(len(rates) - 2)
     with pytest.raises(KeyboardInterrupt):
         train(planted, min_gain=0.05, output="run")
     assert rates_of(train(planted, min_gain=0.05, output="run", resume=True)) == rates
 
 
 @pytest.mark.parametrize("key", ["learning_rate", "train_batch_size", "stopping_step"])
-def test_a_pace_of_the_users_own_switches_the_least_gain_off(planted, key):
+def test_a_rate_batch_or_patience_from_the_user_switches_min_gain_off(planted, key):
     assert prepare("SIURec", planted)[0].values["min_gain"]
     assert prepare("SIURec", planted, **{key: 3})[0].values["min_gain"] is None
     assert prepare("SIURec", planted, min_gain=0.1, **{key: 3})[0].values["min_gain"] == 0.1
@@ -156,7 +174,8 @@ def test_a_pace_of_the_users_own_switches_the_least_gain_off(planted, key):
 
 def test_epochs_are_judged_by_a_sample_and_the_result_by_everyone(planted):
     training = assemble("LightGCN", planted, valid_users=10, **SETTINGS | {"epochs": 6})
-    reported, trainer = training.fit(), training.trainer
-    of_best = trainer.history[trainer.best["epoch"]]["valid"]
-    assert reported == trainer.evaluate(training.valid_data) != of_best
-    assert of_best == trainer.evaluate(training.valid_data.sample(10))
+    reported = training.fit()
+    trainer = training.trainer
+    on_sample = trainer.history[trainer.best["epoch"]]["valid"]
+    assert reported == trainer.evaluate(training.valid_data) != on_sample
+    assert on_sample == trainer.evaluate(training.valid_data.sample(10))

@@ -15,8 +15,9 @@ from tests.helpers import QUICK_AUTO
 
 os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 wandb = pytest.importorskip("wandb")
-QUICK = {"epochs": 3, "embedding_size": 8, "learning_rate": 0.3, "log_wandb": True}
-BLOCK = 32768
+QUICK = {"epochs": 3, "embedding_size": 16, "learning_rate": 0.3, "log_wandb": True}
+BLOCK_BYTES = 32768
+HEADER_BYTES = 7  # of the file, and of each fragment
 
 
 @pytest.fixture(autouse=True)
@@ -44,14 +45,18 @@ def records(file):
     """The file has LevelDB's log format: checksummed fragments in blocks, after a header."""
     from wandb.proto.wandb_internal_pb2 import Record
 
-    content, start, pending = file.read_bytes(), 7, b""
-    while start + 7 <= len(content):
-        _, length, kind = struct.unpack_from("<IHB", content, start)
-        pending += content[start + 7 : start + 7 + length]
-        start += 7 + length
-        if (left := -start % BLOCK) < 7:
-            start += left
-        if kind in (1, 4):  # a whole record, or its last fragment
+    content = file.read_bytes()
+    start = HEADER_BYTES
+    pending = b""
+    while start + HEADER_BYTES <= len(content):
+        _checksum, length, fragment_type = struct.unpack_from("<IHB", content, start)
+        start += HEADER_BYTES
+        pending += content[start : start + length]
+        start += length
+        left_in_block = -start % BLOCK_BYTES
+        if left_in_block < HEADER_BYTES:
+            start += left_in_block
+        if fragment_type in (1, 4):  # a whole record, or its last fragment
             yield Record.FromString(pending)
             pending = b""
 
@@ -67,7 +72,8 @@ def logged_runs():
         run = Logged()
         for record in records(file):
             if record.HasField("run"):
-                run.name, run.group = record.run.display_name, record.run.run_group
+                run.name = record.run.display_name
+                run.group = record.run.run_group
                 run.config = values(record.run.config.update)
             elif record.HasField("history"):
                 run.rows.append(values(record.history.item))
@@ -99,10 +105,10 @@ def test_a_run_has_its_own_figures_and_neither_the_baselines_nor_the_refits(plan
     assert wandb.run is None
     recbole_siurec.evaluate("run")
     (run,) = logged_runs().values()
-    assert (run.name, run.exit_code, run.config["embedding_size"]) == ("BPR-planted", 0, 8)
+    assert (run.name, run.exit_code, run.config["embedding_size"]) == ("BPR-planted", 0, 16)
     assert run.summary == figures(result)
-    for key, part in (("train/loss", "loss"), ("valid/ndcg@10", "valid")):
-        expected = [record[part][key.partition("/")[2]] for record in result["history"]]
+    for key, group in (("train/loss", "loss"), ("valid/ndcg@10", "valid")):
+        expected = [record[group][key.partition("/")[2]] for record in result["history"]]
         assert [row[key] for row in run.rows] == expected
 
 
@@ -114,21 +120,21 @@ def test_fit_is_one_run_whatever_it_trains_inside(shop):
 
 
 def test_each_run_and_trial_of_a_benchmark_is_a_run_beside_the_callers(planted):
-    own = wandb.init(name="mine")
+    callers_run = wandb.init(name="mine")
     Path("study.yaml").write_text(
         "tune: true\nmodels: {BPR: {space: {embedding_size: [4, 8]}}, Pop: ~}\n"
         "sweeps: {weight_decay: {model: BPR, values: [0.5], seeds: 1}}"
     )
     flags = {"seeds": 2, "epochs": 1, "log_wandb": True}
     result = recbole_siurec.benchmark(None, planted, study="study.yaml", output="paper", **flags)
-    assert wandb.run is own
-    own.log({"still open": 1})
-    own.finish()
+    assert wandb.run is callers_run
+    callers_run.log({"still open": 1})
+    callers_run.finish()
     runs = logged_runs()
     assert runs.pop("mine").summary == {"still open": 1}
     assert {run.group for run in runs.values()} == {"paper"}
-    for each in result["runs"]:
-        assert runs.pop(f"{each['label']}-planted-seed-{each['seed']}").summary == figures(each)
+    for run in result["runs"]:
+        assert runs.pop(f"{run['label']}-planted-seed-{run['seed']}").summary == figures(run)
     assert runs.pop("BPR-planted-seed-2020-weight_decay=0.5").config["weight_decay"] == 0.5
     assert sorted(runs) == ["BPR-planted-trial-1", "BPR-planted-trial-2"]
 
@@ -147,11 +153,11 @@ def test_trials_have_no_test_figures_and_a_failed_one_is_marked(planted):
 
 
 def test_a_wandb_sweep_gets_the_figures_in_its_own_run(planted):
-    own = wandb.init(name="agent's", settings=wandb.Settings(sweep_id="abc"))
+    callers_run = wandb.init(name="agent's", settings=wandb.Settings(sweep_id="abc"))
     result = recbole_siurec.run("BPR", planted, **QUICK)
-    assert wandb.run is own
-    assert public(dict(own.summary)) == figures(result)
-    own.finish()
+    assert wandb.run is callers_run
+    assert public(dict(callers_run.summary)) == figures(result)
+    callers_run.finish()
     assert list(logged_runs()) == ["agent's"]
 
 
@@ -159,13 +165,13 @@ def test_each_trainer_of_a_recbole_script_gets_a_run(planted):
     recbole_siurec.register()
     from recbole.quick_start import objective_function
 
-    given = QUICK | {"dataset": "planted", "data_path": str(planted.parent), "backend": "torch"}
-    results = [objective_function(given | {"model": x}) for x in ("FastLightGCN", "BPR")]
+    config = QUICK | {"dataset": "planted", "data_path": str(planted.parent), "backend": "torch"}
+    results = [objective_function(config | {"model": x}) for x in ("FastLightGCN", "BPR")]
     wandb.finish()
-    own = wandb.init(name="mine")
-    objective_function(given | {"model": "BPR"})
-    assert wandb.run is own
-    own.finish()
+    callers_run = wandb.init(name="mine")
+    objective_function(config | {"model": "BPR"})
+    assert wandb.run is callers_run
+    callers_run.finish()
     runs = logged_runs()
     assert len(runs) == 3
     for result in results:

@@ -1,85 +1,145 @@
-"""Noticing that another process is gone, which a rank that computes or waits on a GPU cannot."""
+"""Noticing that another rank is gone, which a rank that computes or waits on a GPU cannot do."""
 
-import ctypes
+import _thread
 import os
+import signal
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from types import FrameType
 
 import torch.distributed as dist
 
+SILENCE_SECONDS = 60  # A machine that is silent for longer is given up.
 _POLL_SECONDS = 0.5
-_GRACE_SECONDS = 1.5  # in which an orderly end, or an error with its own cause, comes first
+_GRACE_SECONDS = 1.5  # An orderly end, or an error with a cause of its own, may come first.
 _LAST_RESORT_SECONDS = 30
-_SILENCE_SECONDS = 60
-_GAVE_UP = "gave up"
+_GAVE_UP_KEY = "gave up"
 
 
 class RankLostError(BaseException):
-    """Raised in the training's thread from outside, so no `except Exception` may swallow it."""
+    """Another rank is gone. It may interrupt any code, so no `except Exception` may swallow it."""
+
+
+def is_lost_contact(error: BaseException) -> bool:
+    """Return whether `error` only says that another rank is gone."""
+    is_from_gloo = isinstance(error, RuntimeError) and "gloo" in str(error)
+    return is_from_gloo or isinstance(error, dist.DistError | RankLostError)
 
 
 class Heartbeat:
-    """Between machines, through the store that rank 0 serves."""
+    """Signs of life between machines. Torch's launcher sees only the processes of its machine."""
 
-    def __init__(self, store: dist.Store, rank: int, nproc: int, size: int) -> None:
-        self.store, self.own = store, range(rank, rank + nproc)
-        now = time.monotonic()
-        self.heard = {other: (0, now) for other in range(size) if other not in self.own}
+    def __init__(self, store: dist.Store, local_ranks: range, world_size: int) -> None:
+        """Start to listen.
 
-    def is_broken(self) -> bool:
+        Args:
+            store: A connection to the store that rank 0 serves.
+            local_ranks: The ranks of this machine.
+            world_size: The number of ranks on all machines.
+        """
+        self._store = store
+        self._local_ranks = local_ranks
+        remote_ranks = [rank for rank in range(world_size) if rank not in local_ranks]
+        self._beats = dict.fromkeys(remote_ranks, 0)
+        self._last_heard = dict.fromkeys(remote_ranks, time.monotonic())
+
+    def exchange(self) -> bool:
+        """Send this machine's beat, and return whether all the other machines are still there."""
         try:
-            for rank in self.own:
-                self.store.add(f"beat {rank}", 1)
-            for rank, (before, _) in self.heard.items():
-                if (beats := self.store.add(f"beat {rank}", 0)) != before:
-                    self.heard[rank] = beats, time.monotonic()
-            gave_up = self.store.check([_GAVE_UP])
+            for rank in self._local_ranks:
+                self._store.add(f"beat {rank}", 1)
+            for rank in self._last_heard:
+                beats = self._store.add(f"beat {rank}", 0)
+                if beats != self._beats[rank]:
+                    self._beats[rank] = beats
+                    self._last_heard[rank] = time.monotonic()
+            if self._store.check([_GAVE_UP_KEY]):
+                return False
         except dist.DistError:
-            return True
-        oldest = min(when for _, when in self.heard.values())
-        return gave_up or time.monotonic() - oldest > _SILENCE_SECONDS
+            return False
+        return time.monotonic() - min(self._last_heard.values()) <= SILENCE_SECONDS
 
     def give_up(self) -> None:
+        """Tell the other machines that this one has failed, if they can still be reached."""
         with suppress(dist.DistError):
-            self.store.set(_GAVE_UP, "")
+            self._store.set(_GAVE_UP_KEY, "")
+
+
+@contextmanager
+def _interrupts_raise_rank_lost(lost: threading.Event) -> Iterator[None]:
+    """Inside, SIGINT raises RankLostError once `lost` is set. Until then it keeps its meaning."""
+    previous = signal.getsignal(signal.SIGINT)
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        if lost.is_set():
+            raise RankLostError
+        if callable(previous):
+            previous(number, frame)
+        elif previous != signal.SIG_IGN:
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, handle)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous or signal.SIG_DFL)
+
+
+class _Watchdog(threading.Thread):
+    """A thread that waits for the loss of a rank, and then gets the training out of its work."""
+
+    def __init__(
+        self, is_lost: Callable[[], bool], release: Callable[[], None], interrupts: bool
+    ) -> None:
+        super().__init__(daemon=True)
+        self.lost = threading.Event()
+        self._is_lost = is_lost
+        self._release = release
+        self._interrupts = interrupts
+        self._dismissed = threading.Event()
+        self._lock = threading.Lock()  # No interrupt may follow the return of `dismiss`.
+
+    def run(self) -> None:
+        while not self._is_lost():
+            if self._dismissed.wait(_POLL_SECONDS):
+                return
+        self._dismissed.wait(_GRACE_SECONDS)
+        with self._lock:
+            if self._dismissed.is_set():
+                return
+            self.lost.set()
+            if self._interrupts:
+                _thread.interrupt_main()
+        self._release()
+        if self._interrupts and not self._dismissed.wait(_LAST_RESORT_SECONDS):
+            print("error: Lost another process, and this one is stuck.", file=sys.stderr)
+            os._exit(1)
+
+    def dismiss(self) -> None:
+        with self._lock:
+            self._dismissed.set()
 
 
 @contextmanager
 def watching(is_lost: Callable[[], bool], release: Callable[[], None]) -> Iterator[None]:
-    """Once `is_lost`, the code inside gets a RankLostError. `release` ends what it may wait for."""
-    left, lock, trainer = threading.Event(), threading.Lock(), threading.get_ident()
+    """Interrupt the code inside with a RankLostError when another rank is lost.
 
-    def watch() -> None:
-        while not is_lost():
-            if left.wait(_POLL_SECONDS):
-                return
-        left.wait(_GRACE_SECONDS)
-        with lock:
-            if left.is_set():
-                return
-            error = ctypes.py_object(RankLostError)
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(trainer), error)
-        release()
-        if not left.wait(_LAST_RESORT_SECONDS):
-            print("error: Lost another process, and this one is stuck.", file=sys.stderr)
-            os._exit(1)
+    Python can interrupt only its main thread. In any other, the code goes on until its next
+    message to the other ranks fails.
 
-    threading.Thread(target=watch, daemon=True).start()
-    try:
+    Args:
+        is_lost: Tells whether a rank is lost. It is polled from another thread.
+        release: Ends whatever the code inside may be waiting for.
+    """
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    watchdog = _Watchdog(is_lost, release, interrupts=in_main_thread)
+    with ExitStack() as cleanup:
+        cleanup.callback(watchdog.dismiss)  # The interrupt may land in the dismissal below.
+        if in_main_thread:
+            cleanup.enter_context(_interrupts_raise_rank_lost(watchdog.lost))
+        cleanup.callback(watchdog.dismiss)
+        watchdog.start()
         yield
-    finally:
-        with lock:
-            left.set()
-
-
-def end_with_parent() -> None:
-    """The parent holds our standard input open for as long as it lives, however it ends."""
-
-    def wait() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        os._exit(1)
-
-    threading.Thread(target=wait, daemon=True).start()
