@@ -122,7 +122,7 @@ class LinearLayers(torch.autograd.Function):
         _backward_from_batch(workspace, top_grad, grads[top - 1], source)
         for depth in reversed(range(top - 1)):
             workspace = ctx.workspaces[depth]
-            absent = source[:0]  # It has the type of `source`, as SIURec's `direct` table has.
+            absent = source[:0]  # With SIURec's types, both share one compiled kernel.
             gradient = PendingGradient(workspace, source, absent, workspace.view(grads[depth]))
             if depth > 0:
                 source = gradient.to_table(ctx.x)

@@ -72,8 +72,7 @@ def _max_kept(
                 best = result[column]
                 wins = (value > best) | (value != value)  # A NaN wins, so that it shows.
                 result[column] = value if wins else best
-                candidate = sender if kept else _NO_WINNER
-                winner[column] = candidate if wins else winner[column]
+                winner[column] = (sender if kept else _NO_WINNER) if wins else winner[column]
 
 
 @parallel
