@@ -99,3 +99,5 @@ def main(file: str) -> None:
             traceback.print_exc()
         os._exit(1)  # An orderly exit would wait for the other ranks.
     ranks.leave()
+    sys.stdout.flush()
+    os._exit(0)  # Torch's threads can abort an interpreter that shuts down right after a message.
