@@ -62,7 +62,7 @@ def beauty(read: Reader, folder: Path) -> None:
 
 def ml_1m(read: Reader, folder: Path) -> None:
     """The authors number the 5-core's items as they first appear in GroupLens's file."""
-    whole = pd.read_csv(str(locate("ml-1m", str(folder.parent)).parts["all"]), sep="\t")
+    whole = pd.read_csv(str(locate("ml-1m", str(folder.parent)).splits["all"]), sep="\t")
     users, items = whole.iloc[:, 0], whole.iloc[:, 1]
     core = items.map(items.value_counts()) >= 5
     pairs = pd.DataFrame({"user": users[core] - 1, "item": pd.factorize(items[core])[0]})

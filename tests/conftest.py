@@ -41,8 +41,8 @@ def in_own_folder(tmp_path, monkeypatch):
 def urls(monkeypatch):
     """RecBole's links. Nothing can be downloaded, unless a test adds a loopback address."""
     known = {}
-    monkeypatch.setattr(download, "recboles_urls", lambda: known)
-    monkeypatch.setattr(download, "described", dict)
+    monkeypatch.setattr(download, "recbole_urls", lambda: known)
+    monkeypatch.setattr(download, "dataset_descriptions", dict)
     return known
 
 

@@ -13,7 +13,7 @@ from recbole_siurec.config.settings import Settings
 from recbole_siurec.errors import InputError
 from recbole_siurec.evaluation.baskets import BasketCases
 from recbole_siurec.evaluation.list_metrics import Metrics
-from recbole_siurec.io.datasets.source import Source
+from recbole_siurec.io.datasets.source import DataSource
 from recbole_siurec.models.dpp.cooccurrence import Cooccurrence
 from recbole_siurec.recbole_adapter.model_builder import build_config
 from recbole_siurec.recbole_adapter.splits import Splits
@@ -28,7 +28,7 @@ _VALIDATION_SHARE = 0.1  # of the baskets that are not in the test
 _MIN_BASKETS = 3  # one for each split
 
 
-def read_baskets(settings: Settings, source: Source) -> Splits:
+def read_baskets(settings: Settings, source: DataSource) -> Splits:
     """Read baskets, and deal those of two or more items into the three splits at random.
 
     Args:
@@ -73,8 +73,11 @@ class BasketSetup(TrainingSetup):
 
     Attributes:
         method: The name of the method, for the result.
+        valid_data: The validation baskets.
         test_cases: The test baskets.
     """
+
+    valid_data: BasketCases
 
     def __init__(self, settings: Settings, splits: Splits, method: str) -> None:
         """Build the model and its trainer.

@@ -20,10 +20,10 @@ from recbole_siurec.data.logs.overlap import known_rows
 from recbole_siurec.data.logs.selection import Selection, select_events
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.runs.run_arrays import RunArrays
-from recbole_siurec.io.datasets.source import Source
+from recbole_siurec.io.datasets.source import DataSource
 from recbole_siurec.io.files import EmptyFileError
-from recbole_siurec.io.report import Report
-from recbole_siurec.io.values import spelt_as_in
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.values import match_spellings
 from recbole_siurec.storage.run_data import SPLITS
 from recbole_siurec.wording import pluralise
 
@@ -48,13 +48,13 @@ class JoinedLog:
     selection: Selection
     is_later: NDArray[np.bool_]
     n_overlapping: int
-    report: Report
+    report: ReadReport
 
 
 def join_later_events(
     run: RunArrays,
     settings: DataSettings,
-    source: Source | None,
+    source: DataSource | None,
     reader_flags: Mapping[str, Any],
     new_items: NDArray[np.object_] | None = None,
 ) -> JoinedLog:
@@ -71,7 +71,7 @@ def join_later_events(
         InputError: If the file's ids or times show that it does not belong to the run.
     """
     log = _restore_log(run, settings)
-    report = Report()
+    report = ReadReport()
     n_old_rows = len(log.frame)
     n_overlapping = 0
     later = None
@@ -128,10 +128,10 @@ def _append_rejected(frame: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
 def _read_later_file(
     run: RunArrays,
     log: Log,
-    source: Source,
+    source: DataSource,
     reader_flags: Mapping[str, Any],
     known_items: NDArray[np.object_],
-    report: Report,
+    report: ReadReport,
 ) -> Log | None:
     """Return the file's rows, with ids spelt as in the run; or None if it has no rows."""
     if source.is_split:
@@ -147,13 +147,13 @@ def _read_later_file(
     report.decisions += interactions.report.decisions
     report.warnings += interactions.report.warnings
 
-    file_name = getattr(source.parts["all"], "name", "events")  # a DataFrame has no name
+    file_name = getattr(source.splits["all"], "name", "events")  # a DataFrame has no name
     _check_times(file_name, interactions, run, has_time_format="time_format" in reader_flags)
     later = replace(log, frame=_to_log_rows(interactions, settings))
     known_ids = {settings.USER_ID_FIELD: pd.unique(log.users), settings.ITEM_ID_FIELD: known_items}
     for field, ids in known_ids.items():
         codes, distinct_ids = pd.factorize(later.frame[field])
-        later.frame[field] = spelt_as_in(ids, np.asarray(distinct_ids))[codes]
+        later.frame[field] = match_spellings(ids, np.asarray(distinct_ids))[codes]
     check_belongs(file_name, later, log, known_items)
     return later
 

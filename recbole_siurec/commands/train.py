@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from recbole_siurec.config.registry import Model
 from recbole_siurec.config.settings import ConfigFiles, Settings, resolve
 from recbole_siurec.errors import InputError
-from recbole_siurec.io.datasets.source import Source, locate
+from recbole_siurec.io.datasets.source import DataSource, locate
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import JobFolder, Output
 
@@ -115,7 +115,7 @@ def uses_stored_data(folder: JobFolder, dataset: DatasetLike | None) -> bool:
     return dataset is None and (folder.path / run_folder.DATA).is_file()
 
 
-def find_data(settings: Settings, dataset: DatasetLike | None) -> Source:
+def find_data(settings: Settings, dataset: DatasetLike | None) -> DataSource:
     """Find a data set's files, without reading them. A known one is downloaded if need be.
 
     Args:
@@ -133,7 +133,7 @@ def find_data(settings: Settings, dataset: DatasetLike | None) -> Source:
     return locate(dataset, settings.data.data_path, settings.data.benchmark_filename)
 
 
-def read_splits(settings: Settings, source: "Source | Loaded") -> "Splits":
+def read_splits(settings: Settings, source: "DataSource | Loaded") -> "Splits":
     """Read, filter and split a data set.
 
     Args:

@@ -36,8 +36,8 @@ from recbole_siurec.data.splits.by_date import timeline_of
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.inference.runs.run_arrays import RunArrays
-from recbole_siurec.io.datasets.source import Source, locate
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.datasets.source import DataSource, locate
+from recbole_siurec.io.report import ReadReport
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import JobFolder, Output
 from recbole_siurec.storage.run_data import SPLITS
@@ -182,7 +182,7 @@ def _require_updatable(run: OpenRun) -> None:
 def _load_all(
     run: RunArrays,
     settings: DataSettings,
-    source: Source | None,
+    source: DataSource | None,
     new_catalog: Path | pd.DataFrame | None,
     reader_flags: dict[str, Any],
 ) -> tuple[Loaded, dict[str, int]]:
@@ -199,7 +199,7 @@ def _load_all(
     catalog = _update_catalog(run, new_catalog, items_with_events, joined.report)
     if catalog:
         warn_of_gaps(catalog, items_with_events, joined.report)
-    event_files = source.parts.values() if source else ()
+    event_files = source.splits.values() if source else ()
     source_heads = [*run.data.source_heads, *heads_of(*event_files, new_catalog)]
     loaded = replace(
         loaded,
@@ -228,7 +228,7 @@ def _update_catalog(
     run: RunArrays,
     new_catalog: Path | pd.DataFrame | None,
     items_with_events: NDArray[np.object_],
-    report: Report,
+    report: ReadReport,
 ) -> Catalog | None:
     """Return the run's catalogue, with the new one's rows in place of its own or added to them."""
     if new_catalog is None:
@@ -309,7 +309,7 @@ def _prepare_new_fit(
         settings = settings.updated({"repeats": "auto"}, "update")
     log = replace(loaded.log, settings=settings.data)
     # The first selection has given the warnings, so only this one's decisions are kept.
-    selection_report = Report()
+    selection_report = ReadReport()
     selection = select_events(log, selection_report)
     events = events_of_log(log, selection).interactions
     try:

@@ -11,10 +11,10 @@ from recbole_siurec.data.roles.table import read_table
 from recbole_siurec.data.table_helpers import warn_of_rows
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.column_names import Role
-from recbole_siurec.io.columns import Dialect, Table
-from recbole_siurec.io.datasets.source import Source
-from recbole_siurec.io.report import Report
-from recbole_siurec.io.values import code_ids, join_twins, spelt_as_in
+from recbole_siurec.io.datasets.source import DataSource
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Dialect, Table
+from recbole_siurec.io.values import encode_ids, match_spellings, merge_spellings
 from recbole_siurec.wording import pluralise, preview
 
 CATALOG_PREFIX = "catalog:"  # keeps the names that a catalogue gives apart from a .kg file's
@@ -34,10 +34,10 @@ class Knowledge:
 
 
 def read_knowledge(
-    source: Source,
+    source: DataSource,
     items: TextIds,
     settings: DataSettings,
-    report: Report,
+    report: ReadReport,
     with_other_items: bool = False,
 ) -> Knowledge:
     """Read NAME.kg and NAME.link.
@@ -58,7 +58,7 @@ def read_knowledge(
     link_table, (linked_items, entities) = _read_ids(source, "link", roles, settings, report)
 
     # An entity must be spelt alike in all three columns that name it.
-    all_entities = np.asarray(join_twins([heads, tails, entities], "entity", report))
+    all_entities = np.asarray(merge_spellings([heads, tails, entities], "entity", report))
     heads, tails, entities = np.split(all_entities, [len(heads), 2 * len(heads)])
 
     columns = {head_field: heads, relation_field: np.asarray(relations), tail_field: tails}
@@ -67,10 +67,10 @@ def read_knowledge(
     if len(self_loops):
         report.warnings.append(
             f"{graph_table.label}: kept {pluralise(len(self_loops), 'self-loop')} "
-            f"({graph_table.at(self_loops)})."
+            f"({graph_table.describe_rows(self_loops)})."
         )
 
-    linked_items = spelt_as_in(items, np.asarray(linked_items))
+    linked_items = match_spellings(items, np.asarray(linked_items))
     links = _select_links(link_table, linked_items, entities, items, with_other_items, report)
     is_head = links["entity"].isin(triples[head_field])
     links = links[is_head | links["entity"].isin(triples[tail_field])]
@@ -82,7 +82,7 @@ def read_knowledge(
 
 
 def _read_ids(
-    source: Source, suffix: str, roles: list[Role], settings: DataSettings, report: Report
+    source: DataSource, suffix: str, roles: list[Role], settings: DataSettings, report: ReadReport
 ) -> tuple[Table, list[pd.Categorical]]:
     """Return the side file with this suffix, and the ids in each role's column."""
     path = source.side_file(suffix)
@@ -95,11 +95,11 @@ def _read_ids(
             "--catalog gives a graph too."
         )
     table = read_table(path, roles, Dialect(settings.encoding), report)
-    return table, [code_ids(table, table.roles[role.name], report) for role in roles]
+    return table, [encode_ids(table, table.roles[role.name], report) for role in roles]
 
 
 def _drop_blanks_and_repeats(
-    table: Table, columns: dict[str, TextIds], noun: str, report: Report
+    table: Table, columns: dict[str, TextIds], noun: str, report: ReadReport
 ) -> pd.DataFrame:
     """Return the complete and distinct rows, indexed by their row in the table."""
     frame = pd.DataFrame(columns)
@@ -118,7 +118,7 @@ def _select_links(
     entities: TextIds,
     known_items: TextIds,
     with_other_items: bool,
-    report: Report,
+    report: ReadReport,
 ) -> pd.DataFrame:
     """Return the `item` and `entity` of the links to keep, which are one to one."""
     columns = {"item": linked_items, "entity": entities}
@@ -151,10 +151,10 @@ def _check_one_to_one(table: Table, links: pd.DataFrame) -> None:
             cause = f"item {items} is linked twice, to {entities}"
         else:
             cause = f"items {items} share entity {entities}"
-        raise InputError(f"{table.source}, {table.at(clashing.index)}: {cause}.")
+        raise InputError(f"{table.source}, {table.describe_rows(clashing.index)}: {cause}.")
 
 
-def _warn_of_unlinked(unlinked: TextIds, settings: DataSettings, report: Report) -> None:
+def _warn_of_unlinked(unlinked: TextIds, settings: DataSettings, report: ReadReport) -> None:
     if not len(unlinked):
         return
     if settings.keep_unlinked_items:

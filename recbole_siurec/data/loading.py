@@ -20,23 +20,23 @@ from recbole_siurec.data.roles.evidence import ColumnSample
 from recbole_siurec.data.splits.by_date import timeline_of
 from recbole_siurec.data.splits.timeline import Timeline
 from recbole_siurec.errors import InputError
+from recbole_siurec.io.arrow_types import as_values
 from recbole_siurec.io.column_names import Role
-from recbole_siurec.io.columns import as_values
-from recbole_siurec.io.datasets.source import Source
+from recbole_siurec.io.datasets.source import DataSource
 from recbole_siurec.io.files import head_digest
-from recbole_siurec.io.folders import shards_in
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.folders import find_shards
+from recbole_siurec.io.report import ReadReport
 
 
-def _source_without_files() -> Source:
-    return Source({"all": pd.DataFrame()}, None)
+def _source_without_files() -> DataSource:
+    return DataSource({"all": pd.DataFrame()}, None)
 
 
 @dataclass(frozen=True)
 class Loaded:
     """All that a RecBole data set is built from: a `Log`, and what was read beside it.
 
-    A `Source` only says where the data is. This is that data in memory.
+    A `DataSource` only says where the data is. This is that data in memory.
 
     Attributes:
         interactions: The rows to learn from, before RecBole's filters.
@@ -57,7 +57,7 @@ class Loaded:
     timeline: Timeline | None = None
     log: Log | None = None
     unwanted_items: TextIds = field(default_factory=lambda: np.zeros(0, object))
-    source: Source = field(default_factory=_source_without_files)
+    source: DataSource = field(default_factory=_source_without_files)
     source_heads: list[str] = field(default_factory=list)
     knowledge: Knowledge | None = None
     is_stored: bool = False
@@ -65,7 +65,7 @@ class Loaded:
 
 
 def load_source(
-    source: Source, settings: DataSettings, catalog: pd.DataFrame | None = None
+    source: DataSource, settings: DataSettings, catalog: pd.DataFrame | None = None
 ) -> Loaded:
     """Read a data set with its catalogue. Under `split_dates`, also select events and periods.
 
@@ -94,7 +94,7 @@ def load_source(
         item_catalog = read_catalog(item_table, known_items, settings, log.report)
         warn_of_gaps(item_catalog, known_items, log.report)
         loaded = replace(loaded, catalog=item_catalog)
-    source_heads = heads_of(*source.parts.values(), item_table)
+    source_heads = heads_of(*source.splits.values(), item_table)
     return replace(loaded, source=source, source_heads=source_heads)
 
 
@@ -143,7 +143,7 @@ def catalog_keys(source: Path | pd.DataFrame, settings: DataSettings) -> pd.Inde
         settings: How to read it.
     """
     role = Role("item", settings.ITEM_ID_FIELD, required=False)
-    table = open_catalog(source, role, settings, Report())
+    table = open_catalog(source, role, settings, ReadReport())
     keys = [np.zeros(0, object)]
     for index in range(len(table.names)):
         column = ColumnSample(table, index)
@@ -161,5 +161,5 @@ def heads_of(*sources: Path | pd.DataFrame | None) -> list[str]:
     files: list[Path] = []
     for source in sources:
         if isinstance(source, Path):
-            files += shards_in(source) if source.is_dir() else [source]
+            files += find_shards(source) if source.is_dir() else [source]
     return [head_digest(file) for file in files]

@@ -16,11 +16,11 @@ from recbole_siurec.data.loading import Loaded, load_source
 from recbole_siurec.data.logs.log import Log
 from recbole_siurec.data.splits import by_ratio
 from recbole_siurec.data.splits.by_date import split_at_random
-from recbole_siurec.io.datasets.source import Source
+from recbole_siurec.io.datasets.source import DataSource
 from recbole_siurec.storage.run_data import SPLITS
 
 
-def summarise(source: Source, settings: DataSettings) -> dict[str, Any]:
+def summarise(source: DataSource, settings: DataSettings) -> dict[str, Any]:
     """Read a data set as training would, and describe it.
 
     Args:

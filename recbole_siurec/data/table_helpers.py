@@ -6,14 +6,19 @@ import pyarrow.compute as pc
 
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.array_types import Integers, Mask
-from recbole_siurec.io.columns import Dialect, Table
-from recbole_siurec.io.report import Report
-from recbole_siurec.io.text.cells import SEPARATORS
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Dialect, Table
+from recbole_siurec.io.text.separators import SEPARATORS
 from recbole_siurec.wording import pluralise
 
 
 def warn_of_rows(
-    report: Report, table: Table, rows: Mask | Integers, action: str, reason: str, noun: str = "row"
+    report: ReadReport,
+    table: Table,
+    rows: Mask | Integers,
+    action: str,
+    reason: str,
+    noun: str = "row",
 ) -> None:
     """Add a warning such as `log.csv: dropped 2 rows without an id (lines 3, 8)`.
 
@@ -28,7 +33,7 @@ def warn_of_rows(
     n_rows = int(rows.sum()) if rows.dtype == bool else len(rows)
     if n_rows:
         report.warnings.append(
-            f"{table.label}: {action} {pluralise(n_rows, noun)} {reason} ({table.at(rows)})."
+            f"{table.label}: {action} {pluralise(n_rows, noun)} {reason} ({table.describe_rows(rows)})."
         )
 
 

@@ -13,8 +13,8 @@ from recbole_siurec.arrays.item_lists import (
     best_first,
     first_k_allowed,
     first_k_distinct,
-    top_k_sparse,
 )
+from recbole_siurec.arrays.topk import top_k_sparse
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.popularity import best_sellers
 from recbole_siurec.data.profiles import BUY_AGAIN_PERIODS, Profiles

@@ -8,7 +8,7 @@ from recbole.model.abstract_recommender import AbstractRecommender
 from torch import Tensor
 
 from recbole_siurec.base.history import HistoryRecommender
-from recbole_siurec.base.recommender import PluginRecommender
+from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.errors import TrainingError
 from recbole_siurec.kernels.functional import top_unseen
 

@@ -2,20 +2,12 @@
 
 import copy
 import math
-from collections.abc import Callable, Mapping
-from typing import TypeAlias
-
-from recbole.data.dataloader.abstract_dataloader import AbstractDataLoader
-from recbole.data.interaction import Interaction
-from torch import Tensor
+from collections.abc import Mapping
 
 from recbole_siurec.evaluation.full_ranking import FullRanking
 from recbole_siurec.training.batches import Batches
-from recbole_siurec.training.loop import LoopTrainer, Metrics
-
-TrainData: TypeAlias = Batches | AbstractDataLoader
-ValidData: TypeAlias = FullRanking | AbstractDataLoader
-LossFunction: TypeAlias = Callable[[Interaction], Tensor]
+from recbole_siurec.training.interfaces import BatchSource, EvalData, Metrics
+from recbole_siurec.training.loop import LoopTrainer
 
 _STEPS_PER_PROBE_EPOCH = 20
 
@@ -28,7 +20,7 @@ class ValidationSample:
         data: The sample. It is all the data if that is not ranked in full.
     """
 
-    def __init__(self, trainer: LoopTrainer, valid_data: ValidData, max_users: int) -> None:
+    def __init__(self, trainer: LoopTrainer, valid_data: EvalData, max_users: int) -> None:
         """Draw the sample.
 
         Args:
@@ -59,7 +51,7 @@ def format_settings(settings: Mapping[str, float]) -> str:
     return ", ".join(f"{name} = {value:.3g}" for name, value in settings.items())
 
 
-def plan_probe(train_data: TrainData, probe_epochs: int) -> tuple[TrainData, int]:
+def plan_probe(train_data: BatchSource, probe_epochs: int) -> tuple[BatchSource, int]:
     """Size a probe, which is a short training, so that its steps do not depend on the data's size.
 
     Args:

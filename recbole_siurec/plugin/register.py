@@ -10,7 +10,7 @@ import recbole.data.dataset
 import torch
 import torch.distributed as dist
 
-from recbole_siurec.base.recommender import PluginRecommender
+from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.config import consistency
 from recbole_siurec.config.fields import check
 from recbole_siurec.config.registry import (

@@ -14,7 +14,7 @@ from recbole_siurec.data.events import Events, encode_pairs
 from recbole_siurec.data.loading import Loaded
 from recbole_siurec.data.splits.perturbation import draw_false_pairs, draw_kept_pairs, locate_rows
 from recbole_siurec.errors import InputError
-from recbole_siurec.io.datasets.source import Source
+from recbole_siurec.io.datasets.source import DataSource
 from recbole_siurec.recbole_adapter.dataset import ReadDataset, dataset_class
 from recbole_siurec.recbole_adapter.dataset.storing import splits_from_run_data, splits_to_run_data
 from recbole_siurec.storage.run_data import SPLITS, RunData
@@ -37,7 +37,7 @@ class Splits:
     test: ReadDataset
 
     @classmethod
-    def read(cls, config: Config, source: Source | Loaded, shuffle: bool = True) -> "Splits":
+    def read(cls, config: Config, source: DataSource | Loaded, shuffle: bool = True) -> "Splits":
         """Load, filter and split a data set. This seeds torch with `split_seed`.
 
         Args:

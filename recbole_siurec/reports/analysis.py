@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from recbole.evaluator.collector import DataStruct
 
-from recbole_siurec.base.recommender import GraphRecommender
+from recbole_siurec.base.graph import GraphRecommender
 from recbole_siurec.config.settings import evaluation_modes
 from recbole_siurec.evaluation.list_metrics import USER_METRICS, hits_of
 from recbole_siurec.inference.batch_recommender import BatchRecommender

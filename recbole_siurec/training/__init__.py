@@ -19,7 +19,7 @@ from recbole.model.abstract_recommender import AbstractRecommender
 from recbole.trainer import Trainer
 from recbole.utils import get_trainer
 
-from recbole_siurec.base.recommender import PluginRecommender
+from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.config.registry import find_model
 from recbole_siurec.training.fitting import FitTrainer
 from recbole_siurec.training.gradient import GradientTrainer

@@ -13,7 +13,7 @@ from recbole.utils import WandbLogger
 from torch import Tensor
 from typing_extensions import override
 
-from recbole_siurec.base.recommender import PluginRecommender
+from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.evaluation.baskets import BasketCases
 from recbole_siurec.evaluation.full_ranking import FullRanking, pairs_of, top_lists_suffice
 from recbole_siurec.evaluation.ranking import require_finite

@@ -4,7 +4,7 @@ import time
 
 from typing_extensions import override
 
-from recbole_siurec.base.recommender import PluginRecommender
+from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.training.interfaces import (
     EvalData,
     Metrics,

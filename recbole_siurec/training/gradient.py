@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 from typing_extensions import override
 
-from recbole_siurec.base.recommender import PluginRecommender
+from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.config.custom_models import is_custom
 from recbole_siurec.config.schema import ScheduleSettings
 from recbole_siurec.errors import TrainingError

@@ -13,7 +13,8 @@ from recbole.model.abstract_recommender import AbstractRecommender
 from recbole.sampler import KGSampler, RepeatableSampler, Sampler
 from recbole.utils import KGDataLoaderState, ModelType
 
-from recbole_siurec.base.recommender import PluginRecommender, VectorRecommender
+from recbole_siurec.base.plugin import PluginRecommender
+from recbole_siurec.base.vectors import VectorRecommender
 from recbole_siurec.evaluation.full_ranking import FullRanking, pairs_of, top_lists_suffice
 from recbole_siurec.recbole_adapter import TolerantSampler
 from recbole_siurec.recbole_adapter.splits import Splits

@@ -57,7 +57,7 @@ def makers(served, monkeypatch):
 
     def describe(path, counts):
         about = {"url": served["host"] + path, "counts": counts, "terms": "For research only."}
-        monkeypatch.setattr(download, "described", lambda: {"remote": about})
+        monkeypatch.setattr(download, "dataset_descriptions", lambda: {"remote": about})
 
     return describe
 

@@ -233,8 +233,8 @@ def test_the_parts_of_a_split_are_known_by_their_names(names):
     write("parts.zip", zipped(dict.fromkeys(names, CSV)))
     for place in ("parts", "parts.zip"):
         source = locate(place, ".")
-        assert [path.name for path in source.parts.values()] == names
-        assert (list(source.parts), source.warnings) == (["train", "valid", "test"], ())
+        assert [path.name for path in source.splits.values()] == names
+        assert (list(source.splits), source.warnings) == (["train", "valid", "test"], ())
 
 
 def test_no_table_beside_a_split_is_left_out_in_silence():
@@ -242,7 +242,7 @@ def test_no_table_beside_a_split_is_left_out_in_silence():
         write(f"parts/{name}", CSV)
     assert "and not holdout.csv" in read_rows("parts")[1][0]
     source = locate("parts", ".", ["train", "holdout"])
-    assert source.parts == {"train": Path("parts/train.csv"), "test": Path("parts/holdout.csv")}
+    assert source.splits == {"train": Path("parts/train.csv"), "test": Path("parts/holdout.csv")}
 
 
 def test_a_name_that_is_not_utf8_is_refused(command):

@@ -11,14 +11,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from recbole_siurec.io.columns import Dialect, Table, as_text
 
 from recbole_siurec import InputError
+from recbole_siurec.io.arrow_types import as_text
 from recbole_siurec.io.column_names import Role
 from recbole_siurec.io.datasets.source import locate
 from recbole_siurec.io.formats import open_file
-from recbole_siurec.io.nested.line_items import give_items_rows
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.nested.line_items import expand_line_items
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Dialect, Table
 from tests.helpers import read_rows
 
 ROLES = [Role("user", "user_id"), Role("item", "item_id")]
@@ -44,7 +45,9 @@ def pairs_in(source, **flags):
 
 def cells_in(source):
     table = (
-        source if isinstance(source, Table) else open_file(Path(source), ROLES, Dialect(), Report())
+        source
+        if isinstance(source, Table)
+        else open_file(Path(source), ROLES, Dialect(), ReadReport())
     )
     return {name: as_text(table.column(at)).to_pylist() for at, name in enumerate(table.names)}
 
@@ -134,7 +137,7 @@ def test_a_delta_table_with_replaced_files_is_refused():
 def test_a_split_of_shards_stays_a_split(layout):
     files = {("train", 0): FIRST, ("train", 1): SECOND, ("test", 0): "user,item\nu1,i2\n"}
     write({layout.format(*key): text for key, text in files.items()})
-    parts = locate("log", ".").parts
+    parts = locate("log", ".").splits
     assert list(parts) == ["train", "test"]
     assert cells_in(parts["train"])["user"] == ["u1", "u2", "u3"]
     assert len(read_rows("log")[0]) == 4
@@ -158,7 +161,7 @@ def test_shards_of_baskets_are_numbered_through():
 def test_numeric_ids_lose_their_fraction():
     numbers = [Decimal(text) for text in ("120", "0", "9.50", str(10**25 + 1))]
     table = pa.table({"user": pa.array(numbers, pa.decimal128(38, 9))})
-    for each in (Table.of_arrow("x", table), Table.of_frame(table.to_pandas())):
+    for each in (Table.from_arrow("x", table), Table.from_frame(table.to_pandas())):
         assert cells_in(each) == {"user": ["120", "0", "9.5", str(10**25 + 1)]}
 
 
@@ -191,7 +194,7 @@ def test_each_listed_item_gets_a_row(kind):
         content = pa.Table.from_pylist(events).to_pydict() if "parquet" in kind else lines
         write({f"{number}.{kind.split()[0]}": content})
     if kind == "frame":
-        source = give_items_rows(Table.of_frame(pd.DataFrame(EVENTS)), ROLES, Report())
+        source = expand_line_items(Table.from_frame(pd.DataFrame(EVENTS)), ROLES, ReadReport())
     else:
         source = "log" if "shards" in kind else f"log/0.{kind}"
     assert cells_in(source).items() >= LINE_ITEMS.items()

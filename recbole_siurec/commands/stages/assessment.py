@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from typing_extensions import override
 
 from recbole_siurec.arrays.matrices import pair_matrix
-from recbole_siurec.base.recommender import PluginRecommender
+from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.config.settings import Settings, trained_splits
 from recbole_siurec.data.events import SIGNAL, Events
 from recbole_siurec.data.logs.likes import Signal, pair_keys, rejected_rows

@@ -10,8 +10,8 @@ from recbole_siurec.data.array_types import Floats
 from recbole_siurec.data.catalog.cells import filled_cells, text_cells
 from recbole_siurec.data.catalog.labels import TRUTH_VALUES
 from recbole_siurec.errors import InputError
-from recbole_siurec.io.columns import Table
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Table
 from recbole_siurec.io.values import read_numbers
 from recbole_siurec.wording import pluralise
 
@@ -28,7 +28,7 @@ AMOUNT_PATTERN = (
 _WHOLE_WITH_THOUSANDS = r"^[-+−]?(\d+|[1-9]\d{0,2}([.,]\d{3})+)$"
 
 
-def read_amounts(table: Table, index: int, report: Report) -> Floats:
+def read_amounts(table: Table, index: int, report: ReadReport) -> Floats:
     """Return a column's numbers, with NaN for a cell that holds none. Two currencies are an error.
 
     Args:
@@ -58,7 +58,7 @@ def read_amounts(table: Table, index: int, report: Report) -> Floats:
         example = cells[int(is_stray.argmax())].as_py()
         report.warnings.append(
             f"{table.label}: column {name} has no number in {pluralise(is_stray.sum(), 'row')}, "
-            f"such as {example[:40]!r} ({table.at(is_stray)})."
+            f"such as {example[:40]!r} ({table.describe_rows(is_stray)})."
         )
     return numbers
 
@@ -68,7 +68,7 @@ def read_added_amounts(table: Table, index: int) -> Floats:
 
     The run's catalogue has numbers there, so most of these cells must be numbers too.
     """
-    numbers = read_amounts(table, index, Report())
+    numbers = read_amounts(table, index, ReadReport())
     cells = text_cells(table.column(index))
     strays = filled_cells(cells.filter(np.isnan(numbers)))
     if 2 * len(strays) > len(filled_cells(cells)):

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbole_siurec.io.columns import as_values
+from recbole_siurec.io.arrow_types import as_values
 from recbole_siurec.io.nested.flattening import is_list_type, json_cells
 
 

@@ -11,8 +11,8 @@ from recbole_siurec.data.catalog.cells import filled_cells, text_cells
 from recbole_siurec.data.catalog.labels import holds_labels, is_label_name
 from recbole_siurec.data.table_helpers import match_texts
 from recbole_siurec.errors import InputError
-from recbole_siurec.io.columns import Table
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Table
 
 ColumnType = Literal["text", "category", "number", "unused"]  # run folders store these words
 # The name of a column of ids of any sort, such as brand_id or EAN.
@@ -24,7 +24,7 @@ _MIN_NUMBER_SHARE = 0.8  # of the filled cells, in a column of numbers
 
 
 def infer_column_type(
-    table: Table, index: int, written_cells: pa.Array, report: Report
+    table: Table, index: int, written_cells: pa.Array, report: ReadReport
 ) -> tuple[ColumnType, Floats | None]:
     """Return what a column holds, and its values if they are numbers.
 

@@ -12,13 +12,13 @@ from recbole_siurec.data.catalog.cells import filled_cells, text_cells
 from recbole_siurec.data.catalog.column_types import CODE_NAME
 from recbole_siurec.data.catalog.labels import TITLE_NAMES
 from recbole_siurec.errors import InputError
-from recbole_siurec.io.column_names import Rank, Role, Tier, key_of, rank_of
-from recbole_siurec.io.columns import Table
+from recbole_siurec.io.column_names import NameRank, Role, Tier, rank_name
 from recbole_siurec.io.nested.line_items import expand_records, holds_records
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.report import ReadReport
 from recbole_siurec.io.spreadsheets import restore_id
-from recbole_siurec.io.values import MAX_ID_LENGTH, read_ids, spelt_as_in
-from recbole_siurec.io.vocabulary import vocabulary
+from recbole_siurec.io.table import Table
+from recbole_siurec.io.values import MAX_ID_LENGTH, match_spellings, read_ids
+from recbole_siurec.io.vocabulary import name_key, vocabulary
 from recbole_siurec.wording import preview
 
 _ID_ENDINGS = ("sku", "asin", "handle", "barcode", "ref")
@@ -26,8 +26,8 @@ _ROW_NUMBER_NAME = re.compile(r"(unnamed|level|indexlevel)\d+|index|row(num(ber)
 _SAMPLE_IDS = 1000
 _MAX_CHANCE_DIGITS = 4  # counts, prices and the ids of brands meet such short ids by chance
 _MIN_COVERED_SHARE = 0.95
-_RANK_OF_BARE_ID: Rank = (Tier.QUALIFIED, -1)  # "id" goes after item_id, and before Variant SKU
-_NO_RANK: Rank = (99, 0)
+_RANK_OF_BARE_ID: NameRank = (Tier.QUALIFIED, -1)  # "id" goes after item_id, and before Variant SKU
+_NO_RANK: NameRank = (99, 0)
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class _Candidate:
     index: int
     ids: TextIds
     matched: frozenset[str]
-    rank: Rank
+    rank: NameRank
     has_code_name: bool
     numbers_rows: bool
 
@@ -77,7 +77,7 @@ def locate_ids(table: Table, role: Role, known: TextIds, adds: bool) -> tuple[Ta
         return table, id_index
     variant_keys = vocabulary().layouts["variant_lists"]
     for index, name in enumerate(table.names):
-        if key_of(name) in variant_keys and holds_records(table.column(index)):
+        if name_key(name) in variant_keys and holds_records(table.column(index)):
             variants = expand_records(table, index)[0]
             variant_index = _find_id_column(variants, role, known, adds)
             if variant_index is not None and variants.names[variant_index] not in table.names:
@@ -87,7 +87,7 @@ def locate_ids(table: Table, role: Role, known: TextIds, adds: bool) -> tuple[Ta
     return table, id_index
 
 
-def read_item_ids(table: Table, index: int, known: TextIds, report: Report) -> TextIds:
+def read_item_ids(table: Table, index: int, known: TextIds, report: ReadReport) -> TextIds:
     """Return each row's id as the events spell it. Stop if one file has lost its leading zeros.
 
     Args:
@@ -116,7 +116,7 @@ def _spell_like_events(known: TextIds, ids: TextIds) -> TextIds:
         is_known = set(known).__contains__
         bare = {text: _remove_apostrophe(text, is_known) for text in guarded}
         ids = np.array([bare.get(text, text) for text in ids], object)
-    return spelt_as_in(known, ids)
+    return match_spellings(known, ids)
 
 
 def _remove_apostrophe(text: str, is_known: Callable[[str], bool]) -> str:
@@ -150,7 +150,7 @@ def _examine_column(
     table: Table, index: int, role: Role, known: TextIds, known_set: frozenset[str]
 ) -> _Candidate:
     name = table.name_of(index)
-    key = key_of(name)
+    key = name_key(name)
     cells = filled_cells(text_cells(table.column(index))).unique()
     ids = np.array([text for text in cells.to_pylist() if len(text) <= MAX_ID_LENGTH], object)
     rank = _rank_name(role, table.names[index])
@@ -166,13 +166,13 @@ def _examine_column(
     )
 
 
-def _rank_name(role: Role, name: str) -> Rank:
-    if key_of(name) == "id":
+def _rank_name(role: Role, name: str) -> NameRank:
+    if name_key(name) == "id":
         return _RANK_OF_BARE_ID
-    return rank_of(role, name) or _NO_RANK
+    return rank_name(role, name) or _NO_RANK
 
 
-def _preference(column: _Candidate) -> tuple[int, Rank, bool, int]:
+def _preference(column: _Candidate) -> tuple[int, NameRank, bool, int]:
     """Return a sort key: most known items first, then the better name, then more values."""
     return -len(column.matched), column.rank, not column.has_code_name, -len(column.ids)
 

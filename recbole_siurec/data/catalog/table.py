@@ -26,10 +26,11 @@ from recbole_siurec.data.catalog.variants import find_product_rows, share_produc
 from recbole_siurec.data.roles.table import read_table
 from recbole_siurec.data.table_helpers import side_file_dialect
 from recbole_siurec.errors import InputError
-from recbole_siurec.io.column_names import Role, key_of
-from recbole_siurec.io.columns import Table
+from recbole_siurec.io.column_names import Role
 from recbole_siurec.io.nested.flattening import is_nested_name
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Table
+from recbole_siurec.io.vocabulary import name_key
 from recbole_siurec.wording import pluralise, preview
 
 _MAX_TITLE_COLUMNS = 4  # so many columns describe an item that has no title
@@ -78,7 +79,7 @@ class Catalog:
         """Return the column that is named like a title, or else the first few with words."""
         for ending in TITLE_NAMES:
             for name in self.columns:
-                if key_of(name).endswith(ending):
+                if name_key(name).endswith(ending):
                     return [name]
         worded = [name for name in self.kinds if self.kinds[name] in ("text", "category")]
         return worded[:_MAX_TITLE_COLUMNS]
@@ -92,7 +93,7 @@ class Catalog:
             name: pa.concat_arrays([cells.filter(is_kept), new_columns[name]])
             for name, cells in self.columns.items()
         }
-        new_table = Table.of_arrow("catalog", pa.table(new_columns))
+        new_table = Table.from_arrow("catalog", pa.table(new_columns))
         numbers = {}
         for name, values in self.numbers.items():
             new_values = read_added_amounts(new_table, new_table.names.index(name))
@@ -101,19 +102,21 @@ class Catalog:
 
     def _matching_columns(self, newer: "Catalog") -> dict[str, pa.Array]:
         """Return the newer catalogue's cells for each of these columns. Stop if one is missing."""
-        cells_by_key = {key_of(name): cells for name, cells in newer.columns.items()}
+        cells_by_key = {name_key(name): cells for name, cells in newer.columns.items()}
         # A few items need not have every nested key, nor a column that has always been blank.
         missing = [
             name
             for name, cells in self.columns.items()
-            if key_of(name) not in cells_by_key and not is_nested_name(name) and filled_cells(cells)
+            if name_key(name) not in cells_by_key
+            and not is_nested_name(name)
+            and filled_cells(cells)
         ]
         if missing:
             raise InputError(
                 f"catalog: it lacks {preview(missing)}, which the run's catalogue has."
             )
         blank_cells = pa.array([""] * len(newer.ids), pa.large_string())
-        return {name: cells_by_key.get(key_of(name), blank_cells) for name in self.columns}
+        return {name: cells_by_key.get(name_key(name), blank_cells) for name in self.columns}
 
     def to_stored(self) -> dict[str, Any]:
         """Return the values under the keys that run folders hold. Those keys never change."""
@@ -150,7 +153,7 @@ def read_catalog(
     source: Path | pd.DataFrame,
     known: TextIds,
     settings: DataSettings,
-    report: Report,
+    report: ReadReport,
     adds: bool = False,
 ) -> Catalog:
     """Read a table of items: find its ids, join its variants, and tell its columns' types.
@@ -171,7 +174,7 @@ def read_catalog(
     ids = read_item_ids(table, id_index, known, report)
     is_first = find_first_rows(table, ids, known, product_rows, report)
     if adds:  # the types stay those of the run's catalogue, so nothing is said of these
-        report = Report()
+        report = ReadReport()
 
     columns: dict[str, pa.Array] = {}
     column_types: dict[str, ColumnType] = {}
@@ -193,7 +196,7 @@ def read_catalog(
 
 
 def _report_types(
-    table: Table, id_index: int, column_types: dict[str, ColumnType], report: Report
+    table: Table, id_index: int, column_types: dict[str, ColumnType], report: ReadReport
 ) -> None:
     choices = [f"item = {table.name_of(id_index) or 'the index'}"]
     choices += [f"{name} = {column_type}" for name, column_type in column_types.items()]
@@ -202,7 +205,7 @@ def _report_types(
         report.warnings.append(f"{table.label}: no column tells which items are alike.")
 
 
-def warn_of_gaps(catalog: Catalog, known: TextIds, report: Report) -> None:
+def warn_of_gaps(catalog: Catalog, known: TextIds, report: ReadReport) -> None:
     """Warn in the `report` of those `known` items, with events, that the `catalog` lacks."""
     missing = known[catalog.rows_of(known) < 0]
     if len(missing):
@@ -213,7 +216,7 @@ def warn_of_gaps(catalog: Catalog, known: TextIds, report: Report) -> None:
 
 
 def open_catalog(
-    source: Path | pd.DataFrame, role: Role, settings: DataSettings, report: Report
+    source: Path | pd.DataFrame, role: Role, settings: DataSettings, report: ReadReport
 ) -> Table:
     """Return a catalogue's columns as they are written.
 
@@ -225,7 +228,7 @@ def open_catalog(
     """
     if isinstance(source, pd.DataFrame) and _may_hold_ids(source.index) and "" not in source:
         source = source.rename_axis("")  # an index with any name is read as a column
-    only_warnings = Report(warnings=report.warnings)
+    only_warnings = ReadReport(warnings=report.warnings)
     return read_table(source, [role], side_file_dialect(settings), only_warnings)
 
 

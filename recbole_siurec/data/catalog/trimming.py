@@ -12,10 +12,10 @@ from recbole_siurec.data.catalog.cells import filled_cells, text_cells
 from recbole_siurec.data.catalog.labels import join_cells
 from recbole_siurec.data.table_helpers import warn_of_rows
 from recbole_siurec.errors import InputError
-from recbole_siurec.io.column_names import key_of
-from recbole_siurec.io.columns import Table
 from recbole_siurec.io.nested.flattening import is_nested_name
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Table
+from recbole_siurec.io.vocabulary import name_key
 from recbole_siurec.wording import preview
 
 _MAX_COLUMNS = 100
@@ -23,7 +23,7 @@ _MIN_KEY_SHARE = 0.01  # of the items, which must have a nested key for it to be
 _TOTAL_KEYS = ("total", "grandtotal", "sum")
 
 
-def drop_rare_columns(table: Table, adds: bool, report: Report) -> Table:
+def drop_rare_columns(table: Table, adds: bool, report: ReadReport) -> Table:
     """Return a table within the limit on columns, without its blank ones and rarest nested keys.
 
     Args:
@@ -56,7 +56,7 @@ def drop_rare_columns(table: Table, adds: bool, report: Report) -> Table:
 
 
 def find_first_rows(
-    table: Table, ids: TextIds, known: TextIds, product_rows: Integers, report: Report
+    table: Table, ids: TextIds, known: TextIds, product_rows: Integers, report: ReadReport
 ) -> Mask:
     """Return which rows are the first of an item, and warn of the others.
 
@@ -69,7 +69,7 @@ def find_first_rows(
     """
     is_blank = ids == ""
     is_total = np.zeros(len(ids), bool)
-    is_total[-1] = key_of(ids[-1]) in _TOTAL_KEYS and ids[-1] not in known
+    is_total[-1] = name_key(ids[-1]) in _TOTAL_KEYS and ids[-1] not in known
     is_repeat = pd.Index(ids).duplicated() & ~is_blank
     is_variant = product_rows != np.arange(len(ids))
     # A row for a further image has no id, and neither need a product whose variants have theirs.

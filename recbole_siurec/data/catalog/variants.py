@@ -13,9 +13,8 @@ import pyarrow.compute as pc
 
 from recbole_siurec.data.array_types import Integers, TextIds
 from recbole_siurec.data.catalog.cells import text_cells
-from recbole_siurec.io.column_names import key_of
-from recbole_siurec.io.columns import Table
-from recbole_siurec.io.vocabulary import vocabulary
+from recbole_siurec.io.table import Table
+from recbole_siurec.io.vocabulary import name_key, vocabulary
 
 
 def find_product_rows(table: Table) -> Integers:
@@ -37,7 +36,7 @@ def share_product_cells(table: Table, product_rows: Integers) -> Table:
     def filled_column(index: int) -> pa.ChunkedArray:
         column = table.column(index)
         # A variant without an SKU or a price does not have its product's.
-        if key_of(table.names[index]).startswith(vocabulary().layouts["own_cells"]):
+        if name_key(table.names[index]).startswith(vocabulary().layouts["own_cells"]):
             return column
         is_blank = pc.equal(text_cells(column), "").to_numpy(zero_copy_only=False)
         return column.take(np.where(is_blank, product_rows, rows))
@@ -47,7 +46,7 @@ def share_product_cells(table: Table, product_rows: Integers) -> Table:
 
 def _read_columns(table: Table, layout: str) -> list[TextIds]:
     """Return the cells of each column that has one of the layout's names, in the layout's order."""
-    keys = list(map(key_of, table.names))
+    keys = list(map(name_key, table.names))
     indices = [keys.index(key) for key in vocabulary().layouts[layout] if key in keys]
     return [text_cells(table.column(index)).to_numpy(zero_copy_only=False) for index in indices]
 
@@ -62,7 +61,7 @@ def _products_by_handle(table: Table) -> Integers | None:
     has_title = title_columns[0] != "" if title_columns else np.ones(len(handles), bool)
     product_rows = _find_rows(np.where(has_title, handles, ""), handles)
     variant_marks = vocabulary().layouts["variant_marks"]
-    if any(key_of(name).startswith(variant_marks) for name in table.names):
+    if any(name_key(name).startswith(variant_marks) for name in table.names):
         return product_rows
     # In any other file, a handle may be what a knife has. A row with a title is then a product.
     return np.where(has_title, -1, product_rows)

@@ -21,16 +21,18 @@ from recbole_siurec.data.logs.likes import Signal, pair_keys, rejected_rows, sta
 from recbole_siurec.data.logs.log import no_pairs
 from recbole_siurec.data.table_helpers import warn_of_rows
 from recbole_siurec.errors import InputError
-from recbole_siurec.io.columns import Table
 from recbole_siurec.io.files import EmptyFileError
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Table
 from recbole_siurec.wording import pluralise, preview
 
 # A few guests' rows may be all that a quiet day has. More point to a wrong column.
 _MAX_ROWS_OF_QUIET_DAY = 20
 
 
-def take_back_likes(columns: LogColumns, settings: DataSettings, report: Report) -> pd.DataFrame:
+def take_back_likes(
+    columns: LogColumns, settings: DataSettings, report: ReadReport
+) -> pd.DataFrame:
     """Apply the returns, removals and dislikes, for a log that will not keep those rows.
 
     Args:
@@ -75,7 +77,7 @@ def mark_filtered(frame: pd.DataFrame, settings: DataSettings) -> None:
 
 
 def rows_to_keep(
-    columns: LogColumns, tables: dict[str, Table], settings: DataSettings, report: Report
+    columns: LogColumns, tables: dict[str, Table], settings: DataSettings, report: ReadReport
 ) -> tuple[Mask, dict[str, int]]:
     """Choose the rows that the log keeps, and warn of the others.
 
@@ -141,7 +143,7 @@ def _find_undated(
     is_undated = np.isnan(times) & ~lacks_id
     if 2 * is_undated.sum() > (~lacks_id).sum():
         raise InputError(
-            f"{table.source}: most rows have no time ({table.at(is_undated)}). Name another column "
+            f"{table.source}: most rows have no time ({table.describe_rows(is_undated)}). Name another column "
             "with --time_column, or pass --time_column=none to do without times."
         )
     return is_undated
@@ -190,7 +192,10 @@ def _merge_repeats(
 
 
 def _warn_of_dropped(
-    dropped: dict[str, Integers], tables: dict[str, Table], table_of_row: Integers, report: Report
+    dropped: dict[str, Integers],
+    tables: dict[str, Table],
+    table_of_row: Integers,
+    report: ReadReport,
 ) -> None:
     """Add a warning for each table and reason, with the lines in that table's file."""
     first_row = 0
@@ -202,7 +207,7 @@ def _warn_of_dropped(
 
 
 def _warn_of_untrained(
-    columns: LogColumns, is_kept: Mask, is_train: Mask, settings: DataSettings, report: Report
+    columns: LogColumns, is_kept: Mask, is_train: Mask, settings: DataSettings, report: ReadReport
 ) -> None:
     """Warn of the users and items that only the held-out files have."""
     for role, field in (("user", settings.USER_ID_FIELD), ("item", settings.ITEM_ID_FIELD)):

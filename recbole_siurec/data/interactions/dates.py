@@ -20,9 +20,10 @@ from recbole_siurec.data.array_types import Floats, Mask, Numbers
 from recbole_siurec.data.reading import Zones
 from recbole_siurec.data.table_helpers import match_texts
 from recbole_siurec.errors import InputError
-from recbole_siurec.io.cell_types import kind_of_values
-from recbole_siurec.io.columns import Table, as_values
-from recbole_siurec.io.values import in_blocks
+from recbole_siurec.io.arrow_types import as_values
+from recbole_siurec.io.cell_types import infer_cell_type
+from recbole_siurec.io.table import Table
+from recbole_siurec.io.values import convert_in_blocks
 from recbole_siurec.wording import preview
 
 _Rewrites = list[tuple[str, str]]  # patterns with their replacements, applied in order
@@ -87,7 +88,9 @@ def parse_dates(
         day_first: Decides for dates that can be read both ways.
     """
     column = table.column(index)
-    is_filled = in_blocks(column, lambda block: _clean_texts(block).is_valid().to_numpy()) > 0
+    is_filled = (
+        convert_in_blocks(column, lambda block: _clean_texts(block).is_valid().to_numpy()) > 0
+    )
     zones = None if time_format else _find_zones(table, index)
     zone_rewrites = _zone_rewrites(table, index) if zones in ("utc", "offsets") else []
     with warnings.catch_warnings(action="ignore"):  # pandas warns of every guess that it makes
@@ -111,7 +114,7 @@ def _cell_error(table: Table, index: int, is_faulty: Mask, problem: str) -> Inpu
     """Return the error that shows the first faulty cell."""
     row = int(is_faulty.argmax())
     return InputError(
-        f"{table.source}, {table.at([row])}: {str(table.column(index)[row])[:40]!r} in column "
+        f"{table.source}, {table.describe_rows([row])}: {str(table.column(index)[row])[:40]!r} in column "
         f"{table.name_of(index)} {problem}. Give its layout, such as "
         "--time_format='%d/%m/%Y %H:%M', or pass --time_column=none."
     )
@@ -137,7 +140,9 @@ def _parse_each_way(
             for order, parse in parsers.items()
             if not np.isnan(parse(pa.chunked_array([sample]))).any()
         }
-        return {order: in_blocks(column, parse) for order, parse in (fitting or parsers).items()}
+        return {
+            order: convert_in_blocks(column, parse) for order, parse in (fitting or parsers).items()
+        }
     except (ValueError, re.error) as error:
         raise InputError(f"time_format: {error}.") from None
 
@@ -147,7 +152,7 @@ def _guess_layouts(sample: list[str]) -> tuple[dict[_DayFirst, _Rewrites], list[
     example = sample[0]
     rewrites: dict[_DayFirst, _Rewrites] = {None: []}
     layouts = _YEAR_FIRST_LAYOUTS
-    if kind_of_values(sample) == "clock":
+    if infer_cell_type(sample) == "clock":
         rewrites = {None: [(r"^(\d)", r"1970-01-01 \1")]}
     elif re.match(r"\d\d?[-/.]\d", example):
         rewrites = {order: _year_first_rewrites(day_first=order) for order in (False, True)}
@@ -204,7 +209,7 @@ def _find_zones(table: Table, index: int) -> Zones | None:
     if lacks_zone.any():
         rarer_rows = min(lacks_zone, has_zone, key=np.sum)
         raise InputError(
-            f"{table.source}, {table.at(rarer_rows)}: column {table.name_of(index)} has times with "
+            f"{table.source}, {table.describe_rows(rarer_rows)}: column {table.name_of(index)} has times with "
             "a zone and times without one, so their order is unknown. Write an offset such as "
             "+01:00 after every time, or after none."
         )

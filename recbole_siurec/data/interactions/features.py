@@ -10,11 +10,12 @@ from recbole_siurec.data.array_types import FieldValues, TextIds
 from recbole_siurec.data.roles.table import read_table
 from recbole_siurec.data.table_helpers import side_file_dialect, warn_of_rows
 from recbole_siurec.errors import InputError, suggestion
-from recbole_siurec.io.column_names import Role, key_of, split_type
-from recbole_siurec.io.columns import Table
-from recbole_siurec.io.datasets.source import Source
-from recbole_siurec.io.report import Report
-from recbole_siurec.io.values import read_field, read_ids, spelt_as_in
+from recbole_siurec.io.column_names import Role
+from recbole_siurec.io.datasets.source import DataSource
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Table
+from recbole_siurec.io.values import match_spellings, read_field, read_ids
+from recbole_siurec.io.vocabulary import name_key, split_type
 from recbole_siurec.wording import preview
 
 # What RecBole's own reader of features takes for a missing token.
@@ -61,7 +62,7 @@ def find_feature_columns(
 
 
 def infer_field_type(
-    table: Table, index: int, field: str, settings: DataSettings, report: Report
+    table: Table, index: int, field: str, settings: DataSettings, report: ReadReport
 ) -> str:
     """Return RecBole's type for a column: from its header, or else from how the settings use it.
 
@@ -88,7 +89,11 @@ def infer_field_type(
 
 
 def read_features(
-    source: Source, suffix: str, known_ids: TextIds | None, settings: DataSettings, report: Report
+    source: DataSource,
+    suffix: str,
+    known_ids: TextIds | None,
+    settings: DataSettings,
+    report: ReadReport,
 ) -> Features | None:
     """Return the columns of a side file that `load_col` asks for, or None if there are none.
 
@@ -126,18 +131,18 @@ def _read_columns(
     id_field: str | None,
     listed: str | list[str],
     settings: DataSettings,
-    report: Report,
+    report: ReadReport,
 ) -> Features:
     """Return the ids and the `listed` columns, or all for "*", less those of `unload_col`."""
     names = list(map(table.name_of, range(len(table.names))))
     wanted = names if listed == "*" else listed
     unwanted = (settings.unload_col or {}).get(suffix, ())
     # A listed field that no column is named exactly may be there in other capitals or spacing.
-    inexact_fields = {key_of(field): field for field in wanted if field not in names}
+    inexact_fields = {name_key(field): field for field in wanted if field not in names}
     columns: dict[str, FieldValues] = {}
     field_types = {}
     for index, name in enumerate(names):
-        field = inexact_fields.get(key_of(name), name)
+        field = inexact_fields.get(name_key(name), name)
         if id_field and index == table.roles[suffix]:
             field_types[id_field] = "token"
             columns[id_field] = read_ids(table, index, report)
@@ -169,10 +174,10 @@ def _read_as_recbole(
 
 
 def _keep_first_of_each_id(
-    table: Table, frame: pd.DataFrame, id_field: str, known_ids: TextIds, report: Report
+    table: Table, frame: pd.DataFrame, id_field: str, known_ids: TextIds, report: ReadReport
 ) -> pd.DataFrame:
     """Return the first row of each id, with the ids spelt as in the interactions."""
-    ids = spelt_as_in(known_ids, frame[id_field].to_numpy())
+    ids = match_spellings(known_ids, frame[id_field].to_numpy())
     frame[id_field] = ids
     if not frame[id_field].isin(known_ids).any():
         raise InputError(

@@ -17,10 +17,10 @@ from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.roles.id_checks import check_ids
 from recbole_siurec.data.roles.infer_roles import find_flagged_column, find_stored_column
 from recbole_siurec.data.roles.placeholders import ZEROS, blank_out, find_placeholders
-from recbole_siurec.io.column_names import split_type
-from recbole_siurec.io.columns import Table
-from recbole_siurec.io.report import Report
-from recbole_siurec.io.values import as_whole_numbers, code_ids
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Table
+from recbole_siurec.io.values import as_whole_numbers, encode_ids
+from recbole_siurec.io.vocabulary import split_type
 from recbole_siurec.wording import pluralise, preview
 
 
@@ -37,7 +37,7 @@ class OrderColumn(NamedTuple):
 
 
 def read_user_and_item(
-    table: Table, settings: DataSettings, earlier: Reading | None, report: Report
+    table: Table, settings: DataSettings, earlier: Reading | None, report: ReadReport
 ) -> dict[str, pd.Categorical]:
     """Return the checked ids of the "user" and the "item", with the empty text for a missing one.
 
@@ -58,9 +58,11 @@ def read_user_and_item(
     return ids
 
 
-def _read_ids(table: Table, role: str, earlier: Reading | None, report: Report) -> pd.Categorical:
+def _read_ids(
+    table: Table, role: str, earlier: Reading | None, report: ReadReport
+) -> pd.Categorical:
     index = table.roles[role]
-    ids = code_ids(table, index, report)
+    ids = encode_ids(table, index, report)
     if split_type(table.names[index])[1]:  # under RecBole's own header, every cell is an id
         return ids
     is_missing = find_placeholders(ids, role, earlier.real_zeros.get(role) if earlier else None)
@@ -79,7 +81,7 @@ def find_real_zeros(ids: pd.Categorical) -> list[str]:
 
 
 def read_orders(
-    table: Table, settings: DataSettings, required: bool, report: Report
+    table: Table, settings: DataSettings, required: bool, report: ReadReport
 ) -> OrderColumn | None:
     """Return the column that groups rows into orders or sessions, if the table has a usable one.
 
@@ -103,7 +105,7 @@ def read_orders(
 
 
 def add_guests(
-    table: Table, users: pd.Categorical, orders: OrderColumn | None, report: Report
+    table: Table, users: pd.Categorical, orders: OrderColumn | None, report: ReadReport
 ) -> tuple[pd.Categorical, int | None]:
     """Make anonymous visits of the rows without a user, by the most lasting id that each has.
 

@@ -10,10 +10,10 @@ from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.roles.table import read_table
 from recbole_siurec.io.column_names import Role
-from recbole_siurec.io.columns import Dialect, Table
 from recbole_siurec.io.files import plain_name
 from recbole_siurec.io.formats import open_file
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Dialect, Table
 from recbole_siurec.io.text.cells import Cells
 from recbole_siurec.io.text.lists import looks_like_adjacency, read_blocks, read_lists
 
@@ -55,7 +55,7 @@ def open_interactions(
     settings: DataSettings,
     roles: list[Role],
     beside_a_table: bool,
-    report: Report,
+    report: ReadReport,
 ) -> Table:
     """Return a table with a row for each interaction, also if the file has lists or blocks.
 
@@ -86,7 +86,7 @@ def open_interactions(
     if layout.endswith("_blocks"):
         # The id that heads each block becomes the last column.
         heading_role = layout.removesuffix("_blocks")
-        content = read_blocks(content, heading_role, report)
+        content = read_blocks(content, heading_role)
         roles = [
             replace(role, column=len(content.names)) if role.name == heading_role else role
             for role in roles

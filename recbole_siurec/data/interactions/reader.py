@@ -22,15 +22,15 @@ from recbole_siurec.data.logs.log import Log, no_pairs
 from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.time_units import SPREADSHEET_DAYS, to_seconds
 from recbole_siurec.errors import InputError, suggestion
-from recbole_siurec.io.columns import Table
-from recbole_siurec.io.datasets.source import Source
-from recbole_siurec.io.report import Report
-from recbole_siurec.io.values import join_twins
+from recbole_siurec.io.datasets.source import DataSource
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Table
+from recbole_siurec.io.values import merge_spellings
 from recbole_siurec.storage.run_data import SPLITS
 
 
 def read_interactions(
-    source: Source,
+    source: DataSource,
     settings: DataSettings | Mapping[str, Any],
     require_fields: bool = True,
     earlier: Reading | None = None,
@@ -48,7 +48,7 @@ def read_interactions(
     """
     if not isinstance(settings, DataSettings):
         settings = DataSettings.of(settings)
-    report = Report(warnings=list(source.warnings))
+    report = ReadReport(warnings=list(source.warnings))
     requirements = _requirements(settings, source.is_split, require_fields, earlier)
     roles = interaction_roles(settings, earlier, items, requirements.needs_time)
 
@@ -56,7 +56,7 @@ def read_interactions(
     table_columns = []
     readings = []
     feature_types: dict[str, str] = {}
-    for split, path in source.parts.items():
+    for split, path in source.splits.items():
         beside_a_table = "train" in tables and not tables["train"].named
         table = open_interactions(path, settings, roles, beside_a_table, report)
         reader = TableReader(table, settings, requirements, earlier, report)
@@ -139,7 +139,11 @@ def _requirements(
 
 
 def _check_missing_fields(
-    table: Table, missing: frozenset[str], settings: DataSettings, required: bool, report: Report
+    table: Table,
+    missing: frozenset[str],
+    settings: DataSettings,
+    required: bool,
+    report: ReadReport,
 ) -> None:
     """Stop at a needed field that the table lacks, unless a side file may have it."""
     has_side_files = bool(set(settings.load_col or ["user"]) - {"inter", "kg", "link"})
@@ -174,7 +178,7 @@ def _check_missing_fields(
 
 
 def _concatenate(
-    table_columns: list[LogColumns], settings: DataSettings, report: Report
+    table_columns: list[LogColumns], settings: DataSettings, report: ReadReport
 ) -> LogColumns:
     """Return the columns that all tables have, end to end. To save memory, it takes them out."""
     role_of_field = {settings.USER_ID_FIELD: "user", settings.ITEM_ID_FIELD: "item"}
@@ -184,14 +188,14 @@ def _concatenate(
             continue
         pieces = [columns.pop(field) for columns in table_columns]
         if field in role_of_field:
-            joined[field] = join_twins(pieces, role_of_field[field], report)
+            joined[field] = merge_spellings(pieces, role_of_field[field], report)
         else:
             joined[field] = np.concatenate(pieces)
     return joined
 
 
 def _convert_times(
-    frame: pd.DataFrame, settings: DataSettings, earlier: Reading | None, report: Report
+    frame: pd.DataFrame, settings: DataSettings, earlier: Reading | None, report: ReadReport
 ) -> bool:
     """Turn the frame's times into seconds since 1970 if they are dates, and return whether so."""
     if settings.TIME_FIELD not in frame:

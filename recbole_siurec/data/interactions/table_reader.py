@@ -33,11 +33,11 @@ from recbole_siurec.data.reading import ColumnName, Meaning, RatingScale, Readin
 from recbole_siurec.data.roles.event_types import holds_answers
 from recbole_siurec.data.roles.infer_roles import find_stored_column
 from recbole_siurec.errors import InputError
-from recbole_siurec.io.cell_types import kind_of_values
-from recbole_siurec.io.column_names import split_type
-from recbole_siurec.io.columns import Table
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.cell_types import infer_cell_type
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Table
 from recbole_siurec.io.values import read_field, read_numbers
+from recbole_siurec.io.vocabulary import split_type
 
 # The columns of a `Log` in the making. The user and the item are categoricals, the rest arrays.
 LogColumns = dict[str, Any]
@@ -81,7 +81,7 @@ class TableReader:
         settings: DataSettings,
         requirements: Requirements,
         earlier: Reading | None,
-        report: Report,
+        report: ReadReport,
     ) -> None:
         """Prepare to read a table.
 
@@ -175,7 +175,7 @@ class TableReader:
         index = table.roles.get("rating")
         if index is None or not field:
             return None
-        if kind_of_values(table.sample(index)) == "text" and holds_answers(table, index):
+        if infer_cell_type(table.sample(index)) == "text" and holds_answers(table, index):
             self._meanings[index] = "verdict"
             return None
         is_needed = field in self._requirements.fields
@@ -224,7 +224,7 @@ class TableReader:
         description, stand_in = _STAND_INS[role]
         if warns:
             self._report.warnings.append(
-                f"{self._table.label}: no {role} on {self._table.at(is_missing)}; {description} "
+                f"{self._table.label}: no {role} on {self._table.describe_rows(is_missing)}; {description} "
                 f"{role} stands in."
             )
         return np.where(is_missing, 0 if is_missing.all() else stand_in(values), values)
@@ -260,7 +260,7 @@ class TableReader:
     def _read_signals(self, meanings: dict[int, Meaning], ratings: Floats | None) -> None:
         """Add each row's signal and amount. For RecBole's own files, only warn of negative rows."""
         table = self._table
-        report = Report() if self._is_literal else self._report
+        report = ReadReport() if self._is_literal else self._report
         reader = SignalReader(table, self._settings, self._orders, report)
         reader.read_columns(meanings, self.columns)
         if ratings is not None:

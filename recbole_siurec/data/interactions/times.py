@@ -15,11 +15,12 @@ from recbole_siurec.data.interactions.dates import (
 )
 from recbole_siurec.data.time_units import DAY, MIN_UNIX_TIME, from_spreadsheet_days, to_seconds
 from recbole_siurec.errors import InputError
-from recbole_siurec.io.cell_types import is_serial_day
-from recbole_siurec.io.column_names import split_type
-from recbole_siurec.io.columns import Table, as_values
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.arrow_types import as_values
+from recbole_siurec.io.cell_types import are_serial_days
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Table
 from recbole_siurec.io.values import read_numbers
+from recbole_siurec.io.vocabulary import split_type
 
 _MAX_EXACT_FLOAT = 2**53
 _YEAR_1901 = -69 * 365.25 * DAY
@@ -30,7 +31,7 @@ _NUMBER = re.compile(r"(?!\d+\.\d\d?\.\d)[-+]?[\d.,' \xa0\u202f]+([eE][-+]?\d+)?
 
 
 def read_times(
-    table: Table, time_format: str | None, report: Report, day_first: bool | None = None
+    table: Table, time_format: str | None, report: ReadReport, day_first: bool | None = None
 ) -> TimeColumn:
     """Read a table's time column, joined with its clock if it has one.
 
@@ -49,7 +50,7 @@ def read_times(
     sample = sample_times(table, index)
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         times = TimeColumn(datetimes_to_seconds(column.to_numpy()))
-    elif has_clock and is_serial_day(sample):
+    elif has_clock and are_serial_days(sample):
         times = TimeColumn(from_spreadsheet_days(read_numbers(table, index, "--time_column")))
     elif sample and (time_format or has_clock or not _are_mostly_numbers(sample)):
         times = parse_dates(table, index, time_format, day_first)
@@ -70,7 +71,7 @@ def _are_mostly_numbers(texts: list[str]) -> bool:
     return 2 * sum(bool(_NUMBER.fullmatch(text)) for text in texts) >= len(texts)
 
 
-def _read_numeric_times(table: Table, index: int, report: Report) -> Numbers:
+def _read_numeric_times(table: Table, index: int, report: ReadReport) -> Numbers:
     """Return times that are written as numbers. Among dates, 0 and -1 are missing ones.
 
     Whole numbers too large for a float, such as nanoseconds, stay integers if none is missing.
@@ -98,7 +99,7 @@ def _mixes_units(numbers: Floats) -> bool:
     return bool(has_unix_times and (np.diff(used_powers) > 1).any())
 
 
-def _unify_units(table: Table, index: int, numbers: Floats, report: Report) -> Floats:
+def _unify_units(table: Table, index: int, numbers: Floats, report: ReadReport) -> Floats:
     """Return seconds since 1970. The numbers of each size are read in the unit that fits them."""
     name = table.name_of(index)
     is_filled = ~np.isnan(numbers)
@@ -110,7 +111,7 @@ def _unify_units(table: Table, index: int, numbers: Floats, report: Report) -> F
         seconds[rows], unit = to_seconds(numbers[rows])
         if not unit:
             raise InputError(
-                f"{table.source}, {table.at(rows)}: column {name} mixes units, and "
+                f"{table.source}, {table.describe_rows(rows)}: column {name} mixes units, and "
                 f"{numbers[rows][0]:.0f} is no date in seconds, milliseconds or digits. Write all "
                 "times in one unit, or pass --time_column=none."
             )

@@ -12,7 +12,7 @@ from recbole_siurec.data.array_types import Integers, Mask, Numbers, TextIds
 from recbole_siurec.data.events import AMOUNT, ORDER, SIGNAL, WEIGHT
 from recbole_siurec.data.logs.likes import Signal, pair_keys, standing_likes
 from recbole_siurec.data.reading import Reading
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.report import ReadReport
 
 # The column of the number of a row's file: 0 for the first, and -1 for a run that kept no log.
 FILE = "event_file"
@@ -65,7 +65,7 @@ class Log:
     frame: pd.DataFrame
     settings: DataSettings
     calendar: bool
-    report: Report = field(default_factory=Report)
+    report: ReadReport = field(default_factory=ReadReport)
     reading: Reading = field(default_factory=lambda: Reading(columns={}))
     rejected: pd.DataFrame = field(default_factory=no_pairs)
     feature_types: dict[str, str] = field(default_factory=dict)

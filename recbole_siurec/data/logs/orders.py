@@ -11,11 +11,11 @@ from recbole_siurec.data.roles.placeholders import blank_out, find_placeholders
 from recbole_siurec.data.table_helpers import match_texts
 from recbole_siurec.data.time_units import DAY
 from recbole_siurec.errors import InputError
-from recbole_siurec.io.column_names import Role, Tier, ranks_in
-from recbole_siurec.io.columns import Table
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.column_names import Role, Tier, rank_columns
+from recbole_siurec.io.report import ReadReport
 from recbole_siurec.io.spellings import ROUNDED_ID
-from recbole_siurec.io.values import as_whole_numbers, code_ids
+from recbole_siurec.io.table import Table
+from recbole_siurec.io.values import as_whole_numbers, encode_ids
 
 _MAX_LATE_SHARE = 0.05  # of the rows, which may come more than a day after their order began
 _DAYS_WITHOUT_CALENDAR = 100  # a log whose times are plain numbers is taken to last so many
@@ -29,7 +29,7 @@ def read_group_ids(table: Table, index: int) -> pd.Categorical | None:
     Missing and damaged ids are the empty text. The result is None if no row has a usable one.
     """
     try:
-        ids = code_ids(table, index, Report())
+        ids = encode_ids(table, index, ReadReport())
     except InputError:  # nobody asked for this column, so its faults stop nothing
         return None
     is_rounded = match_texts(pa.array(ids.categories, pa.large_string()), ROUNDED_ID)
@@ -39,14 +39,14 @@ def read_group_ids(table: Table, index: int) -> pd.Categorical | None:
 
 def order_columns(table: Table) -> list[int]:
     """Return the `table`'s free columns that are named like an order or a session, best first."""
-    ranks = ranks_in(table.names, Role("basket")) if table.named else {}
+    ranks = rank_columns(table.names, Role("basket")) if table.named else {}
     free = [index for index in ranks if index not in table.roles.values()]
     return sorted(free, key=ranks.__getitem__)
 
 
 def visit_columns(table: Table) -> list[int]:
     """Return the `table`'s free columns that may tell guests apart, the most lasting id first."""
-    ranks = ranks_in(table.names, Role("user")) if table.named else {}
+    ranks = rank_columns(table.names, Role("user")) if table.named else {}
     personal = [index for index, (tier, _) in ranks.items() if tier in _PERSONAL_TIERS]
     personal.sort(key=ranks.__getitem__)
     candidates = dict.fromkeys([*personal, *order_columns(table)])

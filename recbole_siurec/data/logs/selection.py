@@ -17,7 +17,7 @@ from recbole_siurec.data.logs.orders import order_starts, orders_last_for_days
 from recbole_siurec.data.logs.outliers import TrustedSpan, day_length, robot_rows, trusted_span
 from recbole_siurec.data.reading import Repeats
 from recbole_siurec.errors import InputError
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.report import ReadReport
 from recbole_siurec.wording import pluralise, preview
 
 _MIN_REPEAT_SHARE = 0.2  # of the events, from which lists may hold items that the user has
@@ -47,7 +47,7 @@ class Selection:
     unwanted_items: TextIds
 
 
-def select_events(log: Log, report: Report, is_new: Mask | None = None) -> Selection:
+def select_events(log: Log, report: ReadReport, is_new: Mask | None = None) -> Selection:
     """Choose the events: likes that nothing takes back, without robots and misdated rows.
 
     Args:
@@ -118,7 +118,7 @@ def _refuse_mostly_undone(signals: Integers, is_like: Mask) -> None:
 
 
 def _warn_of_taken_back(
-    pairs: Integers, signals: Integers, is_like: Mask, is_new: Mask, report: Report
+    pairs: Integers, signals: Integers, is_like: Mask, is_new: Mask, report: ReadReport
 ) -> None:
     """Warn of the likes that fall because of a new row."""
     has_new_negative = pd.Index(pairs).isin(pairs[is_new & (signals >= Signal.REMOVAL)])
@@ -141,7 +141,7 @@ def _find_robots(log: Log, users: Integers, items: Integers, is_event: Mask) -> 
     return is_robot
 
 
-def _warn_of_robots(robots: Log, report: Report) -> None:
+def _warn_of_robots(robots: Log, report: ReadReport) -> None:
     accounts = pd.unique(robots.users)
     if len(accounts):
         report.warnings.append(
@@ -160,7 +160,7 @@ def _find_span(log: Log, users: Integers, times: Floats, is_event: Mask) -> Trus
     return trusted_span(users[is_event], event_times, is_newest, day)
 
 
-def _report_dates(misdated: Log, n_stragglers: int, span: TrustedSpan, report: Report) -> None:
+def _report_dates(misdated: Log, n_stragglers: int, span: TrustedSpan, report: ReadReport) -> None:
     """Tell of the events outside the span, and of those that were moved back to its end."""
     start = time_text(span.first, misdated.calendar)
     end = time_text(span.end, misdated.calendar)
@@ -178,7 +178,7 @@ def _report_dates(misdated: Log, n_stragglers: int, span: TrustedSpan, report: R
 
 
 def _times_by_order(
-    log: Log, users: Integers, times: Floats, is_event: Mask, report: Report
+    log: Log, users: Integers, times: Floats, is_event: Mask, report: ReadReport
 ) -> Floats:
     """Return for each event the time at which its order began, if they really are orders."""
     event_times = times[is_event]
@@ -193,7 +193,9 @@ def _times_by_order(
     return starts
 
 
-def _choose_repeats(pairs: Integers, moments: Numbers, is_counted: Mask, report: Report) -> Repeats:
+def _choose_repeats(
+    pairs: Integers, moments: Numbers, is_counted: Mask, report: ReadReport
+) -> Repeats:
     """Allow repeats in lists if they are common among the counted rows.
 
     `moments` are times, or else orders. An item on two lines of one moment is taken once. A row

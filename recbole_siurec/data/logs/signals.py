@@ -16,10 +16,10 @@ from recbole_siurec.data.roles.event_types import infer_meaning, parse_answer, p
 from recbole_siurec.data.roles.infer_roles import find_flagged_column
 from recbole_siurec.data.roles.placeholders import ZEROS, blank_out, find_placeholders
 from recbole_siurec.errors import InputError
-from recbole_siurec.io.column_names import key_of
-from recbole_siurec.io.columns import Table
-from recbole_siurec.io.report import Report
-from recbole_siurec.io.values import code_ids, read_numbers
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Table
+from recbole_siurec.io.values import encode_ids, read_numbers
+from recbole_siurec.io.vocabulary import name_key
 from recbole_siurec.wording import pluralise, preview
 
 _NUMERIC_MEANINGS = ("quantity", "total")
@@ -70,7 +70,7 @@ class SignalReader:
     """
 
     def __init__(
-        self, table: Table, settings: DataSettings, orders: Integers | None, report: Report
+        self, table: Table, settings: DataSettings, orders: Integers | None, report: ReadReport
     ) -> None:
         """Begin with every row as a like.
 
@@ -133,7 +133,7 @@ class SignalReader:
             self._report.warnings.append(
                 f"{self._table.label}: {pluralise(n_rows, 'row')} with {cause} "
                 f"{'is no like' if n_rows == 1 else 'are no likes'} "
-                f"({self._table.at(is_worse)}). --dislikes=keep or a val_interval overrules this."
+                f"({self._table.describe_rows(is_worse)}). --dislikes=keep or a val_interval overrules this."
             )
         self.signals = np.maximum(self.signals, signals).astype(np.int8)
 
@@ -141,11 +141,11 @@ class SignalReader:
         """Take in a column of types of event, of statuses, or of yes and no."""
         name = self._table.name_of(index)
         try:
-            cells = code_ids(self._table, index, Report())
+            cells = encode_ids(self._table, index, ReadReport())
         except InputError:  # nobody asked for this column, so its faults stop nothing
             return
         cells = blank_out(cells, find_placeholders(cells, "cell", real_zeros=ZEROS))
-        is_of_order = meaning in ("status", "undone") and key_of(name) in _ORDER_STATUS_KEYS
+        is_of_order = meaning in ("status", "undone") and name_key(name) in _ORDER_STATUS_KEYS
         if is_of_order and self._orders is not None:
             cells = cells[rows_to_fill_from(np.asarray(cells == ""), self._orders)]
         texts = cells.categories
@@ -186,7 +186,7 @@ class SignalReader:
     def _read_amounts(self, index: int, is_quantity: bool, is_accepted: Mask | None) -> None:
         """Take in a column of quantities or of money: what was kept, sent back, or bought."""
         name = self._table.name_of(index)
-        key = key_of(name)
+        key = name_key(name)
         numbers = _read_signed_numbers(self._table, index)
         # WooCommerce writes what was kept as "Quantity (- Refund)".
         if "refund" in key and key.startswith(("quantity", "qty")) and "-" in name:
@@ -205,13 +205,13 @@ class SignalReader:
                 self.amounts = np.where(sizes > 0, sizes, 1).astype(np.float32)
 
 
-def warn_of_negative_rows(table: Table, signals: Integers, report: Report) -> None:
+def warn_of_negative_rows(table: Table, signals: Integers, report: ReadReport) -> None:
     """Warn in the `report` that a `table`'s rows with negative `signals` count as positives."""
     is_negative = signals >= Signal.REMOVAL
     if is_negative.any():
         report.warnings.append(
             f"{table.label}: as in RecBole, dislikes and returns count as positives: "
-            f"{pluralise(is_negative.sum(), 'row')} ({table.at(is_negative)}). To leave them out, "
+            f"{pluralise(is_negative.sum(), 'row')} ({table.describe_rows(is_negative)}). To leave them out, "
             'use fit, or a filter such as --val_interval.rating="(0,inf)".'
         )
 
@@ -221,7 +221,7 @@ def _read_signed_numbers(table: Table, index: int) -> Floats:
     try:
         return read_numbers(table, index)
     except InputError:
-        cells = code_ids(table, index, Report())
+        cells = encode_ids(table, index, ReadReport())
     # Accountants write -1 as (1), and SAP as 1-.
     texts = cells.categories.str.replace(r"^\((.*)\)$|^(.+)-$", r"-\1\2", regex=True)
     texts = texts.str.replace(",", ".")

@@ -10,10 +10,10 @@ from recbole_siurec.data.reading import Meaning
 from recbole_siurec.data.roles.infer_roles import find_flagged_column
 from recbole_siurec.data.table_helpers import warn_of_rows
 from recbole_siurec.errors import InputError, suggestion
-from recbole_siurec.io.column_names import key_of
-from recbole_siurec.io.columns import Table
-from recbole_siurec.io.report import Report
-from recbole_siurec.io.values import code_ids, read_numbers
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Table
+from recbole_siurec.io.values import encode_ids, read_numbers
+from recbole_siurec.io.vocabulary import name_key
 from recbole_siurec.wording import preview
 
 _TYPO_SIMILARITY = 0.8  # a weighted type so close to an unweighted one is taken for a typo
@@ -24,7 +24,7 @@ def read_weights(
     settings: DataSettings,
     meanings: Mapping[int, Meaning],
     required: bool,
-    report: Report,
+    report: ReadReport,
 ) -> Floats | None:
     """Return each row's weight, or None if no setting asks for weights.
 
@@ -58,29 +58,31 @@ def _find_type_column(table: Table, meanings: Mapping[int, Meaning]) -> int | No
     """Return the index of the column that `event_weights` speaks of, if only one can be meant."""
     indices = [index for index, meaning in meanings.items() if meaning == "event"]
     if not indices:
-        keys = map(key_of, table.names)
+        keys = map(name_key, table.names)
         indices = [index for index, key in enumerate(keys) if key in ("type", "kind")]
     return indices[0] if len(indices) == 1 else None
 
 
-def _weights_by_amount(table: Table, index: int, report: Report) -> Floats:
+def _weights_by_amount(table: Table, index: int, report: ReadReport) -> Floats:
     """Return log2(1 + amount): ten of a thing are a stronger sign than one, but not tenfold."""
     name = table.name_of(index)
     amounts = read_numbers(table, index, "--weight_column")
     is_blank = np.isnan(amounts)
     if is_blank.any():
-        report.warnings.append(f"{table.label}: no {name} on {table.at(is_blank)}; 1 stands in.")
+        report.warnings.append(
+            f"{table.label}: no {name} on {table.describe_rows(is_blank)}; 1 stands in."
+        )
     reason = f"whose {name} is not above 0, such as returns"
     warn_of_rows(report, table, amounts <= 0, "left out", reason)
     return np.log2(1 + np.where(is_blank, 1, amounts).clip(0))
 
 
 def _weights_by_type(
-    table: Table, index: int, weights: dict[str, float], required: bool, report: Report
+    table: Table, index: int, weights: dict[str, float], required: bool, report: ReadReport
 ) -> Floats:
     """Return the weight of each row's type of event. An unlisted or negative one gives 0."""
     name = table.name_of(index)
-    cells = code_ids(table, index, Report())
+    cells = encode_ids(table, index, ReadReport())
     event_types = [cell.casefold() for cell in cells.categories]
     unlisted = sorted(set(event_types) - set(weights))
     if required:

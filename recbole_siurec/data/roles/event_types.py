@@ -4,9 +4,9 @@ import re
 
 from recbole_siurec.data.logs.likes import Signal
 from recbole_siurec.data.reading import Meaning
-from recbole_siurec.io.cell_types import DATED, NUMERIC, kind_of_values
-from recbole_siurec.io.columns import Table
-from recbole_siurec.io.vocabulary import key_of, vocabulary, words_of
+from recbole_siurec.io.cell_types import DATED, NUMERIC, infer_cell_type
+from recbole_siurec.io.table import Table
+from recbole_siurec.io.vocabulary import name_key, name_words, vocabulary
 
 # These are matched against a name's letters.
 _QUANTITY_NAME = re.compile(r".*(quantity|qty).*|units|menge|anzahl|cantidad|quantit[éeà]")
@@ -38,10 +38,10 @@ _MIN_YES_SHARE = 0.2  # with fewer, a column of likes is a button, and its "no" 
 
 def parse_signal(cell: str) -> Signal | None:
     """Return what a `cell` with a type of event or a status says, or None if it is unknown."""
-    word_list = words_of(cell)
+    word_list = name_words(cell)
     if word_list[:1] == ["view"]:  # view_return_policy
         return Signal.LOOK
-    if (signal := _look_up({key_of(cell)})) is not None:
+    if (signal := _look_up({name_key(cell)})) is not None:
         return signal
 
     words = set(word_list)
@@ -86,9 +86,9 @@ def holds_answers(table: Table, index: int) -> bool:
 
 def infer_meaning(table: Table, index: int) -> Meaning | None:
     """Return what a `table`'s column `index`, which has no role, says about the events."""
-    key = key_of(table.names[index].rpartition(".")[2])
+    key = name_key(table.names[index].rpartition(".")[2])
     cells = list(filter(None, table.sample(index)))
-    cell_type = kind_of_values(cells)
+    cell_type = infer_cell_type(cells)
     names = vocabulary().yes_or_no
     if key in names["undone"] and (cell_type in (*DATED, "empty") or holds_answers(table, index)):
         return "undone"
@@ -117,7 +117,7 @@ def _holds_event_types(cells: list[str]) -> bool:
     distinct = set(cells)
     if not 0 < len(distinct) <= _MAX_EVENT_TYPES:
         return False
-    short_cells = [cell for cell in distinct if len(words_of(cell)) <= _MAX_WORDS_OF_TYPE]
+    short_cells = [cell for cell in distinct if len(name_words(cell)) <= _MAX_WORDS_OF_TYPE]
     known = {cell for cell in short_cells if parse_signal(cell) is not None}
     has_positive = any(parse_signal(cell) in (Signal.LIKE, Signal.LOOK) for cell in known)
     return has_positive and sum(cell in known for cell in cells) > _MIN_KNOWN_SHARE * len(cells)

@@ -13,10 +13,11 @@ import pyarrow.compute as pc
 from recbole_siurec.data.array_types import Mask
 from recbole_siurec.data.events import encode_pairs
 from recbole_siurec.data.roles.placeholders import blank_out, find_placeholders
-from recbole_siurec.io.cell_types import NUMERIC, Kind, kind_of_values
-from recbole_siurec.io.columns import Table, as_text
+from recbole_siurec.io.arrow_types import as_text
+from recbole_siurec.io.cell_types import NUMERIC, CellType, infer_cell_type
 from recbole_siurec.io.spellings import plain_spelling
-from recbole_siurec.io.vocabulary import key_of
+from recbole_siurec.io.table import Table
+from recbole_siurec.io.vocabulary import name_key
 
 MIN_ROWS = 20  # fewer show no pattern
 _N_RUNS = 10
@@ -56,9 +57,9 @@ class ColumnSample:
         self.name = table.name_of(index)
 
     @cached_property
-    def cell_type(self) -> Kind:
+    def cell_type(self) -> CellType:
         """What most of the filled cells look like, such as whole numbers, days or text."""
-        return kind_of_values(self.table.sample(self.index))
+        return infer_cell_type(self.table.sample(self.index))
 
     @cached_property
     def ids(self) -> pd.Categorical:
@@ -97,7 +98,7 @@ class ColumnSample:
     @property
     def is_measure(self) -> bool:
         """Whether it holds numbers under a name such as quantity or price."""
-        is_named_so = self.table.named and bool(_MEASURE_NAME.search(key_of(self.name)))
+        is_named_so = self.table.named and bool(_MEASURE_NAME.search(name_key(self.name)))
         return is_named_so and self.cell_type in NUMERIC
 
     @property

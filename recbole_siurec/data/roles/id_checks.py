@@ -13,12 +13,12 @@ from recbole_siurec.data.array_types import Mask
 from recbole_siurec.data.roles.evidence import MIN_ROWS, ColumnSample, offer_columns
 from recbole_siurec.data.table_helpers import match_texts
 from recbole_siurec.errors import InputError
-from recbole_siurec.io.cell_types import DATED, kind_of_values, numbers_in
-from recbole_siurec.io.column_names import split_type
-from recbole_siurec.io.columns import Table
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.cell_types import DATED, infer_cell_type, parse_numbers
+from recbole_siurec.io.report import ReadReport
 from recbole_siurec.io.spellings import ROUNDED_ID
-from recbole_siurec.io.text.cells import SEPARATORS
+from recbole_siurec.io.table import Table
+from recbole_siurec.io.text.separators import SEPARATORS
+from recbole_siurec.io.vocabulary import split_type
 from recbole_siurec.wording import pluralise, preview
 
 _SPREADSHEET_DIGITS = 15  # it writes zeros for any further ones
@@ -42,7 +42,7 @@ class _JoinedValues(NamedTuple):
 
 
 def check_ids(
-    table: Table, ids: dict[str, pd.Categorical], trusted_roles: Container[str], report: Report
+    table: Table, ids: dict[str, pd.Categorical], trusted_roles: Container[str], report: ReadReport
 ) -> None:
     """Stop at a reading that may well be wrong, and at ids that were damaged on their way here.
 
@@ -87,12 +87,12 @@ def _check_unsplit_rows(table: Table, lacks_id: Mask) -> None:
         if is_unsplit.any():
             rows = np.flatnonzero(lacks_id)[is_unsplit]
             raise InputError(
-                f"{table.source}, {table.at(rows)}: separated by {separator!r}, unlike the rest. "
+                f"{table.source}, {table.describe_rows(rows)}: separated by {separator!r}, unlike the rest. "
                 "Save all rows with one --field_separator."
             )
 
 
-def _check_single_values(table: Table, role: str, report: Report) -> None:
+def _check_single_values(table: Table, role: str, report: ReadReport) -> None:
     """Stop at ids that are lists, and warn of ids that may be several columns in one."""
     index = table.roles[role]
     texts = list(dict.fromkeys(filter(None, table.sample(index))))
@@ -145,7 +145,7 @@ def _check_cell_type(table: Table, role: str) -> None:
 def _check_guessed_items(table: Table) -> None:
     """Stop if the item column has so few values that it looks like ratings or like relations."""
     items = table.sample(table.roles["item"])
-    if kind_of_values(items) == "whole" and max(numbers_in(items)) <= _MAX_STARS:
+    if infer_cell_type(items) == "whole" and max(parse_numbers(items)) <= _MAX_STARS:
         name = table.name_of(table.roles["item"])
         raise _ask_for_columns(table, "item", f"{name} looks like ratings or relations, not items")
     if _looks_like_triples(table):
@@ -166,7 +166,7 @@ def _looks_like_triples(table: Table) -> bool:
     return (
         n_heads > 2 * n_relations
         and len(set(tails)) > max(_FEW_VALUES, 3 * n_relations)
-        and kind_of_values(tails) in ("whole", "text")
+        and infer_cell_type(tails) in ("whole", "text")
     )
 
 
@@ -199,7 +199,7 @@ def _check_damage(table: Table, role: str, ids: pd.Categorical) -> None:
         if is_damaged.any():
             examples = preview([repr(text[:40]) for text in ids.categories[is_damaged]])
             raise InputError(
-                f"{table.source}, {table.at(is_damaged[ids.codes])}: column {table.name_of(index)} "
+                f"{table.source}, {table.describe_rows(is_damaged[ids.codes])}: column {table.name_of(index)} "
                 f"has {pluralise(is_damaged.sum(), 'id')} ({examples}) {cause}."
             )
 

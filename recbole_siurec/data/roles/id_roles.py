@@ -10,8 +10,9 @@ from dataclasses import replace
 from recbole_siurec.data.roles.event_types import infer_meaning
 from recbole_siurec.data.roles.evidence import MIN_ROWS, ColumnSample, offer_columns
 from recbole_siurec.errors import InputError
-from recbole_siurec.io.column_names import Rank, Role, Tier, key_of, rank_of, ranks_in, split_type
-from recbole_siurec.io.columns import Table
+from recbole_siurec.io.column_names import NameRank, Role, Tier, rank_columns, rank_name
+from recbole_siurec.io.table import Table
+from recbole_siurec.io.vocabulary import name_key, split_type
 
 _FULLER_BY = 0.1  # a column wins over a better name if it is filled in this share more of the rows
 _CLEAR_MATCH = 0.5  # the share of a column's values that makes it the catalogue's
@@ -54,7 +55,7 @@ class _IdSearch:
         self.columns = [ColumnSample(table, index) for index in range(len(table.names))]
         # pandas calls the columns 0, 1, 2 when it has no names for them.
         self.has_names = table.named and not all(map(str.isdigit, table.names))
-        self.order_ranks = ranks_in(table.names, Role("basket")) if self.has_names else {}
+        self.order_ranks = rank_columns(table.names, Role("basket")) if self.has_names else {}
 
     def missing_roles(self) -> list[Role]:
         """Return those of the user and the item that have no column yet."""
@@ -129,7 +130,7 @@ class _IdSearch:
         return [
             column
             for column in self._free_columns()
-            if not any(rank_of(role, column.name) for role in other_roles)
+            if not any(rank_name(role, column.name) for role in other_roles)
             and not self._is_order(column)
             and column.could_be_id
         ]
@@ -137,7 +138,7 @@ class _IdSearch:
     def _is_order(self, column: ColumnSample) -> bool:
         return column.index in self.order_ranks
 
-    def _rank_names(self, role: Role) -> dict[int, Rank]:
+    def _rank_names(self, role: Role) -> dict[int, NameRank]:
         """Return the rank of each free column whose name fits the role.
 
         For the user, a column of e-mail addresses rises, and one of people's names falls.
@@ -145,7 +146,7 @@ class _IdSearch:
         if not self.has_names:
             return {}
         free = self._free_columns()
-        all_ranks = ranks_in(self.table.names, role)
+        all_ranks = rank_columns(self.table.names, role)
         ranks = {
             column.index: all_ranks[column.index] for column in free if column.index in all_ranks
         }
@@ -161,7 +162,7 @@ class _IdSearch:
         return ranks
 
     def _narrow_by_contents(
-        self, role: Role, candidates: list[ColumnSample], ranks: dict[int, Rank]
+        self, role: Role, candidates: list[ColumnSample], ranks: dict[int, NameRank]
     ) -> list[ColumnSample]:
         """Return the candidates that the contents leave, still in the order of their names."""
         sound = [column for column in candidates if not self._is_flawed(role, column)]
@@ -197,7 +198,7 @@ class _IdSearch:
         orders = [self.columns[index] for index in self.order_ranks]
         return any(order.is_mostly_filled and column.is_same_as(order) for order in orders)
 
-    def _find_rivals(self, role: Role, column: ColumnSample, rank: Rank) -> list[ColumnSample]:
+    def _find_rivals(self, role: Role, column: ColumnSample, rank: NameRank) -> list[ColumnSample]:
         """Return the columns without a telling name that may be better than a doubtful one."""
         if len(column.ids) < MIN_ROWS:
             return []
@@ -210,7 +211,7 @@ class _IdSearch:
             rival
             for rival in self._unexplained_columns()
             if rival is not column
-            and not rank_of(other_role, rival.name)
+            and not rank_name(other_role, rival.name)
             and rival.is_mostly_filled
             and len(rival.distinct) >= _FEW_VALUES
             and not rival.identifies_rows
@@ -226,7 +227,7 @@ class _IdSearch:
             rival for rival in rivals if _MAX_VALUES_PER_PERSON * len(rival.distinct) > n_values
         ]
 
-    def _has_odd_contents(self, role: Role, column: ColumnSample, rank: Rank) -> bool:
+    def _has_odd_contents(self, role: Role, column: ColumnSample, rank: NameRank) -> bool:
         """Return whether the column tells rows apart, or is mostly blank without a reason."""
         if column.identifies_rows:
             return True
@@ -269,7 +270,7 @@ def _holds_personal_names(column: ColumnSample, email_columns: list[ColumnSample
     """Return whether a column such as `customer` holds names, which several people may share."""
     if column.holds_names:
         return True
-    if column.cell_type != "text" or key_of(column.name).endswith("id"):
+    if column.cell_type != "text" or name_key(column.name).endswith("id"):
         return False
     return any(
         emails.determines(column) and not column.determines(emails) for emails in email_columns

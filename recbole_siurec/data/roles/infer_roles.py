@@ -11,10 +11,11 @@ from recbole_siurec.data.roles.evidence import belongs_to_item, free_columns
 from recbole_siurec.data.roles.id_roles import find_user_and_item
 from recbole_siurec.data.roles.time_role import find_clock, find_time
 from recbole_siurec.errors import InputError
-from recbole_siurec.io.cell_types import kind_of_values, numbers_in
-from recbole_siurec.io.column_names import Role, assign, key_of, split_type
-from recbole_siurec.io.columns import Table
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.cell_types import infer_cell_type, parse_numbers
+from recbole_siurec.io.column_names import Role, assign_columns
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Table
+from recbole_siurec.io.vocabulary import name_key, split_type
 
 # Both are searched for in a name's letters.
 _RATING_NAME = re.compile(
@@ -28,7 +29,7 @@ _NOT_A_RATING_NAME = re.compile(
 _MAX_RATING = 1000  # most cells of a column of ids are larger
 
 
-def infer_roles(table: Table, roles: Sequence[Role], report: Report) -> Table:
+def infer_roles(table: Table, roles: Sequence[Role], report: ReadReport) -> Table:
     """Return the table with its `roles` filled in, or stop and name the flags that would do so.
 
     The user's flags go first, then the columns of a run's first file, and then the evidence: for
@@ -43,7 +44,7 @@ def infer_roles(table: Table, roles: Sequence[Role], report: Report) -> Table:
     if "user" not in role_by_name or "item" not in role_by_name:
         return _assign_by_name_or_position(table, roles)
     flagged_roles = [role for role in roles if role.column is not None]
-    table = replace(table, roles=assign(table.source, table.names, flagged_roles))
+    table = replace(table, roles=assign_columns(table.source, table.names, flagged_roles))
     table = find_user_and_item(_add_stored_columns(table, roles), roles)
 
     open_roles = {role.name for role in roles if role.column is None} - table.roles.keys()
@@ -66,8 +67,8 @@ def find_stored_column(table: Table, name: ColumnName | None) -> int | None:
     """Return where a `table` has the column that an earlier file had under a `name` or number."""
     if isinstance(name, int):
         return name - 1 if not table.named and name <= len(table.names) else None
-    keys = list(map(key_of, table.names))
-    return keys.index(key_of(name)) if name and key_of(name) in keys else None
+    keys = list(map(name_key, table.names))
+    return keys.index(name_key(name)) if name and name_key(name) in keys else None
 
 
 def find_flagged_column(
@@ -84,7 +85,7 @@ def find_flagged_column(
     if column is None or str(column).lower() == "none":
         return None
     try:
-        return assign(table.source, table.names, [Role(role, None, column)])[role]
+        return assign_columns(table.source, table.names, [Role(role, None, column)])[role]
     except InputError:
         if required:
             raise
@@ -107,7 +108,7 @@ def _add_stored_columns(table: Table, roles: Sequence[Role]) -> Table:
 
 def _assign_by_name_or_position(table: Table, roles: Sequence[Role]) -> Table:
     """Settle a table that holds no interactions, such as a graph's triples or a list of items."""
-    indices = assign(table.source, table.names, roles)
+    indices = assign_columns(table.source, table.names, roles)
     missing = [role for role in roles if role.required and role.name not in indices]
     free = free_columns(replace(table, roles=indices))
     max_free = len(missing) if table.named else len(roles)
@@ -137,7 +138,7 @@ def _find_rating_by_name(table: Table, role: Role) -> int | None:
     """Return the free column that has one of the usual names of a rating."""
     free = free_columns(table)
     free_names = [name if index in free else "" for index, name in enumerate(table.names)]
-    index = assign(table.source, free_names, [role]).get("rating")
+    index = assign_columns(table.source, free_names, [role]).get("rating")
     if index is None:
         return None
     # An item's mean rating, repeated on each of its rows, is not what this user thought of it.
@@ -155,14 +156,14 @@ def _find_rating_by_contents(table: Table) -> int | None:
 
 def _could_be_rating(table: Table, index: int) -> bool:
     if table.named:
-        key = key_of(table.names[index])
+        key = name_key(table.names[index])
         is_typed = split_type(table.names[index])[1]
         if is_typed or not _RATING_NAME.search(key) or _NOT_A_RATING_NAME.search(key):
             return False
     texts = table.sample(index)
-    if kind_of_values(texts) not in ("whole", "fraction"):
+    if infer_cell_type(texts) not in ("whole", "fraction"):
         return False
-    if np.median(numbers_in(texts)) >= _MAX_RATING:
+    if np.median(parse_numbers(texts)) >= _MAX_RATING:
         return False
     # Without a name to go by, even a few values that follow the item are rather its category.
     return not belongs_to_item(table, index, min_values_per_item=0.5 if table.named else 0)

@@ -9,20 +9,20 @@ import pandas as pd
 from recbole_siurec.data.roles.infer_roles import infer_roles
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.column_names import Role
-from recbole_siurec.io.columns import Dialect, Table
 from recbole_siurec.io.files import EmptyFileError
 from recbole_siurec.io.formats import open_file
-from recbole_siurec.io.nested.line_items import give_items_rows
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.nested.line_items import expand_line_items
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Dialect, Table
 from recbole_siurec.io.text.cells import Cells
-from recbole_siurec.io.text.header import table_in
+from recbole_siurec.io.text.header import find_table
 
 
 def read_table(
     source: Path | pd.DataFrame | Cells | Table,
     roles: Sequence[Role],
     dialect: Dialect,
-    report: Report,
+    report: ReadReport,
 ) -> Table:
     """Return a table with at least one row, whose `roles` say which column is what.
 
@@ -34,10 +34,10 @@ def read_table(
     """
     content = open_file(source, roles, dialect, report) if isinstance(source, Path) else source
     if isinstance(content, pd.DataFrame):
-        table = give_items_rows(Table.of_frame(content), roles, report)
+        table = expand_line_items(Table.from_frame(content), roles, report)
     elif isinstance(content, Cells):
         _check_separator(content, dialect.separator)
-        table = table_in(content, roles, dialect.header, report)
+        table = find_table(content, roles, dialect.header, report)
     else:
         table = content
     if not len(table.lines):

@@ -16,14 +16,15 @@ from recbole_siurec.errors import InputError
 from recbole_siurec.io.cell_types import (
     DATED,
     NUMERIC,
-    Kind,
-    is_serial_day,
-    kind_of_values,
-    numbers_in,
+    CellType,
+    are_serial_days,
+    infer_cell_type,
+    parse_numbers,
 )
-from recbole_siurec.io.column_names import Rank, Role, Tier, key_of, rank_of, ranks_in, split_type
-from recbole_siurec.io.columns import Table
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.column_names import NameRank, Role, Tier, rank_columns, rank_name
+from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Table
+from recbole_siurec.io.vocabulary import name_key, split_type
 
 # These are matched against a name's letters.
 _TIME_NAME = re.compile(
@@ -59,10 +60,10 @@ class _Fitness(NamedTuple):
     has_odd_cells: bool
     is_mostly_blank: bool
     is_later_step: bool  # such as the payment or the refund
-    name_rank: Rank
+    name_rank: NameRank
 
 
-def find_time(table: Table, role: Role, report: Report) -> int | None:
+def find_time(table: Table, role: Role, report: ReadReport) -> int | None:
     """Return the index of the column of the events' times, if one clearly is.
 
     Args:
@@ -70,8 +71,8 @@ def find_time(table: Table, role: Role, report: Report) -> int | None:
         role: The time's role. If it `matters`, a doubt stops the reader.
         report: Is told of a doubt that does not matter.
     """
-    cell_types = {index: kind_of_values(table.sample(index)) for index in free_columns(table)}
-    name_ranks = ranks_in(table.names, role)
+    cell_types = {index: infer_cell_type(table.sample(index)) for index in free_columns(table)}
+    name_ranks = rank_columns(table.names, role)
     candidates: dict[int, _Fitness] = {}
     for index, cell_type in cell_types.items():
         if fitness := _rate_column(table, index, cell_type, name_ranks.get(index)):
@@ -99,17 +100,19 @@ def find_clock(table: Table, day_index: int) -> int | None:
     """
     if not _holds_days(table.sample(day_index)):
         return None
-    day_key = key_of(table.names[day_index])
+    day_key = name_key(table.names[day_index])
     clocks = [
         index
         for index in free_columns(table)
-        if kind_of_values(table.sample(index)) == "clock"
-        and _is_clock_of(key_of(table.names[index]), day_key)
+        if infer_cell_type(table.sample(index)) == "clock"
+        and _is_clock_of(name_key(table.names[index]), day_key)
     ]
     return clocks[0] if len(clocks) == 1 else None
 
 
-def _report_doubt(table: Table, role: Role, indices: list[int], cause: str, report: Report) -> None:
+def _report_doubt(
+    table: Table, role: Role, indices: list[int], cause: str, report: ReadReport
+) -> None:
     """Offer these columns as the time: in an error if the time matters, or else in the report."""
     offered = offer_columns(table, role.flag, indices)
     if role.matters:
@@ -123,16 +126,18 @@ def _report_doubt(table: Table, role: Role, indices: list[int], cause: str, repo
     )
 
 
-def _rate_column(table: Table, index: int, cell_type: Kind, rank: Rank | None) -> _Fitness | None:
+def _rate_column(
+    table: Table, index: int, cell_type: CellType, rank: NameRank | None
+) -> _Fitness | None:
     """Return how likely a column is the event's time, or None if it is not at all.
 
     `rank` says how well its name fits a time, if it fits.
     """
     if cell_type in ("clock", "empty") or pa.types.is_duration(table.column(index).type):
         return None
-    key = key_of(table.names[index])
+    key = name_key(table.names[index])
     texts = table.sample(index)
-    is_spreadsheet_date = "date" in key and cell_type in NUMERIC and is_serial_day(texts)
+    is_spreadsheet_date = "date" in key and cell_type in NUMERIC and are_serial_days(texts)
     looks_like_time = cell_type in (*DATED, "large") or is_spreadsheet_date
     if not table.named:  # the first such column wins
         return _Fitness(False, False, False, (Tier.WEAK, index)) if looks_like_time else None
@@ -157,16 +162,16 @@ def _rate_column(table: Table, index: int, cell_type: Kind, rank: Rank | None) -
     return _Fitness(not looks_like_time, is_mostly_blank, is_later_step, rank or (Tier.WEAK, 0))
 
 
-def _may_hold_times(table: Table, index: int, cell_type: Kind) -> bool:
+def _may_hold_times(table: Table, index: int, cell_type: CellType) -> bool:
     """Return whether a column that was not taken as the time might be it all the same."""
     name = table.names[index]
-    key = key_of(name)
+    key = name_key(name)
     if cell_type in DATED or _CALENDAR_UNIT_NAME.fullmatch(key):
         return True
     if cell_type == "large":  # Unix time under a name that does not say so
-        if key.endswith("id") or rank_of(Role("basket"), name):
+        if key.endswith("id") or rank_name(Role("basket"), name):
             return False
-        seconds, unit = to_seconds(np.array(numbers_in(table.sample(index))))
+        seconds, unit = to_seconds(np.array(parse_numbers(table.sample(index))))
         return bool(unit and np.ptp(seconds) > DAY and seconds.max() < _LATEST_LIKELY_TIME)
     if cell_type == "clock":
         return key in ("time", "timestamp")
@@ -192,7 +197,9 @@ def _find_most_precise(table: Table, best: list[int], candidates: list[int]) -> 
     has_only_days = not np.nansum(reference % DAY)
     if has_only_days:
         contenders += [
-            index for index in candidates if not _LATER_STEP_NAME.search(key_of(table.names[index]))
+            index
+            for index in candidates
+            if not _LATER_STEP_NAME.search(name_key(table.names[index]))
         ]
     n_distinct = {}
     for index in contenders:
@@ -206,9 +213,9 @@ def _find_most_precise(table: Table, best: list[int], candidates: list[int]) -> 
 
 def _sample_seconds(table: Table, index: int) -> Floats | None:
     """Return a column's sample as seconds since 1970, or None if it holds no dates."""
-    sample = Table.of_frame(pd.DataFrame({"time": table.sample(index)}))
+    sample = Table.from_frame(pd.DataFrame({"time": table.sample(index)}))
     try:
-        times = read_times(replace(sample, roles={"time": 0}), None, Report())
+        times = read_times(replace(sample, roles={"time": 0}), None, ReadReport())
     except InputError:
         return None
     seconds, unit = to_seconds(times.values)
@@ -222,10 +229,10 @@ def _tell_same_moments(reference: Floats, times: Floats) -> bool:
 
 def _holds_days(texts: list[str]) -> bool:
     """Return whether the cells are days without a clock: as dates, in digits or as day numbers."""
-    cell_type = kind_of_values(texts)
+    cell_type = infer_cell_type(texts)
     if cell_type == "large":
-        return _MIN_DAY_IN_DIGITS < max(numbers_in(texts)) < _MAX_DAY_IN_DIGITS
-    return cell_type == "day" or (cell_type == "whole" and is_serial_day(texts))
+        return _MIN_DAY_IN_DIGITS < max(parse_numbers(texts)) < _MAX_DAY_IN_DIGITS
+    return cell_type == "day" or (cell_type == "whole" and are_serial_days(texts))
 
 
 def _is_clock_of(key: str, day_key: str) -> bool:

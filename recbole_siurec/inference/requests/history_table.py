@@ -14,7 +14,7 @@ from recbole_siurec.config.fields import check
 from recbole_siurec.data.events import SIGNAL, WEIGHT, Events
 from recbole_siurec.data.interactions.baskets import basket_settings
 from recbole_siurec.data.interactions.filters import kept_rows
-from recbole_siurec.data.interactions.reader import Interactions, read_interactions
+from recbole_siurec.data.interactions.reader import read_interactions
 from recbole_siurec.data.logs.foreign import check_leading_zeros
 from recbole_siurec.data.logs.likes import Signal, pair_keys, rejected_rows
 from recbole_siurec.data.logs.log import Log
@@ -26,8 +26,8 @@ from recbole_siurec.inference.requests.query import History
 from recbole_siurec.inference.runs.histories import UserHistories
 from recbole_siurec.inference.runs.id_map import IdMap
 from recbole_siurec.inference.runs.serving_arrays import RunVocabulary
-from recbole_siurec.io.datasets.source import Source
-from recbole_siurec.io.values import spelt_as_in
+from recbole_siurec.io.datasets.source import DataSource
+from recbole_siurec.io.values import match_spellings
 
 
 def read_history_table(
@@ -76,17 +76,17 @@ def read_history_table(
     )
 
 
-def _as_source(history: History) -> Source:
+def _as_source(history: History) -> DataSource:
     if isinstance(history, str | os.PathLike):
-        return Source({"all": Path(history)}, None)
+        return DataSource({"all": Path(history)}, None)
     if isinstance(history, pd.DataFrame):
-        return Source({"all": history}, None)
+        return DataSource({"all": history}, None)
     raise InputError("history: expected a file, a DataFrame, or {person: [item, ...]}.")
 
 
 def _read_rows(
-    source: Source, vocabulary: RunVocabulary, of_baskets: bool, reader: Mapping[str, object]
-) -> tuple[Interactions, DataSettings]:
+    source: DataSource, vocabulary: RunVocabulary, of_baskets: bool, reader: Mapping[str, object]
+) -> tuple[Log, DataSettings]:
     """Return the table's rows, and the settings under which they were read."""
     values = vocabulary.reader | check(DataSettings, reader, "settings")
     if of_baskets:
@@ -103,7 +103,7 @@ def _item_indices(item_ids: NDArray[np.object_], id_map: IdMap, warn: Warn) -> N
     codes, distinct_ids = pd.factorize(item_ids)
     if not id_map.places(distinct_ids).all():
         check_leading_zeros("history", "item", id_map.every, distinct_ids)
-        distinct_ids = spelt_as_in(id_map.every, distinct_ids)
+        distinct_ids = match_spellings(id_map.every, distinct_ids)
     return look_up_items(distinct_ids, id_map, "history", warn)[codes]
 
 

@@ -16,13 +16,13 @@ import pyarrow as pa
 from recbole_siurec.data.roles.table import read_table
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.requests.damaged_ids import check_not_damaged
-from recbole_siurec.io.column_names import Role, Tier, rank_of
-from recbole_siurec.io.columns import Dialect, Table
+from recbole_siurec.io.column_names import Role, Tier, rank_name
 from recbole_siurec.io.files import EmptyFileError, plain_name
-from recbole_siurec.io.folders import shards_in
+from recbole_siurec.io.folders import find_shards
 from recbole_siurec.io.formats import is_plain_text, open_file
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.report import ReadReport
 from recbole_siurec.io.spreadsheets import restore_id
+from recbole_siurec.io.table import Dialect, Table
 from recbole_siurec.io.text.cells import Cells
 from recbole_siurec.io.text.encoding import read_utf8
 from recbole_siurec.io.text.header import HEADER_SEARCH_ROWS
@@ -70,14 +70,14 @@ def _read_texts(path: Path, role: Role, is_id: IsKnown) -> list[str]:
     """Return the ids as the file spells them, with any repeats and empty cells."""
     if is_plain_text(path):
         return _read_text_file(path, role, is_id)
-    shards = shards_in(path)
+    shards = find_shards(path)
     if shards and all(map(is_plain_text, shards)):
         texts = []
         for shard in shards:
             with suppress(EmptyFileError):
                 texts += _read_text_file(shard, role, is_id)
         return texts
-    content = open_file(path, [replace(role, required=True)], Dialect(), Report())
+    content = open_file(path, [replace(role, required=True)], Dialect(), ReadReport())
     if isinstance(content, Cells) and _has_one_column(content):
         return _drop_header([row[0].strip() for _, row in content.rows()], role, is_id)
     return _read_id_column(content, role, is_id)
@@ -91,7 +91,7 @@ def _read_text_file(path: Path, role: Role, is_id: IsKnown) -> list[str]:
     """Return the file's lines, or one of its columns if it starts with a table's header."""
     lines = _drop_header(_read_lines(path, is_id), role, is_id)
     if _has_table_header(lines, role, is_id):
-        return _read_id_column(open_file(path, [role], Dialect(), Report()), role, is_id)
+        return _read_id_column(open_file(path, [role], Dialect(), ReadReport()), role, is_id)
     _refuse_table_rows(path, lines, role, is_id)
     return lines
 
@@ -99,7 +99,7 @@ def _read_text_file(path: Path, role: Role, is_id: IsKnown) -> list[str]:
 def _read_lines(path: Path, is_id: IsKnown) -> list[str]:
     """Return the lines that are not empty. One that is no known id is taken for a CSV cell."""
     lines = []
-    for raw_line in read_utf8(path, None, Report()).decode().split("\n"):
+    for raw_line in read_utf8(path, None, ReadReport()).decode().split("\n"):
         line = raw_line.strip()
         if line and not is_id(line):
             line = _unquote_cell(line)
@@ -121,7 +121,7 @@ def _split_cells(line: str) -> list[str]:
 
 def _is_id_header(text: str, role: Role) -> bool:
     """Return whether the text could name a column of the role's ids."""
-    return bool(rank_of(role, text) or _ID_HEADER.fullmatch(text))
+    return bool(rank_name(role, text) or _ID_HEADER.fullmatch(text))
 
 
 def _drop_header(texts: list[str], role: Role, is_id: IsKnown) -> list[str]:
@@ -159,8 +159,8 @@ def _refuse_table_rows(path: Path, lines: list[str], role: Role, is_id: IsKnown)
 def _read_id_column(content: Cells | Table, role: Role, is_id: IsKnown) -> list[str]:
     if isinstance(content, Table) and not len(content.lines):
         return []
-    table = read_table(content, [role], Dialect(header=True), Report())
-    return read_ids(table, _choose_id_column(table, role, is_id), Report()).tolist()
+    table = read_table(content, [role], Dialect(header=True), ReadReport())
+    return read_ids(table, _choose_id_column(table, role, is_id), ReadReport()).tolist()
 
 
 def _choose_id_column(table: Table, role: Role, is_id: IsKnown) -> int:
@@ -175,7 +175,7 @@ def _choose_id_column(table: Table, role: Role, is_id: IsKnown) -> int:
     ]
     name_ranks = {}
     for column in columns:
-        if rank := rank_of(role, table.names[column]):
+        if rank := rank_name(role, table.names[column]):
             name_ranks[column] = rank
     named_like_role = sorted(name_ranks, key=lambda column: name_ranks[column])
     # Numbers in another column may be ids by chance, so the run's name for the column decides.

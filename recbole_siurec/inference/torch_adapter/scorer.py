@@ -15,7 +15,7 @@ from typing_extensions import override
 
 from recbole_siurec.arrays.matrices import pair_matrix
 from recbole_siurec.base.history import HistoryRecommender
-from recbole_siurec.base.recommender import PluginRecommender
+from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.cached import cached
 from recbole_siurec.evaluation.ranking import all_scores, user_blocks
 from recbole_siurec.inference.runs.packing import make_serving_arrays

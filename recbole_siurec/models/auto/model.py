@@ -15,7 +15,7 @@ from torch import Tensor
 from typing_extensions import override
 
 from recbole_siurec.base.history import pair_scores
-from recbole_siurec.base.recommender import PluginRecommender
+from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.config.abilities import Abilities
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.catalog.table import Catalog

@@ -20,7 +20,7 @@ from recbole_siurec.models.auto.protocols import ByPeriods, ByValidation
 from recbole_siurec.models.auto.sources.inputs import Past
 from recbole_siurec.recbole_adapter.dataset import events_of
 from recbole_siurec.training.fitting import FitTrainer
-from recbole_siurec.training.loop import Metrics
+from recbole_siurec.training.interfaces import Metrics
 from recbole_siurec.training.plan import Plan
 
 

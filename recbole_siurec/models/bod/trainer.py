@@ -4,8 +4,9 @@ import torch
 from typing_extensions import override
 
 from recbole_siurec.models.bod.model import BOD
-from recbole_siurec.models.trials import LossFunction, TrainData
 from recbole_siurec.training.gradient import GradientTrainer
+from recbole_siurec.training.interfaces import BatchSource
+from recbole_siurec.training.loop import LossFunction
 
 
 class BODTrainer(GradientTrainer):
@@ -19,7 +20,7 @@ class BODTrainer(GradientTrainer):
     @override
     def _train_epoch(
         self,
-        train_data: TrainData,
+        train_data: BatchSource,
         epoch_idx: int,
         loss_func: LossFunction | None = None,
         show_progress: bool = False,

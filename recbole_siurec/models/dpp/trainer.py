@@ -8,8 +8,8 @@ from recbole.data.interaction import Interaction
 from typing_extensions import override
 
 from recbole_siurec.models.dpp.model import DPP
-from recbole_siurec.models.trials import TrainData
 from recbole_siurec.training.gradient import GradientTrainer
+from recbole_siurec.training.interfaces import TrainData
 
 _MIN_STEPS_PER_EPOCH = 10  # so that small data is trained long enough
 

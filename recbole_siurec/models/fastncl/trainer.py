@@ -3,8 +3,9 @@
 from typing_extensions import override
 
 from recbole_siurec.models.fastncl.model import FastNCL
-from recbole_siurec.models.trials import LossFunction, TrainData
 from recbole_siurec.training.gradient import GradientTrainer
+from recbole_siurec.training.interfaces import BatchSource
+from recbole_siurec.training.loop import LossFunction
 
 
 class NCLTrainer(GradientTrainer):
@@ -15,7 +16,7 @@ class NCLTrainer(GradientTrainer):
     @override
     def _train_epoch(
         self,
-        train_data: TrainData,
+        train_data: BatchSource,
         epoch_idx: int,
         loss_func: LossFunction | None = None,
         show_progress: bool = False,

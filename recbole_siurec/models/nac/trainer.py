@@ -7,8 +7,9 @@ from typing_extensions import override
 from recbole_siurec.models.nac.model import NAC
 from recbole_siurec.models.nac.operator_names import LIGHTGCN_OPERATOR
 from recbole_siurec.models.siurec.probes import SHORT_RUN
-from recbole_siurec.models.trials import TrainData, ValidData, plan_probe
+from recbole_siurec.models.trials import plan_probe
 from recbole_siurec.training.gradient import GradientTrainer
+from recbole_siurec.training.interfaces import BatchSource, EvalData, TrainData
 from recbole_siurec.training.schedule import Schedule
 
 _CHECK_RATE = 0.05  # at the usual rate, a short training would favour whatever starts fastest
@@ -20,7 +21,7 @@ class NACTrainer(GradientTrainer):
     model: NAC
 
     @override
-    def _prepare(self, train_data: TrainData) -> TrainData:
+    def _prepare(self, train_data: TrainData) -> BatchSource:
         if not self.model.searched:
             with self._aside():  # so that giving the resulting architecture repeats this very run
                 self.model.search()
@@ -28,7 +29,7 @@ class NACTrainer(GradientTrainer):
 
     @override
     def _run_epoch(
-        self, train_data: TrainData, valid_data: ValidData | None, saved: bool
+        self, train_data: BatchSource, valid_data: EvalData | None, saved: bool
     ) -> dict[str, Any]:
         if valid_data and self.start_epoch == 0 and self._is_worth_checking():
             self._check_against_lightgcn(train_data, valid_data)
@@ -38,7 +39,7 @@ class NACTrainer(GradientTrainer):
         has_searched = self.model.search_seconds > 0
         return has_searched and 0 < SHORT_RUN * self.model.settings.check_epochs < self.epochs
 
-    def _check_against_lightgcn(self, train_data: TrainData, valid_data: ValidData) -> None:
+    def _check_against_lightgcn(self, train_data: BatchSource, valid_data: EvalData) -> None:
         """Keep the search's architecture only if it beats LightGCN's in a short training."""
         model = self.model
         lightgcn = [LIGHTGCN_OPERATOR] * model.n_layers

@@ -8,9 +8,10 @@ from typing_extensions import override
 from recbole_siurec.data.interactions.reader import splits_by_time
 from recbole_siurec.models.normease.model import NormEASE
 from recbole_siurec.models.normease.solver import ItemSettings
-from recbole_siurec.models.trials import ValidationSample, ValidData, format_settings
+from recbole_siurec.models.trials import ValidationSample, format_settings
 from recbole_siurec.training.coordinate_search import Point, climb
 from recbole_siurec.training.fitting import FitTrainer
+from recbole_siurec.training.interfaces import EvalData
 
 # The values that trials may take. Those of item_l2 are multiples of its typical value.
 _CANDIDATES: dict[str, Sequence[float]] = {
@@ -28,7 +29,7 @@ class NormEASETrainer(FitTrainer):
     model: NormEASE
 
     @override
-    def _choose_settings(self, valid_data: ValidData | None) -> None:
+    def _choose_settings(self, valid_data: EvalData | None) -> None:
         if valid_data:
             validation = ValidationSample(self, valid_data, self.model.settings.search_users)
             choose_item_settings(self.model, validation)

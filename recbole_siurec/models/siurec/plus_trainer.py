@@ -13,10 +13,11 @@ from recbole_siurec.kernels.functional import top_unseen
 from recbole_siurec.models.normease.trainer import choose_item_settings
 from recbole_siurec.models.siurec.plus_model import SIURecPlus
 from recbole_siurec.models.siurec.trainer import SIURecTrainer
-from recbole_siurec.models.trials import TrainData, ValidationSample, ValidData, format_settings
+from recbole_siurec.models.trials import ValidationSample, format_settings
 from recbole_siurec.recbole_adapter.checkpoint import load_checkpoint, save_checkpoint
 from recbole_siurec.training.distributed import ranks
-from recbole_siurec.training.loop import Metrics, repeatable
+from recbole_siurec.training.interfaces import BatchSource, EvalData, Metrics, TrainData
+from recbole_siurec.training.loop import repeatable
 
 _GRAPH_ALONE = 0.0
 _ITEMS_ALONE = 1.0
@@ -44,7 +45,7 @@ class SIURecPlusTrainer(SIURecTrainer):
     def fit(
         self,
         train_data: TrainData,
-        valid_data: ValidData | None = None,
+        valid_data: EvalData | None = None,
         verbose: bool = True,
         saved: bool = True,
         show_progress: bool = False,
@@ -71,10 +72,10 @@ class SIURecPlusTrainer(SIURecTrainer):
 
     @override
     def _run_epoch(
-        self, train_data: TrainData, valid_data: ValidData | None, saved: bool
+        self, train_data: BatchSource, valid_data: EvalData | None, saved: bool
     ) -> dict[str, Any]:
         if valid_data and self.graph_adds is None and self.start_epoch == 0:
-            validation = self._sample_validation(valid_data)
+            validation = self._draw_probe_sample(valid_data)
             self._choose_item_settings(validation)
             self.graph_adds = self._try_graph_part(train_data, validation)
             if not self.graph_adds:
@@ -82,7 +83,7 @@ class SIURecPlusTrainer(SIURecTrainer):
         return super()._run_epoch(train_data, valid_data, saved)
 
     @override
-    def _sample_validation(self, valid_data: ValidData) -> ValidationSample:
+    def _draw_probe_sample(self, valid_data: EvalData) -> ValidationSample:
         return ValidationSample(self, valid_data, self.model.settings.search_users)
 
     @override
@@ -94,7 +95,7 @@ class SIURecPlusTrainer(SIURecTrainer):
         choose_item_settings(self.model.item_part, validation)
         self.model.blend = _GRAPH_ALONE
 
-    def _try_graph_part(self, train_data: TrainData, validation: ValidationSample) -> bool:
+    def _try_graph_part(self, train_data: BatchSource, validation: ValidationSample) -> bool:
         """Return whether the graph part is worth training, judged by its first epochs.
 
         If it is, those epochs are taken back. Otherwise they stay, as its whole training.
@@ -128,7 +129,7 @@ class SIURecPlusTrainer(SIURecTrainer):
         blended = max(map(validation.objective, metrics.values()))
         return (blended - alone) / abs(alone) if alone else math.inf
 
-    def _stop_graph_part(self, valid_data: ValidData, saved: bool) -> dict[str, Any]:
+    def _stop_graph_part(self, valid_data: EvalData, saved: bool) -> dict[str, Any]:
         """Make the epoch just trained the last and the best one, and return its record."""
         record = self.history[-1]
         self._validate_epoch(record, valid_data)
@@ -137,14 +138,14 @@ class SIURecPlusTrainer(SIURecTrainer):
             self._save_checkpoint(self.start_epoch - 1)
         return record
 
-    def _choose_blend(self, valid_data: ValidData | None) -> None:
+    def _choose_blend(self, valid_data: EvalData | None) -> None:
         """Set the model's blend, and record the validation scores of it and of both parts."""
         model = self.model
         user_blend = model.settings.blend
         if not valid_data:
             model.blend = _BLEND_WITHOUT_VALIDATION if user_blend is None else user_blend
             return
-        validation = self._sample_validation(valid_data)
+        validation = self._draw_probe_sample(valid_data)
         if self.graph_adds is None:
             self._choose_item_settings(validation)
         metrics = self._validate_blends(self._candidate_blends(), self._fastest_form(valid_data))
@@ -171,7 +172,7 @@ class SIURecPlusTrainer(SIURecTrainer):
 
     @torch.no_grad()
     def _validate_blends(
-        self, blends: Sequence[float], valid_data: ValidData
+        self, blends: Sequence[float], valid_data: EvalData
     ) -> dict[float, Metrics]:
         """Return the metrics of each blend. This may leave the model at any of them."""
         self.model.eval()

@@ -10,16 +10,11 @@ from typing_extensions import override
 from recbole_siurec.models.siurec.model import SIURec
 from recbole_siurec.models.siurec.one_shot import GradientWindow
 from recbole_siurec.models.siurec.probes import SHORT_RUN, search_penalties
-from recbole_siurec.models.trials import (
-    LossFunction,
-    TrainData,
-    ValidationSample,
-    ValidData,
-    format_settings,
-    plan_probe,
-)
+from recbole_siurec.models.trials import ValidationSample, format_settings, plan_probe
 from recbole_siurec.training.coordinate_search import Point
 from recbole_siurec.training.gradient import GradientTrainer
+from recbole_siurec.training.interfaces import BatchSource, EvalData, TrainData
+from recbole_siurec.training.loop import LossFunction
 from recbole_siurec.training.schedule import Schedule
 
 _PROBE_USERS = 8192
@@ -41,7 +36,7 @@ class SIURecTrainer(GradientTrainer):
         return next(module for module in self.model.modules() if isinstance(module, SIURec))
 
     @override
-    def _prepare(self, train_data: TrainData) -> TrainData:
+    def _prepare(self, train_data: TrainData) -> BatchSource:
         if not self.siurec.solved:
             self.model.train()
             self.siurec.solve_weights(self.optimizer)
@@ -57,20 +52,20 @@ class SIURecTrainer(GradientTrainer):
 
     @override
     def _run_epoch(
-        self, train_data: TrainData, valid_data: ValidData | None, saved: bool
+        self, train_data: BatchSource, valid_data: EvalData | None, saved: bool
     ) -> dict[str, Any]:
         has_choices = bool(self.siurec.settings.probed)
         if valid_data and self.start_epoch == 0 and has_choices and self._is_worth_probing():
-            self._probe(train_data, self._sample_validation(valid_data))
+            self._probe(train_data, self._draw_probe_sample(valid_data))
         return super()._run_epoch(train_data, valid_data, saved)
 
     def _is_worth_probing(self) -> bool:
         return self.epochs > SHORT_RUN * self.siurec.settings.probe_epochs
 
-    def _sample_validation(self, valid_data: ValidData) -> ValidationSample:
+    def _draw_probe_sample(self, valid_data: EvalData) -> ValidationSample:
         return ValidationSample(self, valid_data, _PROBE_USERS)
 
-    def _probe(self, train_data: TrainData, validation: ValidationSample) -> None:
+    def _probe(self, train_data: BatchSource, validation: ValidationSample) -> None:
         """Choose the penalties and the rate by short trainings, each on a cosine of its own."""
         model = self.siurec
         rewind = self._rewinder()
@@ -109,7 +104,7 @@ class SIURecTrainer(GradientTrainer):
     @override
     def _train_epoch(
         self,
-        train_data: TrainData,
+        train_data: BatchSource,
         epoch_idx: int,
         loss_func: LossFunction | None = None,
         show_progress: bool = False,

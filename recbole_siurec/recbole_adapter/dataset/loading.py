@@ -28,7 +28,7 @@ from recbole_siurec.data.logs.log import Log
 from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.splits.timeline import Timeline
 from recbole_siurec.errors import InputError, suggestion
-from recbole_siurec.io.datasets.source import Source, locate
+from recbole_siurec.io.datasets.source import DataSource, locate
 from recbole_siurec.storage.run_data import SPLITS
 
 _DEFAULT_BUCKETS = 2  # what RecBole gives a float field that is not discretised
@@ -74,7 +74,7 @@ class LoadingSteps(Dataset):
     reading: Reading | None = None
     log: dict[str, Any] | None = None
 
-    def __init__(self, config: Config, source: Source | Loaded | None = None) -> None:
+    def __init__(self, config: Config, source: DataSource | Loaded | None = None) -> None:
         """Load, filter and number the data. `build` then splits it.
 
         Args:
@@ -86,7 +86,7 @@ class LoadingSteps(Dataset):
         if source is None:
             folder = Path(config["data_path"])
             source = locate(folder.name, str(folder.parent), config["benchmark_filename"])
-        if isinstance(source, Source):
+        if isinstance(source, DataSource):
             source = load_source(source, DataSettings.of(config))
         self._loaded = source
         with _refusals_as_input_errors():

@@ -15,7 +15,7 @@ from recbole_siurec.config.settings import resolve
 from recbole_siurec.data.catalog.labels import labels_in
 from recbole_siurec.data.catalog.table import read_catalog
 from recbole_siurec.data.catalog.tokens import column_tokens
-from recbole_siurec.io.report import Report
+from recbole_siurec.io.report import ReadReport
 from tests.helpers import planted_shop
 
 SETTINGS = resolve(None, "x")[0].data
@@ -27,7 +27,7 @@ def read(source, known, adds=False):
     if isinstance(source, str):
         Path("items.csv").write_text(source)
         source = Path("items.csv")
-    report = Report()
+    report = ReadReport()
     catalog = read_catalog(source, np.array(known, object), SETTINGS, report, adds)
     return catalog, [warning for warning in report.warnings if "no column tells" not in warning]
 
