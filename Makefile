@@ -11,7 +11,7 @@ INSTALL := $(BIN)/pip install -q --no-compile
 # Python then compiles only the modules that are used, and each just once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slow test-bounds lint lock gpu-check
+.PHONY: run test test-bounds lint lock gpu-check
 
 run: $(if $(wildcard $(READY)),$(READY),$(RUNNABLE))
 	$(BIN)/python run_recbole_siurec.py --model=SIURec --dataset=ml-100k
@@ -19,13 +19,9 @@ run: $(if $(wildcard $(READY)),$(READY),$(RUNNABLE))
 # The lock holds RecBole 1.2.0, the one that allows a current Ray. What touches RecBole's
 # internals runs again on 1.2.1.
 test: $(READY) $(OTHER_RECBOLE) $(TRITON)
-	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not slow"
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal --durations=30
 	PYTHONPATH=$(CURDIR)/$(OTHER_RECBOLE) $(BIN)/python -m pytest -q -n 2 --dist worksteal \
-		tests/plugin/test_register.py tests/recbole_adapter/test_against_recbole.py -m "not slow" \
-		-k "not resuming_a_checkpoint or SIURec"
-
-test-slow: $(READY) $(TRITON)
-	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m slow
+		-m recbole_internals tests/config tests/plugin tests/recbole_adapter
 
 # All tests with every dependency at its declared lower bound. It needs Python 3.11.
 test-bounds: $(BOUNDS)/.ready

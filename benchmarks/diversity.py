@@ -68,14 +68,14 @@ def main() -> None:
     users = np.flatnonzero(np.diff(test.indptr))
     seen = run.arrays.pairs(("train", "valid"))[users]
     candidates = top_items(
-        run.rebuilt.model, run.rebuilt.dataset, torch.from_numpy(users), seen, CANDIDATES
+        run.torch_model.model, run.torch_model.dataset, torch.from_numpy(users), seen, CANDIDATES
     )
     features = similarity_features(torch.from_numpy(run.scorer.item_vectors))
 
     def measured(lists: Tensor) -> list[float]:
         hits = test[users.repeat(TOP), lists.flatten().numpy().copy()].reshape(lists.shape)
         ndcg = (
-            NDCG(run.rebuilt.dataset.config)
+            NDCG(run.torch_model.dataset.config)
             .metric_info(hits, np.diff(test.indptr)[users])[:, -1]
             .mean()
         )

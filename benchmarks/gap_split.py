@@ -26,7 +26,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds ml-1m/")
     parser.add_argument("--output", type=Path, required=True)
     options = parser.parse_args()
-    settings = resolve("SIURec", "ml-1m", "paper", flags={"data_path": options.data})[0].completed()
+    settings = resolve("SIURec", "ml-1m", "paper", flags={"data_path": options.data})[0].complete()
     parts = read_splits(settings, find_data(settings, "ml-1m"))
     train = frame_of(parts.train)
     by_user = train.groupby("user_id")["item_id"]

@@ -62,7 +62,7 @@ def endless(batches: Iterable[Any]) -> Iterator[Any]:
 def assemble(
     model: str, dataset: Path | str, recipe: str | None = None, **flags: Any
 ) -> TrainingSetup:
-    settings = resolve(model, dataset, recipe, None, {"use_gpu": False, **flags})[0].completed()
+    settings = resolve(model, dataset, recipe, None, {"use_gpu": False, **flags})[0].complete()
     return TrainingSetup(settings, read_splits(settings, find_data(settings, dataset)))
 
 

@@ -24,11 +24,11 @@ Requests = dict[str, tuple[str, bytes | None]]
 
 
 def costly_lists(run: OpenRun) -> Requests:
-    best_sellers = 1 + np.argsort(-run.pack.popularity[1:])
-    items = run.names.items.listed(best_sellers[:10_000].tolist())
-    busiest = 1 + np.argsort(-np.diff(run.pack.records.starts)[1:])
-    users = run.names.users.listed(busiest[:1000].tolist())
-    columns = list(run.names.catalog)
+    best_sellers = 1 + np.argsort(-run.serving_arrays.popularity[1:])
+    items = run.vocabulary.items.take_list(best_sellers[:10_000].tolist())
+    busiest = 1 + np.argsort(-np.diff(run.serving_arrays.histories.starts)[1:])
+    users = run.vocabulary.users.take_list(busiest[:1000].tolist())
+    columns = list(run.vocabulary.catalog)
     caps = dict.fromkeys(columns, 2)
     long = {"history": {"a": items}}
     many = {"users": users, "top": 100}

@@ -25,7 +25,7 @@ class ContractError(AssertionError):
     """`check_model` found something that a model must do and does not."""
 
 
-def visible(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Return `text` with its control characters escaped, so that it steers no terminal or page."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
@@ -64,7 +64,7 @@ def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     return f" Did you mean {' or '.join(by_lower_case[name] for name in nearest)}?"
 
 
-def one_of(key: str, value: str, allowed: Iterable[str]) -> str:
+def match_choice(key: str, value: str, allowed: Iterable[str]) -> str:
     """Return the allowed name that a value is, in any case of letters.
 
     Args:

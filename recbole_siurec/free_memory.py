@@ -73,7 +73,7 @@ def _free_in_group(version: _CgroupVersion, group: Path) -> int:
     return max(0, limit - usage + cache)
 
 
-def available(process: Path = Path("/proc/self")) -> int:
+def available_bytes(process: Path = Path("/proc/self")) -> int:
     """Return the machine's free bytes, or what the tightest container around a process has left.
 
     Args:

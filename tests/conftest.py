@@ -4,14 +4,14 @@ import shutil
 # Ray reads these when imported; with its defaults it would reach outside this machine.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+# Torch's TCP store looks up the name of 127.0.0.1 for its log. This keeps glibc from asking DNS.
+os.environ["RES_OPTIONS"] = "attempts:0"
 # Without a GPU, Triton's kernels run in its interpreter. It reads this when imported.
 os.environ.setdefault("TRITON_INTERPRET", "0" if shutil.which("nvidia-smi") else "1")
 # Test processes run side by side, and spinning threads would fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 from functools import cache
-from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import patch
 
@@ -109,11 +109,10 @@ def served(shop, fitted):
 
 
 @pytest.fixture
-def safe_ray():
-    """Other versions reach outside the machine when they start, whatever their settings."""
-    if not find_spec("ray"):
-        pytest.skip("needs Ray, which has no wheel for Python 3.14")
-    assert version("ray") == "2.47.1", "install the locked Ray: these tests start no other"
+def no_pictures(monkeypatch):
+    """Drawing a benchmark's charts or a search's trials takes longer than its tiny trainings."""
+    monkeypatch.setattr("recbole_siurec.reports.files.draw_charts", lambda result: [])
+    monkeypatch.setattr("recbole_siurec.reports.trials.draw_trials", lambda *_: None)
 
 
 @pytest.fixture

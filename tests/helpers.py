@@ -127,7 +127,7 @@ def load_log(events, catalog=None, **flags):
 
 def prepare(model, dataset, recipe=None, **flags):
     settings, dataset = resolve(model, dataset, recipe, None, flags)
-    settings = settings.completed()
+    settings = settings.complete()
     return settings, read_splits(settings, find_data(settings, dataset))
 
 

@@ -16,7 +16,7 @@ from recbole_siurec.base.history import HistoryRecommender
 from recbole_siurec.base.vectors import VectorRecommender
 from recbole_siurec.config.abilities import Abilities
 from recbole_siurec.config.custom_models import is_custom
-from recbole_siurec.nn.histories import entries
+from recbole_siurec.nn.histories import entry_indices
 
 
 def standardise_scores(scores: Tensor, histories: sp.csr_array) -> Tensor:
@@ -30,7 +30,7 @@ def standardise_scores(scores: Tensor, histories: sp.csr_array) -> Tensor:
     Returns:
         `scores` itself.
     """
-    seen = entries(histories)
+    seen = entry_indices(histories)
     seen_scores = scores[seen]
     scores[seen] = 0
     scores[:, 0] = 0

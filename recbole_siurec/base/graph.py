@@ -141,8 +141,8 @@ class GraphRecommender(VectorRecommender, GeneralRecommender):
             users, positives, negatives = nodes
             return Batch(self.every_row, users, positives, negatives, keeps_shapes=True)
         all_nodes = torch.cat(nodes)
-        rows = Rows.of(all_nodes, self.graph.n_nodes)
-        users, positives, negatives = rows.places(all_nodes).split([len(ids) for ids in nodes])
+        rows = Rows.from_nodes(all_nodes, self.graph.n_nodes)
+        users, positives, negatives = rows.indices_of(all_nodes).split([len(ids) for ids in nodes])
         return Batch(rows, users, positives, negatives)
 
     def drawn_batches(self, n_batches: int, batch_size: int) -> Iterator[Interaction]:

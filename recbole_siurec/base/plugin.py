@@ -14,10 +14,10 @@ from typing_extensions import override
 
 from recbole_siurec.base.settings import ModelSettings
 from recbole_siurec.config.abilities import Abilities
-from recbole_siurec.config.fields import validated
+from recbole_siurec.config.fields import validate_section
 from recbole_siurec.errors import InputError
-from recbole_siurec.kernels import Kernels, choose, for_width
-from recbole_siurec.recbole_adapter.checkpoint import on_device
+from recbole_siurec.kernels import Kernels, backend_for_width, choose
+from recbole_siurec.recbole_adapter.checkpoint import move_to_device
 
 # A parameter, its gradient, Adam's two moments, the best copy, and the encoded vectors.
 _TABLE_COPIES = 6
@@ -91,7 +91,7 @@ class PluginRecommender(AbstractRecommender):
             InputError: If a setting is missing or out of range, or two contradict each other.
         """
         super().__init__(config, dataset)
-        self.settings = validated(self.Settings, config, type(self).__name__)
+        self.settings = validate_section(self.Settings, config, type(self).__name__)
         self.backend: str = config["backend"] or "auto"
         self.enable_amp = bool(config["enable_amp"])
         self.register_buffer("place", torch.zeros(()), persistent=False)
@@ -202,7 +202,7 @@ class PluginRecommender(AbstractRecommender):
 
         The choice follows the device and whether the model is training, so do not keep it.
         """
-        backend = for_width(self.backend, getattr(self.settings, "embedding_size", 0))
+        backend = backend_for_width(self.backend, getattr(self.settings, "embedding_size", 0))
         allows_bfloat16 = self.enable_amp and self.training and torch.is_grad_enabled()
         return choose(backend, self.place.device, self.place.dtype, allows_bfloat16)
 
@@ -224,7 +224,7 @@ class PluginRecommender(AbstractRecommender):
                 raise InputError(
                     f"{type(self).__name__}.fit must return a dictionary, to be stored."
                 )
-            self._fitted = on_device(result, self.place.device)
+            self._fitted = move_to_device(result, self.place.device)
         return self._fitted
 
     def other_parameter(self) -> dict[str, Any]:
@@ -255,7 +255,7 @@ class PluginRecommender(AbstractRecommender):
     @override
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         super()._apply(fn, recurse)
-        self._fitted = on_device(self._fitted, self.place.device)
+        self._fitted = move_to_device(self._fitted, self.place.device)
         return self
 
     @override

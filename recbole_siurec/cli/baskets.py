@@ -28,7 +28,7 @@ def baskets(
     resume: options.Resume = False,
 ) -> None:
     """Learn to complete baskets. The DPP's settings and the reader's are flags too."""
-    settings = options.settings_from(context)
+    settings = options.parse_setting_flags(context)
     from recbole_siurec.commands.baskets import baskets as run_baskets
 
     result = run_baskets(

@@ -56,7 +56,7 @@ def benchmark(
     resume: options.Resume = False,
 ) -> None:
     """Compare models over seeds, on one or several data sets. Any setting is a flag too."""
-    settings = options.settings_from(context)
+    settings = options.parse_setting_flags(context)
     from recbole_siurec.studies.benchmark import benchmark as run_benchmark
 
     result = run_benchmark(

@@ -19,10 +19,10 @@ def evaluate(
     run: options.Run,
     events: LaterEvents = None,
     as_json: AsJson = False,
-    model: options.OwnModel = None,
+    model: options.CustomModel = None,
 ) -> None:
     """Score a run on later events, or its test under --topk, --metrics or --eval_args.mode."""
-    settings = options.settings_from(context)
+    settings = options.parse_setting_flags(context)
     from recbole_siurec.commands.evaluate import evaluate as run_evaluate
 
     result = run_evaluate(run, events, model=model, **settings)

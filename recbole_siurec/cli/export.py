@@ -12,7 +12,7 @@ from recbole_siurec.cli.printing import say
 def export(
     run: options.Run,
     output: Annotated[Path, typer.Option(help="Write into this folder, which is new or empty.")],
-    model: options.OwnModel = None,
+    model: options.CustomModel = None,
 ) -> None:
     """Write user and item vectors with their ids, for a nearest-neighbour index."""
     from recbole_siurec.inference.recommender import load

@@ -47,8 +47,8 @@ def fit(
     """
     if events and events.startswith("--"):
         # A setting's flag came before the file, and the parser took it for the file.
-        context.args, events = options.without_argument([events, *context.args])
-    settings = options.settings_from(context)
+        context.args, events = options.split_off_argument([events, *context.args])
+    settings = options.parse_setting_flags(context)
     if horizon:
         settings["horizon"] = horizon
     if repeats:

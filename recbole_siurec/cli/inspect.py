@@ -33,7 +33,7 @@ def inspect(
     if is_run:
         summary = {"reading": _stored_reading(Path(path))}
     else:
-        summary = _summarise_data(path, as_fit, config_files, options.settings_from(context))
+        summary = _summarise_data(path, as_fit, config_files, options.parse_setting_flags(context))
 
     if as_json:
         print(json.dumps(summary, indent=2))
@@ -56,16 +56,16 @@ def _summarise_data(
 ) -> dict[str, Any]:
     """Return the summary of a data set, under the settings that `train` or `fit` would use."""
     # These import pandas, which `--help` should not wait for.
-    from recbole_siurec.commands.fit import DEFAULT_MODEL, fit_settings
+    from recbole_siurec.commands.fit import DEFAULT_MODEL, settings_for_fit
     from recbole_siurec.commands.train import find_data
     from recbole_siurec.data.summary import summarise
 
     model = flags.pop("model", DEFAULT_MODEL if as_fit else None)
     settings, _ = resolve(model, path, None, config_files, flags)
     if as_fit:
-        settings = fit_settings(settings)
+        settings = settings_for_fit(settings)
     elif settings.data.split_seed is None:  # it follows `seed`, as in training
-        settings = settings.updated({"split_seed": settings["seed"]}, "inspect")
+        settings = settings.with_layer({"split_seed": settings["seed"]}, "inspect")
     return summarise(find_data(settings, path), settings.data)
 
 

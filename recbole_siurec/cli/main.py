@@ -29,7 +29,7 @@ from recbole_siurec.cli import (
     update,
 )
 from recbole_siurec.cli.settings_help import SETTINGS_OF_COMMANDS, CommandWithSettings
-from recbole_siurec.errors import InputError, TrainingError, suggestion, visible
+from recbole_siurec.errors import InputError, TrainingError, escape_controls, suggestion
 
 _FAILURE = 1
 _MISTAKE = 2
@@ -91,7 +91,7 @@ class _MessageHandler(logging.Handler):
     @override
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + visible(record.getMessage()), file=sys.stderr)
+        print(prefix + escape_controls(record.getMessage()), file=sys.stderr)
 
 
 @contextmanager
@@ -130,7 +130,7 @@ def _respell_flags(arguments: list[str]) -> list[str]:
 
 
 def _report(message: str, status: int) -> int:
-    print(visible(f"error: {message}"), file=sys.stderr)
+    print(escape_controls(f"error: {message}"), file=sys.stderr)
     return status
 
 

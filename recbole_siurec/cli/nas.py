@@ -18,7 +18,7 @@ def nas(
     resume: options.Resume = False,
 ) -> None:
     """Search a graph network for node classification. Its settings are flags: --seed, ..."""
-    settings = options.settings_from(context)
+    settings = options.parse_setting_flags(context)
     from recbole_siurec.commands.nas import nas as run_nas
 
     result = run_nas(

@@ -53,7 +53,7 @@ CpusPerTrial = Annotated[
 
 # Of the commands that open a finished run.
 Run = Annotated[str, typer.Argument(metavar="RUN", help="Use the finished run in this folder.")]
-OwnModel = Annotated[
+CustomModel = Annotated[
     str | None,
     typer.Option(help="If the run is of your own model, load its code from this FILE.py:Class."),
 ]
@@ -95,7 +95,7 @@ Candidates = Annotated[
 ]
 
 
-def without_argument(words: list[str]) -> tuple[list[str], str | None]:
+def split_off_argument(words: list[str]) -> tuple[list[str], str | None]:
     """Take the positional argument out of a command line's words.
 
     Args:
@@ -114,7 +114,7 @@ def without_argument(words: list[str]) -> tuple[list[str], str | None]:
     return words, None
 
 
-def settings_from(context: typer.Context) -> dict[str, Any]:
+def parse_setting_flags(context: typer.Context) -> dict[str, Any]:
     """Return the settings in the flags that the context's command does not declare.
 
     It also applies `--state`, which is RecBole's name for the level of logging.

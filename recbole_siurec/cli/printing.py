@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from recbole_siurec.config.settings import sampled_label
-from recbole_siurec.errors import visible
+from recbole_siurec.errors import escape_controls
 from recbole_siurec.reports.baseline_table import baseline_table, label_baseline, main_metrics
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _N_COMPARED_METRICS = 2
 
 def say(text: str) -> None:
     """Print the text, with its control characters as escapes."""
-    print(visible(text))
+    print(escape_controls(text))
 
 
 def say_written(n_rows: int, noun: str, output: Path) -> None:
@@ -37,14 +37,14 @@ def say_written(n_rows: int, noun: str, output: Path) -> None:
     from recbole_siurec.inference.writers import is_stream  # it imports pandas
 
     file = sys.stderr if is_stream(output) else sys.stdout
-    print(visible(f"Wrote {n_rows:,} {noun} to {output}"), file=file)
+    print(escape_controls(f"Wrote {n_rows:,} {noun} to {output}"), file=file)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print the rows under the header, with floats to four decimals."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for name in header:
-        table.add_column(Text(visible(name)), overflow="fold")
+        table.add_column(Text(escape_controls(name)), overflow="fold")
     for row in rows:
         table.add_row(*map(_format_cell, row))
     console = Console()
@@ -54,7 +54,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def _format_cell(cell: object) -> Text:
-    return Text(f"{cell:.4f}" if isinstance(cell, float) else visible(str(cell)))
+    return Text(f"{cell:.4f}" if isinstance(cell, float) else escape_controls(str(cell)))
 
 
 def print_frame(frame: "pd.DataFrame") -> None:

@@ -34,7 +34,7 @@ def rank(
     explain: options.Explain = False,
     diversity: options.Diversity = 0.0,
     candidates: options.Candidates = DEFAULT_CANDIDATES,
-    model: options.OwnModel = None,
+    model: options.CustomModel = None,
 ) -> None:
     """Print given items in one user's order."""
     fields = select_query_fields(locals())

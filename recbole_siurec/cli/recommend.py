@@ -46,7 +46,7 @@ def recommend(
     explain: options.Explain = False,
     diversity: options.Diversity = 0.0,
     candidates: options.Candidates = DEFAULT_CANDIDATES,
-    model: options.OwnModel = None,
+    model: options.CustomModel = None,
 ) -> None:
     """Write each user's top items. The reader's flags (--format, ...) apply to --history."""
     fields = select_query_fields(locals())
@@ -59,7 +59,7 @@ def recommend(
 
 def _parse_reader_flags(context: typer.Context) -> dict[str, Any]:
     """Return the flags that the command does not declare, which must all be the reader's."""
-    reader = options.settings_from(context)
+    reader = options.parse_setting_flags(context)
     for key in reader:
         if key not in READER_KEYS:
             hint = suggestion(key, [*READER_KEYS, *context.params])

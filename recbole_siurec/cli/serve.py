@@ -22,7 +22,7 @@ def serve(
     no_token: Annotated[
         bool, typer.Option("--no_token", help="Let anyone who reaches --host ask.")
     ] = False,
-    model: options.OwnModel = None,
+    model: options.CustomModel = None,
 ) -> None:
     """Answer over HTTP. If RUN is a link, point it at a newer run to switch without a pause."""
     from recbole_siurec.server.serve import serve as run_server

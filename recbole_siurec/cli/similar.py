@@ -32,7 +32,7 @@ def similar(
     with_: options.With = None,
     diversity: options.Diversity = 0.0,
     candidates: options.Candidates = DEFAULT_CANDIDATES,
-    model: options.OwnModel = None,
+    model: options.CustomModel = None,
 ) -> None:
     """Print the items most like one item, or write those of all."""
     fields = select_query_fields(locals())

@@ -25,7 +25,7 @@ def train(
     With --model, this help also lists that model's own settings, and shows its defaults. Without
     it, the defaults are those of the default model.
     """
-    settings = options.settings_from(context)
+    settings = options.parse_setting_flags(context)
     from recbole_siurec.commands.train import run
 
     result = run(

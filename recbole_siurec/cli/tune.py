@@ -63,7 +63,7 @@ def tune(
     resume: options.Resume = False,
 ) -> None:
     """Search settings on validation, then test the winner. Any setting is a flag too."""
-    settings = options.settings_from(context)
+    settings = options.parse_setting_flags(context)
     from recbole_siurec.commands.tune import tune as run_tune
 
     result = run_tune(

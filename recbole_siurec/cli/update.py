@@ -18,11 +18,11 @@ def update(
     events: NewEvents = None,
     catalog: options.Catalog = None,
     output: options.RunFolder = None,
-    model: options.OwnModel = None,
+    model: options.CustomModel = None,
     resume: options.Resume = False,
 ) -> None:
     """Add events and items to a run, with the settings it chose, into a new folder."""
-    settings = options.settings_from(context)
+    settings = options.parse_setting_flags(context)
     from recbole_siurec.commands.update import update as run_update
 
     result = run_update(

@@ -89,7 +89,7 @@ class BasketSetup(TrainingSetup):
         """
         super().__init__(settings, splits)
         self.method = method
-        self.trainer.follow(Plan(metric="mpr"))
+        self.trainer.apply_plan(Plan(metric="mpr"))
         seed = settings.data.split_seed or 0
         self.valid_data = BasketCases(splits.valid, seed)
         self.test_cases = BasketCases(splits.test, seed)
@@ -101,7 +101,7 @@ class BasketSetup(TrainingSetup):
     @override
     def summary(self) -> dict[str, Any]:
         # Both baselines come from the same counts, so one model serves for the two.
-        baseline = Cooccurrence(self.config, self.loaders.parts["train"])
+        baseline = Cooccurrence(self.config, self.loaders.splits["train"])
         baseline.ignores_basket = True
         popularity = self.test_cases.metrics(baseline)
         baseline.ignores_basket = False

@@ -9,7 +9,7 @@ import pandas as pd
 from recbole_siurec.commands.train import DatasetLike, find_data
 from recbole_siurec.config.settings import ConfigFiles, Settings, require_one_process, resolve
 from recbole_siurec.data.interactions.baskets import basket_settings
-from recbole_siurec.errors import InputError, one_of
+from recbole_siurec.errors import InputError, match_choice
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import JobFolder, Output
 
@@ -81,7 +81,7 @@ def baskets(
             are fewer than three baskets of two or more items.
         TrainingError: Training could not go on, as after a loss that is not finite.
     """
-    method = one_of("method", method, _METHODS)
+    method = match_choice("method", method, _METHODS)
     model, method_settings = _METHODS[method]
     dataset = _as_table(data) if isinstance(data, list | tuple) else data
     folder = JobFolder(run_folder.RUN, output, resume)
@@ -89,13 +89,13 @@ def baskets(
     user_settings, _ = resolve(model, dataset, None, config_files, settings)
     _refuse_other_protocols(user_settings)
     run_settings, dataset = resolve(
-        model, dataset, None, config_files, settings | method_settings, folder.stored
+        model, dataset, None, config_files, settings | method_settings, folder.resumed_manifest
     )
-    run_settings = run_settings.updated(_UNSPLIT, "baskets").completed()
+    run_settings = run_settings.with_layer(_UNSPLIT, "baskets").complete()
     require_one_process(run_settings, "baskets")
     folder.check()
     source = find_data(run_settings, dataset)
-    run_settings = run_settings.updated(basket_settings(source, run_settings.data), "baskets")
+    run_settings = run_settings.with_layer(basket_settings(source, run_settings.data), "baskets")
 
     from recbole_siurec.commands.basket_run import BasketSetup, read_baskets
     from recbole_siurec.commands.stages.run_folder import train_into

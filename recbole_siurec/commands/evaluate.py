@@ -15,14 +15,14 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from recbole_siurec.arrays.matrices import pair_matrix
-from recbole_siurec.commands.fit import require_lists
+from recbole_siurec.commands.fit import require_top_lists
 from recbole_siurec.commands.later_events import JoinedLog, join_later_events
 from recbole_siurec.config.data_settings import READER_KEYS, DataSettings
 from recbole_siurec.config.registry import Model
 from recbole_siurec.config.schema import MetricSettings
 from recbole_siurec.config.settings import Settings, evaluation_modes, trained_splits
 from recbole_siurec.errors import InputError, suggestion
-from recbole_siurec.evaluation.holdout_lists import MODEL, HoldoutLists
+from recbole_siurec.evaluation.holdout_lists import MODEL_KEY, HoldoutLists
 from recbole_siurec.evaluation.list_metrics import ListMetrics
 from recbole_siurec.inference.batch_recommender import BatchRecommender, RequestHistories
 from recbole_siurec.inference.runs.open_run import OpenRun
@@ -64,21 +64,21 @@ def evaluate(
     flags = _flatten_settings(settings)
     open_run = OpenRun(Path(run), model=model, for_serving=False)
     arrays = open_run.arrays
-    if open_run.of_baskets:
+    if open_run.is_basket_run:
         raise InputError("evaluate scores users' lists, and this run completes baskets.")
     reader_flags = {key: value for key, value in flags.items() if key in READER_KEYS}
     scoring_flags = {key: value for key, value in flags.items() if key not in READER_KEYS}
     scoring_flags |= {"use_gpu": False, "backend": "auto"}
-    resolved = arrays.settings.updated(scoring_flags, "settings").completed()
-    resolved = resolved.for_catalogue(len(arrays.item_ids) - 1)
+    resolved = arrays.settings.with_layer(scoring_flags, "settings").complete()
+    resolved = resolved.limit_cutoffs(len(arrays.item_ids) - 1)
 
     if events is not None:
-        require_lists(resolved, "evaluate --events")
+        require_top_lists(resolved, "evaluate --events")
         figures = _score_later_events(open_run, resolved, events, reader_flags)
     elif reader_flags:
         raise InputError(f"{', '.join(reader_flags)}: there is no file to read without --events.")
     elif stored_lists := open_run.weights.value(key="tested"):
-        require_lists(resolved, "evaluate, on a run of fit,")
+        require_top_lists(resolved, "evaluate, on a run of fit,")
         figures = _score_stored_lists(stored_lists, resolved)
     elif "test" in trained_splits(resolved) or not arrays.pairs(("test",)).nnz:
         raise InputError(f"{run} has no held-out events left to score. Give later ones: --events.")
@@ -105,14 +105,13 @@ def _flatten_settings(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _score_lists(holdout: HoldoutLists, settings: Settings) -> dict[str, Any]:
-    return holdout.figures(ListMetrics(settings, holdout.counts))
+    return holdout.figures(ListMetrics(settings, holdout.item_counts))
 
 
 def _score_stored_lists(stored_lists: dict[str, Any], settings: Settings) -> dict[str, Any]:
     """Score the lists of `fit`'s test, which were kept since the model that made them is gone."""
-
     holdout = HoldoutLists.from_stored(stored_lists)
-    length = holdout.lists[MODEL].shape[1]
+    length = holdout.lists[MODEL_KEY].shape[1]
     if max(settings.scoring.topk) > length:
         raise InputError(
             f"topk: the test's lists were kept to {length} items. Give later --events."
@@ -123,15 +122,17 @@ def _score_stored_lists(stored_lists: dict[str, Any], settings: Settings) -> dic
 def _repeat_test(run: OpenRun, settings: Settings) -> dict[str, Any]:
     """Score the stored model on the run's test split, as training did."""
     from recbole_siurec.commands.stages.assessment import score_test_split
-    from recbole_siurec.recbole_adapter.checkpoint import TENSORS
+    from recbole_siurec.recbole_adapter.checkpoint import TORCH_BUILDERS
     from recbole_siurec.recbole_adapter.model_builder import build_config
     from recbole_siurec.recbole_adapter.splits import Splits
     from recbole_siurec.training.setup import TrainingSetup
 
-    settings = settings.updated({"nproc": 1, "world_size": -1, "check_memory": False}, "evaluate")
-    splits = Splits.from_values(build_config(settings), run.arrays.data)
-    training = TrainingSetup(settings, splits.merged(trained_splits(settings)))
-    training.trainer.load_weights(run.weights.value(TENSORS))
+    settings = settings.with_layer(
+        {"nproc": 1, "world_size": -1, "check_memory": False}, "evaluate"
+    )
+    splits = Splits.from_run_data(build_config(settings), run.arrays.data)
+    training = TrainingSetup(settings, splits.merge_into_train(trained_splits(settings)))
+    training.trainer.load_weights(run.weights.value(TORCH_BUILDERS))
     # Some metrics need the items' popularity, which a trainer counts when it starts to train.
     training.trainer._count_training_data(training.train_data)
     return score_test_split(training, splits, settings.training.refit)
@@ -158,8 +159,8 @@ def _score_later_events(
 
     from recbole_siurec.commands.stages.assessment import make_holdout_lists
 
-    vocabulary = run.names
-    filtered_users = vocabulary.filtered_users.places(user_ids[has_truth])
+    vocabulary = run.vocabulary
+    filtered_users = vocabulary.filtered_users.indices_of(user_ids[has_truth])
     rejected = RequestHistories(vocabulary.rejected, filtered_users)
     recommender = BatchRecommender(run.scorer, users[has_truth], rejected=(rejected,))
     length = max(settings.scoring.topk)

@@ -20,8 +20,8 @@ from recbole_siurec.config.settings import (
     Settings,
     evaluation_modes,
     read_files,
+    require_no_perturbation,
     require_one_process,
-    require_undisturbed,
     resolve,
 )
 from recbole_siurec.data.loading import load_source
@@ -29,14 +29,14 @@ from recbole_siurec.errors import InputError
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import JobFolder, Output
 
-Catalog: TypeAlias = str | os.PathLike[str] | pd.DataFrame | None
+CatalogLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame | None
 DEFAULT_MODEL = "Auto"
 
 
 def fit(
     events: DatasetLike | None = None,
     *,
-    catalog: Catalog = None,
+    catalog: CatalogLike = None,
     model: Model | None = None,
     config_files: ConfigFiles = None,
     output: Output = None,
@@ -79,17 +79,19 @@ def fit(
     started = time.perf_counter()
     folder = JobFolder(run_folder.RUN, output, resume)
     require_command(folder, "fit")
-    if events is None and not folder.stored:
+    if events is None and not folder.resumed_manifest:
         raise InputError("fit needs the file of events, as in: fit events.csv --output=run")
     catalog_frame = None
     if isinstance(catalog, pd.DataFrame):
         catalog_frame = catalog
     elif catalog is not None:
         settings["catalog"] = catalog
-    if not (model or folder.stored or _names_a_model(config_files)):
+    if not (model or folder.resumed_manifest or _names_a_model(config_files)):
         model = DEFAULT_MODEL
-    run_settings, events = resolve(model, events, None, config_files, settings, folder.stored)
-    run_settings = fit_settings(run_settings)
+    run_settings, events = resolve(
+        model, events, None, config_files, settings, folder.resumed_manifest
+    )
+    run_settings = settings_for_fit(run_settings)
     folder.check()
     source = None
     if not uses_stored_data(folder, events):
@@ -97,11 +99,13 @@ def fit(
         source = load_source(find_data(run_settings, events), run_settings.data, catalog_frame)
 
     from recbole_siurec.commands.stages.fit import FitStages
-    from recbole_siurec.commands.stages.run_folder import stored_splits, train_into
+    from recbole_siurec.commands.stages.run_folder import read_stored_splits, train_into
     from recbole_siurec.commands.unused_settings import find_unused_settings, warn_of_unused
     from recbole_siurec.training.setup import TrainingSetup
 
-    splits = read_splits(run_settings, source) if source else stored_splits(folder, run_settings)
+    splits = (
+        read_splits(run_settings, source) if source else read_stored_splits(folder, run_settings)
+    )
     del source  # it holds the whole log, whose memory the training needs
     warn_of_unused(find_unused_settings(run_settings, splits))
     return train_into(
@@ -113,7 +117,7 @@ def _names_a_model(config_files: ConfigFiles) -> bool:
     return any("model" in content for content in read_files(config_files).values())
 
 
-def fit_settings(settings: Settings) -> Settings:
+def settings_for_fit(settings: Settings) -> Settings:
     """Return `settings` as `fit` reads and trains under them: split by date, and refitted.
 
     Raises:
@@ -124,14 +128,14 @@ def fit_settings(settings: Settings) -> Settings:
     if settings.data.repeatable and not settings.model.abilities.needs_order:
         raise InputError("repeatable: fit has --repeats=allow for that.")
     required = {"split_dates": settings.data.split_dates or "auto", "refit": True}
-    settings = settings.updated(required, "fit").completed()
-    require_lists(settings, "fit")
-    require_undisturbed(settings, "fit makes lists for real use")
+    settings = settings.with_layer(required, "fit").complete()
+    require_top_lists(settings, "fit")
+    require_no_perturbation(settings, "fit makes lists for real use")
     require_one_process(settings, "fit")
     return settings
 
 
-def require_lists(settings: Settings, command: str) -> None:
+def require_top_lists(settings: Settings, command: str) -> None:
     """Refuse settings under which a user's top list out of all items cannot be scored.
 
     Args:

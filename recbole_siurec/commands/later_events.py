@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.events import SIGNAL, WEIGHT, Events
-from recbole_siurec.data.interactions.filters import kept_rows
+from recbole_siurec.data.interactions.filters import passes_filters
 from recbole_siurec.data.interactions.reader import read_interactions
 from recbole_siurec.data.logs.foreign import check_belongs
 from recbole_siurec.data.logs.likes import Signal
-from recbole_siurec.data.logs.log import FILE, Log, time_text
-from recbole_siurec.data.logs.overlap import known_rows
+from recbole_siurec.data.logs.log import FILE, Log, format_time
+from recbole_siurec.data.logs.overlap import find_known_rows
 from recbole_siurec.data.logs.selection import Selection, select_events
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.runs.run_arrays import RunArrays
@@ -81,11 +81,11 @@ def join_later_events(
             known_items = np.concatenate([known_items, new_items])
         later = _read_later_file(run, log, source, reader_flags, pd.unique(known_items), report)
     if later is not None:
-        is_overlapping = known_rows(log, later)
+        is_overlapping = find_known_rows(log, later)
         n_overlapping = int(is_overlapping.sum())
         if n_overlapping:
             report.warnings.append(f"Left out {pluralise(n_overlapping, 'row')} that the run has.")
-        log = log.followed_by(later[~is_overlapping])
+        log = log.concatenate(later[~is_overlapping])
     is_later = np.arange(len(log.frame)) >= n_old_rows
     selection = select_events(log, report, is_later)
     joined = JoinedLog(log, selection, is_later, n_overlapping, report)
@@ -102,7 +102,7 @@ def _restore_log(run: RunArrays, settings: DataSettings) -> Log:
         return Log.from_stored(run.data.log, settings)
     user_field = settings.USER_ID_FIELD
     item_field = settings.ITEM_ID_FIELD
-    events = Events.joined(*map(run.split_events, SPLITS))
+    events = Events.concatenate(*map(run.split_events, SPLITS))
     frame = pd.DataFrame(
         {user_field: run.user_ids[events.users], item_field: run.item_ids[events.items]}
     )
@@ -136,7 +136,7 @@ def _read_later_file(
     """Return the file's rows, with ids spelt as in the run; or None if it has no rows."""
     if source.is_split:
         raise InputError("events: give one file, not a split into train, valid and test.")
-    settings = run.settings.updated(reader_flags, "settings").data
+    settings = run.settings.with_layer(reader_flags, "settings").data
     settings = settings.model_copy(update={"dislikes": log.settings.dislikes})
     expected_items = partial(pd.Index, known_items)
     try:
@@ -163,7 +163,7 @@ def _to_log_rows(interactions: Log, settings: DataSettings) -> pd.DataFrame:
     frame = interactions.frame
     if settings.split_dates:  # otherwise the reader has applied the signals, and dropped them
         return frame
-    signals = np.where(kept_rows(frame, settings), Signal.LIKE, Signal.FILTERED)
+    signals = np.where(passes_filters(frame, settings), Signal.LIKE, Signal.FILTERED)
     frame = frame.assign(**{SIGNAL: signals, WEIGHT: frame.get(WEIGHT, 1.0)})
     if not len(interactions.rejected):
         return frame
@@ -203,7 +203,7 @@ def _refuse_misdated_file(joined: JoinedLog, run_end: float) -> None:
     assert misdated.times is not None
     calendar = joined.log.calendar
     raise InputError(
-        f"events: they are dated around {time_text(np.median(misdated.times), calendar)}, "
-        f"far from the run's, which end at {time_text(run_end, calendar)}. Check "
+        f"events: they are dated around {format_time(np.median(misdated.times), calendar)}, "
+        f"far from the run's, which end at {format_time(run_end, calendar)}. Check "
         "their times. If those are right, run fit on the events that count now."
     )

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from recbole_siurec.config.settings import ConfigFiles
-from recbole_siurec.errors import one_of
+from recbole_siurec.errors import match_choice
 from recbole_siurec.node_search.graph import read_node_graph
 from recbole_siurec.node_search.settings import FREE_ON_RESUME, METHODS, resolve_nas_settings
-from recbole_siurec.storage.folder import JobFolder, Kind, Output
+from recbole_siurec.storage.folder import FolderFormat, JobFolder, Output
 
-NAS = Kind("nas.json", 1)
+NAS = FolderFormat("nas.json", 1)
 
 
 def nas(
@@ -39,15 +39,17 @@ def nas(
         InputError: The file or a setting is wrong.
     """
     path = Path(graph)
-    method = one_of("method", method, METHODS)
+    method = match_choice("method", method, METHODS)
     folder = JobFolder(NAS, output, resume)
-    resolved = resolve_nas_settings(path.stem, method, config_files, settings, folder.stored)
+    resolved = resolve_nas_settings(
+        path.stem, method, config_files, settings, folder.resumed_manifest
+    )
     folder.check()
     data = read_node_graph(path)
 
     names = {"graph": path.stem, "method": method}
     job = names | {"fingerprint": data.fingerprint(), "settings": resolved.model_dump()}
-    with folder.claimed(job, FREE_ON_RESUME, Path("saved", f"nas-{method}-{path.stem}")):
+    with folder.claim(job, FREE_ON_RESUME, Path("saved", f"nas-{method}-{path.stem}")):
         if finished := folder.result():
             return finished
         from recbole_siurec.node_search.job import search_and_retrain

@@ -16,7 +16,7 @@ from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import JobFolder, Output
 
 if TYPE_CHECKING:
-    from recbole_siurec.data.loading import Loaded
+    from recbole_siurec.data.loading import LoadedData
     from recbole_siurec.recbole_adapter.splits import Splits
 
 logger = logging.getLogger(__name__)
@@ -72,27 +72,31 @@ def run(
     """
     folder = JobFolder(run_folder.RUN, output, resume)
     require_command(folder, "train")
-    run_settings, dataset = resolve(model, dataset, recipe, config_files, settings, folder.stored)
-    run_settings = run_settings.completed()
+    run_settings, dataset = resolve(
+        model, dataset, recipe, config_files, settings, folder.resumed_manifest
+    )
+    run_settings = run_settings.complete()
     if run_settings.machine.group_offset:
         _lend_processes(run_settings)
         return {}
     folder.check()
     source = None if uses_stored_data(folder, dataset) else find_data(run_settings, dataset)
 
-    from recbole_siurec.commands.stages.run_folder import stored_splits, train_into
+    from recbole_siurec.commands.stages.run_folder import read_stored_splits, train_into
     from recbole_siurec.commands.unused_settings import find_unused_settings, warn_of_unused
     from recbole_siurec.training.setup import TrainingSetup
 
     started = time.perf_counter()
-    splits = read_splits(run_settings, source) if source else stored_splits(folder, run_settings)
+    splits = (
+        read_splits(run_settings, source) if source else read_stored_splits(folder, run_settings)
+    )
     warn_of_unused(find_unused_settings(run_settings, splits))
     return train_into(folder, TrainingSetup(run_settings, splits), splits, started)
 
 
 def _lend_processes(settings: Settings) -> None:
     """Take part in the training of the machine with `group_offset` 0, until that has ended."""
-    from recbole_siurec.training.distributed.team import process_group
+    from recbole_siurec.training.distributed.process_group import process_group
 
     with process_group(settings):
         pass
@@ -100,10 +104,10 @@ def _lend_processes(settings: Settings) -> None:
 
 def require_command(folder: JobFolder, command: str) -> None:
     """Refuse to resume a `folder` that was started by another command than `command`."""
-    if not folder.stored:
+    if not folder.resumed_manifest:
         return
     # A manifest without the key was written when only `train` wrote run folders.
-    started_by = getattr(folder.stored, "command", "train")
+    started_by = getattr(folder.resumed_manifest, "command", "train")
     if started_by != command:
         raise InputError(
             f"{folder.path} was started by {started_by}, so only that command resumes it."
@@ -133,7 +137,7 @@ def find_data(settings: Settings, dataset: DatasetLike | None) -> DataSource:
     return locate(dataset, settings.data.data_path, settings.data.benchmark_filename)
 
 
-def read_splits(settings: Settings, source: "DataSource | Loaded") -> "Splits":
+def read_splits(settings: Settings, source: "DataSource | LoadedData") -> "Splits":
     """Read, filter and split a data set.
 
     Args:
@@ -150,7 +154,7 @@ def read_splits(settings: Settings, source: "DataSource | Loaded") -> "Splits":
     from recbole_siurec.recbole_adapter.splits import Splits
 
     splits = Splits.read(build_config(settings), source)
-    splits = splits.disturbed(
+    splits = splits.perturb(
         settings.data.train_fraction, settings.data.train_noise, settings["split_seed"]
     )
     logger.info(

@@ -16,7 +16,7 @@ from recbole_siurec.config.settings import (
     require_one_process,
     resolve,
 )
-from recbole_siurec.errors import InputError, one_of
+from recbole_siurec.errors import InputError, match_choice
 from recbole_siurec.search.running import (
     SEARCH,
     Winner,
@@ -28,8 +28,8 @@ from recbole_siurec.search.running import (
 from recbole_siurec.search.space import (
     MAX_GRID_POINTS,
     Dimension,
+    adapt_space,
     default_space,
-    fit_space,
     read_space,
 )
 from recbole_siurec.search.workers import prepare_ray
@@ -39,7 +39,7 @@ from recbole_siurec.storage.run_folder import RUN
 
 if TYPE_CHECKING:
     from recbole_siurec.recbole_adapter.splits import Splits
-    from recbole_siurec.search.study import Search
+    from recbole_siurec.search.state import Search
 
 _ALGORITHMS = ("exhaustive", "random", "bayes")
 _TOOLS = ("hyperopt", "ray")
@@ -106,11 +106,11 @@ def tune(
         TrainingError: Every trial failed, or the winner's last training did.
     """
     folder = JobFolder(SEARCH, output, resume)
-    base, dataset = resolve(model, dataset, recipe, config_files, settings, folder.stored)
-    base = base.completed()
+    base, dataset = resolve(model, dataset, recipe, config_files, settings, folder.resumed_manifest)
+    base = base.complete()
     require_one_process(base, "tune")
     algo = _requested_algorithm(algo, max_evals, folder)
-    ray_options = prepare_ray(one_of("tool", tool, _TOOLS), ray_address, cpus_per_trial)
+    ray_options = prepare_ray(match_choice("tool", tool, _TOOLS), ray_address, cpus_per_trial)
     folder.check()
     space = _requested_space(params_file, base, folder)
     source = find_data(base, dataset)
@@ -119,10 +119,10 @@ def tune(
     algo = algo or _default_algorithm(space, max_evals)
     if algo == "exhaustive":
         _require_small_grid(space)
-    max_evals = max_evals or getattr(folder.stored, "max_evals", _DEFAULT_MAX_EVALS)
+    max_evals = max_evals or getattr(folder.resumed_manifest, "max_evals", _DEFAULT_MAX_EVALS)
     splits = read_splits(base, source)
     require_validation_data(splits)
-    base = base.for_log(splits.train.reading).for_catalogue(splits.train.item_num - 1)
+    base = base.for_log(splits.train.reading).limit_cutoffs(splits.train.item_num - 1)
 
     from recbole_siurec.commands.unused_settings import (
         find_unused_settings,
@@ -148,12 +148,12 @@ def tune(
 
 def _requested_algorithm(algo: str | None, max_evals: int | None, folder: JobFolder) -> str | None:
     """Return the algorithm that the user names or that a resumed search has, if there is one."""
-    stored_algo = getattr(folder.stored, "algo", None)
+    stored_algo = getattr(folder.resumed_manifest, "algo", None)
     if stored_algo == "exhaustive" and max_evals is not None:
         # That asks for another algorithm. Resuming then refuses it, rather than ignore the flag.
         stored_algo = None
     algo = algo or stored_algo
-    return one_of("algo", algo, _ALGORITHMS) if algo else None
+    return match_choice("algo", algo, _ALGORITHMS) if algo else None
 
 
 def _default_algorithm(space: list[Dimension], max_evals: int | None) -> str:
@@ -171,14 +171,14 @@ def _requested_space(
 ) -> list[Dimension] | None:
     """Return the space of the user's file or of a resumed search, if there is one."""
     if params_file is not None:
-        return fit_space(read_space(Path(params_file)), settings)
-    if not folder.stored:
+        return adapt_space(read_space(Path(params_file)), settings)
+    if not folder.resumed_manifest:
         return None
     manifest_path = folder.path / SEARCH.manifest
     with corrupt_file_errors(manifest_path):
-        stored_space = folder.stored.model_dump()["space"]
+        stored_space = folder.resumed_manifest.model_dump()["space"]
         space = [Dimension.from_stored(stored, str(manifest_path)) for stored in stored_space]
-        return fit_space(space, settings)
+        return adapt_space(space, settings)
 
 
 def _model_space(settings: Settings) -> list[Dimension]:
@@ -187,7 +187,7 @@ def _model_space(settings: Settings) -> list[Dimension]:
         raise InputError(
             f"{settings.model.label} has no default search space. Give one with --params_file."
         )
-    return fit_space(space, settings)
+    return adapt_space(space, settings)
 
 
 def _winner_folder_name(winner: Winner) -> str:
@@ -202,7 +202,7 @@ def _train_winner(search: "Search", winner: Winner, splits: "Splits") -> dict[st
     settings = winner.settings
     if search.tensorboard_dir:
         log_dir = Path(search.tensorboard_dir, "winner")
-        settings = settings.updated({"tensorboard": log_dir}, "tensorboard")
+        settings = settings.with_layer({"tensorboard": log_dir}, "tensorboard")
     wandb_name = replace(
         search.wandb_name, name=f"{search.wandb_name.name}-winner", job_type="train"
     )

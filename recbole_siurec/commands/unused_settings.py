@@ -14,14 +14,14 @@ from recbole_siurec.config.consistency import needs_negatives
 from recbole_siurec.config.data_settings import KnowledgeGraphSettings, SequenceSettings
 from recbole_siurec.config.fields import Section, as_list
 from recbole_siurec.config.recbole_models import model_defaults, recbole_model_table
-from recbole_siurec.config.settings import Settings, defaults_of, evaluation_modes, world_size
+from recbole_siurec.config.settings import Settings, default_settings, evaluation_modes, world_size
 from recbole_siurec.config.transforms import TRANSFORM_KEYS, TransformSettings
 from recbole_siurec.config.unknown_keys import UnknownKeyError
-from recbole_siurec.models.siurec.probes import SHORT_RUN
+from recbole_siurec.models.siurec.probes import MIN_RUN_TO_PROBE_RATIO
 from recbole_siurec.recbole_adapter.model_builder import model_class
 from recbole_siurec.recbole_adapter.splits import Splits
 from recbole_siurec.training import FitTrainer, trainer_for
-from recbole_siurec.training.batches import samples_plainly
+from recbole_siurec.training.batches import samples_uniformly
 from recbole_siurec.training.setup import TrainingSetup
 
 logger = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ def find_unused_settings(
         splits: Its data.
         searched: Keys that a search or a sweep varies, and that so count as changed.
     """
-    defaults = defaults_of(settings.model, settings.dataset).values
+    defaults = default_settings(settings.model, settings.dataset).values
     defaults["split_seed"] = settings.training.seed
     reasons: dict[str, str] = {}
     for unused in _all_unused(settings, splits):
@@ -205,7 +205,7 @@ def _unused_by_columns(settings: Settings, splits: Splits) -> Iterator[_Unused]:
         yield _Unused(keys, f"{model.label} reads no knowledge graph")
     if not model.abilities.needs_order and model.source != "outside":
         yield _Unused(list(SequenceSettings.model_fields), f"{model.label} is not sequential")
-    if model.ours:
+    if model.is_builtin:
         yield _Unused(_FEATURE_KEYS, f"{model.label} reads no features")
 
     column_types = {column_type.value for column_type in dataset.field2type.values()}
@@ -215,7 +215,7 @@ def _unused_by_columns(settings: Settings, splits: Splits) -> Iterator[_Unused]:
         yield _Unused(_LIST_KEYS, "no column of lists is loaded")
     scores_labels = "labeled" in evaluation_modes(settings.data.eval_args).values()
     draws_negatives = (settings.training.train_neg_sample_args or {}).get("distribution")
-    if not scores_labels and (model.ours or draws_negatives):
+    if not scores_labels and (model.is_builtin or draws_negatives):
         reason = "every row counts as a positive; val_interval drops rows"
         yield _Unused(["threshold", "LABEL_FIELD"], reason)
 
@@ -225,7 +225,7 @@ def _unused_by_learning(settings: Settings) -> Iterator[_Unused]:
     model_cls = model_class(model)
     if model_cls.type == ModelType.TRADITIONAL or issubclass(trainer_for(model_cls), FitTrainer):
         yield _Unused(_GRADIENT_KEYS, f"{model.label} learns nothing by gradients")
-    if model.ours and not needs_negatives(model):
+    if model.is_builtin and not needs_negatives(model):
         keys = ["train_neg_sample_args", "NEG_PREFIX"]
         yield _Unused(keys, f"{model.label} uses no negative items")
     sampling = settings.training.train_neg_sample_args or {}
@@ -257,10 +257,10 @@ def _unused_by_schedule(settings: Settings) -> Iterator[_Unused]:
     epochs = settings.training.epochs
     # A blend with a part that scores histories probes its graph part in a run of any length.
     may_skip_probes = model.is_plugin and not model.abilities.scores_histories
-    is_short = epochs <= SHORT_RUN * values.get("probe_epochs", 0)
+    is_short = epochs <= MIN_RUN_TO_PROBE_RATIO * values.get("probe_epochs", 0)
     if may_skip_probes and is_short and values.get("graph_trials"):
         yield _Unused(["graph_trials", "probe_epochs"], "so short a run has no probes")
-    if model.ours and epochs <= SHORT_RUN * values.get("check_epochs", 0):
+    if model.is_builtin and epochs <= MIN_RUN_TO_PROBE_RATIO * values.get("check_epochs", 0):
         yield _Unused(["check_epochs"], "so short a run has no check")
     if values.get("lr_schedule") != "plateau":
         yield _Unused(["min_gain"], "it is for lr_schedule: plateau")
@@ -270,7 +270,7 @@ def _unused_by_loaders(settings: Settings) -> Iterator[_Unused]:
     model = settings.model
     if model.is_plugin and _ranks_all_items(settings):
         yield _Unused(["eval_batch_size"], f"{model.label} ranks in blocks of its own")
-    if not samples_plainly(settings.values):
+    if not samples_uniformly(settings.values):
         yield _Unused(["draw_users"], "RecBole's loader draws these batches")
     elif model.is_plugin:
         yield _Unused(["worker"], f"{model.label} needs no loader")
@@ -278,12 +278,12 @@ def _unused_by_loaders(settings: Settings) -> Iterator[_Unused]:
 
 def _unused_by_model(settings: Settings) -> Iterator[_Unused]:
     model = settings.model
-    if model.ours and not getattr(model_class(model), "reads_require_pow", False):
+    if model.is_builtin and not getattr(model_class(model), "reads_require_pow", False):
         yield _Unused(["require_pow"], f"{model.label} has one form of L2 term")
     if model.source == "recbole":
         yield from _unused_by_recbole_model(settings)
     if issubclass(model.schema, Section):
-        for reason, keys in model.schema.of(settings.values).idle().items():
+        for reason, keys in model.schema.from_values(settings.values).idle().items():
             yield _Unused(keys.split(), reason)
 
 

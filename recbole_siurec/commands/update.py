@@ -23,16 +23,16 @@ from recbole_siurec.config.schema import MachineSettings
 from recbole_siurec.config.settings import Settings, require_one_process
 from recbole_siurec.data.catalog.table import Catalog, read_catalog, warn_of_gaps
 from recbole_siurec.data.events import WEIGHT
-from recbole_siurec.data.knowledge import CATALOG_PREFIX, Knowledge
+from recbole_siurec.data.knowledge import CATALOG_PREFIX, KnowledgeGraph
 from recbole_siurec.data.loading import (
-    Loaded,
-    catalog_keys,
-    catalog_source,
-    events_of_log,
-    heads_of,
+    LoadedData,
+    apply_selection,
+    digest_file_heads,
+    read_catalog_keys,
+    resolve_catalog,
 )
 from recbole_siurec.data.logs.selection import select_events
-from recbole_siurec.data.splits.by_date import timeline_of
+from recbole_siurec.data.splits.by_date import plan_split_by_date
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.inference.runs.run_arrays import RunArrays
@@ -101,12 +101,12 @@ def update(
     _require_updatable(old_run)
     old_arrays = old_run.arrays
     resolved = _attach_source_code(old_arrays.settings, sources).for_later_events()
-    resolved = resolved.updated(_UPDATE_SETTINGS | machine_flags, "update")
+    resolved = resolved.with_layer(_UPDATE_SETTINGS | machine_flags, "update")
     require_one_process(resolved, "update")
 
     source = None if events is None else locate(events, resolved.data.data_path)
     loaded, added = _load_all(
-        old_arrays, resolved.data, source, catalog_source(catalog), reader_flags
+        old_arrays, resolved.data, source, resolve_catalog(catalog), reader_flags
     )
     changes = {"added": added, "updates": old_run.result.get("updates", 0) + 1}
     new_fit = None
@@ -125,7 +125,7 @@ def update(
         changes |= {"fitted_again": True}
         stage_options = {"stages": FitAgainStages, "changes": changes}
     else:
-        resolved = resolved.updated(run_folder.chosen_settings(old_run.result), "update")
+        resolved = resolved.with_layer(run_folder.chosen_settings(old_run.result), "update")
         changes |= {"fitted_again": False, "fitted_on": _describe_last_fit(old_run)}
         stage_options = {"stages": UpdateStage, "changes": changes, "old_run": old_run}
     splits = Splits.read(build_config(resolved), loaded)
@@ -171,9 +171,9 @@ def _attach_source_code(settings: Settings, sources: Model | Sequence[Model] | N
 
 def _require_updatable(run: OpenRun) -> None:
     entry = run.arrays.settings.model
-    if entry.source == "outside" and not entry.given:
-        raise InputError(entry.how_to_give)
-    if not entry.abilities.learns_from_pairs or run.of_baskets:
+    if entry.source == "outside" and not entry.model_cls:
+        raise InputError(entry.missing_code_message)
+    if not entry.abilities.learns_from_pairs or run.is_basket_run:
         raise InputError("update takes runs of general and knowledge-graph models, made for users.")
     if run.arrays.data.tables.keys() - {"kg"} or "labeled" in run.result["mode"].values():
         raise InputError("update cannot add to a run with labels, or with .user or .item files.")
@@ -185,13 +185,13 @@ def _load_all(
     source: DataSource | None,
     new_catalog: Path | pd.DataFrame | None,
     reader_flags: dict[str, Any],
-) -> tuple[Loaded, dict[str, int]]:
+) -> tuple[LoadedData, dict[str, int]]:
     """Return the old and the new events with the catalogue, and the counts of what is new."""
     if new_catalog is not None and not run.catalog and run.settings.model.abilities.has_ranker:
         raise InputError("catalog: this run's ranker was taught without one. Use fit to add it.")
     new_items = None
     if source and new_catalog is not None:  # they only serve to recognise the events' items
-        new_items = catalog_keys(new_catalog, settings).to_numpy()
+        new_items = read_catalog_keys(new_catalog, settings).to_numpy()
     joined = join_later_events(run, settings, source, reader_flags, new_items)
     loaded = _to_training_events(joined, run)
 
@@ -200,7 +200,7 @@ def _load_all(
     if catalog:
         warn_of_gaps(catalog, items_with_events, joined.report)
     event_files = source.splits.values() if source else ()
-    source_heads = [*run.data.source_heads, *heads_of(*event_files, new_catalog)]
+    source_heads = [*run.data.source_heads, *digest_file_heads(*event_files, new_catalog)]
     loaded = replace(
         loaded,
         catalog=catalog,
@@ -214,10 +214,10 @@ def _load_all(
     return loaded, _count_additions(run, joined, loaded, settings)
 
 
-def _to_training_events(joined: JoinedLog, run: RunArrays) -> Loaded:
+def _to_training_events(joined: JoinedLog, run: RunArrays) -> LoadedData:
     """Return the rows of the joined log that are events, in the form that training reads."""
     log = replace(joined.log, report=joined.report, reading=run.reading)
-    loaded = events_of_log(log, joined.selection)
+    loaded = apply_selection(log, joined.selection)
     frame = loaded.interactions.frame
     if WEIGHT in frame and (frame[WEIGHT] == 1).all():  # as for a file without weights
         del frame[WEIGHT]
@@ -240,7 +240,7 @@ def _update_catalog(
     return run.catalog.updated(read_catalog(new_catalog, known_items, settings, report, adds=True))
 
 
-def _restore_knowledge_graph(run: RunArrays) -> Knowledge | None:
+def _restore_knowledge_graph(run: RunArrays) -> KnowledgeGraph | None:
     """Return the triples of the run's files, without those that the catalogue or RecBole added."""
     table = run.data.tables.get("kg")
     if table is None:
@@ -256,11 +256,11 @@ def _restore_knowledge_graph(run: RunArrays) -> Knowledge | None:
     )
     is_from_catalog = triples[relation_field].str.startswith(CATALOG_PREFIX)
     triples = triples[~is_from_catalog].reset_index(drop=True)
-    return Knowledge(triples, dict(run.data.links)) if len(triples) else None
+    return KnowledgeGraph(triples, dict(run.data.links)) if len(triples) else None
 
 
 def _count_additions(
-    run: RunArrays, joined: JoinedLog, loaded: Loaded, settings: DataSettings
+    run: RunArrays, joined: JoinedLog, loaded: LoadedData, settings: DataSettings
 ) -> dict[str, int]:
     """Return the result's `added`: how many events, users and items the run did not have."""
     frame = loaded.interactions.frame
@@ -283,7 +283,7 @@ def _describe_last_fit(run: OpenRun) -> dict[str, float]:
     return {"events": n_events, "until": run.arrays.latest_time}
 
 
-def _has_outgrown_ranker(run: OpenRun, settings: Settings, loaded: Loaded) -> bool:
+def _has_outgrown_ranker(run: OpenRun, settings: Settings, loaded: LoadedData) -> bool:
     """Return whether this is a run of `fit` whose ranker is too old for the updated log."""
     is_from_fit = "comparison" in run.result
     if not (settings.model.abilities.has_ranker and is_from_fit and loaded.log):
@@ -300,20 +300,20 @@ def _has_outgrown_ranker(run: OpenRun, settings: Settings, loaded: Loaded) -> bo
 
 
 def _prepare_new_fit(
-    run: OpenRun, settings: Settings, loaded: Loaded
-) -> tuple[Settings, Loaded] | None:
+    run: OpenRun, settings: Settings, loaded: LoadedData
+) -> tuple[Settings, LoadedData] | None:
     """Return the settings and the data that `fit` would have, or None if it would refuse."""
     assert loaded.log is not None
-    settings = settings.updated({"split_dates": "auto"}, "update")
+    settings = settings.with_layer({"split_dates": "auto"}, "update")
     if "repeats" not in settings.chosen:
-        settings = settings.updated({"repeats": "auto"}, "update")
+        settings = settings.with_layer({"repeats": "auto"}, "update")
     log = replace(loaded.log, settings=settings.data)
     # The first selection has given the warnings, so only this one's decisions are kept.
     selection_report = ReadReport()
     selection = select_events(log, selection_report)
-    events = events_of_log(log, selection).interactions
+    events = apply_selection(log, selection).interactions
     try:
-        timeline = timeline_of(events, settings.data)
+        timeline = plan_split_by_date(events, settings.data)
     except InputError as error:  # the next update tries again
         events.report.warnings.append(f"The ranker cannot be fitted again yet. {error}")
         return None

@@ -6,7 +6,7 @@
 from collections.abc import Collection, Container, Mapping
 from typing import Any
 
-from recbole_siurec.config.fields import validated
+from recbole_siurec.config.fields import validate_section
 from recbole_siurec.config.recbole_models import model_defaults
 from recbole_siurec.config.registry import ModelEntry
 from recbole_siurec.config.schema import METRICS_OF_LABELS, METRICS_WITHOUT_CUTOFF
@@ -63,7 +63,7 @@ def require_metrics_for_modes(metrics: Collection[str], modes: Collection[str]) 
 def require_usable_transform(model: ModelEntry, values: Mapping[str, Any]) -> None:
     """Refuse a `transform` in `values` with which `model` cannot train."""
     transform = values["transform"]
-    needed = model_defaults(model.stock_name).get("transform")
+    needed = model_defaults(model.recbole_ancestor_name).get("transform")
     if needed and transform != needed and model.source == "recbole":
         raise InputError(f"transform: {model.label} needs {needed}.")
     if transform == "user_defined":
@@ -113,7 +113,7 @@ def check_model_values(model: ModelEntry, values: Mapping[str, Any]) -> dict[str
         has_negatives = sampling and sampling.get("distribution", "uniform") not in (None, "none")
         if needs_negatives(model) and not has_negatives:
             raise InputError(f"train_neg_sample_args: {model.name} needs negative items.")
-    return validated(model.schema, values, model.name).model_dump(mode="json")
+    return validate_section(model.schema, values, model.name).model_dump(mode="json")
 
 
 def needs_negatives(model: ModelEntry) -> bool:

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 from typing_extensions import TypedDict
 
-from recbole_siurec.config.fields import Count, Number, Section, Seed, lower
+from recbole_siurec.config.fields import Count, Number, Section, Seed, to_lower_case
 from recbole_siurec.config.log_settings import Column, LogSettings
 from recbole_siurec.config.text import INTERVALS, RoundList
 
 # The settings that spoil the training data on purpose, each with the value that switches it off.
-DISTURBANCES = {"train_fraction": 1, "train_noise": 0}
+PERTURBATIONS = {"train_fraction": 1, "train_noise": 0}
 # The settings that say how one file is read, which a command may take for a later file.
 READER_KEYS = {
     "format",
@@ -109,7 +109,7 @@ class EvalArgs(TypedDict, total=False):
     """RecBole's `eval_args`: how the rows are split, and against which items a model is scored."""
 
     split: Annotated[dict[str, Any], AfterValidator(_check_split)]
-    group_by: Annotated[Literal["user", "none"], BeforeValidator(lower)] | None
+    group_by: Annotated[Literal["user", "none"], BeforeValidator(to_lower_case)] | None
     order: Literal["RO", "TO"]
     mode: Annotated[Any, AfterValidator(_check_mode)]
 

@@ -24,7 +24,7 @@ from recbole_siurec.config.schema import (
     MetricSettings,
     TrainingSettings,
 )
-from recbole_siurec.config.settings import default_names, defaults_of
+from recbole_siurec.config.settings import default_names, default_settings
 from recbole_siurec.config.transforms import TransformSettings
 
 # Together these are `CommonSettings`. What most users need comes first.
@@ -88,7 +88,7 @@ def describe_settings(
         The groups that are not empty.
     """
     entry = find_model(model or default_names()["model"])
-    defaults = defaults_of(entry, dataset="").values
+    defaults = default_settings(entry, dataset="").values
     groups = []
     if model and with_model_keys:
         groups.append(_describe_model(entry, defaults))
@@ -115,7 +115,7 @@ def _describe_model(entry: ModelEntry, defaults: Mapping[str, Any]) -> SettingGr
     fields = dict(entry.schema.model_fields)
     if entry.abilities.needs_order:
         fields = TransformSettings.model_fields | fields
-    untyped_keys = sorted(entry.own_keys - fields.keys())
+    untyped_keys = sorted(entry.setting_keys - fields.keys())
     keys = [key for key in (*fields, *untyped_keys) if key not in CommonSettings.model_fields]
     return _describe_keys(f"Settings of {entry.label}", keys, fields, defaults)
 

@@ -27,7 +27,7 @@ def as_list(value: Any) -> Any:
     return value
 
 
-def lower(value: Any) -> Any:
+def to_lower_case(value: Any) -> Any:
     """Return a text in lower case, and any other `value` as it is."""
     return value.lower() if isinstance(value, str) else value
 
@@ -69,7 +69,7 @@ class Section(BaseModel):
     )
 
     @classmethod
-    def of(cls, values: FlatValues) -> Self:
+    def from_values(cls, values: FlatValues) -> Self:
         """Return this section of `values`, which must have been checked already."""
         return cls.model_construct(**_select_fields(cls, values))
 
@@ -93,7 +93,7 @@ def _select_fields(schema: type[BaseModel], values: FlatValues) -> dict[str, Any
     return selected
 
 
-def validated(schema: type[Schema], values: FlatValues, origin: str) -> Schema:
+def validate_section(schema: type[Schema], values: FlatValues, origin: str) -> Schema:
     """Return a section of the settings, with its keys checked together.
 
     Args:
@@ -109,14 +109,14 @@ def validated(schema: type[Schema], values: FlatValues, origin: str) -> Schema:
     except ValidationError as error:
         problem = error.errors()[0]
     if not problem["loc"]:
-        raise InputError(f"{origin}: {cause_of(problem)}.")
+        raise InputError(f"{origin}: {describe_problem(problem)}.")
     key = str(problem["loc"][0])
     if problem["input"] is None:
         raise InputError(f"{key}: {origin} needs a value for it.")
     raise _wrong_value_error(origin, key, problem["input"], problem)
 
 
-def check(schema: type[BaseModel], values: Mapping[str, Any], origin: str) -> dict[str, Any]:
+def check_values(schema: type[BaseModel], values: Mapping[str, Any], origin: str) -> dict[str, Any]:
     """Check some of a section's keys, each on its own, and return their converted values.
 
     Args:
@@ -130,7 +130,7 @@ def check(schema: type[BaseModel], values: Mapping[str, Any], origin: str) -> di
     return {key: _check_value(schema, key, value, origin) for key, value in values.items()}
 
 
-def earlier_values(schema: type[BaseModel]) -> dict[str, Any]:
+def values_before_keys_existed(schema: type[BaseModel]) -> dict[str, Any]:
     """Return what a stored run was trained with, for each key of `schema` that it may predate."""
     values = {}
     for key, field in schema.model_fields.items():
@@ -140,7 +140,7 @@ def earlier_values(schema: type[BaseModel]) -> dict[str, Any]:
     return values
 
 
-def cause_of(problem: ErrorDetails) -> str:
+def describe_problem(problem: ErrorDetails) -> str:
     """Return `problem`, one of pydantic's errors, as a phrase without a full stop."""
     if problem["type"] in ("dict_type", "model_type"):
         return "expected nested `key: value` pairs, with a space after each colon"
@@ -175,7 +175,7 @@ def _check_value(schema: type[BaseModel], key: str, value: object, origin: str) 
     except ValidationError as error:
         problem = error.errors()[0]
     if not _class_refuses(schema, key, value):
-        return value  # one of the class's validators converts it, once `validated` runs them
+        return value  # one of the class's validators converts it, once `validate_section` runs them
     if inner_keys and problem["loc"] and isinstance(value, dict):
         inner_key = problem["loc"][0]
         raise _wrong_value_error(origin, f"{key}.{inner_key}", value[inner_key], problem)
@@ -195,4 +195,4 @@ def _class_refuses(schema: type[BaseModel], key: str, value: object) -> bool:
 
 def _wrong_value_error(origin: str, key: str, value: object, problem: ErrorDetails) -> InputError:
     shown = str(value)[:_LONGEST_SHOWN_VALUE]
-    return InputError(f"{origin}: {key} cannot be {shown!r}: {cause_of(problem)}.")
+    return InputError(f"{origin}: {key} cannot be {shown!r}: {describe_problem(problem)}.")

@@ -30,7 +30,7 @@ _OTHER_NAMES = {
 }
 
 
-def hint(key: str, known: Iterable[str]) -> str:
+def suggest_key(key: str, known: Iterable[str]) -> str:
     """Return a sentence, led by a space, that says what to write in place of an unknown key.
 
     Args:

@@ -5,16 +5,16 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from recbole_siurec.config.fields import Count, Number, Section, lower
+from recbole_siurec.config.fields import Count, Number, Section, to_lower_case
 
-SECONDS = {"h": 3600, "d": 86_400, "w": 7 * 86_400}
+SECONDS_PER_UNIT = {"h": 3600, "d": 86_400, "w": 7 * 86_400}
 Column = Count | str | None  # a column's number, counted from 1, or its name
 _HORIZON = re.compile(r"(?P<length>\d+\.?\d*) ?(?P<unit>h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?)?")
 _EVENT_AND_WEIGHT = re.compile(r"(.+)[:=]([^:=]+)")
 
 
 def parse_horizon(text: str) -> tuple[float, str | None]:
-    """Return the number in a `text` such as `14d`, and its unit: a key of `SECONDS`, or `None`."""
+    """Return the number in a `text` such as `14d`, and its key in `SECONDS_PER_UNIT` or `None`."""
     match = _HORIZON.fullmatch(text)
     if not match or not float(match["length"]):
         raise ValueError("expected a length such as 14d, 2w or 12h")
@@ -53,7 +53,7 @@ def _parse_event_weights(value: object) -> dict[str, object]:
 
 
 EventWeights = dict[str, Annotated[float, Number, Field(allow_inf_nan=False, le=1e4)]]
-Cleaning = Annotated[Literal["drop", "keep"], BeforeValidator(lower)]
+Cleaning = Annotated[Literal["drop", "keep"], BeforeValidator(to_lower_case)]
 
 
 class LogSettings(Section):
@@ -67,7 +67,7 @@ class LogSettings(Section):
         description="Lists are judged this far ahead, such as 14d, 2w or 12h. Empty chooses it "
         "from the log."
     )
-    repeats: Annotated[Literal["auto", "never", "allow"], BeforeValidator(lower)] = Field(
+    repeats: Annotated[Literal["auto", "never", "allow"], BeforeValidator(to_lower_case)] = Field(
         "auto",
         description="Whether lists may hold what the user has had: allow, never, or auto, which "
         "decides from the log.",

@@ -90,14 +90,14 @@ def install_hint(error: ModuleNotFoundError) -> str:
     return f"The model needs the package {module}. Install it: pip install {package}"
 
 
-def optional_yaml(path: Path) -> dict[str, Any]:
+def read_optional_yaml(path: Path) -> dict[str, Any]:
     """Return the content of the YAML file at `path`, or nothing if there is no such file."""
     return read_yaml(path) if path.is_file() else {}
 
 
 def model_defaults(model: str) -> dict[str, Any]:
     """Return the content of RecBole's YAML file for the name `model`, or nothing if it has none."""
-    return optional_yaml(recbole_root() / "properties" / "model" / f"{model}.yaml")
+    return read_optional_yaml(recbole_root() / "properties" / "model" / f"{model}.yaml")
 
 
 def recbole_defaults(model: str, family: str, dataset: str) -> dict[str, Any]:

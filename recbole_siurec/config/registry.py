@@ -38,9 +38,9 @@ class ModelEntry:
         name: Its name, which is usually its class's.
         family: RecBole's kind of model: general, knowledge, sequential or context. It decides which
             of RecBole's files and data set classes apply. For all else, ask `abilities`.
-        source: Whether it is built in (`ours`), RecBole's (`recbole`) or custom (`outside`).
+        source: Whether it is built in (`is_builtin`), RecBole's (`recbole`) or custom (`outside`).
         reference: Where its class is: `module:Class` or `FILE.py:Class`.
-        given: A custom model's class. It is `None` for the other models, and for a custom model
+        model_cls: A custom model's class. It is `None` for the other models, and for a custom model
             that only a run folder has named.
     """
 
@@ -48,10 +48,10 @@ class ModelEntry:
     family: str
     source: ModelSource
     reference: str
-    given: type | None = None
+    model_cls: type | None = None
 
     @property
-    def ours(self) -> bool:
+    def is_builtin(self) -> bool:
         """Whether it is one of this package's built-in models."""
         return self.source == "ours"
 
@@ -76,12 +76,12 @@ class ModelEntry:
         """The name under which `register()` offers it, with a prefix if its own is taken."""
         if self.source == "outside" and self.name in shipped_models():
             return "Custom" + self.name
-        if self.ours and self.name in recbole_models_by_name():
+        if self.is_builtin and self.name in recbole_models_by_name():
             return "Fast" + self.name
         return self.name
 
     @property
-    def how_to_give(self) -> str:
+    def missing_code_message(self) -> str:
         """The message that asks for the code of a custom model that only a folder has named."""
         return (
             f"This needs the code of {self.name} (trained as {self.reference!r}), which a folder "
@@ -92,7 +92,7 @@ class ModelEntry:
     @property
     def _bases(self) -> tuple[type, ...]:
         """A custom model's class and its bases, nearest first. Other models are not imported."""
-        return self.given.__mro__ if self.given else ()
+        return self.model_cls.__mro__ if self.model_cls else ()
 
     def defines(self, attribute: str) -> bool:
         """Return whether the user's own code defines `attribute`, and does not just inherit it."""
@@ -102,22 +102,22 @@ class ModelEntry:
     def is_plugin(self) -> bool:
         """Whether it is built on this package's base classes."""
         modules = [base.__module__ for base in self._bases]
-        return self.ours or any(module.startswith("recbole_siurec.") for module in modules)
+        return self.is_builtin or any(module.startswith("recbole_siurec.") for module in modules)
 
     @property
     def may_read_undeclared_keys(self) -> bool:
         """Whether a user's code gets the `Config`, and so can read keys that it never declared."""
-        if not self.given:
+        if not self.model_cls:
             return False
         return not self.is_plugin or self.defines("__init__") or self.defines("trainer")
 
     @cached_property
     def abilities(self) -> Abilities:
         """What the model needs and can do."""
-        if self.ours:
+        if self.is_builtin:
             names = _builtin_table()[self.name]["abilities"]
             return Abilities(**dict.fromkeys(names, True)).with_family(self.family)
-        declared = getattr(self.given, "abilities", None)
+        declared = getattr(self.model_cls, "abilities", None)
         if not isinstance(declared, Abilities):
             declared = Abilities()
         return declared.with_family(self.family)
@@ -133,17 +133,17 @@ class ModelEntry:
         return None
 
     @property
-    def stock_name(self) -> str:
+    def recbole_ancestor_name(self) -> str:
         """The name of RecBole's model whose files apply to this one, or an empty text."""
         return self.ancestor.name if self.ancestor and not self.is_plugin else ""
 
     @property
     def schema(self) -> type[BaseModel]:
         """The class of the model's own settings. It has no fields if the model declares none."""
-        if self.ours:
+        if self.is_builtin:
             package = self.module.rpartition(".")[0]
             return resolve_name(f"{package}.settings:{self.name}Settings")
-        return getattr(self.given, "Settings", Section)
+        return getattr(self.model_cls, "Settings", Section)
 
     def defaults(self) -> dict[str, Any]:
         """Return the defaults that the model itself sets.
@@ -157,7 +157,7 @@ class ModelEntry:
             if not field.is_required()
         }
         values = dict(field_defaults)
-        if self.ancestor and self.ancestor.ours:
+        if self.ancestor and self.ancestor.is_builtin:
             values |= read_yaml(PROPERTIES / "model" / f"{self.ancestor.name}.yaml")
         for base in filter(custom_models.is_custom, reversed(self._bases)):
             declared_keys = inspect.get_annotations(vars(base).get("Settings", object))
@@ -170,18 +170,18 @@ class ModelEntry:
 
         For a built-in model, this imports its class.
         """
-        model_cls = resolve_name(self.reference) if self.ours else self.given
+        model_cls = resolve_name(self.reference) if self.is_builtin else self.model_cls
         declared = getattr(model_cls, "search_space", None)
-        return declared or read_yaml(PROPERTIES / "spaces.yaml").get(self.stock_name)
+        return declared or read_yaml(PROPERTIES / "spaces.yaml").get(self.recbole_ancestor_name)
 
     @property
     def aliases(self) -> dict[str, str]:
         """Other names for its settings, each with the key that it stands for."""
         # A flag's hyphens arrive as underscores, and DiffRec has a key `time-aware`.
-        aliases = {key.replace("-", "_"): key for key in self.own_keys if "-" in key}
-        if self.ancestor and self.ancestor.ours:
+        aliases = {key.replace("-", "_"): key for key in self.setting_keys if "-" in key}
+        if self.ancestor and self.ancestor.is_builtin:
             aliases |= _builtin_table()[self.ancestor.name].get("aliases", {})
-        return aliases | getattr(self.given, "aliases", {})
+        return aliases | getattr(self.model_cls, "aliases", {})
 
     def replace_aliases(self, layer: Mapping[str, Any], origin: str) -> dict[str, Any]:
         """Return a layer of settings with each alias replaced by its key.
@@ -202,11 +202,11 @@ class ModelEntry:
         return {aliases.get(key, key): value for key, value in layer.items()}
 
     @cached_property
-    def own_keys(self) -> set[str]:
+    def setting_keys(self) -> set[str]:
         """The settings that this model declares, beyond those of every model."""
         keys = {*self.schema.model_fields, *self.defaults()}
-        if self.stock_name:
-            keys.update(recbole_model_table()[self.stock_name].setting_keys())
+        if self.recbole_ancestor_name:
+            keys.update(recbole_model_table()[self.recbole_ancestor_name].setting_keys())
         if self.abilities.needs_knowledge_graph and not self.is_plugin:
             keys.update(_KNOWLEDGE_TRAINER_KEYS)
         if self.abilities.needs_order:
@@ -218,7 +218,7 @@ class ModelEntry:
 
     def __reduce__(self) -> tuple[Callable[..., "ModelEntry"], tuple[object, ...]]:
         # A worker may be unable to import a user's file, so the pickle includes the class's code.
-        packed_class = custom_models.pack(self.given) if self.given else None
+        packed_class = custom_models.pack(self.model_cls) if self.model_cls else None
         return _unpickle_entry, (self.name, self.family, self.source, self.reference, packed_class)
 
 
@@ -296,7 +296,7 @@ def find_model(model: Model) -> ModelEntry:
         return _describe_class(custom_models.import_class(model), model)
     if reference := installed_models().get(model):
         entry = _describe_class(custom_models.import_class(reference), reference)
-        return replace(entry, name=model) if entry.given else entry
+        return replace(entry, name=model) if entry.model_cls else entry
     labels = {entry.label for entry in shipped_models().values()} | installed_models().keys()
     raise InputError(
         f"Unknown model {model!r}.{suggestion(model, labels)} This package has "

@@ -21,7 +21,7 @@ from recbole_siurec.config.fields import (
     Weight,
     Whole,
     as_list,
-    lower,
+    to_lower_case,
 )
 
 METRICS = (
@@ -52,7 +52,7 @@ def _check_metric(name: str) -> str:
     return name
 
 
-def metric_at_cutoff(text: str) -> str:
+def check_metric_at_cutoff(text: str) -> str:
     """Return `text` if it is a metric such as `NDCG@10` or `AUC`, and else raise `ValueError`."""
     name, at_sign, cutoff = text.partition("@")
     _check_metric(name)
@@ -104,7 +104,7 @@ class MetricSettings(Section):
     topk: Annotated[list[Count], BeforeValidator(as_list), Field(min_length=1)] = Field(
         description="Lists are scored at these lengths."
     )
-    valid_metric: Annotated[str, AfterValidator(metric_at_cutoff)] = Field(
+    valid_metric: Annotated[str, AfterValidator(check_metric_at_cutoff)] = Field(
         description="This metric chooses the best epoch and the best trial."
     )
     valid_metric_bigger: bool = Field(
@@ -139,7 +139,7 @@ class MachineSettings(Section):
         description="Several machines meet at this port."
     )
     worker: Whole = Field(description="RecBole's data loaders use this many worker processes.")
-    state: Annotated[LogLevel, BeforeValidator(lower)] = Field(
+    state: Annotated[LogLevel, BeforeValidator(to_lower_case)] = Field(
         description="Messages are shown from this level on, such as info, warning or error."
     )
     checkpoint_dir: str = Field(description="Without --output, the run gets a folder in this one.")
@@ -180,7 +180,7 @@ class TrainingSettings(Section):
         description="Training runs at most this many epochs. 0 evaluates the untrained model."
     )
     train_batch_size: Count = Field(description="A training step takes this many rows.")
-    learner: Annotated[Optimiser, BeforeValidator(lower)] = Field(
+    learner: Annotated[Optimiser, BeforeValidator(to_lower_case)] = Field(
         description="The optimiser is adam, adamw, sgd, adagrad, rmsprop or sparse_adam."
     )
     learning_rate: Positive = Field(description="The optimiser takes steps of this size.")

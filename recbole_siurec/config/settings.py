@@ -17,8 +17,8 @@ from pydantic import Field
 
 from recbole_siurec import __version__
 from recbole_siurec.config import consistency
-from recbole_siurec.config.data_settings import DISTURBANCES, DataSettings
-from recbole_siurec.config.fields import Count, Section, check, earlier_values
+from recbole_siurec.config.data_settings import PERTURBATIONS, DataSettings
+from recbole_siurec.config.fields import Count, Section, check_values, values_before_keys_existed
 from recbole_siurec.config.named_code import NamedCode, import_named_code, require_named_code
 from recbole_siurec.config.recbole_models import SET_BY_RECBOLE, recbole_defaults
 from recbole_siurec.config.recipes import recipe_files
@@ -84,35 +84,35 @@ class Settings:
     @cached_property
     def data(self) -> DataSettings:
         """The settings that decide the rows and their split."""
-        return DataSettings.of(self.values)
+        return DataSettings.from_values(self.values)
 
     @cached_property
     def scoring(self) -> MetricSettings:
         """The settings that decide how the model is scored."""
-        return MetricSettings.of(self.values)
+        return MetricSettings.from_values(self.values)
 
     @cached_property
     def machine(self) -> MachineSettings:
         """The settings of the devices, the processes and the logs."""
-        return MachineSettings.of(self.values)
+        return MachineSettings.from_values(self.values)
 
     @cached_property
     def training(self) -> TrainingSettings:
         """The settings of the training that every model has."""
-        return TrainingSettings.of(self.values)
+        return TrainingSettings.from_values(self.values)
 
     def known_keys(self) -> set[str]:
         """Return the common keys, and those that the model declares."""
-        return {*CommonSettings.model_fields, *self.model.own_keys}
+        return {*CommonSettings.model_fields, *self.model.setting_keys}
 
     def accepts(self, key: str) -> bool:
         """Return whether `key` can be set: it is known, or a custom model may read it."""
-        if key in CommonSettings.model_fields or key in self.model.own_keys:
+        if key in CommonSettings.model_fields or key in self.model.setting_keys:
             return True
         is_reserved = key in SET_BY_RECBOLE or key in _NAME_KEYS
         return self.model.may_read_undeclared_keys and not is_reserved
 
-    def updated(self, layer: Mapping[str, Any], origin: str, shared: bool = False) -> "Settings":
+    def with_layer(self, layer: Mapping[str, Any], origin: str, shared: bool = False) -> "Settings":
         """Return these settings under one more layer.
 
         Args:
@@ -148,7 +148,7 @@ class Settings:
             value = os.fspath(value)
         for schema in (CommonSettings, self.model.schema, _ConventionalSettings):
             if key in schema.model_fields:
-                return check(schema, {key: value}, origin)[key]
+                return check_values(schema, {key: value}, origin)[key]
         # Of a key without a declared type, only the type of its default is known.
         default = self.values.get(key)
         for value_type, noun in ((int | float, "a number"), (list, "a list")):
@@ -165,7 +165,7 @@ class Settings:
             origin: What messages call them.
         """
         flags, named_code = import_named_code(self.model.schema, flags, self.values)
-        settings = self.updated(flags, origin)
+        settings = self.with_layer(flags, origin)
         require_named_code(self.model.schema, settings.values, named_code)
         return replace(settings, named_code=named_code)
 
@@ -174,10 +174,10 @@ class Settings:
         settings = self
         for path, content in read_files(files).items():
             layer = {key: value for key, value in content.items() if key not in _NAME_KEYS}
-            settings = settings.updated(layer, path, shared=True)
+            settings = settings.with_layer(layer, path, shared=True)
         return settings
 
-    def as_stored(self, stored: Manifest, free: Container[str] = ()) -> "Settings":
+    def with_stored_values(self, stored: Manifest, free: Container[str] = ()) -> "Settings":
         """Return the settings that a job was started with, whatever the defaults have become.
 
         Args:
@@ -185,7 +185,9 @@ class Settings:
             free: The keys that keep their present values.
         """
         stored_values = {key: value for key, value in stored.settings.items() if key not in free}
-        predated = earlier_values(DataSettings) | earlier_values(self.model.schema)
+        predated = values_before_keys_existed(DataSettings) | values_before_keys_existed(
+            self.model.schema
+        )
         for key, value in predated.items():
             stored_values.setdefault(key, value)
         # The file may have been edited, so what differs from the defaults is checked again.
@@ -196,7 +198,7 @@ class Settings:
             if key in known_keys and value != self.values.get(key)
         }
         unchecked = replace(self, values=self.values | stored_values)
-        checked = unchecked.updated(changed, "the stored settings")
+        checked = unchecked.with_layer(changed, "the stored settings")
         return replace(checked, chosen=frozenset(stored.given), resumed=True)
 
     def manifest(self, fingerprint: str) -> dict[str, Any]:
@@ -216,7 +218,7 @@ class Settings:
         name = self.model.reference if self.model.source == "outside" else self.model.label
         return yaml.safe_dump({"model": name, **self.values}, allow_unicode=True)
 
-    def completed(self) -> "Settings":
+    def complete(self) -> "Settings":
         """Check the settings against one another, and fill in those that follow from others.
 
         Raises:
@@ -249,7 +251,7 @@ class Settings:
         if conflict := self.data.find_conflict():
             raise InputError(conflict)
         if not self.model.abilities.learns_from_pairs:
-            require_undisturbed(self, f"{self.model.label} is a {self.model.family} model")
+            require_no_perturbation(self, f"{self.model.label} is a {self.model.family} model")
         if not self.resumed:
             consistency.require_usable_transform(self.model, self.values)
 
@@ -269,7 +271,7 @@ class Settings:
         cleaning = {key: "drop" for key in ("dislikes", "outliers") if key not in self.chosen}
         return replace(self, values=self.values | cleaning)
 
-    def for_catalogue(self, n_items: int) -> "Settings":
+    def limit_cutoffs(self, n_items: int) -> "Settings":
         """Return these settings without the default cut-offs that `n_items` items cannot fill.
 
         Raises:
@@ -312,9 +314,9 @@ def require_one_process(settings: Settings, command: str) -> None:
         raise InputError(message)
 
 
-def require_undisturbed(settings: Settings, reason: str) -> None:
+def require_no_perturbation(settings: Settings, reason: str) -> None:
     """Refuse `settings` that add or drop training pairs. The message ends with the `reason`."""
-    for key, neutral_value in DISTURBANCES.items():
+    for key, neutral_value in PERTURBATIONS.items():
         if settings[key] != neutral_value:
             raise InputError(f"{key} is for experiments on user-item pairs, and {reason}.")
 
@@ -382,18 +384,18 @@ def default_names() -> dict[str, str]:
     return {key: values[key] for key in _NAME_KEYS}
 
 
-def defaults_of(model: ModelEntry, dataset: str) -> Settings:
+def default_settings(model: ModelEntry, dataset: str) -> Settings:
     """Return the settings of `model` on the data set named `dataset`, before any choice."""
-    values = recbole_defaults(model.stock_name, model.family, dataset)
+    values = recbole_defaults(model.recbole_ancestor_name, model.family, dataset)
     overrides = package_defaults()
     if values["eval_args"].get("mode") == "labeled":  # such a model is not scored by ranking
         del overrides["topk"], overrides["valid_metric"]
     values["eval_args"] = {"group_by": "user"} | values["eval_args"]
     values |= overrides
-    if not model.given:
+    if not model.model_cls:
         return Settings(model, dataset, values | model.defaults())
     # A user's defaults are checked as a file of theirs would be.
-    settings = Settings(model, dataset, values).updated(
+    settings = Settings(model, dataset, values).with_layer(
         model.defaults(), f"{model.name}'s defaults"
     )
     return replace(settings, chosen=frozenset())
@@ -439,19 +441,19 @@ def resolve(
     settings = _starting_settings(model or names.get("model"), dataset, stored)
     if recipe:
         for file in recipe_files(recipe, settings.model, settings.dataset):
-            settings = settings.updated(read_yaml(file), f"recipe {recipe}")
+            settings = settings.with_layer(read_yaml(file), f"recipe {recipe}")
     for path, content in files.items():
-        settings = settings.updated(content, path, shared=True)
+        settings = settings.with_layer(content, path, shared=True)
     return settings.with_flags(flags or {}, "settings"), dataset
 
 
 def _starting_settings(model: Model | None, dataset: object, stored: Manifest | None) -> Settings:
     """Return the model's defaults, or the stored settings if a job of this model is resumed."""
     entry = stored_model(stored) if stored and not model else find_model(model or "")
-    if entry.source == "outside" and not entry.given:
-        raise InputError(entry.how_to_give)
+    if entry.source == "outside" and not entry.model_cls:
+        raise InputError(entry.missing_code_message)
     name = stored.dataset if stored and dataset is None else dataset_name(dataset)
-    settings = defaults_of(entry, name)
+    settings = default_settings(entry, name)
     if stored and stored.model == entry.label:
-        return settings.as_stored(stored, MachineSettings.model_fields)
+        return settings.with_stored_values(stored, MachineSettings.model_fields)
     return settings

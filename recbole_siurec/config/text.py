@@ -93,7 +93,7 @@ _SettingsLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^No
 _SettingsLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
-def encoding_of(raw: bytes) -> str:
+def detect_encoding(raw: bytes) -> str:
     """Return the likeliest encoding of `raw`, which is UTF-8 whenever that can read it."""
 
     def rank(match: CharsetMatch) -> tuple[bool, float, int]:
@@ -117,7 +117,7 @@ def read_small_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}.") from None
     if len(raw) > MAX_FILE_BYTES:
         raise InputError(f"{path}: a settings file may hold at most {MAX_FILE_BYTES:,} bytes.")
-    text = raw.decode(encoding_of(raw), errors="replace").strip(_FILE_MARKS)
+    text = raw.decode(detect_encoding(raw), errors="replace").strip(_FILE_MARKS)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from recbole_siurec.config.fields import Section, Share, check
+from recbole_siurec.config.fields import Section, Share, check_values
 from recbole_siurec.errors import InputError, suggestion
 
 # Each transform, and the settings that it reads.
@@ -39,7 +39,7 @@ def check_transform(values: Mapping[str, Any]) -> None:
         )
     for key in TRANSFORM_KEYS[name]:
         if key in values:
-            check(TransformSettings, {key: values[key]}, f"transform {name}")
+            check_values(TransformSettings, {key: values[key]}, f"transform {name}")
         elif TransformSettings.model_fields[key].is_required():
             raise InputError(f"transform: {name} needs {key}, between 0 and 1. Add --{key}.")
     if name == "mask_itemseq" and values["mask_ratio"] * values["MAX_ITEM_LIST_LENGTH"] < 1:

@@ -9,7 +9,7 @@ import logging
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from recbole_siurec.config.hints import hint
+from recbole_siurec.config.hints import suggest_key
 from recbole_siurec.config.registry import ModelEntry, shipped_models
 from recbole_siurec.errors import InputError, suggestion
 
@@ -41,7 +41,7 @@ class UndeclaredKey:
     @property
     def is_of_another_model(self) -> bool:
         """Whether some built-in or RecBole model has this key."""
-        return any(self.key in entry.own_keys for entry in shipped_models().values())
+        return any(self.key in entry.setting_keys for entry in shipped_models().values())
 
     def reject(self, model: ModelEntry, known_keys: Iterable[str]) -> None:
         """Raise an `UnknownKeyError`, or warn if the key is another model's in a shared file.
@@ -55,9 +55,9 @@ class UndeclaredKey:
         else:
             message = f"{self.origin}: {self.key} is not a setting of {model.label}."
             if self.shared:
-                self._warn(f"{message} It is left out.{hint(self.key, ())}")
+                self._warn(f"{message} It is left out.{suggest_key(self.key, ())}")
                 return
-        message += hint(self.key, known_keys)
+        message += suggest_key(self.key, known_keys)
         if model.may_read_undeclared_keys:
             message += f" If {model.name} reads it only at times, add it to the class's `defaults`."
         raise UnknownKeyError(message)
@@ -77,7 +77,7 @@ class UndeclaredKey:
         self._warn(
             f"{self.origin}: {model.name} did not read {self.key} when it was built, so it has no "
             f"effect unless training reads it. If so, add it to the class's `defaults`."
-            f"{hint(self.key, ())}"
+            f"{suggest_key(self.key, ())}"
         )
 
     def _warn(self, message: str) -> None:

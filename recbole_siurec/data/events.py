@@ -50,7 +50,7 @@ class Events:
     weights: NDArray[np.float32]
 
     @classmethod
-    def of(
+    def from_arrays(
         cls,
         users: ArrayLike = (),
         items: ArrayLike = (),
@@ -74,7 +74,7 @@ class Events:
         )
 
     @classmethod
-    def of_table(cls, table: Mapping[str, Any], fields: Sequence[str | None]) -> "Events":
+    def from_table(cls, table: Mapping[str, Any], fields: Sequence[str | None]) -> "Events":
         """Return the rows of one of RecBole's tables as events.
 
         Args:
@@ -89,7 +89,7 @@ class Events:
             return column if column is not None and column.ndim == 1 else None
 
         user_field, item_field, time_field, weight_field = fields
-        return cls.of(
+        return cls.from_arrays(
             table[user_field or ""],
             table[item_field or ""],
             optional_column(time_field),
@@ -97,9 +97,9 @@ class Events:
         )
 
     @classmethod
-    def joined(cls, *pieces: "Events") -> "Events":
+    def concatenate(cls, *pieces: "Events") -> "Events":
         """Return the events of all the `pieces`, end to end."""
-        pieces = (cls.of(), *pieces)  # so that no pieces at all give no events
+        pieces = (cls.from_arrays(), *pieces)  # so that no pieces at all give no events
         return cls(
             np.concatenate([piece.users for piece in pieces]),
             np.concatenate([piece.items for piece in pieces]),
@@ -117,14 +117,14 @@ class Events:
         """Return the distinct pairs as a sparse matrix whose `shape` is (n_users, n_items)."""
         return pair_matrix(self.users, self.items, shape)
 
-    def by_user(self) -> "Events":
+    def sort_by_user(self) -> "Events":
         """Return the events sorted by user, and each user's from the oldest on.
 
         Equal times are sorted by item and weight, so that the order of a file decides nothing.
         """
         return self[np.lexsort((self.weights, self.items, self.times, self.users))]
 
-    def of_users(self, users: ArrayLike) -> "Events":
+    def select_users(self, users: ArrayLike) -> "Events":
         """Return the events of some `users`, who are numbered anew from 0 in the order given.
 
         The events must already be sorted by user.

@@ -21,7 +21,7 @@ CATALOG_PREFIX = "catalog:"  # keeps the names that a catalogue gives apart from
 
 
 @dataclass
-class Knowledge:
+class KnowledgeGraph:
     """A knowledge graph, with ids as text.
 
     Attributes:
@@ -39,7 +39,7 @@ def read_knowledge(
     settings: DataSettings,
     report: ReadReport,
     with_other_items: bool = False,
-) -> Knowledge:
+) -> KnowledgeGraph:
     """Read NAME.kg and NAME.link.
 
     Args:
@@ -78,7 +78,7 @@ def read_knowledge(
         raise InputError(f"{link_table.source}: no entity id in it occurs in {graph_table.label}.")
     _warn_of_unlinked(items[~pd.Index(items).isin(links["item"])], settings, report)
     entity_of_item = dict(zip(links["item"], links["entity"], strict=True))
-    return Knowledge(triples.reset_index(drop=True), entity_of_item)
+    return KnowledgeGraph(triples.reset_index(drop=True), entity_of_item)
 
 
 def _read_ids(

@@ -12,12 +12,12 @@ from recbole_siurec.data.array_types import TextIds
 from recbole_siurec.data.catalog.table import Catalog, open_catalog, read_catalog, warn_of_gaps
 from recbole_siurec.data.events import AMOUNT, ORDER, SIGNAL
 from recbole_siurec.data.interactions.reader import read_interactions
-from recbole_siurec.data.knowledge import Knowledge
+from recbole_siurec.data.knowledge import KnowledgeGraph
 from recbole_siurec.data.logs.likes import Signal
 from recbole_siurec.data.logs.log import FILE, Log
 from recbole_siurec.data.logs.selection import Selection, select_events
 from recbole_siurec.data.roles.evidence import ColumnSample
-from recbole_siurec.data.splits.by_date import timeline_of
+from recbole_siurec.data.splits.by_date import plan_split_by_date
 from recbole_siurec.data.splits.timeline import Timeline
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.arrow_types import as_values
@@ -33,7 +33,7 @@ def _source_without_files() -> DataSource:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedData:
     """All that a RecBole data set is built from: a `Log`, and what was read beside it.
 
     A `DataSource` only says where the data is. This is that data in memory.
@@ -59,14 +59,14 @@ class Loaded:
     unwanted_items: TextIds = field(default_factory=lambda: np.zeros(0, object))
     source: DataSource = field(default_factory=_source_without_files)
     source_heads: list[str] = field(default_factory=list)
-    knowledge: Knowledge | None = None
+    knowledge: KnowledgeGraph | None = None
     is_stored: bool = False
     is_final: bool = False
 
 
 def load_source(
     source: DataSource, settings: DataSettings, catalog: pd.DataFrame | None = None
-) -> Loaded:
+) -> LoadedData:
     """Read a data set with its catalogue. Under `split_dates`, also select events and periods.
 
     Args:
@@ -79,26 +79,26 @@ def load_source(
             "The data came split into train, valid and test, so it cannot be split by date. Give "
             "one file of all events, or use train without --split_dates."
         )
-    item_table = catalog_source(settings.catalog if catalog is None else catalog)
+    item_table = resolve_catalog(settings.catalog if catalog is None else catalog)
     expected_items = None
     if item_table is not None:
-        expected_items = cache(partial(catalog_keys, item_table, settings))
+        expected_items = cache(partial(read_catalog_keys, item_table, settings))
     log = read_interactions(source, settings, items=expected_items)
 
-    loaded = Loaded(log)
+    loaded = LoadedData(log)
     if settings.split_dates:
-        loaded = events_of_log(log, select_events(log, log.report))
-        loaded = replace(loaded, timeline=timeline_of(loaded.interactions, settings))
+        loaded = apply_selection(log, select_events(log, log.report))
+        loaded = replace(loaded, timeline=plan_split_by_date(loaded.interactions, settings))
     if item_table is not None:
         known_items = pd.unique(loaded.interactions.items)
         item_catalog = read_catalog(item_table, known_items, settings, log.report)
         warn_of_gaps(item_catalog, known_items, log.report)
         loaded = replace(loaded, catalog=item_catalog)
-    source_heads = heads_of(*source.splits.values(), item_table)
+    source_heads = digest_file_heads(*source.splits.values(), item_table)
     return replace(loaded, source=source, source_heads=source_heads)
 
 
-def events_of_log(log: Log, selection: Selection) -> Loaded:
+def apply_selection(log: Log, selection: Selection) -> LoadedData:
     """Return a log's selected rows as the interactions to learn from.
 
     Args:
@@ -122,10 +122,10 @@ def events_of_log(log: Log, selection: Selection) -> Loaded:
         reading=replace(log.reading, repeats=selection.repeats),
         rejected=pd.DataFrame(rejected),
     )
-    return Loaded(interactions, log=log, unwanted_items=selection.unwanted_items)
+    return LoadedData(interactions, log=log, unwanted_items=selection.unwanted_items)
 
 
-def catalog_source(catalog: str | Path | pd.DataFrame | None) -> Path | pd.DataFrame | None:
+def resolve_catalog(catalog: str | Path | pd.DataFrame | None) -> Path | pd.DataFrame | None:
     """Return the `catalog` as a table in memory, as a path that exists, or as None."""
     if catalog is None or isinstance(catalog, pd.DataFrame):
         return catalog
@@ -135,7 +135,7 @@ def catalog_source(catalog: str | Path | pd.DataFrame | None) -> Path | pd.DataF
     return path
 
 
-def catalog_keys(source: Path | pd.DataFrame, settings: DataSettings) -> pd.Index:
+def read_catalog_keys(source: Path | pd.DataFrame, settings: DataSettings) -> pd.Index:
     """Return every value by which a catalogue might know an item: its ids, SKUs and titles.
 
     Args:
@@ -153,7 +153,7 @@ def catalog_keys(source: Path | pd.DataFrame, settings: DataSettings) -> pd.Inde
     return pd.Index(np.concatenate(keys)).unique()
 
 
-def heads_of(*sources: Path | pd.DataFrame | None) -> list[str]:
+def digest_file_heads(*sources: Path | pd.DataFrame | None) -> list[str]:
     """Return a digest of the start of each file among the `sources`, and in their folders.
 
     A run keeps them to know its input files again, so that no list is written over one.

@@ -12,7 +12,7 @@ from recbole_siurec.data.interactions.features import read_features
 from recbole_siurec.data.interactions.filters import UNLIMITED_COUNTS
 from recbole_siurec.data.interactions.reader import splits_by_time
 from recbole_siurec.data.knowledge import read_knowledge
-from recbole_siurec.data.loading import Loaded, load_source
+from recbole_siurec.data.loading import LoadedData, load_source
 from recbole_siurec.data.logs.log import Log
 from recbole_siurec.data.splits import by_ratio
 from recbole_siurec.data.splits.by_date import split_at_random
@@ -61,7 +61,7 @@ def summarise(source: DataSource, settings: DataSettings) -> dict[str, Any]:
         summary["guests"] = n_guests
     summary["reading"] = log.reading.to_stored()
     if loaded.timeline:
-        summary["horizon"] = loaded.timeline.length(loaded.timeline.period)
+        summary["horizon"] = loaded.timeline.format_duration(loaded.timeline.period)
     if loaded.catalog:
         is_unsold = ~pd.Index(loaded.catalog.id_list).isin(item_ids)
         summary["catalog"] = {"items": len(is_unsold), "without_events": int(is_unsold.sum())}
@@ -74,13 +74,13 @@ def summarise(source: DataSource, settings: DataSettings) -> dict[str, Any]:
     return summary
 
 
-def _sizes_by_date(loaded: Loaded, users: Integers) -> list[int]:
+def _sizes_by_date(loaded: LoadedData, users: Integers) -> list[int]:
     """Return the number of events in each split under `split_dates`, repeats included."""
     log = loaded.interactions
     if loaded.timeline and log.times is not None:
         splits = loaded.timeline.split_times(log.times)
     else:
-        events = Events.of(users, pd.factorize(log.items)[0])
+        events = Events.from_arrays(users, pd.factorize(log.items)[0])
         orders = log.frame[ORDER].to_numpy() if ORDER in log.frame else None
         allows_repeats = log.reading.repeats == "allow"
         splits = split_at_random(events, orders, allows_repeats, log.settings.split_seed)

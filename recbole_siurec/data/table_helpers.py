@@ -33,7 +33,8 @@ def warn_of_rows(
     n_rows = int(rows.sum()) if rows.dtype == bool else len(rows)
     if n_rows:
         report.warnings.append(
-            f"{table.label}: {action} {pluralise(n_rows, noun)} {reason} ({table.describe_rows(rows)})."
+            f"{table.label}: {action} {pluralise(n_rows, noun)} {reason} "
+            f"({table.describe_rows(rows)})."
         )
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from recbole_siurec.config.log_settings import SECONDS
+from recbole_siurec.config.log_settings import SECONDS_PER_UNIT
 from recbole_siurec.data.array_types import Floats, Numbers
 
 MINUTE = 60
 HOUR = 3600
-DAY = SECONDS["d"]
+DAY = SECONDS_PER_UNIT["d"]
 MIN_UNIX_TIME = 1e8  # in 1973; smaller numbers are rather counts or durations
 SPREADSHEET_DAYS = "a spreadsheet's days"
 _MAX_UNIX_TIME = 5e9  # in 2128

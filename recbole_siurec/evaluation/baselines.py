@@ -19,10 +19,10 @@ from recbole_siurec.data.events import Events
 from recbole_siurec.data.popularity import best_sellers
 from recbole_siurec.data.profiles import BUY_AGAIN_PERIODS, Profiles
 from recbole_siurec.data.splits.timeline import Timeline
-from recbole_siurec.recbole_adapter.dataset import events_of
+from recbole_siurec.recbole_adapter.dataset import extract_events
 
 
-def baseline_lists(
+def make_baseline_lists(
     past: Events,
     timeline: Timeline | None,
     users: NDArray[np.integer],
@@ -52,7 +52,7 @@ def baseline_lists(
     popular = list_best_sellers(None)
     recently_popular = list_best_sellers(recent_window)
 
-    profiles = Profiles(past.of_users(users), hidden.shape, past.times.max(), period)
+    profiles = Profiles(past.select_users(users), hidden.shape, past.times.max(), period)
     faded_counts = profiles.matrix(profiles.faded_counts(BUY_AGAIN_PERIODS))
     taken_before = top_k_sparse(faded_counts, hidden, length)
     # The recent best sellers fill up the list of a user who has taken few items.
@@ -93,7 +93,7 @@ class Popularity(torch.nn.Module):
         if train.config["eval_args"]["mode"]["test"] == "labeled":
             self.scores = _mean_labels(train)
         else:
-            self.scores = best_sellers(events_of(train), train.item_num, window)
+            self.scores = best_sellers(extract_events(train), train.item_num, window)
         self._device_scores = torch.tensor(self.scores, dtype=torch.float32, device=self.device)
 
     def predict(self, interaction: Interaction) -> Tensor:

@@ -10,7 +10,7 @@ from recbole_siurec.arrays.matrices import history_matrix
 from recbole_siurec.base.history import BasketRecommender
 from recbole_siurec.evaluation.list_metrics import Floats, Metrics
 from recbole_siurec.evaluation.ranking import require_finite
-from recbole_siurec.nn.histories import entries
+from recbole_siurec.nn.histories import entry_indices
 
 _CUTOFFS = (1, 5, 10, 20)
 _DECIMALS = 4
@@ -86,13 +86,13 @@ class BasketCases:
 
     def _rank_each_item(self, model: BasketRecommender) -> Floats:
         """Return the rank of each entry of `baskets` among the items outside its basket's rest."""
-        basket_rows, items = entries(self.baskets)
+        basket_rows, items = entry_indices(self.baskets)
         ranks = []
         for block in torch.arange(len(items)).split(model.users_per_block):
             targets = items[block]
             rests = _without_items(self.baskets[basket_rows[block].numpy()], targets)
             scores = require_finite(model.score_histories(rests)).cpu()
-            scores[entries(rests)] = -torch.inf
+            scores[entry_indices(rests)] = -torch.inf
             scores[:, 0] = -torch.inf
             target_scores = scores.gather(1, targets[:, None])
             n_better = (scores > target_scores).sum(1)

@@ -20,12 +20,12 @@ from recbole.utils import ModelType
 from torch import Tensor
 
 from recbole_siurec.arrays.matrices import pair_matrix
-from recbole_siurec.evaluation.list_metrics import hits_of
-from recbole_siurec.evaluation.long_lists import lists_of
+from recbole_siurec.evaluation.list_metrics import find_hits
+from recbole_siurec.evaluation.long_lists import rank_with_reuse
 from recbole_siurec.evaluation.ranking import top_items
 
 
-def pairs_of(*datasets: Dataset) -> sp.csr_array:
+def gather_pairs(*datasets: Dataset) -> sp.csr_array:
     """Return the user-item pairs of all `datasets` together, shaped (n_users, n_items)."""
     first = datasets[0]
     users = torch.cat([dataset.inter_feat[first.uid_field] for dataset in datasets])
@@ -60,7 +60,7 @@ class FullRanking:
     seen: sp.csr_array
 
     @classmethod
-    def of(cls, held_out: Dataset, hidden: sp.csr_array) -> "FullRanking":
+    def from_split(cls, held_out: Dataset, hidden: sp.csr_array) -> "FullRanking":
         """Prepare the ranking of a split.
 
         Args:
@@ -68,13 +68,13 @@ class FullRanking:
             hidden: The pairs that no list may hold, shaped (n_users, n_items). As in RecBole, a
                 held-out item stays a candidate even if it is among them.
         """
-        positives = pairs_of(held_out)
+        positives = gather_pairs(held_out)
         seen = hidden > positives
         users = np.flatnonzero(np.diff(positives.indptr))
         return cls(held_out, torch.from_numpy(users), positives[users], seen[users])
 
     @classmethod
-    def of_loader(cls, loader: FullSortEvalDataLoader) -> "FullRanking":
+    def from_loader(cls, loader: FullSortEvalDataLoader) -> "FullRanking":
         """Prepare the ranking that RecBole's `loader` would go through in batches."""
         dataset = loader._dataset
         users = loader.uid_list.numpy()
@@ -82,7 +82,7 @@ class FullRanking:
         pair_users = np.repeat(users, [len(history) for history in histories])
         pair_items = torch.cat(list(histories))
         hidden = pair_matrix(pair_users, pair_items, (dataset.user_num, dataset.item_num))
-        return cls.of(dataset, hidden)
+        return cls.from_split(dataset, hidden)
 
     def __len__(self) -> int:
         return len(self.users)
@@ -95,13 +95,13 @@ class FullRanking:
     def collect(self, model: AbstractRecommender, collector: Collector) -> None:
         """Make the top lists of `model`, and put them into RecBole's `collector`."""
         rank = partial(top_items, model, self.dataset)
-        lists = lists_of(model, self.users, self.seen, max(collector.topk), rank)
+        lists = rank_with_reuse(model, self.users, self.seen, max(collector.topk), rank)
         self.collect_lists(lists, collector)
 
     def collect_lists(self, lists: Tensor, collector: Collector) -> None:
         """Put finished `lists`, shaped (users, largest cut-off), into RecBole's `collector`."""
         lists = lists.cpu()
-        hits = hits_of(lists.numpy(), self.positives)
+        hits = find_hits(lists.numpy(), self.positives)
         n_relevant = np.diff(self.positives.indptr)
         # RecBole reads the number of relevant items from a last column, after the hits.
         table = np.column_stack([hits, n_relevant]).astype(np.int64)

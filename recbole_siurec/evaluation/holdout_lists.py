@@ -12,7 +12,7 @@ from scipy import stats
 from recbole_siurec.evaluation.list_metrics import Floats, ItemLists, ListMetrics
 from recbole_siurec.wording import pluralise
 
-MODEL = "model"  # the key of the model's lists, among those of the baselines
+MODEL_KEY = "model"  # the key of the model's lists, among those of the baselines
 BASELINE_LABELS = {
     "popularity": "popularity",
     "recent_popularity": "recent popularity",
@@ -30,15 +30,16 @@ class HoldoutLists:
         truth: The items that each user took, in a row for each user. An item that the run does not
             know has a column too, and so counts as a miss.
         is_new: For each user, whether nothing was known of them.
-        lists: The lists of the model, under `MODEL`, and of each baseline, shaped (users, length).
-        counts: Each item's number of interactions before the period.
+        lists: The lists of the model, under `MODEL_KEY`, and of each baseline, shaped (users,
+            length).
+        item_counts: Each item's number of interactions before the period.
         recent_window: The window of recent popularity in words, such as `3 days`.
     """
 
     truth: sp.csr_array
     is_new: NDArray[np.bool_]
     lists: Mapping[str, ItemLists]
-    counts: NDArray[np.number]
+    item_counts: NDArray[np.number]
     recent_window: str | None = None
 
     def means(self, list_metrics: ListMetrics) -> dict[str, Any]:
@@ -48,7 +49,7 @@ class HoldoutLists:
             The number of `users`, the mean of the `model`, and those of the `baselines` by name.
         """
         means = {name: values.mean() for name, values in self._user_values(list_metrics).items()}
-        model_mean = means.pop(MODEL)
+        model_mean = means.pop(MODEL_KEY)
         return {"users": len(self.is_new), "model": model_mean, "baselines": means}
 
     def figures(self, list_metrics: ListMetrics) -> dict[str, Any]:
@@ -80,12 +81,12 @@ class HoldoutLists:
         metrics = {
             name: list_metrics.metrics(lists[rows], truth) for name, lists in self.lists.items()
         }
-        model_metrics = metrics.pop(MODEL)
+        model_metrics = metrics.pop(MODEL_KEY)
         return {"users": len(rows), "test": model_metrics, "baselines": metrics}
 
     def _coverage(self, cutoff: int) -> dict[str, float]:
         """Return the share of the items that are in some list. The padding is no item."""
-        n_items = len(self.counts) - 1
+        n_items = len(self.item_counts) - 1
         return {
             name: np.count_nonzero(np.unique(lists[:, :cutoff])) / n_items
             for name, lists in self.lists.items()
@@ -94,7 +95,7 @@ class HoldoutLists:
     def _compare_with_best_baseline(self, list_metrics: ListMetrics) -> dict[str, Any]:
         """Compare with the baseline that did best here, by a paired t-interval over users."""
         user_values = self._user_values(list_metrics)
-        model_values = user_values.pop(MODEL)
+        model_values = user_values.pop(MODEL_KEY)
         best_baseline = max(user_values, key=lambda name: user_values[name].mean())
         gaps = model_values - user_values[best_baseline]
         interval = None
@@ -117,7 +118,7 @@ class HoldoutLists:
             "truth": self.truth,
             "is_new": self.is_new,
             "lists": self.lists,
-            "counts": self.counts,
+            "counts": self.item_counts,
             "recent_window": self.recent_window,
         }
 
@@ -128,7 +129,7 @@ class HoldoutLists:
             truth=stored["truth"],
             is_new=stored["is_new"],
             lists=stored["lists"],
-            counts=stored["counts"],
+            item_counts=stored["counts"],
             recent_window=stored.get("recent_window"),
         )
 

@@ -28,13 +28,13 @@ class SettingsLookup(Protocol):
     def __getitem__(self, key: str, /) -> Any: ...
 
 
-def sign_of(metric: str) -> int:
+def metric_sign(metric: str) -> int:
     """Return 1 if more of `metric` is better, and -1 if less is. It is named as in `ndcg@10`."""
     name = metric.partition("@")[0].lower()
     return -1 if name in _SMALLER_IS_BETTER else 1
 
 
-def hits_of(lists: ItemLists, truth: sp.csr_array) -> Hits:
+def find_hits(lists: ItemLists, truth: sp.csr_array) -> Hits:
     """Look up each listed item in its user's row of a matrix.
 
     Args:
@@ -184,7 +184,7 @@ class ListMetrics:
         if not len(lists):
             return {}
         lists = lists[:, : self.length]
-        hits = hits_of(lists, truth)
+        hits = find_hits(lists, truth)
         n_relevant = np.diff(truth.indptr)
         metrics = {}
         for name in self._names:
@@ -202,7 +202,7 @@ class ListMetrics:
         """
         cutoff = self._user_cutoff
         padded_lists = np.pad(lists, ((0, 0), (0, cutoff)))[:, :cutoff]
-        hits = hits_of(padded_lists, truth)
+        hits = find_hits(padded_lists, truth)
         return USER_METRICS[self._user_metric](hits, np.diff(truth.indptr))[:, -1]
 
     def _at_each_cutoff(

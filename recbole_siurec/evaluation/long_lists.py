@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from recbole_siurec.base.history import HistoryRecommender
-from recbole_siurec.evaluation.list_metrics import hits_of
+from recbole_siurec.evaluation.list_metrics import find_hits
 
-_SPARE = 32  # the items that a kept list has beyond those that were asked for
+_SPARE_ITEMS = 32  # the items that a kept list has beyond those that were asked for
 
 # Takes users, their seen items and a length, and returns scores and items, as `top_items` does.
 RankItems = Callable[[Tensor, sp.csr_array, int], tuple[Tensor, Tensor]]
@@ -45,7 +45,7 @@ class _LongLists:
         cls, ranking_key: Hashable, users: Tensor, seen: sp.csr_array, k: int, rank: RankItems
     ) -> "_LongLists":
         """Rank the items. One more than is kept shows whether the last one is tied."""
-        top_scores, top_items = rank(users, seen, k + _SPARE + 1)
+        top_scores, top_items = rank(users, seen, k + _SPARE_ITEMS + 1)
         scores = top_scores.numpy(force=True)
         items = top_items.numpy(force=True)[:, :-1]
         is_before_ties = np.logical_and.accumulate(scores[:, :-1] > scores[:, 1:], axis=1)
@@ -57,7 +57,7 @@ class _LongLists:
         """Return each user's first k items outside `seen`, and whether those are the true best."""
         rows = self.users.searchsorted(users.numpy()).clip(max=len(self.users) - 1)
         items = self.items[rows]
-        is_struck = hits_of(items, seen) | (items == 0)
+        is_struck = find_hits(items, seen) | (items == 0)
         columns = is_struck.argsort(1, kind="stable")[:, :k]
         lists = np.take_along_axis(items, columns, 1)
 
@@ -70,7 +70,9 @@ class _LongLists:
 _lists_by_model: WeakKeyDictionary[object, _LongLists] = WeakKeyDictionary()
 
 
-def lists_of(model: object, users: Tensor, seen: sp.csr_array, k: int, rank: RankItems) -> Tensor:
+def rank_with_reuse(
+    model: object, users: Tensor, seen: sp.csr_array, k: int, rank: RankItems
+) -> Tensor:
     """Return the items that `rank` would give, but rank as few users as possible.
 
     Args:
@@ -84,7 +86,7 @@ def lists_of(model: object, users: Tensor, seen: sp.csr_array, k: int, rank: Ran
         The items, shaped (users, k).
     """
     ranking_key = model.ranking_key if isinstance(model, HistoryRecommender) else None
-    if ranking_key is None or k + _SPARE >= seen.shape[1]:
+    if ranking_key is None or k + _SPARE_ITEMS >= seen.shape[1]:
         return rank(users, seen, k)[1]
 
     kept = _lists_by_model.get(model)

@@ -74,7 +74,7 @@ def ranking_vectors(model: AbstractRecommender) -> tuple[Tensor, Tensor] | None:
     return None
 
 
-def user_blocks(dataset: Dataset, users: Tensor, model: object = None) -> tuple[Tensor, ...]:
+def split_into_blocks(dataset: Dataset, users: Tensor, model: object = None) -> tuple[Tensor, ...]:
     """Split users into blocks that are small enough for `all_scores`.
 
     Args:
@@ -121,7 +121,7 @@ def top_items(
     top_scores = []
     top_lists = []
     start = 0
-    for block in user_blocks(dataset, users, model):
+    for block in split_into_blocks(dataset, users, model):
         stop = start + len(block)
         scores, items = top_unseen(all_scores(model, dataset, block), seen[start:stop], k)
         top_scores.append(scores)

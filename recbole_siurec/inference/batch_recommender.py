@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from recbole_siurec.data.events import Events
 from recbole_siurec.inference.parallel import map_on_all_cores
 from recbole_siurec.inference.rules import Rules
-from recbole_siurec.inference.runs.histories import EVERY_PART, Pairs, UserHistories
-from recbole_siurec.inference.scorers.base import Floats, Scorer, UserBatch, masked
+from recbole_siurec.inference.runs.histories import ALL_SPLITS, Pairs, UserHistories
+from recbole_siurec.inference.scorers.base import Floats, Scorer, UserBatch, mask_scores
 
 # What a user's list is made from, by its code: what the model learnt of the user, the user's items
 # alone, or the best sellers.
-SOURCES = np.array(["model", "history", "popular"], object)
+LIST_SOURCES = np.array(["model", "history", "popular"], object)
 _MODEL = 0
 _HISTORY = 1
 _POPULAR = 2
@@ -53,7 +53,7 @@ class ListBlock(NamedTuple):
 
     Attributes:
         users: Their rows among the recommender's users.
-        sources: For each user, the name in `SOURCES` of what their list was made from.
+        sources: For each user, the name in `LIST_SOURCES` of what their list was made from.
         scores: Shaped (users, top). Minus infinity fills a list that is short.
         items: The picks' indices, in the same shape. 0 fills a list that is short.
         reasons: For each pick, the user's item that did most for it, or 0. None unless the lists
@@ -75,7 +75,7 @@ class BatchRecommender:
     """Makes the lists of any number of users, a block at a time.
 
     Attributes:
-        places: The indices of the users to serve. 0 stands for a user whom the run lacks.
+        user_indices: The indices of the users to serve. 0 stands for a user whom the run lacks.
     """
 
     def __init__(
@@ -102,20 +102,20 @@ class BatchRecommender:
             excludes_history: Whether the lists leave out the items of `history`. They never do
                 where the run allows repeats and no split is excluded.
         """
-        arrays = scorer.pack
+        arrays = scorer.serving_arrays
         if exclude is None:
-            exclude = 0 if arrays.repeats else EVERY_PART
-        lists_repeats = arrays.repeats and not exclude
-        self.places = users
+            exclude = 0 if arrays.allows_repeats else ALL_SPLITS
+        lists_repeats = arrays.allows_repeats and not exclude
+        self.user_indices = users
         self._scorer = scorer
         self._arrays = arrays
         self._history = history
         self._rejected = rejected
         self._excluded_splits = exclude
         self._excludes_history = excludes_history and not lists_repeats
-        self._visible_splits = (arrays.trained_on | exclude) if as_tested else EVERY_PART
+        self._visible_splits = (arrays.trained_splits | exclude) if as_tested else ALL_SPLITS
 
-    def lists(self, top: int) -> NDArray[np.int64]:
+    def top_items(self, top: int) -> NDArray[np.int64]:
         """Return each user's `top` best items, shaped (users, top). 0 fills a short list."""
         no_lists = np.zeros((0, top), np.int64)
         return np.vstack([no_lists, *(block.items for block in self.iter_blocks(Rules(top)))])
@@ -128,64 +128,70 @@ class BatchRecommender:
             explain: Whether to find the reason for each pick.
         """
         users_per_block = max(1, _ROWS_PER_BLOCK // rules.pool_size)
-        for start in range(0, len(self.places), users_per_block):
+        for start in range(0, len(self.user_indices), users_per_block):
             rows = slice(start, start + users_per_block)
-            sources = self.sources(rows)
+            sources = self.source_codes(rows)
             if len(sources) == 1:  # the usual request, which is spared the cost of grouping
-                picks = self._pick(self._asked(sources[0], rows), rules, explain)
+                picks = self._pick(self._user_batch(sources[0], rows), rules, explain)
             else:
                 picks = self._pick_in_groups(start, sources, rules, explain)
-            yield ListBlock(rows, SOURCES[sources], *picks)
+            yield ListBlock(rows, LIST_SOURCES[sources], *picks)
 
-    def sources(self, rows: slice = _ALL_USERS) -> NDArray[np.int64]:
-        """Return for each user in these rows the code in `SOURCES` of what their list comes from.
+    def source_codes(self, rows: slice = _ALL_USERS) -> NDArray[np.int64]:
+        """Return for each user in these rows what their list comes from, as in `LIST_SOURCES`.
 
         The model serves a user whom it was trained on, unless the request adds to their history.
         Anyone else is served from their items, if the model knows any of them.
         """
         arrays = self._arrays
-        users = self.places[rows]
+        users = self.user_indices[rows]
         added = self._added_pairs(rows)
-        by_model = arrays.is_trained[users]
+        by_model = arrays.is_trained_user[users]
         by_model[added.rows] = False
         if by_model.all():
             return np.zeros(len(users), np.int64)  # `_MODEL` for all, and faster than `np.full`
         other_users = np.where(by_model, 0, users)  # index 0 has no items to look up
-        pairs = arrays.records.pairs(other_users, self._visible_splits).then(added)
+        pairs = arrays.histories.pairs(other_users, self._visible_splits).followed_by(added)
         sources = np.where(by_model, _MODEL, _POPULAR)
-        sources[pairs.rows[arrays.described[pairs.items]]] = _HISTORY
+        sources[pairs.rows[arrays.is_known_item[pairs.items]]] = _HISTORY
         return sources
 
-    def hidden(self, rows: UserRows = _ALL_USERS) -> Pairs:
+    def excluded_pairs(self, rows: UserRows = _ALL_USERS) -> Pairs:
         """Return the items that the lists of the users in these rows leave out."""
-        excluded = self._arrays.records.pairs(self.places[rows], self._excluded_splits)
+        excluded = self._arrays.histories.pairs(self.user_indices[rows], self._excluded_splits)
         for rejected in self._rejected:
-            excluded = excluded.then(rejected.pairs(rows))
+            excluded = excluded.followed_by(rejected.pairs(rows))
         if self._excludes_history:
-            excluded = excluded.then(self._added_pairs(rows))
+            excluded = excluded.followed_by(self._added_pairs(rows))
         return excluded
 
     def _added_pairs(self, rows: UserRows) -> Pairs:
         """Return the items that the request's history adds for the users in these rows."""
         return self._history.pairs(rows) if self._history else Pairs()
 
-    def _asked(self, source: int, rows: UserRows) -> UserBatch:
+    def _user_batch(self, source: int, rows: UserRows) -> UserBatch:
         """Return what the scorer needs to know of the users in these rows, who share a source."""
         arrays = self._arrays
-        users = self.places[rows]
-        splits = arrays.trained_on if source == _MODEL else self._visible_splits
-        seen = arrays.records.pairs(users, splits).then(self._added_pairs(rows))
+        users = self.user_indices[rows]
+        splits = arrays.trained_splits if source == _MODEL else self._visible_splits
+        seen = arrays.histories.pairs(users, splits).followed_by(self._added_pairs(rows))
         events = None
-        if arrays.events:
-            events = Events.of() if source == _POPULAR else arrays.events.events(users, splits)
+        if arrays.event_histories:
+            events = (
+                Events.from_arrays()
+                if source == _POPULAR
+                else arrays.event_histories.events(users, splits)
+            )
             if self._history and source == _HISTORY:
-                events = Events.joined(events, self._history.events(rows)).by_user()
-        return UserBatch(SOURCES[source], users, arrays.n_items, seen, self.hidden(rows), events)
+                events = Events.concatenate(events, self._history.events(rows)).sort_by_user()
+        return UserBatch(
+            LIST_SOURCES[source], users, arrays.n_items, seen, self.excluded_pairs(rows), events
+        )
 
     def _pick(self, batch: UserBatch, rules: Rules, explain: bool) -> _Picks:
         scorer = self._scorer
         if rules.caps:  # a cap may rule out any number of the best items, so all scores are needed
-            all_scores = masked(scorer.scores(batch), batch.hidden, rules.blocked)
+            all_scores = mask_scores(scorer.scores(batch), batch.excluded, rules.blocked)
             scores, items = rules.pick(all_scores, scorer.diversity_rows)
         else:
             pool = scorer.top(batch, rules.pool_size, rules.blocked)
@@ -205,7 +211,7 @@ class BatchRecommender:
         """Return the picks of the users from row `start` on, for each of whom there is a source."""
 
         def pick(group: NDArray[np.int64]) -> _Picks:
-            return self._pick(self._asked(sources[group[0]], start + group), rules, explain)
+            return self._pick(self._user_batch(sources[group[0]], start + group), rules, explain)
 
         groups = self._group_users(start, sources)
         has_many_users = len(sources) > self._scorer.users_per_block
@@ -226,8 +232,8 @@ class BatchRecommender:
 
         A group holds its users' positions in `sources`.
         """
-        event_starts = (self._arrays.events or self._arrays.records).starts
-        users = self.places[start : start + len(sources)]
+        event_starts = (self._arrays.event_histories or self._arrays.histories).starts
+        users = self.user_indices[start : start + len(sources)]
         n_events = event_starts[users + 1] - event_starts[users]
         max_users = self._scorer.users_per_block
         groups = []

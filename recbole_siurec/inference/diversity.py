@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from recbole_siurec.inference.scorers.base import Floats, Lists
+from recbole_siurec.inference.scorers.base import Floats, ScoredLists
 
 # Gives a feature vector for each item index, along a new last axis. The inner product of two
 # vectors says how similar their items are.
@@ -92,7 +92,7 @@ def greedy_map(
 
 def diversify(
     scores: Floats, items: NDArray[np.int64], features_of: ItemFeatures, top: int, diversity: float
-) -> Lists:
+) -> ScoredLists:
     """Pick a diverse list from each row of candidates.
 
     Args:

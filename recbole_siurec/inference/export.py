@@ -26,14 +26,14 @@ def export_vectors(run: OpenRun, folder: Path) -> dict[str, Any]:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists and is not an empty folder. Choose another --output.")
     require_user_model(run)
-    vectors = run.scorer.vectors() or run.by_model.vectors()
+    vectors = run.scorer.vectors() or run.model_scorer.vectors()
     assert vectors, "the model's scorer approximates vectors where there are none"
     user_vectors, item_vectors, is_exact = vectors
     manifest = {
         "format_version": EXPORT_FORMAT_VERSION,
         "model": run.manifest.model,
-        "users": len(run.names.users) - 1,
-        "items": len(run.names.items) - 1,
+        "users": len(run.vocabulary.users) - 1,
+        "items": len(run.vocabulary.items) - 1,
         "width": item_vectors.shape[1],
         "score": "inner_product",
         "exact": is_exact,
@@ -42,8 +42,8 @@ def export_vectors(run: OpenRun, folder: Path) -> dict[str, Any]:
     target.parent.mkdir(parents=True, exist_ok=True)
     with atomic_path(target) as temporary:
         temporary.mkdir()
-        _write_vectors(temporary, "user", user_vectors, run.names.users)
-        _write_vectors(temporary, "item", item_vectors, run.names.items)
+        _write_vectors(temporary, "user", user_vectors, run.vocabulary.users)
+        _write_vectors(temporary, "item", item_vectors, run.vocabulary.items)
         write_json(temporary / "export.json", manifest)
     return manifest
 
@@ -51,4 +51,4 @@ def export_vectors(run: OpenRun, folder: Path) -> dict[str, Any]:
 def _write_vectors(folder: Path, role: str, vectors: Floats, id_map: IdMap) -> None:
     """Write the users' or the items' vectors and ids, without the padding in row 0."""
     np.save(folder / f"{role}_vectors.npy", np.ascontiguousarray(vectors[1:], np.float32))
-    write_json(folder / f"{role}_ids.json", id_map.every[1:].tolist())
+    write_json(folder / f"{role}_ids.json", id_map.all_texts[1:].tolist())

@@ -52,7 +52,7 @@ def _looks_like_training_data(path: Path, run: OpenRun) -> bool:
 
     The name also finds a file that has grown since the run was trained.
     """
-    digests = run.names.source_heads
+    digests = run.vocabulary.source_heads
     names = [dataset_name(path)]
     if not digests:  # a run of format 1 has only the name, which may be that of a folder
         names.append(path.parent.name)

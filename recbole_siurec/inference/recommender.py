@@ -82,17 +82,17 @@ class Recommender:
     @property
     def model(self) -> "AbstractRecommender":
         """The trained RecBole model, rebuilt from the folder."""
-        return self._run.rebuilt.model
+        return self._run.torch_model.model
 
     @property
     def user_ids(self) -> list[str]:
         """The ids of the run's users, in the order of their vectors."""
-        return self._run.names.users.every[1:].tolist()
+        return self._run.vocabulary.users.all_texts[1:].tolist()
 
     @property
     def item_ids(self) -> list[str]:
         """The ids of the run's items, in the order of their vectors."""
-        return self._run.names.items.every[1:].tolist()
+        return self._run.vocabulary.items.all_texts[1:].tolist()
 
     def recommend(
         self,

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from recbole_siurec.arrays.topk import top_k
 from recbole_siurec.inference.diversity import ItemFeatures, diversify, greedy_map, scaled_quality
-from recbole_siurec.inference.runs.catalog_index import Column
-from recbole_siurec.inference.scorers.base import Floats, Lists
+from recbole_siurec.inference.runs.catalog_index import CatalogColumn
+from recbole_siurec.inference.scorers.base import Floats, ScoredLists
 
 
 class Cap(NamedTuple):
@@ -22,7 +22,7 @@ class Cap(NamedTuple):
         max_items: How many items may have any one label.
     """
 
-    column: Column
+    column: CatalogColumn
     max_items: int
 
 
@@ -49,7 +49,7 @@ class Rules:
         """How many of the best items a list is picked from, unless caps make it look further."""
         return max(self.top, self.candidates) if self.diversity else self.top
 
-    def pick_from_pool(self, pool: Lists, features_of: ItemFeatures) -> Lists:
+    def pick_from_pool(self, pool: ScoredLists, features_of: ItemFeatures) -> ScoredLists:
         """Return the lists' scores and items, each shaped (lists, top). It applies no caps.
 
         Args:
@@ -61,7 +61,7 @@ class Rules:
         scores, items = pool
         return diversify(scores, items, features_of, self.top, self.diversity)
 
-    def pick(self, scores: Floats, features_of: ItemFeatures) -> Lists:
+    def pick(self, scores: Floats, features_of: ItemFeatures) -> ScoredLists:
         """Return the lists' scores and items, each shaped (lists, top).
 
         Args:

@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recbole_siurec.errors import InputError, visible
+from recbole_siurec.errors import InputError, escape_controls
 from recbole_siurec.io.spreadsheets import as_spreadsheet_text
 from recbole_siurec.storage.atomic import atomic_path
 
@@ -33,7 +33,7 @@ def _write_separated(separator: str, file: BinaryIO, blocks: Blocks) -> None:
 
     def escape(text: str) -> str:
         text = as_spreadsheet_text(text)
-        return visible(text) if is_terminal else text
+        return escape_controls(text) if is_terminal else text
 
     for number, block in enumerate(blocks):
         columns = dict(block.items())

@@ -19,7 +19,7 @@ from typing import Any
 import pyarrow as pa
 
 from recbole_siurec.errors import InputError
-from recbole_siurec.free_memory import available
+from recbole_siurec.free_memory import available_bytes
 from recbole_siurec.wording import preview
 
 MAX_LINE_BYTES = 1 << 24
@@ -115,7 +115,7 @@ def head_digest(path: Path) -> str:
 
 def check_size(path: Path, n_bytes: int) -> None:
     """Refuse the file at `path` if a table of `n_bytes` would not fit in the free memory."""
-    limit = available() // _MEMORY_PER_BYTE
+    limit = available_bytes() // _MEMORY_PER_BYTE
     if n_bytes > limit:
         raise InputError(
             f"{path}: more than {limit:,} bytes when unpacked, which is all that this machine's "

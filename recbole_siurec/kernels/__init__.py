@@ -21,7 +21,7 @@ MAX_FUSED_WIDTH = 4096
 
 
 @cache
-def for_width(backend: str, width: int) -> str:
+def backend_for_width(backend: str, width: int) -> str:
     """Return `backend`, or "torch" if rows of this `width` are too wide for its fused kernels."""
     if width <= MAX_FUSED_WIDTH or backend not in ("auto", "numba", "triton"):
         return backend

@@ -100,7 +100,7 @@ class Rows:
     slot: Tensor
 
     @classmethod
-    def of(cls, nodes: Tensor, n_nodes: int) -> "Rows":
+    def from_nodes(cls, nodes: Tensor, n_nodes: int) -> "Rows":
         """Return the rows for these `nodes`, which may repeat, in a graph of `n_nodes`."""
         slot = torch.full((n_nodes,), -1, dtype=torch.int32, device=nodes.device)
         slot.index_fill_(0, nodes, 0)
@@ -114,6 +114,6 @@ class Rows:
         nodes = torch.arange(len(table), device=table.device)
         return cls(nodes, nodes.int())
 
-    def places(self, nodes: Tensor) -> Tensor:
+    def indices_of(self, nodes: Tensor) -> Tensor:
         """Return the index of each of these `nodes` in a table at the batch."""
         return self.slot.index_select(0, nodes).long()

@@ -56,7 +56,7 @@ class Kernels:
         """Return whether, where `x` is, no shape may depend on values: a GPU would stall on it."""
         return x.device.type != "cpu"
 
-    def rough(self) -> "Kernels":
+    def with_low_precision(self) -> "Kernels":
         """Return a form of these kernels that is free to keep only two or three digits."""
         return self
 
@@ -269,11 +269,11 @@ class Kernels:
 
     # Message passing with a value on each edge
 
-    def dropped(self, x: Tensor, share: float) -> Tensor:
+    def dropout(self, x: Tensor, share: float) -> Tensor:
         """Return `x` after dropout of this `share` of its entries."""
         return nn.functional.dropout(x, share)
 
-    def pooled(self, edges: Edges, z: Tensor, largest: bool, dropout: float) -> Tensor:
+    def pool_messages(self, edges: Edges, z: Tensor, largest: bool, dropout: float) -> Tensor:
         """Return the pool of the messages that each node receives, shaped (n_nodes, width).
 
         Args:
@@ -282,7 +282,7 @@ class Kernels:
             largest: Whether the pool is the entry-wise maximum. Otherwise it is the sum.
             dropout: The share of entries to drop, drawn anew for each edge.
         """
-        messages = self.dropped(z.index_select(0, edges.senders), dropout)
+        messages = self.dropout(z.index_select(0, edges.senders), dropout)
         if largest:
             return edges.max_at_receivers(messages)
         return edges.sum_at_receivers(messages)

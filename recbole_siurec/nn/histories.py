@@ -9,7 +9,7 @@ from recbole_siurec.kernels.csr import Csr
 from recbole_siurec.kernels.portable import weighted_sums
 
 
-def entries(matrix: sp.csr_array) -> tuple[Tensor, Tensor]:
+def entry_indices(matrix: sp.csr_array) -> tuple[Tensor, Tensor]:
     """Return the row and the column of each stored entry, ready to index a dense tensor."""
     rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
     return torch.from_numpy(rows), torch.tensor(matrix.indices).long()

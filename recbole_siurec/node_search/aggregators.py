@@ -40,7 +40,7 @@ class LinearPooling(Aggregator):
         # A sum without dropout is a plain sparse product.
         if self.pooling == "max" or (self.pooling == "sum" and self.training):
             dropout = _MESSAGE_DROPOUT if self.training else 0
-            z = graph.kernels(z).pooled(graph, z, self.pooling == "max", dropout)
+            z = graph.kernels(z).pool_messages(graph, z, self.pooling == "max", dropout)
         elif self.pooling != "none":
             z = graph.multiply(self.pooling, z)
         return z + self.bias

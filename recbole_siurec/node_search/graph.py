@@ -14,7 +14,7 @@ from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
 from recbole_siurec.errors import InputError
-from recbole_siurec.free_memory import available
+from recbole_siurec.free_memory import available_bytes
 from recbole_siurec.wording import pluralise
 
 logger = logging.getLogger(__name__)
@@ -107,7 +107,7 @@ def read_node_graph(path: Path) -> NodeGraph:
     with arrays:
         file = _ArrayFile(path, arrays)
         for member in arrays.zip.infolist() if arrays.zip else ():
-            if member.file_size > available() // _MEMORY_PER_BYTE:
+            if member.file_size > available_bytes() // _MEMORY_PER_BYTE:
                 raise file.error(Path(member.filename).stem, "is too large for the free memory")
         features = _read_features(file)
         n_nodes, n_features = features.shape

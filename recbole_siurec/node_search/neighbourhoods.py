@@ -7,7 +7,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 
-from recbole_siurec.kernels import Kernels, choose, for_width
+from recbole_siurec.kernels import Kernels, backend_for_width, choose
 from recbole_siurec.kernels.csr import Sparse
 from recbole_siurec.kernels.edges import Edges
 
@@ -47,7 +47,7 @@ class Neighbourhoods(Edges):
 
     def kernels(self, x: Tensor) -> Kernels:
         """Return the kernels that suit the width, device and type of `x`."""
-        return choose(for_width(self.backend, x.shape[1:].numel()), x.device, x.dtype)
+        return choose(backend_for_width(self.backend, x.shape[1:].numel()), x.device, x.dtype)
 
     def multiply(self, name: MatrixName, x: Tensor) -> Tensor:
         """Return the matrix of this name times `x`, which is shaped (nodes, width)."""
@@ -60,4 +60,4 @@ class Neighbourhoods(Edges):
 
     def dropout(self, x: Tensor, rate: float, training: bool) -> Tensor:
         """Drop out the entries of `x` at this rate, but only in training."""
-        return self.kernels(x).dropped(x, rate) if training else x
+        return self.kernels(x).dropout(x, rate) if training else x

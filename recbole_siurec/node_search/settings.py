@@ -15,11 +15,11 @@ from recbole_siurec.config.fields import (
     Weight,
     Whole,
     as_list,
-    check,
-    earlier_values,
-    validated,
+    check_values,
+    validate_section,
+    values_before_keys_existed,
 )
-from recbole_siurec.config.recbole_models import optional_yaml
+from recbole_siurec.config.recbole_models import read_optional_yaml
 from recbole_siurec.config.schema import Backend
 from recbole_siurec.config.settings import ConfigFiles, read_files
 from recbole_siurec.config.text import read_yaml
@@ -109,18 +109,18 @@ def resolve_nas_settings(
         stored: The manifest of a folder that is resumed.
     """
     folder = PROPERTIES / "nas"
-    published = optional_yaml(folder / f"{graph.lower()}.yaml") if graph != "overall" else {}
+    published = read_optional_yaml(folder / f"{graph.lower()}.yaml") if graph != "overall" else {}
     if published:
         logger.info("The file is named %s, so that graph's settings apply.", graph)
     values = read_yaml(folder / "overall.yaml") | published
     values["sparsity"] = values["sparsity"].get("LNAC" if method == "halving" else method, 0)
 
-    earlier = earlier_values(NasSettings) | stored.settings if stored else {}
+    earlier = values_before_keys_existed(NasSettings) | stored.settings if stored else {}
     kept = {key: value for key, value in earlier.items() if key not in FREE_ON_RESUME}
     layers = {"the stored settings": kept, **read_files(config_files), "settings": flags}
     for origin, layer in layers.items():
-        values |= check(NasSettings, layer, origin)
-    settings = validated(NasSettings, values, "nas")
+        values |= check_values(NasSettings, layer, origin)
+    settings = validate_section(NasSettings, values, "nas")
     if method == "SANE" and settings.sparsity:
         raise InputError("sparsity: SANE's weights are a softmax, whose L1 norm is constant.")
     return settings

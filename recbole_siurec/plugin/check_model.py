@@ -18,13 +18,13 @@ from recbole_siurec.commands.train import find_data, read_splits
 from recbole_siurec.config.registry import Model
 from recbole_siurec.config.settings import resolve
 from recbole_siurec.errors import ContractError, InputError
-from recbole_siurec.evaluation.full_ranking import pairs_of
+from recbole_siurec.evaluation.full_ranking import gather_pairs
 from recbole_siurec.evaluation.ranking import all_scores
 from recbole_siurec.inference.recommender import load
 from recbole_siurec.kernels.functional import top_unseen
-from recbole_siurec.recbole_adapter.checkpoint import TENSORS, describe
+from recbole_siurec.recbole_adapter.checkpoint import TORCH_BUILDERS, encode_torch_value
 from recbole_siurec.recbole_adapter.model_builder import model_class
-from recbole_siurec.search.space import fit_space, parse_space
+from recbole_siurec.search.space import adapt_space, parse_space
 from recbole_siurec.storage import archive
 from recbole_siurec.storage.folder import JobFolder
 from recbole_siurec.storage.run_folder import RUN
@@ -114,7 +114,7 @@ def _require(condition: object, fault: str) -> None:
 
 def _score_all_items(training: TrainingSetup) -> Tensor:
     """Return the scores of `_USERS`, shaped (users, n_items)."""
-    return all_scores(training.model.eval(), training.loaders.parts["train"], _USERS)
+    return all_scores(training.model.eval(), training.loaders.splits["train"], _USERS)
 
 
 def _losses_by_epoch(training: TrainingSetup) -> list[dict[str, float]]:
@@ -147,7 +147,7 @@ class _Contract:
         self.model = model
         self.folder = folder
         resolved, _ = resolve(model, dataset, flags=_QUICK | settings)
-        self.settings = resolved.completed()
+        self.settings = resolved.complete()
         self.entry = self.settings.model
         if not self.entry.abilities.learns_from_pairs:
             raise InputError("check_model takes general and knowledge-graph models.")
@@ -170,7 +170,7 @@ class _Contract:
 
     def _build(self, **changes: object) -> TrainingSetup:
         """Return a short training that has not started."""
-        settings = self.settings.updated({"epochs": _SHORT_EPOCHS} | changes, "check")
+        settings = self.settings.with_layer({"epochs": _SHORT_EPOCHS} | changes, "check")
         return TrainingSetup(settings, self.splits)
 
     def _train_and_save(self, training: TrainingSetup, folder_name: str) -> _Run:
@@ -185,7 +185,7 @@ class _Contract:
         states = []
 
         def keep_state() -> None:
-            states.append(archive.to_bytes(training.trainer.state(), describe=describe))
+            states.append(archive.to_bytes(training.trainer.state(), describe=encode_torch_value))
 
         training.fit(verbose=False, plan=Plan(after_epoch=keep_state))
         return _Run(training, _score_all_items(training), result={}, states=states)
@@ -207,10 +207,10 @@ class _Contract:
         text = self.entry.search_space()
         if not text:
             raise _NotApplicableError
-        for dimension in fit_space(parse_space(text, "search_space"), self.settings):
-            if dimension.kind in ("choice", "quniform"):
+        for dimension in adapt_space(parse_space(text, "search_space"), self.settings):
+            if dimension.distribution in ("choice", "quniform"):
                 for value in dimension.points():
-                    self.settings.updated({dimension.key: value}, dimension.origin)
+                    self.settings.with_layer({dimension.key: value}, dimension.origin)
 
     def every_parameter_gets_a_finite_gradient(self) -> None:
         # This needs a training of its own: a hook switches off the update inside the backward pass.
@@ -268,7 +268,7 @@ class _Contract:
         if not uninterrupted.states:
             raise _NotApplicableError
         resumed = self._build()
-        first_state = archive.from_bytes(uninterrupted.states[0]).value(TENSORS)
+        first_state = archive.from_bytes(uninterrupted.states[0]).value(TORCH_BUILDERS)
         resumed.fit(verbose=False, plan=Plan(state=first_state))
         are_equal = _losses_by_epoch(resumed) == _losses_by_epoch(uninterrupted.training)
         _require(are_equal, "training changes something that state_dict() lacks")
@@ -277,7 +277,7 @@ class _Contract:
         run = self.long_run
         trainer = run.training.trainer
         ranking = run.training.loaders.ranking("valid")
-        item_counts = torch.tensor(pairs_of(self.splits.train).sum(0)).float()
+        item_counts = torch.tensor(gather_pairs(self.splits.train).sum(0)).float()
         popularity = item_counts.repeat(len(ranking), 1)
         _, popular_lists = top_unseen(popularity, ranking.seen, max(trainer.settings.topk))
         ranking.collect_lists(popular_lists, trainer.eval_collector)
@@ -289,7 +289,7 @@ class _Contract:
 
     def it_scores_pairs_as_it_ranks(self) -> None:
         run = self.short_run
-        dataset = run.training.loaders.parts["train"]
+        dataset = run.training.loaders.splits["train"]
         items = 1 + 7 * _USERS % (dataset.item_num - 1)  # spread out, and never the padding
         pairs = Interaction({dataset.uid_field: _USERS, dataset.iid_field: items})
         with torch.no_grad():
@@ -300,7 +300,7 @@ class _Contract:
         run = self.saved_short_run
         expected = run.scores.float().cpu()[:, 1:]  # without the padding
         loaded = load(run.result["output"], model=self.model)
-        loaded_scores = all_scores(loaded.model, loaded._run.rebuilt.dataset, _USERS).float()
+        loaded_scores = all_scores(loaded.model, loaded._run.torch_model.dataset, _USERS).float()
         _assert_same_scores(loaded_scores[:, 1:], expected)
         best = loaded.recommend(loaded.user_ids[: len(_USERS)], top=1, exclude="none")
         _assert_same_scores(torch.tensor(best["score"]).float(), expected.amax(1))

@@ -12,7 +12,7 @@ import torch.distributed as dist
 
 from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.config import consistency
-from recbole_siurec.config.fields import check
+from recbole_siurec.config.fields import check_values
 from recbole_siurec.config.registry import (
     Model,
     ModelEntry,
@@ -115,7 +115,7 @@ def register(*models: Model, replace: bool = False, trust_checkpoints: bool = Fa
     _REGISTRATION.trusts_pickles = checkpoint.trust_pickles
 
     # A later call takes no name from a custom model, unless it passes another model of that name.
-    custom_names = {name for name, entry in _REGISTRATION.models.items() if entry.given}
+    custom_names = {name for name, entry in _REGISTRATION.models.items() if entry.model_cls}
     for entry in (*builtin_models().values(), *_find_installed_models(), *requested):
         if entry.source == "recbole":
             continue
@@ -174,15 +174,15 @@ def _dataset_class(entry: ModelEntry) -> type | None:
     """
     if entry.is_plugin and entry.abilities.needs_knowledge_graph:
         return ReadKnowledgeDataset
-    if entry.stock_name:
-        return getattr(recbole.data.dataset, f"{entry.stock_name}Dataset", None)
+    if entry.recbole_ancestor_name:
+        return getattr(recbole.data.dataset, f"{entry.recbole_ancestor_name}Dataset", None)
     return None
 
 
 def _find_entry(model_cls: type) -> ModelEntry | None:
     """Return the entry of a class, or `None` if the class is RecBole's business alone."""
     for entry in _REGISTRATION.models.values():
-        if entry.given is model_cls:
+        if entry.model_cls is model_cls:
             return entry
     return find_model(model_cls) if issubclass(model_cls, PluginRecommender) else None
 
@@ -198,7 +198,7 @@ def _register_class(model_cls: type) -> str | None:
 
 def _stock_name_of(model_cls: type) -> str | None:
     entry = _find_entry(model_cls)
-    return entry.stock_name if entry else None
+    return entry.recbole_ancestor_name if entry else None
 
 
 def _add_defaults(model_cls: type, defaults: dict[str, Any], user_values: dict[str, Any]) -> None:
@@ -222,10 +222,10 @@ def _add_defaults(model_cls: type, defaults: dict[str, Any], user_values: dict[s
         common_values = {
             key: user_values[key] for key in _CHECKED_COMMON_KEYS if key in user_values
         }
-        user_values |= check(CommonSettings, common_values, entry.name)
+        user_values |= check_values(CommonSettings, common_values, entry.name)
 
     model_defaults = entry.defaults()
-    if not entry.ours:
+    if not entry.is_builtin:
         # Under RecBole's own trainer, an inherited enable_amp would also cast a subclass's code.
         model_defaults.pop("enable_amp", None)
     defaults |= model_defaults
@@ -235,7 +235,7 @@ def _add_defaults(model_cls: type, defaults: dict[str, Any], user_values: dict[s
 
 def _read_space(file: str) -> dict[str, Any]:
     space = parse_space(read_small_text(Path(file)), str(file), as_recbole=True)
-    return {dimension.key: dimension.expression() for dimension in space}
+    return {dimension.key: dimension.to_hyperopt() for dimension in space}
 
 
 def _join_ranks(values: dict[str, Any]) -> None:

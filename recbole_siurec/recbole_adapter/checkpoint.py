@@ -1,6 +1,7 @@
 """Torch's and RecBole's values in archives, and RecBole's checkpoint files without pickles.
 
-`storage` imports neither library, so `describe` and `TENSORS` teach an archive their types.
+`storage` imports neither library, so `encode_torch_value` and `TORCH_BUILDERS` teach an archive
+their types.
 """
 
 import os
@@ -40,8 +41,8 @@ def _build_enum(content: list[str]) -> Enum:
     return _ENUMS[class_name][member_name]
 
 
-# For each tag of `describe`, the function that builds the value again from its content.
-TENSORS: Builders = {
+# For each tag of `encode_torch_value`, the function that builds the value again from its content.
+TORCH_BUILDERS: Builders = {
     "tensor": torch.from_numpy,
     "sparse_tensor": _build_sparse_tensor,
     "interaction": Interaction,
@@ -50,7 +51,7 @@ TENSORS: Builders = {
 }
 
 
-def describe(value: object) -> tuple[str, Any] | None:
+def encode_torch_value(value: object) -> tuple[str, Any] | None:
     """Return the tag and content under which an archive stores `value`, if it is of these types."""
     if isinstance(value, torch.Tensor):
         if value.layout != torch.strided:
@@ -68,10 +69,10 @@ def describe(value: object) -> tuple[str, Any] | None:
     return None
 
 
-def on_device(values: Any, device: torch.device | str) -> Any:
+def move_to_device(values: Any, device: torch.device | str) -> Any:
     """Return `values` with the tensors in it, or in its dictionaries, moved to `device`."""
     if isinstance(values, dict):
-        return {key: on_device(value, device) for key, value in values.items()}
+        return {key: move_to_device(value, device) for key, value in values.items()}
     return values.to(device) if isinstance(values, torch.Tensor) else values
 
 
@@ -96,7 +97,7 @@ def save_checkpoint(state: dict[str, Any], file: str | os.PathLike[str], **_: ob
         state = state | {"config": state["config"].final_config_dict}
     if state.get("other_parameter"):
         state = state | {"other_parameter": without_layers(state["other_parameter"])}
-    archive.save(Path(file), state, describe=describe)
+    archive.save(Path(file), state, describe=encode_torch_value)
 
 
 def load_checkpoint(
@@ -116,12 +117,12 @@ def load_checkpoint(
         signature = stream.read(len(_ZIP_SIGNATURE))
     if signature == _ZIP_SIGNATURE:
         return _load_torch_file(path, map_location)
-    state = archive.read(path).value(TENSORS)
+    state = archive.read(path).value(TORCH_BUILDERS)
     if "config" in state:
         state["config"] = _restore_config(state["config"])
     for key in ("state_dict", "other_parameter"):
         if key in state:
-            state[key] = on_device(state[key], map_location)
+            state[key] = move_to_device(state[key], map_location)
     return state
 
 

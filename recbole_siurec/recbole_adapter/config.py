@@ -24,7 +24,7 @@ class PluginConfig(Config):
 
     Attributes:
         run_settings: The settings that it was made from.
-        stock_name: The name of RecBole's model whose files apply, or an empty text.
+        recbole_ancestor_name: The name of RecBole's model whose files apply, or an empty text.
         looked_up: The keys that were asked for, in any way.
         missed: The keys whose values were asked for in vain, in order.
         awaited: Undeclared keys that a custom model did not read when it was built, but may read in
@@ -39,7 +39,7 @@ class PluginConfig(Config):
         """
         repair_stack()
         self.run_settings = settings
-        self.stock_name = settings.model.stock_name
+        self.recbole_ancestor_name = settings.model.recbole_ancestor_name
         self.named_code = settings.named_code
         self.looked_up: set[str] = set()
         self.missed: list[str] = []

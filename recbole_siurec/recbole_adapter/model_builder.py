@@ -25,16 +25,16 @@ def model_class(entry: ModelEntry) -> Any:
     Raises:
         InputError: It is a custom model whose code was not given, or it lacks a package.
     """
-    if entry.given:
-        return entry.given
+    if entry.model_cls:
+        return entry.model_cls
     if entry.source == "outside":
-        raise InputError(entry.how_to_give)
-    with naming_missing_packages():
+        raise InputError(entry.missing_code_message)
+    with explain_missing_packages():
         return getattr(import_quietly(entry.module), entry.name)
 
 
 @contextmanager
-def naming_missing_packages() -> Iterator[None]:
+def explain_missing_packages() -> Iterator[None]:
     """Turn a failed import inside this context into an `InputError` that says what to install."""
     try:
         yield
@@ -47,7 +47,7 @@ def build_config(settings: Settings) -> PluginConfig:
     return PluginConfig(settings, model_class(settings.model))
 
 
-@naming_missing_packages()
+@explain_missing_packages()
 def build_model(
     model_cls: type[AbstractRecommender], config: PluginConfig, dataset: Dataset
 ) -> AbstractRecommender:

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from recbole_siurec.errors import InputError
 from recbole_siurec.recbole_adapter import checkpoint
 
-TRAINERS = "recbole.trainer.trainer"
+TRAINER_MODULE = "recbole.trainer.trainer"
 _LDIFFREC = "recbole.model.general_recommender.ldiffrec"
 _KD_DAGFM = "recbole.model.context_aware_recommender.kd_dagfm"
 # The modules that call `torch.save` or `torch.load`.
 _CHECKPOINT_USERS = (
-    TRAINERS,
+    TRAINER_MODULE,
     "recbole.model.general_recommender.convncf",
     "recbole.model.general_recommender.nais",
     "recbole.model.general_recommender.neumf",

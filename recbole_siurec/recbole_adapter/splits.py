@@ -11,7 +11,7 @@ from recbole.data.interaction import cat_interactions
 
 from recbole_siurec.data.array_types import Integers
 from recbole_siurec.data.events import Events, encode_pairs
-from recbole_siurec.data.loading import Loaded
+from recbole_siurec.data.loading import LoadedData
 from recbole_siurec.data.splits.perturbation import draw_false_pairs, draw_kept_pairs, locate_rows
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.datasets.source import DataSource
@@ -37,7 +37,9 @@ class Splits:
     test: ReadDataset
 
     @classmethod
-    def read(cls, config: Config, source: DataSource | Loaded, shuffle: bool = True) -> "Splits":
+    def read(
+        cls, config: Config, source: DataSource | LoadedData, shuffle: bool = True
+    ) -> "Splits":
         """Load, filter and split a data set. This seeds torch with `split_seed`.
 
         Args:
@@ -74,16 +76,16 @@ class Splits:
                 "out."
             )
 
-    def named(self) -> dict[str, ReadDataset]:
+    def by_name(self) -> dict[str, ReadDataset]:
         """Return the three data sets by name, in the order train, valid, test."""
         return {name: getattr(self, name) for name in SPLITS}
 
-    def merged(self, names: tuple[str, ...] = SPLITS) -> "Splits":
+    def merge_into_train(self, names: tuple[str, ...] = SPLITS) -> "Splits":
         """Return splits whose train has the rows of all those in `names`, which are left empty."""
         merging = [getattr(self, name) for name in names]
         train = self.train.copy(cat_interactions([split.inter_feat for split in merging]))
         if getattr(train, "events", None) is not None:
-            train.events = Events.joined(*(split.events for split in merging))
+            train.events = Events.concatenate(*(split.events for split in merging))
         emptied = dict.fromkeys(names, _copy_without_rows(self.train))
         return replace(self, **emptied | {"train": train})
 
@@ -91,7 +93,7 @@ class Splits:
         """Return the splits with an empty test, for code that must not see it."""
         return replace(self, test=_copy_without_rows(self.test))
 
-    def disturbed(self, fraction: float, noise: float, seed: int) -> "Splits":
+    def perturb(self, fraction: float, noise: float, seed: int) -> "Splits":
         """Return the splits with fewer training pairs, or with false ones among them.
 
         Args:
@@ -103,7 +105,7 @@ class Splits:
             return self
         n_items = self.train.item_num
         train_pairs = _pairs_of_rows(self.train)
-        true_pairs = np.concatenate([_pairs_of_rows(split) for split in self.named().values()])
+        true_pairs = np.concatenate([_pairs_of_rows(split) for split in self.by_name().values()])
         kept_pairs = draw_kept_pairs(train_pairs, n_items, fraction, seed)
         false_pairs, originals = draw_false_pairs(kept_pairs, true_pairs, n_items, noise, seed)
         false_items = false_pairs % n_items
@@ -120,12 +122,12 @@ class Splits:
             event_pairs = encode_pairs(events.users, events.items, n_items)
             kept_rows, copied_rows = locate_rows(event_pairs, kept_pairs, originals)
             false_events = replace(events[copied_rows], items=false_items.astype(np.int32))
-            train.events = Events.joined(events[kept_rows], false_events)
+            train.events = Events.concatenate(events[kept_rows], false_events)
         return replace(self, train=train)
 
     def counts(self) -> dict[str, int]:
         """Return the numbers of `users`, `items` and `interactions`, and the size of each split."""
-        sizes = {name: len(split) for name, split in self.named().items()}
+        sizes = {name: len(split) for name, split in self.by_name().items()}
         return {
             "users": self.train.user_num - 1,  # without the padding
             "items": self.train.item_num - 1,
@@ -135,24 +137,24 @@ class Splits:
 
     def fingerprint(self) -> str:
         """Return a digest that changes with any id, row, order of rows or side feature."""
-        return self.to_values().fingerprint()
+        return self.to_run_data().fingerprint()
 
     def split_digest(self) -> str:
         """Return a digest of each split's pairs, whatever their order and the ids' numbers."""
         digest = hashlib.sha256()
-        for split in self.named().values():
+        for split in self.by_name().values():
             users = _hash_ids(split, split.uid_field)
             items = _hash_ids(split, split.iid_field)
             # Hashing the users again keeps a pair apart from the one with its ids swapped.
             digest.update(b"part" + np.sort(hash_array(users) ^ items).tobytes())
         return digest.hexdigest()
 
-    def to_values(self) -> RunData:
+    def to_run_data(self) -> RunData:
         """Return the splits as NumPy arrays."""
-        return splits_to_run_data(self.named())
+        return splits_to_run_data(self.by_name())
 
     @classmethod
-    def from_values(cls, config: Config, data: RunData) -> "Splits":
+    def from_run_data(cls, config: Config, data: RunData) -> "Splits":
         """Return the splits whose `to_values` gave the `data`, for RecBole's `config`."""
         return cls(**splits_from_run_data(config, data))
 
@@ -160,7 +162,7 @@ class Splits:
 def _copy_without_rows(split: ReadDataset) -> ReadDataset:
     empty = split.copy(split.inter_feat[:0])
     if getattr(split, "events", None) is not None:
-        empty.events = Events.of()
+        empty.events = Events.from_arrays()
     return empty
 
 

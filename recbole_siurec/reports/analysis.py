@@ -12,12 +12,12 @@ from recbole.evaluator.collector import DataStruct
 
 from recbole_siurec.base.graph import GraphRecommender
 from recbole_siurec.config.settings import evaluation_modes
-from recbole_siurec.evaluation.list_metrics import USER_METRICS, hits_of
+from recbole_siurec.evaluation.list_metrics import USER_METRICS, find_hits
 from recbole_siurec.inference.batch_recommender import BatchRecommender
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.nn.losses import alignment
-from recbole_siurec.recbole_adapter.checkpoint import TENSORS
+from recbole_siurec.recbole_adapter.checkpoint import TORCH_BUILDERS
 from recbole_siurec.recbole_adapter.model_builder import build_config
 from recbole_siurec.recbole_adapter.splits import Splits
 from recbole_siurec.training.setup import TrainingSetup
@@ -71,11 +71,13 @@ def analyse(folder: Path, model_cls: type | None = None) -> Analysis:
     test_pairs = run.arrays.pairs(("test",))
     n_test_items = np.diff(test_pairs.indptr)
     users = np.flatnonzero(n_test_items)
-    recommender = BatchRecommender(run.scorer, users, run.pack.tested_without, as_tested=True)
-    lists = recommender.lists(max(run.arrays.settings.scoring.topk))
-    hits = _Hits(users, hits_of(lists, test_pairs[users]), n_test_items[users])
+    recommender = BatchRecommender(
+        run.scorer, users, run.serving_arrays.test_excluded_splits, as_tested=True
+    )
+    lists = recommender.top_items(max(run.arrays.settings.scoring.topk))
+    hits = _Hits(users, find_hits(lists, test_pairs[users]), n_test_items[users])
     figures = _break_down_recall(run, lists, hits)
-    model = run.rebuilt.model
+    model = run.torch_model.model
     # A blend is left out, as the layers of its graph part are not those of what is served.
     if isinstance(model, GraphRecommender):
         figures |= _measure_layers(model)
@@ -153,9 +155,11 @@ def _tabulate_per_user(run: OpenRun, hits: _Hits) -> pd.DataFrame:
 def _repeat_sampled_test(run: OpenRun) -> _Hits:
     """Return the hits among the same negatives that the run's test drew."""
     changes = {"use_gpu": False, "backend": "auto", "check_memory": False, "metrics": ["Recall"]}
-    settings = run.arrays.settings.updated(changes, "analysis")
-    training = TrainingSetup(settings, Splits.from_values(build_config(settings), run.arrays.data))
-    training.trainer.load_weights(run.weights.value(TENSORS))
+    settings = run.arrays.settings.with_layer(changes, "analysis")
+    training = TrainingSetup(
+        settings, Splits.from_run_data(build_config(settings), run.arrays.data)
+    )
+    training.trainer.load_weights(run.weights.value(TORCH_BUILDERS))
     collected = []
 
     def keep_hits(data: DataStruct) -> dict[str, float]:
@@ -166,6 +170,6 @@ def _repeat_sampled_test(run: OpenRun) -> _Hits:
     training.trainer.evaluator.evaluate = keep_hits
     training.test()
     table = collected[-1].numpy()  # a user's hits, followed by their number of test items
-    test_split = training.loaders.parts["test"]
+    test_split = training.loaders.splits["test"]
     users = np.unique(test_split.inter_feat[test_split.uid_field])
     return _Hits(users, table[:, :-1].astype(bool), table[:, -1])

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import Locator, LogLocator, MaxNLocator
 
-from recbole_siurec.errors import visible
+from recbole_siurec.errors import escape_controls
 
 Style = dict[str, Any]  # the keywords with which Matplotlib draws one model
 
@@ -58,7 +58,7 @@ def make_figure(n_panels: int) -> Figure:
 def label_ticks(axes: Axes, labels: list[str]) -> None:
     """Put `labels` at 0, 1, 2 and so on along the x axis of `axes`, as many as can be read."""
     step = math.ceil(len(labels) / _MAX_TICKS)
-    texts = [_shorten(visible(label), _MAX_TICK_CHARACTERS) for label in labels[::step]]
+    texts = [_shorten(escape_controls(label), _MAX_TICK_CHARACTERS) for label in labels[::step]]
     characters_needed = len(texts) * (_CHARACTERS_BETWEEN_TICKS + max(map(len, texts)))
     slant = SLANTED if characters_needed > _CHARACTERS_PER_AXIS else {}
     axes.set_xticks(range(0, len(labels), step), texts, parse_math=False, **slant)
@@ -88,7 +88,7 @@ def _log_axis_locator(low: float, high: float) -> Locator:
 
 def _add_legend(figure: Figure, styles: dict[str, Style]) -> None:
     """Put the legend below the panels, and make the figure taller by as much."""
-    names = [_shorten(visible(label), _MAX_LEGEND_CHARACTERS) for label in styles]
+    names = [_shorten(escape_controls(label), _MAX_LEGEND_CHARACTERS) for label in styles]
     width, height = figure.get_size_inches()
     entry_width = _LEGEND_HANDLE_WIDTH + _LEGEND_CHARACTER_WIDTH * max(map(len, names))
     n_columns = max(1, min(len(names), int(width / entry_width)))

@@ -5,7 +5,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from recbole_siurec.errors import visible
+from recbole_siurec.errors import escape_controls
 from recbole_siurec.models.auto.sources import BUILTIN_SOURCES
 from recbole_siurec.reports.baseline_table import (
     baseline_table,
@@ -13,7 +13,7 @@ from recbole_siurec.reports.baseline_table import (
     main_metrics,
     shown_baselines,
 )
-from recbole_siurec.reports.page import STYLE, as_source
+from recbole_siurec.reports.page import STYLE, as_data_url
 
 Result = dict[str, Any]  # a run's result.json
 
@@ -36,7 +36,9 @@ def _draw_periods(result: Result) -> Figure:
     axes = figure.subplots()
 
     values = [period["model"] for period in periods]
-    axes.plot(positions, values, "o-", linewidth=2.5, label=visible(result["model"]), zorder=3)
+    axes.plot(
+        positions, values, "o-", linewidth=2.5, label=escape_controls(result["model"]), zorder=3
+    )
     for name, marker in zip(shown_baselines(result), _BASELINE_MARKERS, strict=False):
         values = [period["baselines"][name] for period in periods]
         axes.plot(positions, values, f"{marker}--", linewidth=1, label=label_baseline(result, name))
@@ -61,7 +63,7 @@ def _describe_sources(result: Result) -> dict[str, str]:
 
 def _escape_control_characters(value: object) -> object:
     # Markup is a subclass of str, and has been escaped already.
-    return visible(value) if type(value) is str else value
+    return escape_controls(value) if type(value) is str else value
 
 
 def fit_page(result: Result, samples: list[dict[str, Any]]) -> str:
@@ -86,7 +88,7 @@ def fit_page(result: Result, samples: list[dict[str, Any]]) -> str:
         style=STYLE,
         table=baseline_table(result, main_metrics(result)),
         baselines=shown_baselines(result),
-        chart=as_source(_draw_periods(result)),
+        chart=as_data_url(_draw_periods(result)),
         descriptions=_describe_sources(result),
         samples=samples,
     )

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
-from recbole_siurec.errors import visible
+from recbole_siurec.errors import escape_controls
 from recbole_siurec.io.spreadsheets import as_spreadsheet_text
 
 _MARKDOWN_SPECIALS = re.compile(r"[\\|*_<\[\]`&~$]|:(?=//)")
@@ -89,7 +89,7 @@ def as_csv(rows: Iterable[Iterable[object]]) -> str:
 
 def escape_markdown(text: str) -> str:
     """Return `text` with a backslash before whatever Markdown would act on."""
-    return _MARKDOWN_SPECIALS.sub(r"\\\g<0>", visible(text))
+    return _MARKDOWN_SPECIALS.sub(r"\\\g<0>", escape_controls(text))
 
 
 def as_markdown(table: Table) -> str:
@@ -106,7 +106,7 @@ def _markdown_cell(cell: Cell) -> str:
 
 def escape_latex(text: str) -> str:
     """Return the LaTeX that prints `text`."""
-    escaped = visible(text).translate(_LATEX_ESCAPES)
+    escaped = escape_controls(text).translate(_LATEX_ESCAPES)
     return re.sub("-(?=-)", "-{}", escaped)  # two hyphens would join into a dash
 
 
@@ -157,7 +157,7 @@ def _latex_group_lines(header: list[Cell]) -> list[str]:
 
 def escape_html(value: object) -> str:
     """Return the HTML that shows `value` as text."""
-    return html.escape(visible(str(value)))
+    return html.escape(escape_controls(str(value)))
 
 
 def as_html_table(table: Table, css_classes: str = "") -> str:

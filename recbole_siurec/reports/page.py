@@ -35,7 +35,7 @@ _DPI = 150
 _SHOWN_PIXELS_PER_INCH = 135
 
 
-def as_source(figure: Figure) -> str:
+def as_data_url(figure: Figure) -> str:
     """Return `figure` as a PNG in a `data:` address, for the `src` of an image."""
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=_DPI, metadata={"Software": None})
@@ -179,7 +179,9 @@ def _format_trials(budget: dict[str, Any]) -> str:
 def _picture(chart: Chart) -> str:
     title = escape_html(chart.title)
     width = round(_SHOWN_PIXELS_PER_INCH * chart.figure.get_figwidth())
-    return f'<h3>{title}</h3>\n<img alt="{title}" width="{width}" src="{as_source(chart.figure)}">'
+    return (
+        f'<h3>{title}</h3>\n<img alt="{title}" width="{width}" src="{as_data_url(chart.figure)}">'
+    )
 
 
 def _solved_weights(dataset_result: Result) -> str:

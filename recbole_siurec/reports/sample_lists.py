@@ -32,10 +32,10 @@ def make_sample_lists(
     """
     sampled_users = np.append(_spread_by_activity(run, users), _NEW_USER)
     length = min(_SHOWN_ITEMS, len(run.item_ids) - 1)
-    lists = BatchRecommender(scorer, sampled_users).lists(length)
+    lists = BatchRecommender(scorer, sampled_users).top_items(length)
     samples = []
     for user, recommended in zip(sampled_users, lists, strict=True):
-        newest_first = run.events(SPLITS).of_users([user]).items[::-1]
+        newest_first = run.events(SPLITS).select_users([user]).items[::-1]
         _, first_positions = np.unique(newest_first, return_index=True)
         history = newest_first[np.sort(first_positions)]
         samples.append(

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
-from recbole_siurec.evaluation.list_metrics import sign_of
+from recbole_siurec.evaluation.list_metrics import metric_sign
 
 SIGNIFICANCE_LEVEL = 0.05
 
@@ -115,7 +115,7 @@ def _choose_pairs(means: pd.DataFrame, reference: str | None) -> list[_Pair]:
     for metric in means.index:
         for label in means.columns:
             if not reference:
-                other_scores = sign_of(metric) * means.loc[metric].drop(label)
+                other_scores = metric_sign(metric) * means.loc[metric].drop(label)
                 pairs.append(_Pair(metric, label, other_scores.idxmax()))
             elif label != reference:
                 pairs.append(_Pair(metric, reference, label))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from recbole_siurec.config.settings import sampled_label
-from recbole_siurec.evaluation.list_metrics import sign_of
+from recbole_siurec.evaluation.list_metrics import metric_sign
 from recbole_siurec.reports.baseline_table import label_baseline
 from recbole_siurec.reports.benchmark_result import (
     Result,
@@ -82,7 +82,7 @@ class _Column:
     def improvement(self) -> tuple[float | None, Test]:
         """Return the reference's relative lead over the best other model, and that pair's test."""
         means = self.means
-        sign = sign_of(self.metric)
+        sign = metric_sign(self.metric)
         reference_mean = means.pop(self.result["reference"], None)
         best_other = max(means, key=lambda label: sign * means[label], default=None)
         if reference_mean is None or best_other is None or not means[best_other]:
@@ -96,7 +96,7 @@ class _Column:
     def _rank(self, label: str) -> int:
         """Count from 1. Models whose means look the same in the table share a rank."""
         shown_means = {other: round(mean, _DECIMALS) for other, mean in self.means.items()}
-        best_first = sorted(set(shown_means.values()), reverse=sign_of(self.metric) > 0)
+        best_first = sorted(set(shown_means.values()), reverse=metric_sign(self.metric) > 0)
         return 1 + best_first.index(shown_means[label])
 
     def _test_against(self, label: str) -> Test:

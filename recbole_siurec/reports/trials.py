@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from recbole_siurec.reports.formats import as_csv
 from recbole_siurec.search.space import Dimension
-from recbole_siurec.search.study import Search, Trial
+from recbole_siurec.search.state import Search, Trial
 from recbole_siurec.storage.atomic import atomic_path
 
 _MAX_COLUMNS = 3
@@ -73,6 +73,6 @@ def _draw_dimension(
     if dimension.is_choice:
         tick_labels = [str(choice) for choice in dimension.arguments]
         axes.set_xticks(range(len(tick_labels)), tick_labels, parse_math=False)
-    elif dimension.kind == "loguniform":
+    elif dimension.distribution == "loguniform":
         axes.set_xscale("log")
     axes.set_xlabel(dimension.key, parse_math=False)

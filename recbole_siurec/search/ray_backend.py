@@ -11,11 +11,11 @@ from ray.tune.search import Searcher
 from typing_extensions import override
 
 from recbole_siurec.config.settings import Settings
-from recbole_siurec.evaluation.list_metrics import sign_of
+from recbole_siurec.evaluation.list_metrics import metric_sign
 from recbole_siurec.recbole_adapter.splits import Splits
-from recbole_siurec.search.study import Search
+from recbole_siurec.search.state import Search
 from recbole_siurec.search.trial import Outcome, failure, run_trial
-from recbole_siurec.search.workers import RayOptions, cluster, set_up_worker
+from recbole_siurec.search.workers import RayOptions, connect_to_ray, set_up_worker
 from recbole_siurec.storage.run_data import RunData
 
 _SCORE = "score"  # the name under which a trial reports to Ray. Higher is better
@@ -58,7 +58,7 @@ def _run_trial_in_worker(
 
     def report(outcome: Outcome) -> None:
         valid_metrics = outcome.get("valid")
-        score = sign_of(metric) * valid_metrics[metric] if valid_metrics else -math.inf
+        score = metric_sign(metric) * valid_metrics[metric] if valid_metrics else -math.inf
         tune.report({_SCORE: score, "outcome": list(outcome.items())})
 
     settings, splits = set_up_worker(settings, data, cpus)
@@ -85,11 +85,11 @@ def run_trials_on_ray(
     if prune_after:
         pruner = ASHAScheduler(max_t=_MAX_VALIDATIONS, grace_period=prune_after, reduction_factor=2)
     with (
-        cluster(options.address, options.cpus, settings.machine.use_gpu) as capacity,
+        connect_to_ray(options.address, options.cpus, settings.machine.use_gpu) as capacity,
         tempfile.TemporaryDirectory() as storage,
     ):
         trainable = tune.with_parameters(
-            _run_trial_in_worker, settings=settings, data=splits.to_values(), cpus=options.cpus
+            _run_trial_in_worker, settings=settings, data=splits.to_run_data(), cpus=options.cpus
         )
         resources = {"cpu": options.cpus, "gpu": capacity.gpus_per_training}
         tune_config = tune.TuneConfig(

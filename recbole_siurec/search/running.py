@@ -15,15 +15,15 @@ from recbole_siurec.errors import InputError, TrainingError
 from recbole_siurec.search.space import Dimension
 from recbole_siurec.search.workers import RayOptions
 from recbole_siurec.storage.atomic import write_text
-from recbole_siurec.storage.folder import JobFolder, Kind
+from recbole_siurec.storage.folder import FolderFormat, JobFolder
 
 if TYPE_CHECKING:
     from recbole_siurec.recbole_adapter.splits import Splits
-    from recbole_siurec.search.study import Search
+    from recbole_siurec.search.state import Search
 
 logger = logging.getLogger(__name__)
 
-SEARCH = Kind("search.json", 1)
+SEARCH = FolderFormat("search.json", 1)
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def open_search(
     Raises:
         InputError: The folder is in use, or was started with other settings or data.
     """
-    from recbole_siurec.search.study import Search
+    from recbole_siurec.search.state import Search
 
     manifest = {
         "algo": algo,
@@ -84,7 +84,7 @@ def open_search(
     }
     title = f"tune-{settings.model.name}-{settings.dataset}"
     default_path = Path(settings.machine.checkpoint_dir, title)
-    with folder.claimed(manifest, {*FREE_ON_RESUME, "max_evals"}, default_path):
+    with folder.claim(manifest, {*FREE_ON_RESUME, "max_evals"}, default_path):
         yield Search(folder.path, space, algo, max_evals, settings)
 
 
@@ -138,7 +138,7 @@ def finish_search(search: "Search", label: str) -> Winner:
     params = best_trial["params"]
     settings = with_params(search.settings, params)
     # A later training from this file must not log into the search's TensorBoard folder.
-    reusable_settings = settings.updated({"tensorboard": None}, "tune")
+    reusable_settings = settings.with_layer({"tensorboard": None}, "tune")
     write_text(search.folder / "best.yaml", reusable_settings.as_yaml())
     draw_trials(search.folder / "trials.png", search, best_trial)
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.config.hints import hint
+from recbole_siurec.config.hints import suggest_key
 from recbole_siurec.config.schema import CommonSettings, MetricSettings
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.config.text import parse_value, read_small_text
@@ -51,7 +51,7 @@ class Dimension:
 
     Attributes:
         key: The setting's name.
-        kind: The distribution: `choice`, `uniform`, `loguniform` or `quniform`.
+        distribution: The distribution: `choice`, `uniform`, `loguniform` or `quniform`.
         arguments: The values of a choice. Otherwise the low and the high end, and for `quniform`
             the step. The ends of `loguniform` are natural logarithms.
         origin: Where it was written, such as a file and a line, for messages.
@@ -59,7 +59,7 @@ class Dimension:
     """
 
     key: str
-    kind: str
+    distribution: str
     arguments: list[Any]
     origin: str
     is_integer: bool = False
@@ -67,12 +67,12 @@ class Dimension:
     @property
     def is_choice(self) -> bool:
         """Whether its values are listed one by one."""
-        return self.kind == "choice"
+        return self.distribution == "choice"
 
     @property
     def is_discrete(self) -> bool:
         """Whether it has a finite set of values."""
-        return self.kind in ("choice", "quniform")
+        return self.distribution in ("choice", "quniform")
 
     def decode(self, draw: float) -> Any:
         """Return the setting's value for Hyperopt's `draw`, which for a choice is an index."""
@@ -96,8 +96,8 @@ class Dimension:
             return self.arguments
         if not self.is_discrete:
             raise InputError(
-                f"{self.origin}: {self.kind} has no finite set of points. Use choice or quniform, "
-                "or --algo=random or --algo=bayes."
+                f"{self.origin}: {self.distribution} has no finite set of points. Use choice or "
+                "quniform, or --algo=random or --algo=bayes."
             )
         low, high, step = self.arguments
         first = round(low / step)
@@ -114,9 +114,9 @@ class Dimension:
         if self.is_choice:
             return self.arguments
         ends = self.arguments[:2]
-        if self.kind == "quniform":
+        if self.distribution == "quniform":
             ends = [self._round_to_step(end) for end in ends]
-        elif self.kind == "loguniform":
+        elif self.distribution == "loguniform":
             ends = [math.exp(end) for end in ends]
         return [self.decode(end) for end in ends]
 
@@ -133,7 +133,7 @@ class Dimension:
             raise LookupError(value)
         if self.is_choice:
             return min(self.arguments, key=lambda choice: _relative_distance(choice, value))
-        if self.kind == "quniform":
+        if self.distribution == "quniform":
             value = self._round_to_step(value)
         low, high = self.extremes()
         return self.decode(min(max(value, low), high))
@@ -152,7 +152,7 @@ class Dimension:
         extremes = self.extremes()
         if not are_numbers(extremes) or len(extremes) < 2 or not value:
             return False
-        scale = math.log if self.kind == "loguniform" else float
+        scale = math.log if self.distribution == "loguniform" else float
         low = scale(min(extremes))
         high = scale(max(extremes))
         margin = 0 if self.is_discrete else _EDGE_SHARE * (high - low)
@@ -162,17 +162,17 @@ class Dimension:
             return self._can_go_beyond(min(extremes), -1, settings)
         return False
 
-    def expression(self) -> "Apply":
+    def to_hyperopt(self) -> "Apply":
         """Return this dimension in Hyperopt's form."""
         from hyperopt import hp
 
         if self.is_choice:
             return hp.choice(self.key, self.arguments)
-        return getattr(hp, self.kind)(self.key, *self.arguments)
+        return getattr(hp, self.distribution)(self.key, *self.arguments)
 
     def to_stored(self) -> list[Any]:
         """Return the key, the distribution and its values, as manifests and results hold them."""
-        return [self.key, self.kind, self.arguments]
+        return [self.key, self.distribution, self.arguments]
 
     @classmethod
     def from_stored(cls, stored: Sequence[Any], origin: str) -> "Dimension":
@@ -189,7 +189,7 @@ class Dimension:
             return False
         step = 1 if self.is_integer else _STEP_BEYOND_EDGE * abs(end)
         try:
-            settings.updated({self.key: end + direction * step}, self.origin)
+            settings.with_layer({self.key: end + direction * step}, self.origin)
         except InputError:
             return False
         return True
@@ -229,7 +229,7 @@ def parse_space(text: str, source: str, as_recbole: bool = False) -> list[Dimens
             RecBole's `Config` reads later.
 
     Returns:
-        The dimensions, in the order of the lines. Pass them to `fit_space` before a search.
+        The dimensions, in the order of the lines. Pass them to `adapt_space` before a search.
 
     Raises:
         InputError: A line is malformed, or there is none.
@@ -335,7 +335,7 @@ def _check_logarithms(low: float, high: float, origin: str) -> None:
     logger.warning("%s", message)  # only a warning, since 2,7 may well mean 7 to 1,100
 
 
-def fit_space(space: Sequence[Dimension], settings: Settings) -> list[Dimension]:
+def adapt_space(space: Sequence[Dimension], settings: Settings) -> list[Dimension]:
     """Check a space against a model.
 
     Args:
@@ -354,7 +354,7 @@ def fit_space(space: Sequence[Dimension], settings: Settings) -> list[Dimension]
         if not settings.accepts(key):
             raise InputError(
                 f"{dimension.origin}: {key} is not a setting of {settings.model.label}."
-                f"{hint(key, settings.known_keys())}"
+                f"{suggest_key(key, settings.known_keys())}"
             )
         if key in _UNSEARCHABLE_KEYS:
             raise InputError(

@@ -18,7 +18,7 @@ Outcome = dict[str, Any]
 
 def with_params(settings: Settings, params: Params) -> Settings:
     """Return `settings` under a trial's `params`, checked and completed."""
-    return settings.updated(params, "trial").completed()
+    return settings.with_layer(params, "trial").complete()
 
 
 def failure(error: str) -> Outcome:

@@ -81,7 +81,7 @@ def prepare_ray(tool: str | None, address: str | None, cpus: int) -> RayOptions 
 
 
 @contextmanager
-def cluster(address: str | None, cpus: int, use_gpu: bool) -> Iterator[Capacity]:
+def connect_to_ray(address: str | None, cpus: int, use_gpu: bool) -> Iterator[Capacity]:
     """Connect to Ray for the length of the block. A connection that is open already stays open.
 
     Args:
@@ -143,8 +143,8 @@ def set_up_worker(settings: Settings, data: RunData, cpus: int) -> tuple[Setting
     from recbole_siurec.recbole_adapter.splits import Splits
 
     torch.set_num_threads(cpus)
-    settings = settings.updated({"gpu_id": 0}, "Ray")  # a worker sees only the GPU it was given
-    return settings, Splits.from_values(build_config(settings), data)
+    settings = settings.with_layer({"gpu_id": 0}, "Ray")  # a worker sees only the GPU it was given
+    return settings, Splits.from_run_data(build_config(settings), data)
 
 
 def run_in_workers(
@@ -171,14 +171,14 @@ def run_in_workers(
         return train(*set_up_worker(settings, data, cpus))
 
     first_settings, _ = trainings[0]
-    with cluster(options.address, cpus, first_settings.machine.use_gpu) as capacity:
+    with connect_to_ray(options.address, cpus, first_settings.machine.use_gpu) as capacity:
         as_task = ray.remote(num_cpus=cpus, num_gpus=capacity.gpus_per_training, max_retries=0)
         task = as_task(train_in_worker)
         sent_data = {}
         running = {}
         for index, (settings, splits) in enumerate(trainings):
             if id(splits) not in sent_data:
-                sent_data[id(splits)] = ray.put(splits.to_values())
+                sent_data[id(splits)] = ray.put(splits.to_run_data())
             running[task.remote(settings, sent_data[id(splits)])] = index
         while running:
             (ended,), _ = ray.wait(list(running))

@@ -113,8 +113,8 @@ def _describe_health(reloader: RunReloader[Any]) -> dict[str, object]:
         "model": run.manifest.model,
         "trained_at": run.trained_at,
         "run": run.folder.name,
-        "users": len(run.names.users) - 1,  # without the padding
-        "items": len(run.names.items) - 1,
+        "users": len(run.vocabulary.users) - 1,  # without the padding
+        "items": len(run.vocabulary.items) - 1,
         "refused": reloader.refusal,
     }
 

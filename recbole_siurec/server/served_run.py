@@ -54,8 +54,10 @@ class ServedRun:
 
     def count_events(self, user_id: str) -> int:
         """Return how many stored events the scorer reads for this user. An unknown one has none."""
-        user = self.run.names.users.place(user_id)
-        starts = (self.run.pack.events or self.run.pack.records).starts
+        user = self.run.vocabulary.users.index_of(user_id)
+        starts = (
+            self.run.serving_arrays.event_histories or self.run.serving_arrays.histories
+        ).starts
         return starts[user + 1] - starts[user]
 
 
@@ -70,16 +72,18 @@ def _share_item_vectors(run: OpenRun, path: Path) -> None:
 
 def _warm_up(run: OpenRun) -> None:
     """Use each table that is built on first use. Index 1 is the first user, and the first item."""
-    first_user = run.names.users.listed([1])
+    first_user = run.vocabulary.users.take_list([1])
     _time_answer(run, Query(users=first_user), RequestHandler.recommend)
     _time_short_lists(run, history_length=1)
     run.scorer.diversity_rows(np.array([1]))
-    for name in run.names.catalog:
-        run.names.shelf.column(name, "where").labels_of(1)
+    for name in run.vocabulary.catalog:
+        run.vocabulary.catalog_index.column(name, "where").labels_of(1)
 
 
 def _measure_max_cheap_events(run: OpenRun) -> int:
-    if not run.pack.model:  # torch scores, behind a lock for which a request may have to wait
+    if (
+        not run.serving_arrays.scorer_arrays
+    ):  # torch scores, behind a lock for which a request may have to wait
         return 0
     for length in _TIMED_HISTORY_LENGTHS:
         if _time_short_lists(run, length) < _MAX_CHEAP_SECONDS:
@@ -90,8 +94,8 @@ def _measure_max_cheap_events(run: OpenRun) -> int:
 def _time_short_lists(run: OpenRun, history_length: int) -> float:
     """Return the seconds of processor time that the slowest sort of short list takes."""
     # Best sellers have the most links, and `only` makes every scorer score the whole catalogue.
-    best_sellers = 1 + np.argsort(-run.pack.popularity[1:])[:history_length]
-    item_ids = run.names.items.listed(best_sellers.tolist())
+    best_sellers = 1 + np.argsort(-run.serving_arrays.popularity[1:])[:history_length]
+    item_ids = run.vocabulary.items.take_list(best_sellers.tolist())
     from_history = Query(top=SHORT_LIST_LENGTH, history={"": item_ids}, only=item_ids[:1])
     like_item = Query(top=SHORT_LIST_LENGTH, item=item_ids[0])
     return max(

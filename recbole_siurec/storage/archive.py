@@ -26,7 +26,7 @@ FORMAT_VERSION = 3
 Stamp = dict[str, str]  # the metadata that ties a file to its run
 
 # A file of fewer bytes is cheap to hold in memory, where it is safe from any writer.
-_SHARED_FROM = 8 << 20
+_MIN_MAPPED_BYTES = 8 << 20
 _CHECKSUM_BLOCK_BYTES = 1 << 20
 _HEADER_LENGTH_BYTES = 8  # a safetensors file starts with the length of its header
 _MAX_CAUSE_LENGTH = 300
@@ -190,7 +190,7 @@ def read(path: Path, mapped: bool = False) -> Archive:
         data_start = file.tell()
         if _checksum_file(file, data_start, layout) != metadata["crc32"]:
             raise ValueError("its checksum does not match")
-        if not mapped or path.stat().st_size < _SHARED_FROM:
+        if not mapped or path.stat().st_size < _MIN_MAPPED_BYTES:
             return Archive(path, {name: reader.get_tensor(name) for name in layout}, metadata)
         content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
         arrays = _view_arrays(content, data_start, layout)

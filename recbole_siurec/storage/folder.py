@@ -28,7 +28,7 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")  # Python's stand-in for a byte that
 _UNCOMPARED_KEYS = {"settings", "given", "fingerprint", "written_by", "dataset", "outside"}
 
 
-class Kind(NamedTuple):
+class FolderFormat(NamedTuple):
     """The format of one command's folders.
 
     Attributes:
@@ -41,7 +41,7 @@ class Kind(NamedTuple):
     version: int
 
 
-class Outside(BaseModel):
+class CustomModelRecord(BaseModel):
     """What a manifest says of a user's model."""
 
     family: str = Field(description="RecBole's kind of model, such as general or sequential.")
@@ -58,7 +58,7 @@ class Manifest(BaseModel):
     format_version: int = Field(description="The version of the folder's format.")
     fingerprint: str = Field(description="A digest that changes whenever the data does.")
     model: str = Field(default="", description="The model's name.")
-    outside: Outside | None = Field(
+    outside: CustomModelRecord | None = Field(
         default=None, description="Where the model came from, if it is a user's."
     )
     dataset: str = Field(default="", description="The data set's name.")
@@ -66,7 +66,7 @@ class Manifest(BaseModel):
     given: list[str] = Field(default=[], description="The settings that were not left at default.")
 
 
-def read_manifest(folder: Path, folder_format: Kind) -> Manifest:
+def read_manifest(folder: Path, folder_format: FolderFormat) -> Manifest:
     """Return the checked manifest of `folder`, whose name and version `folder_format` gives."""
     path = folder / folder_format.manifest
     content = read_json(path)
@@ -121,12 +121,12 @@ class JobFolder:
     """The folder that a command writes to, from checking `--output` to storing the result.
 
     Attributes:
-        kind: The folder's format.
+        format: The folder's format.
         output: Its path, or None until a folder without `--output` is claimed.
         resume: Whether a job that is already there is continued.
     """
 
-    def __init__(self, folder_format: Kind, output: Output, resume: bool) -> None:
+    def __init__(self, folder_format: FolderFormat, output: Output, resume: bool) -> None:
         """Remember the folder, without touching the disk.
 
         Args:
@@ -134,7 +134,7 @@ class JobFolder:
             output: The value of `--output`.
             resume: The value of `--resume`.
         """
-        self.kind = folder_format
+        self.format = folder_format
         self.output = None if output is None else Path(output)
         self.resume = resume
 
@@ -146,19 +146,19 @@ class JobFolder:
 
     @property
     def _manifest_path(self) -> Path:
-        return self.path / self.kind.manifest
+        return self.path / self.format.manifest
 
     @cached_property
-    def stored(self) -> Manifest | None:
+    def resumed_manifest(self) -> Manifest | None:
         """The manifest of the job that is to be resumed, or None if there is no such job."""
         if self.resume and self.output and self._manifest_path.is_file():
-            return read_manifest(self.path, self.kind)
+            return read_manifest(self.path, self.format)
         return None
 
     def check(self) -> None:
         """Refuse an `--output` and `--resume` that cannot work, before any data is read."""
         path = self.output
-        job = Path(self.kind.manifest).stem
+        job = Path(self.format.manifest).stem
         if path is None:
             if self.resume:
                 raise InputError(f"--resume needs --output, the folder of the {job} to continue.")
@@ -175,7 +175,7 @@ class JobFolder:
             raise InputError(f"{path} exists and holds other files. Choose another --output.")
 
     @contextmanager
-    def claimed(
+    def claim(
         self, job: dict[str, Any], free: Collection[str] = (), name: Path = Path("saved/job")
     ) -> Iterator[Manifest]:
         """Create the folder if need be, and hold its lock inside the block.
@@ -195,8 +195,8 @@ class JobFolder:
             self.output = create_dated_folder(name.parent, name.name)
         with self._hold_lock():
             if not self._manifest_path.is_file():
-                write_json(self._manifest_path, {"format_version": self.kind.version} | job)
-            manifest = read_manifest(self.path, self.kind)
+                write_json(self._manifest_path, {"format_version": self.format.version} | job)
+            manifest = read_manifest(self.path, self.format)
             self._require_same_job(manifest, job, free)
             yield manifest
 
@@ -248,7 +248,7 @@ class JobFolder:
 
     def finish(self, result: dict[str, Any]) -> dict[str, Any]:
         """Store `result`, and return it as it is read back, with the folder added as `output`."""
-        write_json(self.path / RESULT, {"format_version": self.kind.version} | result)
+        write_json(self.path / RESULT, {"format_version": self.format.version} | result)
         return self._read_result()
 
     def _read_result(self) -> dict[str, Any]:

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from recbole_siurec.storage.archive import Archive, corrupt_file_errors
 
 SPLITS = ("train", "valid", "test")
-Table = dict[str, NDArray[Any]]  # columns of equal length, by name
+ArrayTable = dict[str, NDArray[Any]]  # columns of equal length, by name
 
 
-class Column(TypedDict):
+class FieldDescription(TypedDict):
     """What RecBole knows of one field.
 
     Attributes:
@@ -39,14 +39,14 @@ class RunData:
     Attributes:
         columns: The description of each field.
         ids: The ids of each token field. Its columns hold indices into them, and 0 is the padding.
-        parts: The rows of each split: train, valid and test.
+        splits: The rows of each split: train, valid and test.
         tables: The side tables that there are: user, item, kg, and additional files.
         links: For each item that is in the knowledge graph, its entity's id by the item's id.
         preloaded: The tables of `preload_weight`.
         rejected: The pairs that are never recommended. `users` holds ids, and `items` a sparse
             matrix with a row for each of them.
         source_heads: Digests of how the input files start, by which they are known again.
-        events: Under `split_dates`, every event of each split. `parts` then holds a pair once.
+        events: Under `split_dates`, every event of each split. `splits` then holds a pair once.
         timeline: The stored `Timeline`, if the split is by date.
         catalog: The stored `Catalog`, if there is one.
         reading: The stored `Reading`, which says which column was what. Format 3 added it.
@@ -54,15 +54,15 @@ class RunData:
             added it.
     """
 
-    columns: dict[str, Column]
+    columns: dict[str, FieldDescription]
     ids: dict[str, NDArray[np.str_]]
-    parts: dict[str, Table]
-    tables: dict[str, Table]
+    splits: dict[str, ArrayTable]
+    tables: dict[str, ArrayTable]
     links: dict[str, str] = field(default_factory=dict)
-    preloaded: Table = field(default_factory=dict)
+    preloaded: ArrayTable = field(default_factory=dict)
     rejected: dict[str, Any] = field(default_factory=dict)
     source_heads: list[str] = field(default_factory=list)
-    events: dict[str, Table] = field(default_factory=dict)
+    events: dict[str, ArrayTable] = field(default_factory=dict)
     timeline: dict[str, Any] = field(default_factory=dict)
     catalog: dict[str, Any] = field(default_factory=dict)
     reading: dict[str, Any] = field(default_factory=dict)
@@ -81,7 +81,7 @@ class RunData:
         ids = {column: tokens.tolist() for column, tokens in self.ids.items()}
         digest.update(json.dumps(ids, sort_keys=True).encode())
         # Manifests hold this digest, so the order of the tables must stay as it is.
-        train, *held_out = self.parts.values()
+        train, *held_out = self.splits.values()
         for table in (train, *self.tables.values(), *held_out, *self.events.values()):
             n_rows = max(map(len, table.values()))
             for column in sorted(table):
@@ -97,7 +97,7 @@ class RunData:
         return {
             "columns": self.columns,
             "ids": self.ids,
-            "parts": self.parts,
+            "parts": self.splits,
             "tables": self.tables,
             "links": self.links,
             "preloaded": self.preloaded,
@@ -116,7 +116,7 @@ class RunData:
         return cls(
             columns=stored["columns"],
             ids=stored["ids"],
-            parts=stored["parts"],
+            splits=stored["parts"],
             tables=stored["tables"],
             links=stored.get("links", {}),
             preloaded=stored.get("preloaded", {}),
@@ -134,7 +134,7 @@ def _convert_format_1(stored: dict[str, Any]) -> RunData:
     """Return the data of a file of format 1, which holds the attributes of RecBole's data set."""
     dataset = stored["dataset"]
     columns = {
-        name: Column(
+        name: FieldDescription(
             type=field_type,
             source=dataset["field2source"][name],
             length=dataset["field2seqlen"][name],
@@ -146,7 +146,7 @@ def _convert_format_1(stored: dict[str, Any]) -> RunData:
     return RunData(
         columns=columns,
         ids=dataset["field2id_token"],
-        parts=stored["rows"],
+        splits=stored["rows"],
         tables={name.removesuffix("_feat"): dataset[name] for name in side_tables},
         links=dataset.get("item2entity", {}),
         preloaded=dataset["_preloaded_weight"],

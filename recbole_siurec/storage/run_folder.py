@@ -9,7 +9,7 @@ from recbole_siurec.errors import InputError
 from recbole_siurec.storage import archive
 from recbole_siurec.storage.archive import Archive, Stamp
 from recbole_siurec.storage.folder import RESULT as RESULT
-from recbole_siurec.storage.folder import Kind, Manifest
+from recbole_siurec.storage.folder import FolderFormat, Manifest
 from recbole_siurec.storage.run_data import RunData
 
 FORMAT_VERSION = 3
@@ -22,7 +22,7 @@ WEIGHTS = "weights.safetensors"
 CURVE = "curve.png"
 REPORT = "report.html"
 
-RUN = Kind(MANIFEST, FORMAT_VERSION)
+RUN = FolderFormat(MANIFEST, FORMAT_VERSION)
 
 _DIGEST_LENGTH = 32
 _STAMPED_RESULT_KEYS = ("model", "seed", "best_epoch", "valid", "test")

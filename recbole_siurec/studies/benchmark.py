@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from recbole_siurec.commands.train import DatasetLike, find_data
 from recbole_siurec.config.settings import ConfigFiles
-from recbole_siurec.errors import InputError, one_of
-from recbole_siurec.search.workers import RayOptions, cluster, prepare_ray
+from recbole_siurec.errors import InputError, match_choice
+from recbole_siurec.search.workers import RayOptions, connect_to_ray, prepare_ray
 from recbole_siurec.storage.folder import JobFolder, Output
 from recbole_siurec.studies.labels import Models, name_folders
 from recbole_siurec.studies.plan import DatasetPlan, count_trainings
@@ -95,7 +95,7 @@ def benchmark(
         TrainingError: On some data set, no model finished all its runs.
     """
     folder = JobFolder(BENCHMARK, output, resume)
-    tool = one_of("tool", tool, ["ray"]) if tool else None
+    tool = match_choice("tool", tool, ["ray"]) if tool else None
     ray_options = prepare_ray(tool, ray_address, cpus_per_trial)
     request = StudyRequest.read(
         models,
@@ -117,9 +117,9 @@ def benchmark(
 
 
 def _require_same_layout(folder: JobFolder, has_several_datasets: bool) -> None:
-    if not folder.stored:
+    if not folder.resumed_manifest:
         return
-    had_several_datasets = folder.stored.fingerprint == _SEVERAL_DATASETS
+    had_several_datasets = folder.resumed_manifest.fingerprint == _SEVERAL_DATASETS
     if had_several_datasets != has_several_datasets:
         started_with = "a list of datasets" if had_several_datasets else "one dataset"
         raise InputError(f"Cannot resume {folder.path}: it was started with {started_with}.")
@@ -158,7 +158,7 @@ def _benchmark_several_datasets(
     machine = plans[0].shared_settings.machine
     manifest = {"fingerprint": _SEVERAL_DATASETS, "names": names}
     default_path = Path(machine.checkpoint_dir, "study")
-    with folder.claimed(manifest, {"names"}, default_path), ExitStack() as locks:
+    with folder.claim(manifest, {"names"}, default_path), ExitStack() as locks:
         folder.record(names=names)
         for runner, path in zip(runners, paths.values(), strict=True):
             runner.claim(_subfolder(folder, path), locks)
@@ -208,7 +208,7 @@ def _run_all(
     """Return each runner's result. Ray is slow to start, so all searches and runs share a start."""
     with ExitStack() as connection:
         if ray_options and any(runner.has_work_left() for runner in runners):
-            connection.enter_context(cluster(ray_options.address, ray_options.cpus, use_gpu))
+            connection.enter_context(connect_to_ray(ray_options.address, ray_options.cpus, use_gpu))
         wandb_group = folder.path.resolve().name
         return [runner.run(wandb_group) for runner in runners]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from recbole_siurec.config.data_settings import DISTURBANCES
+from recbole_siurec.config.data_settings import PERTURBATIONS
 from recbole_siurec.config.settings import FREE_ON_RESUME, Settings
 from recbole_siurec.errors import InputError, TrainingError
 from recbole_siurec.search.running import (
@@ -16,7 +16,7 @@ from recbole_siurec.search.running import (
     require_validation_data,
     run_trials,
 )
-from recbole_siurec.search.study import Search
+from recbole_siurec.search.state import Search
 from recbole_siurec.search.workers import RayOptions
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import JobFolder
@@ -91,7 +91,7 @@ class DatasetRunner:
         self.folder = folder
         plan = self._plan
         settings = self._shared_settings
-        names = getattr(folder.stored, "names", {}) | {
+        names = getattr(folder.resumed_manifest, "names", {}) | {
             contender.label: contender.folder_name for contender in plan.contenders
         }
         manifest = {
@@ -100,7 +100,7 @@ class DatasetRunner:
             "names": names,
         }
         default_path = Path(settings.machine.checkpoint_dir, f"benchmark-{settings.dataset}")
-        locks.enter_context(folder.claimed(manifest, {"runs", "names"}, default_path))
+        locks.enter_context(folder.claim(manifest, {"runs", "names"}, default_path))
 
         # A tuned model's runs have their settings only after its search, which is checked instead.
         untuned = [contender for contender in plan.contenders if not contender.space]
@@ -159,7 +159,7 @@ class DatasetRunner:
         """Settle the settings that depend on the data: repeats, and the largest cut-off."""
         train = self._data.splits_for(contender.settings).train
         n_items = train.item_num - 1
-        settings = contender.settings.for_log(train.reading).for_catalogue(n_items)
+        settings = contender.settings.for_log(train.reading).limit_cutoffs(n_items)
         for column in self._study.columns:
             cutoff = column.partition("@")[2]
             if cutoff and int(cutoff) > n_items:
@@ -189,8 +189,8 @@ class DatasetRunner:
         unfinished = []
         for run in runs:
             folder = JobFolder(run_folder.RUN, self.folder.path / run.folder, resume=True)
-            if folder.stored:
-                with folder.claimed(_manifest_of(run, data), FREE_ON_RESUME):
+            if folder.resumed_manifest:
+                with folder.claim(_manifest_of(run, data), FREE_ON_RESUME):
                     if folder.result():
                         continue
             unfinished.append(run)
@@ -202,7 +202,7 @@ class DatasetRunner:
         if not root:
             return settings
         log_folder = Path(root, self.folder.path.resolve().name, subfolder)
-        return settings.updated({"tensorboard": log_folder}, "tensorboard")
+        return settings.with_layer({"tensorboard": log_folder}, "tensorboard")
 
     def _tune(self, contender: Contender, wandb_group: str) -> tuple[Contender, TuningRecord]:
         """Finish a model's search. Return the model with the winner's settings, and the record."""
@@ -253,7 +253,7 @@ class DatasetRunner:
             protocol["split_dates"] = settings["split_dates"]
         else:
             protocol["eval_args"] = settings["eval_args"]
-        for key in ("valid_metric", "test_masks_valid", "split_seed", *DISTURBANCES):
+        for key in ("valid_metric", "test_masks_valid", "split_seed", *PERTURBATIONS):
             protocol[key] = settings[key]
         return protocol
 

@@ -92,7 +92,7 @@ class Contender:
         """Return its run with the first seed plus `seed_index`, in the subfolder `parent`."""
         seed = self.settings.training.seed + seed_index
         folder = f"{run_folder_prefix(self.folder_name, parent)}{seed}"
-        return PlannedRun(self.label, folder, self.settings.updated({"seed": seed}, "seeds"))
+        return PlannedRun(self.label, folder, self.settings.with_layer({"seed": seed}, "seeds"))
 
     def plan_sweep_point(self, key: str, value: Any, sweep: Sweep) -> SweepPoint:
         """Plan its runs at one value of a sweep.
@@ -108,7 +108,7 @@ class Contender:
         Raises:
             InputError: The setting cannot take the value.
         """
-        settings = self.settings.updated({key: value}, f"sweeps: {key}").completed()
+        settings = self.settings.with_layer({key: value}, f"sweeps: {key}").complete()
         contender = self
         parent = RUNS_FOLDER
         if settings.values != self.settings.values:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from recbole_siurec.config.data_settings import DISTURBANCES
+from recbole_siurec.config.data_settings import PERTURBATIONS
 from recbole_siurec.config.schema import METRICS
 from recbole_siurec.config.settings import Settings, require_one_process, resolve
 from recbole_siurec.errors import InputError, suggestion
@@ -28,7 +28,7 @@ from recbole_siurec.studies.study_file import (
 )
 
 # Noise and fractions change only the training pairs, so the test stays the same under them.
-_UNSWEEPABLE_KEYS = (SHARED_KEYS | {"refit", "nproc", "world_size"}) - DISTURBANCES.keys()
+_UNSWEEPABLE_KEYS = (SHARED_KEYS | {"refit", "nproc", "world_size"}) - PERTURBATIONS.keys()
 
 
 def plan_dataset(
@@ -129,9 +129,9 @@ class _Planner:
             if settings.values.get(key) != base.values.get(key):
                 self.shared_keys_in_files[key] = label
         for layer, origin in self.shared_layers:
-            settings = settings.updated(layer, origin, shared=True)
-        settings = settings.updated(entry_settings, label)
-        settings = _with_metrics_of(study.columns, settings).completed()
+            settings = settings.with_layer(layer, origin, shared=True)
+        settings = settings.with_layer(entry_settings, label)
+        settings = _with_metrics_of(study.columns, settings).complete()
         n_seeds = min(self.n_seeds, spec.seeds or self.n_seeds)
         return Contender(label, folder_name, _make_comparable(settings, label), n_seeds)
 
@@ -161,9 +161,9 @@ def _with_metrics_of(columns: list[str], settings: Settings) -> Settings:
         name, _, cutoff = column.partition("@")
         if name not in map(str.lower, settings["metrics"]):
             metrics = [*settings["metrics"], spellings[name]]
-            settings = settings.updated({"metrics": metrics}, "columns")
+            settings = settings.with_layer({"metrics": metrics}, "columns")
         if cutoff and int(cutoff) not in settings["topk"]:
-            settings = settings.updated({"topk": [*settings["topk"], int(cutoff)]}, "columns")
+            settings = settings.with_layer({"topk": [*settings["topk"], int(cutoff)]}, "columns")
     return settings
 
 

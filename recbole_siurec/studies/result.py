@@ -121,7 +121,7 @@ def gather_result(
             for contender in plan.contenders
         },
         "tune": plan.tuning.model_dump() if plan.tuning else None,
-        "fingerprint": read_manifest(folder.path, folder.kind).fingerprint,
+        "fingerprint": read_manifest(folder.path, folder.format).fingerprint,
         "versions": _package_versions(),
         "failures": failures,
         "runs": run_results,
@@ -194,7 +194,7 @@ def _analyse_runs(
         temporary.open("w", encoding="utf-8", newline="") as file,
     ):
         for run in runs:
-            analysis = analyse(folder / run.folder, run.settings.model.given)
+            analysis = analyse(folder / run.folder, run.settings.model.model_cls)
             _write_user_rows(file, run, analysis.per_user, with_header=not results)
             results.append(_identify(run) | analysis.result | {"analysis": analysis.figures})
             sums[run.label] = sums.get(run.label, 0) + analysis.per_user

@@ -8,16 +8,16 @@ from recbole_siurec.config.registry import Model, find_model, stored_model
 from recbole_siurec.search.running import SEARCH
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.archive import corrupt_file_errors
-from recbole_siurec.storage.folder import JobFolder, Kind, Manifest, read_manifest
+from recbole_siurec.storage.folder import FolderFormat, JobFolder, Manifest, read_manifest
 from recbole_siurec.studies.plan import RUNS_FOLDER, SHARED_KEYS, TUNING_FOLDER, run_folder_prefix
 
-BENCHMARK = Kind("benchmark.json", 1)
+BENCHMARK = FolderFormat("benchmark.json", 1)
 
 
 def stored_folder_names(folder: JobFolder) -> dict[str, str]:
     """Return the folder's name that the benchmark in `folder` has given to each of its labels."""
     with corrupt_file_errors(Path(folder.output or "", BENCHMARK.manifest)):
-        names = getattr(folder.stored, "names", {})
+        names = getattr(folder.resumed_manifest, "names", {})
         return {str(label): str(name) for label, name in names.items()}
 
 
@@ -38,13 +38,13 @@ class EarlierWork:
     @classmethod
     def read(cls, folder: JobFolder) -> "EarlierWork":
         """Return what `folder` holds, which is nothing unless it is resumed."""
-        if not folder.stored:
+        if not folder.resumed_manifest:
             return cls()
         manifests = {}
         for path in folder.path.glob(f"{TUNING_FOLDER}/*/{SEARCH.manifest}"):
             manifests[run_folder_prefix(path.parent.name)] = read_manifest(path.parent, SEARCH)
         with corrupt_file_errors(folder.path / BENCHMARK.manifest):
-            for name, planned in getattr(folder.stored, "runs", {}).items():
+            for name, planned in getattr(folder.resumed_manifest, "runs", {}).items():
                 manifests[name] = Manifest(format_version=run_folder.FORMAT_VERSION, **planned)
         for path in folder.path.glob(f"{RUNS_FOLDER}/*/{run_folder.MANIFEST}"):
             name = f"{RUNS_FOLDER}/{path.parent.name}"

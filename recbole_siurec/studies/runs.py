@@ -18,7 +18,7 @@ from recbole_siurec.storage.folder import JobFolder
 from recbole_siurec.studies.plan import SWEEPS_FOLDER, PlannedRun
 from recbole_siurec.studies.shared_data import SharedData
 from recbole_siurec.training.setup import TrainingSetup
-from recbole_siurec.training.tensorboard import board_in
+from recbole_siurec.training.tensorboard import open_board
 from recbole_siurec.training.wandb_run import RunName, open_wandb_run
 
 logger = logging.getLogger(__name__)
@@ -76,8 +76,8 @@ def train_on_ray(
             run_path = folder / run.folder
             _write_run_folder(run_path, files_or_error)
             result = read_json(run_path / run_folder.RESULT)
-            with board_in(run.settings.machine.tensorboard, run_path.name) as board:
-                board.conclude(result)
+            with open_board(run.settings.machine.tensorboard, run_path.name) as board:
+                board.log_result(result)
         with open_wandb_run(run.settings, _wandb_name(run, wandb_group)) as wandb_run:
             wandb_run.log_result(result)
         logger.info("%s, seed %d, has ended.", run.label, run.seed)
@@ -110,7 +110,7 @@ def _try_training(
 
 def _train_in_worker(settings: Settings, splits: Splits) -> dict[str, bytes] | str:
     """Return the run folder's files by name, or the error. A worker may share no disk with us."""
-    without_logs = settings.updated({"tensorboard": None, "log_wandb": False}, "Ray")
+    without_logs = settings.with_layer({"tensorboard": None, "log_wandb": False}, "Ray")
     with tempfile.TemporaryDirectory() as folder:
         if error := _try_training(Path(folder), without_logs, splits):
             return error

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from recbole_siurec.commands.train import find_data, read_splits
-from recbole_siurec.config.data_settings import DISTURBANCES
+from recbole_siurec.config.data_settings import PERTURBATIONS
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.errors import InputError
 from recbole_siurec.recbole_adapter.splits import Splits
@@ -57,7 +57,7 @@ class SharedData:
         }
         splits_by_need = {}
         for needs_graph, settings in settings_by_need.items():
-            unperturbed = settings.updated(DISTURBANCES, "benchmark")
+            unperturbed = settings.with_layer(PERTURBATIONS, "benchmark")
             source = find_data(unperturbed, plan.dataset)
             splits_by_need[needs_graph] = read_splits(unperturbed, source)
         if len({splits.split_digest() for splits in splits_by_need.values()}) > 1:
@@ -73,7 +73,7 @@ class SharedData:
         """Return this data with its training pairs under `perturbation`, drawn with `seed`."""
         return SharedData(
             {
-                needs_graph: splits.disturbed(perturbation.fraction, perturbation.noise, seed)
+                needs_graph: splits.perturb(perturbation.fraction, perturbation.noise, seed)
                 for needs_graph, splits in self.splits_by_need.items()
             }
         )

@@ -8,7 +8,13 @@ from pathlib import Path
 from recbole_siurec.config.schema import CommonSettings
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.errors import InputError
-from recbole_siurec.search.space import Dimension, default_space, fit_space, parse_space, read_space
+from recbole_siurec.search.space import (
+    Dimension,
+    adapt_space,
+    default_space,
+    parse_space,
+    read_space,
+)
 from recbole_siurec.studies.study_file import ModelSpec
 
 logger = logging.getLogger(__name__)
@@ -45,10 +51,10 @@ def choose_space(
         if dimension.key in entry_keys:
             raise InputError(f"{dimension.origin}: {dimension.key} is both set and searched.")
     space = space or _default_space_without([*entry_keys, *study_keys], label, settings)
-    space = fit_space(space, settings)
+    space = adapt_space(space, settings)
     for dimension in space:
         for value in dimension.extremes():
-            settings.updated({dimension.key: value}, dimension.origin)  # raises for a bad value
+            settings.with_layer({dimension.key: value}, dimension.origin)  # raises for a bad value
     return space
 
 
@@ -94,4 +100,4 @@ def _default_space_without(set_keys: list[str], label: str, settings: Settings) 
 def _has_something_to_tune(settings: Settings) -> bool:
     """Return false for those of RecBole's models that have no setting, such as Pop and Random."""
     model = settings.model
-    return model.source != "recbole" or not model.own_keys <= CommonSettings.model_fields.keys()
+    return model.source != "recbole" or not model.setting_keys <= CommonSettings.model_fields.keys()

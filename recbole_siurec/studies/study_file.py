@@ -7,8 +7,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
-from recbole_siurec.config.fields import Count, Schema, Section, Whole, as_list, cause_of, lower
-from recbole_siurec.config.schema import metric_at_cutoff
+from recbole_siurec.config.fields import (
+    Count,
+    Schema,
+    Section,
+    Whole,
+    as_list,
+    describe_problem,
+    to_lower_case,
+)
+from recbole_siurec.config.schema import check_metric_at_cutoff
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.errors import InputError, suggestion
 
@@ -23,7 +31,7 @@ def _wrap_single_name(value: object) -> object:
 RawEntries = dict[str, dict[str, Any] | None]
 RawSweep = dict[str, Any] | list[Any]
 _OneOrSeveral = BeforeValidator(_wrap_single_name)
-_Metric = Annotated[str, AfterValidator(metric_at_cutoff), AfterValidator(str.lower)]
+_Metric = Annotated[str, AfterValidator(check_metric_at_cutoff), AfterValidator(str.lower)]
 
 
 class Tuning(Section):
@@ -33,7 +41,7 @@ class Tuning(Section):
         default=20,
         description="Each model gets this many trials, or its whole grid if that is smaller.",
     )
-    algo: Annotated[Literal["bayes", "random"], BeforeValidator(lower)] = Field(
+    algo: Annotated[Literal["bayes", "random"], BeforeValidator(to_lower_case)] = Field(
         default="bayes",
         description="The trials after the first are drawn by Hyperopt's TPE (bayes) or at random.",
     )
@@ -189,7 +197,7 @@ def parse_section(schema: type[Schema], values: Mapping[str, Any], origin: str) 
     if key not in values:
         raise InputError(f"{origin}: {key} is missing.")
     shown_value = str(values[key])[:_SHOWN_CHARACTERS]
-    raise InputError(f"{origin}: {key} cannot be {shown_value!r}: {cause_of(problem)}.")
+    raise InputError(f"{origin}: {key} cannot be {shown_value!r}: {describe_problem(problem)}.")
 
 
 def parse_entry(

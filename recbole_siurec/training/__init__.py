@@ -36,7 +36,7 @@ def declared_trainer(model_cls: type[AbstractRecommender]) -> type[Trainer]:
         has_loss = model_cls.overrides("loss_terms") or model_cls.overrides("calculate_loss")
         return GradientTrainer if has_loss else FitTrainer
     # For a name that it does not know, RecBole goes by the model's type.
-    return get_trainer(model_cls.type, find_model(model_cls).stock_name or "Outside")
+    return get_trainer(model_cls.type, find_model(model_cls).recbole_ancestor_name or "Outside")
 
 
 @cache

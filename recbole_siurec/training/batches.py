@@ -12,7 +12,7 @@ from recbole.utils import ModelType
 from torch import Tensor
 
 from recbole_siurec.arrays.matrices import pair_matrix
-from recbole_siurec.evaluation.full_ranking import pairs_of
+from recbole_siurec.evaluation.full_ranking import gather_pairs
 from recbole_siurec.nn.sampling import NegativeSampler
 
 _ROWS_IN_CACHE = 2_000_000
@@ -20,7 +20,7 @@ _MAX_EXTRA_GROWTH = 2.0
 _RANDOM_RANGE = 1 << 62  # It is so large that a remainder by any count is uniform.
 
 
-def samples_plainly(config: Config | dict[str, Any]) -> bool:
+def samples_uniformly(config: Config | dict[str, Any]) -> bool:
     """Return whether `Batches` can stand in for RecBole's loader under this `config`."""
     sampling = config["train_neg_sample_args"] or {}
     return (
@@ -70,7 +70,7 @@ class Batches:
         self.sampler: NegativeSampler | None = None
         self.rows_per_pair = 1
         if sampling["distribution"] != "none":
-            self.sampler = NegativeSampler(pairs_of(dataset)).to(device)
+            self.sampler = NegativeSampler(gather_pairs(dataset)).to(device)
             self.rows_per_pair = sampling["sample_num"]
             # A user who has every item has no negative, and is left out unless all users are so.
             has_negative = self.sampler.free[self.users] > 0

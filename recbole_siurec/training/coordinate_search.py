@@ -45,7 +45,7 @@ def _follow_axis(
     return start
 
 
-def climb(
+def search_coordinates(
     axes: Mapping[str, Sequence[float]],
     start: Point,
     score: Callable[[Point], float],

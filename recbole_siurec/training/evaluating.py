@@ -15,7 +15,7 @@ from typing_extensions import override
 
 from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.evaluation.baskets import BasketCases
-from recbole_siurec.evaluation.full_ranking import FullRanking, pairs_of, top_lists_suffice
+from recbole_siurec.evaluation.full_ranking import FullRanking, gather_pairs, top_lists_suffice
 from recbole_siurec.evaluation.ranking import require_finite
 from recbole_siurec.recbole_adapter.checkpoint import load_checkpoint
 from recbole_siurec.recbole_adapter.training import NoLogger
@@ -111,8 +111,8 @@ class EvaluatingTrainer(StatefulTrainer):
         )
         if hides_only_training_items:
             train_split = loader._sampler.datasets[0]
-            return FullRanking.of(loader._dataset, pairs_of(train_split))
-        return FullRanking.of_loader(loader)
+            return FullRanking.from_split(loader._dataset, gather_pairs(train_split))
+        return FullRanking.from_loader(loader)
 
     @override
     def _full_sort_batch_eval(self, batched_data: tuple[object, ...]) -> _ScoredBatch:

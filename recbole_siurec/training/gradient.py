@@ -17,8 +17,8 @@ from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.config.custom_models import is_custom
 from recbole_siurec.config.schema import ScheduleSettings
 from recbole_siurec.errors import TrainingError
-from recbole_siurec.recbole_adapter.checkpoint import on_device
-from recbole_siurec.training.batches import Batches, samples_plainly
+from recbole_siurec.recbole_adapter.checkpoint import move_to_device
+from recbole_siurec.training.batches import Batches, samples_uniformly
 from recbole_siurec.training.distributed import ranks
 from recbole_siurec.training.interfaces import BatchSource, EpochLoss, LossTerms, Metrics, TrainData
 from recbole_siurec.training.loaders import resize_batches
@@ -34,13 +34,13 @@ class GradientTrainer(LoopTrainer):
     Beyond the hooks of `LoopTrainer`, a subclass may override:
 
     - `_parameter_groups`, to give some parameters other options of the optimiser.
-    - `_step`, to make other updates for a batch. It is built from `_terms`, `_descend` and
-      `_values`.
+    - `_step`, to make other updates for a batch. It is built from `_loss_terms`, `_descend` and
+      `_term_values`.
 
-    To try something out and take it back, it has `_rewinder` and `_aside`.
+    To try something out and take it back, it has `_save_rewind_point` and `_fork_random_state`.
 
     Attributes:
-        pace: The settings of the schedule, of the batch's growth and of validation.
+        schedule_settings: The settings of the schedule, of the batch's growth and of validation.
         schedule: Gives the learning rate at each step.
         term_names: The names of the loss terms, in the order in which `_step` returns them.
     """
@@ -50,8 +50,10 @@ class GradientTrainer(LoopTrainer):
     def __init__(self, config: Config, model: PluginRecommender) -> None:
         """Set up the training of this `model` under RecBole's `config`."""
         super().__init__(config, model)
-        self.pace = ScheduleSettings.of(config)
-        self.schedule = Schedule(self.pace.lr_schedule, self.learning_rate, self.epochs)
+        self.schedule_settings = ScheduleSettings.from_values(config)
+        self.schedule = Schedule(
+            self.schedule_settings.lr_schedule, self.learning_rate, self.epochs
+        )
         self.term_names: list[str] = []
         self._n_pairs = 0
 
@@ -83,11 +85,11 @@ class GradientTrainer(LoopTrainer):
         Returns:
             The values of the loss terms, as from `_values`.
         """
-        return self._values(self._descend(self._terms(interaction)))
+        return self._term_values(self._descend(self._loss_terms(interaction)))
 
     # What hooks are built from
 
-    def _terms(self, interaction: Interaction) -> LossTerms:
+    def _loss_terms(self, interaction: Interaction) -> LossTerms:
         """Return the model's loss terms on a batch.
 
         A user's subclass that is written RecBole's way overrides `calculate_loss`, and that counts.
@@ -114,12 +116,12 @@ class GradientTrainer(LoopTrainer):
         self.model.after_step()
         return terms
 
-    def _values(self, terms: LossTerms) -> Tensor:
+    def _term_values(self, terms: LossTerms) -> Tensor:
         """Note the names of the terms, and return their values, detached and shaped (terms,)."""
         self.term_names = list(terms)
         return torch.stack(list(terms.values())).detach()
 
-    def _rewinder(self) -> Callable[[], None]:
+    def _save_rewind_point(self) -> Callable[[], None]:
         """Return a function that puts back the weights and the optimiser as they are at present."""
         weights, optimizer_state = copy.deepcopy((self.weights(), self.optimizer.state_dict()))
 
@@ -129,7 +131,7 @@ class GradientTrainer(LoopTrainer):
 
         return rewind
 
-    def _aside(self) -> AbstractContextManager[None]:
+    def _fork_random_state(self) -> AbstractContextManager[None]:
         """Return a context after which torch's generators are as they were before it."""
         return torch.random.fork_rng([self.device] if self.device.type == "cuda" else [])
 
@@ -150,8 +152,8 @@ class GradientTrainer(LoopTrainer):
         self._scale_schedule(batch_size)
         self.model.fit_once()
         if ranks.count() > 1:
-            fitted = ranks.from_first(self.model.other_parameter)
-            self.model.load_other_parameter(on_device(fitted, self.device))
+            fitted = ranks.run_on_first(self.model.other_parameter)
+            self.model.load_other_parameter(move_to_device(fitted, self.device))
         return batches
 
     def _choose_batches(self, train_data: TrainData) -> tuple[BatchSource, int]:
@@ -160,7 +162,7 @@ class GradientTrainer(LoopTrainer):
             self._n_pairs = len(train_data.dataset)
             return train_data, train_data.size
         self._n_pairs = len(train_data._dataset)
-        if samples_plainly(self.config):
+        if samples_uniformly(self.config):
             batches = Batches(self.config, train_data._dataset)
             return batches, batches.size
         return resize_batches(self.config, train_data)
@@ -169,8 +171,10 @@ class GradientTrainer(LoopTrainer):
         self.schedule = replace(
             self.schedule, peak=self.learning_rate, planned_rates=self.planned_rates
         )
-        if self.pace.rate_batch_size:
-            self.schedule = self.schedule.for_larger_batch(batch_size / self.pace.rate_batch_size)
+        if self.schedule_settings.rate_batch_size:
+            self.schedule = self.schedule.for_larger_batch(
+                batch_size / self.schedule_settings.rate_batch_size
+            )
             if not self.start_epoch:  # A resumed optimiser has its rate already.
                 self.rate = self.schedule.peak
 
@@ -184,7 +188,7 @@ class GradientTrainer(LoopTrainer):
         loss_func: LossFunction | None = None,
         show_progress: bool = False,
     ) -> tuple[float, ...]:
-        self._agree()
+        self._synchronise_ranks()
         self.model.train()
         for module in self.model.modules():
             if isinstance(module, PluginRecommender):
@@ -232,7 +236,7 @@ class GradientTrainer(LoopTrainer):
     @torch.no_grad()
     def _describe_loss(self) -> str:
         assert self._train_data is not None
-        terms = self._terms(next(iter(self._train_data)).to(self.device))
+        terms = self._loss_terms(next(iter(self._train_data)).to(self.device))
         figures = ", ".join(f"{name} = {value:.3g}" for name, value in terms.items())
         return f"The loss terms are now {figures}."
 
@@ -240,13 +244,13 @@ class GradientTrainer(LoopTrainer):
 
     @override
     def _max_valid_users(self) -> int | None:
-        return self.pace.valid_users
+        return self.schedule_settings.valid_users
 
     @override
     def _update_early_stopping(self, score: float, metrics: Metrics) -> bool:
         is_best = super()._update_early_stopping(score, metrics)
-        if self.schedule.shape == "plateau" and self.pace.min_gain:
-            self.cur_step = self._count_misses(self.pace.min_gain)
+        if self.schedule.shape == "plateau" and self.schedule_settings.min_gain:
+            self.cur_step = self._count_misses(self.schedule_settings.min_gain)
             self.stopped = self.cur_step >= min(self.stopping_step + 1, MISSES_TO_STOP)
         self.rate = self.schedule.after_validation(self.rate, self.cur_step)
         return is_best
@@ -261,6 +265,6 @@ class GradientTrainer(LoopTrainer):
             losses=[sum(record["loss"].values()) for record in records],
             min_gain=scale_min_gain(min_gain, self._n_pairs),
             n_exempt=sum(
-                record["epoch"] * steps_per_epoch < self._fewest_steps() for record in records
+                record["epoch"] * steps_per_epoch < self._min_steps() for record in records
             ),
         )

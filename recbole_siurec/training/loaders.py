@@ -15,10 +15,10 @@ from recbole.utils import KGDataLoaderState, ModelType
 
 from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.base.vectors import VectorRecommender
-from recbole_siurec.evaluation.full_ranking import FullRanking, pairs_of, top_lists_suffice
+from recbole_siurec.evaluation.full_ranking import FullRanking, gather_pairs, top_lists_suffice
 from recbole_siurec.recbole_adapter import TolerantSampler
 from recbole_siurec.recbole_adapter.splits import Splits
-from recbole_siurec.training.batches import Batches, batch_size, samples_plainly
+from recbole_siurec.training.batches import Batches, batch_size, samples_uniformly
 from recbole_siurec.training.interfaces import BatchSource, EvalData, TrainData
 
 
@@ -80,7 +80,7 @@ class Loaders:
     Attributes:
         config: RecBole's configuration of the run.
         is_plugin: Whether the model is built on this package's base classes.
-        parts: A copy of each split, by its phase. RecBole's loaders may reorder its rows.
+        splits: A copy of each split, by its phase. RecBole's loaders may reorder its rows.
     """
 
     def __init__(self, config: Config, splits: Splits, is_plugin: bool) -> None:
@@ -93,18 +93,18 @@ class Loaders:
         """
         self.config = config
         self.is_plugin = is_plugin
-        self.parts = {
-            name: split.copy(split.inter_feat[:]) for name, split in splits.named().items()
+        self.splits = {
+            name: split.copy(split.inter_feat[:]) for name, split in splits.by_name().items()
         }
-        for split in self.parts.values():
+        for split in self.splits.values():
             split.config = config
 
     @cached_property
     def train(self) -> TrainData:
         """The training split in batches."""
         config = self.config
-        dataset = self.parts["train"]
-        if self.is_plugin and samples_plainly(config):
+        dataset = self.splits["train"]
+        if self.is_plugin and samples_uniformly(config):
             return Batches(config, dataset)
         loader_cls = get_dataloader(config, "train")
         if config["MODEL_TYPE"] != ModelType.KNOWLEDGE:
@@ -116,7 +116,7 @@ class Loaders:
     def held_out(self, phase: str) -> EvalData | None:
         """Return the data to evaluate on in this `phase`, or `None` if its split is empty."""
         config = self.config
-        dataset = self.parts[phase]
+        dataset = self.splits[phase]
         if not len(dataset):
             return None
         ranks_all_items = config["eval_args"]["mode"][phase] == "full"
@@ -126,14 +126,14 @@ class Loaders:
 
     def ranking(self, phase: str) -> FullRanking:
         """Return the split of this `phase` as a ranking of all items, whatever the set mode."""
-        known = pairs_of(*(self.parts[name] for name in self._known_splits(phase)))
+        known = gather_pairs(*(self.splits[name] for name in self._known_splits(phase)))
         if self.config["repeats"] == "allow":
             known = sp.csr_array(known.shape, dtype=bool)
-        return FullRanking.of(self.parts[phase], known)
+        return FullRanking.from_split(self.splits[phase], known)
 
     def _known_splits(self, phase: str) -> list[str]:
         """Return the names of the splits whose items a user has by this phase, its own included."""
-        phases = list(self.parts)
+        phases = list(self.splits)
         names = phases[: phases.index(phase) + 1]
         if phase == "test" and not self.config["test_masks_valid"]:
             names.remove("valid")
@@ -150,12 +150,12 @@ class Loaders:
             alpha = 1.0
         names = self._known_splits(phase)
         if self.config["repeatable"] or (self.config["repeats"] == "allow" and phase != "train"):
-            counted = self.parts["train"]
+            counted = self.splits["train"]
             if distribution == "popularity":
-                counted = Splits(**self.parts).merged(tuple(names)).train
-            sampler = RepeatableSampler(list(self.parts), counted, distribution, alpha)
+                counted = Splits(**self.splits).merge_into_train(tuple(names)).train
+            sampler = RepeatableSampler(list(self.splits), counted, distribution, alpha)
         else:
             sampler = TolerantSampler(
-                names, [self.parts[name] for name in names], distribution, alpha
+                names, [self.splits[name] for name in names], distribution, alpha
             )
         return sampler.set_phase(phase)

@@ -74,7 +74,7 @@ class LoopTrainer(EvaluatingTrainer):
     - `_run_epoch` trains, validates and keeps the best weights. Override it to try something out
       before the first epoch.
     - `_train_epoch` makes one pass over the batches.
-    - `_fewest_steps` says for how long early stopping waits.
+    - `_min_steps` says for how long early stopping waits.
 
     What a subclass finds out along the way belongs in `state` and `load_state`, so that a resumed
     run has it too.
@@ -99,7 +99,7 @@ class LoopTrainer(EvaluatingTrainer):
         self.after_epoch: Callable[[], None] = lambda: None
         self.show_epochs_done: Callable[[float], None] = lambda _: None
 
-    def follow(self, plan: Plan) -> None:
+    def apply_plan(self, plan: Plan) -> None:
         """Make the next `fit` follow this `plan`.
 
         The plan is no argument of `fit`, because RecBole's trainers repeat that signature.
@@ -224,7 +224,7 @@ class LoopTrainer(EvaluatingTrainer):
         Returns:
             The loss, or each of its terms, summed over the steps.
         """
-        self._agree()
+        self._synchronise_ranks()
         calculate_loss = loss_func or self.model.calculate_loss
 
         def loss_of_share(batch: Interaction) -> Tensor | tuple[Tensor, ...]:
@@ -233,7 +233,7 @@ class LoopTrainer(EvaluatingTrainer):
         with self.optimizer.register_step_pre_hook(lambda *_: self._average_gradients()):
             return super()._train_epoch(train_data, epoch_idx, loss_of_share, show_progress)
 
-    def _fewest_steps(self) -> float:
+    def _min_steps(self) -> float:
         """Return the number of steps before which no validation counts as a miss."""
         return self.settings.min_steps or 0
 
@@ -260,7 +260,7 @@ class LoopTrainer(EvaluatingTrainer):
             batches.get_model(CandidateScorer(self.model, self.device))  # It is a setter.
         self._restore_random_state()
         if ranks.count() > 1:
-            self.optimizer.load_state_dict(ranks.from_first(self.optimizer.state_dict))
+            self.optimizer.load_state_dict(ranks.run_on_first(self.optimizer.state_dict))
         return batches
 
     def _finish_without_epochs(
@@ -332,7 +332,7 @@ class LoopTrainer(EvaluatingTrainer):
         wandblogger = self.wandblogger
         self.wandblogger = NoLogger()  # `evaluate` would record these figures as the test's.
         try:
-            return ranks.from_first(partial(super()._valid_epoch, valid_data, show_progress))
+            return ranks.run_on_first(partial(super()._valid_epoch, valid_data, show_progress))
         except NonFiniteScoresError as error:
             if self._train_data is None:  # Nothing was trained, so the rate is not the cause.
                 raise
@@ -353,7 +353,7 @@ class LoopTrainer(EvaluatingTrainer):
             self.stopping_step,
             self.valid_metric_bigger,
         )
-        if self.steps < self._fewest_steps():
+        if self.steps < self._min_steps():
             self.cur_step = 0
             self.stopped = False
         if is_best:

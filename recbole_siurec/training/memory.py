@@ -6,7 +6,7 @@ from recbole.data.dataset import Dataset
 
 from recbole_siurec.config.recbole_models import ITEM_BY_ITEM_MATRICES
 from recbole_siurec.errors import InputError
-from recbole_siurec.free_memory import available
+from recbole_siurec.free_memory import available_bytes
 from recbole_siurec.training.batches import batch_size
 
 _CODE_BYTES = 350_000_000  # The compiler, its kernels and the plotting library are loaded later.
@@ -53,7 +53,7 @@ def require_room(config: Config, train: Dataset, is_plugin: bool) -> None:
     estimate = _estimate_plugin_model if is_plugin else _estimate_recbole_model
     needed = estimate(config, train)
     on_gpu = config["device"].type == "cuda"
-    free = _available_on(config["device"]) if on_gpu else available()
+    free = _available_on(config["device"]) if on_gpu else available_bytes()
     if needed > free:
         memory = "the GPU's memory" if on_gpu else "memory"
         raise InputError(

@@ -14,7 +14,7 @@ class Plan:
         epochs: The number of epochs to run. A cosine schedule keeps the length of the setting.
         rates: The learning rate of each epoch, to repeat an earlier training.
         state: A trainer's `state()` to go on from.
-        earlier: The `refit_state()` of the training that is repeated.
+        refit_state: The `refit_state()` of the training that is repeated.
         metric: The metric that chooses the best epoch, in place of `valid_metric`.
         after_epoch: It is called whenever the trainer's `state()` can be saved.
     """
@@ -22,6 +22,6 @@ class Plan:
     epochs: int | None = None
     rates: list[float] | None = None
     state: TrainerState | None = None
-    earlier: TrainerState | None = None
+    refit_state: TrainerState | None = None
     metric: str | None = None
     after_epoch: Callable[[], None] | None = None

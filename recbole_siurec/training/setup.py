@@ -10,10 +10,10 @@ from recbole_siurec.recbole_adapter import no_output_dirs
 from recbole_siurec.recbole_adapter.model_builder import (
     build_config,
     build_model,
+    explain_missing_packages,
     model_class,
-    naming_missing_packages,
 )
-from recbole_siurec.recbole_adapter.model_files import TRAINERS, guard_modules
+from recbole_siurec.recbole_adapter.model_files import TRAINER_MODULE, guard_modules
 from recbole_siurec.recbole_adapter.splits import Splits
 from recbole_siurec.training import FitTrainer, trainer_for
 from recbole_siurec.training.interfaces import Metrics
@@ -38,7 +38,7 @@ class TrainingSetup:
     def __init__(self, settings: Settings, splits: Splits) -> None:
         """Build the model that `settings` names on these `splits`, from its seed."""
         n_items = splits.train.item_num - 1  # RecBole counts its padding.
-        self.settings = settings.for_log(splits.train.reading).for_catalogue(n_items)
+        self.settings = settings.for_log(splits.train.reading).limit_cutoffs(n_items)
         self.config = build_config(self.settings)
         is_plugin = self.settings.model.is_plugin
         require_room(self.config, splits.train, is_plugin)
@@ -49,19 +49,19 @@ class TrainingSetup:
 
         self._seed_generators()
         model_cls = model_class(self.settings.model)
-        self.model = build_model(model_cls, self.config, self.loaders.parts["train"])
+        self.model = build_model(model_cls, self.config, self.loaders.splits["train"])
         with no_output_dirs():
             self.trainer = trainer_for(model_cls)(self.config, self.model)
         self.trainer.saved_model_file = None
         if isinstance(self.trainer, PretrainTrainer):  # It saves files for `pre_model_path`.
-            guard_modules([TRAINERS])
+            guard_modules([TRAINER_MODULE])
 
     @property
     def runs_epochs(self) -> bool:
         """Whether the model is trained in epochs, and not fitted at once."""
         return not isinstance(self.trainer, FitTrainer)
 
-    @naming_missing_packages()
+    @explain_missing_packages()
     def fit(self, verbose: bool = True, plan: Plan | None = None, **options: Any) -> Metrics | None:
         """Train, and leave the best weights in the model.
 
@@ -74,7 +74,7 @@ class TrainingSetup:
             The validation metrics of the best weights, or `None` without validation data.
         """
         show_progress = verbose and self.settings.machine.show_progress
-        self.trainer.follow(plan or Plan())
+        self.trainer.apply_plan(plan or Plan())
         self.trainer.fit(
             self.train_data,
             self.valid_data,

@@ -13,7 +13,7 @@ from typing_extensions import override
 from recbole_siurec.config.schema import CommonSettings
 from recbole_siurec.recbole_adapter.checkpoint import (
     load_checkpoint,
-    on_device,
+    move_to_device,
     save_checkpoint,
     without_layers,
 )
@@ -54,7 +54,7 @@ class StatefulTrainer(Trainer):
     def __init__(self, config: Config, model: AbstractRecommender) -> None:
         """Start with no progress, for this `model` under RecBole's `config`."""
         super().__init__(config, model)
-        self.settings = CommonSettings.of(config)
+        self.settings = CommonSettings.from_values(config)
         self.steps = 0
         self.stopped = False
         self.history: list[EpochRecord] = []
@@ -73,7 +73,7 @@ class StatefulTrainer(Trainer):
     def load_weights(self, weights: Weights) -> None:
         """Put these `weights` into the model."""
         self.model.load_state_dict(weights["state_dict"])
-        self.model.load_other_parameter(on_device(weights.get("other_parameter"), self.device))
+        self.model.load_other_parameter(move_to_device(weights.get("other_parameter"), self.device))
 
     def state(self) -> TrainerState:
         """Return RecBole's checkpoint fields, and all else that the next epoch depends on."""
@@ -149,11 +149,11 @@ class StatefulTrainer(Trainer):
             random_state.restore(self._loaded_random_state, self._train_data, self.device)
             self._loaded_random_state = None
 
-    def _agree(self) -> None:
+    def _synchronise_ranks(self) -> None:
         """Give every rank the weights of rank 0, solved ones included, and its random state."""
         if ranks.count() == 1:
             return
-        state_dict, generators = ranks.from_first(
+        state_dict, generators = ranks.run_on_first(
             lambda: (self.model.state_dict(), random_state.capture(self._train_data, self.device))
         )
         self.model.load_state_dict(state_dict)

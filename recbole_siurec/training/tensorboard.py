@@ -23,7 +23,7 @@ class Board:
         self.writer = writer
         self._epochs_by_prefix: Counter[str] = Counter()
 
-    def follow(self, history: Sequence[EpochRecord], prefix: str = "") -> None:
+    def log_epochs(self, history: Sequence[EpochRecord], prefix: str = "") -> None:
         """Write the epochs of `history` that are new, with this `prefix` on their tags."""
         for record in history[self._epochs_by_prefix[prefix] :]:
             terms = record["loss"]
@@ -35,9 +35,9 @@ class Board:
             self._write(groups, record["epoch"])
         self._epochs_by_prefix[prefix] = len(history)
 
-    def conclude(self, result: Mapping[str, Any]) -> None:
+    def log_result(self, result: Mapping[str, Any]) -> None:
         """Write the remaining epochs and the final metrics of a run's or a trial's `result`."""
-        self.follow(result.get("history", []))
+        self.log_epochs(result.get("history", []))
         groups = {"best_valid": result.get("valid"), "test": result.get("test")}
         last_epoch = self._epochs_by_prefix[""]
         self._write(groups, result.get("best_epoch", last_epoch))
@@ -60,7 +60,7 @@ def require_folder(root: str | None) -> None:
 
 
 @contextmanager
-def board_in(root: str | None, name: str) -> Iterator[Board]:
+def open_board(root: str | None, name: str) -> Iterator[Board]:
     """Yield a board that writes to the folder `name` under `root`, or nowhere without a root."""
     if not root:
         yield Board()

@@ -79,11 +79,13 @@ def test_the_metrics_are_their_definitions(method):
 def test_auc_pools_real_and_random_sets():
     result = recbole_siurec.baskets(planted_baskets(), "LR", output="run", epochs=2)
     run = OpenRun(Path("run"))
-    cases = BasketCases(Splits.from_values(run.rebuilt.dataset.config, run.arrays.data).test, 2020)
+    cases = BasketCases(
+        Splits.from_run_data(run.torch_model.dataset.config, run.arrays.data).test, 2020
+    )
     random_sets = cases.draw_random_sets()
     assert (np.diff(random_sets.indptr) == cases.sizes).all()
-    real = run.rebuilt.model.score_sets(cases.baskets).detach()
-    random = run.rebuilt.model.score_sets(random_sets).detach()
+    real = run.torch_model.model.score_sets(cases.baskets).detach()
+    random = run.torch_model.model.score_sets(random_sets).detach()
     area = mannwhitneyu(real, random).statistic / len(real) ** 2
     assert result["test"]["auc"] == pytest.approx(area, abs=1e-4)
 

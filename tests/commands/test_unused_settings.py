@@ -300,7 +300,7 @@ def test_no_common_key_is_ignored_in_silence(planted, model, caplog):
 @pytest.mark.parametrize("model", MODELS_FOR_MODEL_KEYS)
 def test_no_key_of_a_model_is_ignored_in_silence(planted, model, caplog, monkeypatch):
     monkeypatch.setattr("recbole_siurec.training.schedule._PAIRS_FOR_FULL_GAIN", 1)
-    keys = builtin_models()[model].own_keys - set(CommonSettings.model_fields)
+    keys = builtin_models()[model].setting_keys - set(CommonSettings.model_fields)
     assert find_faults(model, planted, keys, caplog) == {}
 
 
@@ -329,4 +329,4 @@ def test_a_key_that_one_model_takes_up_is_no_mistake(command, planted):
 def test_a_file_that_repeats_the_defaults_is_no_mistake(planted):
     recbole_siurec.run("NormEASE", planted, output="run")
     settings, _ = resolve(None, planted, None, "run/settings.yaml")
-    assert find_unused_settings(settings.completed(), prepare("NormEASE", planted)[1]) == {}
+    assert find_unused_settings(settings.complete(), prepare("NormEASE", planted)[1]) == {}

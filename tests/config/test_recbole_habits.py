@@ -49,7 +49,7 @@ def test_an_old_or_nested_key_is_pointed_to_its_setting(command, flag, hint):
 
 def test_recboles_keys_for_sgl_apply_to_ours(caplog):
     Path("sgl.yaml").write_text("type: ND\nssl_tau: 0.7\nssl_weight: 0.03\ndrop_ratio: 0.3\n")
-    settings = resolve("SGL", "x", None, "sgl.yaml")[0].completed()
+    settings = resolve("SGL", "x", None, "sgl.yaml")[0].complete()
     keys = "augmentation", "temperature", "cl_weight", "drop_ratio"
     assert [settings[key] for key in keys] == ["node", 0.7, 0.03, 0.3]
     assert not caplog.text
@@ -115,8 +115,8 @@ def test_dynamic_negatives_leave_sgl_its_graphs_for_the_epoch(planted, monkeypat
 def test_popularity_is_counted_on_what_each_phase_knows(planted, repeatable):
     flags = {"train_neg_sample_args": {"distribution": "popularity"}, "repeatable": repeatable}
     loaders = assemble("BPR", planted, eval_args={"mode": "pop5"}, **flags).loaders
-    sizes = np.cumsum([len(split) for split in loaders.parts.values()]).tolist()
-    assert [len(loaders._sampler(name)._get_candidates_list()) for name in loaders.parts] == sizes
+    sizes = np.cumsum([len(split) for split in loaders.splits.values()]).tolist()
+    assert [len(loaders._sampler(name)._get_candidates_list()) for name in loaders.splits] == sizes
 
 
 @pytest.mark.parametrize(

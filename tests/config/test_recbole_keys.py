@@ -39,7 +39,7 @@ def test_a_folder_from_before_require_pow_worked_keeps_its_squares():
     def resumed_with(chosen_keys):
         stored = {"model": "LightGCN", "settings": {"require_pow": False}, "given": chosen_keys}
         manifest = Manifest(format_version=1, fingerprint="", dataset="x", **stored)
-        return build_config(resolve(None, None, stored=manifest)[0].completed())["require_pow"]
+        return build_config(resolve(None, None, stored=manifest)[0].complete())["require_pow"]
 
     assert (resumed_with([]), resumed_with(["require_pow"])) == (True, False)
 
@@ -78,7 +78,7 @@ def test_a_transform_gets_its_parameter(planted):
 )
 def test_a_key_that_cannot_work_is_refused(model, flags, told):
     with pytest.raises(InputError, match=told):
-        resolve(model, "x", flags=flags)[0].completed()
+        resolve(model, "x", flags=flags)[0].complete()
 
 
 def test_inherited_and_hyphenated_keys_are_known():

@@ -46,11 +46,11 @@ def test_a_row_agrees_with_its_class(name):
     assert model_cls.type.name.lower() == entry.family
     assert model_cls.abilities.with_family(entry.family) == entry.abilities
     assert model_cls.aliases.items() <= entry.aliases.items()
-    assert set(entry.aliases.values()) <= entry.own_keys
-    assert entry.own_keys.isdisjoint(entry.aliases)
+    assert set(entry.aliases.values()) <= entry.setting_keys
+    assert entry.setting_keys.isdisjoint(entry.aliases)
     assert model_cls.Settings is entry.schema
     keys_in_file = read_yaml(PROPERTIES / "model" / f"{name}.yaml").keys()
-    assert entry.own_keys - keys_in_file <= OPTIONAL_SCHEDULE_KEYS
+    assert entry.setting_keys - keys_in_file <= OPTIONAL_SCHEDULE_KEYS
 
 
 def keys_read_in(path):

@@ -81,7 +81,7 @@ def test_a_mistake_in_the_flags_is_named(command, arguments, told):
 
 def test_a_value_that_the_models_validator_converts_is_taken():
     settings, _ = resolve("SGL", "x", flags={"augmentation": "RW"})
-    assert settings.completed()["augmentation"] == "walk"
+    assert settings.complete()["augmentation"] == "walk"
     with pytest.raises(InputError, match="augmentation cannot be 'XY'"):
         resolve("SGL", "x", flags={"augmentation": "XY"})
 
@@ -114,7 +114,7 @@ def test_flags_are_never_evaluated():
     flags = parse_flags(
         ["--checkpoint_dir=2024-10-15", "--wandb_project=print(1)", "--topk=5,10", "--refit"]
     )
-    config = build_config(resolve("SIURec", "x", flags=flags)[0].completed())
+    config = build_config(resolve("SIURec", "x", flags=flags)[0].complete())
     assert [config[key] for key in flags] == ["2024-10-15", "print(1)", [5, 10], True]
 
 
@@ -136,7 +136,7 @@ def test_recboles_defaults_do_not_leak_into_a_model_of_the_same_name(monkeypatch
     ],
 )
 def test_the_validation_metric_is_always_computed(flags, expected):
-    settings = resolve("SIURec", "x", flags=flags)[0].completed()
+    settings = resolve("SIURec", "x", flags=flags)[0].complete()
     assert (settings["valid_metric"], settings["metrics"], settings["topk"]) == expected
 
 

@@ -9,7 +9,7 @@ from recbole.evaluator.collector import DataStruct
 
 from recbole_siurec.config.schema import METRICS, METRICS_WITHOUT_CUTOFF
 from recbole_siurec.config.settings import resolve
-from recbole_siurec.evaluation.list_metrics import USER_METRICS, ListMetrics, sign_of
+from recbole_siurec.evaluation.list_metrics import USER_METRICS, ListMetrics, metric_sign
 from recbole_siurec.recbole_adapter import repair_stack
 from tests.helpers import python
 
@@ -95,7 +95,7 @@ def test_ndcg_stands_in_for_a_metric_without_a_value_for_one_user(valid_metric, 
 
 def test_a_runs_settings_serve_in_place_of_a_config():
     flags = {key: value for key, value in SETTINGS.items() if value is not None}
-    settings = resolve("BPR", "data", flags=flags)[0].completed()
+    settings = resolve("BPR", "data", flags=flags)[0].complete()
     lists, truth, item_counts = draw_case(16)
     expected = recbole_metrics(SETTINGS, lists, truth, item_counts)
     assert ListMetrics(settings, item_counts).metrics(lists, truth) == expected
@@ -103,7 +103,7 @@ def test_a_runs_settings_serve_in_place_of_a_config():
 
 def test_the_names_and_their_signs_are_recboles():
     assert {name.lower() for name in METRICS} == set(metric_information)
-    smaller = {name.lower() for name in METRICS if sign_of(f"{name}@10") < 0}
+    smaller = {name.lower() for name in METRICS if metric_sign(f"{name}@10") < 0}
     assert smaller == set(smaller_metrics)
 
 

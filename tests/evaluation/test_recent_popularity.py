@@ -40,7 +40,7 @@ def test_the_window_is_the_one_that_a_loop_over_the_users_finds(seed, repeats):
     rng = np.random.default_rng(seed)
     users = rng.integers(1, 30, 1800)
     items = rng.integers(1, 60, 1800)
-    events = Events.of(users, items, rng.uniform(0, 9, 1800))
+    events = Events.from_arrays(users, items, rng.uniform(0, 9, 1800))
     train = events[events.times < 8]
     valid = events[events.times >= 8]
     gains = 1 / np.log2(np.arange(2, 7))
@@ -66,8 +66,8 @@ def test_the_window_is_the_one_that_a_loop_over_the_users_finds(seed, repeats):
 
 def test_a_window_of_a_few_events_cannot_win_by_luck():
     times = np.append(np.linspace(0, 20 * DAY, 100), 21 * DAY)
-    train = Events.of(np.arange(1, 102), np.append(np.ones(100), 2), times)
-    valid = Events.of([200], [2], [22 * DAY])
+    train = Events.from_arrays(np.arange(1, 102), np.append(np.ones(100), 2), times)
+    valid = Events.from_arrays([200], [2], [22 * DAY])
     timeline = Timeline(True, 7 * DAY, 21.5 * DAY, 30 * DAY)
     assert choose_window(timeline, train, valid, False, "ndcg@10") == 14 * DAY
 

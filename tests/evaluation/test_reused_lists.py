@@ -14,7 +14,7 @@ SETTINGS = ItemSettings(item_l2=4, user_power=0.5, item_dropout=0.3, item_power=
 @pytest.mark.parametrize(("spare", "k"), [(0, 3), (1, 3), (32, 3), (32, 15)])
 def test_the_test_takes_what_it_can_from_the_validations_lists(planted, monkeypatch, spare, k):
     """Beyond a user's own cluster, which 15 items exceed, the scores tie."""
-    monkeypatch.setattr(long_lists, "_SPARE", spare)
+    monkeypatch.setattr(long_lists, "_SPARE_ITEMS", spare)
     training = assemble("NormEASE", planted, item_trials=0)
     n_ranked = []
     model = training.model
@@ -27,7 +27,7 @@ def test_the_test_takes_what_it_can_from_the_validations_lists(planted, monkeypa
     def ranked_anew(ranking):
         expected = rank(ranking.users, ranking.seen, k)[1]
         n_ranked.clear()
-        lists = long_lists.lists_of(model, ranking.users, ranking.seen, k, rank)
+        lists = long_lists.rank_with_reuse(model, ranking.users, ranking.seen, k, rank)
         assert torch.equal(lists, expected)
         return sum(n_ranked)
 

@@ -34,7 +34,7 @@ class TrainedRun:
         self.user_ids = pd.Index(self.recommender.user_ids)
         self.item_ids = pd.Index(self.recommender.item_ids)
         self._stored = OpenRun(folder / "run", for_serving=False)
-        self.model = self._stored.rebuilt.model
+        self.model = self._stored.torch_model.model
 
     def pairs(self, split):
         return self._stored.arrays.pairs((split,)).toarray()[1:, 1:]
@@ -43,7 +43,7 @@ class TrainedRun:
     def scores(self):
         """The torch model's scores, shaped (users, items)."""
         users = torch.arange(1, len(self.user_ids) + 1)
-        return all_scores(self.model, self._stored.rebuilt.dataset, users).numpy()[:, 1:]
+        return all_scores(self.model, self._stored.torch_model.dataset, users).numpy()[:, 1:]
 
     @cached_property
     def export(self):

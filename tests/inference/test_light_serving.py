@@ -39,10 +39,14 @@ def ask_everything(run):
 
 def make_batch(run, n_users, source="model"):
     """Return the first trained users with their training items, which their lists leave out."""
-    arrays = run.pack
-    users = np.flatnonzero(arrays.is_trained)[:n_users]
-    pairs = arrays.records.pairs(users, arrays.trained_on)
-    events = arrays.events.events(users, arrays.trained_on) if arrays.events else None
+    arrays = run.serving_arrays
+    users = np.flatnonzero(arrays.is_trained_user)[:n_users]
+    pairs = arrays.histories.pairs(users, arrays.trained_splits)
+    events = (
+        arrays.event_histories.events(users, arrays.trained_splits)
+        if arrays.event_histories
+        else None
+    )
     return UserBatch(source, users, arrays.n_items, pairs, pairs, events)
 
 
@@ -74,7 +78,7 @@ def test_numpy_gives_the_torch_models_scores(served, name):
     for source in sources:
         for n_users in (1, 70):  # one user has short cuts, and 70 are more than a block
             batch = make_batch(run, n_users, source)
-            expected = run.by_model.scores(batch)[:, 1:]
+            expected = run.model_scorer.scores(batch)[:, 1:]
             scores = run.scorer.scores(batch)[:, 1:]
             np.testing.assert_allclose(scores, expected, rtol=1e-3, atol=2e-5 * abs(expected).max())
 
@@ -86,12 +90,12 @@ def test_an_item_item_reason_is_the_item_that_adds_most(served, name, n_picks):
     batch = make_batch(run, 1)
     history, ages = batch.history_of(0)
     assert 2 < len(history) < 100, "a history both longer and shorter than the list is wanted"
-    picks = np.setdiff1d(np.flatnonzero(run.pack.described), history)[:n_picks]
+    picks = np.setdiff1d(np.flatnonzero(run.serving_arrays.is_known_item), history)[:n_picks]
     one_item_each = sp.csr_array(
-        (ages, (np.arange(len(history)), history)), (len(history), run.pack.n_items)
+        (ages, (np.arange(len(history)), history)), (len(history), run.serving_arrays.n_items)
     )
-    terms = run.rebuilt.model.score_histories(one_item_each).numpy()[:, picks]
-    terms_by_item = np.zeros((run.pack.n_items, len(picks)))
+    terms = run.torch_model.model.score_histories(one_item_each).numpy()[:, picks]
+    terms_by_item = np.zeros((run.serving_arrays.n_items, len(picks)))
     terms_by_item[history] = terms
     reasons = run.scorer.reasons(batch, 0, picks)
     terms_of_reasons = terms_by_item[reasons, np.arange(len(picks))]
@@ -114,10 +118,10 @@ def test_a_blend_is_not_ranked_by_its_vectors_on_a_device(served):
 
 
 def test_large_arrays_are_mapped_and_stored_once(served, monkeypatch):
-    monkeypatch.setattr("recbole_siurec.storage.archive._SHARED_FROM", 0)
+    monkeypatch.setattr("recbole_siurec.storage.archive._MIN_MAPPED_BYTES", 0)
     run = OpenRun(served("dense"))
     inverse = run.scorer.arrays["inverse"]
-    for array in (inverse, run.pack.records.items, run.names.users.content):
+    for array in (inverse, run.serving_arrays.histories.items, run.vocabulary.users.content):
         assert isinstance(array.base, mmap.mmap)
     shapes = [array.shape for array in run.weights.arrays.values()]
     assert shapes.count(inverse.shape) == 1

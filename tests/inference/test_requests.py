@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import recbole_siurec
 from recbole_siurec import InputError
-from recbole_siurec.inference.runs.catalog_index import Column
+from recbole_siurec.inference.runs.catalog_index import CatalogColumn
 from recbole_siurec.inference.runs.id_map import IdMap
 from recbole_siurec.io.spreadsheets import as_spreadsheet_text, from_spreadsheet_text
 from tests.helpers import ROOT, planted_frame
@@ -64,9 +64,9 @@ def test_where_matches_labels_also_in_a_column_that_a_release_stored(run, column
     cells = list_all(run, where={column: value}, with_=column)[column]
     assert cells.value_counts().to_dict() == {CELLS[column][row]: 20 for row in rows}
     if column != "price":
-        stored = Column.arrays(["", *CELLS[column] * 20], None, is_text=True)
+        stored = CatalogColumn.make_stored(["", *CELLS[column] * 20], None, is_text=True)
         del stored["is_text"]
-        assert set((Column(column, stored).items_with(value) - 1) % 4) == set(rows)
+        assert set((CatalogColumn(column, stored).items_with(value) - 1) % 4) == set(rows)
 
 
 def test_a_released_run_has_rules():
@@ -132,7 +132,7 @@ def test_an_id_is_found_in_another_spelling():
         "a\xa0b": 6,
         "Red mug": 0,
     }
-    indices = IdMap.of(known).places(list(index_of_spelling))
+    indices = IdMap.from_texts(known).indices_of(list(index_of_spelling))
     assert indices.tolist() == list(index_of_spelling.values())
 
 

@@ -293,7 +293,7 @@ def test_the_highest_scores_are_those_of_a_stable_sort(n_rows, width, count, see
 
 
 def test_ids_with_one_hash_stay_apart():
-    id_map = IdMap.of(["[PAD]", "plumless", "7.0", "buckeroo", "é", "12"])
+    id_map = IdMap.from_texts(["[PAD]", "plumless", "7.0", "buckeroo", "é", "12"])
     assert len(set(id_map.hashes.tolist())) == 5
     texts = ["buckeroo", "plumless", "é", "7", "12.0", "[PAD]", "x", "\ud800"]
-    assert id_map.places(texts).tolist() == [3, 1, 4, 2, 5, 0, 0, 0]
+    assert id_map.indices_of(texts).tolist() == [3, 1, 4, 2, 5, 0, 0, 0]

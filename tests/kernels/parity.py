@@ -15,7 +15,7 @@ FAST_BACKENDS = ["torch", "numba"]
 # 37 takes several vectors, and leaves lanes of the last one unused.
 WIDTHS = [16, 37]
 N_NODES = 70  # of the graph of `random_pairs`
-SOME_ROWS = Rows.of(torch.tensor([0, 3, 3, 8, 21, 39, 41, 50, 55, 69]), N_NODES)
+SOME_ROWS = Rows.from_nodes(torch.tensor([0, 3, 3, 8, 21, 39, 41, 50, 55, 69]), N_NODES)
 
 
 def random_pairs(n_users=40, n_items=30, n_pairs=300, seed=0):

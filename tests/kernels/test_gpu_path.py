@@ -120,7 +120,7 @@ def test_one_distinct_row_has_no_uniformity():
 def test_a_step_with_fixed_shapes_is_the_reference_step(name, fast, planted, monkeypatch):
     monkeypatch.setattr(kernels.TorchKernels, "keeps_shapes", lambda *_: True)
     # Backends draw their random numbers differently.
-    options = {key: 0 for key in ("dropout", "noise") if key in builtin_models()[name].own_keys}
+    options = {key: 0 for key in ("dropout", "noise") if key in builtin_models()[name].setting_keys}
 
     def terms_and_gradients(backend_name):
         training = assemble(
@@ -219,9 +219,9 @@ def test_the_device_follows_the_settings(planted, monkeypatch):
     monkeypatch.setattr("recbole_siurec.devices._works", lambda gpu: True)
     with patch.multiple("torch.cuda", is_available=lambda: True, device_count=lambda: 2):
         for flags, device in (({"gpu_id": 1}, "cuda:1"), ({"use_gpu": False}, "cpu")):
-            assert str(build_config(settings.updated(flags, ""))["device"]) == device
+            assert str(build_config(settings.with_layer(flags, ""))["device"]) == device
         with pytest.raises(InputError, match="2 GPUs are visible"):
-            build_config(settings.updated({"gpu_id": 2}, ""))
+            build_config(settings.with_layer({"gpu_id": 2}, ""))
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "5,7"
 
 

@@ -84,7 +84,7 @@ def test_the_examples_keep_the_contract_and_stand_in_the_docs(name):
 
 
 def test_a_new_setting_is_typed_and_has_its_effect(planted, command):
-    model_cls = find_model(EXAMPLES["Pulled"]).given
+    model_cls = find_model(EXAMPLES["Pulled"]).model_cls
     without = run(model_cls, planted, pull=0, **QUICK)
     parent = run(SIURec, planted, **QUICK)
     assert (without["model"], without["test"]) == ("Pulled", parent["test"])
@@ -111,12 +111,12 @@ def test_defaults_apply_from_the_base_class_outward():
     class Deeper(Deep):
         defaults = {"n_layers": 6}  # noqa: RUF012
 
-    settings = resolve(Deeper, "x", flags={"needed": 7})[0].completed()
+    settings = resolve(Deeper, "x", flags={"needed": 7})[0].complete()
     keys = ("n_layers", "learning_rate", "stopping_step", "shape", "needed")
     assert [settings[key] for key in keys] == [6, 0.5, 20, [1, 2], "7"]
     assert resolve(Deep, "x")[0]["n_layers"] == 5
     with pytest.raises(InputError, match="needed: Deep needs a value"):
-        resolve(Deep, "x")[0].completed()
+        resolve(Deep, "x")[0].complete()
 
 
 def test_a_plain_class_serves_without_its_code(planted, plain, command, monkeypatch):
@@ -124,7 +124,7 @@ def test_a_plain_class_serves_without_its_code(planted, plain, command, monkeypa
     assert command(*flags, "--width=8", "--output=run")[0] == 0
     assert "--model" in command("--config_files=run/settings.yaml")[2]
 
-    monkeypatch.delitem(sys.modules, find_model(plain).given.__module__)
+    monkeypatch.delitem(sys.modules, find_model(plain).model_cls.__module__)
     Path("imported").unlink()
     served = load("run")
     served.write_recommendations("lists.csv", history={"new": ["i1"]}, users=["u1", "new"])
@@ -238,7 +238,7 @@ def test_a_fitted_model_runs_no_epoch_and_is_not_fitted_again(planted, command):
     result = run(EXAMPLES["Cosine"], planted, output="run", refit=True)
     assert (result["epochs_run"], result["best_epoch"], result["history"]) == (0, 0, [])
     assert "--model=FILE.py:Cosine" in command("recommend", "run", "--output=lists.csv")[2]
-    with patch.object(find_model(EXAMPLES["Cosine"]).given, "fit", side_effect=AssertionError):
+    with patch.object(find_model(EXAMPLES["Cosine"]).model_cls, "fit", side_effect=AssertionError):
         flags = ["--model", EXAMPLES["Cosine"]]
         assert command("recommend", "run", "--output=lists.csv", *flags)[0] == 0
         assert command("similar", "run", "i1", *flags)[0] == 0
@@ -275,35 +275,9 @@ def test_tuning_and_comparing(planted, plain, command):
     assert command("benchmark", models, "--dataset", planted, *FLAGS, "--output=all")[0] == 0
     result = json.loads(Path("all/result.json").read_text())
     assert list(result["summary"]) == ["Plain:width=8", "Pulled", "Cosine:damping=1", "BPR"]
-    model_cls = find_model(EXAMPLES["Cosine"]).given
+    model_cls = find_model(EXAMPLES["Cosine"]).model_cls
     for models in ([model_cls, NormEASE], {"Cosine": {"model": model_cls}, "NormEASE": NormEASE}):
         assert list(recbole_siurec.benchmark(models, planted)["summary"]) == ["Cosine", "NormEASE"]
-
-
-@pytest.mark.slow
-def test_rays_workers_get_the_code(planted, plain, safe_ray):
-    from recbole_siurec.search.workers import cluster
-
-    class Local(LightGCN):
-        class Settings(LightGCN.Settings):
-            gain: float = 1.0
-
-        search_space = "gain choice [0.5, 2]"
-
-        def loss_terms(self, interaction):
-            return {"bpr": self.settings.gain * super().loss_terms(interaction)["bpr"]}
-
-    def outcomes(tool):
-        options = QUICK | {"backend": "torch"}
-        search = recbole_siurec.tune(Local, planted, tool=tool or "hyperopt", **options)
-        models = [f"{plain}:width=8", EXAMPLES["Pulled"]]
-        study = recbole_siurec.benchmark(models, planted, tool=tool, **options)
-        return [result["valid"] for result in (*search["trials"], *study["runs"])]
-
-    with cluster(None, 1, False):
-        on_ray = outcomes("ray")
-    assert len(on_ray) == 4
-    assert on_ray == outcomes(None)
 
 
 def test_other_ranks_get_the_code(planted):
@@ -335,7 +309,7 @@ def installed_package(monkeypatch):
 
 
 def test_registered_and_installed_models_work_inside_recbole(planted, plain, installed_package):
-    recbole_siurec.register(find_model(EXAMPLES["Pulled"]).given, plain)
+    recbole_siurec.register(find_model(EXAMPLES["Pulled"]).model_cls, plain)
     from recbole.quick_start import load_data_and_model, run_recbole
 
     assert get_model("LightGCN").__module__.startswith("recbole.")

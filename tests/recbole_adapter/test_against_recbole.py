@@ -59,7 +59,7 @@ def test_the_split_is_recboles_row_for_row(tmp_path, settings):
     write_atomic(folder / "uneven.inter", planted_frame(users=200, each=5))
     expected = stock_data("BPR", folder, **COLUMNS, **settings)[1].build()
     _, splits = prepare("SIURec", folder, **COLUMNS, **settings)
-    for split, stock in zip(splits.named().values(), expected, strict=True):
+    for split, stock in zip(splits.by_name().values(), expected, strict=True):
         for field in ("user_id", "item_id"):
             assert split.inter_feat[field].tolist() == stock.inter_feat[field].tolist()
             assert split.field2id_token[field].tolist() == stock.field2id_token[field].tolist()
@@ -70,7 +70,7 @@ def test_dropping_unlinked_items_gives_recboles_data(tmp_path):
     folder = write_planted(tmp_path / "partly", linked=70)
     expected = stock_data("CKE", folder)[1].build()
     _, splits = prepare("TransE", folder, keep_unlinked_items=False)
-    for split, stock in zip(splits.named().values(), expected, strict=True):
+    for split, stock in zip(splits.by_name().values(), expected, strict=True):
         assert torch.equal(split.inter_feat["item_id"], stock.inter_feat["item_id"])
     for field in ("head_id", "relation_id", "tail_id"):
         assert torch.equal(splits.train.kg_feat[field], expected[0].kg_feat[field])
@@ -166,6 +166,6 @@ def test_the_split_ts_is_recboles_in_the_order_of_time(planted):
     by_time = {"split": {"TS": [0.7, 0.1, 0.2]}}
     expected = stock_data("BPR", planted, **COLUMNS, eval_args=by_time | {"order": "TO"})[1].build()
     _, splits = prepare("SIURec", planted, **COLUMNS, eval_args=by_time)
-    for split, stock in zip(splits.named().values(), expected, strict=True):
+    for split, stock in zip(splits.by_name().values(), expected, strict=True):
         for field in ("user_id", "item_id"):
             assert split.inter_feat[field].tolist() == stock.inter_feat[field].tolist()

@@ -54,7 +54,7 @@ functions |= {f"run.{name}": getattr(loaded_run, name) for name in METHODS}
 record = {
     "signatures": {name: signature(f) for name, f in functions.items() if inspect.isfunction(f)},
     "keys": {"BPR": " ".join(sorted(resolve("BPR", "x")[0].known_keys()))}
-    | {name: " ".join(sorted(entry.own_keys)) for name, entry in builtin_models().items()},
+    | {name: " ".join(sorted(entry.setting_keys)) for name, entry in builtin_models().items()},
     "runs": {model: recorded(model, planted) for model in RUNS},
 }
 target.write_text(json.dumps(record, indent=1) + "\n")

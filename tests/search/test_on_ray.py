@@ -16,17 +16,24 @@ from tests.studies.helpers import read_json, read_scalars
 
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.xdist_group("ray"),
     pytest.mark.usefixtures("no_pictures"),
 ]
 
 # The backend spares each worker the import of Numba.
 QUICK = SMALL | {"learning_rate": 0.03, "train_batch_size": 512, "backend": "torch"}
+PLAIN_MODEL = """
+from recbole.model.general_recommender import BPR
+
+class Scaled(BPR):
+    def __init__(self, config, dataset):
+        super().__init__(config, dataset)
+        self.user_embedding.weight.data *= config["gain"]
+"""
 START_RAY = """
 import sys
-from recbole_siurec.search.workers import cluster, prepare_ray
+from recbole_siurec.search.workers import connect_to_ray, prepare_ray
 
-with cluster(*prepare_ray("ray", None, 1), use_gpu=False):
+with connect_to_ray(*prepare_ray("ray", None, 1), use_gpu=False):
     import ray
 
     print(ray.get_runtime_context().gcs_address, flush=True)
@@ -104,3 +111,27 @@ def test_a_study_tunes_sweeps_and_logs(on_ray, command):
     assert read_json("out", swept_run, "result.json")["test"] == alone["test"]
     for folder in (swept_run, "tuning/lightgcn/trial-2"):
         assert len(read_scalars(Path("boards/out", folder))["loss/bpr"]) == 2
+
+
+def test_workers_get_the_code_of_a_users_classes(on_ray, planted):
+    class Local(recbole_siurec.LightGCN):
+        class Settings(recbole_siurec.LightGCN.Settings):
+            gain: float = 1.0
+
+        search_space = "gain choice [0.5, 2]"
+
+        def loss_terms(self, interaction):
+            return {"bpr": self.settings.gain * super().loss_terms(interaction)["bpr"]}
+
+    Path("plain.py").write_text(PLAIN_MODEL)
+
+    def outcomes(**tool):
+        options = QUICK | {"epochs": 2} | tool
+        search = recbole_siurec.tune(Local, planted, **options)
+        models = ["plain.py:Scaled:gain=8", f"{ROOT}/examples/new_loss.py:Pulled"]
+        study = recbole_siurec.benchmark(models, planted, **options)
+        return [result["valid"] for result in (*search["trials"], *study["runs"])]
+
+    from_workers = outcomes(**on_ray)
+    assert len(from_workers) == 4
+    assert from_workers == outcomes()

@@ -12,7 +12,7 @@ import recbole_siurec
 from recbole_siurec.commands import tune as tune_module
 from recbole_siurec.commands.train import read_splits
 from recbole_siurec.search import trial as trial_module
-from recbole_siurec.search.study import Search
+from recbole_siurec.search.state import Search
 from recbole_siurec.training.setup import TrainingSetup
 from tests.helpers import PROGRAM, SMALL, python, spawn, wait_for
 

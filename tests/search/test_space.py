@@ -8,7 +8,7 @@ import recbole_siurec
 from recbole_siurec.config.registry import recbole_models_by_name
 from recbole_siurec.config.settings import resolve
 from recbole_siurec.config.text import read_yaml
-from recbole_siurec.search.space import default_space, fit_space, parse_space, read_space
+from recbole_siurec.search.space import adapt_space, default_space, parse_space, read_space
 from tests.helpers import ROOT
 
 
@@ -31,8 +31,8 @@ def test_search_files_as_editors_save_them(text):
 
 def test_the_shipped_file_is_siurecs_space():
     settings, _ = resolve("SIURec", "x")
-    shipped = points_of(fit_space(read_space(ROOT / "hyper.test"), settings))
-    assert shipped == points_of(fit_space(default_space(settings), settings))
+    shipped = points_of(adapt_space(read_space(ROOT / "hyper.test"), settings))
+    assert shipped == points_of(adapt_space(default_space(settings), settings))
     assert {"reg_weight", "alpha_factor"} <= set(shipped)
 
 
@@ -63,9 +63,9 @@ def test_every_default_space_fits_its_model():
     for name, text in read_yaml(ROOT / "properties" / "spaces.yaml").items():
         settings, _ = resolve(f"recbole.{name}", "data")
         assert settings.model.search_space() == text
-        for dimension in fit_space(parse_space(text, name), settings):
+        for dimension in adapt_space(parse_space(text, name), settings):
             for value in dimension.extremes():
-                assert settings.updated({dimension.key: value}, name)[dimension.key] == value
+                assert settings.with_layer({dimension.key: value}, name)[dimension.key] == value
     for entry in recbole_models_by_name().values():
         if entry.abilities.needs_knowledge_graph:
             assert entry.search_space(), entry.name
@@ -85,5 +85,5 @@ def test_every_default_space_fits_its_model():
 )
 def test_an_edge_is_an_end_beyond_which_the_setting_could_go(line, value, at_edge):
     settings = resolve("LightGCN", "data")[0]
-    (dimension,) = fit_space(parse_space(line, "space"), settings)
+    (dimension,) = adapt_space(parse_space(line, "space"), settings)
     assert dimension.is_at_edge(value, settings) == at_edge

@@ -79,7 +79,9 @@ def test_a_streamed_answer_is_the_whole_one(thread_server, monkeypatch, route, b
 
 def test_long_cells_are_never_all_held(fitted):
     run = recbole_siurec.load(fitted)._run
-    run.names.shelf.column("title", "with").cells = PackedStrings.of(["x" * 70_000] * 129)
+    run.vocabulary.catalog_index.column("title", "with").cells = PackedStrings.from_texts(
+        ["x" * 70_000] * 129
+    )
     query = Query(users=[f"u{n}" for n in range(10)], top=100, exclude="none", with_="title")
     handler = RequestHandler(run, query, print)
     tracemalloc.start()
@@ -103,7 +105,7 @@ def test_small_blocks_give_the_same_lists_and_reasons(served, scorer, monkeypatc
 
     expected = best_five(5)
     assert any(row["because"] for row in expected)
-    monkeypatch.setattr("recbole_siurec.inference.scorers.reasons._CREDITS_PER_BLOCK", 30)
+    monkeypatch.setattr("recbole_siurec.inference.scorers.reasons._ATTRIBUTIONS_PER_BLOCK", 30)
     monkeypatch.setattr(batch_recommender, "_EVENTS_PER_GROUP", 1)
     assert best_five(5) == best_five(60) == expected
 

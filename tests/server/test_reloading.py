@@ -19,7 +19,7 @@ UNUSED_PID = 999_999_999
 
 @pytest.fixture
 def all_files_mapped(monkeypatch):
-    monkeypatch.setattr("recbole_siurec.storage.archive._SHARED_FROM", 0)
+    monkeypatch.setattr("recbole_siurec.storage.archive._MIN_MAPPED_BYTES", 0)
 
 
 @pytest.mark.usefixtures("all_files_mapped")

@@ -157,8 +157,8 @@ def test_the_schema_gives_back_recboles_data_set(planted, model):
         "link": "*",
     }
     _, splits = prepare(model, data, load_col=columns, threshold={"rating": 3})
-    archive.save(Path("data"), splits.to_values().to_stored())
-    rebuilt = Splits.from_values(
+    archive.save(Path("data"), splits.to_run_data().to_stored())
+    rebuilt = Splits.from_run_data(
         splits.train.config, RunData.from_archive(archive.read(Path("data")))
     )
     assert rebuilt.fingerprint() == splits.fingerprint()

@@ -38,7 +38,7 @@ with patch.object(LoopTrainer, "_log", side_effect=KeyboardInterrupt), suppress(
     recbole_siurec.run("SIURec", "tiny", output="unfinished", **TINY)
 
 Path("space.test").write_text("n_layers choice [1, 2]\n")
-with patch("recbole_siurec.search.study.logger.info", side_effect=KeyboardInterrupt):  # noqa: SIM117
+with patch("recbole_siurec.search.state.logger.info", side_effect=KeyboardInterrupt):  # noqa: SIM117
     with suppress(KeyboardInterrupt):
         recbole_siurec.tune("SIURec", "tiny", params_file="space.test", output="search", **TINY)
 

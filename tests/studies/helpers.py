@@ -1,8 +1,6 @@
 import json
 from pathlib import Path
 
-import pytest
-
 from recbole_siurec.studies.planner import plan_dataset
 from recbole_siurec.studies.request import StudyRequest
 
@@ -22,10 +20,3 @@ def read_scalars(folder):
 def make_plan(models=None, dataset=None, study=None, settings=None, **overrides):
     request = StudyRequest.read(models, study, None, settings, **overrides)
     return plan_dataset(request, *request.single_dataset(dataset))
-
-
-@pytest.fixture
-def no_pictures(monkeypatch):
-    """Drawing a benchmark's charts or a search's trials takes longer than its tiny trainings."""
-    monkeypatch.setattr("recbole_siurec.reports.files.draw_charts", lambda result: [])
-    monkeypatch.setattr("recbole_siurec.reports.trials.draw_trials", lambda *_: None)

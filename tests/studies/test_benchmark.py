@@ -145,11 +145,11 @@ def test_the_studies_are_valid_and_the_recipe_lies_in_their_spaces():
         assert tuned
         for contender in tuned:
             assert contender.count_trials(plan.tuning) == 4
-            recipe = resolve(contender.label, dataset, "table2")[0].completed()
+            recipe = resolve(contender.label, dataset, "table2")[0].complete()
             chosen = {dimension.key: recipe[dimension.key] for dimension in contender.space}
             for dimension in contender.space:
                 assert chosen[dimension.key] in dimension.arguments
-            assert recipe.values == contender.settings.updated(chosen, "test").completed().values
+            assert recipe.values == contender.settings.with_layer(chosen, "test").complete().values
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ def pairs(interaction, field="item_id"):
 def test_an_epoch_is_one_pass_with_unknown_items_as_negatives(planted, negatives):
     sampling = {"train_neg_sample_args": {"sample_num": negatives}}
     training = assemble("LightGCN", planted, train_batch_size=100, **sampling, **SMALL)
-    known = pairs(training.loaders.parts["train"].inter_feat)
+    known = pairs(training.loaders.splits["train"].inter_feat)
     batches = list(training.train_data)
     assert Counter(pair for batch in batches for pair in pairs(batch)) == Counter(known * negatives)
     assert set(known).isdisjoint(pair for batch in batches for pair in pairs(batch, "neg_item_id"))
@@ -26,7 +26,7 @@ def test_an_epoch_is_one_pass_with_unknown_items_as_negatives(planted, negatives
 
 def test_drawing_users_gives_each_as_many_rows_spread_over_their_items(planted):
     training = assemble("LightGCN", planted, draw_users=True, **SMALL)
-    known = pairs(training.loaders.parts["train"].inter_feat)
+    known = pairs(training.loaders.splits["train"].inter_feat)
     batches = [batch for _ in range(300) for batch in training.train_data]
     drawn = Counter(pair for batch in batches for pair in pairs(batch))
     degrees = Counter(user for user, _ in known)
@@ -40,7 +40,7 @@ def test_drawing_users_gives_each_as_many_rows_spread_over_their_items(planted):
 @pytest.mark.parametrize(("flags", "steps"), [({}, 115), ({"max_batches": 7}, 7)])
 def test_the_batch_grows_with_the_data_unless_it_was_chosen(planted, flags, steps):
     training = assemble("SIURec", planted, train_batch_size=10, **flags, **SMALL)
-    assert len(training.loaders.parts["train"]) == 1150
+    assert len(training.loaders.splits["train"]) == 1150
     assert len(training.train_data) == steps
 
 

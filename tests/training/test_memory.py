@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from recbole_siurec.free_memory import available
+from recbole_siurec.free_memory import available_bytes
 
 
 @dataclass
@@ -60,7 +60,7 @@ def write_groups(folder, cgroups, root="/"):
 @pytest.mark.parametrize("root", ["/", "/pod"])
 def test_the_tightest_group_counts_with_what_it_already_uses(tmp_path, cgroups, root):
     write_groups(tmp_path, cgroups, root)
-    assert available(tmp_path) == LEFT_IN_TIGHTEST_GROUP
+    assert available_bytes(tmp_path) == LEFT_IN_TIGHTEST_GROUP
 
 
 @pytest.mark.parametrize("in_roomier_group", [False, True])
@@ -69,4 +69,4 @@ def test_otherwise_the_machines_free_memory_counts(tmp_path, monkeypatch, in_roo
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=free))
     if in_roomier_group:
         write_groups(tmp_path, VERSION_2)
-    assert available(tmp_path) == free
+    assert available_bytes(tmp_path) == free

@@ -22,9 +22,6 @@ from recbole_siurec.training.distributed import watch
 from recbole_siurec.training.loop import LoopTrainer
 from tests.helpers import EXACT, PROGRAM, ROOT, free_port, python, scores_of, spawn, wait_for
 
-# Torch's TCP store looks up the name of 127.0.0.1 for its log. This keeps glibc from asking DNS.
-os.environ["RES_OPTIONS"] = "attempts:0"
-
 # The batches have an even size. The portable backend spares each new process Numba's start.
 QUICK = EXACT | {"epochs": 3, "train_batch_size": 278, "use_gpu": False, "backend": "torch"}
 SECONDS_TO_END = 20

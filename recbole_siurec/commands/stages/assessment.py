@@ -16,15 +16,25 @@ from recbole_siurec.config.settings import Settings, trained_splits
 from recbole_siurec.data.events import SIGNAL, Events
 from recbole_siurec.data.logs.likes import Signal, pair_keys, rejected_rows
 from recbole_siurec.data.logs.log import Log
-from recbole_siurec.evaluation.baselines import Popularity, baseline_lists
+from recbole_siurec.evaluation.baselines import Popularity, make_baseline_lists
 from recbole_siurec.evaluation.full_ranking import FullRanking
-from recbole_siurec.evaluation.holdout_lists import BASELINE_LABELS, MODEL, HoldoutLists
-from recbole_siurec.evaluation.list_metrics import ListMetrics, Metrics, sign_of
+from recbole_siurec.evaluation.holdout_lists import BASELINE_LABELS, MODEL_KEY, HoldoutLists
+from recbole_siurec.evaluation.list_metrics import ListMetrics, Metrics, metric_sign
 from recbole_siurec.evaluation.ranking import ranking_vectors
-from recbole_siurec.inference.batch_recommender import SOURCES, BatchRecommender, RequestHistories
+from recbole_siurec.inference.batch_recommender import (
+    LIST_SOURCES,
+    BatchRecommender,
+    RequestHistories,
+)
 from recbole_siurec.inference.runs.histories import UserHistories
 from recbole_siurec.inference.runs.run_arrays import RunArrays, find_fitted
-from recbole_siurec.inference.scorers.base import Barred, Floats, Lists, Scorer, UserBatch
+from recbole_siurec.inference.scorers.base import (
+    BlockedItems,
+    Floats,
+    ScoredLists,
+    Scorer,
+    UserBatch,
+)
 from recbole_siurec.inference.torch_adapter.model import TorchModel
 from recbole_siurec.inference.torch_adapter.scorer import make_scorer
 from recbole_siurec.recbole_adapter.splits import Splits
@@ -45,7 +55,7 @@ def make_run_arrays(training: TrainingSetup, data: RunData, refit: bool | str) -
             training split, `valid` for validation as well, and True for everything.
     """
     model = training.model
-    run = RunArrays(training.settings.updated({"refit": refit}, "refit"), data)
+    run = RunArrays(training.settings.with_layer({"refit": refit}, "refit"), data)
     if vectors := ranking_vectors(model):
         users, items = vectors
         run.vectors = (users.float().numpy(force=True), items.float().numpy(force=True))
@@ -56,7 +66,7 @@ def make_run_arrays(training: TrainingSetup, data: RunData, refit: bool | str) -
 
 def make_served_scorer(training: TrainingSetup, run: RunArrays) -> Scorer:
     """Return the scorer that would serve the model of `training`, whose arrays are `run`."""
-    return make_scorer(run, TorchModel(training.model, training.loaders.parts["train"]))
+    return make_scorer(run, TorchModel(training.model, training.loaders.splits["train"]))
 
 
 class CrossFittedRankers(Protocol):
@@ -82,15 +92,15 @@ class _CrossFittedScorer(Scorer):
     """Makes lists without rules, each with a ranker that did not learn from its user."""
 
     def __init__(self, served_scorer: Scorer, rankers: CrossFittedRankers) -> None:
-        super().__init__(served_scorer.pack)
+        super().__init__(served_scorer.serving_arrays)
         self.users_per_block = served_scorer.users_per_block
         self._rankers = rankers
 
     @override
-    def top(self, batch: UserBatch, count: int, blocked: Barred) -> Lists:
+    def top(self, batch: UserBatch, count: int, blocked: BlockedItems) -> ScoredLists:
         assert batch.events is not None
-        excluded = pair_matrix(*batch.hidden, batch.shape)
-        scores, items = self._rankers.top(batch.places, batch.events, excluded, count)
+        excluded = pair_matrix(*batch.excluded, batch.shape)
+        scores, items = self._rankers.top(batch.users, batch.events, excluded, count)
         return scores, items.astype(np.int64)
 
 
@@ -123,13 +133,13 @@ def make_holdout_lists(
         known_splits: The splits that the baselines learn from.
         length: The length of a list.
     """
-    users = recommender.places
+    users = recommender.user_indices
     timeline = run.timeline
-    excluded = pair_matrix(*recommender.hidden(), (len(users), len(run.item_ids)))
-    baselines = baseline_lists(run.events(known_splits), timeline, users, excluded, length)
-    lists = {MODEL: recommender.lists(length).astype(np.int32)} | baselines
-    is_new_user = SOURCES[recommender.sources()] == "popular"
-    recent_window = timeline.length(timeline.window) if timeline else None
+    excluded = pair_matrix(*recommender.excluded_pairs(), (len(users), len(run.item_ids)))
+    baselines = make_baseline_lists(run.events(known_splits), timeline, users, excluded, length)
+    lists = {MODEL_KEY: recommender.top_items(length).astype(np.int32)} | baselines
+    is_new_user = LIST_SOURCES[recommender.source_codes()] == "popular"
+    recent_window = timeline.format_duration(timeline.window) if timeline else None
     return HoldoutLists(truth, is_new_user, lists, run.trained_pairs.sum(0), recent_window)
 
 
@@ -145,7 +155,9 @@ def make_split_lists(split: str, run: RunArrays, scorer: Scorer, length: int) ->
     truth = run.pairs((split,))
     users = np.flatnonzero(np.diff(truth.indptr))
     rejected = RequestHistories(_find_rejected_before(split, run), users)
-    excluded_splits = 0 if scorer.pack.repeats else scorer.pack.trained_on
+    excluded_splits = (
+        0 if scorer.serving_arrays.allows_repeats else scorer.serving_arrays.trained_splits
+    )
     recommender = BatchRecommender(
         scorer, users, excluded_splits, rejected=(rejected,), as_tested=True
     )
@@ -157,7 +169,7 @@ def _find_rejected_before(split: str, run: RunArrays) -> UserHistories:
     n_users = len(run.user_ids)
     if "signals" not in run.data.log:
         nothing = np.zeros(0, np.int64)
-        return UserHistories.of(nothing, n_users, nothing)
+        return UserHistories.from_sorted(nothing, n_users, nothing)
     log = Log.from_stored(run.data.log, run.settings.data)
     if run.timeline and log.times is not None:
         start = run.timeline.test_from if split == "test" else run.timeline.valid_from
@@ -168,7 +180,7 @@ def _find_rejected_before(split: str, run: RunArrays) -> UserHistories:
     items = pd.Index(run.item_ids).get_indexer(log.items)
     known_rows = np.flatnonzero((users > 0) & (items > 0))
     known_rows = known_rows[users[known_rows].argsort()]
-    return UserHistories.of(users[known_rows], n_users, items[known_rows])
+    return UserHistories.from_sorted(users[known_rows], n_users, items[known_rows])
 
 
 def score_test_split(
@@ -190,17 +202,17 @@ def score_test_split(
     summary = training.summary()
     if "baselines" in summary:  # this training has its own protocol, as that of `baskets` does
         return {"test": test_metrics, "baselines": summary["baselines"]}
-    train_split = training.loaders.parts["train"]
+    train_split = training.loaders.splits["train"]
     test_data = training.loaders.held_out("test")
     if isinstance(test_data, FullRanking):
         trained_users = train_split.inter_feat[train_split.uid_field].numpy()
         if not np.isin(test_data.users.numpy(), trained_users).all():
             # The trainer has scored such users by vectors that were never trained, nor are served.
-            run = make_run_arrays(training, splits.to_values(), refit)
+            run = make_run_arrays(training, splits.to_run_data(), refit)
             test_metrics = _score_served_lists(training, run, test_data)
     figures = {"test": test_metrics, "baselines": _score_popularity(training, test_data)}
     if timeline := train_split.timeline:
-        return figures | {"recent_window": timeline.length(timeline.window)}
+        return figures | {"recent_window": timeline.format_duration(timeline.window)}
     return figures
 
 
@@ -208,13 +220,15 @@ def _score_served_lists(training: TrainingSetup, run: RunArrays, test_data: Full
     scorer = make_served_scorer(training, run)
     metrics = ListMetrics(training.config, run.trained_pairs.sum(0))
     users = test_data.users.numpy()
-    recommender = BatchRecommender(scorer, users, scorer.pack.tested_without, as_tested=True)
-    return metrics.metrics(recommender.lists(metrics.length), test_data.positives)
+    recommender = BatchRecommender(
+        scorer, users, scorer.serving_arrays.test_excluded_splits, as_tested=True
+    )
+    return metrics.metrics(recommender.top_items(metrics.length), test_data.positives)
 
 
 def _score_popularity(training: TrainingSetup, test_data: object) -> dict[str, Any]:
     """Return the test metrics of each popularity baseline, by its name."""
-    train_split = training.loaders.parts["train"]
+    train_split = training.loaders.splits["train"]
     windows = {"popularity": None}
     if train_split.timeline:
         windows["recent_popularity"] = train_split.timeline.window
@@ -246,7 +260,7 @@ def warn_if_beaten(result: dict[str, Any], settings: Settings) -> None:
     }
     if not baselines:
         return
-    sign = sign_of(metric)
+    sign = metric_sign(metric)
     best = max(baselines, key=lambda name: sign * baselines[name])
     if sign * test_metrics[metric] < sign * baselines[best]:
         logger.warning(

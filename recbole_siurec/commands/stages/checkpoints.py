@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from recbole_siurec.recbole_adapter.checkpoint import TENSORS, describe
+from recbole_siurec.recbole_adapter.checkpoint import TORCH_BUILDERS, encode_torch_value
 from recbole_siurec.storage import archive, run_folder
 from recbole_siurec.storage.folder import Manifest
-from recbole_siurec.training.distributed.team import share
+from recbole_siurec.training.distributed.process_group import send_to_followers
 from recbole_siurec.training.loop import LoopTrainer
 from recbole_siurec.training.plan import Plan
 from recbole_siurec.training.setup import TrainingSetup
@@ -58,7 +58,7 @@ class Checkpoints:
         self._wandb_run = wandb_run
         self._next_save = 0.0
         if self.path.exists():
-            saved = run_folder.read_stamped(self.path, manifest, self._stamp).value(TENSORS)
+            saved = run_folder.read_stamped(self.path, manifest, self._stamp).value(TORCH_BUILDERS)
             with archive.corrupt_file_errors(self.path):
                 self._resumed_state = saved["trainer"]
                 self.resumed_result = saved["result"]
@@ -88,17 +88,17 @@ class Checkpoints:
                 logger.info("Resuming after epoch %d.", trainer.start_epoch)
             else:
                 logger.info("Resuming.")
-        share(training, replace(plan, state=state))
+        send_to_followers(training, replace(plan, state=state))
         training.fit(plan=replace(plan, after_epoch=lambda: self._end_epoch(trainer, result)))
 
     def _end_epoch(self, trainer: LoopTrainer, result: Result | None) -> None:
-        self._board.follow(trainer.history, "refit_" if result else "")
+        self._board.log_epochs(trainer.history, "refit_" if result else "")
         if result is None:
             self._wandb_run.log_epochs(trainer.history)
         now = time.perf_counter()
         if now < self._next_save:
             return
         saved = {"trainer": trainer.state(), "result": result, "seconds": now - self.started}
-        archive.save(self.path, saved, self._stamp, describe)
+        archive.save(self.path, saved, self._stamp, encode_torch_value)
         seconds_saving = time.perf_counter() - now
         self._next_save = now + seconds_saving / _MAX_TIME_SHARE

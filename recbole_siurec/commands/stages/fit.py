@@ -15,7 +15,7 @@ from recbole_siurec.commands.stages.assessment import (
 )
 from recbole_siurec.commands.stages.checkpoints import Result
 from recbole_siurec.commands.stages.train import Stages
-from recbole_siurec.evaluation.holdout_lists import MODEL, HoldoutLists
+from recbole_siurec.evaluation.holdout_lists import MODEL_KEY, HoldoutLists
 from recbole_siurec.evaluation.list_metrics import ListMetrics
 from recbole_siurec.reports.fit_page import fit_page
 from recbole_siurec.reports.sample_lists import make_sample_lists
@@ -60,7 +60,7 @@ class FitStages(Stages):
         }
         earlier_periods = [{"part": "train"} | period for period in result.get("periods", [])]
         return {
-            "valid": figures.pop(MODEL),
+            "valid": figures.pop(MODEL_KEY),
             "valid_baselines": figures,
             "periods": [*earlier_periods, self._describe_period("valid", holdout, metrics)],
         }
@@ -76,10 +76,10 @@ class FitStages(Stages):
         timeline = self.inputs.splits.train.timeline
         for period in periods:
             for end in ("from", "to"):
-                period[end] = timeline.moment(period[end]) if timeline else None
+                period[end] = timeline.format_time(period[end]) if timeline else None
         return holdout.figures(metrics) | {
             "periods": periods,
-            "horizon": timeline.length(timeline.period) if timeline else None,
+            "horizon": timeline.format_duration(timeline.period) if timeline else None,
             "repeats": self.settings.data.repeats,
             "tested": holdout.to_stored(),
         }

@@ -12,25 +12,25 @@ from recbole_siurec.config.settings import FREE_ON_RESUME, Settings
 from recbole_siurec.inference.runs.packing import make_serving_values
 from recbole_siurec.inference.runs.run_arrays import VectorTables
 from recbole_siurec.inference.torch_adapter.vectors import find_exact_vectors
-from recbole_siurec.recbole_adapter.checkpoint import describe
+from recbole_siurec.recbole_adapter.checkpoint import encode_torch_value
 from recbole_siurec.recbole_adapter.model_builder import build_config
 from recbole_siurec.recbole_adapter.splits import Splits
 from recbole_siurec.storage import archive, run_folder
 from recbole_siurec.storage.atomic import write_text
 from recbole_siurec.storage.folder import JobFolder, read_manifest
 from recbole_siurec.storage.packed_values import Shared
-from recbole_siurec.training.distributed.team import process_group
+from recbole_siurec.training.distributed.process_group import process_group
 from recbole_siurec.training.setup import TrainingSetup
-from recbole_siurec.training.tensorboard import board_in, require_folder
+from recbole_siurec.training.tensorboard import open_board, require_folder
 from recbole_siurec.training.wandb_run import RunName, open_wandb_run, require_wandb
 
 logger = logging.getLogger(__name__)
 
 
-def stored_splits(folder: JobFolder, settings: Settings) -> Splits:
+def read_stored_splits(folder: JobFolder, settings: Settings) -> Splits:
     """Return the splits that the run in `folder` stored, as data sets under `settings`."""
     data = run_folder.read_data(folder.path, read_manifest(folder.path, run_folder.RUN))
-    return Splits.from_values(build_config(settings), data)
+    return Splits.from_run_data(build_config(settings), data)
 
 
 def train_into(
@@ -61,20 +61,20 @@ def train_into(
     settings = training.settings
     machine = settings.machine
     load_seconds = time.perf_counter() - started
-    data = splits.to_values()
+    data = splits.to_run_data()
     name = Path(machine.checkpoint_dir, f"{title or settings.model.name}-{settings.dataset}")
     job = settings.manifest(data.fingerprint()) | {"command": stages.command}
     require_folder(machine.tensorboard)
     require_wandb(settings)
     wandb_name = wandb_name or RunName(name.name, stages.command)
 
-    with folder.claimed(job, FREE_ON_RESUME, name) as manifest:
+    with folder.claim(job, FREE_ON_RESUME, name) as manifest:
         if finished_result := folder.result():
             logger.info("%s is already finished.", folder.path)
             return finished_result
         logger.info("Training %s into %s", settings.model.label, folder.path)
         with (
-            board_in(machine.tensorboard, folder.path.resolve().name) as board,
+            open_board(machine.tensorboard, folder.path.resolve().name) as board,
             open_wandb_run(settings, wandb_name) as wandb_run,
         ):
             checkpoints = Checkpoints(folder.path, manifest, started, board, wandb_run)
@@ -88,7 +88,7 @@ def train_into(
                 result = run_stages.train()
 
             _save_weights(folder.path, run_stages, run_folder.make_weights_stamp(manifest, result))
-            board.conclude(result)
+            board.log_result(result)
             run_stages.write_report(folder.path, result)
             result["seconds"]["total"] = time.perf_counter() - checkpoints.started
             result = folder.finish(result | {"format_version": run_folder.FORMAT_VERSION})
@@ -107,7 +107,9 @@ def _save_weights(folder: Path, stages: Stages, stamp: archive.Stamp) -> None:
     weights = training.trainer.weights() | {"vectors": vectors} | stages.extra_weights
     weights["serving"] = Shared(make_serving_values(run, training.model))
     written = datetime.now(UTC).isoformat("T", "seconds")
-    archive.save(folder / run_folder.WEIGHTS, weights, stamp | {"written": written}, describe)
+    archive.save(
+        folder / run_folder.WEIGHTS, weights, stamp | {"written": written}, encode_torch_value
+    )
 
 
 def _find_undeclared_vectors(training: TrainingSetup) -> VectorTables | None:
@@ -120,7 +122,7 @@ def _find_undeclared_vectors(training: TrainingSetup) -> VectorTables | None:
     is_stock = entry.source == "recbole" and entry.abilities.learns_from_pairs
     if not is_custom and not is_stock:
         return None
-    dataset = training.loaders.parts["train"]
+    dataset = training.loaders.splits["train"]
     tables = find_exact_vectors(training.model, dataset, search_everywhere=is_custom)
     if not tables:
         return None

@@ -27,7 +27,7 @@ def plan_repetition(result: Result, carried_over: dict[str, Any] | None) -> Plan
         carried_over: What the new trainer takes over from that training, such as a ranker.
     """
     rates = [record["learning_rate"] for record in result["history"]]
-    return Plan(result["best_epoch"], rates, earlier=carried_over)
+    return Plan(result["best_epoch"], rates, refit_state=carried_over)
 
 
 @dataclass(frozen=True)
@@ -130,8 +130,8 @@ class Stages:
         checkpoints = self.inputs.checkpoints
         # In a resumed run the earlier trainer has not run, and the checkpoint has what it gave.
         carried_over = None if checkpoints.will_resume else self.training.trainer.refit_state()
-        settings = self.settings.updated(run_folder.chosen_settings(result), "refit")
-        self.training = TrainingSetup(settings, self.inputs.splits.merged(split_names))
+        settings = self.settings.with_layer(run_folder.chosen_settings(result), "refit")
+        self.training = TrainingSetup(settings, self.inputs.splits.merge_into_train(split_names))
         checkpoints.fit(self.training, plan_repetition(result, carried_over), result)
 
     def write_report(self, folder: Path, result: Result) -> None:

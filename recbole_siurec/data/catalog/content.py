@@ -48,7 +48,7 @@ class Content:
     listed: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, catalog: "Catalog", item_ids: NDArray[Any]) -> "Content":
+    def from_catalog(cls, catalog: "Catalog", item_ids: NDArray[Any]) -> "Content":
         """Return the content of `catalog` with a row for each of `item_ids`.
 
         The groups follow from the types of the columns alone, and not from their cells.
@@ -56,7 +56,7 @@ class Content:
         # It imports scikit-learn, which serving does without.
         from recbole_siurec.data.catalog.tokens import column_tokens, quantiles
 
-        numbers_last = sorted(catalog.used, key=lambda name: name in catalog.numbers)
+        numbers_last = sorted(catalog.used_columns, key=lambda name: name in catalog.numbers)
         blocks = [column_tokens(catalog, name)[0] for name in numbers_last]
         if len(blocks) > _MOST_GROUPS:
             last = _MOST_GROUPS - 1
@@ -75,7 +75,7 @@ class Content:
         for column, values in enumerate(number_columns):
             numbers[:-1, column] = np.nan_to_num(quantiles(values) - 0.5)
 
-        rows = catalog.rows_of(item_ids)
+        rows = catalog.find_rows(item_ids)
         return cls(
             tokens=tokens[rows],
             groups=np.repeat(np.arange(len(blocks)), widths),
@@ -93,7 +93,7 @@ class Content:
         data = token_rows.data * np.sqrt(self.shares)[self.groups[token_rows.indices]]
         return unit_rows(with_data(token_rows, data))
 
-    def alike(self, items: NDArray[np.integer]) -> NDArray[np.float32]:
+    def similarity(self, items: NDArray[np.integer]) -> NDArray[np.float32]:
         """Return the cosines of these `items` with every item, shaped (items, n_items)."""
         return (self.item_rows @ self.item_rows[items].toarray().T).T
 

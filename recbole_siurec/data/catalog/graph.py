@@ -6,13 +6,13 @@ import pandas as pd
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.catalog.table import Catalog
 from recbole_siurec.data.catalog.tokens import column_tokens
-from recbole_siurec.data.knowledge import CATALOG_PREFIX, Knowledge
+from recbole_siurec.data.knowledge import CATALOG_PREFIX, KnowledgeGraph
 from recbole_siurec.errors import InputError
 
 
 def add_catalog_triples(
-    graph: Knowledge | None, catalog: Catalog, settings: DataSettings
-) -> Knowledge:
+    graph: KnowledgeGraph | None, catalog: Catalog, settings: DataSettings
+) -> KnowledgeGraph:
     """Return a graph with a triple for each item and each of its tokens.
 
     Args:
@@ -26,7 +26,7 @@ def add_catalog_triples(
         links |= graph.links
         frames.append(graph.triples)
     item_entities = np.array([links[item] for item in catalog.id_list], object)
-    for name in catalog.used:
+    for name in catalog.used_columns:
         weights, tokens = column_tokens(catalog, name)
         item_rows, token_indices = weights.nonzero()
         if not len(item_rows):
@@ -40,4 +40,4 @@ def add_catalog_triples(
         frames.append(pd.DataFrame(triples))
     if not frames:
         raise InputError("catalog: no two items share a word or a value, so it gives no graph.")
-    return Knowledge(pd.concat(frames, ignore_index=True), links)
+    return KnowledgeGraph(pd.concat(frames, ignore_index=True), links)

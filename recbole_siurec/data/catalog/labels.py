@@ -40,12 +40,12 @@ _NULL_ELEMENTS = ("null", "None", "nan", "NULL")
 _LABEL_KEYS = ("value", "name", "label", "title")  # of a record, best first
 
 
-def labels_in(cell: str) -> list[str]:
+def parse_labels(cell: str) -> list[str]:
     """Return a `cell`'s distinct labels in lower case. Each level of a path is one."""
-    return list(dict.fromkeys(chain.from_iterable(paths_in(cell))))
+    return list(dict.fromkeys(chain.from_iterable(parse_paths(cell))))
 
 
-def paths_in(cell: str, is_text: bool = False) -> list[list[str]]:
+def parse_paths(cell: str, is_text: bool = False) -> list[list[str]]:
     """Return the entries of a cell, each as its levels: `a > b, c` gives [[a, b], [c]].
 
     Args:
@@ -64,7 +64,7 @@ def paths_in(cell: str, is_text: bool = False) -> list[list[str]]:
     return [path for path in paths if path]
 
 
-def steps_in(paths: list[list[str]]) -> list[str]:
+def list_path_steps(paths: list[list[str]]) -> list[str]:
     """Return each level of the `paths` with its parent: `men > tops` is not `women > tops`."""
     return [f"{parent} > {child}" for path in paths for parent, child in pairwise(path)]
 
@@ -131,7 +131,7 @@ def holds_labels(name: str, cells: Sequence[str]) -> bool:
         return False
 
     sample = sorted(cells)[:: 1 + len(cells) // _SAMPLE_CELLS]
-    label_lists = [labels_in(cell) for cell in sample]
+    label_lists = [parse_labels(cell) for cell in sample]
     labels = list(chain.from_iterable(label_lists))
     are_sentences = fmean(" " in cell and cell.endswith((".", "!", "?")) for cell in sample) > 0.5
     if not labels or are_sentences or fmean(map(len, labels)) > _MAX_LABEL_LENGTH:

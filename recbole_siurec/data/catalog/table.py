@@ -43,13 +43,13 @@ class Catalog:
     Attributes:
         ids: Each row's id, spelt as in the events.
         columns: Each column's cells as the text that they were written in. A blank one is empty.
-        kinds: What each column holds.
+        column_types: What each column holds.
         numbers: The values of each column that holds numbers, with NaN for a blank cell.
     """
 
     ids: pa.Array
     columns: dict[str, pa.Array]
-    kinds: dict[str, ColumnType]
+    column_types: dict[str, ColumnType]
     numbers: dict[str, Floats]
 
     @property
@@ -58,11 +58,11 @@ class Catalog:
         return self.ids.to_numpy(zero_copy_only=False)
 
     @property
-    def used(self) -> list[str]:
+    def used_columns(self) -> list[str]:
         """The names of the columns that say which items are alike."""
-        return [name for name, column_type in self.kinds.items() if column_type != "unused"]
+        return [name for name, column_type in self.column_types.items() if column_type != "unused"]
 
-    def rows_of(self, ids: TextIds) -> Integers:
+    def find_rows(self, ids: TextIds) -> Integers:
         """Return the row of each of the `ids`, with -1 for an item that the catalogue lacks."""
         return pd.Index(self.id_list).get_indexer(ids)
 
@@ -73,7 +73,7 @@ class Catalog:
         def title_in(row: int) -> str:
             return " / ".join(filter(None, (cells[row].as_py() for cells in columns)))
 
-        return [title_in(row) if row >= 0 else "" for row in self.rows_of(ids).tolist()]
+        return [title_in(row) if row >= 0 else "" for row in self.find_rows(ids).tolist()]
 
     def _title_columns(self) -> list[str]:
         """Return the column that is named like a title, or else the first few with words."""
@@ -81,13 +81,15 @@ class Catalog:
             for name in self.columns:
                 if name_key(name).endswith(ending):
                     return [name]
-        worded = [name for name in self.kinds if self.kinds[name] in ("text", "category")]
+        worded = [
+            name for name in self.column_types if self.column_types[name] in ("text", "category")
+        ]
         return worded[:_MAX_TITLE_COLUMNS]
 
     def updated(self, newer: "Catalog") -> "Catalog":
         """Return a catalogue with these columns, in which the rows of `newer` replace or join."""
         new_columns = self._matching_columns(newer)
-        is_kept = newer.rows_of(self.id_list) < 0
+        is_kept = newer.find_rows(self.id_list) < 0
         ids = pa.concat_arrays([self.ids.filter(is_kept), newer.ids])
         columns = {
             name: pa.concat_arrays([cells.filter(is_kept), new_columns[name]])
@@ -98,7 +100,7 @@ class Catalog:
         for name, values in self.numbers.items():
             new_values = read_added_amounts(new_table, new_table.names.index(name))
             numbers[name] = np.append(values[is_kept], new_values)
-        return _sort_by_id(Catalog(ids, columns, self.kinds, numbers))
+        return _sort_by_id(Catalog(ids, columns, self.column_types, numbers))
 
     def _matching_columns(self, newer: "Catalog") -> dict[str, pa.Array]:
         """Return the newer catalogue's cells for each of these columns. Stop if one is missing."""
@@ -123,7 +125,7 @@ class Catalog:
         return {
             "ids": self.ids,
             "columns": self.columns,
-            "kinds": self.kinds,
+            "kinds": self.column_types,
             "numbers": self.numbers,
         }
 
@@ -133,7 +135,7 @@ class Catalog:
         return cls(
             ids=stored["ids"],
             columns=stored["columns"],
-            kinds=stored["kinds"],
+            column_types=stored["kinds"],
             numbers=stored["numbers"],
         )
 
@@ -207,7 +209,7 @@ def _report_types(
 
 def warn_of_gaps(catalog: Catalog, known: TextIds, report: ReadReport) -> None:
     """Warn in the `report` of those `known` items, with events, that the `catalog` lacks."""
-    missing = known[catalog.rows_of(known) < 0]
+    missing = known[catalog.find_rows(known) < 0]
     if len(missing):
         report.warnings.append(
             f"The catalogue lacks {len(missing):,} of the {pluralise(len(known), 'item')} with "

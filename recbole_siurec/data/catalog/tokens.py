@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from recbole_siurec.arrays.matrices import prune_rows
 from recbole_siurec.arrays.sparse_rows import unit_rows
 from recbole_siurec.data.array_types import Floats
-from recbole_siurec.data.catalog.labels import labels_in
+from recbole_siurec.data.catalog.labels import parse_labels
 from recbole_siurec.data.catalog.table import Catalog
 
 _MAX_TOKENS_PER_COLUMN = 8192
@@ -37,8 +37,8 @@ def column_tokens(catalog: Catalog, name: str) -> tuple[sp.csr_array, NDArray[np
         cells = ["" if np.isnan(number) else f"range {number:.0f}" for number in ranges]
     else:
         cells = catalog.columns[name].to_pylist()
-    options: dict[str, Any] = {"analyzer": labels_in}
-    if catalog.kinds[name] == "text":
+    options: dict[str, Any] = {"analyzer": parse_labels}
+    if catalog.column_types[name] == "text":
         options = {"token_pattern": _WORD, "strip_accents": "unicode"}
     # A token of one item alone links it to no other.
     vectorizer = TfidfVectorizer(

@@ -143,8 +143,8 @@ def _find_undated(
     is_undated = np.isnan(times) & ~lacks_id
     if 2 * is_undated.sum() > (~lacks_id).sum():
         raise InputError(
-            f"{table.source}: most rows have no time ({table.describe_rows(is_undated)}). Name another column "
-            "with --time_column, or pass --time_column=none to do without times."
+            f"{table.source}: most rows have no time ({table.describe_rows(is_undated)}). Name "
+            "another column with --time_column, or pass --time_column=none to do without times."
         )
     return is_undated
 

@@ -114,8 +114,8 @@ def _cell_error(table: Table, index: int, is_faulty: Mask, problem: str) -> Inpu
     """Return the error that shows the first faulty cell."""
     row = int(is_faulty.argmax())
     return InputError(
-        f"{table.source}, {table.describe_rows([row])}: {str(table.column(index)[row])[:40]!r} in column "
-        f"{table.name_of(index)} {problem}. Give its layout, such as "
+        f"{table.source}, {table.describe_rows([row])}: {str(table.column(index)[row])[:40]!r} in "
+        f"column {table.name_of(index)} {problem}. Give its layout, such as "
         "--time_format='%d/%m/%Y %H:%M', or pass --time_column=none."
     )
 
@@ -209,7 +209,8 @@ def _find_zones(table: Table, index: int) -> Zones | None:
     if lacks_zone.any():
         rarer_rows = min(lacks_zone, has_zone, key=np.sum)
         raise InputError(
-            f"{table.source}, {table.describe_rows(rarer_rows)}: column {table.name_of(index)} has times with "
+            f"{table.source}, {table.describe_rows(rarer_rows)}: column {table.name_of(index)} "
+            "has times with "
             "a zone and times without one, so their order is unknown. Write an offset such as "
             "+01:00 after every time, or after none."
         )

@@ -16,7 +16,7 @@ UNLIMITED_COUNTS = (None, "[0,inf)")  # values of `user_inter_num_interval` that
 Condition = str | list[Any]  # a value of `val_interval`: intervals, or the texts to keep
 
 
-def kept_rows(frame: pd.DataFrame, settings: DataSettings) -> Mask:
+def passes_filters(frame: pd.DataFrame, settings: DataSettings) -> Mask:
     """Return which rows of a log's `frame` pass the filters in `settings`, as in training.
 
     A filter on a column that the frame lacks is passed. The limits on counts choose whom to

@@ -47,7 +47,7 @@ def read_interactions(
         items: Gives ids that the item column is expected to hold, such as a catalogue's.
     """
     if not isinstance(settings, DataSettings):
-        settings = DataSettings.of(settings)
+        settings = DataSettings.from_values(settings)
     report = ReadReport(warnings=list(source.warnings))
     requirements = _requirements(settings, source.is_split, require_fields, earlier)
     roles = interaction_roles(settings, earlier, items, requirements.needs_time)

@@ -224,8 +224,8 @@ class TableReader:
         description, stand_in = _STAND_INS[role]
         if warns:
             self._report.warnings.append(
-                f"{self._table.label}: no {role} on {self._table.describe_rows(is_missing)}; {description} "
-                f"{role} stands in."
+                f"{self._table.label}: no {role} on {self._table.describe_rows(is_missing)}; "
+                f"{description} {role} stands in."
             )
         return np.where(is_missing, 0 if is_missing.all() else stand_in(values), values)
 

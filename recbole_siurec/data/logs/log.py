@@ -114,7 +114,7 @@ class Log:
     def __getitem__(self, rows: Mask | Integers) -> "Log":
         return self._with_frame(self.frame.iloc[rows].reset_index(drop=True))
 
-    def followed_by(self, later: "Log") -> "Log":
+    def concatenate(self, later: "Log") -> "Log":
         """Return a log with these rows and then those of a `later` file, without any features."""
         if not later.n_rows:
             return self
@@ -168,7 +168,7 @@ class Log:
         return cls(pd.DataFrame(columns), settings, stored["calendar"])
 
 
-def time_text(time: float, calendar: bool) -> str:
+def format_time(time: float, calendar: bool) -> str:
     """Return a `time` for a message: as a day if the log has a `calendar`, or else as a number."""
     if not calendar or abs(time) > _MAX_DATE_SECONDS:
         return f"{time:.10g}"

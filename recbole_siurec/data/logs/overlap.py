@@ -15,7 +15,7 @@ _ROUNDING_TOLERANCE = 1e-4  # seconds; a float may lie just below the time that 
 _MIN_TIMES_FOR_DAYS = 3  # one time at midnight does not show that a file has no clock
 
 
-def known_rows(log: Log, later: Log) -> Mask:
+def find_known_rows(log: Log, later: Log) -> Mask:
     """Return which rows of a `later` file the `log` has: same user, item, time and signal.
 
     Two equal rows are two events, so each of the log's rows accounts for one later row. Without

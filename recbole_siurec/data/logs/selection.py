@@ -12,7 +12,7 @@ import pandas as pd
 from recbole_siurec.data.array_types import Floats, Integers, Mask, Numbers, TextIds
 from recbole_siurec.data.events import AMOUNT, GUEST_PREFIX, ORDER, SIGNAL, encode_pairs
 from recbole_siurec.data.logs.likes import Signal, rejected_rows, standing_likes
-from recbole_siurec.data.logs.log import FILE, Log, time_text
+from recbole_siurec.data.logs.log import FILE, Log, format_time
 from recbole_siurec.data.logs.orders import order_starts, orders_last_for_days
 from recbole_siurec.data.logs.outliers import TrustedSpan, day_length, robot_rows, trusted_span
 from recbole_siurec.data.reading import Repeats
@@ -162,10 +162,10 @@ def _find_span(log: Log, users: Integers, times: Floats, is_event: Mask) -> Trus
 
 def _report_dates(misdated: Log, n_stragglers: int, span: TrustedSpan, report: ReadReport) -> None:
     """Tell of the events outside the span, and of those that were moved back to its end."""
-    start = time_text(span.first, misdated.calendar)
-    end = time_text(span.end, misdated.calendar)
+    start = format_time(span.first, misdated.calendar)
+    end = format_time(span.end, misdated.calendar)
     if misdated.times is not None and misdated.n_rows:
-        dates = [time_text(time, misdated.calendar) for time in np.unique(misdated.times)]
+        dates = [format_time(time, misdated.calendar) for time in np.unique(misdated.times)]
         report.warnings.append(
             f"Left out {pluralise(misdated.n_rows, 'event')} dated far from the others, which "
             f"run from {start} to {end}: {preview(list(dict.fromkeys(dates)))}."

@@ -133,7 +133,8 @@ class SignalReader:
             self._report.warnings.append(
                 f"{self._table.label}: {pluralise(n_rows, 'row')} with {cause} "
                 f"{'is no like' if n_rows == 1 else 'are no likes'} "
-                f"({self._table.describe_rows(is_worse)}). --dislikes=keep or a val_interval overrules this."
+                f"({self._table.describe_rows(is_worse)}). --dislikes=keep or a val_interval "
+                "overrules this."
             )
         self.signals = np.maximum(self.signals, signals).astype(np.int8)
 
@@ -211,7 +212,8 @@ def warn_of_negative_rows(table: Table, signals: Integers, report: ReadReport) -
     if is_negative.any():
         report.warnings.append(
             f"{table.label}: as in RecBole, dislikes and returns count as positives: "
-            f"{pluralise(is_negative.sum(), 'row')} ({table.describe_rows(is_negative)}). To leave them out, "
+            f"{pluralise(is_negative.sum(), 'row')} ({table.describe_rows(is_negative)}). To "
+            "leave them out, "
             'use fit, or a filter such as --val_interval.rating="(0,inf)".'
         )
 

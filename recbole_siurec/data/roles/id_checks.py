@@ -87,8 +87,8 @@ def _check_unsplit_rows(table: Table, lacks_id: Mask) -> None:
         if is_unsplit.any():
             rows = np.flatnonzero(lacks_id)[is_unsplit]
             raise InputError(
-                f"{table.source}, {table.describe_rows(rows)}: separated by {separator!r}, unlike the rest. "
-                "Save all rows with one --field_separator."
+                f"{table.source}, {table.describe_rows(rows)}: separated by {separator!r}, unlike "
+                "the rest. Save all rows with one --field_separator."
             )
 
 
@@ -199,7 +199,8 @@ def _check_damage(table: Table, role: str, ids: pd.Categorical) -> None:
         if is_damaged.any():
             examples = preview([repr(text[:40]) for text in ids.categories[is_damaged]])
             raise InputError(
-                f"{table.source}, {table.describe_rows(is_damaged[ids.codes])}: column {table.name_of(index)} "
+                f"{table.source}, {table.describe_rows(is_damaged[ids.codes])}: column "
+                f"{table.name_of(index)} "
                 f"has {pluralise(is_damaged.sum(), 'id')} ({examples}) {cause}."
             )
 

@@ -19,7 +19,7 @@ _MIN_EVENTS = 30
 _CODES_PER_USER = 1 << 32  # more than there can be items, orders or events
 
 
-def timeline_of(data: Log, settings: DataSettings) -> Timeline | None:
+def plan_split_by_date(data: Log, settings: DataSettings) -> Timeline | None:
     """Return the periods of a log, or None if it has no times. Too short a log is refused.
 
     Args:

@@ -5,9 +5,9 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from recbole_siurec.config.log_settings import SECONDS, parse_horizon
+from recbole_siurec.config.log_settings import SECONDS_PER_UNIT, parse_horizon
 from recbole_siurec.data.array_types import Floats
-from recbole_siurec.data.splits.timeline import Timeline, after
+from recbole_siurec.data.splits.timeline import Timeline, just_after
 from recbole_siurec.data.time_units import DAY, to_seconds
 from recbole_siurec.errors import InputError
 from recbole_siurec.wording import pluralise
@@ -39,20 +39,21 @@ def _plan_last_periods(times: Floats, calendar: bool, horizon: str | None) -> Ti
     """Return the timeline that tests on the last period, and validates on the one before."""
     period = _parse_period(horizon, calendar) if horizon else _choose_period(times, calendar)
     last = float(times.max())
-    timeline = Timeline(calendar, period, after(last - 2 * period), after(last - period))
+    timeline = Timeline(calendar, period, just_after(last - 2 * period), just_after(last - period))
     duration = last - float(times.min())
     if duration < (_MIN_PERIODS - 0.5) * period:  # half a period of history will do
         raise InputError(
-            f"The log is too short: it covers {timeline.length(duration)}, "
+            f"The log is too short: it covers {timeline.format_duration(duration)}, "
             f"{_describe_range(timeline, times)}, and needs {_MIN_PERIODS} periods of "
-            f"{timeline.length(period)}. Give more history or a shorter --horizon, or split at "
-            "random with --time_column=none."
+            f"{timeline.format_duration(period)}. Give more history or a shorter --horizon, or "
+            "split at random with --time_column=none."
         )
     for name, size in _count_events(timeline, times).items():
         if size < _MIN_EVENTS_PER_SPLIT:
             raise InputError(
                 f"The log is too short or too thin: {name} would get {pluralise(size, 'event')}, "
-                f"with periods of {timeline.length(period)}, and needs {_MIN_EVENTS_PER_SPLIT}. "
+                f"with periods of {timeline.format_duration(period)}, and needs "
+                f"{_MIN_EVENTS_PER_SPLIT}. "
                 f"The log runs {_describe_range(timeline, times)}. If that last date is a stray "
                 "one, remove it; or else give more events, another --horizon, or --split_dates."
             )
@@ -84,14 +85,16 @@ def _count_events(timeline: Timeline, times: Floats) -> dict[str, int]:
 
 
 def _describe_range(timeline: Timeline, times: Floats) -> str:
-    return f"from {timeline.moment(float(times.min()))} to {timeline.moment(float(times.max()))}"
+    first = timeline.format_time(float(times.min()))
+    last = timeline.format_time(float(times.max()))
+    return f"from {first} to {last}"
 
 
 def _parse_period(horizon: str, calendar: bool) -> float:
     """Return a horizon in the unit of the times. With a calendar, a bare number means days."""
     number, unit = parse_horizon(horizon)
     if calendar:
-        return number * SECONDS[unit or "d"]
+        return number * SECONDS_PER_UNIT[unit or "d"]
     if unit:
         raise InputError(
             f"horizon: the log's times are plain numbers, not dates, so {horizon} means nothing in "

@@ -37,7 +37,7 @@ def choose_window(
     cutoff = int(valid_metric.partition("@")[2] or _DEFAULT_CUTOFF)
     n_users = 1 + int(max(train.users.max(), valid.users.max()))
     n_items = 1 + int(max(train.items.max(), valid.items.max()))
-    histories = Events.of() if repeats else train[np.isin(train.users, valid.users)]
+    histories = Events.from_arrays() if repeats else train[np.isin(train.users, valid.users)]
     excluded = histories.pairs((n_users, n_items))
     excluded_users, excluded_items = excluded.nonzero()
     target_users, target_items = (valid.pairs((n_users, n_items)) > excluded).nonzero()

@@ -11,7 +11,7 @@ from recbole_siurec.data.array_types import Floats, Integers, Numbers
 from recbole_siurec.data.time_units import DAY, HOUR, MINUTE
 
 
-def after(time: float) -> float:
+def just_after(time: float) -> float:
     """Return the smallest float above a `time`, to begin a period that just leaves it out."""
     return float(np.nextafter(time, math.inf))
 
@@ -48,7 +48,7 @@ class Timeline:
         """Return the split of each of the `times`: 0 for train, 1 for valid and 2 for test."""
         return np.searchsorted([self.valid_from, self.test_from], times, side="right")
 
-    def moment(self, time: float) -> str:
+    def format_time(self, time: float) -> str:
         """Return a `time` in words. It has hours and minutes only if periods are a day or less."""
         if not self.calendar:
             return f"{time:.10g}"
@@ -56,7 +56,7 @@ class Timeline:
         layout = "YYYY-MM-DD" if self.period > DAY else "YYYY-MM-DD hh:mm"
         return text[: len(layout)]
 
-    def length(self, span: float) -> str:
+    def format_duration(self, span: float) -> str:
         """Return a `span` of time in words, such as "7 days"."""
         if not self.calendar:
             return f"{span:.6g}"
@@ -68,9 +68,9 @@ class Timeline:
 
     def describe(self, times: Floats) -> str:
         """Return a sentence that says where events with these `times` are cut."""
-        valid_start = self.moment(times[times >= self.valid_from].min())
-        test_start = self.moment(times[times >= self.test_from].min())
-        end = self.moment(times.max())
+        valid_start = self.format_time(times[times >= self.valid_from].min())
+        test_start = self.format_time(times[times >= self.test_from].min())
+        end = self.format_time(times.max())
         return f"Split by date: validation from {valid_start}, test from {test_start}, to {end}."
 
     def to_stored(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recbole_siurec.inference.runs.catalog_index import Column
+from recbole_siurec.inference.runs.catalog_index import CatalogColumn
 
 # One block of an answer. The arrays are equally long, and hold text, whole numbers or floats.
 Columns = dict[str, NDArray[Any]]
@@ -28,7 +28,7 @@ def join_blocks(blocks: Iterable[Columns]) -> Columns:
 
 
 def add_catalog_cells(
-    block: Columns, items: NDArray[np.int64], catalog_columns: Sequence[Column]
+    block: Columns, items: NDArray[np.int64], catalog_columns: Sequence[CatalogColumn]
 ) -> Iterator[Columns]:
     """Yield the block with the catalogue's cells, cut so that long cells take little memory.
 
@@ -42,7 +42,7 @@ def add_catalog_cells(
         return
     row_bytes = np.full(len(items), _BYTES_OF_AN_EMPTY_CELL * len(catalog_columns))
     for column in catalog_columns:
-        row_bytes += column.cells.sizes(items)
+        row_bytes += column.cells.byte_lengths(items)
     piece_of_row = row_bytes.cumsum() // _CELL_BYTES_PER_BLOCK
     cuts = 1 + np.flatnonzero(np.diff(piece_of_row))
     for start, stop in pairwise([0, *cuts.tolist(), len(items)]):

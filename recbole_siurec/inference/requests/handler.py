@@ -18,14 +18,14 @@ from recbole_siurec.inference.requests.columns import Columns, add_catalog_cells
 from recbole_siurec.inference.requests.history import ParsedHistory, parse_history_mapping
 from recbole_siurec.inference.requests.ids import Warn, as_id_texts, read_distinct_ids
 from recbole_siurec.inference.requests.query import Ids, Query
-from recbole_siurec.inference.requests.resolving import (
+from recbole_siurec.inference.requests.rule_lookup import (
     resolve_added_columns,
     resolve_rules,
 )
 from recbole_siurec.inference.rules import Rules
-from recbole_siurec.inference.runs.histories import EVERY_PART, Pairs, split_mask
+from recbole_siurec.inference.runs.histories import ALL_SPLITS, Pairs, split_mask
 from recbole_siurec.inference.runs.open_run import OpenRun
-from recbole_siurec.inference.scorers.base import masked
+from recbole_siurec.inference.scorers.base import mask_scores
 from recbole_siurec.wording import pluralise, preview
 
 _MAX_IDS_SEARCHED = 10_000  # for the suggestion that follows an unknown item
@@ -42,7 +42,7 @@ _EMPTY_BLOCK = ListBlock(
 
 def require_user_model(run: OpenRun) -> None:
     """Refuse a run whose model scores sequences, and so has no list or vector for a user."""
-    if Abilities().with_family(run.names.family).needs_order:
+    if Abilities().with_family(run.vocabulary.family).needs_order:
         raise InputError(
             f"{run.manifest.model} scores sequences, not users, so its run serves no lists or "
             "vectors."
@@ -66,11 +66,11 @@ class RequestHandler:
         """
         require_user_model(run)
         self._run = run
-        self._vocabulary = run.names
+        self._vocabulary = run.vocabulary
         self._query = query
         self._warn = warn
-        self._rules = resolve_rules(query, run.names, warn)
-        self._added_columns = resolve_added_columns(query, run.names)
+        self._rules = resolve_rules(query, run.vocabulary, warn)
+        self._added_columns = resolve_added_columns(query, run.vocabulary)
 
     def recommend(self) -> Iterator[Columns]:
         """Return each user's best items: user_id, item_id, rank, score and source."""
@@ -79,7 +79,7 @@ class RequestHandler:
         history = self._read_history()
         user_ids, users = self._find_users(query.users, history)
         liked, rejected = _match_history(history, user_ids)
-        if excluded_splits in (None, EVERY_PART):
+        if excluded_splits in (None, ALL_SPLITS):
             rejected += self._find_stored_rejections(user_ids, users)
         recommender = BatchRecommender(
             self._run.scorer,
@@ -87,7 +87,8 @@ class RequestHandler:
             excluded_splits,
             history=liked,
             rejected=rejected,
-            as_tested=history is None and excluded_splits == self._run.pack.tested_without,
+            as_tested=history is None
+            and excluded_splits == self._run.serving_arrays.test_excluded_splits,
         )
         return self._list_items(user_ids, recommender, self._rules)
 
@@ -97,7 +98,7 @@ class RequestHandler:
         The items that the user already has are ranked too. Those that the run lacks come last.
         """
         item_ids = read_distinct_ids(self._query.items, "item", self._vocabulary)
-        items = self._vocabulary.items.places(item_ids)
+        items = self._vocabulary.items.indices_of(item_ids)
         history = self._read_history()
         user_ids, users = self._find_users([self._query.user], history)
         liked, _ = _match_history(history, user_ids)
@@ -126,9 +127,9 @@ class RequestHandler:
         step = scorer.users_per_block
         for batch in np.split(subjects, range(step, len(subjects), step)):
             themselves = Pairs(np.arange(len(batch)), batch)
-            similarity = masked(scorer.similarity(batch), themselves, None)
+            similarity = mask_scores(scorer.similarity(batch), themselves, None)
             isolated_ids += id_map.take(batch[similarity.max(1) == -np.inf]).tolist()
-            similarity = masked(similarity, Pairs(), self._rules.blocked)
+            similarity = mask_scores(similarity, Pairs(), self._rules.blocked)
             scores, items = self._rules.pick(similarity, scorer.diversity_rows)
 
             rows, positions = items.nonzero()
@@ -154,7 +155,7 @@ class RequestHandler:
             # Imported late, so that a request without tables needs no pandas.
             from recbole_siurec.inference.requests.history_table import read_history_table
 
-            of_baskets = self._run.of_baskets
+            of_baskets = self._run.is_basket_run
             return read_history_table(history, self._vocabulary, of_baskets, reader, self._warn)
         if reader:
             self._warn(f"{', '.join(reader)} has no effect: it is for reading a history's table.")
@@ -178,8 +179,8 @@ class RequestHandler:
         else:
             # No list could reach an anonymous visitor. Index 0 is the padding.
             return None, np.flatnonzero(~id_map.start_with(GUEST_PREFIX))[1:]
-        indices = id_map.places(user_ids)
-        if history and self._run.of_baskets:
+        indices = id_map.indices_of(user_ids)
+        if history and self._run.is_basket_run:
             # Line 1 of a new file is not basket 1 of the run's file, though both have the id 1.
             new_baskets = set(history.people)
             indices[np.array([user_id in new_baskets for user_id in user_ids], bool)] = 0
@@ -191,10 +192,10 @@ class RequestHandler:
         """Return the items that these users rejected in the run's data, if it has any such."""
         vocabulary = self._vocabulary
         has_rejections = len(vocabulary.filtered_users) > 1  # more than the padding
-        if not has_rejections or self._run.of_baskets:
+        if not has_rejections or self._run.is_basket_run:
             return []
-        ids = vocabulary.users.every[users] if user_ids is None else user_ids
-        return [RequestHistories(vocabulary.rejected, vocabulary.filtered_users.places(ids))]
+        ids = vocabulary.users.all_texts[users] if user_ids is None else user_ids
+        return [RequestHistories(vocabulary.rejected, vocabulary.filtered_users.indices_of(ids))]
 
     def _list_items(
         self, user_ids: list[str] | None, recommender: BatchRecommender, rules: Rules
@@ -202,11 +203,11 @@ class RequestHandler:
         """Yield the recommender's lists with a row for each pick, in the user's ids."""
         item_map = self._vocabulary.items
         explain = self._query.explain
-        has_users = len(recommender.places) > 0
+        has_users = len(recommender.user_indices) > 0
         cold_user_ids: list[str] = []
         for lists in recommender.iter_blocks(rules, explain) if has_users else [_EMPTY_BLOCK]:
             if user_ids is None:
-                ids = self._vocabulary.users.take(recommender.places[lists.users])
+                ids = self._vocabulary.users.take(recommender.user_indices[lists.users])
             else:
                 ids = np.array(user_ids[lists.users], object)
             cold_user_ids += ids[lists.sources == "popular"].tolist()
@@ -265,9 +266,9 @@ class RequestHandler:
         """Return the item's index, as an array of one. Refuse an item that the run lacks."""
         id_map = self._vocabulary.items
         text = str(item).strip()
-        indices = id_map.places(as_id_texts(text, id_map))
+        indices = id_map.indices_of(as_id_texts(text, id_map))
         if not indices[0]:
-            known_ids = id_map.listed(range(1, min(len(id_map), _MAX_IDS_SEARCHED)))
+            known_ids = id_map.take_list(range(1, min(len(id_map), _MAX_IDS_SEARCHED)))
             hint = suggestion(text[:80], known_ids)
             raise InputError(f"item: the run has no item {text[:80]!r}.{hint}")
         return indices

@@ -34,7 +34,7 @@ def group_by_person(events: Events, n_people: int) -> UserHistories:
         events: Sorted by person, and oldest first. People count from 0.
         n_people: How many people there are, including any without events.
     """
-    return UserHistories.of(
+    return UserHistories.from_sorted(
         events.users + 1, n_people + 1, events.items, times=events.times, weights=events.weights
     )
 
@@ -70,6 +70,6 @@ def parse_history_mapping(
     items = look_up_items(item_ids, vocabulary.items, "history", warn)
     person_of_item = np.repeat(np.arange(len(people)), list(map(len, ids_by_person)))
     is_known = items > 0
-    events = Events.of(person_of_item[is_known], items[is_known])
+    events = Events.from_arrays(person_of_item[is_known], items[is_known])
     events = date_after(events, vocabulary.latest_time)
     return ParsedHistory(people, group_by_person(events, len(people)))

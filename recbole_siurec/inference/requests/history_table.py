@@ -10,10 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.config.fields import check
+from recbole_siurec.config.fields import check_values
 from recbole_siurec.data.events import SIGNAL, WEIGHT, Events
 from recbole_siurec.data.interactions.baskets import basket_settings
-from recbole_siurec.data.interactions.filters import kept_rows
+from recbole_siurec.data.interactions.filters import passes_filters
 from recbole_siurec.data.interactions.reader import read_interactions
 from recbole_siurec.data.logs.foreign import check_leading_zeros
 from recbole_siurec.data.logs.likes import Signal, pair_keys, rejected_rows
@@ -50,7 +50,7 @@ def read_history_table(
     for warning in data.report.warnings:
         warn(warning)
     log = Log(data.frame, settings, data.calendar)
-    is_liked = log.likes() & kept_rows(log.frame, settings)
+    is_liked = log.likes() & passes_filters(log.frame, settings)
 
     # The reader has set some rejected pairs aside. In these arrays they follow the log's rows.
     n_rows = len(log.frame)
@@ -59,7 +59,7 @@ def read_history_table(
         np.concatenate([log.items, data.rejected["item"]]), vocabulary.items, warn
     )
 
-    events = Events.of(people[:n_rows], items[:n_rows], log.times, log.frame.get(WEIGHT))
+    events = Events.from_arrays(people[:n_rows], items[:n_rows], log.times, log.frame.get(WEIGHT))
     events = events[is_liked & (events.items > 0)]
     events = events[np.lexsort((events.times, events.users))]
     has_comparable_times = log.times is not None and vocabulary.calendar in (None, data.calendar)
@@ -72,7 +72,9 @@ def read_history_table(
     return ParsedHistory(
         people=as_id_texts(person_ids, vocabulary.users),
         liked=group_by_person(events, len(person_ids)),
-        rejected=UserHistories.of(people[rejected] + 1, len(person_ids) + 1, items[rejected]),
+        rejected=UserHistories.from_sorted(
+            people[rejected] + 1, len(person_ids) + 1, items[rejected]
+        ),
     )
 
 
@@ -88,22 +90,22 @@ def _read_rows(
     source: DataSource, vocabulary: RunVocabulary, of_baskets: bool, reader: Mapping[str, object]
 ) -> tuple[Log, DataSettings]:
     """Return the table's rows, and the settings under which they were read."""
-    values = vocabulary.reader | check(DataSettings, reader, "settings")
+    values = vocabulary.history_settings | check_values(DataSettings, reader, "settings")
     if of_baskets:
-        values |= basket_settings(source, DataSettings.of(values))
-    settings = DataSettings.of(values)
+        values |= basket_settings(source, DataSettings.from_values(values))
+    settings = DataSettings.from_values(values)
     reading = None if of_baskets else Reading.from_stored(values.get("reading"))
     # The reader asks for these only if the names of the columns leave it in doubt.
-    known_items: Callable[[], pd.Index] = cache(lambda: pd.Index(vocabulary.items.every))
+    known_items: Callable[[], pd.Index] = cache(lambda: pd.Index(vocabulary.items.all_texts))
     return read_interactions(source, settings, False, reading, known_items), settings
 
 
 def _item_indices(item_ids: NDArray[np.object_], id_map: IdMap, warn: Warn) -> NDArray[np.int64]:
     """Return the run's index of each row's item, or 0. The table may spell an id differently."""
     codes, distinct_ids = pd.factorize(item_ids)
-    if not id_map.places(distinct_ids).all():
-        check_leading_zeros("history", "item", id_map.every, distinct_ids)
-        distinct_ids = match_spellings(id_map.every, distinct_ids)
+    if not id_map.indices_of(distinct_ids).all():
+        check_leading_zeros("history", "item", id_map.all_texts, distinct_ids)
+        distinct_ids = match_spellings(id_map.all_texts, distinct_ids)
     return look_up_items(distinct_ids, id_map, "history", warn)[codes]
 
 

@@ -27,13 +27,13 @@ def as_id_texts(ids: object, id_map: IdMap) -> list[str]:
         id_map: The run's ids. They show whether a leading apostrophe belongs to an id, or was put
             there when a list was written as CSV.
     """
-    return [restore_id(str(id_).strip(), id_map.place, from_csv=False) for id_ in as_list(ids)]
+    return [restore_id(str(id_).strip(), id_map.index_of, from_csv=False) for id_ in as_list(ids)]
 
 
 def is_known_id(text: str, id_map: IdMap) -> bool:
     """Return whether the text, as a user may type it, is in the id map."""
     (id_text,) = as_id_texts(text, id_map)
-    return id_map.place(id_text) > 0
+    return id_map.index_of(id_text) > 0
 
 
 def names_file(ids: Ids | None, id_map: IdMap) -> bool:
@@ -70,9 +70,9 @@ def read_distinct_ids(
     other_ids = set(also_known)
 
     def is_known(text: str) -> bool:
-        return text in other_ids or id_map.place(text) > 0
+        return text in other_ids or id_map.index_of(text) > 0
 
-    column = vocabulary.reader[f"{role.upper()}_ID_FIELD"]
+    column = vocabulary.history_settings[f"{role.upper()}_ID_FIELD"]
     return read_ids_file(Path(str(ids)), role, column, is_known)
 
 
@@ -87,7 +87,7 @@ def look_up_items(
         field: The request's field that names them, with which the warning starts.
         warn: Receives one warning for all unknown items together.
     """
-    indices = id_map.places(item_ids)
+    indices = id_map.indices_of(item_ids)
     if not indices.all():
         unknown_rows = np.flatnonzero(indices == 0).tolist()
         unknown = list(dict.fromkeys(item_ids[row] for row in unknown_rows))

@@ -17,7 +17,12 @@ from numpy.typing import NDArray
 
 from recbole_siurec.arrays.matrices import pair_matrix
 from recbole_siurec.cached import cached
-from recbole_siurec.data.catalog.labels import TRUTH_VALUES, holds_labels, paths_in, steps_in
+from recbole_siurec.data.catalog.labels import (
+    TRUTH_VALUES,
+    holds_labels,
+    list_path_steps,
+    parse_paths,
+)
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.inference.runs.id_map import IdMap, PackedStrings
 
@@ -73,13 +78,13 @@ class _LabelIndex:
         labels = {}
         labels_and_steps = {}
         for cell in dict.fromkeys(cells):
-            paths = paths_in(cell, is_text)
+            paths = parse_paths(cell, is_text)
             labels[cell] = list(chain.from_iterable(paths))
-            labels_and_steps[cell] = labels[cell] + steps_in(paths)
+            labels_and_steps[cell] = labels[cell] + list_path_steps(paths)
         label_indices = {"": 0}  # the padding
         by_item = _make_label_matrix(cells, labels, label_indices)
         by_label = _make_label_matrix(cells, labels_and_steps, label_indices).T.tocsr()
-        return cls(is_text, IdMap.of(label_indices), by_item, by_label)
+        return cls(is_text, IdMap.from_texts(label_indices), by_item, by_label)
 
     def to_stored(self) -> dict[str, Any]:
         return {
@@ -95,7 +100,7 @@ class _LabelIndex:
         return cls(stored["is_text"], labels, stored["by_item"], stored["by_label"])
 
 
-class Column:
+class CatalogColumn:
     """One column of the catalogue, with a row for each of the run's items.
 
     Attributes:
@@ -112,7 +117,7 @@ class Column:
         self._stored = stored
 
     @staticmethod
-    def arrays(
+    def make_stored(
         cells: list[str], numbers: NDArray[np.float64] | None, is_text: bool
     ) -> dict[str, Any]:
         """Return what a run stores of a column.
@@ -122,7 +127,7 @@ class Column:
             numbers: The cells' values, if the column holds numbers.
             is_text: Whether commas, semicolons and `>` are ordinary characters in the cells.
         """
-        stored = {"cells": PackedStrings.of(cells).to_stored(), "numbers": numbers}
+        stored = {"cells": PackedStrings.from_texts(cells).to_stored(), "numbers": numbers}
         return stored | _LabelIndex.from_cells(cells, is_text).to_stored()
 
     @cached
@@ -130,7 +135,7 @@ class Column:
         if "is_text" in self._stored:
             return _LabelIndex.from_stored(self._stored)
         # An older run's index has its cells cut at `|` alone, so it is built anew.
-        cells = self.cells.listed(range(len(self.cells)))
+        cells = self.cells.take_list(range(len(self.cells)))
         filled_cells = [cell for cell in cells if cell]
         has_labels = self.numbers is None and holds_labels(self.name, filled_cells)
         return _LabelIndex.from_cells(cells, is_text=not has_labels)
@@ -190,34 +195,36 @@ class Column:
     def _find_labelled_items(self, text: str) -> NDArray[np.integer]:
         """Return the items that have every label and every step of a path in `text`."""
         index = self._index
-        paths = paths_in(text, index.is_text)
+        paths = parse_paths(text, index.is_text)
         if not paths:
             return np.flatnonzero(np.diff(index.by_item.indptr) == 0)
-        wanted = {*chain.from_iterable(paths), *steps_in(paths)}
-        item_sets = [self.items_of(index.labels.place(label)) for label in wanted]
+        wanted = {*chain.from_iterable(paths), *list_path_steps(paths)}
+        item_sets = [self.items_of(index.labels.index_of(label)) for label in wanted]
         items, *larger_sets = sorted(item_sets, key=len)
         for larger_set in larger_sets:
             items = np.intersect1d(items, larger_set, assume_unique=True)
         return items
 
-    def hint(self, value: object) -> str:
+    def suggest_labels(self, value: object) -> str:
         """Return a sentence that offers the labels nearest to `value`, or an empty text."""
         if self.numbers is not None:
             return ""
         labels = self._index.labels
         n_labels = min(len(labels), _MAX_LABELS_TO_SUGGEST_FROM)
-        return suggestion(str(value)[:_MAX_QUOTED_LENGTH], labels.listed(range(1, n_labels)))
+        return suggestion(str(value)[:_MAX_QUOTED_LENGTH], labels.take_list(range(1, n_labels)))
 
 
 class CatalogIndex:
     """The catalogue's columns by name. A run without a catalogue has one without columns."""
 
     def __init__(self, stored_columns: Mapping[str, Any]) -> None:
-        """Open `stored_columns`, which holds what `Column.arrays` gave for each name."""
-        self._columns = {name: Column(name, stored) for name, stored in stored_columns.items()}
+        """Open `stored_columns`, which holds what `CatalogColumn.arrays` gave for each name."""
+        self._columns = {
+            name: CatalogColumn(name, stored) for name, stored in stored_columns.items()
+        }
         self._by_folded_name = {name.casefold(): column for name, column in self._columns.items()}
 
-    def column(self, name: object, rule: str) -> Column:
+    def column(self, name: object, rule: str) -> CatalogColumn:
         """Return a column, or raise an `InputError` that lists those that there are.
 
         Args:

@@ -11,7 +11,7 @@ from recbole_siurec.arrays.sparse_rows import ranges
 from recbole_siurec.data.events import Events
 from recbole_siurec.storage.run_data import SPLITS
 
-EVERY_PART = 0b111  # the split mask of train, valid and test together
+ALL_SPLITS = 0b111  # the split mask of train, valid and test together
 
 _EMPTY = np.zeros(0, np.int64)
 
@@ -32,7 +32,7 @@ class Pairs(NamedTuple):
     rows: NDArray[np.integer] = _EMPTY
     items: NDArray[np.integer] = _EMPTY
 
-    def then(self, later: "Pairs") -> "Pairs":
+    def followed_by(self, later: "Pairs") -> "Pairs":
         """Return these pairs followed by the `later` ones."""
         if not len(later.rows):
             return self
@@ -60,7 +60,7 @@ class UserHistories:
     weights: NDArray[np.float32] | None = None
 
     @classmethod
-    def of(
+    def from_sorted(
         cls,
         users: NDArray[np.integer],
         n_users: int,
@@ -96,12 +96,12 @@ class UserHistories:
             lengths = self.starts[users + 1] - starts
             rows = np.repeat(np.arange(len(users)), lengths)
             positions = ranges(starts, lengths)
-        if splits == EVERY_PART or self.splits is None:
+        if splits == ALL_SPLITS or self.splits is None:
             return rows, positions
         is_wanted = (self.splits[positions] & splits).astype(bool)
         return rows[is_wanted], positions[is_wanted]
 
-    def pairs(self, users: NDArray[np.integer], splits: int = EVERY_PART) -> Pairs:
+    def pairs(self, users: NDArray[np.integer], splits: int = ALL_SPLITS) -> Pairs:
         """Return the items of a batch of users, each user's oldest first.
 
         Args:
@@ -111,7 +111,7 @@ class UserHistories:
         rows, positions = self._locate(users, splits)
         return Pairs(rows, self.items[positions])
 
-    def events(self, users: NDArray[np.integer], splits: int = EVERY_PART) -> Events:
+    def events(self, users: NDArray[np.integer], splits: int = ALL_SPLITS) -> Events:
         """Return the same as `pairs`, with times and weights, which these histories must have.
 
         Args:
@@ -121,7 +121,7 @@ class UserHistories:
         assert self.times is not None
         assert self.weights is not None
         rows, positions = self._locate(users, splits)
-        return Events.of(
+        return Events.from_arrays(
             rows, self.items[positions], self.times[positions], self.weights[positions]
         )
 

@@ -13,7 +13,7 @@ from typing_extensions import override
 from recbole_siurec.cached import cached
 from recbole_siurec.io.spellings import other_spellings
 
-Places = NDArray[np.int64]
+Indices = NDArray[np.int64]
 Strings = NDArray[np.object_]
 
 _MAX_CACHED_BYTES = 8 << 20  # up to this size, all texts may be decoded once and kept
@@ -36,7 +36,7 @@ class PackedStrings:
     offsets: NDArray[np.int64]
 
     @classmethod
-    def of(cls, texts: Iterable[str]) -> "PackedStrings":
+    def from_texts(cls, texts: Iterable[str]) -> "PackedStrings":
         """Return `texts` packed, in their order."""
         encoded = list(map(_encode, texts))
         offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
@@ -50,7 +50,7 @@ class PackedStrings:
         """`content` and `offsets` as views, which give single elements several times faster."""
         return self.content.data, self.offsets.data
 
-    def listed(self, indices: Iterable[int]) -> list[str]:
+    def take_list(self, indices: Iterable[int]) -> list[str]:
         """Return the texts at `indices` as a list."""
         content, offsets = self._text_views
         return [
@@ -61,15 +61,15 @@ class PackedStrings:
     def take(self, indices: NDArray[np.integer]) -> Strings:
         """Return the texts at `indices` as an array."""
         if len(indices) > len(self) and len(self.content) <= _MAX_CACHED_BYTES:
-            return self.every[indices]
-        return np.array(self.listed(indices.tolist()), object)
+            return self.all_texts[indices]
+        return np.array(self.take_list(indices.tolist()), object)
 
     @cached
-    def every(self) -> Strings:
+    def all_texts(self) -> Strings:
         """All the texts, which are decoded once and then kept."""
-        return np.array(self.listed(range(len(self))), object)
+        return np.array(self.take_list(range(len(self))), object)
 
-    def sizes(self, indices: NDArray[np.integer]) -> NDArray[np.int64]:
+    def byte_lengths(self, indices: NDArray[np.integer]) -> NDArray[np.int64]:
         """Return the length in bytes of the texts at `indices`."""
         return self.offsets[1:][indices] - self.offsets[indices]
 
@@ -104,15 +104,15 @@ class IdMap(PackedStrings):
     """
 
     hashes: NDArray[np.uint32]
-    order: Places
+    order: Indices
 
     @classmethod
     @override
-    def of(cls, texts: Iterable[str]) -> "IdMap":
+    def from_texts(cls, texts: Iterable[str]) -> "IdMap":
         texts = list(texts)
         hashes = np.array([crc32(_encode(text)) for text in texts], np.uint32)
         order = np.argsort(hashes, kind="stable")
-        packed = PackedStrings.of(texts)
+        packed = PackedStrings.from_texts(texts)
         return cls(packed.content, packed.offsets, hashes[order], order)
 
     @cached
@@ -132,7 +132,7 @@ class IdMap(PackedStrings):
             position += 1
         return 0
 
-    def place(self, text: str) -> int:
+    def index_of(self, text: str) -> int:
         """Return the index of the id `text`, or 0 if it is unknown.
 
         `101.0` finds `101`, and an id is found in either Unicode spelling of its accents.
@@ -144,9 +144,9 @@ class IdMap(PackedStrings):
                 return index
         return 0
 
-    def places(self, texts: Sequence[str] | Strings) -> Places:
+    def indices_of(self, texts: Sequence[str] | Strings) -> Indices:
         """Return the index of each id in `texts`, with 0 for an unknown one."""
-        return np.array([self.place(text) for text in texts], np.int64)
+        return np.array([self.index_of(text) for text in texts], np.int64)
 
     @override
     def to_stored(self) -> dict[str, Any]:

@@ -32,11 +32,12 @@ class OpenRun:
     The files are checked against one another, and large ones are memory-mapped. There are three
     views of them, and each is built when it is first used:
 
-    - `pack`, `names` and `scorer` serve requests. They need neither torch nor RecBole, unless the
-      model has no NumPy scorer or the run is older than the stored serving arrays.
+    - `serving_arrays`, `vocabulary` and `scorer` serve requests. They need neither torch nor
+      RecBole, unless the model has no NumPy scorer or the run is older than the stored serving
+      arrays.
     - `arrays` has the typed settings, the splits and the catalogue, as `update` and `evaluate` need
       them. RecBole must be installed, but neither it nor torch is imported.
-    - `rebuilt` is the trained torch model with RecBole's data set.
+    - `torch_model` is the trained torch model with RecBole's data set.
 
     Attributes:
         folder: The run's folder, which messages name.
@@ -45,7 +46,7 @@ class OpenRun:
         result: The content of `result.json`.
         weights: The file of the weights, the vectors and the serving arrays.
         trained_at: When the run was stored, in ISO 8601.
-        of_baskets: Whether the run was made by `baskets`, so that its users are baskets.
+        is_basket_run: Whether the run was made by `baskets`, so that its users are baskets.
     """
 
     def __init__(
@@ -74,10 +75,10 @@ class OpenRun:
         self.device = device
         self._custom_model = model
         self._open_files()
-        self.of_baskets = "baskets" in self.result
+        self.is_basket_run = "baskets" in self.result
         self.trained_at = self._find_training_time()
         if for_serving:
-            _ = self.settings, self.pack, self.names, self.scorer
+            _ = self.settings, self.serving_arrays, self.vocabulary, self.scorer
 
     def _open_files(self) -> None:
         folder = self.folder
@@ -116,14 +117,14 @@ class OpenRun:
         return self.manifest.settings
 
     @cached
-    def pack(self) -> ServingArrays:
+    def serving_arrays(self) -> ServingArrays:
         """The users' histories and the scorer's arrays."""
         values = self._serving_values
         with corrupt_file_errors(self.weights.path):
             return ServingArrays.from_stored(values["pack"])
 
     @cached
-    def names(self) -> RunVocabulary:
+    def vocabulary(self) -> RunVocabulary:
         """The ids of users and items, and the catalogue's index."""
         values = self._serving_values
         with corrupt_file_errors(self.weights.path):
@@ -143,18 +144,18 @@ class OpenRun:
         from recbole_siurec.inference.runs.packing import make_serving_values
 
         # Only the model can tell which items it knows through the knowledge graph alone.
-        needs_model = arrays.data.links and arrays.settings.model.ours
-        return make_serving_values(arrays, self.rebuilt.model if needs_model else None)
+        needs_model = arrays.data.links and arrays.settings.model.is_builtin
+        return make_serving_values(arrays, self.torch_model.model if needs_model else None)
 
     @cached
     def scorer(self) -> Scorer:
         """The scorer that serves the run: one in NumPy if there is any, or else `by_model`."""
-        pack = self.pack
-        if pack.model:
+        pack = self.serving_arrays
+        if pack.scorer_arrays:
             with corrupt_file_errors(self.weights.path):
-                scorer = find_scorer_class(pack.model)(pack)
+                scorer = find_scorer_class(pack.scorer_arrays)(pack)
         else:
-            scorer = self.by_model
+            scorer = self.model_scorer
         if self.device == "cpu":
             return scorer
         self._require_recbole()
@@ -164,16 +165,16 @@ class OpenRun:
         return move_to_device(scorer, self.device)
 
     @cached
-    def by_model(self) -> Scorer:
+    def model_scorer(self) -> Scorer:
         """A scorer that asks the torch model, which is rebuilt when it is first asked."""
         arrays = self.arrays
 
         from recbole_siurec.inference.torch_adapter.scorer import ModelScorer
 
-        return ModelScorer(self.pack, arrays, lambda: self.rebuilt)
+        return ModelScorer(self.serving_arrays, arrays, lambda: self.torch_model)
 
     @cached
-    def rebuilt(self) -> "TorchModel":
+    def torch_model(self) -> "TorchModel":
         """The trained model on `device`, with the data set that it was built from."""
         arrays = self.arrays
 
@@ -187,12 +188,12 @@ class OpenRun:
         self._require_recbole()
 
         from recbole_siurec.config.registry import stored_model
-        from recbole_siurec.config.settings import defaults_of
+        from recbole_siurec.config.settings import default_settings
         from recbole_siurec.inference.runs.run_arrays import RunArrays, find_fitted
 
         data = run_folder.unpack_data(self._data_file, self.manifest)
         entry = stored_model(self.manifest, self._custom_model)
-        settings = defaults_of(entry, self.manifest.dataset).as_stored(self.manifest)
+        settings = default_settings(entry, self.manifest.dataset).with_stored_values(self.manifest)
         with corrupt_file_errors(self.folder / DATA, f"does not go with {MANIFEST}"):
             arrays = RunArrays(settings, data)
         arrays.vectors = self._read_vectors(arrays.shape)

@@ -9,7 +9,7 @@ from recbole_siurec.config.settings import Settings, resolve, trained_splits
 from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.popularity import best_sellers
-from recbole_siurec.inference.runs.catalog_index import Column
+from recbole_siurec.inference.runs.catalog_index import CatalogColumn
 from recbole_siurec.inference.runs.histories import UserHistories, split_mask
 from recbole_siurec.inference.runs.id_map import IdMap
 from recbole_siurec.inference.runs.run_arrays import RunArrays
@@ -59,18 +59,18 @@ def make_serving_arrays(run: RunArrays, model: "AbstractRecommender | None") -> 
         is_known_item[scorer_cls.find_items_known_by_content(scorer_arrays)] = True
     content = None
     if run.catalog and not scorer_cls.reads_catalog:
-        content = Content.of(run.catalog, run.item_ids)
+        content = Content.from_catalog(run.catalog, run.item_ids)
     return ServingArrays(
-        records=_make_item_histories(run),
-        events=_make_event_histories(run) if scorer_cls.reads_events else None,
-        is_trained=np.diff(run.trained_pairs.indptr) > 0,
-        described=is_known_item,
+        histories=_make_item_histories(run),
+        event_histories=_make_event_histories(run) if scorer_cls.reads_events else None,
+        is_trained_user=np.diff(run.trained_pairs.indptr) > 0,
+        is_known_item=is_known_item,
         popularity=_count_popularity(run).astype(np.float32),
         content=content,
-        model=scorer_arrays,
-        repeats=run.settings.data.allows_repeats,
-        trained_on=split_mask(trained_splits(run.settings)),
-        tested_without=split_mask(_splits_excluded_in_test(run.settings)),
+        scorer_arrays=scorer_arrays,
+        allows_repeats=run.settings.data.allows_repeats,
+        trained_splits=split_mask(trained_splits(run.settings)),
+        test_excluded_splits=split_mask(_splits_excluded_in_test(run.settings)),
     )
 
 
@@ -91,7 +91,7 @@ def _make_scorer_arrays(
         arrays = {"kind": VECTORS_KIND, "similarity_rows": similarity_rows}
         return arrays | _make_vector_arrays(run, *run.vectors)
     # Only a built-in model's arrays are trusted to give its scores: a subclass may score otherwise.
-    if not entry.ours or model is None:
+    if not entry.is_builtin or model is None:
         return None
     arrays = model.scoring_arrays()
     if not arrays:
@@ -108,7 +108,7 @@ def _make_vector_arrays(
     """Return what `VectorScorer` needs. The item vectors are a part of the fold-in."""
     user_vectors = np.asarray(users, np.float32)
     item_vectors = np.asarray(items, np.float32)
-    fold_in = FoldIn.fitted(user_vectors, item_vectors, run.trained_pairs)
+    fold_in = FoldIn.fit(user_vectors, item_vectors, run.trained_pairs)
     return {"users": user_vectors, "fold_in": fold_in.to_stored()}
 
 
@@ -126,7 +126,7 @@ def _count_popularity(run: RunArrays) -> NDArray[np.number]:
     """Return each item's training events. Under a split by date, the recent ones decide."""
     if not run.data.events:
         return run.trained_pairs.sum(0)
-    events = Events.joined(*map(run.split_events, trained_splits(run.settings)))
+    events = Events.concatenate(*map(run.split_events, trained_splits(run.settings)))
     window = run.timeline.window if run.timeline else None
     return best_sellers(events, len(run.item_ids), window)
 
@@ -144,7 +144,7 @@ def _join_splits(events_by_split: list[Events]) -> tuple[Events, NDArray[np.uint
     """Return the events of train, valid and test as one, and the `split_mask` of each event."""
     masks = np.array([split_mask([split]) for split in SPLITS], np.uint8)
     sizes = [len(events) for events in events_by_split]
-    return Events.joined(*events_by_split), np.repeat(masks, sizes)
+    return Events.concatenate(*events_by_split), np.repeat(masks, sizes)
 
 
 def _make_item_histories(run: RunArrays) -> UserHistories:
@@ -152,7 +152,9 @@ def _make_item_histories(run: RunArrays) -> UserHistories:
     rows, masks = _join_splits([run.split_rows(split) for split in SPLITS])
     order = np.lexsort((rows.times, rows.users))
     n_users = len(run.user_ids)
-    return UserHistories.of(rows.users[order], n_users, rows.items[order], splits=masks[order])
+    return UserHistories.from_sorted(
+        rows.users[order], n_users, rows.items[order], splits=masks[order]
+    )
 
 
 def _make_event_histories(run: RunArrays) -> UserHistories:
@@ -160,7 +162,7 @@ def _make_event_histories(run: RunArrays) -> UserHistories:
     events, masks = _join_splits([run.split_events(split) for split in SPLITS])
     order = np.lexsort((events.weights, events.items, events.times, events.users))
     events = events[order]
-    return UserHistories.of(
+    return UserHistories.from_sorted(
         events.users,
         len(run.user_ids),
         events.items,
@@ -177,12 +179,12 @@ def _make_vocabulary(run: RunArrays) -> RunVocabulary:
     else:
         rows, items = np.zeros((2, 0), int)
     return RunVocabulary(
-        users=IdMap.of(run.user_ids),
-        items=IdMap.of(run.item_ids),
-        filtered_users=IdMap.of(["", *filtered_users]),  # index 0 is the padding
-        rejected=UserHistories.of(rows + 1, len(filtered_users) + 1, items),
+        users=IdMap.from_texts(run.user_ids),
+        items=IdMap.from_texts(run.item_ids),
+        filtered_users=IdMap.from_texts(["", *filtered_users]),  # index 0 is the padding
+        rejected=UserHistories.from_sorted(rows + 1, len(filtered_users) + 1, items),
         catalog=_make_catalog_columns(run),
-        reader=_make_history_settings(run) | {"reading": run.data.reading},
+        history_settings=_make_history_settings(run) | {"reading": run.data.reading},
         family=run.settings.model.family,
         latest_time=run.latest_time,
         calendar=run.timeline.calendar if run.timeline else None,
@@ -196,15 +198,15 @@ def _make_catalog_columns(run: RunArrays) -> dict[str, Any]:
     if not catalog:
         return {}
     # An item that the catalogue lacks has the row -1, and so gets the blank that is appended.
-    rows = catalog.rows_of(run.item_ids)
+    rows = catalog.find_rows(run.item_ids)
     columns = {}
     for name, column in catalog.columns.items():
         cells = np.array([*column.to_pylist(), ""], object)[rows]
         numbers = None
         if name in catalog.numbers:
             numbers = np.append(catalog.numbers[name], np.nan)[rows]
-        is_text = catalog.kinds[name] in ("text", "number")
-        columns[name] = Column.arrays(cells.tolist(), numbers, is_text)
+        is_text = catalog.column_types[name] in ("text", "number")
+        columns[name] = CatalogColumn.make_stored(cells.tolist(), numbers, is_text)
     return columns
 
 

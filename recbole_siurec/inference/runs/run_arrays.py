@@ -58,7 +58,7 @@ class RunArrays:
         """Return the rows of `split` as RecBole has them: under `split_dates`, each pair once."""
         data = self.settings.data
         fields = (data.USER_ID_FIELD, data.ITEM_ID_FIELD, data.TIME_FIELD, WEIGHT)
-        return Events.of_table(self.data.parts[split], fields)
+        return Events.from_table(self.data.splits[split], fields)
 
     def split_events(self, split: str) -> Events:
         """Return every event of `split`, repeats included."""
@@ -69,14 +69,14 @@ class RunArrays:
     def events(self, splits: tuple[str, ...]) -> Events:
         """Return the events of `splits`, each user's together and oldest first. They are kept."""
         if splits not in self._events_by_splits:
-            events = Events.joined(*map(self.split_events, splits))
-            self._events_by_splits[splits] = events.by_user()
+            events = Events.concatenate(*map(self.split_events, splits))
+            self._events_by_splits[splits] = events.sort_by_user()
         return self._events_by_splits[splits]
 
     def pairs(self, splits: tuple[str, ...]) -> sp.csr_array:
         """Return the pairs of `splits` as a 0/1 matrix, shaped (n_users, n_items). It is kept."""
         if splits not in self._pairs_by_splits:
-            rows = Events.joined(*map(self.split_rows, splits))
+            rows = Events.concatenate(*map(self.split_rows, splits))
             self._pairs_by_splits[splits] = rows.pairs(self.shape)
         return self._pairs_by_splits[splits]
 
@@ -92,7 +92,7 @@ class RunArrays:
             columns = [table.get("times") for table in self.data.events.values()]
         else:
             time_field = self.settings.data.TIME_FIELD or ""
-            columns = [table.get(time_field) for table in self.data.parts.values()]
+            columns = [table.get(time_field) for table in self.data.splits.values()]
         maxima = [float(times.max()) for times in columns if times is not None and len(times)]
         return max(maxima, default=0.0)
 

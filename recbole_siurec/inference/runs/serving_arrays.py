@@ -22,66 +22,68 @@ class ServingArrays:
     """What lists are computed from. Users and items are their indices, and 0 is the padding.
 
     Attributes:
-        records: Each user's items in all splits, as RecBole's data set has them.
-        events: Each user's events with their repeats, times and weights. It is None unless the
-            scorer reads events.
-        is_trained: For each user, whether the model was trained on any of their items.
-        described: For each item, whether the model knows anything of it.
+        histories: Each user's items in all splits, as RecBole's data set has them.
+        event_histories: Each user's events with their repeats, times and weights. It is None unless
+            the scorer reads events.
+        is_trained_user: For each user, whether the model was trained on any of their items.
+        is_known_item: For each item, whether the model knows anything of it.
         popularity: For each item, its score for a user of whom nothing is known.
         content: What the catalogue says of each item, by which items that the model does not know
             are compared. It is None without a catalogue, and for a scorer that reads it itself.
-        model: The arrays of the NumPy scorer, with the name of that scorer under `kind`. It is None
-            if only the torch model can give the scores.
-        repeats: Whether a list may hold items that its user already has.
-        trained_on: The `split_mask` of the splits that the model was trained on.
-        tested_without: The `split_mask` of the splits whose items the test's lists left out.
+        scorer_arrays: The arrays of the NumPy scorer, with the name of that scorer under `kind`. It
+            is None if only the torch model can give the scores.
+        allows_repeats: Whether a list may hold items that its user already has.
+        trained_splits: The `split_mask` of the splits that the model was trained on.
+        test_excluded_splits: The `split_mask` of the splits whose items the test's lists left out.
     """
 
-    records: UserHistories
-    events: UserHistories | None
-    is_trained: NDArray[np.bool_]
-    described: NDArray[np.bool_]
+    histories: UserHistories
+    event_histories: UserHistories | None
+    is_trained_user: NDArray[np.bool_]
+    is_known_item: NDArray[np.bool_]
     popularity: NDArray[np.float32]
     content: Content | None
-    model: dict[str, Any] | None
-    repeats: bool
-    trained_on: int
-    tested_without: int
+    scorer_arrays: dict[str, Any] | None
+    allows_repeats: bool
+    trained_splits: int
+    test_excluded_splits: int
 
     @property
     def n_items(self) -> int:
         """The number of items, the padding included."""
-        return len(self.described)
+        return len(self.is_known_item)
 
     def to_stored(self) -> dict[str, Any]:
         """Return the values under the keys that run folders hold. Those keys never change."""
         return {
-            "records": self.records.to_stored(),
-            "events": self.events.to_stored() if self.events else None,
-            "is_trained": self.is_trained,
-            "described": self.described,
+            "records": self.histories.to_stored(),
+            "events": self.event_histories.to_stored() if self.event_histories else None,
+            "is_trained": self.is_trained_user,
+            "described": self.is_known_item,
             "popularity": self.popularity,
             "content": self.content.to_stored() if self.content else None,
-            "model": self.model,
-            "repeats": self.repeats,
-            "trained_on": self.trained_on,
-            "tested_without": self.tested_without,
+            "model": self.scorer_arrays,
+            "repeats": self.allows_repeats,
+            "trained_on": self.trained_splits,
+            "tested_without": self.test_excluded_splits,
         }
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "ServingArrays":
         """Return the object whose `to_stored` gave `stored`."""
         return cls(
-            records=UserHistories.from_stored(stored["records"]),
-            events=UserHistories.from_stored(stored["events"]) if stored["events"] else None,
-            is_trained=stored["is_trained"],
-            described=stored["described"],
+            histories=UserHistories.from_stored(stored["records"]),
+            event_histories=UserHistories.from_stored(stored["events"])
+            if stored["events"]
+            else None,
+            is_trained_user=stored["is_trained"],
+            is_known_item=stored["described"],
             popularity=stored["popularity"],
             content=Content.from_stored(stored["content"]) if stored["content"] else None,
-            model=stored["model"],
-            repeats=stored["repeats"],
-            trained_on=stored["trained_on"],
-            tested_without=stored["tested_without"],
+            scorer_arrays=stored["model"],
+            allows_repeats=stored["repeats"],
+            trained_splits=stored["trained_on"],
+            test_excluded_splits=stored["tested_without"],
         )
 
 
@@ -96,7 +98,7 @@ class RunVocabulary:
             disliked or that `val_interval` removed. Some may not be among `users`.
         rejected: The rejected items, for each of `filtered_users`.
         catalog: The stored arrays of each of the catalogue's columns, by name.
-        reader: The settings under which a table of histories is read.
+        history_settings: The settings under which a table of histories is read.
         family: RecBole's kind of model: general, knowledge, sequential or context.
         latest_time: The time of the run's last event, or 0 if it has no times.
         calendar: Whether the times are dates. It is None unless the split is by date.
@@ -108,14 +110,14 @@ class RunVocabulary:
     filtered_users: IdMap
     rejected: UserHistories
     catalog: dict[str, Any]
-    reader: dict[str, Any]
+    history_settings: dict[str, Any]
     family: str
     latest_time: float
     calendar: bool | None
     source_heads: list[str]
 
     @cached
-    def shelf(self) -> CatalogIndex:
+    def catalog_index(self) -> CatalogIndex:
         """The catalogue's columns, ready for rules to look values up in."""
         return CatalogIndex(self.catalog)
 
@@ -127,7 +129,7 @@ class RunVocabulary:
             "rejecters": self.filtered_users.to_stored(),
             "rejected": self.rejected.to_stored(),
             "catalog": self.catalog,
-            "reader": self.reader,
+            "reader": self.history_settings,
             "family": self.family,
             "latest_time": self.latest_time,
             "calendar": self.calendar,
@@ -143,7 +145,7 @@ class RunVocabulary:
             filtered_users=IdMap.from_stored(stored["rejecters"]),
             rejected=UserHistories.from_stored(stored["rejected"]),
             catalog=stored["catalog"],
-            reader=stored["reader"],
+            history_settings=stored["reader"],
             family=stored["family"],
             latest_time=stored["latest_time"],
             calendar=stored["calendar"],

@@ -18,7 +18,7 @@ _SCORERS = {
     VECTORS_KIND: "recbole_siurec.inference.scorers.vectors:VectorScorer",
     "item_item": "recbole_siurec.models.normease.scorer:ItemScorer",
     "blend": "recbole_siurec.models.siurec.plus_scorer:BlendScorer",
-    RANKER_KIND: "recbole_siurec.models.auto.scorer:EngineScorer",
+    RANKER_KIND: "recbole_siurec.models.auto.scorer:AutoScorer",
 }
 
 

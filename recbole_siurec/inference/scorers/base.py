@@ -23,9 +23,9 @@ from recbole_siurec.inference.scorers.reasons import strongest_reasons
 Floats = NDArray[np.float32]
 # The scores and the items of each user's list, best first. Both are shaped (users, length).
 # A list that is too short is filled with the score minus infinity and the item 0.
-Lists = tuple[Floats, NDArray[np.int64]]
+ScoredLists = tuple[Floats, NDArray[np.int64]]
 # For each item, whether a rule keeps it out of every list; or None if there is no such rule.
-Barred = NDArray[np.bool_] | None
+BlockedItems = NDArray[np.bool_] | None
 
 _SCORES_PER_BLOCK = 1 << 21
 _SCORES_PER_SMALL_BLOCK = 1 << 19
@@ -40,25 +40,25 @@ class UserBatch:
     Attributes:
         source: How they are scored. `model` means as the users that the model was trained on,
             `history` from their items alone, and `popular` that nothing is known of them.
-        places: Each user's index in the run, or 0 for someone new.
+        users: Each user's index in the run, or 0 for someone new.
         n_items: The number of the run's items, the padding included.
         seen: The items that speak of each user's taste, oldest first.
-        hidden: The items that each user's list leaves out.
+        excluded: The items that each user's list leaves out.
         events: The same as `seen`, with repeats, times and weights. It is None unless the scorer
             has `reads_events`.
     """
 
     source: str
-    places: NDArray[np.int64]
+    users: NDArray[np.int64]
     n_items: int
     seen: Pairs
-    hidden: Pairs
+    excluded: Pairs
     events: Events | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
         """The shape of the batch's scores: (users, n_items)."""
-        return len(self.places), self.n_items
+        return len(self.users), self.n_items
 
     @cached
     def histories(self) -> SparseRows:
@@ -86,7 +86,7 @@ class Vectors(NamedTuple):
     exact: bool
 
 
-def masked(scores: Floats, excluded: Pairs, blocked: Barred) -> Floats:
+def mask_scores(scores: Floats, excluded: Pairs, blocked: BlockedItems) -> Floats:
     """Set the scores of items that no list may hold to minus infinity, the padding's included.
 
     Args:
@@ -123,7 +123,7 @@ class Scorer:
             can rank them.
         derives_item_vectors: Whether `item_vectors` is computed, and not read from the run. A
             server then computes it once, and sets it on the scorer of each worker.
-        pack: The run's serving arrays.
+        serving_arrays: The run's serving arrays.
         arrays: Those of them that the model stored for this scorer.
         users_per_block: The largest batch that callers should pass, which bounds the memory.
         uses_all_cores: Whether callers may score several batches at once, on threads.
@@ -136,12 +136,12 @@ class Scorer:
 
     def __init__(self, serving_arrays: ServingArrays) -> None:
         """Take the scorer's arrays from `serving_arrays`, which may be memory-mapped."""
-        self.pack = serving_arrays
-        self.arrays: dict[str, Any] = serving_arrays.model or {}
+        self.serving_arrays = serving_arrays
+        self.arrays: dict[str, Any] = serving_arrays.scorer_arrays or {}
         multiple = _SCORES_PER_BLOCK // serving_arrays.n_items // _MIN_USERS_PER_BLOCK
         self.users_per_block = _MIN_USERS_PER_BLOCK * max(1, multiple)
         # Without arrays torch gives the scores, and it has its own threads.
-        self.uses_all_cores = bool(serving_arrays.model)
+        self.uses_all_cores = bool(serving_arrays.scorer_arrays)
 
     @classmethod
     def select_fitted_arrays(cls, fitted: Mapping[str, Any]) -> dict[str, Any]:
@@ -163,7 +163,7 @@ class Scorer:
 
     def use_little_memory(self) -> None:
         """Ask callers from now on for small batches, one at a time, as suits a server."""
-        self.users_per_block = max(1, _SCORES_PER_SMALL_BLOCK // self.pack.n_items)
+        self.users_per_block = max(1, _SCORES_PER_SMALL_BLOCK // self.serving_arrays.n_items)
         self.uses_all_cores = False
 
     def scores(self, batch: UserBatch) -> Floats:
@@ -174,14 +174,14 @@ class Scorer:
             Nothing is masked.
         """
         if batch.source == "popular":
-            return np.tile(self.pack.popularity, (len(batch.places), 1))
+            return np.tile(self.serving_arrays.popularity, (len(batch.users), 1))
         return self.personal_scores(batch)
 
     def personal_scores(self, batch: UserBatch) -> Floats:
         """Return `scores` for a `batch` whose source is `model` or `history`."""
         raise NotImplementedError
 
-    def top(self, batch: UserBatch, count: int, blocked: Barred) -> Lists:
+    def top(self, batch: UserBatch, count: int, blocked: BlockedItems) -> ScoredLists:
         """Return each user's best items, without those that the batch excludes for that user.
 
         Args:
@@ -192,7 +192,7 @@ class Scorer:
         Returns:
             The scores and the items, best first, each shaped (users, count).
         """
-        return top_k(masked(self.scores(batch), batch.hidden, blocked), count)
+        return top_k(mask_scores(self.scores(batch), batch.excluded, blocked), count)
 
     @cached
     def item_vectors(self) -> Floats:
@@ -213,12 +213,12 @@ class Scorer:
             A new array, shaped (items, n_items). Higher is more alike, and minus infinity means
             that nothing links the two. An item's entry for itself is for the caller to mask.
         """
-        is_known = self.pack.described
+        is_known = self.serving_arrays.is_known_item
         similarities = np.where(is_known, self.learned_similarity(items), -np.inf)
         is_unknown_row = ~is_known[items]
         if is_unknown_row.any():
-            content = self.pack.content
-            by_content = content.alike(items[is_unknown_row]) if content else 0
+            content = self.serving_arrays.content
+            by_content = content.similarity(items[is_unknown_row]) if content else 0
             similarities[is_unknown_row] = np.where(by_content > 0, by_content, -np.inf)
         return similarities
 
@@ -253,7 +253,7 @@ class Scorer:
             For each pick, the user's item that speaks most for it, or 0 if none does.
         """
         history, _ = batch.history_of(row)
-        history = history[self.pack.described[history]]
+        history = history[self.serving_arrays.is_known_item[history]]
         pick_vectors = self.item_vectors[picks].T
 
         def attribute(block: slice) -> Floats:

@@ -48,7 +48,7 @@ class FoldIn:
     mapping: Floats | None
 
     @classmethod
-    def fitted(cls, users: Floats, items: Floats, trained_pairs: sp.csr_array) -> "FoldIn":
+    def fit(cls, users: Floats, items: Floats, trained_pairs: sp.csr_array) -> "FoldIn":
         """Fit the map by ridge regression, so that it gives the trained users' vectors.
 
         Args:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-_CREDITS_PER_BLOCK = 1 << 19
+_ATTRIBUTIONS_PER_BLOCK = 1 << 19
 
 
 def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
     """Cut a table of `n_rows` rows and `width` columns into blocks of a few megabytes."""
-    rows_per_block = max(1, _CREDITS_PER_BLOCK // max(1, width))
+    rows_per_block = max(1, _ATTRIBUTIONS_PER_BLOCK // max(1, width))
     return (slice(start, start + rows_per_block) for start in range(0, n_rows, rows_per_block))
 
 

@@ -33,8 +33,8 @@ class VectorScorer(Scorer):
     def user_vectors(self, batch: UserBatch) -> Floats:
         """Return the vectors of the users of `batch`, shaped (users, width)."""
         if batch.source == "model":
-            return self.trained_user_vectors[batch.places]
-        return self.fold_in.map_pairs(batch.seen, len(batch.places))
+            return self.trained_user_vectors[batch.users]
+        return self.fold_in.map_pairs(batch.seen, len(batch.users))
 
     @override
     def personal_scores(self, batch: UserBatch) -> Floats:

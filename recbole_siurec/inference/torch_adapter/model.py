@@ -14,7 +14,7 @@ from recbole.utils import init_seed
 from recbole_siurec.config.settings import trained_splits
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.runs.run_arrays import RunArrays
-from recbole_siurec.recbole_adapter.checkpoint import TENSORS, on_device
+from recbole_siurec.recbole_adapter.checkpoint import TORCH_BUILDERS, move_to_device
 from recbole_siurec.recbole_adapter.model_builder import build_config, build_model, model_class
 from recbole_siurec.recbole_adapter.splits import Splits
 from recbole_siurec.storage.archive import Archive, corrupt_file_errors
@@ -75,16 +75,16 @@ def rebuild_model(run: RunArrays, weights: Archive, device_name: str) -> TorchMo
     with keep_random_state():  # some constructors sample
         init_seed(settings.training.seed, settings.training.reproducibility)
         model = build_model(model_class(settings.model), dataset.config, dataset)
-    stored = weights.value(TENSORS)
+    stored = weights.value(TORCH_BUILDERS)
     with corrupt_file_errors(weights.path, f"does not fit {settings.model.label}"):
         model.load_state_dict(stored["state_dict"])
-        model.load_other_parameter(on_device(stored["other_parameter"], device))
+        model.load_other_parameter(move_to_device(stored["other_parameter"], device))
     return TorchModel(model.eval(), dataset)
 
 
 def _rebuild_dataset(run: RunArrays, device: torch.device) -> Dataset:
     # The machine that trained the run may have had another device and other kernels.
-    settings = run.settings.updated({"use_gpu": False, "backend": "auto"}, "load")
+    settings = run.settings.with_layer({"use_gpu": False, "backend": "auto"}, "load")
     config = build_config(settings)
     config["device"] = device
-    return Splits.from_values(config, run.data).merged(trained_splits(settings)).train
+    return Splits.from_run_data(config, run.data).merge_into_train(trained_splits(settings)).train

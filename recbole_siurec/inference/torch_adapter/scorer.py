@@ -17,12 +17,19 @@ from recbole_siurec.arrays.matrices import pair_matrix
 from recbole_siurec.base.history import HistoryRecommender
 from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.cached import cached
-from recbole_siurec.evaluation.ranking import all_scores, user_blocks
+from recbole_siurec.evaluation.ranking import all_scores, split_into_blocks
 from recbole_siurec.inference.runs.packing import make_serving_arrays
 from recbole_siurec.inference.runs.run_arrays import RunArrays
 from recbole_siurec.inference.runs.serving_arrays import ServingArrays
 from recbole_siurec.inference.scorers import find_scorer_class
-from recbole_siurec.inference.scorers.base import Barred, Floats, Lists, Scorer, UserBatch, Vectors
+from recbole_siurec.inference.scorers.base import (
+    BlockedItems,
+    Floats,
+    ScoredLists,
+    Scorer,
+    UserBatch,
+    Vectors,
+)
 from recbole_siurec.inference.scorers.fold_in import FoldIn
 from recbole_siurec.inference.scorers.vectors import VectorScorer
 from recbole_siurec.inference.torch_adapter.model import (
@@ -85,7 +92,7 @@ class ModelScorer(Scorer):
             model = torch_model.model
             dataset = torch_model.dataset
             if batch.source == "model":
-                blocks = user_blocks(dataset, torch.tensor(batch.places), model)
+                blocks = split_into_blocks(dataset, torch.tensor(batch.users), model)
                 scores = torch.cat([all_scores(model, dataset, users) for users in blocks])
             elif isinstance(model, HistoryRecommender):
                 user_vectors = None
@@ -97,21 +104,21 @@ class ModelScorer(Scorer):
             return _to_numpy(scores).copy()  # the model may have returned its own table
 
     @override
-    def top(self, batch: UserBatch, count: int, blocked: Barred) -> Lists:
+    def top(self, batch: UserBatch, count: int, blocked: BlockedItems) -> ScoredLists:
         if blocked is not None or batch.source == "popular":
             return super().top(batch, count, blocked)
         # Equal scores come in torch's order, as they did in the run's test.
         with self._borrow_model():
-            excluded = pair_matrix(*batch.hidden, batch.shape)
+            excluded = pair_matrix(*batch.excluded, batch.shape)
             scores, items = top_unseen(torch.from_numpy(self.scores(batch)), excluded, count)
         return scores.numpy(), items.numpy()
 
     def _fold_in_users(self, batch: UserBatch) -> Floats:
-        return self._fold_in.map_pairs(batch.seen, len(batch.places))
+        return self._fold_in.map_pairs(batch.seen, len(batch.users))
 
     @cached
     def _fold_in(self) -> FoldIn:
-        return FoldIn.fitted(self._vectors.users, self._vectors.items, self._run.trained_pairs)
+        return FoldIn.fit(self._vectors.users, self._vectors.items, self._run.trained_pairs)
 
     @cached
     def _vectors(self) -> Vectors:
@@ -162,11 +169,11 @@ class DeviceScorer(VectorScorer):
         self._item_table = torch.tensor(self.item_vectors, device=device)
 
     @override
-    def top(self, batch: UserBatch, count: int, blocked: Barred) -> Lists:
+    def top(self, batch: UserBatch, count: int, blocked: BlockedItems) -> ScoredLists:
         if blocked is not None or batch.source == "popular":
             return super().top(batch, count, blocked)
         users = torch.tensor(self.user_vectors(batch)).to(self._item_table)
-        excluded = pair_matrix(*batch.hidden, batch.shape)
+        excluded = pair_matrix(*batch.excluded, batch.shape)
         kernels = choose("auto", users.device)
         scores, items = kernels.top_items(users, self._item_table, excluded, count)
         return scores.numpy(force=True), items.numpy(force=True)
@@ -179,7 +186,7 @@ def move_to_device(scorer: Scorer, device_name: str) -> Scorer:
         InputError: If the device cannot be used, whether or not the scorer would use it.
     """
     device = resolve_device(device_name)
-    return DeviceScorer(scorer.pack, device) if scorer.ranks_by_vectors else scorer
+    return DeviceScorer(scorer.serving_arrays, device) if scorer.ranks_by_vectors else scorer
 
 
 def make_scorer(run: RunArrays, torch_model: TorchModel) -> Scorer:
@@ -190,6 +197,6 @@ def make_scorer(run: RunArrays, torch_model: TorchModel) -> Scorer:
         torch_model: The trained model.
     """
     serving_arrays = make_serving_arrays(run, torch_model.model)
-    if serving_arrays.model:
-        return find_scorer_class(serving_arrays.model)(serving_arrays)
+    if serving_arrays.scorer_arrays:
+        return find_scorer_class(serving_arrays.scorer_arrays)(serving_arrays)
     return ModelScorer(serving_arrays, run, lambda: torch_model)

@@ -10,7 +10,7 @@ from recbole.model.abstract_recommender import AbstractRecommender
 from torch import Tensor
 from torch.nn.functional import pad
 
-from recbole_siurec.evaluation.ranking import all_scores, user_blocks
+from recbole_siurec.evaluation.ranking import all_scores, split_into_blocks
 
 # The attributes under which RecBole's models keep their user and item tables.
 _USUAL_TABLE_NAMES = (
@@ -94,7 +94,7 @@ def _centred_scores(
     model: AbstractRecommender, dataset: Dataset, users: Tensor
 ) -> Iterator[Tensor]:
     """Yield the users' scores in blocks, less each user's mean, and with 0 for the padding."""
-    for block in user_blocks(dataset, users, model):
+    for block in split_into_blocks(dataset, users, model):
         scores = all_scores(model, dataset, block).float()[:, 1:]
         yield pad(scores - scores.mean(1, keepdim=True), (1, 0))
 

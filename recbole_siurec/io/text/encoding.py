@@ -6,7 +6,7 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from recbole_siurec.config.text import encoding_of
+from recbole_siurec.config.text import detect_encoding
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.files import EmptyFileError, FileFormat, detect_format, read_bytes
 from recbole_siurec.io.report import ReadReport
@@ -38,7 +38,7 @@ def as_utf8(path: Path, raw: bytes, encoding: str | None, report: ReadReport) ->
     Raises:
         InputError: The content is empty, or not text in that encoding.
     """
-    codec = codecs.lookup(encoding or encoding_of(_sample_for_detection(raw))).name
+    codec = codecs.lookup(encoding or detect_encoding(_sample_for_detection(raw))).name
     is_assumed = not encoding and not codec.startswith("utf")
     if is_assumed:
         _refuse_damaged_utf8(path, raw)

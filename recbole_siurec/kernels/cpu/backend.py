@@ -44,7 +44,7 @@ class NumbaKernels(TorchKernels):
         self.half = half
 
     @override
-    def rough(self) -> "NumbaKernels":
+    def with_low_precision(self) -> "NumbaKernels":
         return NumbaKernels(half=True)
 
     @override
@@ -115,11 +115,11 @@ class NumbaKernels(TorchKernels):
         return batch_norm.NormDropActivate.apply(x, norm.weight, norm.bias, norm, dropout, rectify)
 
     @override
-    def dropped(self, x: Tensor, share: float) -> Tensor:
+    def dropout(self, x: Tensor, share: float) -> Tensor:
         return Dropout.apply(x, share) if share else x
 
     @override
-    def pooled(self, edges: Edges, z: Tensor, largest: bool, dropout: float) -> Tensor:
+    def pool_messages(self, edges: Edges, z: Tensor, largest: bool, dropout: float) -> Tensor:
         if largest:
             return pooling.MaxPool.apply(edges, z, dropout)
         return pooling.SumPool.apply(edges, z, dropout)

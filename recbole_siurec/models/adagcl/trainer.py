@@ -51,5 +51,5 @@ class AdaGCLTrainer(GradientTrainer):
             "autoencoder": model.autoencoder_loss(interaction),
             "denoiser": model.denoiser_loss(interaction, max(_MIN_TEMPERATURE, temperature)),
         }
-        terms |= self._descend(self._terms(interaction) | generator_terms)
-        return self._values(terms)
+        terms |= self._descend(self._loss_terms(interaction) | generator_terms)
+        return self._term_values(terms)

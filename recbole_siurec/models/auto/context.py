@@ -56,7 +56,9 @@ class LogContext:
             now: The time from which ages are counted back.
         """
         if not self.is_ordered and events.times.any():
-            events = Events.of(events.users, events.items, None, events.weights).by_user()
+            events = Events.from_arrays(
+                events.users, events.items, None, events.weights
+            ).sort_by_user()
         return Profiles(events, (n_users, self.n_items), now, self.period)
 
     def to_stored(self) -> dict[str, Any]:

@@ -50,7 +50,9 @@ class CrossFitted:
         scores = np.zeros((len(users), count), np.float32)
         items = np.zeros((len(users), count), np.int32)
         for pipeline, rows in self._group_by_fold(users):
-            scores[rows], items[rows] = pipeline.top(events.of_users(rows), excluded[rows], count)
+            scores[rows], items[rows] = pipeline.top(
+                events.select_users(rows), excluded[rows], count
+            )
         return scores, items
 
     def all_scores(self, users: Indices, events: Events) -> Floats:
@@ -66,5 +68,5 @@ class CrossFitted:
         n_items = self.pipelines[0].state.context.n_items
         scores = np.zeros((len(users), n_items), np.float32)
         for pipeline, rows in self._group_by_fold(users):
-            scores[rows] = pipeline.all_scores(events.of_users(rows), len(rows))
+            scores[rows] = pipeline.all_scores(events.select_users(rows), len(rows))
         return scores

@@ -155,7 +155,7 @@ def build_fold(
     is_new_blocks = []
     list_blocks = defaultdict(list)
     for block in split_into_blocks(users):
-        candidates = Candidates(state, past.of_users(block), len(block))
+        candidates = Candidates(state, past.select_users(block), len(block))
         items = candidates.gather()
         names, features = candidates.features(items)
         item_blocks.append(items)

@@ -17,7 +17,7 @@ from recbole_siurec.models.auto.pipeline import split_into_blocks, users_per_blo
 from recbole_siurec.models.auto.sources.inputs import Past
 from recbole_siurec.recbole_adapter.model_builder import build_config, model_class
 from recbole_siurec.recbole_adapter.splits import Splits
-from recbole_siurec.storage.run_data import Column, RunData
+from recbole_siurec.storage.run_data import FieldDescription, RunData
 from recbole_siurec.training import FitTrainer, trainer_for
 from recbole_siurec.training.setup import TrainingSetup
 
@@ -52,25 +52,28 @@ class InnerModel:
             validation: Its validation events. Those of other users or items are left out.
         """
         events = past.events if events is None else events
-        validation = Events.of() if validation is None else validation
+        validation = Events.from_arrays() if validation is None else validation
         self._shape = past.shape
         self.users = np.union1d(0, events.users)
         self.items = np.union1d(0, events.items)
         is_known = np.isin(validation.users, self.users) & np.isin(validation.items, self.items)
 
         ids = {"user_id": self.users.astype(str), "item_id": self.items.astype(str)}
-        columns = {name: Column(type="token", source=name, length=1, buckets=None) for name in ids}
+        columns = {
+            name: FieldDescription(type="token", source=name, length=1, buckets=None)
+            for name in ids
+        }
         splits = {
             "train": self._pair_table(events),
             "valid": self._pair_table(validation[is_known]),
-            "test": self._pair_table(Events.of()),
+            "test": self._pair_table(Events.from_arrays()),
         }
         data = RunData(columns, ids, splits, {})
 
         config = past.model.config
         inherited = {key: config[key] for key in _INHERITED_SETTINGS if config[key] is not None}
-        resolved = resolve(model, "log", flags={**inherited, **settings})[0].completed()
-        self.training = TrainingSetup(resolved, Splits.from_values(build_config(resolved), data))
+        resolved = resolve(model, "log", flags={**inherited, **settings})[0].complete()
+        self.training = TrainingSetup(resolved, Splits.from_run_data(build_config(resolved), data))
 
     def _pair_table(self, events: Events) -> dict[str, NDArray[np.int64]]:
         """Return the distinct pairs of the events, in the model's own indices."""
@@ -165,7 +168,7 @@ def train_with_defaults(model: Model, past: Past) -> InnerModel:
 
 def _hold_out(pairs: sp.csr_array) -> tuple[Events, Events]:
     """Split the pairs for training and validation. Each user and item keeps one for training."""
-    events = Events.of(*pairs.nonzero())
+    events = Events.from_arrays(*pairs.nonzero())
     is_held_out = np.random.default_rng(0).random(len(events)) < _VALIDATION_SHARE
     for indices in (events.users, events.items):
         is_held_out[np.unique(indices, return_index=True)[1]] = False

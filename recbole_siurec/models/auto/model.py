@@ -28,7 +28,7 @@ from recbole_siurec.models.auto.settings import AutoSettings
 from recbole_siurec.models.auto.sources.inputs import Past, SourceMemory
 from recbole_siurec.models.auto.sources.lookup import choose_sources
 from recbole_siurec.models.auto.state import SourceState
-from recbole_siurec.recbole_adapter.dataset import events_of
+from recbole_siurec.recbole_adapter.dataset import extract_events
 
 # For the estimate of memory.
 _BYTES_PER_EVENT = 300
@@ -74,11 +74,11 @@ class Auto(PluginRecommender, GeneralRecommender):
         """
         super().__init__(config, dataset)
         self.config = config
-        self.events = events_of(dataset).by_user()
+        self.events = extract_events(dataset).sort_by_user()
         self.catalog: Catalog | None = getattr(dataset, "catalog", None)
         self.item_ids = dataset.field2id_token[self.ITEM_ID]
 
-        data_settings = DataSettings.of(config)
+        data_settings = DataSettings.from_values(config)
         timeline = getattr(dataset, "timeline", None)
         log = LogTraits(
             is_split_by_date=bool(timeline),
@@ -178,7 +178,7 @@ class Auto(PluginRecommender, GeneralRecommender):
             The scores and their items, best first, each shaped (users, k).
         """
         user_indices = users.cpu().numpy()
-        events = self.events.of_users(user_indices)
+        events = self.events.select_users(user_indices)
         if self._cross_fitted:
             scores, items = self._cross_fitted.top(user_indices, events, seen, k)
         else:
@@ -187,7 +187,7 @@ class Auto(PluginRecommender, GeneralRecommender):
 
     def _score_users(self, users: Tensor) -> Tensor:
         user_indices = users.cpu().numpy()
-        events = self.events.of_users(user_indices)
+        events = self.events.select_users(user_indices)
         if self._cross_fitted:
             scores = self._cross_fitted.all_scores(user_indices, events)
         else:

@@ -119,7 +119,7 @@ class Pipeline:
         items = np.zeros((n_users, count), np.int32)
         for rows in split_into_blocks(np.arange(n_users)):
             scores[rows], items[rows] = self._top_of_block(
-                events.of_users(rows), excluded.tocsr()[rows], count, blocked
+                events.select_users(rows), excluded.tocsr()[rows], count, blocked
             )
         return scores, items
 
@@ -140,7 +140,7 @@ class Pipeline:
 
         short_rows = np.flatnonzero(items[:, -1] == 0)
         for rows in split_into_blocks(short_rows, users_per_block(n_items)):
-            all_scores = self.all_scores(events.of_users(rows), len(rows))
+            all_scores = self.all_scores(events.select_users(rows), len(rows))
             all_scores[:, 0] = -np.inf
             excluded_rows = excluded if len(rows) == n_users else excluded.tocsr()[rows]
             all_scores[coordinates(excluded_rows)] = -np.inf

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from typing_extensions import override
 
 from recbole_siurec.data.events import Events
-from recbole_siurec.data.splits.timeline import after
+from recbole_siurec.data.splits.timeline import just_after
 from recbole_siurec.evaluation.list_metrics import ListMetrics
 from recbole_siurec.models.auto import choices
 from recbole_siurec.models.auto.candidates import Candidates
@@ -147,7 +147,7 @@ class RankerProtocol:
         is_new_blocks = []
         metric_blocks = defaultdict(list)
         for block in split_into_blocks(np.flatnonzero(np.diff(truth.indptr))):
-            candidates = Candidates(pipeline.state, model.events.of_users(block), len(block))
+            candidates = Candidates(pipeline.state, model.events.select_users(block), len(block))
             is_new_blocks.append(candidates.batch.is_new)
             lists = candidates.standalone_lists(self.metrics.length)
             lists[RANKER] = pipeline.top_candidates(candidates, self.metrics.length)
@@ -191,8 +191,8 @@ class ByPeriods(RankerProtocol):
             period = (last_time - first_time) / 2
         for index in range(self.periods_done, n_periods):
             start = last_time - (n_periods - index) * period
-            is_past = events.times < after(start)
-            later = events[~is_past & (events.times < after(start + period))]
+            is_past = events.times < just_after(start)
+            later = events[~is_past & (events.times < just_after(start + period))]
             if start - first_time >= _SHORTEST_PAST * period and len(later):
                 logger.info("Period %d of %d", index + 1, n_periods)
                 past = events[is_past]

@@ -10,14 +10,20 @@ from typing_extensions import override
 from recbole_siurec.arrays.matrices import pair_rows
 from recbole_siurec.cached import cached
 from recbole_siurec.inference.runs.serving_arrays import ServingArrays
-from recbole_siurec.inference.scorers.base import Barred, Floats, Lists, Scorer, UserBatch
+from recbole_siurec.inference.scorers.base import (
+    BlockedItems,
+    Floats,
+    ScoredLists,
+    Scorer,
+    UserBatch,
+)
 from recbole_siurec.models.auto.pipeline import Pipeline, users_per_block
 
 # With little memory. Each user's candidates bring their features, and all their catalogue tokens.
 _FEW_USERS = 16
 
 
-class EngineScorer(Scorer):
+class AutoScorer(Scorer):
     """Answers requests from the run's `Pipeline`.
 
     Attributes:
@@ -57,9 +63,9 @@ class EngineScorer(Scorer):
         return self.pipeline.all_scores(batch.events, batch.shape[0])
 
     @override
-    def top(self, batch: UserBatch, count: int, blocked: Barred) -> Lists:
+    def top(self, batch: UserBatch, count: int, blocked: BlockedItems) -> ScoredLists:
         assert batch.events is not None
-        excluded = pair_rows(*batch.hidden, batch.shape)
+        excluded = pair_rows(*batch.excluded, batch.shape)
         scores, items = self.pipeline.top(batch.events, excluded, count, blocked)
         return scores, items.astype(np.int64)
 
@@ -76,4 +82,4 @@ class EngineScorer(Scorer):
     @override
     def reasons(self, batch: UserBatch, row: int, picks: NDArray[np.integer]) -> NDArray[np.int64]:
         assert batch.events is not None
-        return self.pipeline.explain(batch.events.of_users([row]), picks)
+        return self.pipeline.explain(batch.events.select_users([row]), picks)

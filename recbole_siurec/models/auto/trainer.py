@@ -18,7 +18,7 @@ from recbole_siurec.models.auto.model import Auto
 from recbole_siurec.models.auto.pipeline import Pipeline
 from recbole_siurec.models.auto.protocols import ByPeriods, ByValidation
 from recbole_siurec.models.auto.sources.inputs import Past
-from recbole_siurec.recbole_adapter.dataset import events_of
+from recbole_siurec.recbole_adapter.dataset import extract_events
 from recbole_siurec.training.fitting import FitTrainer
 from recbole_siurec.training.interfaces import Metrics
 from recbole_siurec.training.plan import Plan
@@ -51,11 +51,11 @@ class AutoTrainer(FitTrainer):
         return SimpleNamespace(state_dict=dict)
 
     @override
-    def follow(self, plan: Plan) -> None:
-        if plan.earlier:
-            self.earlier = dict(plan.earlier)
+    def apply_plan(self, plan: Plan) -> None:
+        if plan.refit_state:
+            self.earlier = dict(plan.refit_state)
             self._load_folds(self.earlier.pop("exercises", []))
-        super().follow(plan)
+        super().apply_plan(plan)
 
     def _stored_folds(self) -> list[dict[str, Any]]:
         return [fold.to_stored() for fold in self.by_periods.folds]
@@ -150,6 +150,6 @@ class AutoTrainer(FitTrainer):
 
 def _validation_events(valid_data: AbstractDataLoader | None) -> Events:
     if not valid_data:
-        return Events.of()
+        return Events.from_arrays()
     # RecBole's loaders hold their split as `_dataset`, and this package's as `dataset`.
-    return events_of(getattr(valid_data, "_dataset", None) or valid_data.dataset)
+    return extract_events(getattr(valid_data, "_dataset", None) or valid_data.dataset)

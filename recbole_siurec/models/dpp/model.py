@@ -18,7 +18,7 @@ from recbole_siurec.kernels.functional import unit_rows
 from recbole_siurec.models.dpp import negative_sets
 from recbole_siurec.models.dpp.algebra import Kernel
 from recbole_siurec.models.dpp.settings import CONTRASTIVE_METHODS, DPPSettings
-from recbole_siurec.nn.histories import entries
+from recbole_siurec.nn.histories import entry_indices
 
 
 class DPP(BasketRecommender):
@@ -65,7 +65,7 @@ class DPP(BasketRecommender):
         rank = settings.embedding_size
         self.skew_rank = settings.skew_rank if settings.method == "NDPP" else 0
         self.max_basket_size = settings.max_basket_size or max(1, rank // 2)
-        users, items = entries(self.histories)
+        users, items = entry_indices(self.histories)
         buffers = {
             "counts": torch.tensor(self.item_counts.clip(1)).float(),
             "shares": torch.tensor(self.item_shares).float(),
@@ -157,7 +157,7 @@ def latest_items(histories: sp.csr_array, count: int) -> Tensor:
     The result is shaped (histories, count), and filled up with the padding id.
     """
     n_rows, n_items = histories.shape
-    rows, items = entries(histories)
+    rows, items = entry_indices(histories)
     ages = torch.tensor(histories.data).long() - 1
     by_row_and_age = (rows * n_items + ages).argsort()
     columns = torch.arange(len(rows)) - torch.tensor(histories.indptr).long()[rows]

@@ -22,6 +22,6 @@ class NCLTrainer(GradientTrainer):
         show_progress: bool = False,
     ) -> tuple[float, ...]:
         if epoch_idx >= self.model.settings.warm_up_epochs:
-            self._agree()  # so that every rank finds the same centres
+            self._synchronise_ranks()  # so that every rank finds the same centres
             self.model.find_centres()
         return super()._train_epoch(train_data, epoch_idx, loss_func, show_progress)

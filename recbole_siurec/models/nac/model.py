@@ -10,7 +10,7 @@ from recbole.data.interaction import Interaction
 from torch import Tensor
 from typing_extensions import override
 
-from recbole_siurec.kernels import choose, for_width
+from recbole_siurec.kernels import backend_for_width, choose
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.lightgcn import LightGCN
 from recbole_siurec.models.nac.operator_names import LIGHTGCN_OPERATOR, OPERATORS
@@ -61,7 +61,7 @@ class NAC(LightGCN):
         """Search the operators, and keep the result as `architecture`."""
         started = time.perf_counter()
         device = self.place.device
-        kernels = choose(for_width(self.backend, self.settings.search_rank), device)
+        kernels = choose(backend_for_width(self.backend, self.settings.search_rank), device)
         coefficients = search_operators(kernels, self.interactions, device, self.settings)
         self.architecture = coefficients.architecture(OPERATORS)
         self.searched = True

@@ -6,7 +6,7 @@ from typing_extensions import override
 
 from recbole_siurec.models.nac.model import NAC
 from recbole_siurec.models.nac.operator_names import LIGHTGCN_OPERATOR
-from recbole_siurec.models.siurec.probes import SHORT_RUN
+from recbole_siurec.models.siurec.probes import MIN_RUN_TO_PROBE_RATIO
 from recbole_siurec.models.trials import plan_probe
 from recbole_siurec.training.gradient import GradientTrainer
 from recbole_siurec.training.interfaces import BatchSource, EvalData, TrainData
@@ -23,7 +23,9 @@ class NACTrainer(GradientTrainer):
     @override
     def _prepare(self, train_data: TrainData) -> BatchSource:
         if not self.model.searched:
-            with self._aside():  # so that giving the resulting architecture repeats this very run
+            with (
+                self._fork_random_state()
+            ):  # so that giving the resulting architecture repeats this very run
                 self.model.search()
         return super()._prepare(train_data)
 
@@ -37,7 +39,10 @@ class NACTrainer(GradientTrainer):
 
     def _is_worth_checking(self) -> bool:
         has_searched = self.model.search_seconds > 0
-        return has_searched and 0 < SHORT_RUN * self.model.settings.check_epochs < self.epochs
+        return (
+            has_searched
+            and 0 < MIN_RUN_TO_PROBE_RATIO * self.model.settings.check_epochs < self.epochs
+        )
 
     def _check_against_lightgcn(self, train_data: BatchSource, valid_data: EvalData) -> None:
         """Keep the search's architecture only if it beats LightGCN's in a short training."""
@@ -45,14 +50,14 @@ class NACTrainer(GradientTrainer):
         lightgcn = [LIGHTGCN_OPERATOR] * model.n_layers
         if model.architecture == lightgcn:
             return
-        rewind = self._rewinder()
+        rewind = self._save_rewind_point()
         real_schedule = self.schedule
         batches, n_epochs = plan_probe(train_data, model.settings.check_epochs)
         scores = {}
         for architecture in (lightgcn, model.architecture):
             model.architecture = architecture
             self.schedule = Schedule("cosine", _CHECK_RATE, n_epochs)
-            with self._aside():
+            with self._fork_random_state():
                 for epoch in range(n_epochs):
                     self._train_epoch(batches, epoch)
                 scores[",".join(architecture)], _ = self._valid_epoch(valid_data)

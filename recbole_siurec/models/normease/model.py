@@ -16,12 +16,12 @@ from recbole_siurec.base.plugin import BYTES_PER_INTERACTION
 from recbole_siurec.config.custom_models import is_custom
 from recbole_siurec.models.normease.settings import NormEASESettings
 from recbole_siurec.models.normease.solver import (
-    ItemItem,
+    EaseSolver,
     ItemSettings,
     solves_densely,
     weight_by_recency,
 )
-from recbole_siurec.models.normease.sparse_solver import sparse_weights
+from recbole_siurec.models.normease.sparse_solver import compute_sparse_weights
 from recbole_siurec.nn.spectrum import BLOCK_WIDTH
 
 # Where an empty setting starts. That of item_l2 follows from the data.
@@ -41,7 +41,7 @@ class NormEASE(HistoryRecommender):
     A history r scores r W, where an item in r weighs 0.05 + 2^(−age / half_life).
 
     Attributes:
-        item_item: Computes P and the scores.
+        solver: Computes P and the scores.
         start_settings: The user's settings, with typical values for those left empty. The trainer
             searches from here.
         item_state: The fields of `item_settings` as a buffer, so that checkpoints hold them.
@@ -58,10 +58,10 @@ class NormEASE(HistoryRecommender):
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        self.item_item = ItemItem(self.histories, self.settings.item_solver)
+        self.solver = EaseSolver(self.histories, self.settings.item_solver)
         names = {field.name for field in fields(ItemSettings)}
         values = _TYPICAL_SETTINGS | self.settings.model_dump(include=names, exclude_none=True)
-        values.setdefault("item_l2", self.item_item.typical_l2(values["user_power"]))
+        values.setdefault("item_l2", self.solver.typical_l2(values["user_power"]))
         self.start_settings = ItemSettings(**values)
         state = torch.tensor(astuple(self.start_settings), dtype=torch.float64)
         self.register_buffer("item_state", state)
@@ -94,11 +94,11 @@ class NormEASE(HistoryRecommender):
     @property
     def is_trial(self) -> bool:
         """Whether settings are being compared. W is then solved roughly, and is not cut down."""
-        return self.item_item.is_rough
+        return self.solver.is_rough
 
     @is_trial.setter
     def is_trial(self, is_trial: bool) -> None:
-        self.item_item.is_rough = is_trial
+        self.solver.is_rough = is_trial
         self._fitted = None
 
     @property
@@ -113,9 +113,9 @@ class NormEASE(HistoryRecommender):
         device = self.place.device
         n_neighbours = self.settings.item_neighbours
         if not n_neighbours or self.is_trial:
-            return self.item_item.fit(self.kernels, device, self.item_settings)
-        weights = sparse_weights(
-            self.item_item, self.kernels, device, self.item_settings, n_neighbours
+            return self.solver.fit(self.kernels, device, self.item_settings)
+        weights = compute_sparse_weights(
+            self.solver, self.kernels, device, self.item_settings, n_neighbours
         )
         return {"weights": weights}
 
@@ -125,7 +125,7 @@ class NormEASE(HistoryRecommender):
         device = self.place.device
         settings = self.item_settings
         if "weights" not in self.fitted:
-            return self.item_item.scores(self.kernels, device, settings, histories, self.fitted)
+            return self.solver.scores(self.kernels, device, settings, histories, self.fitted)
         rows = weight_by_recency(histories, settings.half_life).astype("float32")
         return torch.from_numpy((rows @ self.fitted["weights"]).toarray()).to(device)
 
@@ -136,7 +136,7 @@ class NormEASE(HistoryRecommender):
         if "weights" in self.fitted:
             return arrays | {"factors": [self.fitted["weights"]]}
         device = self.place.device
-        return arrays | self.item_item.scoring_arrays(self.kernels, device, settings, self.fitted)
+        return arrays | self.solver.scoring_arrays(self.kernels, device, settings, self.fitted)
 
     @override
     def summary(self) -> dict[str, Any]:

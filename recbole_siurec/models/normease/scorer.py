@@ -90,7 +90,7 @@ class ItemScorer(Scorer):
         """Return these items' rows of the item-item matrix, shaped (items, n_items)."""
         indptr = np.arange(len(items) + 1, dtype=np.int32)
         weights = np.ones(len(items), np.float32)
-        shape = (len(items), self.pack.n_items)
+        shape = (len(items), self.serving_arrays.n_items)
         one_item_histories = sp.csr_array((weights, items.astype(np.int32), indptr), shape)
         return self._multiply(one_item_histories, weights)
 
@@ -122,7 +122,11 @@ class ItemScorer(Scorer):
             return rows[:, picks].toarray() * weights[block]
 
         # A product of factors may link an item to every other.
-        width = self.pack.n_items if later_factors else first_factor.nnz // first_factor.shape[0]
+        width = (
+            self.serving_arrays.n_items
+            if later_factors
+            else first_factor.nnz // first_factor.shape[0]
+        )
         return strongest_reasons(history, len(picks), attribute, width)
 
     def _explain_by_history_rows(
@@ -131,7 +135,7 @@ class ItemScorer(Scorer):
         def attribute(block: slice) -> NDArray[np.floating]:
             return self._matrix_rows(history[block])[:, picks] * weights[block]
 
-        return strongest_reasons(history, len(picks), attribute, self.pack.n_items)
+        return strongest_reasons(history, len(picks), attribute, self.serving_arrays.n_items)
 
     def _explain_by_pick_rows(
         self, history: NDArray[np.integer], weights: NDArray[np.float64], picks: NDArray[np.integer]
@@ -142,7 +146,7 @@ class ItemScorer(Scorer):
         """
         scaling = self.arrays["scale"] * self.arrays["divisor"]
         reasons = np.zeros(len(picks), np.int64)
-        for block in row_blocks(len(picks), self.pack.n_items):
+        for block in row_blocks(len(picks), self.serving_arrays.n_items):
             transposed = self._matrix_rows(picks[block])[:, history].T
             attributions = transposed * scaling[history, None] / scaling[picks[block]] * weights
             n_picks = attributions.shape[1]
@@ -164,10 +168,10 @@ class ItemScorer(Scorer):
 
     def _sketch_histories(self) -> sp.csr_array:
         """Return the trained users' histories, added up in random groups with random signs."""
-        users = np.flatnonzero(self.pack.is_trained)
-        rows, items = self.pack.records.pairs(users, self.pack.trained_on)
+        users = np.flatnonzero(self.serving_arrays.is_trained_user)
+        rows, items = self.serving_arrays.histories.pairs(users, self.serving_arrays.trained_splits)
         generator = np.random.default_rng(0)
         groups = generator.permutation(len(users)) % _SKETCH_ROWS
         signs = generator.choice([-1, 1], len(users))
-        shape = (_SKETCH_ROWS, self.pack.n_items)
+        shape = (_SKETCH_ROWS, self.serving_arrays.n_items)
         return sp.coo_array((signs[rows], (groups[rows], items)), shape).tocsr()

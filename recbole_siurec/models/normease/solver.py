@@ -18,7 +18,7 @@ from torch import Tensor
 from recbole_siurec.arrays.matrices import recency
 from recbole_siurec.kernels import Kernels
 from recbole_siurec.kernels.csr import Csr
-from recbole_siurec.nn.histories import entries, multiply_sparse_rows
+from recbole_siurec.nn.histories import entry_indices, multiply_sparse_rows
 from recbole_siurec.nn.spectrum import BLOCK_WIDTH, GramSeries
 
 _MAX_DENSE_ITEMS = 16_384
@@ -135,7 +135,7 @@ class _PolynomialInverse:
         tolerance = _ROUGH_TOLERANCE if is_rough else _TOLERANCE
         degree = max(1, math.ceil(math.log(tolerance) / math.log(ratio)))
         self.terms = [ratio**power / root for power in range(degree + 1)]
-        self._kernels = kernels.rough() if is_rough else kernels
+        self._kernels = kernels.with_low_precision() if is_rough else kernels
         self._series = GramSeries(q, self.bound, device)
         self.fitted = self._estimate_diagonal(q.shape[1], device) if fitted is None else fitted
         self.diagonal = self.fitted
@@ -166,7 +166,7 @@ def _spectral_bound(q: sp.csr_array) -> float:
     return float(bound)
 
 
-class ItemItem:
+class EaseSolver:
     """Scores histories by normalised EASE on some training pairs, under any settings.
 
     It keeps the inverse for the last settings, so a change that does not affect P costs nothing.
@@ -238,7 +238,7 @@ class ItemItem:
         rows = sp.csr_array((scaled_weights, histories.indices, histories.indptr), histories.shape)
         scores = inverse.multiply(rows)
         scores /= -inverse.diagonal * torch.tensor(scale).to(scores)
-        scores[entries(histories)] += torch.tensor(weights).to(scores)  # the I in W
+        scores[entry_indices(histories)] += torch.tensor(weights).to(scores)  # the I in W
         return scores
 
     def scoring_arrays(

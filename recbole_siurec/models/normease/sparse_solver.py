@@ -7,14 +7,14 @@ import scipy.sparse as sp
 import torch
 
 from recbole_siurec.kernels import Kernels
-from recbole_siurec.models.normease.solver import ItemItem, ItemSettings
+from recbole_siurec.models.normease.solver import EaseSolver, ItemSettings
 from recbole_siurec.nn.spectrum import BLOCK_WIDTH
 
 _ITEMS_PER_BLOCK = 4 * BLOCK_WIDTH
 
 
-def sparse_weights(
-    model: ItemItem,
+def compute_sparse_weights(
+    model: EaseSolver,
     kernels: Kernels,
     device: torch.device,
     settings: ItemSettings,

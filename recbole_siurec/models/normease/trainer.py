@@ -9,7 +9,7 @@ from recbole_siurec.data.interactions.reader import splits_by_time
 from recbole_siurec.models.normease.model import NormEASE
 from recbole_siurec.models.normease.solver import ItemSettings
 from recbole_siurec.models.trials import ValidationSample, format_settings
-from recbole_siurec.training.coordinate_search import Point, climb
+from recbole_siurec.training.coordinate_search import Point, search_coordinates
 from recbole_siurec.training.fitting import FitTrainer
 from recbole_siurec.training.interfaces import EvalData
 
@@ -56,7 +56,7 @@ def choose_item_settings(model: NormEASE, validation: ValidationSample) -> None:
 
     def settings_at(point: Point) -> ItemSettings:
         if "item_l2" in axes:
-            typical_l2 = model.item_item.typical_l2(point["user_power"])
+            typical_l2 = model.solver.typical_l2(point["user_power"])
             point = point | {"item_l2": point["item_l2"] * typical_l2}
         return ItemSettings(**point)
 
@@ -66,6 +66,6 @@ def choose_item_settings(model: NormEASE, validation: ValidationSample) -> None:
         return validation.score(asdict(settings))
 
     model.is_trial = True
-    best = climb(axes, start, run_trial, model.settings.item_trials)
+    best = search_coordinates(axes, start, run_trial, model.settings.item_trials)
     model.use_item_settings(settings_at(best))
     model.is_trial = False

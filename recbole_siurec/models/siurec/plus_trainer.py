@@ -104,8 +104,8 @@ class SIURecPlusTrainer(SIURecTrainer):
         min_gain = settings.least_graph_gain
         if min_gain is None or settings.blend is not None or self.epochs <= settings.probe_epochs:
             return True
-        rewind = self._rewinder()
-        with self._aside():
+        rewind = self._save_rewind_point()
+        with self._fork_random_state():
             for _ in range(settings.probe_epochs):
                 super()._run_epoch(train_data, None, False)
         gain = self._gain_of_graph_part(validation)
@@ -179,7 +179,7 @@ class SIURecPlusTrainer(SIURecTrainer):
         # Each part alone has a faster way of ranking, so only real mixtures share one pass.
         has_mixtures = any(_GRAPH_ALONE < blend < _ITEMS_ALONE for blend in blends)
         if has_mixtures and isinstance(valid_data, FullRanking):
-            return ranks.from_first(lambda: self._validate_in_one_pass(blends, valid_data))
+            return ranks.run_on_first(lambda: self._validate_in_one_pass(blends, valid_data))
         metrics = {}
         for blend in blends:
             self.model.blend = blend

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 
 from recbole_siurec.models.siurec.model import SIURec, scaled_reg_weight
-from recbole_siurec.training.coordinate_search import Point, climb
+from recbole_siurec.training.coordinate_search import Point, search_coordinates
 
-SHORT_RUN = 4  # a run of no more than this many times a probe's epochs has no probes
+MIN_RUN_TO_PROBE_RATIO = 4  # a run of no more than this many times a probe's epochs has no probes
 
 _L2_FACTORS = tuple(3.0**power for power in range(-4, 6))
 _CANDIDATES: dict[str, Sequence[float]] = {
@@ -57,7 +57,7 @@ def search_penalties(model: SIURec, score: Callable[[Point, float], float]) -> t
     share_of_trials = min(1, math.sqrt(_MAX_PAIRS_FOR_ALL_TRIALS / n_pairs))
     n_trials = max(2, round(share_of_trials * model.settings.graph_trials))
     start = start_from(_AS_PUBLISHED)
-    best = climb(axes, start, score_point, n_trials, _MIN_GAIN, start_from(_CAUTIOUS))
+    best = search_coordinates(axes, start, score_point, n_trials, _MIN_GAIN, start_from(_CAUTIOUS))
     return best, learning_rate(best)
 
 

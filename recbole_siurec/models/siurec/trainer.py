@@ -9,7 +9,7 @@ from typing_extensions import override
 
 from recbole_siurec.models.siurec.model import SIURec
 from recbole_siurec.models.siurec.one_shot import GradientWindow
-from recbole_siurec.models.siurec.probes import SHORT_RUN, search_penalties
+from recbole_siurec.models.siurec.probes import MIN_RUN_TO_PROBE_RATIO, search_penalties
 from recbole_siurec.models.trials import ValidationSample, format_settings, plan_probe
 from recbole_siurec.training.coordinate_search import Point
 from recbole_siurec.training.gradient import GradientTrainer
@@ -45,7 +45,7 @@ class SIURecTrainer(GradientTrainer):
         return super()._prepare(train_data)
 
     @override
-    def _fewest_steps(self) -> float:
+    def _min_steps(self) -> float:
         if self.settings.min_steps is None:
             return _PLATEAU_PATIENCE / self.learning_rate
         return self.settings.min_steps
@@ -60,7 +60,7 @@ class SIURecTrainer(GradientTrainer):
         return super()._run_epoch(train_data, valid_data, saved)
 
     def _is_worth_probing(self) -> bool:
-        return self.epochs > SHORT_RUN * self.siurec.settings.probe_epochs
+        return self.epochs > MIN_RUN_TO_PROBE_RATIO * self.siurec.settings.probe_epochs
 
     def _draw_probe_sample(self, valid_data: EvalData) -> ValidationSample:
         return ValidationSample(self, valid_data, _PROBE_USERS)
@@ -68,7 +68,7 @@ class SIURecTrainer(GradientTrainer):
     def _probe(self, train_data: BatchSource, validation: ValidationSample) -> None:
         """Choose the penalties and the rate by short trainings, each on a cosine of its own."""
         model = self.siurec
-        rewind = self._rewinder()
+        rewind = self._save_rewind_point()
         real_schedule = self.schedule
         batches, n_epochs = plan_probe(train_data, model.settings.probe_epochs)
 
@@ -81,7 +81,7 @@ class SIURecTrainer(GradientTrainer):
         def run_probe(penalties: Point, rate: float) -> float:
             restart_with(penalties)
             self.schedule = Schedule("cosine", rate, n_epochs)
-            with self._aside():  # every probe sees the same batches
+            with self._fork_random_state():  # every probe sees the same batches
                 for epoch in range(n_epochs):
                     self._train_epoch(batches, epoch)
             return validation.score(penalties)
@@ -89,7 +89,7 @@ class SIURecTrainer(GradientTrainer):
         best, rate = search_penalties(model, run_probe)
         restart_with(best)
         self.schedule = real_schedule
-        if self.pace.rate_batch_size:  # it is empty if the user has given a rate
+        if self.schedule_settings.rate_batch_size:  # it is empty if the user has given a rate
             model.chosen |= {"learning_rate": rate, "rate_batch_size": None}
             self._use_peak_rate(rate)
             self.rate = rate
@@ -99,7 +99,7 @@ class SIURecTrainer(GradientTrainer):
         """Make this the schedule's peak, which the batch size then does not scale."""
         self.learning_rate = rate
         self.schedule = replace(self.schedule, peak=rate)
-        self.pace = self.pace.model_copy(update={"rate_batch_size": None})
+        self.schedule_settings = self.schedule_settings.model_copy(update={"rate_batch_size": None})
 
     @override
     def _train_epoch(

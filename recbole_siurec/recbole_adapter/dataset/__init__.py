@@ -15,6 +15,6 @@ from recbole_siurec.recbole_adapter.dataset.classes import (
     ReadKnowledgeDataset,
     dataset_class,
 )
-from recbole_siurec.recbole_adapter.dataset.splitting import events_of
+from recbole_siurec.recbole_adapter.dataset.splitting import extract_events
 
-__all__ = ["ReadDataset", "ReadKnowledgeDataset", "dataset_class", "events_of"]
+__all__ = ["ReadDataset", "ReadKnowledgeDataset", "dataset_class", "extract_events"]

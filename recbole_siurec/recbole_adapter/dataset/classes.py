@@ -21,7 +21,7 @@ class ReadDataset(FilteringSteps, SplittingSteps):
     """RecBole's `Dataset`, read by this package. `LoadingSteps` lists its further attributes.
 
     It is built from a `Log`, and is the form that RecBole's models and loaders take: tensors of
-    numbered ids. `events_of` gives a split's rows as `Events`, for code without torch.
+    numbered ids. `extract_events` gives a split's rows as `Events`, for code without torch.
     """
 
 
@@ -31,7 +31,7 @@ class ReadKnowledgeDataset(ReadDataset, KnowledgeBasedDataset):
     @override
     def _load_data(self, token: str, dataset_path: str) -> None:
         super()._load_data(token, dataset_path)
-        settings = DataSettings.of(self.config)
+        settings = DataSettings.from_values(self.config)
         source = self._loaded.source
         # Inside RecBole's own scripts, all models must rank the same items.
         adds_items = bool(self.config["add_linked_items"]) and not self._in_recbole_script
@@ -102,7 +102,7 @@ def dataset_class(config: Config) -> type[ReadDataset]:
     if model_type == ModelType.KNOWLEDGE:
         return ReadKnowledgeDataset
     if model_type == ModelType.SEQUENTIAL:
-        return _sequential_class(config.stock_name)
+        return _sequential_class(config.recbole_ancestor_name)
     return ReadDataset
 
 

@@ -23,7 +23,7 @@ from recbole_siurec.data.catalog.table import Catalog
 from recbole_siurec.data.events import ORDER, WEIGHT, Events
 from recbole_siurec.data.interactions.features import read_features
 from recbole_siurec.data.interactions.reader import needed_fields
-from recbole_siurec.data.loading import Loaded, load_source
+from recbole_siurec.data.loading import LoadedData, load_source
 from recbole_siurec.data.logs.log import Log
 from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.splits.timeline import Timeline
@@ -74,7 +74,7 @@ class LoadingSteps(Dataset):
     reading: Reading | None = None
     log: dict[str, Any] | None = None
 
-    def __init__(self, config: Config, source: DataSource | Loaded | None = None) -> None:
+    def __init__(self, config: Config, source: DataSource | LoadedData | None = None) -> None:
         """Load, filter and number the data. `build` then splits it.
 
         Args:
@@ -87,7 +87,7 @@ class LoadingSteps(Dataset):
             folder = Path(config["data_path"])
             source = locate(folder.name, str(folder.parent), config["benchmark_filename"])
         if isinstance(source, DataSource):
-            source = load_source(source, DataSettings.of(config))
+            source = load_source(source, DataSettings.from_values(config))
         self._loaded = source
         with _refusals_as_input_errors():
             super().__init__(config)
@@ -111,7 +111,7 @@ class LoadingSteps(Dataset):
         self.rejected = (rejected["user"].to_numpy(str), rejected["item"].to_numpy(str))
         self._unsold_items = self._find_unsold(self.catalog.id_list if self.catalog else [])
 
-        settings = DataSettings.of(self.config)
+        settings = DataSettings.from_values(self.config)
         self._load_interactions(interactions, settings)
         self.user_feat = self._load_side_file(FeatureSource.USER, self.uid_field, settings)
         self.item_feat = self._load_side_file(FeatureSource.ITEM, self.iid_field, settings)

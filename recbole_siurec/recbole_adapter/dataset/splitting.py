@@ -18,7 +18,7 @@ from recbole_siurec.recbole_adapter.dataset.loading import LoadingSteps
 from recbole_siurec.storage.run_data import SPLITS
 
 
-def events_of(dataset: Dataset) -> Events:
+def extract_events(dataset: Dataset) -> Events:
     """Return the events of a split: all of them under `split_dates`, and otherwise its rows.
 
     Args:
@@ -28,7 +28,7 @@ def events_of(dataset: Dataset) -> Events:
     if events is not None:
         return events
     fields = (dataset.uid_field, dataset.iid_field, dataset.time_field, WEIGHT)
-    return Events.of_table(dataset.inter_feat.interaction, fields)
+    return Events.from_table(dataset.inter_feat.interaction, fields)
 
 
 class SplittingSteps(LoadingSteps):
@@ -89,9 +89,9 @@ class SplittingSteps(LoadingSteps):
     def _split_log(self) -> list[Dataset]:
         """Return the splits under `split_dates`, or those of an update, which trains on all."""
         self._change_feat_format()
-        settings = DataSettings.of(self.config)
+        settings = DataSettings.from_values(self.config)
         table = self.inter_feat
-        events = events_of(self)
+        events = extract_events(self)
         if settings.split_dates:  # so that the order of the file's rows decides nothing
             rows = np.lexsort((events.weights, events.items, events.users, events.times))
         else:

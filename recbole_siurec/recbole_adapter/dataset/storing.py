@@ -18,7 +18,7 @@ from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.splits.timeline import Timeline
 from recbole_siurec.recbole_adapter.dataset.classes import ReadDataset, dataset_class
 from recbole_siurec.recbole_adapter.patches.empty_dataset import create_empty_dataset
-from recbole_siurec.storage.run_data import SPLITS, Column, RunData, Table
+from recbole_siurec.storage.run_data import SPLITS, ArrayTable, FieldDescription, RunData
 
 
 def splits_to_run_data(splits: Mapping[str, ReadDataset]) -> RunData:
@@ -34,7 +34,7 @@ def splits_to_run_data(splits: Mapping[str, ReadDataset]) -> RunData:
     return RunData(
         columns={field: _describe_field(dataset, field) for field in dataset.field2type},
         ids=dataset.field2id_token,
-        parts={name: _to_arrays(split.inter_feat) for name, split in splits.items()},
+        splits={name: _to_arrays(split.inter_feat) for name, split in splits.items()},
         tables=side_tables,
         links=getattr(dataset, "item2entity", {}),
         preloaded=dataset._preloaded_weight,
@@ -67,23 +67,23 @@ def splits_from_run_data(config: Config, data: RunData) -> dict[str, ReadDataset
     dataset.reading = Reading.from_stored(data.reading)
     dataset.log = data.log
 
-    splits = {name: dataset.copy(_to_tensors(data.parts[name])) for name in SPLITS}
+    splits = {name: dataset.copy(_to_tensors(data.splits[name])) for name in SPLITS}
     for name, events in data.events.items():
         splits[name].events = Events.from_stored(events)
     return splits
 
 
-def _to_arrays(table: Interaction) -> Table:
+def _to_arrays(table: Interaction) -> ArrayTable:
     return {field: values.numpy() for field, values in table.interaction.items()}
 
 
-def _to_tensors(table: Table) -> Interaction:
+def _to_tensors(table: ArrayTable) -> Interaction:
     return Interaction({field: torch.tensor(values) for field, values in table.items()})
 
 
-def _describe_field(dataset: ReadDataset, field: str) -> Column:
+def _describe_field(dataset: ReadDataset, field: str) -> FieldDescription:
     source = dataset.field2source[field]  # an additional file's source is its suffix
-    return Column(
+    return FieldDescription(
         type=dataset.field2type[field].name.lower(),
         source=source if isinstance(source, str) else source.name.lower(),
         length=dataset.field2seqlen[field],

@@ -10,9 +10,13 @@ from recbole.data.dataset import Dataset
 
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.datasets.source import locate
-from recbole_siurec.recbole_adapter.checkpoint import load_checkpoint, on_device
+from recbole_siurec.recbole_adapter.checkpoint import load_checkpoint, move_to_device
 from recbole_siurec.recbole_adapter.config import fall_back_to_cpu
-from recbole_siurec.recbole_adapter.model_files import GUARDED_MODULES, TRAINERS, guard_modules
+from recbole_siurec.recbole_adapter.model_files import (
+    GUARDED_MODULES,
+    TRAINER_MODULE,
+    guard_modules,
+)
 from recbole_siurec.recbole_adapter.patches.caches import FINGERPRINT
 from recbole_siurec.recbole_adapter.patches.functions import replace_function
 from recbole_siurec.recbole_adapter.stack import import_quietly
@@ -55,7 +59,7 @@ def load_data_and_model(model_file: str) -> tuple[Any, ...]:
     train_dataset = loaders[0]._dataset
     model = model_cls(config, train_dataset).to(config["device"])
     model.load_state_dict(saved["state_dict"])
-    model.load_other_parameter(on_device(saved.get("other_parameter"), config["device"]))
+    model.load_other_parameter(move_to_device(saved.get("other_parameter"), config["device"]))
     return (config, model, dataset, *loaders)
 
 
@@ -70,7 +74,7 @@ def name_checkpoints_apart() -> None:
             return utils.get_local_time()
         return f"{utils.get_local_time()}-{secrets.token_hex(3)}"
 
-    vars(import_quietly(TRAINERS))["get_local_time"] = time_and_token
+    vars(import_quietly(TRAINER_MODULE))["get_local_time"] = time_and_token
 
 
 def share_folders() -> None:

@@ -49,7 +49,7 @@ def describe_work(training: TrainingSetup, plan: Plan) -> dict[str, Any]:
     """Return the message that has the followers take part in this `training` under this `plan`."""
     return {
         "manifest": training.settings.manifest(fingerprint=""),
-        "data": Splits(**training.loaders.parts).without_test().to_values().to_stored(),
+        "data": Splits(**training.loaders.splits).without_test().to_run_data().to_stored(),
         "plan": vars(plan),
     }
 
@@ -63,11 +63,11 @@ def follow(placement: Placement, model: ModelEntry) -> None:
     """
     gpu_id = "" if placement.gpu is None else str(placement.gpu)
     work: dict[str, Any]
-    while work := ranks.from_first(dict):
+    while work := ranks.run_on_first(dict):
         manifest = Manifest(format_version=1, **work["manifest"])
-        entry = stored_model(manifest, model.given if manifest.outside else None)
+        entry = stored_model(manifest, model.model_cls if manifest.outside else None)
         settings = Settings(entry, manifest.dataset, manifest.settings | {"gpu_id": gpu_id})
-        splits = Splits.from_values(build_config(settings), RunData.from_stored(work["data"]))
+        splits = Splits.from_run_data(build_config(settings), RunData.from_stored(work["data"]))
         TrainingSetup(settings, splits).fit(verbose=False, plan=Plan(**work["plan"]))
 
 

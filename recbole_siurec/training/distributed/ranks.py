@@ -14,7 +14,7 @@ import torch.distributed as dist
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
-from recbole_siurec.recbole_adapter.checkpoint import TENSORS, describe
+from recbole_siurec.recbole_adapter.checkpoint import TORCH_BUILDERS, encode_torch_value
 from recbole_siurec.storage import archive
 
 Value = TypeVar("Value")
@@ -90,15 +90,15 @@ def _message_device() -> torch.device:
     return torch.device("cuda" if dist.get_backend() == "nccl" else "cpu")
 
 
-def from_first(compute: Callable[[], Value]) -> Value:
+def run_on_first(compute: Callable[[], Value]) -> Value:
     """Run `compute` on rank 0 alone, and return its value on every rank. Nothing is pickled."""
     if count() == 1:
         return compute()
     if is_first():
         value = compute()
-        _send(archive.to_bytes(value, describe=describe))
+        _send(archive.to_bytes(value, describe=encode_torch_value))
         return value
-    return archive.from_bytes(_receive()).value(TENSORS)
+    return archive.from_bytes(_receive()).value(TORCH_BUILDERS)
 
 
 def _send(content: bytes) -> None:

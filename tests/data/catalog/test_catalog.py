@@ -12,7 +12,7 @@ import pytest
 
 from recbole_siurec import InputError
 from recbole_siurec.config.settings import resolve
-from recbole_siurec.data.catalog.labels import labels_in
+from recbole_siurec.data.catalog.labels import parse_labels
 from recbole_siurec.data.catalog.table import read_catalog
 from recbole_siurec.data.catalog.tokens import column_tokens
 from recbole_siurec.io.report import ReadReport
@@ -150,8 +150,10 @@ def test_nested_columns_read_and_rare_keys_do_not_count(container):
             table.set_column(1, "details", maps) if container == "map" else table, source
         )
     catalog, warnings = read(source, ["i1"])
-    assert catalog.kinds == dict.fromkeys(["details.Brand", "genres", "tags"], "category")
-    labels = [labels_in(cells(catalog, name)["i5"]) for name in ("details.Brand", "genres", "tags")]
+    assert catalog.column_types == dict.fromkeys(["details.Brand", "genres", "tags"], "category")
+    labels = [
+        parse_labels(cells(catalog, name)["i5"]) for name in ("details.Brand", "genres", "tags")
+    ]
     assert (labels, warnings) == ([["b1"], ["g2"], ["t1", "all"]], [])
     newer = pd.DataFrame({"sku": ["new"], "genres": ["g1"], "tags": ["all"]})
     assert len(catalog.updated(read(newer, ["i1"], adds=True)[0]).ids) == 41
@@ -200,7 +202,7 @@ def test_lists_are_told_from_prose_and_give_the_models_their_labels():
     blurbs = [f"Soft, warm and {['red', 'blue'][n % 2]}." for n in range(40)]
     frame = pd.DataFrame({"sku": [f"i{n}" for n in range(40)], "uses": uses, "blurb": blurbs})
     catalog, _ = read(frame, ["i1"])
-    assert catalog.kinds == {"uses": "category", "blurb": "text"}
+    assert catalog.column_types == {"uses": "category", "blurb": "text"}
     assert list(column_tokens(catalog, "uses")[1]) == [f"use {bit}" for bit in range(6)]
 
 
@@ -208,7 +210,7 @@ def test_a_catalogues_columns_are_told_apart():
     links = "https://shop.example/" + ITEMS["item_id"]
     table = ITEMS.assign(image=links, brand_id=ITEMS.index % 5, ean=ITEMS.index, shop="ours")
     catalog, _ = read(table.rename(columns={"item_id": "ref"}), ITEMS["item_id"])
-    assert catalog.kinds == {
+    assert catalog.column_types == {
         **{"title": "text", "category": "category", "price": "number", "brand_id": "category"},
         **dict.fromkeys(("image", "ean", "shop"), "unused"),
     }
@@ -219,7 +221,7 @@ def test_a_catalogue_as_a_spreadsheet_saves_it_reads_the_same():
     Path("items.csv").write_text(f"Our items;;;\n\n{text};;;\n", encoding="utf-16")
     saved, _ = read(Path("items.csv"), ITEMS["item_id"])
     clean, _ = read(ITEMS, ITEMS["item_id"])
-    assert (saved.ids, saved.kinds) == (clean.ids, clean.kinds)
+    assert (saved.ids, saved.column_types) == (clean.ids, clean.column_types)
     np.testing.assert_array_equal(saved.numbers["price"], clean.numbers["price"])
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from recbole_siurec.data.catalog.labels import labels_in
+from recbole_siurec.data.catalog.labels import parse_labels
 
 
 @pytest.mark.parametrize(
@@ -21,4 +21,4 @@ from recbole_siurec.data.catalog.labels import labels_in
     ],
 )
 def test_a_cell_is_cut_into_its_labels(cell, labels):
-    assert labels_in(cell) == labels
+    assert parse_labels(cell) == labels

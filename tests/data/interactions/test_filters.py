@@ -10,7 +10,7 @@ import recbole_siurec
 from recbole_siurec import InputError
 from recbole_siurec.config.flags import parse_flags
 from recbole_siurec.config.settings import resolve
-from recbole_siurec.data.interactions.filters import kept_rows
+from recbole_siurec.data.interactions.filters import passes_filters
 from recbole_siurec.data.interactions.reader import read_interactions
 from recbole_siurec.data.summary import summarise
 from recbole_siurec.io.datasets.source import locate
@@ -25,7 +25,7 @@ LIKED = {"rating": "[4,inf)"}
 
 
 def rows_of(splits, *fields):
-    train = splits.merged().train
+    train = splits.merge_into_train().train
     ids = [train.id2token(name, train.inter_feat[name]) for name in ("user_id", "item_id")]
     return set(zip(*ids, *(train.inter_feat[name].tolist() for name in fields), strict=True))
 
@@ -109,14 +109,14 @@ def test_kept_rows_are_those_that_training_gets(keep, caplog):
     twice = pd.concat([RATED, RATED.assign(rating=6 - RATED["rating"], timestamp=0)])
     settings, splits = prepare("BPR", twice, val_interval=LIKED, rm_dup_inter=keep)
     frame = read_interactions(locate(twice, "."), settings.data).frame
-    assert pairs_of(frame[kept_rows(frame, settings.data)]) == rows_of(splits)
+    assert pairs_of(frame[passes_filters(frame, settings.data)]) == rows_of(splits)
     assert ("loses 36 pairs" in caplog.text) == bool(keep)
 
 
 def test_a_history_may_lack_the_filters_column():
     settings = resolve(None, "data", flags={"val_interval": LIKED})[0].data
     data = read_interactions(locate(RATED.iloc[:, :2], "."), settings, require_fields=False)
-    assert kept_rows(data.frame, settings).sum() == len(RATED)
+    assert passes_filters(data.frame, settings).sum() == len(RATED)
     assert "no column rating" in data.report.warnings[0]
 
 
@@ -136,13 +136,13 @@ def test_the_split_ts_never_trains_on_the_future():
     splitting = {"split": {"TS": [0.8, 0.1, 0.1]}}
     settings, splits = prepare("BPR", frame, eval_args=splitting)
     train, valid, test = (
-        pd.DataFrame(split.inter_feat.numpy()) for split in splits.named().values()
+        pd.DataFrame(split.inter_feat.numpy()) for split in splits.by_name().values()
     )
     assert max(train["timestamp"].max(), valid["timestamp"].max()) < test["timestamp"].min()
     latest = train.groupby("user_id")["timestamp"].max()
     assert (valid["timestamp"].to_numpy() > latest[valid["user_id"]].to_numpy()).all()
     inspected = summarise(locate(frame, "."), settings.data)["split"]
-    assert inspected == {name: len(split) for name, split in splits.named().items()}
+    assert inspected == {name: len(split) for name, split in splits.by_name().items()}
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def split_events(events, split_dates=DATES, **flags):
     ids = splits.train.field2id_token
     frames = (
         pd.DataFrame(dataset.events.to_stored()).assign(split=name)
-        for name, dataset in splits.named().items()
+        for name, dataset in splits.by_name().items()
     )
     frame = pd.concat(frames, ignore_index=True)
     return frame.assign(users=ids["user_id"][frame["users"]], items=ids["item_id"][frame["items"]])

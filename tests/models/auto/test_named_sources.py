@@ -145,7 +145,7 @@ def test_a_source_of_vectors_explains_and_compares_items(planted):
     training.fit(verbose=False)
     pipeline = training.model.pipeline
     assert pipeline.similarity(np.array([1]))[0, :6].tolist() == [0, 1, 0, 0, 0, 1]
-    history = training.model.events.of([0, 0], [1, 2])
+    history = training.model.events.from_arrays([0, 0], [1, 2])
     assert pipeline.explain(history, np.array([6, 5, 7])).tolist() == [2, 1, 0]
 
 

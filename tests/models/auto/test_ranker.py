@@ -67,7 +67,7 @@ def test_top_lists_are_the_best_of_all_scores(fitted, known, users):
     n_users = len(users)
     model = recbole_siurec.load(fitted).model
     pipeline = replace(model.pipeline, ranked_by={"known_users": known, "new_users": RANKER})
-    events = model.events.of_users(users)
+    events = model.events.select_users(users)
     excluded = events.pairs((n_users, model.n_items))
     all_scores = np.where(excluded.toarray(), -np.inf, pipeline.all_scores(events, n_users))[:, 1:]
     for count in (5, 60):  # the second is more than the candidates

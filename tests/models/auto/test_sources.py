@@ -84,7 +84,9 @@ def test_the_default_sources_follow_from_the_split(shop, split_dates, expected):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_profile_is_what_a_loop_over_the_events_gives(seed):
     rng = np.random.default_rng(seed)
-    events = Events.of(*(rng.integers(1, high, 200) for high in (9, 15, 30, 4))).by_user()
+    events = Events.from_arrays(
+        *(rng.integers(1, high, 200) for high in (9, 15, 30, 4))
+    ).sort_by_user()
     profiles = Profiles(events, (9, 15), now=30, period=5)
     features = pair_features(profiles)
     liked = profiles.liked.toarray()
@@ -102,7 +104,9 @@ def test_a_profile_is_what_a_loop_over_the_events_gives(seed):
 
 
 def test_transitions_lead_from_a_visit_to_the_users_next():
-    events = Events.of([1, 1, 1, 1, 2, 2], [1, 2, 3, 4, 5, 6], [1, 1, 2, 3, 4, 5]).by_user()
+    events = Events.from_arrays(
+        [1, 1, 1, 1, 2, 2], [1, 2, 3, 4, 5, 6], [1, 1, 2, 3, 4, 5]
+    ).sort_by_user()
     links = link_visits(Profiles(events, (3, 7), now=5, period=9))
     assert set(zip(*links.nonzero(), strict=True)) == {(1, 3), (2, 3), (3, 4), (5, 6)}
 
@@ -143,7 +147,7 @@ def test_sparse_normease_keeps_the_largest_of_the_exact_weights(planted, solver)
 def test_the_vectors_lists_and_features_are_the_dense_ones(planted):
     model = assemble("Auto", planted, sources="softmax,als,spectrum", **QUICK_AUTO).model
     state = model.fit_sources(model.events)
-    candidates = Candidates(state, model.events.of_users(np.arange(1, 9)), 8)
+    candidates = Candidates(state, model.events.select_users(np.arange(1, 9)), 8)
     items = candidates.gather()
     names, features = candidates.features(items)
 

@@ -36,7 +36,7 @@ def test_the_knowledge_loss_is_the_equation(planted, operator):
     )
     model = training.model
     batch = next(iter(training.train_data))
-    kg = training.loaders.parts["train"].kg_feat
+    kg = training.loaders.splits["train"].kg_feat
     triples = (torch.stack([kg["head_id"], kg["relation_id"], kg["tail_id"]], 1) - 1).tolist()
     x, z = (
         compgcn_by_hand(model, triples) if operator else (model.entity_table, model.relation_table)
@@ -57,7 +57,7 @@ def test_unlinked_items_keep_their_interactions(tmp_path):
     folder = write_planted(tmp_path / "partly", linked=70)
 
     def rows(model, **flags):
-        splits = assemble(model, folder, **flags).loaders.parts.values()
+        splits = assemble(model, folder, **flags).loaders.splits.values()
         return [
             [
                 split.id2token(field, split.inter_feat[field]).tolist()

@@ -40,7 +40,7 @@ def test_an_operator_is_its_dense_formula(planted, name):
     model = assemble("NAC", planted, architecture=[name, name], **SMALL).model
     first = dense_operator(name, model, model.table)
     expected = (model.table + first + dense_operator(name, model, first)) / 3
-    rows = Rows.of(torch.tensor([1, 5, 130, 200]), model.graph.n_nodes)
+    rows = Rows.from_nodes(torch.tensor([1, 5, 130, 200]), model.graph.n_nodes)
     actual, wanted = (
         (output, torch.autograd.grad(output.sin().sum(), model.table))
         for output in (model.output(rows), expected[rows.nodes])

@@ -8,7 +8,7 @@ import torch
 
 from recbole_siurec.arrays.matrices import history_matrix
 from recbole_siurec.kernels import choose
-from recbole_siurec.models.normease.solver import ItemItem, ItemSettings, solves_densely
+from recbole_siurec.models.normease.solver import EaseSolver, ItemSettings, solves_densely
 from tests.models import dense
 from tests.models.dense import random_histories
 
@@ -22,7 +22,7 @@ SETTINGS = ItemSettings(item_l2=4, user_power=0.5, item_dropout=0.3, item_power=
 )
 def test_scores_are_the_formula(backend, solver, max_error, max_relative_error):
     histories = random_histories()
-    model = ItemItem(histories, solver)
+    model = EaseSolver(histories, solver)
     ages = histories.toarray()
     is_unseen = ages == 0
     for settings in (SETTINGS, replace(SETTINGS, item_l2=30, half_life=0, user_power=0)):
@@ -40,14 +40,16 @@ def test_a_large_catalogue_is_never_inverted():
     assert not solves_densely("auto", 10**6, 16_385, 10**8)
     items = np.arange(1, 200_000)
     histories = history_matrix(items % 5000, items, (5000, 200_000))
-    scores = ItemItem(histories, "auto").scores(choose("numba", CPU), CPU, SETTINGS, histories[[7]])
+    scores = EaseSolver(histories, "auto").scores(
+        choose("numba", CPU), CPU, SETTINGS, histories[[7]]
+    )
     assert scores.isfinite().all()
 
 
 def test_rough_scores_are_near_the_exact_ones_and_are_not_kept():
     histories = random_histories()
     kernels = choose("numba", CPU)
-    model = ItemItem(histories, "iterative")
+    model = EaseSolver(histories, "iterative")
     exact = model.scores(kernels, CPU, SETTINGS, histories)
     model.is_rough = True
     rough = model.scores(kernels, CPU, SETTINGS, histories)

@@ -56,7 +56,7 @@ class CatalogSource(CandidateSource):
     def fit(self, past: Past) -> SourceArrays:
         if not past.memory.content:
             assert past.model.catalog is not None
-            past.memory.content = Content.of(past.model.catalog, past.model.item_ids)
+            past.memory.content = Content.from_catalog(past.model.catalog, past.model.item_ids)
         content = past.memory.content
         expected_sales = past.expected_sales
         links = {
@@ -105,7 +105,7 @@ class CatalogSource(CandidateSource):
 
     @override
     def similarity(self, state: "SourceState", items: Items) -> Floats:
-        return _content_of(state).alike(items)
+        return _content_of(state).similarity(items)
 
     @override
     def item_rows(self, state: "SourceState") -> sp.csr_array:

@@ -47,13 +47,13 @@ class ItemItemSource(NeighbourSource):
 
     @override
     def fit(self, past: Past) -> SourceArrays:
-        from recbole_siurec.models.normease.solver import ItemItem, ItemSettings
-        from recbole_siurec.models.normease.sparse_solver import sparse_weights
+        from recbole_siurec.models.normease.solver import EaseSolver, ItemSettings
+        from recbole_siurec.models.normease.sparse_solver import compute_sparse_weights
 
         active = past.active_items
         pairs = past.pairs[:, active]
         pairs = pairs[np.diff(pairs.indptr) > 0]
-        solver = ItemItem(pairs, "dense" if past.context.period else "auto")
+        solver = EaseSolver(pairs, "dense" if past.context.period else "auto")
         if past.memory.item_settings:
             settings = ItemSettings.from_stored(past.memory.item_settings)
         else:
@@ -61,7 +61,7 @@ class ItemItemSource(NeighbourSource):
             settings = ItemSettings(item_l2=item_l2, **_USUAL_SETTINGS)
 
         model = past.model
-        weights = sparse_weights(
+        weights = compute_sparse_weights(
             solver, model.kernels, model.place.device, settings, model.settings.item_neighbours
         ).tocoo()
         n_items = past.context.n_items

@@ -71,7 +71,7 @@ class VectorSource(CandidateSource):
         if not (np.isfinite(users).all() and np.isfinite(items).all()):
             raise InputError(f"{self.name}.fit_vectors returned a value that is not finite.")
         items[0] = 0
-        return {self.name: FoldIn.fitted(users, items, past.pairs)}
+        return {self.name: FoldIn.fit(users, items, past.pairs)}
 
     @override
     def fit(self, past: Past) -> SourceArrays:

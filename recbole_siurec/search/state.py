@@ -12,12 +12,12 @@ from hyperopt import JOB_STATE_DONE, STATUS_OK, Domain, Trials, rand, tpe
 
 from recbole_siurec.config.settings import Settings, sampled_label
 from recbole_siurec.errors import InputError
-from recbole_siurec.evaluation.list_metrics import sign_of
+from recbole_siurec.evaluation.list_metrics import metric_sign
 from recbole_siurec.search.space import Dimension
 from recbole_siurec.search.trial import Outcome, Params, with_params
 from recbole_siurec.storage.archive import corrupt_file_errors
 from recbole_siurec.storage.atomic import read_json, write_json
-from recbole_siurec.training.tensorboard import board_in
+from recbole_siurec.training.tensorboard import open_board
 from recbole_siurec.training.wandb_run import RunName, open_wandb_run
 
 logger = logging.getLogger(__name__)
@@ -97,7 +97,7 @@ class Search:
 
     def score(self, trial: Trial) -> float:
         """Return the validation metric of `trial`, with the sign that makes higher better."""
-        return sign_of(self.metric) * trial["valid"][self.metric]
+        return metric_sign(self.metric) * trial["valid"][self.metric]
 
     def ask(self) -> tuple[int, Params] | None:
         """Start a trial, and return its number and its settings. `None` means that none is left."""
@@ -120,8 +120,8 @@ class Search:
         """Save and log the `outcome` of the trial that `ask` started under this `number`."""
         params = self._running.pop(number)
         trial: Trial = {"number": number, "params": params, "valid": None, **outcome}
-        with board_in(self.tensorboard_dir, f"trial-{number}") as board:
-            board.conclude(trial)
+        with open_board(self.tensorboard_dir, f"trial-{number}") as board:
+            board.log_result(trial)
         history = trial.pop("history", [])  # it is only for TensorBoard and W&B
         self.trials = sorted([*self.trials, trial], key=lambda trial: trial["number"])
         write_json(self.folder / _TRIALS_FILE, {"trials": self.trials})
@@ -159,7 +159,7 @@ class Search:
 
     def _draw(self, number: int, attempt: int) -> Params:
         """Draw with a seed of this trial and attempt alone, so that resuming changes no draw."""
-        expressions = {dimension.key: dimension.expression() for dimension in self.space}
+        expressions = {dimension.key: dimension.to_hyperopt() for dimension in self.space}
         domain = Domain(lambda _: 0, expressions)  # Hyperopt only draws, and never calls this
         seeds = np.random.SeedSequence([self.settings.training.seed, number, attempt])
         seed = int(seeds.generate_state(1)[0])

@@ -16,7 +16,7 @@ from recbole_siurec.inference.requests.ids import (
 )
 from recbole_siurec.inference.requests.query import Ids, Query
 from recbole_siurec.inference.rules import Cap, Rules
-from recbole_siurec.inference.runs.catalog_index import Column
+from recbole_siurec.inference.runs.catalog_index import CatalogColumn
 from recbole_siurec.inference.runs.serving_arrays import RunVocabulary
 
 _MAX_HINTS = 2  # for one column's unmatched values, since a hint searches all its labels
@@ -37,7 +37,7 @@ def resolve_rules(query: Query, vocabulary: RunVocabulary, warn: Warn) -> Rules:
     n_items = len(vocabulary.items) - 1  # without the padding
     caps = []
     for name, max_items in (query.max_per or {}).items():
-        caps.append(Cap(vocabulary.shelf.column(name, "max_per"), max_items))
+        caps.append(Cap(vocabulary.catalog_index.column(name, "max_per"), max_items))
     return Rules(
         top=min(query.top, n_items),
         blocked=_find_blocked_items(query, vocabulary, warn),
@@ -47,11 +47,13 @@ def resolve_rules(query: Query, vocabulary: RunVocabulary, warn: Warn) -> Rules:
     )
 
 
-def resolve_added_columns(query: Query, vocabulary: RunVocabulary) -> list[Column]:
+def resolve_added_columns(query: Query, vocabulary: RunVocabulary) -> list[CatalogColumn]:
     """Return the distinct columns of the vocabulary's catalogue that the query's `with_` names."""
     if not query.with_:
         return []
-    return list(dict.fromkeys(vocabulary.shelf.column(name, "with") for name in query.with_))
+    return list(
+        dict.fromkeys(vocabulary.catalog_index.column(name, "with") for name in query.with_)
+    )
 
 
 def _find_blocked_items(
@@ -80,21 +82,23 @@ def _find_named_items(
     item_ids = read_distinct_ids(ids, "item", vocabulary)
     indices = look_up_items(item_ids, id_map, field, warn)
     unknown = [item_ids[row] for row in np.flatnonzero(indices == 0)[:_MAX_IDS_CHECKED]]
-    check_not_damaged(field, unknown, "item", id_map.place)
+    check_not_damaged(field, unknown, "item", id_map.index_of)
     return indices
 
 
 def _values_by_column(
     where: Mapping[str, Sequence[object]], vocabulary: RunVocabulary
-) -> dict[Column, list[object]]:
+) -> dict[CatalogColumn, list[object]]:
     """Return the allowed values of each column. `Brand` and `brand` name the same column."""
-    allowed: dict[Column, list[object]] = {}
+    allowed: dict[CatalogColumn, list[object]] = {}
     for name, values in where.items():
-        allowed.setdefault(vocabulary.shelf.column(name, "where"), []).extend(values)
+        allowed.setdefault(vocabulary.catalog_index.column(name, "where"), []).extend(values)
     return allowed
 
 
-def _find_items_with_any(column: Column, values: Iterable[object], warn: Warn) -> NDArray[np.bool_]:
+def _find_items_with_any(
+    column: CatalogColumn, values: Iterable[object], warn: Warn
+) -> NDArray[np.bool_]:
     """Return for each item whether it has any of the values. Warn of a value that none has."""
     has_value = np.zeros(len(column.cells), bool)
     n_unmatched = 0
@@ -102,7 +106,7 @@ def _find_items_with_any(column: Column, values: Iterable[object], warn: Warn) -
         items = column.items_with(value)
         has_value[items] = True
         if not items.any():  # index 0 is the padding, and no match
-            hint = column.hint(value) if n_unmatched < _MAX_HINTS else ""
+            hint = column.suggest_labels(value) if n_unmatched < _MAX_HINTS else ""
             warn(f"where: no item has {column.name} = {value[:80]}.{hint}")
             n_unmatched += 1
     return has_value

@@ -65,8 +65,8 @@ class _Launcher:
 def process_group(settings: Settings) -> Iterator[None]:
     """Start the ranks that `settings` put on this machine, with this process as the first.
 
-    Inside, rank 0 calls `share` before each training. On any other machine, this process takes
-    part in all those trainings on entering, so there is nothing left to do inside.
+    Inside, rank 0 calls `send_to_followers` before each training. On any other machine, this
+    process takes part in all those trainings on entering, so there is nothing left to do inside.
 
     Raises:
         TrainingError: If any rank is lost.
@@ -89,7 +89,7 @@ def process_group(settings: Settings) -> Iterator[None]:
         with _all_or_none(launcher, heartbeat):
             if placement.rank == 0:
                 yield
-                ranks.from_first(dict)  # An empty message says that no work is left.
+                ranks.run_on_first(dict)  # An empty message says that no work is left.
             else:
                 follower.follow(placement, settings.model)
                 yield
@@ -98,10 +98,10 @@ def process_group(settings: Settings) -> Iterator[None]:
             launcher.wait()
 
 
-def share(training: TrainingSetup, plan: Plan) -> None:
+def send_to_followers(training: TrainingSetup, plan: Plan) -> None:
     """Have the other ranks take part in this `training` under this `plan`. Rank 0 calls it."""
     if ranks.count() > 1:
-        ranks.from_first(lambda: follower.describe_work(training, plan))
+        ranks.run_on_first(lambda: follower.describe_work(training, plan))
 
 
 def _start_heartbeat(placement: Placement, nproc: int) -> Heartbeat | None:

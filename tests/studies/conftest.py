@@ -1,3 +1,0 @@
-from tests.studies.helpers import no_pictures
-
-__all__ = ["no_pictures"]
