@@ -10,38 +10,49 @@ from pathlib import Path
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from recbole.evaluator.metrics import NDCG
-from recbole_siurec.serving.diversity import diversify, scaled_quality, similarity_features
-from torch import Tensor
 
 from benchmarks.tables import print_markdown
 from benchmarks.timing import machine, parse_with_threads, seconds
+from recbole_siurec.evaluation.list_metrics import USER_METRICS, find_hits
 from recbole_siurec.evaluation.ranking import top_items
+from recbole_siurec.inference.diversity import diversify, scaled_quality
 from recbole_siurec.inference.runs.open_run import OpenRun
 
-CANDIDATES, TOP = 100, 10
+CANDIDATES = 100
+TOP = 10
 LEVELS = (0, 0.1, 0.2, 0.3, 0.5, 0.7, 0.85, 0.95, 1)
+_USERS_PER_BLOCK = 256
 
 
-def by_map(scores: Tensor, items: Tensor, features: Tensor, diversity: float) -> Tensor:
-    return diversify(scores, items, features, TOP, diversity)[1]
+def by_map(
+    scores: np.ndarray, items: np.ndarray, features: np.ndarray, diversity: float
+) -> np.ndarray:
+    return diversify(scores, items, lambda indices: features[indices], TOP, diversity)[1]
 
 
-def by_mmr(scores: Tensor, items: Tensor, features: Tensor, diversity: float) -> Tensor:
+def by_mmr(
+    scores: np.ndarray, items: np.ndarray, features: np.ndarray, diversity: float
+) -> np.ndarray:
     """Carbonell and Goldstein: quality, less the similarity to the nearest item already picked."""
+    quality = scaled_quality(scores)
     lists = []
-    for ids, quality in zip(items.split(256), scaled_quality(scores).split(256), strict=True):
-        own, rows, picks = features[ids], torch.arange(len(ids)), []
-        merit, nearest = (1 - diversity) * quality, torch.zeros_like(quality)
+    for start in range(0, len(items), _USERS_PER_BLOCK):
+        block = slice(start, start + _USERS_PER_BLOCK)
+        vectors = features[items[block]]
+        rows = np.arange(len(vectors))
+        gains = (1 - diversity) * quality[block]
+        nearest = np.zeros_like(gains)
+        picks = []
         for _ in range(TOP):
-            picks.append((merit - diversity * nearest).argmax(1))
-            merit[rows, picks[-1]] = -torch.inf
-            nearest = nearest.maximum((own @ own[rows, picks[-1], :, None])[..., 0])
-        lists.append(ids.gather(1, torch.stack(picks, dim=1)))
-    return torch.cat(lists)
+            pick = (gains - diversity * nearest).argmax(1)
+            gains[rows, pick] = -np.inf
+            nearest = np.maximum(nearest, (vectors @ vectors[rows, pick, :, None])[..., 0])
+            picks.append(pick)
+        lists.append(np.take_along_axis(items[block], np.stack(picks, axis=1), 1))
+    return np.vstack(lists)
 
 
-METHODS: dict[str, Callable[..., Tensor]] = {"greedy MAP": by_map, "MMR": by_mmr}
+METHODS: dict[str, Callable[..., np.ndarray]] = {"greedy MAP": by_map, "MMR": by_mmr}
 
 
 def draw(path: Path, figures: dict[str, np.ndarray]) -> None:
@@ -67,24 +78,17 @@ def main() -> None:
     test = run.arrays.pairs(("test",))
     users = np.flatnonzero(np.diff(test.indptr))
     seen = run.arrays.pairs(("train", "valid"))[users]
-    candidates = top_items(
-        run.torch_model.model, run.torch_model.dataset, torch.from_numpy(users), seen, CANDIDATES
-    )
-    features = similarity_features(torch.from_numpy(run.scorer.item_vectors))
+    trained = run.torch_model
+    best = top_items(trained.model, trained.dataset, torch.from_numpy(users), seen, CANDIDATES)
+    candidates = [tensor.numpy() for tensor in best]
+    features = run.scorer.diversity_rows(np.arange(test.shape[1]))
 
-    def measured(lists: Tensor) -> list[float]:
-        hits = test[users.repeat(TOP), lists.flatten().numpy().copy()].reshape(lists.shape)
-        ndcg = (
-            NDCG(run.torch_model.dataset.config)
-            .metric_info(hits, np.diff(test.indptr)[users])[:, -1]
-            .mean()
-        )
-        apart = (1 - features[lists] @ features[lists].mT).triu(1).sum((1, 2)).mean().item()
-        return [
-            ndcg,
-            apart / (TOP * (TOP - 1) / 2),
-            100 * len(lists.unique()) / (len(features) - 1),
-        ]
+    def measured(lists: np.ndarray) -> list[float]:
+        hits = find_hits(lists, test[users])
+        ndcg = USER_METRICS["ndcg"](hits, np.diff(test.indptr)[users])[:, -1].mean()
+        distances = 1 - features[lists] @ features[lists].mT
+        mean_distance = np.triu(distances, 1).sum((1, 2)).mean() / (TOP * (TOP - 1) / 2)
+        return [ndcg, mean_distance, 100 * len(np.unique(lists)) / (len(features) - 1)]
 
     figures = {
         name: np.array([measured(rerank(*candidates, features, level)) for level in LEVELS])

@@ -1,10 +1,12 @@
 """The package as it is installed: from a wheel, read-only, far from this checkout."""
 
+import ast
 import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
@@ -55,3 +57,16 @@ print(recbole_siurec.__file__, result["backend"], bool(sparse.product.kernel.sta
         location, *rest = python(code, planted, **home).split()
         assert Path(location).is_relative_to(installed)
         assert rest == ["numba", cached]
+
+
+def test_the_benchmarks_import_only_names_that_exist():
+    """Most of them need large data or a rival library, so no other test runs them."""
+    names = [
+        f"{node.module}.{alias.name}"
+        for script in (ROOT / "benchmarks").glob("*.py")
+        for node in ast.walk(ast.parse(script.read_text("utf-8")))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("recbole_siurec")
+        for alias in node.names
+    ]
+    assert len(names) > 20
+    assert all(resolve_name(name) is not None for name in names)

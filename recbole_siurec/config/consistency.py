@@ -1,6 +1,6 @@
 """Checks of settings against one another, and the values that follow from others.
 
-`Settings.completed` applies them in turn. `register()` applies some to RecBole's own `Config`.
+`Settings.complete` applies them in turn. `register()` applies some to RecBole's own `Config`.
 """
 
 from collections.abc import Collection, Container, Mapping

@@ -1,6 +1,6 @@
 """A run's settings: the layers of defaults and the user's choices, merged and checked.
 
-`resolve` merges the layers, and checks each key on its own. `Settings.completed` then checks the
+`resolve` merges the layers, and checks each key on its own. `Settings.complete` then checks the
 keys against one another.
 """
 
@@ -420,7 +420,7 @@ def resolve(
         stored: The manifest of a job that is resumed. Its settings replace the defaults.
 
     Returns:
-        The settings, not yet `completed`, and the data set. For a resumed job that is `None`,
+        The settings, before `complete`, and the data set. For a resumed job that is `None`,
         unless the caller or a file names one.
 
     Raises:

@@ -16,5 +16,6 @@ Two types hold interactions. A `Log` (`logs/log.py`) is rows as they were read, 
 6. `recbole_siurec.recbole_adapter.dataset` applies RecBole's filters and numbers the ids. It cuts
    the rows as `splits/` says, and each split then has its `Events`.
 
-Every step adds what it decided or dropped to one `Report`, which `summary.py` shows for `inspect`.
+Every step adds what it decided or dropped to one `ReadReport`, which `summary.py` shows for
+`inspect`.
 """

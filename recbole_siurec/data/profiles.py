@@ -32,7 +32,7 @@ class Profiles:
     """Some users' events, summed up by pair, by visit and by user.
 
     Attributes:
-        events: The events, in the order `by_user`.
+        events: The events, in the order `sort_by_user`.
         shape: The numbers of users and items.
         pair_users: The user of each pair. Pairs are sorted by user, and then by item.
         pair_items: The item of each pair.
@@ -53,7 +53,7 @@ class Profiles:
         """Group the events.
 
         Args:
-            events: In the order `by_user`.
+            events: In the order `sort_by_user`.
             shape: The numbers of users and items.
             now: The time from which ages are counted back.
             period: The unit of ages. Without one they are counted in the user's own visits.

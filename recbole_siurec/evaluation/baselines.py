@@ -32,7 +32,7 @@ def make_baseline_lists(
     """Make each baseline's top lists.
 
     Args:
-        past: The events that the baselines may know, in the order of `Events.by_user`.
+        past: The events that the baselines may know, in the order of `Events.sort_by_user`.
         timeline: The log's periods, or `None` if it has no times.
         users: The users who get a list.
         hidden: The items that a list must not hold, shaped (users, n_items).

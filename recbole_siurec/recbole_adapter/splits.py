@@ -155,7 +155,7 @@ class Splits:
 
     @classmethod
     def from_run_data(cls, config: Config, data: RunData) -> "Splits":
-        """Return the splits whose `to_values` gave the `data`, for RecBole's `config`."""
+        """Return the splits whose `to_run_data` gave the `data`, for RecBole's `config`."""
         return cls(**splits_from_run_data(config, data))
 
 

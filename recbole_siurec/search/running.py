@@ -64,7 +64,7 @@ def open_search(
         folder: The search's folder. Without a path, it gets a new one under `checkpoint_dir`.
         settings: The settings that all trials share.
         fingerprint: That of the data.
-        space: The settings to search, as `fit_space` returns them.
+        space: The settings to search, as `adapt_space` returns them.
         algo: `exhaustive`, `random` or `bayes`.
         max_evals: The number of trials, which may differ from the one that the folder had.
 

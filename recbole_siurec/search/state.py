@@ -61,7 +61,7 @@ class Search:
 
         Args:
             folder: The search's folder, which the caller has locked.
-            space: The settings to search, as `fit_space` returns them.
+            space: The settings to search, as `adapt_space` returns them.
             algo: `exhaustive`, `random` or `bayes`.
             max_evals: The number of trials, unless the search is exhaustive.
             settings: The settings that all trials share.

@@ -83,7 +83,7 @@ class GradientTrainer(LoopTrainer):
             step: The batch's index in the epoch.
 
         Returns:
-            The values of the loss terms, as from `_values`.
+            The values of the loss terms, as from `_term_values`.
         """
         return self._term_values(self._descend(self._loss_terms(interaction)))
 

@@ -110,7 +110,7 @@ class StatefulTrainer(Trainer):
     def refit_state(self) -> TrainerState:
         """Return what a refit takes over, beyond the chosen settings, the epochs and their rates.
 
-        The refit's trainer gets it as `Plan.earlier`.
+        The refit's trainer gets it as `Plan.refit_state`.
         """
         return {}
 

@@ -188,7 +188,7 @@ def test_no_list_overwrites_the_catalogue(run):
 
 def test_a_catalogue_alone_is_read_once_and_adds_its_items(run):
     new_item = ITEMS[:1].assign(item_id="i900", category="mug")
-    with patch("recbole_siurec.commands.update.catalog_keys", side_effect=AssertionError):
+    with patch("recbole_siurec.commands.update.read_catalog_keys", side_effect=AssertionError):
         result = recbole_siurec.update(run, catalog=new_item)
     assert result["added"] == {"events": 0, "users": 0, "items": 1}
     mugs = recbole_siurec.load(result["output"]).recommend(["0001"], where={"category": "mug"})

@@ -14,7 +14,7 @@ from tests.helpers import ROOT
 
 SETTINGS_CLASS = re.compile(r"(?m)^class \w+\([^)]*(Section|Settings)\b")
 MODULES_WITH_SETTINGS = [
-    ".".join(path.relative_to(ROOT).with_suffix("").splits)
+    ".".join(path.relative_to(ROOT).with_suffix("").parts)
     for path in sorted((ROOT / "recbole_siurec").rglob("*.py"))
     if SETTINGS_CLASS.search(path.read_text("utf-8"))
 ]

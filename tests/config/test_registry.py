@@ -26,7 +26,7 @@ OPTIONAL_SCHEDULE_KEYS = {"rate_batch_size", "min_gain", "valid_users", "draw_us
 def test_the_table_lists_every_model_class():
     classes = set()
     for path in (ROOT / "recbole_siurec" / "models").rglob("[!_]*.py"):
-        module = import_module(".".join(path.relative_to(ROOT).with_suffix("").splits))
+        module = import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
         for value in vars(module).values():
             is_model = isinstance(value, type) and issubclass(value, PluginRecommender)
             if is_model and value.__module__ == module.__name__:

@@ -26,14 +26,7 @@ from recbole_siurec.models.siurec.trainer import SIURecTrainer
 from recbole_siurec.recbole_adapter import checkpoint
 from recbole_siurec.recbole_adapter.model_builder import model_class
 from recbole_siurec.training import FitTrainer, trainer_for
-from tests.helpers import (
-    BRIEF,
-    SMALL,
-    free_port,
-    known_to,
-    python,
-    scores_of,
-)
+from tests.helpers import BRIEF, SMALL, free_port, known_to, python, scores_of
 
 internals = pytest.mark.recbole_internals
 ONE_MODEL_PER_TRAINER = {

@@ -17,6 +17,6 @@ def test_every_importer_of_a_replaced_function_is_known():
     importers = set()
     for path in recbole_root().rglob("*.py"):
         if re.search(rf"\b({REPLACED})\b", path.read_text("utf-8")):
-            names = path.relative_to(recbole_root().parent).with_suffix("").splits
+            names = path.relative_to(recbole_root().parent).with_suffix("").parts
             importers.add(".".join(names).removesuffix(".__init__"))
     assert importers - {NO_IMPORTER} == set(RECBOLE_IMPORTERS)

@@ -23,11 +23,12 @@ pytestmark = [
 QUICK = SMALL | {"learning_rate": 0.03, "train_batch_size": 512, "backend": "torch"}
 PLAIN_MODEL = """
 from recbole.model.general_recommender import BPR
+from scaling import scale
 
 class Scaled(BPR):
     def __init__(self, config, dataset):
         super().__init__(config, dataset)
-        self.user_embedding.weight.data *= config["gain"]
+        scale(self.user_embedding, config["gain"])
 """
 START_RAY = """
 import sys
@@ -113,7 +114,7 @@ def test_a_study_tunes_sweeps_and_logs(on_ray, command):
         assert len(read_scalars(Path("boards/out", folder))["loss/bpr"]) == 2
 
 
-def test_workers_get_the_code_of_a_users_classes(on_ray, planted):
+def test_workers_get_the_code_of_a_users_classes(on_ray, planted, monkeypatch):
     class Local(recbole_siurec.LightGCN):
         class Settings(recbole_siurec.LightGCN.Settings):
             gain: float = 1.0
@@ -123,7 +124,9 @@ def test_workers_get_the_code_of_a_users_classes(on_ray, planted):
         def loss_terms(self, interaction):
             return {"bpr": self.settings.gain * super().loss_terms(interaction)["bpr"]}
 
+    monkeypatch.setattr(sys, "path", list(sys.path))
     Path("plain.py").write_text(PLAIN_MODEL)
+    Path("scaling.py").write_text("def scale(table, gain):\n    table.weight.data *= gain\n")
 
     def outcomes(**tool):
         options = QUICK | {"epochs": 2} | tool

@@ -119,7 +119,7 @@ def test_a_body_of_very_many_values_is_refused_unless_they_are_inside_strings():
 
 
 def test_a_suggestion_among_many_names_compares_only_a_few(monkeypatch):
-    def note_compared(word, names, **options):
+    def note_compared(word, names, *limits, **options):
         compared.extend(names)
         return get_close_matches(word, names, **options)
 

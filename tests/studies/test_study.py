@@ -17,14 +17,7 @@ from recbole_siurec.reports.statistics import adjust_by_holm
 from recbole_siurec.studies.labels import name_folders
 from recbole_siurec.studies.plan import count_trainings
 from recbole_siurec.studies.study_file import DatasetSpec, ModelSpec, StudyFile, Sweep, Tuning
-from tests.helpers import (
-    ROOT,
-    SMALL,
-    assemble,
-    planted_frame,
-    planted_shop,
-    prepare,
-)
+from tests.helpers import ROOT, SMALL, assemble, planted_frame, planted_shop, prepare
 from tests.studies.helpers import make_plan, read_json, read_scalars
 
 QUICK = SMALL | {"epochs": 2, "learning_rate": 0.03, "train_batch_size": 512}

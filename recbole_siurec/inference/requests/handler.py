@@ -9,19 +9,12 @@ from numpy.typing import NDArray
 from recbole_siurec.config.abilities import Abilities
 from recbole_siurec.data.events import GUEST_PREFIX
 from recbole_siurec.errors import InputError, suggestion
-from recbole_siurec.inference.batch_recommender import (
-    BatchRecommender,
-    ListBlock,
-    RequestHistories,
-)
+from recbole_siurec.inference.batch_recommender import BatchRecommender, ListBlock, RequestHistories
 from recbole_siurec.inference.requests.columns import Columns, add_catalog_cells
 from recbole_siurec.inference.requests.history import ParsedHistory, parse_history_mapping
 from recbole_siurec.inference.requests.ids import Warn, as_id_texts, read_distinct_ids
 from recbole_siurec.inference.requests.query import Ids, Query
-from recbole_siurec.inference.requests.rule_lookup import (
-    resolve_added_columns,
-    resolve_rules,
-)
+from recbole_siurec.inference.requests.rule_lookup import resolve_added_columns, resolve_rules
 from recbole_siurec.inference.rules import Rules
 from recbole_siurec.inference.runs.histories import ALL_SPLITS, Pairs, split_mask
 from recbole_siurec.inference.runs.open_run import OpenRun

@@ -1,8 +1,8 @@
 """The one declaration of a request, for Python, the command line and HTTP.
 
-To add a field, declare it in `Query` and act on it in `handler` or `resolving`. Then offer it under
-the same name: as a parameter of `Recommender`'s methods, as an option of the commands, and with its
-limits in `server.bodies`. They pass their arguments on by name.
+To add a field, declare it in `Query` and act on it in `handler` or `rule_lookup`. Then offer it
+under the same name: as a parameter of `Recommender`'s methods, as an option of the commands, and
+with its limits in `server.bodies`. They pass their arguments on by name.
 
 The command line imports this module for `--help`, so it imports neither NumPy nor pandas.
 """

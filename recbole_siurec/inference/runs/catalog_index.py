@@ -110,7 +110,7 @@ class CatalogColumn:
     """
 
     def __init__(self, name: str, stored: Mapping[str, Any]) -> None:
-        """Open the column `name` from `stored`, which `arrays` gave."""
+        """Open the column `name` from `stored`, which `make_stored` gave."""
         self.name = name
         self.cells = PackedStrings.from_stored(stored["cells"])
         self.numbers: NDArray[np.float64] | None = stored["numbers"]
@@ -218,7 +218,7 @@ class CatalogIndex:
     """The catalogue's columns by name. A run without a catalogue has one without columns."""
 
     def __init__(self, stored_columns: Mapping[str, Any]) -> None:
-        """Open `stored_columns`, which holds what `CatalogColumn.arrays` gave for each name."""
+        """Open `stored_columns`, which holds what `make_stored` gave for each column's name."""
         self._columns = {
             name: CatalogColumn(name, stored) for name, stored in stored_columns.items()
         }

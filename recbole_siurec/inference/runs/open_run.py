@@ -149,7 +149,7 @@ class OpenRun:
 
     @cached
     def scorer(self) -> Scorer:
-        """The scorer that serves the run: one in NumPy if there is any, or else `by_model`."""
+        """The scorer that serves the run: one in NumPy if there is any, or else `model_scorer`."""
         pack = self.serving_arrays
         if pack.scorer_arrays:
             with corrupt_file_errors(self.weights.path):

@@ -158,7 +158,7 @@ def _make_item_histories(run: RunArrays) -> UserHistories:
 
 
 def _make_event_histories(run: RunArrays) -> UserHistories:
-    """Return each user's events with times and weights, in the order of `Events.by_user`."""
+    """Return each user's events with times and weights, in the order of `Events.sort_by_user`."""
     events, masks = _join_splits([run.split_events(split) for split in SPLITS])
     order = np.lexsort((events.weights, events.items, events.times, events.users))
     events = events[order]

@@ -60,7 +60,7 @@ def _apply_mask(x: Tensor, mask: Mask) -> Tensor:
 
 
 class Dropout(torch.autograd.Function):
-    """`Kernels.dropped`."""
+    """`Kernels.dropout`."""
 
     @staticmethod
     @override

@@ -98,7 +98,7 @@ def _max_backward(
 
 
 class SumPool(torch.autograd.Function):
-    """`Kernels.pooled` by the sum."""
+    """`Kernels.pool_messages` by the sum."""
 
     @staticmethod
     @override
@@ -120,7 +120,7 @@ class SumPool(torch.autograd.Function):
 
 
 class MaxPool(torch.autograd.Function):
-    """`Kernels.pooled` by the entry-wise maximum."""
+    """`Kernels.pool_messages` by the entry-wise maximum."""
 
     @staticmethod
     @override

@@ -27,7 +27,7 @@ class Candidates:
 
         Args:
             state: The fitted sources.
-            events: In the order `by_user`, with the users numbered from 0.
+            events: In the order `sort_by_user`, with the users numbered from 0.
             n_users: The number of users, which includes those without events.
         """
         self.batch = SourceBatch(state, events, n_users)

@@ -51,7 +51,7 @@ class LogContext:
         """Sum up some users' events. Their times are ignored unless the order counts.
 
         Args:
-            events: In the order `by_user`.
+            events: In the order `sort_by_user`.
             n_users: The number of users, which includes those without events.
             now: The time from which ages are counted back.
         """

@@ -40,7 +40,8 @@ class CrossFitted:
 
         Args:
             users: The users.
-            events: Theirs, in the order `by_user`, numbered by the users' positions in `users`.
+            events: Theirs, in the order `sort_by_user`, numbered by the users' positions in
+                `users`.
             excluded: The items that each user must not get, shaped (users, n_items).
             count: The length of a list.
 
@@ -60,7 +61,8 @@ class CrossFitted:
 
         Args:
             users: The users.
-            events: Theirs, in the order `by_user`, numbered by the users' positions in `users`.
+            events: Theirs, in the order `sort_by_user`, numbered by the users' positions in
+                `users`.
 
         Returns:
             The scores, shaped (users, n_items).

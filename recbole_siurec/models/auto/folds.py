@@ -132,7 +132,7 @@ def build_fold(
 
     Args:
         state: The sources, fitted to `past`.
-        past: The earlier events, in the order `by_user`.
+        past: The earlier events, in the order `sort_by_user`.
         later: The events to be foretold.
         metrics: Scores the plain lists.
         most_users: If there are more users, so many are drawn.

@@ -45,7 +45,7 @@ class Auto(PluginRecommender, GeneralRecommender):
 
     Attributes:
         config: The run's configuration, from which the sources' own models take seed and device.
-        events: The training events, in the order `by_user`.
+        events: The training events, in the order `sort_by_user`.
         catalog: The catalogue, if there is one.
         item_ids: Each item's id.
         sources: The sources in use, without those that every `Auto` has.
@@ -117,7 +117,7 @@ class Auto(PluginRecommender, GeneralRecommender):
         )
 
     def fit_sources(self, events: Events) -> SourceState:
-        """Fit the sources to these `events`, which are in the order `by_user`, and to no others."""
+        """Fit the sources to these `events`, sorted by `sort_by_user`, and to no others."""
         return SourceState.fit(self.sources, Past(self, events))
 
     def keep_sources(self, names: Collection[str]) -> None:

@@ -49,7 +49,8 @@ def split_into_blocks(
 class Pipeline:
     """The sources, and the ranker that orders their candidates.
 
-    Wherever a method takes `events`, they are in the order `by_user`, with users numbered from 0.
+    Wherever a method takes `events`, they are in the order `sort_by_user`, with users numbered from
+    0.
 
     Attributes:
         state: The fitted sources.

@@ -13,9 +13,7 @@ from recbole_siurec.base.graph import GraphRecommender
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.settings import DCCFSettings
 from recbole_siurec.nn.intents import mix_intents
-from recbole_siurec.nn.losses import (
-    contrast_views,
-)
+from recbole_siurec.nn.losses import contrast_views
 from recbole_siurec.nn.propagation import layer_sum
 
 

@@ -12,9 +12,7 @@ from typing_extensions import override
 from recbole_siurec.base.graph import GraphRecommender
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.settings import LightGCNSettings
-from recbole_siurec.nn.losses import (
-    norm_sum,
-)
+from recbole_siurec.nn.losses import norm_sum
 from recbole_siurec.nn.propagation import layer_mean
 
 

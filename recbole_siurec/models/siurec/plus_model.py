@@ -13,9 +13,7 @@ from recbole_siurec.base.blend import Blend
 from recbole_siurec.models.normease.model import NormEASE
 from recbole_siurec.models.siurec.model import SIURec
 from recbole_siurec.models.siurec.settings import SIURecPlusSettings
-from recbole_siurec.nn.losses import (
-    info_nce,
-)
+from recbole_siurec.nn.losses import info_nce
 
 
 class SIURecPlus(Blend):

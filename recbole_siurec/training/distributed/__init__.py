@@ -1,6 +1,6 @@
 """One training in several processes, called ranks.
 
-On each machine the calling process is the first rank. `team.process_group` starts `launcher`, in
+On each machine the calling process is the first rank. `process_group` starts `launcher`, in
 which torch's elastic launcher starts and supervises the machine's other ranks, each a `follower`:
 
     the caller ── launcher ─┬─ follower

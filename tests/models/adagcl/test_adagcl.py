@@ -10,19 +10,9 @@ from torch.nn.functional import normalize, softplus
 
 import recbole_siurec
 from recbole_siurec.kernels.graph import Rows
-from tests.helpers import (
-    SMALL,
-    assemble,
-    planted_frame,
-)
+from tests.helpers import SMALL, assemble, planted_frame
 from tests.models import dense
-from tests.models.dense import (
-    Case,
-    assert_apart,
-    moved_by,
-    powers,
-    sq,
-)
+from tests.models.dense import Case, assert_apart, moved_by, powers, sq
 
 
 def looped(case):

@@ -6,10 +6,7 @@ import pandas as pd
 import pytest
 
 import recbole_siurec
-from tests.helpers import (
-    SMALL,
-    prepare,
-)
+from tests.helpers import SMALL, prepare
 
 QUICK_PLUS = SMALL | {"epochs": 6, "train_batch_size": 256, "probe_epochs": 1}
 QUICK_PLUS |= {"window_steps": 2, "graph_trials": 2}

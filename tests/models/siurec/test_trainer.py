@@ -11,11 +11,7 @@ import torch
 
 import recbole_siurec
 from recbole_siurec.training.plan import Plan
-from tests.helpers import (
-    SMALL,
-    assemble,
-    scores_of,
-)
+from tests.helpers import SMALL, assemble, scores_of
 
 QUICK = SMALL | {"graph_trials": 3, "probe_epochs": 1, "window_steps": 2, "epochs": 5}
 

@@ -52,7 +52,7 @@ class Past:
     Users and items are indices, and index 0 is the padding of each.
 
     Attributes:
-        events: The events, in the order `by_user`. There is at least one.
+        events: The events, in the order `sort_by_user`. There is at least one.
         context: What holds at every moment.
         shape: The numbers of users and items of the whole log.
         now: The time of the last event.
@@ -117,7 +117,7 @@ class SourceBatch:
 
         Args:
             state: The fitted sources.
-            events: In the order `by_user`, with the users numbered from 0.
+            events: In the order `sort_by_user`, with the users numbered from 0.
             n_users: The number of users, which includes those without events.
         """
         self.state = state
