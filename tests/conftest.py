@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -29,6 +30,11 @@ from tests.helpers import QUICK_AUTO, planted_shop, write_planted
 import_quietly("recbole.model.sequential_recommender")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the millions of objects that the imports have made."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

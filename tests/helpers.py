@@ -154,10 +154,6 @@ def free_port():
         return server.getsockname()[1]
 
 
-def spawn(*command, **options):
-    return subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, **options)
-
-
 def wait_for(condition, process, seconds=300):
     """Poll until `condition()` holds, while `process` is alive."""
     deadline = time.monotonic() + seconds

@@ -10,7 +10,8 @@ from pkgutil import resolve_name
 
 import pytest
 
-from tests.helpers import ROOT, python
+from tests.forked import Forked
+from tests.helpers import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +43,6 @@ def test_the_wheel_has_every_module_and_default(installed):
     assert "recbole-siurec = recbole_siurec.cli.main:main" in entry_points.read_text()
 
 
-@pytest.mark.slow
 def test_a_read_only_install_trains_and_caches_its_kernels(installed, planted):
     # A file in the folder's place stops even a superuser from caching beside the source.
     (installed / "recbole_siurec/kernels/cpu/__pycache__").touch()
@@ -52,9 +52,9 @@ from recbole_siurec.kernels.cpu import sparse
 result = recbole_siurec.run("LightGCN", sys.argv[1], epochs=1)
 print(recbole_siurec.__file__, result["backend"], bool(sparse.product.kernel.stats.cache_hits))
 """
-    home = {"PYTHONPATH": str(installed), "HOME": str(Path.cwd()), "XDG_CACHE_HOME": "cache"}
+    home = {"HOME": str(Path.cwd()), "XDG_CACHE_HOME": "cache"}
     for cached in ("False", "True"):
-        location, *rest = python(code, planted, **home).split()
+        location, *rest = Forked(code, planted, path=installed, **home).output().split()
         assert Path(location).is_relative_to(installed)
         assert rest == ["numba", cached]
 

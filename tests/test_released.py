@@ -6,7 +6,6 @@ Add to this file; never weaken it.
 
 import inspect
 import json
-import subprocess
 from pathlib import Path
 from typing import ClassVar
 
@@ -15,7 +14,8 @@ import pytest
 import torch
 
 import recbole_siurec
-from tests.helpers import PROGRAM, ROOT, planted_frame, planted_graph
+from tests.forked import RUN_PROGRAM, Forked
+from tests.helpers import ROOT, planted_frame, planted_graph
 
 RECORDS = [json.loads(file.read_text()) for file in sorted(ROOT.glob("tests/released/v*.json"))]
 TINY = {"embedding_size": 16, "epochs": 2}
@@ -257,6 +257,6 @@ def test_exec_runs_a_script_with_our_models_in_the_place_of_recboles():
         "from recbole.utils import get_model\n"
         "print(sys.argv[1:], get_model('LightGCN').__module__.partition('.')[0])\n"
     )
-    command = [*PROGRAM, "exec", "--replace", "--trust_checkpoints", "script.py", "--a=1"]
-    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    arguments = ["exec", "--replace", "--trust_checkpoints", "script.py", "--a=1"]
+    printed = Forked(RUN_PROGRAM, *arguments).output()
     assert printed.splitlines()[-1] == "['--a=1'] recbole_siurec"

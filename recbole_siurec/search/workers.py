@@ -12,6 +12,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from recbole_siurec.allocator import keep_freed_pages
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.errors import InputError
 from recbole_siurec.storage.run_data import RunData
@@ -143,6 +144,7 @@ def set_up_worker(settings: Settings, data: RunData, cpus: int) -> tuple[Setting
     from recbole_siurec.recbole_adapter.splits import Splits
 
     torch.set_num_threads(cpus)
+    keep_freed_pages()
     settings = settings.with_layer({"gpu_id": 0}, "Ray")  # a worker sees only the GPU it was given
     return settings, Splits.from_run_data(build_config(settings), data)
 

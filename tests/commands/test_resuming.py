@@ -3,9 +3,6 @@
 import json
 import shutil
 import signal
-import subprocess
-import sys
-from functools import partial
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -18,9 +15,11 @@ from recbole_siurec.commands.stages import checkpoints
 from recbole_siurec.storage import archive
 from recbole_siurec.storage.folder import create_dated_folder
 from recbole_siurec.training.loop import LoopTrainer
-from tests.helpers import BRIEF, PROGRAM, ROOT, SMALL, known_to, spawn, wait_for
+from tests.forked import RUN_PROGRAM, Forked
+from tests.helpers import BRIEF, SMALL, known_to, wait_for
 
 SETTINGS = SMALL | {"epochs": 40, "stopping_step": 100, "train_batch_size": 256}
+SETTINGS |= {"graph_trials": 2, "probe_epochs": 1}
 FLAGS = [f"--{key}={value}" for key, value in SETTINGS.items()]
 
 
@@ -56,7 +55,6 @@ def interrupt(monkeypatch):
     return until
 
 
-@pytest.mark.slow
 def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(command, planted, unbroken):
     arguments = ["--dataset", planted, "--output=run", "--resume", *FLAGS]
     checkpoint = Path("run/checkpoint.safetensors")
@@ -65,17 +63,15 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(command, planted, 
         return checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
 
     for stop in (signal.SIGKILL, signal.SIGINT):
-        # A background job would hand down that it ignores Ctrl-C.
-        heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
         before = written()
-        process = spawn(*PROGRAM, *arguments, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c)
+        process = Forked(RUN_PROGRAM, *arguments)
         wait_for(lambda before=before: written() > before, process)
         process.send_signal(signal.SIGSTOP)
         assert "in use by another process" in command(*arguments)[2]
         process.send_signal(stop)
         process.send_signal(signal.SIGCONT)
-        assert b"Traceback" not in process.communicate()[1]
-        assert process.returncode != 0
+        assert process.wait() != 0
+        assert "Traceback" not in process.read("stderr")
         assert "--resume" in command("recommend", "run", "--output=lists.csv")[2]
     status, _, messages = command(*arguments)
     assert status == 0
@@ -83,18 +79,10 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(command, planted, 
     assert outcome("run") == unbroken
 
 
-@pytest.mark.parametrize(
-    "file",
-    [
-        "checkpoint",
-        pytest.param("run.json", marks=pytest.mark.slow),
-        pytest.param("result.json", marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.parametrize("file", ["checkpoint", "run.json", "result.json"])
 def test_a_kill_in_the_middle_of_a_write(command, planted, unbroken, file):
     code = f"""
-import os, pathlib, signal, sys
-sys.path.insert(0, {str(ROOT)!r})
+import os, pathlib, signal
 from recbole_siurec.cli.main import main
 rename = pathlib.Path.replace
 def half_written(path, target):
@@ -108,25 +96,21 @@ checkpoints._MAX_TIME_SHARE = 1e9
 main()
 """
     arguments = ["--dataset", planted, "--output=run", "--resume", *FLAGS]
-    assert spawn(sys.executable, "-c", code, *arguments).wait() == -signal.SIGKILL
+    assert Forked(code, *arguments).wait() == -signal.SIGKILL
     assert command(*arguments)[0] == 0
     assert outcome("run") == unbroken
     assert not list(Path("run").glob("*.partial"))
 
 
 def test_a_full_disk_leaves_the_last_good_state(command, planted, unbroken, interrupt):
-    resource = pytest.importorskip("resource")
     interrupt(3, "SIURec", planted, **SETTINGS)
     before = Path("run/checkpoint.safetensors").read_bytes()
     arguments = ["--dataset", planted, "--output=run", "--resume", *FLAGS]
-    process = spawn(
-        *PROGRAM,
-        *arguments,
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) - 1,) * 2),
-    )
-    messages = process.communicate()[1].decode()
-    assert process.returncode == 1
+    limit = len(before) - 1
+    fill_disk = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))"
+    process = Forked(f"{fill_disk}; {RUN_PROGRAM}", *arguments)
+    assert process.wait() == 1
+    messages = process.read("stderr")
     assert "checkpoint.safetensors" in messages.splitlines()[-1]
     assert "Traceback" not in messages
     assert Path("run/checkpoint.safetensors").read_bytes() == before
@@ -176,7 +160,7 @@ def test_what_cannot_be_resumed_is_refused_with_the_reason(command, planted, int
 
     def refusal(*more):
         before = {path: path.read_bytes() for path in Path("run").iterdir()}
-        status, _, messages = command("--dataset=planted", "--output=run", *FLAGS, *more)
+        status, _, messages = command("--dataset=planted", "--output=run", *more)
         assert status == 2
         assert {path: path.read_bytes() for path in Path("run").iterdir()} == before
         return messages

@@ -13,7 +13,8 @@ from recbole_siurec.kernels import choose
 from recbole_siurec.kernels.cpu import jit
 from recbole_siurec.kernels.csr import Csr
 from recbole_siurec.kernels.graph import Graph, Rows
-from tests.helpers import ROOT, SMALL, assemble, python
+from tests.forked import Forked
+from tests.helpers import ROOT, SMALL, assemble
 from tests.kernels.parity import (
     CPU,
     N_NODES,
@@ -131,7 +132,6 @@ def test_the_series_is_the_dense_formula(kernels, terms, is_sparse):
     np.testing.assert_allclose(actual, expected, atol=0.1 if kernels is HALF else 1e-5)
 
 
-@pytest.mark.slow
 def test_the_other_vector_width_gives_the_same():
     """These kernels use every operation on rows whose code depends on the number of lanes."""
     code = """
@@ -145,10 +145,9 @@ plain.test_top_items_are_the_best_unseen("numba", 7)
 print(jit.LANES)
 """
     other_lanes = 8 if jit.LANES == 16 else 16
-    assert int(python(code, RECBOLE_SIUREC_LANES=str(other_lanes))) == other_lanes
+    assert int(Forked(code, RECBOLE_SIUREC_LANES=str(other_lanes)).output()) == other_lanes
 
 
-@pytest.mark.slow
 def test_a_kernel_is_cached_until_something_that_it_inlines_changes(tmp_path):
     unwanted = shutil.ignore_patterns("__pycache__")
     shutil.copytree(ROOT / "recbole_siurec", tmp_path / "recbole_siurec", ignore=unwanted)
@@ -163,7 +162,7 @@ print(value, sum(kernel.stats.cache_hits.values()))
 
     def value_and_cache_hits():
         cache = tmp_path / "cache"
-        return python(code, PYTHONPATH=str(tmp_path), NUMBA_CACHE_DIR=str(cache)).split()
+        return Forked(code, path=tmp_path, NUMBA_CACHE_DIR=str(cache)).output().split()
 
     assert value_and_cache_hits() == ["36.0", "0"]
     assert value_and_cache_hits() == ["36.0", "1"]

@@ -109,7 +109,11 @@ def test_the_search_finds_a_sparse_code(non_negative):
 
 
 @pytest.fixture
-def graph():
+def graph(request, monkeypatch):
+    """A small graph's file. Only a test that runs the command has its search drawn."""
+    if "command" not in request.fixturenames:
+        monkeypatch.setattr("recbole_siurec.node_search.job.draw_coefficients", lambda *_: None)
+        monkeypatch.setattr("recbole_siurec.node_search.job.draw_trials", lambda *_: None)
     np.savez("graph.npz", **planted_graph())
     return Path("graph.npz")
 

@@ -20,13 +20,15 @@ from recbole.utils.case_study import full_sort_topk
 import recbole_siurec
 from recbole_siurec import InputError
 from recbole_siurec.config.registry import builtin_models
+from recbole_siurec.config.settings import resolve
 from recbole_siurec.models.general.lightgcn import LightGCN
 from recbole_siurec.models.siurec.model import SIURec
 from recbole_siurec.models.siurec.trainer import SIURecTrainer
 from recbole_siurec.recbole_adapter import checkpoint
 from recbole_siurec.recbole_adapter.model_builder import model_class
 from recbole_siurec.training import FitTrainer, trainer_for
-from tests.helpers import BRIEF, SMALL, free_port, known_to, python, scores_of
+from tests.forked import RUN_SCRIPT, Forked
+from tests.helpers import BRIEF, SMALL, free_port, known_to, scores_of
 
 internals = pytest.mark.recbole_internals
 ONE_MODEL_PER_TRAINER = {
@@ -64,6 +66,17 @@ def build_trainer(model, config_dict, trainer_class=None):
 
 
 @pytest.mark.parametrize("entry", map(as_parameter, builtin_models().values()))
+def test_a_name_brings_the_models_class_trainer_and_defaults(entry, quick_start):
+    """RecBole has files of defaults under some of these names, which must not reach ours."""
+    config = Config(entry.name_in_recbole, "planted")
+    assert get_model(config["model"]) is model_class(entry)
+    assert get_trainer(config["MODEL_TYPE"], config["model"]) is trainer_for(model_class(entry))
+    direct = resolve(entry.name, "planted")[0].complete()
+    for key in entry.setting_keys - {"train_neg_sample_args"}:  # RecBole rewrites that one.
+        assert config[key] == direct[key], key
+
+
+@pytest.mark.parametrize("entry", map(as_parameter, ONE_MODEL_PER_TRAINER))
 def test_a_run_by_name_is_the_direct_run_and_loads_again(entry, quick_start, config_dict, planted):
     result = quick_start.run_recbole(
         entry.name_in_recbole, "planted", config_dict=config_dict | BRIEF
@@ -193,7 +206,7 @@ assert not torch.is_anomaly_enabled()
 recbole_siurec.register(replace=True)
 print(json.dumps([before, after, valid("LightGCN"), valid("FastLightGCN")]))
 """
-    before, after, replaced, builtin = json.loads(python(code, planted.parent))
+    before, after, replaced, builtin = json.loads(Forked(code, planted.parent).output())
     assert before == after
     assert replaced == builtin != before[1]
 
@@ -246,7 +259,6 @@ def test_recboles_keys_for_sgl_reach_ours(config_dict):
     assert (config["temperature"], config["augmentation"]) == (0.7, "walk")
 
 
-@pytest.mark.slow
 def test_replace_reaches_spawned_ranks(planted):
     Path("script.py").write_text(
         f"""
@@ -259,7 +271,7 @@ if __name__ == "__main__":
     run("LightGCN", "planted", config_dict=values, nproc=2, ip="127.0.0.1", port={free_port()})
 """
     )
-    python("import runpy; runpy.run_path('script.py', run_name='__main__')")
+    Forked(RUN_SCRIPT).output()
     (saved,) = Path("saved").iterdir()
     assert "table" in checkpoint.load_checkpoint(str(saved))["state_dict"]
 

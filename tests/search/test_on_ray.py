@@ -14,10 +14,7 @@ import recbole_siurec
 from tests.helpers import ROOT, SMALL, planted_frame
 from tests.studies.helpers import read_json, read_scalars
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.usefixtures("no_pictures"),
-]
+pytestmark = pytest.mark.usefixtures("no_pictures")
 
 # The backend spares each worker the import of Numba.
 QUICK = SMALL | {"learning_rate": 0.03, "train_batch_size": 512, "backend": "torch"}

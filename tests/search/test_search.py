@@ -14,7 +14,8 @@ from recbole_siurec.commands.train import read_splits
 from recbole_siurec.search import trial as trial_module
 from recbole_siurec.search.state import Search
 from recbole_siurec.training.setup import TrainingSetup
-from tests.helpers import PROGRAM, SMALL, python, spawn, wait_for
+from tests.forked import RUN_PROGRAM, Forked
+from tests.helpers import SMALL, python, wait_for
 
 QUICK = SMALL | {"epochs": 3, "train_batch_size": 256, "n_layers": 1}
 FLAGS = [f"--{key}={value}" for key, value in QUICK.items()]
@@ -151,7 +152,7 @@ def test_an_interrupted_grid_resumes_without_repeating_a_trial(planted, monkeypa
 def test_a_killed_search_resumes_with_the_same_draws(planted):
     Path("my.test").write_text(RATES)
     flags = ["--algo=bayes", "--max_evals=8", "--params_file=my.test", "--output=out", *FLAGS]
-    process = spawn(*PROGRAM, "tune", "--model=LightGCN", "--dataset", planted, *flags)
+    process = Forked(RUN_PROGRAM, "tune", "--model=LightGCN", "--dataset", planted, *flags)
     wait_for(Path("out/trials.json").exists, process)
     process.kill()
     process.wait()

@@ -121,7 +121,7 @@ def test_a_body_of_very_many_values_is_refused_unless_they_are_inside_strings():
 def test_a_suggestion_among_many_names_compares_only_a_few(monkeypatch):
     def note_compared(word, names, *limits, **options):
         compared.extend(names)
-        return get_close_matches(word, names, **options)
+        return get_close_matches(word, names, *limits, **options)
 
     rng = np.random.default_rng(0)
     names = [rng.bytes(16).hex() for _ in range(2000)]

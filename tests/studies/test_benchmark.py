@@ -16,7 +16,8 @@ from recbole_siurec.reports.statistics import adjust_by_holm, paired_tests
 from recbole_siurec.studies.planner import plan_dataset
 from recbole_siurec.studies.request import StudyRequest
 from recbole_siurec.training.setup import TrainingSetup
-from tests.helpers import PROGRAM, ROOT, SMALL, spawn, wait_for, write_planted
+from tests.forked import RUN_PROGRAM, Forked
+from tests.helpers import ROOT, SMALL, wait_for, write_planted
 from tests.studies.helpers import make_plan, read_json
 
 ODD_LABEL = "=<script>a_b|$x^$"
@@ -111,13 +112,12 @@ def test_paired_tests_face_the_best_other_model_and_are_corrected():
     assert (twins[0]["p"], twins[0]["difference"]) == (1, 0)
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures("no_pictures")
 def test_a_killed_benchmark_resumes_from_its_study_file(command, planted, result):
     models = {label: MODELS[label] for label in ("SIURec", ODD_LABEL)}
     Path("study.yaml").write_text(json.dumps({"seeds": 2, "models": models, "settings": QUICK}))
     arguments = ["benchmark", "--study=study.yaml", "--dataset", planted, "--output=out"]
-    process = spawn(*PROGRAM, *arguments)
+    process = Forked(RUN_PROGRAM, *arguments)
     first = Path("out/runs/siurec-seed-2020/result.json")
     wait_for(first.exists, process)
     process.kill()

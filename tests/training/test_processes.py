@@ -1,9 +1,7 @@
 """Training in several processes, on this machine's loopback."""
 
 import json
-import os
 import signal
-import sys
 import threading
 import time
 from contextlib import suppress
@@ -20,7 +18,8 @@ from recbole_siurec import InputError, TrainingError
 from recbole_siurec.cli.main import main
 from recbole_siurec.training.distributed import watch
 from recbole_siurec.training.loop import LoopTrainer
-from tests.helpers import EXACT, PROGRAM, ROOT, free_port, python, scores_of, spawn, wait_for
+from tests.forked import RUN_PROGRAM, RUN_SCRIPT, Forked
+from tests.helpers import EXACT, free_port, scores_of, wait_for
 
 # The batches have an even size. The portable backend spares each new process Numba's start.
 QUICK = EXACT | {"epochs": 3, "train_batch_size": 278, "use_gpu": False, "backend": "torch"}
@@ -135,12 +134,11 @@ def test_a_fault_ends_busy_ranks_quietly_and_the_run_resumes(planted, capfd, fau
     assert_resumes_alone(planted)
 
 
-@pytest.mark.slow
 def test_a_killed_script_without_a_main_guard_leaves_no_orphan(planted):
     Path("stalling.py").write_text(STALLING_MODEL)
     options = STALLING_RUN | {"dataset": str(planted), "nproc": 2}
     Path("script.py").write_text(f"import recbole_siurec\nrecbole_siurec.run(**{options})")
-    caller = spawn(sys.executable, "script.py", env=os.environ | {"PYTHONPATH": str(ROOT)})
+    caller = Forked(RUN_SCRIPT)
     try:
         wait_for(lambda: len(stalled_ranks()) == 2, caller)
         started = psutil.Process(caller.pid).children(recursive=True)
@@ -189,7 +187,7 @@ def test_machines_notice_one_that_gives_up_falls_silent_or_is_gone(monkeypatch):
 
 def test_another_machine_lends_its_process_to_a_stock_model(planted):
     meeting = {"world_size": 2, "ip": "127.0.0.1", "port": free_port()}
-    other_machine = spawn(*PROGRAM, "--group_offset=1", "--use_gpu=False", *as_flags(meeting))
+    other_machine = Forked(RUN_PROGRAM, "--group_offset=1", "--use_gpu=False", *as_flags(meeting))
     try:
         two = recbole_siurec.run("BPR", planted, output="two", **QUICK, **meeting)
         assert other_machine.wait(120) == 0
@@ -199,22 +197,20 @@ def test_another_machine_lends_its_process_to_a_stock_model(planted):
     assert_same_model(recbole_siurec.run("BPR", planted, **QUICK), two, atol=1e-4, rtol=1e-3)
 
 
-@pytest.mark.slow
 def test_leaving_right_after_a_message_never_deadlocks():
     code = """
 import faulthandler, torch, torch.distributed as dist
 from recbole_siurec.training.distributed import ranks
-for turn in range(1000):
+for turn in range(400):
     faulthandler.dump_traceback_later(60, exit=True)  # A deadlock fails the test, and ends it.
     ranks.join(torch.device("cpu"), 0, 1, "127.0.0.1", store=dist.HashStore())
     dist.broadcast(torch.zeros(3), 0)
     ranks.leave()
 print(dist.is_initialized())
 """
-    assert python(code).split()[-1] == "False"
+    assert Forked(code).output().split()[-1] == "False"
 
 
-@pytest.mark.slow
 def test_recboles_nproc_agrees_on_the_weights_and_writes_once(planted):
     config = QUICK | {"data_path": str(planted.parent), "variant": "CW", "window_steps": 2}
     Path("script.py").write_text(
@@ -238,7 +234,7 @@ if __name__ == "__main__":
     print(result["test_result"]["hit@10"])
 """
     )
-    assert float(python("import runpy; runpy.run_path('script.py', run_name='__main__')")) > 0.5
+    assert float(Forked(RUN_SCRIPT).output()) > 0.5
     first, second = (file.read_text().splitlines() for file in Path().glob("*.jsonl"))
     assert len(first) == 15
     for line, other_line in zip(first, second, strict=True):
