@@ -62,7 +62,7 @@ class SparseRows:
         if self.shape[0] != 1 or len(self.data) * table.shape[1] > _MOST_DENSE_ENTRIES_GATHERED:
             return self.tocsr() @ table
         # Unlike BLAS, einsum adds in SciPy's order: a user scores the same alone as in a block.
-        return np.einsum("e,ec->c", self.data, table[self.indices])[None]
+        return np.einsum("e,ec->c", self.data, table.take(self.indices, axis=0))[None]
 
 
 AnyRows: TypeAlias = SparseRows | sp.csr_array

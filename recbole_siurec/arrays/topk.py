@@ -52,8 +52,10 @@ def _empty_result(n_rows: int, count: int) -> tuple[Floats, NDArray[np.int64]]:
 
 def _top_of_one_row(row: Floats, count: int) -> tuple[Floats, NDArray[np.int64]]:
     threshold = max(np.partition(row, -count)[-count], _LOWEST_FINITE)
-    items = np.flatnonzero(row >= threshold)
+    (items,) = (row >= threshold).nonzero()
     items = items[(-row[items]).argsort(kind="stable")[:count]]
+    if len(items) == count:  # The usual list is full, and needs no padding.
+        return row[items][None].astype(np.float32, copy=False), items[None]
     top_scores, top_items = _empty_result(1, count)
     top_scores[0, : len(items)] = row[items]
     top_items[0, : len(items)] = items

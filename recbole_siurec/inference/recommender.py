@@ -413,5 +413,4 @@ class Recommender:
 def _as_frame(columns: Columns) -> "pd.DataFrame":
     import pandas as pd  # late, since it takes longer than all the rest of loading a run
 
-    # Given an index, pandas need not derive one, which counts in a call for one user.
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(columns["rank"])), copy=False)
+    return pd.DataFrame(columns, copy=False)

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from recbole_siurec.config.abilities import Abilities
 from recbole_siurec.data.events import GUEST_PREFIX
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.inference.batch_recommender import BatchRecommender, ListBlock, RequestHistories
@@ -35,7 +34,7 @@ _EMPTY_BLOCK = ListBlock(
 
 def require_user_model(run: OpenRun) -> None:
     """Refuse a run whose model scores sequences, and so has no list or vector for a user."""
-    if Abilities().with_family(run.vocabulary.family).needs_order:
+    if run.vocabulary.abilities.needs_order:
         raise InputError(
             f"{run.manifest.model} scores sequences, not users, so its run serves no lists or "
             "vectors."
@@ -118,11 +117,13 @@ class RequestHandler:
         subjects = np.arange(1, len(id_map)) if is_for_all else self._find_item(self._query.item)
         isolated_ids: list[str] = []
         step = scorer.users_per_block
-        for batch in np.split(subjects, range(step, len(subjects), step)):
+        for start in range(0, len(subjects), step):
+            batch = subjects[start : start + step]
             themselves = Pairs(np.arange(len(batch)), batch)
             similarity = mask_scores(scorer.similarity(batch), themselves, None)
-            isolated_ids += id_map.take(batch[similarity.max(1) == -np.inf]).tolist()
-            similarity = mask_scores(similarity, Pairs(), self._rules.blocked)
+            isolated_ids += id_map.take_list(batch[similarity.max(1) == -np.inf].tolist())
+            if self._rules.blocked is not None:
+                similarity = mask_scores(similarity, Pairs(), self._rules.blocked)
             scores, items = self._rules.pick(similarity, scorer.diversity_rows)
 
             rows, positions = items.nonzero()

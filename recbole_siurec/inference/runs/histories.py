@@ -108,6 +108,10 @@ class UserHistories:
             users: The users' indices.
             splits: The `split_mask` of the splits whose events are wanted.
         """
+        if len(users) == 1 and splits == ALL_SPLITS:  # The usual request needs only a slice.
+            user = users.item()
+            items = self.items[self.starts.item(user) : self.starts.item(user + 1)]
+            return Pairs(np.zeros(len(items), np.int64), items)
         rows, positions = self._locate(users, splits)
         return Pairs(rows, self.items[positions])
 

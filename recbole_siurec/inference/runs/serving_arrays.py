@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recbole_siurec.cached import cached
+from recbole_siurec.config.abilities import Abilities
 from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.inference.runs.catalog_index import CatalogIndex
 from recbole_siurec.inference.runs.histories import UserHistories
@@ -115,6 +116,11 @@ class RunVocabulary:
     latest_time: float
     calendar: bool | None
     source_heads: list[str]
+
+    @cached
+    def abilities(self) -> Abilities:
+        """What follows from the model's family, which is all that a host without it can know."""
+        return Abilities().with_family(self.family)
 
     @cached
     def catalog_index(self) -> CatalogIndex:

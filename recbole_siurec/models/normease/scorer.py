@@ -62,7 +62,7 @@ class ItemScorer(Scorer):
         if "basis" in arrays:
             scores += (rows @ arrays["basis"]) @ arrays["basis"].T
         scores /= arrays["divisor"]
-        entry_rows = np.repeat(np.arange(len(scores)), lengths(histories))
+        entry_rows = 0 if len(scores) == 1 else np.arange(len(scores)).repeat(lengths(histories))
         scores[entry_rows, histories.indices] += arrays.get("own_weight", 1) * weights
         return scores
 
