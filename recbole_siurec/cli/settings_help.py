@@ -54,7 +54,13 @@ def _evaluate_settings(_: str | None) -> list[SettingGroup]:
 
 
 def _recommend_settings(_: str | None) -> list[SettingGroup]:
-    return describe_settings(common_keys=READER_KEYS)
+    """Their defaults are the run's. So this needs no RecBole, which a serving host may lack."""
+    settings = [
+        SettingDescription(key, "", field.description or "")
+        for key, field in DataSettings.model_fields.items()
+        if key in READER_KEYS
+    ]
+    return [SettingGroup("Reading --history, by default as the run's data was read", settings)]
 
 
 def _nas_settings(_: str | None) -> list[SettingGroup]:

@@ -59,6 +59,7 @@ from recbole_siurec.cli.main import main
 runs = [recbole_siurec.load(folder) for folder in sys.argv[1:]]
 assert all(run.top("u1")[0] for run in runs) and not {"pandas", "pyarrow"} & set(sys.modules)
 assert main(["recommend", sys.argv[1], "--users=u1", "--output=lists.csv"]) == 0
+assert main(["recommend", "--help"]) == 0
 assert main(["similar", sys.argv[1], "--all", "--output=similar.csv"]) == 0
 assert main(["export", sys.argv[-1], "--output=vectors"]) == 2  # Auto has none of its own
 assert main(["fit", "lists.csv", "--output=again"]) == 2
