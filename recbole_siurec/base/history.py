@@ -12,12 +12,10 @@ from recbole.model.abstract_recommender import GeneralRecommender
 from torch import Tensor
 from typing_extensions import override
 
+from recbole_siurec.arrays.blocks import dense_block_size
 from recbole_siurec.arrays.matrices import history_matrix
 from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.config.abilities import Abilities
-
-_SCORES_PER_BLOCK = 1 << 21
-_MIN_USERS_PER_BLOCK = 64
 
 
 def pair_scores(
@@ -76,8 +74,7 @@ class HistoryRecommender(PluginRecommender, GeneralRecommender):
             shape = (self.n_users, self.n_items)
             histories = history_matrix(pairs[self.USER_ID], pairs[self.ITEM_ID], shape, times)
         self.histories: sp.csr_array = histories
-        multiple = _SCORES_PER_BLOCK // self.n_items // _MIN_USERS_PER_BLOCK
-        self.users_per_block = _MIN_USERS_PER_BLOCK * max(1, multiple)
+        self.users_per_block = dense_block_size(self.n_items)
 
     def score_histories(self, histories: sp.csr_array, vectors: Tensor | None = None) -> Tensor:
         """Score every item for each history.

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.data.events import Events
 from recbole_siurec.inference.parallel import map_on_all_cores
 from recbole_siurec.inference.rules import Rules
 from recbole_siurec.inference.runs.histories import ALL_SPLITS, Pairs, UserHistories
-from recbole_siurec.inference.scorers.base import Floats, Scorer, UserBatch, mask_scores
+from recbole_siurec.inference.scorers.base import Scorer, UserBatch, mask_scores
 
 # What a user's list is made from, by its code: what the model learnt of the user, the user's items
 # alone, or the best sellers.

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from recbole_siurec.inference.scorers.base import Floats, ScoredLists
+from recbole_siurec.arrays.topk import Floats
+from recbole_siurec.inference.scorers.base import ScoredLists
 
 # Gives a feature vector for each item index, along a new last axis. The inner product of two
 # vectors says how similar their items are.

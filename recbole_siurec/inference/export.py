@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.requests.handler import require_user_model
 from recbole_siurec.inference.runs.id_map import IdMap
 from recbole_siurec.inference.runs.open_run import OpenRun
-from recbole_siurec.inference.scorers.base import Floats
 from recbole_siurec.storage.atomic import atomic_path, write_json
 
 EXPORT_FORMAT_VERSION = 1

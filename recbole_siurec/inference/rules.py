@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recbole_siurec.arrays.topk import top_k
+from recbole_siurec.arrays.topk import Floats, top_k
 from recbole_siurec.inference.diversity import ItemFeatures, diversify, greedy_map, scaled_quality
 from recbole_siurec.inference.runs.catalog_index import CatalogColumn
-from recbole_siurec.inference.scorers.base import Floats, ScoredLists
+from recbole_siurec.inference.scorers.base import ScoredLists
 
 
 class Cap(NamedTuple):

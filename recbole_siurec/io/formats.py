@@ -44,13 +44,6 @@ _ARROW_READERS: dict[FileFormat, Callable[[pa.BufferReader], pa.Table]] = {
 }
 
 
-def is_parquet(path: Path) -> bool:
-    """Say whether a path is a Parquet file, or a folder that is named like one."""
-    if path.is_file():
-        return peek_format(path) == FileFormat.PARQUET
-    return path.suffix == ".parquet"
-
-
 def is_plain_text(path: Path) -> bool:
     """Say whether a path is one file of text, or something that must be read as such: a pipe."""
     if _has_shards(path):

@@ -5,8 +5,9 @@ import math
 from collections.abc import Mapping
 
 from recbole_siurec.evaluation.full_ranking import FullRanking
+from recbole_siurec.evaluation.list_metrics import Metrics
 from recbole_siurec.training.batches import Batches
-from recbole_siurec.training.interfaces import BatchSource, EvalData, Metrics
+from recbole_siurec.training.interfaces import BatchSource, EvalData
 from recbole_siurec.training.loop import LoopTrainer
 
 _STEPS_PER_PROBE_EPOCH = 20

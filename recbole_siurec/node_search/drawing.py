@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from recbole_siurec.node_search.aggregators import AGGREGATORS
-from recbole_siurec.storage.atomic import atomic_path
+from recbole_siurec.storage.pictures import write_png
 
 
 def draw_coefficients(path: Path, title: str, mixtures: NDArray[np.float32]) -> None:
@@ -45,5 +45,4 @@ def draw_trials(path: Path, title: str, accuracies: list[float]) -> None:
 
 def _save(figure: Figure, path: Path, title: str) -> None:
     figure.suptitle(title, parse_math=False)
-    with atomic_path(path) as temporary:
-        figure.savefig(temporary, format="png", dpi=110)
+    write_png(path, figure)

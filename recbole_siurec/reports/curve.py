@@ -7,10 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from recbole_siurec.storage.atomic import atomic_path
+from recbole_siurec.storage.pictures import write_png
 
 _INCHES = (9, 3.4)
-_DPI = 110
 
 
 def draw_curve(path: Path, result: dict[str, Any], protocol_label: str) -> None:
@@ -35,8 +34,7 @@ def draw_curve(path: Path, result: dict[str, Any], protocol_label: str) -> None:
         axes = figure.subplots()
         axes.barh(list(result["valid"]), list(result["valid"].values()))
         axes.set(xlabel=f"validation {protocol_label}".strip())
-    with atomic_path(path) as temporary:
-        figure.savefig(temporary, format="png", dpi=_DPI)
+    write_png(path, figure)
 
 
 def _draw_losses(axes: Axes, history: list[dict[str, Any]]) -> None:

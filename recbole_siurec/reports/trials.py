@@ -11,12 +11,12 @@ from recbole_siurec.reports.formats import as_csv
 from recbole_siurec.search.space import Dimension
 from recbole_siurec.search.state import Search, Trial
 from recbole_siurec.storage.atomic import atomic_path
+from recbole_siurec.storage.pictures import write_png
 
 _MAX_COLUMNS = 3
 _PANEL_WIDTH = 3.4  # in inches, as are the next two
 _PANEL_HEIGHT = 3
 _LEGEND_WIDTH = 1.2
-_DPI = 110
 _MARKERS: dict[str, dict[str, Any]] = {
     "finished": {"marker": "o"},
     "pruned": {"marker": "x", "color": "grey"},
@@ -58,8 +58,7 @@ def draw_trials(path: Path, search: Search, best_trial: Trial) -> None:
         _draw_dimension(axes, dimension, groups, search.metric)
     figure.supylabel(search.metric_label, fontsize="medium")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper")
-    with atomic_path(path) as temporary:
-        figure.savefig(temporary, format="png", dpi=_DPI)
+    write_png(path, figure)
 
 
 def _draw_dimension(

@@ -16,6 +16,7 @@ from recbole_siurec.config.schema import MachineSettings
 from recbole_siurec.errors import TrainingError
 from recbole_siurec.io.spreadsheets import as_spreadsheet_text
 from recbole_siurec.reports.analysis import analyse
+from recbole_siurec.reports.benchmark_result import Result
 from recbole_siurec.reports.statistics import paired_tests, summarise
 from recbole_siurec.storage.atomic import atomic_path, read_json
 from recbole_siurec.storage.folder import RESULT, JobFolder, read_manifest
@@ -30,8 +31,6 @@ from recbole_siurec.studies.plan import (
 from recbole_siurec.studies.study_file import StudyFile
 
 logger = logging.getLogger(__name__)
-
-Result = dict[str, Any]
 
 
 @dataclass(frozen=True)

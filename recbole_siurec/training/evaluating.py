@@ -16,10 +16,11 @@ from typing_extensions import override
 from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.evaluation.baskets import BasketCases
 from recbole_siurec.evaluation.full_ranking import FullRanking, gather_pairs, top_lists_suffice
+from recbole_siurec.evaluation.list_metrics import Metrics
 from recbole_siurec.evaluation.ranking import require_finite
 from recbole_siurec.recbole_adapter.checkpoint import load_checkpoint
 from recbole_siurec.recbole_adapter.training import NoLogger
-from recbole_siurec.training.interfaces import EvalData, Metrics, TrainData
+from recbole_siurec.training.interfaces import EvalData, TrainData
 from recbole_siurec.training.state import StatefulTrainer
 
 # What RecBole makes of a batch: its rows, their scores, and the held-out pairs' users and items.

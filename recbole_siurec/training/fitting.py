@@ -5,13 +5,8 @@ import time
 from typing_extensions import override
 
 from recbole_siurec.base.plugin import PluginRecommender
-from recbole_siurec.training.interfaces import (
-    EvalData,
-    Metrics,
-    TrainData,
-    TrainerState,
-    ValidationCallback,
-)
+from recbole_siurec.evaluation.list_metrics import Metrics
+from recbole_siurec.training.interfaces import EvalData, TrainData, TrainerState, ValidationCallback
 from recbole_siurec.training.loop import LoopTrainer, repeatable
 
 

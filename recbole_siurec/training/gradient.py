@@ -17,10 +17,11 @@ from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.config.custom_models import is_custom
 from recbole_siurec.config.schema import ScheduleSettings
 from recbole_siurec.errors import TrainingError
+from recbole_siurec.evaluation.list_metrics import Metrics
 from recbole_siurec.recbole_adapter.checkpoint import move_to_device
 from recbole_siurec.training.batches import Batches, samples_uniformly
 from recbole_siurec.training.distributed import ranks
-from recbole_siurec.training.interfaces import BatchSource, EpochLoss, LossTerms, Metrics, TrainData
+from recbole_siurec.training.interfaces import BatchSource, EpochLoss, LossTerms, TrainData
 from recbole_siurec.training.loaders import resize_batches
 from recbole_siurec.training.loop import LoopTrainer, LossFunction, name_losses
 from recbole_siurec.training.schedule import MISSES_TO_STOP, Schedule, count_misses, scale_min_gain

@@ -26,9 +26,6 @@ TrainData: TypeAlias = Batches | AbstractDataLoader | KnowledgeBasedDataLoader
 # A validation or test split. Where there may be none, test its truth value: it may also be empty.
 EvalData: TypeAlias = FullRanking | BasketCases | AbstractDataLoader
 
-# Figures by name, such as {"ndcg@10": 0.31}.
-Metrics: TypeAlias = dict[str, float]
-
 # The terms of one batch's loss by name. Each is a scalar, and their sum is minimised.
 LossTerms: TypeAlias = dict[str, Tensor]
 

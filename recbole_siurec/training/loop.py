@@ -19,6 +19,7 @@ from recbole_siurec.config.settings import sampled_label
 from recbole_siurec.devices import in_fixed_order
 from recbole_siurec.errors import InputError, TrainingError
 from recbole_siurec.evaluation.full_ranking import FullRanking
+from recbole_siurec.evaluation.list_metrics import Metrics
 from recbole_siurec.evaluation.ranking import NonFiniteScoresError
 from recbole_siurec.recbole_adapter.training import NoLogger
 from recbole_siurec.training.distributed import ranks
@@ -28,7 +29,6 @@ from recbole_siurec.training.interfaces import (
     EpochLoss,
     EpochRecord,
     EvalData,
-    Metrics,
     TrainData,
     ValidationCallback,
     Weights,

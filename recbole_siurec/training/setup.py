@@ -6,6 +6,7 @@ from recbole.trainer import PretrainTrainer
 from recbole.utils import init_seed
 
 from recbole_siurec.config.settings import Settings, sampled_label
+from recbole_siurec.evaluation.list_metrics import Metrics
 from recbole_siurec.recbole_adapter import no_output_dirs
 from recbole_siurec.recbole_adapter.model_builder import (
     build_config,
@@ -16,7 +17,6 @@ from recbole_siurec.recbole_adapter.model_builder import (
 from recbole_siurec.recbole_adapter.model_files import TRAINER_MODULE, guard_modules
 from recbole_siurec.recbole_adapter.splits import Splits
 from recbole_siurec.training import FitTrainer, trainer_for
-from recbole_siurec.training.interfaces import Metrics
 from recbole_siurec.training.loaders import Loaders
 from recbole_siurec.training.memory import require_room
 from recbole_siurec.training.plan import Plan

@@ -11,6 +11,7 @@ from torch import Tensor
 from typing_extensions import override
 
 from recbole_siurec.config.schema import CommonSettings
+from recbole_siurec.evaluation.list_metrics import Metrics
 from recbole_siurec.recbole_adapter.checkpoint import (
     load_checkpoint,
     move_to_device,
@@ -19,13 +20,7 @@ from recbole_siurec.recbole_adapter.checkpoint import (
 )
 from recbole_siurec.training import random_state
 from recbole_siurec.training.distributed import ranks
-from recbole_siurec.training.interfaces import (
-    BatchSource,
-    EpochRecord,
-    Metrics,
-    TrainerState,
-    Weights,
-)
+from recbole_siurec.training.interfaces import BatchSource, EpochRecord, TrainerState, Weights
 from recbole_siurec.training.random_state import RandomState
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from recbole_siurec.errors import InputError
-from recbole_siurec.training.interfaces import EpochRecord, Metrics
+from recbole_siurec.evaluation.list_metrics import Metrics
+from recbole_siurec.training.interfaces import EpochRecord
 
 if TYPE_CHECKING:
     from torch.utils.tensorboard import SummaryWriter

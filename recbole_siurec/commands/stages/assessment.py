@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from typing_extensions import override
 
 from recbole_siurec.arrays.matrices import pair_matrix
+from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.config.settings import Settings, trained_splits
 from recbole_siurec.data.events import SIGNAL, Events
@@ -28,13 +29,7 @@ from recbole_siurec.inference.batch_recommender import (
 )
 from recbole_siurec.inference.runs.histories import UserHistories
 from recbole_siurec.inference.runs.run_arrays import RunArrays, find_fitted
-from recbole_siurec.inference.scorers.base import (
-    BlockedItems,
-    Floats,
-    ScoredLists,
-    Scorer,
-    UserBatch,
-)
+from recbole_siurec.inference.scorers.base import BlockedItems, ScoredLists, Scorer, UserBatch
 from recbole_siurec.inference.torch_adapter.model import TorchModel
 from recbole_siurec.inference.torch_adapter.scorer import make_scorer
 from recbole_siurec.recbole_adapter.splits import Splits

@@ -46,23 +46,20 @@ def read_history_table(
         reader: Settings of the reader that replace the run's.
         warn: Receives the reader's warnings, and is told of items that the run lacks.
     """
-    data, settings = _read_rows(_as_source(history), vocabulary, of_baskets, reader)
-    for warning in data.report.warnings:
+    log = _read_rows(_as_source(history), vocabulary, of_baskets, reader)
+    for warning in log.report.warnings:
         warn(warning)
-    log = Log(data.frame, settings, data.calendar)
-    is_liked = log.likes() & passes_filters(log.frame, settings)
+    is_liked = log.likes() & passes_filters(log.frame, log.settings)
 
     # The reader has set some rejected pairs aside. In these arrays they follow the log's rows.
     n_rows = len(log.frame)
-    people, person_ids = pd.factorize(np.concatenate([log.users, data.rejected["user"]]))
-    items = _item_indices(
-        np.concatenate([log.items, data.rejected["item"]]), vocabulary.items, warn
-    )
+    people, person_ids = pd.factorize(np.concatenate([log.users, log.rejected["user"]]))
+    items = _item_indices(np.concatenate([log.items, log.rejected["item"]]), vocabulary.items, warn)
 
     events = Events.from_arrays(people[:n_rows], items[:n_rows], log.times, log.frame.get(WEIGHT))
     events = events[is_liked & (events.items > 0)]
     events = events[np.lexsort((events.times, events.users))]
-    has_comparable_times = log.times is not None and vocabulary.calendar in (None, data.calendar)
+    has_comparable_times = log.times is not None and vocabulary.calendar in (None, log.calendar)
     if not has_comparable_times:
         events = date_after(events, vocabulary.latest_time)
 
@@ -88,8 +85,8 @@ def _as_source(history: History) -> DataSource:
 
 def _read_rows(
     source: DataSource, vocabulary: RunVocabulary, of_baskets: bool, reader: Mapping[str, object]
-) -> tuple[Log, DataSettings]:
-    """Return the table's rows, and the settings under which they were read."""
+) -> Log:
+    """Return the table's rows, read as the run's data was unless `reader` says otherwise."""
     values = vocabulary.history_settings | check_values(DataSettings, reader, "settings")
     if of_baskets:
         values |= basket_settings(source, DataSettings.from_values(values))
@@ -97,7 +94,7 @@ def _read_rows(
     reading = None if of_baskets else Reading.from_stored(values.get("reading"))
     # The reader asks for these only if the names of the columns leave it in doubt.
     known_items: Callable[[], pd.Index] = cache(lambda: pd.Index(vocabulary.items.all_texts))
-    return read_interactions(source, settings, False, reading, known_items), settings
+    return read_interactions(source, settings, False, reading, known_items)
 
 
 def _item_indices(item_ids: NDArray[np.object_], id_map: IdMap, warn: Warn) -> NDArray[np.int64]:

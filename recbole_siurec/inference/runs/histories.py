@@ -85,19 +85,24 @@ class UserHistories:
 
     def _locate(
         self, users: NDArray[np.integer], splits: int
-    ) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
+    ) -> tuple[NDArray[np.integer], NDArray[np.integer] | slice]:
         """Return for each of these users' events its user's row in the batch, and its position."""
+        wants_all = splits == ALL_SPLITS or self.splits is None
         if len(users) == 1:  # the usual request, which needs fewer NumPy calls
-            start, stop = self.starts[users[0] : users[0] + 2].tolist()
+            start = self.starts.item(users.item())
+            stop = self.starts.item(users.item() + 1)
             rows = np.zeros(stop - start, np.int64)
+            if wants_all:
+                return rows, slice(start, stop)
             positions = np.arange(start, stop)
         else:
             starts = self.starts[users]
             lengths = self.starts[users + 1] - starts
             rows = np.repeat(np.arange(len(users)), lengths)
             positions = ranges(starts, lengths)
-        if splits == ALL_SPLITS or self.splits is None:
+        if wants_all:
             return rows, positions
+        assert self.splits is not None
         is_wanted = (self.splits[positions] & splits).astype(bool)
         return rows[is_wanted], positions[is_wanted]
 
@@ -108,10 +113,6 @@ class UserHistories:
             users: The users' indices.
             splits: The `split_mask` of the splits whose events are wanted.
         """
-        if len(users) == 1 and splits == ALL_SPLITS:  # The usual request needs only a slice.
-            user = users.item()
-            items = self.items[self.starts.item(user) : self.starts.item(user + 1)]
-            return Pairs(np.zeros(len(items), np.int64), items)
         rows, positions = self._locate(users, splits)
         return Pairs(rows, self.items[positions])
 

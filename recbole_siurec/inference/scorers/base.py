@@ -11,25 +11,23 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from recbole_siurec.arrays.blocks import dense_block_size
 from recbole_siurec.arrays.matrices import history_rows
 from recbole_siurec.arrays.sparse_rows import SparseRows
-from recbole_siurec.arrays.topk import top_k
+from recbole_siurec.arrays.topk import Floats, top_k
 from recbole_siurec.cached import cached
 from recbole_siurec.data.events import Events
 from recbole_siurec.inference.runs.histories import Pairs
 from recbole_siurec.inference.runs.serving_arrays import ServingArrays
 from recbole_siurec.inference.scorers.reasons import strongest_reasons
 
-Floats = NDArray[np.float32]
 # The scores and the items of each user's list, best first. Both are shaped (users, length).
 # A list that is too short is filled with the score minus infinity and the item 0.
 ScoredLists = tuple[Floats, NDArray[np.int64]]
 # For each item, whether a rule keeps it out of every list; or None if there is no such rule.
 BlockedItems = NDArray[np.bool_] | None
 
-_SCORES_PER_BLOCK = 1 << 21
 _SCORES_PER_SMALL_BLOCK = 1 << 19
-_MIN_USERS_PER_BLOCK = 64
 _MIN_VECTOR_LENGTH = 1e-12  # so that a vector of zeros has the cosine 0
 
 
@@ -138,8 +136,7 @@ class Scorer:
         """Take the scorer's arrays from `serving_arrays`, which may be memory-mapped."""
         self.serving_arrays = serving_arrays
         self.arrays: dict[str, Any] = serving_arrays.scorer_arrays or {}
-        multiple = _SCORES_PER_BLOCK // serving_arrays.n_items // _MIN_USERS_PER_BLOCK
-        self.users_per_block = _MIN_USERS_PER_BLOCK * max(1, multiple)
+        self.users_per_block = dense_block_size(serving_arrays.n_items)
         # Without arrays torch gives the scores, and it has its own threads.
         self.uses_all_cores = bool(serving_arrays.scorer_arrays)
 

@@ -9,9 +9,8 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from recbole_siurec.arrays.matrices import pair_matrix
+from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.inference.runs.histories import Pairs
-
-Floats = NDArray[np.float32]
 
 _MAX_FITTED_USERS = 100_000
 _RIDGE = 1e-3  # relative to the mean of the Gram matrix's diagonal

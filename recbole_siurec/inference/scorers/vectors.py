@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import override
 
+from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.inference.runs.serving_arrays import ServingArrays
-from recbole_siurec.inference.scorers.base import Floats, Scorer, UserBatch, Vectors
+from recbole_siurec.inference.scorers.base import Scorer, UserBatch, Vectors
 from recbole_siurec.inference.scorers.fold_in import FoldIn
 
 

@@ -14,6 +14,7 @@ from torch import Tensor
 from typing_extensions import override
 
 from recbole_siurec.arrays.matrices import pair_matrix
+from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.base.history import HistoryRecommender
 from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.cached import cached
@@ -24,7 +25,6 @@ from recbole_siurec.inference.runs.serving_arrays import ServingArrays
 from recbole_siurec.inference.scorers import find_scorer_class
 from recbole_siurec.inference.scorers.base import (
     BlockedItems,
-    Floats,
     ScoredLists,
     Scorer,
     UserBatch,

@@ -8,15 +8,10 @@ from numpy.typing import NDArray
 from typing_extensions import override
 
 from recbole_siurec.arrays.matrices import pair_rows
+from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.cached import cached
 from recbole_siurec.inference.runs.serving_arrays import ServingArrays
-from recbole_siurec.inference.scorers.base import (
-    BlockedItems,
-    Floats,
-    ScoredLists,
-    Scorer,
-    UserBatch,
-)
+from recbole_siurec.inference.scorers.base import BlockedItems, ScoredLists, Scorer, UserBatch
 from recbole_siurec.models.auto.pipeline import Pipeline, users_per_block
 
 # With little memory. Each user's candidates bring their features, and all their catalogue tokens.

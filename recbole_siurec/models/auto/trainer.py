@@ -10,7 +10,7 @@ from typing_extensions import override
 
 from recbole_siurec.data.events import Events
 from recbole_siurec.errors import InputError
-from recbole_siurec.evaluation.list_metrics import ListMetrics
+from recbole_siurec.evaluation.list_metrics import ListMetrics, Metrics
 from recbole_siurec.models.auto.cross_fitting import CrossFitted
 from recbole_siurec.models.auto.embedding import read_stored_vectors, vectors_to_stored
 from recbole_siurec.models.auto.folds import RankerFold
@@ -20,7 +20,6 @@ from recbole_siurec.models.auto.protocols import ByPeriods, ByValidation
 from recbole_siurec.models.auto.sources.inputs import Past
 from recbole_siurec.recbole_adapter.dataset import extract_events
 from recbole_siurec.training.fitting import FitTrainer
-from recbole_siurec.training.interfaces import Metrics
 from recbole_siurec.training.plan import Plan
 
 

@@ -18,8 +18,9 @@ from recbole_siurec.arrays.sparse_rows import (
     product,
     with_data,
 )
+from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.cached import cached
-from recbole_siurec.inference.scorers.base import Floats, Scorer, UserBatch
+from recbole_siurec.inference.scorers.base import Scorer, UserBatch
 from recbole_siurec.inference.scorers.reasons import row_blocks, strongest_reasons
 
 _ROWS_PER_POLYNOMIAL = 64  # so many histories go through the recurrence at a time

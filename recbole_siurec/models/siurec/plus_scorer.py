@@ -5,8 +5,9 @@ from numpy.typing import NDArray
 from typing_extensions import override
 
 from recbole_siurec.arrays.sparse_rows import SparseRows, lengths
+from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.inference.runs.serving_arrays import ServingArrays
-from recbole_siurec.inference.scorers.base import Floats, UserBatch
+from recbole_siurec.inference.scorers.base import UserBatch
 from recbole_siurec.inference.scorers.vectors import VectorScorer
 from recbole_siurec.models.normease.scorer import ItemScorer
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from typing_extensions import override
 
 from recbole_siurec.evaluation.full_ranking import FullRanking
+from recbole_siurec.evaluation.list_metrics import Metrics
 from recbole_siurec.kernels.functional import top_unseen
 from recbole_siurec.models.normease.trainer import choose_item_settings
 from recbole_siurec.models.siurec.plus_model import SIURecPlus
@@ -16,7 +17,7 @@ from recbole_siurec.models.siurec.trainer import SIURecTrainer
 from recbole_siurec.models.trials import ValidationSample, format_settings
 from recbole_siurec.recbole_adapter.checkpoint import load_checkpoint, save_checkpoint
 from recbole_siurec.training.distributed import ranks
-from recbole_siurec.training.interfaces import BatchSource, EvalData, Metrics, TrainData
+from recbole_siurec.training.interfaces import BatchSource, EvalData, TrainData
 from recbole_siurec.training.loop import repeatable
 
 _GRAPH_ALONE = 0.0
