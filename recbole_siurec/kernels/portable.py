@@ -39,7 +39,7 @@ def weighted_sums(indptr: Tensor, indices: Tensor, weights: Tensor, x: Tensor) -
     )
 
 
-def _edge_products(graph: Graph, left: Tensor, right: Tensor) -> Tensor:
+def _edge_products(graph: Graph | Csr, left: Tensor, right: Tensor) -> Tensor:
     """Return left[r] · right[c] for each edge (r, c)."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
@@ -47,7 +47,7 @@ def _edge_products(graph: Graph, left: Tensor, right: Tensor) -> Tensor:
             graph.indptr,
             graph.indices,
             left.new_zeros(len(graph.indices)),
-            (graph.n_nodes, graph.n_nodes),
+            (len(left), len(right)),
             check_invariants=False,
         )
     return torch.sparse.sampled_addmm(pattern, left, right.T, beta=0).values()
@@ -271,6 +271,10 @@ class TorchKernels(Kernels):
     def csr_product(self, matrix: Csr, x: Tensor, add_to: Tensor | None = None) -> Tensor:
         product = self.neighbour_sums(matrix, matrix.weights, x)
         return product if add_to is None else add_to.add_(product)
+
+    @override
+    def gram_product(self, pairs: Csr, fixed: Tensor, x: Tensor) -> Tensor:
+        return self.neighbour_sums(pairs, _edge_products(pairs, x, fixed), fixed)
 
     @override
     def similarity_mean(self, graph: Graph, guide: Tensor, x: Tensor) -> Tensor:

@@ -24,6 +24,7 @@ from recbole_siurec.kernels.relations import RelationGraph
 
 MIN_SIMILARITY_SUM = 1e-6  # A node whose similarities add up to no more has a mean of zero.
 UNIFORMITY_SCALE = 4  # For unit rows, -2 |a - b|² is 4 (a · b - 1).
+MIN_RESIDUAL = 1e-12  # Conjugate gradients stop at this square, before rounding takes over.
 _SCORES_PER_BLOCK = 1 << 22
 
 
@@ -119,6 +120,65 @@ class Kernels:
             newer = newest
         older.sub_(newer).mul_(-2).add_(x, alpha=terms[0])
         return self.csr_product(outer, self.csr_product(inner, newer), older)
+
+    # Least squares
+
+    def gram_product(self, pairs: Csr, fixed: Tensor, x: Tensor) -> Tensor:
+        """Return Σ_c (x_r · y_c) y_c for each row r, over its columns c, without a gradient.
+
+        Args:
+            pairs: Says which columns each row has. Its values are ignored.
+            fixed: The columns' vectors y, shaped (columns, width).
+            x: The rows' vectors, shaped (rows, width).
+        """
+        rows = torch.repeat_interleave(pairs.indptr.diff().long(), output_size=len(pairs.indices))
+        neighbours = fixed.index_select(0, pairs.indices)
+        products = torch.linalg.vecdot(x.index_select(0, rows), neighbours)
+        return torch.zeros_like(x).index_add_(0, rows, products[:, None] * neighbours)
+
+    def refine_least_squares(
+        self,
+        pairs: Csr,
+        fixed: Tensor,
+        x: Tensor,
+        weights: Tensor,
+        mean_squares: Tensor,
+        penalties: Tensor,
+        n_steps: int,
+    ) -> Tensor:
+        """Take steps of preconditioned conjugate gradients, each row on a loss of its own.
+
+            loss_r = Σ_c (x_r · y_c − 1)² + Σ_k (weight_k + penalty_r) x_rk²
+
+        Args:
+            pairs: A 0/1 matrix that says which columns c each row r has.
+            fixed: The columns' vectors y, shaped (columns, width).
+            x: The rows' start values, shaped (rows, width). They may be overwritten.
+            weights: The weight of each coordinate's square, shaped (width,).
+            mean_squares: About the mean square of each coordinate of y, for the preconditioner.
+            penalties: Each row's further weight on all of its squares, shaped (rows,).
+            n_steps: The most steps for a row.
+
+        Returns:
+            The rows' new vectors.
+        """
+        diagonal = weights + penalties[:, None]
+        preconditioner = 1 / (diagonal + pairs.indptr.diff()[:, None] * mean_squares)
+        residual = self.csr_product(pairs, fixed) - self.gram_product(pairs, fixed, x)
+        residual -= diagonal * x
+        direction = preconditioner * residual
+        size = (residual * direction).sum(1, keepdim=True)
+        for _ in range(n_steps):
+            is_unsolved = size > MIN_RESIDUAL
+            product = diagonal * direction + self.gram_product(pairs, fixed, direction)
+            step = (size / (direction * product).sum(1, keepdim=True)).where(is_unsolved, 0)
+            x = x + step * direction
+            residual = residual - step * product
+            next_size = (residual * residual * preconditioner).sum(1, keepdim=True)
+            momentum = (next_size / size).where(is_unsolved, 0)
+            direction = preconditioner * residual + momentum * direction
+            size = next_size
+        return x
 
     # Layers on the user-item graph
 

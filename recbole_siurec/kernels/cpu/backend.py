@@ -15,6 +15,7 @@ from recbole_siurec.kernels.cpu import (
     batch_norm,
     interest_layers,
     layers,
+    least_squares,
     pooling,
     relational,
     series,
@@ -64,6 +65,30 @@ class NumbaKernels(TorchKernels):
     @override
     def chebyshev_series(self, inner: Csr, outer: Csr, x: Tensor, terms: list[float]) -> Tensor:
         return series.chebyshev_series(inner, outer, x, terms, self.half)
+
+    @override
+    def refine_least_squares(
+        self,
+        pairs: Csr,
+        fixed: Tensor,
+        x: Tensor,
+        weights: Tensor,
+        mean_squares: Tensor,
+        penalties: Tensor,
+        n_steps: int,
+    ) -> Tensor:
+        x = x.contiguous()
+        least_squares.refine_rows(
+            pairs.blocks,
+            pairs.indptr.numpy(),
+            pairs.indices.numpy(),
+            as_rows(fixed.contiguous()),
+            as_rows(torch.stack([weights, mean_squares])),
+            penalties.contiguous().numpy(),
+            n_steps,
+            as_rows(x),
+        )
+        return x
 
     @override
     def linear_layer(

@@ -245,3 +245,9 @@ class iALSSettings(ModelSettings):  # noqa: N801
         description="A row's L2 penalty grows with this power of its degree (ν)."
     )
     sweeps: Count = Field(description="How often all users and then all items are solved for.")
+    cg_steps: Count = Field(
+        3,
+        description="The most steps of conjugate gradients that a user or an item takes in a "
+        "sweep. As many steps as the width solve it exactly.",
+        json_schema_extra={"before_it_existed": 64},
+    )
