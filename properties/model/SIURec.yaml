@@ -4,12 +4,18 @@ variant: full
 reg_form: table
 uniformity_rows: 1024
 
+# What the paper lacks.
+start_sweeps: 8              # of ALS
+negative_candidates: ~       # empty: one for every 500 items, and at most 64
+hide_batch: true
+degree_share: 0.5
+max_alpha_u: 0.2
+
 # Empty: chosen on validation, by at most graph_trials probes of probe_epochs each.
 reg_weight: ~
 reach_weight: ~
-hide_batch: ~
 alpha_factor: ~
-graph_trials: 12
+graph_trials: 0
 probe_epochs: 4
 
 alpha_u: ~                   # empty: solved
@@ -22,13 +28,12 @@ window_batch_size: 1024
 window_learning_rate: 1e-3
 keep_moments: true           # Adam's, from the window; probes drop them
 
-learning_rate: 0.05
+learning_rate: 0.025
 enable_amp: true             # training on a CPU gathers from bfloat16
-lr_schedule: plateau
-train_batch_size: 2048
-max_batches: 20
-rate_batch_size: 8192        # the rate grows with a batch that has grown past this
-epochs: 100
+lr_schedule: cosine
+train_batch_size: 128
+max_batches: 8
+epochs: 12
 stopping_step: 5
 min_gain: 0.005              # a validation that gains less is a miss
 valid_users: 10000           # epochs are judged by so many users, and the best one by all

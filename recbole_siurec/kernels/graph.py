@@ -1,7 +1,7 @@
 """The user-item graph, and the rows of it that a batch reads."""
 
+import copy
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -34,7 +34,8 @@ class Graph(nn.Module):
         indices: The neighbour at each edge.
         weights: For each edge, one over the root of the product of its ends' degrees.
         n_nodes: The number of users and items together.
-        max_degree: The most edges that any node has.
+        max_degree: No node has more edges than this.
+        max_edges: The graph has no more edges than this.
         blocks: The bounds of blocks of nodes that take about equal work.
         pool: Memory for the tables that the CPU's kernels compute on this graph.
     """
@@ -43,6 +44,7 @@ class Graph(nn.Module):
     indices: Tensor
     weights: Tensor
     _reverse: Tensor | None
+    _keys: Tensor | None  # For each edge, its row times `n_nodes` plus its column.
 
     def __init__(self, interactions: sp.csr_array) -> None:
         """Link each user to their items in `interactions`, which is shaped (n_users, n_items)."""
@@ -61,30 +63,69 @@ class Graph(nn.Module):
         for name, array in arrays.items():
             self.register_buffer(name, torch.from_numpy(array), persistent=False)
         self.register_buffer("_reverse", None, persistent=False)
+        self.register_buffer("_keys", None, persistent=False)
         self.n_nodes = len(degrees)
         self.max_degree = int(degrees.max())
+        self.max_edges = len(indices)
         self.blocks = balanced_blocks(indptr)
         self.pool = BufferPool()
 
-    @cached_property
-    def reverse(self) -> NDArray[np.int32]:
+    @property
+    def reverse(self) -> Tensor:
         """For each edge (r, c), the index of the edge (c, r)."""
-        edge_idx = np.arange(len(self.indices), dtype=np.int32)
-        numbered = sp.csr_array(
-            (edge_idx, self.indices.numpy(force=True), self.indptr.numpy(force=True)),
-            shape=(self.n_nodes, self.n_nodes),
-        )
-        return numbered.T.tocsr().data
-
-    def reverse_on_device(self) -> Tensor:
-        """Return `reverse` as a tensor on the graph's device."""
         if self._reverse is None:
-            self._reverse = torch.from_numpy(self.reverse).to(self.indices.device)
+            edge_idx = np.arange(len(self.indices), dtype=np.int32)
+            numbered = sp.csr_array(
+                (edge_idx, self.indices.numpy(force=True), self.indptr.numpy(force=True)),
+                shape=(self.n_nodes, self.n_nodes),
+            )
+            self._reverse = torch.from_numpy(numbered.T.tocsr().data).to(self.indices.device)
         return self._reverse
 
     def edge_rows(self) -> Tensor:
         """Return the row of each edge, shaped (edges,)."""
         return torch.repeat_interleave(self.indptr.diff().long(), output_size=len(self.indices))
+
+    def find_edges(self, rows: Tensor, columns: Tensor) -> Tensor:
+        """Return the index of the edge from each of `rows` to its node in `columns`, or else -1."""
+        if self._keys is None:
+            self._keys = self.edge_rows() * self.n_nodes + self.indices
+        wanted = rows * self.n_nodes + columns
+        edge_idx = torch.searchsorted(self._keys, wanted).clamp_max(len(self._keys) - 1)
+        return edge_idx.where(self._keys[edge_idx] == wanted, -1)
+
+    def without(self, users: Tensor, items: Tensor) -> "Graph":
+        """Return the graph without some pairs, normalised by the degrees that are left.
+
+        Args:
+            users: The node of each pair's user.
+            items: The node of each pair's item. A pair that is no edge is ignored.
+        """
+        reverse = self.reverse
+        dropped = self.find_edges(users, items)
+        dropped = dropped[dropped >= 0]
+        is_kept = torch.ones_like(self.indices, dtype=torch.bool)
+        is_kept[dropped] = False
+        is_kept[reverse[dropped]] = False
+        kept = is_kept.nonzero().squeeze(1)
+        n_kept_before = nn.functional.pad(is_kept.cumsum(0, dtype=torch.int32), (1, 0))
+
+        indptr = n_kept_before.index_select(0, self.indptr)
+        indices = self.indices.index_select(0, kept)
+        degrees = indptr.diff()
+        scale = degrees.clamp_min(1).to(self.weights).rsqrt()
+        weights = scale.repeat_interleave(degrees, output_size=len(indices))
+        weights *= scale.index_select(0, indices)
+
+        graph = copy.copy(self)  # It shares the pool, the blocks and the bounds.
+        graph._buffers = {
+            "indptr": indptr,
+            "indices": indices,
+            "weights": weights,
+            "_reverse": n_kept_before.index_select(0, reverse.index_select(0, kept)),
+            "_keys": None,
+        }
+        return graph
 
 
 @dataclass(frozen=True)

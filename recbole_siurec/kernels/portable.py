@@ -87,7 +87,7 @@ class _WeightedProduct(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: AutogradContext, grad: Tensor) -> tuple[Tensor | None, ...]:
         values, x = ctx.saved_tensors
-        transposed = values.index_select(0, ctx.graph.reverse_on_device())
+        transposed = values.index_select(0, ctx.graph.reverse)
         grad_values = _edge_products(ctx.graph, grad, x) if ctx.needs_input_grad[2] else None
         grad_x = ctx.kernels.neighbour_sums(ctx.graph, transposed, grad)
         return None, None, grad_values, grad_x

@@ -25,6 +25,7 @@ from recbole_siurec.kernels.relations import RelationGraph
 MIN_SIMILARITY_SUM = 1e-6  # A node whose similarities add up to no more has a mean of zero.
 UNIFORMITY_SCALE = 4  # For unit rows, -2 |a - b|² is 4 (a · b - 1).
 MIN_RESIDUAL = 1e-12  # Conjugate gradients stop at this square, before rounding takes over.
+PAIRS_PER_GROUP = 32  # So many pairs share their candidates, which then stay in the cache.
 _SCORES_PER_BLOCK = 1 << 22
 
 
@@ -400,6 +401,49 @@ class Kernels:
         """
         gap = x.index_select(0, negatives) - x.index_select(0, positives)
         return softplus((x.index_select(0, users) * gap).sum(1)).mean()
+
+    def hardest_negatives(
+        self,
+        graph: Graph,
+        x: Tensor,
+        rows: Rows,
+        users: Tensor,
+        negatives: Tensor,
+        candidates: Tensor,
+    ) -> Tensor:
+        """Return for each pair whichever scores highest: its negative, or one of some candidates.
+
+        Args:
+            graph: The training pairs. A candidate that the user has taken is passed over.
+            x: The vectors at the batch. A score is an inner product of two rows.
+            rows: The batch's rows.
+            users: The row of each pair's user.
+            negatives: The row of an item that each pair's user has not taken.
+            candidates: Rows of items, shaped (groups, candidates). Each `PAIRS_PER_GROUP`
+                consecutive pairs share one group's.
+
+        Returns:
+            The row of each pair's hardest negative.
+        """
+        x = x.detach()
+        hardest = []
+        groups_per_block = max(1, _SCORES_PER_BLOCK // (PAIRS_PER_GROUP * candidates.shape[1]))
+        for first_group in range(0, len(candidates), groups_per_block):
+            groups = candidates[first_group : first_group + groups_per_block]
+            first_pair = first_group * PAIRS_PER_GROUP
+            block = slice(first_pair, first_pair + len(groups) * PAIRS_PER_GROUP)
+            user_vectors = x[users[block]]
+            n_pairs = len(user_vectors)
+            padded = nn.functional.pad(user_vectors, (0, 0, 0, -n_pairs % PAIRS_PER_GROUP))
+            scores = padded.unflatten(0, (-1, PAIRS_PER_GROUP)) @ x[groups].mT
+            items = groups.repeat_interleave(PAIRS_PER_GROUP, dim=0)[:n_pairs]
+            is_taken = graph.find_edges(rows.nodes[users[block], None], rows.nodes[items]) >= 0
+            best, choice = scores.flatten(0, 1)[:n_pairs].masked_fill(is_taken, -math.inf).max(1)
+            is_harder = best > torch.linalg.vecdot(user_vectors, x[negatives[block]])
+            hardest.append(
+                items.gather(1, choice[:, None])[:, 0].where(is_harder, negatives[block])
+            )
+        return torch.cat(hardest)
 
     def mean_bpr(
         self, layers: list[Tensor], users: Tensor, positives: Tensor, negatives: Tensor

@@ -135,7 +135,7 @@ def test_a_class_works_in_place_of_a_name(quick_start, config_dict):
 def test_a_plain_trainer_still_gets_the_weighting(config_dict):
     plain, train, valid, test = build_trainer("SIURec", config_dict | {"epochs": 10}, Trainer)
     plain.fit(train, valid)
-    assert plain.model.solved
+    assert plain.model.started
     assert plain.model.alpha_u != plain.config["initial_alpha_u"]
     assert plain.evaluate(test)["hit@10"] > 0.5
     plain, train, valid, _ = build_trainer("SIURec", config_dict | {"variant": "CW"}, Trainer)

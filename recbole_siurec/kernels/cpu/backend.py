@@ -25,12 +25,14 @@ from recbole_siurec.kernels.cpu import (
     update,
 )
 from recbole_siurec.kernels.cpu.dropout import Dropout
+from recbole_siurec.kernels.cpu.negatives import hardest_negatives
 from recbole_siurec.kernels.cpu.thread_pool import thread_count
 from recbole_siurec.kernels.cpu.vectors import as_rows
 from recbole_siurec.kernels.csr import Csr
 from recbole_siurec.kernels.edges import Edges
 from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.kernels.portable import TorchKernels
+from recbole_siurec.kernels.reference import PAIRS_PER_GROUP
 
 _MAX_LIST_LENGTH = 256  # The kernel keeps a list sorted by insertion, which is slow for long ones.
 
@@ -177,6 +179,29 @@ class NumbaKernels(TorchKernels):
     def bpr(self, x: Tensor, users: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
         loss, _ = self.mean_bpr([x], users, positives, negatives)
         return loss
+
+    @override
+    def hardest_negatives(
+        self,
+        graph: Graph,
+        x: Tensor,
+        rows: Rows,
+        users: Tensor,
+        negatives: Tensor,
+        candidates: Tensor,
+    ) -> Tensor:
+        hardest = negatives.clone()
+        hardest_negatives(
+            graph.indptr.numpy(),
+            graph.indices.numpy(),
+            rows.nodes.numpy(),
+            as_rows(x.contiguous()),
+            users.contiguous().numpy(),
+            candidates.contiguous().numpy(),
+            PAIRS_PER_GROUP,
+            hardest.numpy(),
+        )
+        return hardest
 
     @override
     def mean_bpr(

@@ -1,4 +1,4 @@
-"""Losses over a batch's rows, whose gradients come out of the same pass as their values."""
+"""Losses over a batch's rows, and their gradients, without a tensor of triples × width."""
 
 import numpy as np
 import torch
@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from typing_extensions import override
 
-from recbole_siurec.kernels.cpu.jit import Indices, inlined, serial
+from recbole_siurec.kernels.cpu.jit import Floats, Indices, inlined, serial
 from recbole_siurec.kernels.cpu.thread_pool import even_share, parallel, round_robin, thread_count
 from recbole_siurec.kernels.cpu.vectors import (
     Row,
@@ -88,7 +88,7 @@ def _mean_bpr(
     layers: tuple[Table, ...],
     triples: Indices,
     terms: NDArray[np.float64],
-    triple_grads: Table,
+    slopes: Floats,
 ) -> None:
     """Compute the loss of each triple.
 
@@ -98,8 +98,7 @@ def _mean_bpr(
         triples: The rows of each user, positive item and negative item, shaped (triples, 3).
         terms: Receives each triple's BPR, and its sum of squares in the first layer. Shaped
             (2, triples).
-        triple_grads: Receives two rows for each triple: the gradient of its BPR at its user, and
-            at its negative item. The gradient at its positive item is the opposite of the latter.
+        slopes: Receives the derivative of each triple's BPR in the product of its layers' sums.
     """
     scale = 1 / len(layers) ** 2
     for index in even_share(thread, len(triples)):
@@ -112,8 +111,7 @@ def _mean_bpr(
         user_sum = _sum_of_layers(layers, user)
         gap = _sum_of_layers(layers, negative) - _sum_of_layers(layers, positive)
         loss, slope = _softplus_and_slope(scale * row_sum(user_sum * gap))
-        store(triple_grads, 2 * index, scale * slope * gap)
-        store(triple_grads, 2 * index + 1, scale * slope * user_sum)
+        slopes[index] = scale * slope
         user_row = load(layers[0], user)
         positive_row = load(layers[0], positive)
         negative_row = load(layers[0], negative)
@@ -128,9 +126,9 @@ def _mean_bpr(
 def _mean_bpr_backward(
     thread: int,
     n_blocks: int,
-    first_layer: Table,
+    layers: tuple[Table, ...],
     triples: Indices,
-    triple_grads: Table,
+    slopes: Floats,
     scale: float,
     decay: float,
     grad: Table,
@@ -143,9 +141,9 @@ def _mean_bpr_backward(
     Args:
         thread: Identifies this thread. See `thread_pool`.
         n_blocks: Into how many blocks the rows are cut.
-        first_layer: The table whose squares were summed.
+        layers: As for `_mean_bpr`.
         triples: As for `_mean_bpr`.
-        triple_grads: What `_mean_bpr` gave.
+        slopes: What `_mean_bpr` gave.
         scale: The factor on each triple's BPR.
         decay: The factor on the first layer's rows in their gradient.
         grad: Receives the gradient of BPR, which is the same for every layer.
@@ -160,13 +158,23 @@ def _mean_bpr_backward(
                 store(grad_first, row, zeros(grad))
         for index in range(len(triples)):
             for role in range(_N_ROLES):
+                ahead = triples[min(index + _PREFETCH_TRIPLES, len(triples) - 1), role]
+                for layer in layers:
+                    prefetch(layer, ahead)
+                if start <= ahead < stop:
+                    prefetch(grad, ahead)
                 row = triples[index, role]
                 if start <= row < stop:
+                    if role == _USER:
+                        partner = _sum_of_layers(layers, triples[index, _NEGATIVE])
+                        partner = partner - _sum_of_layers(layers, triples[index, _POSITIVE])
+                    else:
+                        partner = _sum_of_layers(layers, triples[index, _USER])
                     factor = -scale if role == _POSITIVE else scale
-                    term = factor * load(triple_grads, 2 * index + min(role, 1))
+                    term = factor * (slopes[index] * partner)
                     store(grad, row, load(grad, row) + term)
                     if len(grad_first) > 0:
-                        term = term + decay * load(first_layer, row)
+                        term = term + decay * load(layers[0], row)
                         store(grad_first, row, load(grad_first, row) + term)
 
 
@@ -179,13 +187,12 @@ class MeanBpr(torch.autograd.Function):
         first = layers[0]
         tables = tuple(as_rows(layer.contiguous()) for layer in layers)
         ctx.set_materialize_grads(False)
-        ctx.n_layers = len(layers)
         ctx.width = first.shape[1]
-        ctx.first_layer = tables[0]
+        ctx.tables = tables
         ctx.triples = _checked_indices(triples, first)
-        ctx.triple_grads = as_rows(first.new_empty(2 * len(triples), ctx.width))
+        ctx.slopes = np.empty(len(triples), np.float32)
         terms = np.empty((2, len(triples)))
-        _mean_bpr(tables, ctx.triples, terms, ctx.triple_grads)
+        _mean_bpr(tables, ctx.triples, terms, ctx.slopes)
         losses, squares = terms
         return first.new_tensor(losses.mean()), first.new_tensor(squares.sum())
 
@@ -197,20 +204,20 @@ class MeanBpr(torch.autograd.Function):
     ) -> tuple[Tensor | None, ...]:
         scale = 0.0 if grad_loss is None else grad_loss.item() / len(ctx.triples)
         decay = 0.0 if grad_squares is None else 2 * grad_squares.item()
-        n_rows = len(ctx.first_layer)
+        n_rows = len(ctx.tables[0])
         grad = torch.empty(n_rows, ctx.width, dtype=torch.float32, device="cpu")
         grad_first = grad.new_empty(n_rows if decay else 0, ctx.width)
         _mean_bpr_backward(
             thread_count(),
-            ctx.first_layer,
+            ctx.tables,
             ctx.triples,
-            ctx.triple_grads,
+            ctx.slopes,
             scale,
             decay,
             as_rows(grad),
             as_rows(grad_first),
         )
-        grad_layers = [grad] * ctx.n_layers
+        grad_layers = [grad] * len(ctx.tables)
         if decay:
             grad_layers[0] = grad_first
         return None, *grad_layers

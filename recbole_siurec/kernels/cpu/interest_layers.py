@@ -55,7 +55,7 @@ class _Layer:
     ) -> PendingGradient:
         """Return the gradient of the layer's input, with `extra` and `decay` as further terms."""
         workspace = self.workspace
-        reverse = workspace.graph.reverse
+        reverse = workspace.graph.reverse.numpy()
 
         scaled = workspace.new_table(len(grad_out))
         shift = np.empty(len(grad_out), np.float32)

@@ -61,7 +61,8 @@ class Workspace:
 
     def new_edge_values(self) -> Floats:
         """Return an uninitialised number for each edge."""
-        return self.graph.pool.empty(len(self.graph.indices)).numpy()
+        values = self.graph.pool.empty(self.graph.max_edges)  # The pool reuses only equal sizes.
+        return values.numpy()[: len(self.graph.indices)]
 
     def new_scratch(self, dtype: type = np.uint32) -> np.ndarray:
         """Return, for each thread, room for a number of this `dtype` on each edge of one node."""

@@ -1,10 +1,11 @@
 """SIURec: uniformity on each layer's sub-interests, weighted in one shot."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
+from types import MethodType
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-import scipy.sparse as sp
 import torch
 from recbole.config import Config
 from recbole.data.dataset import Dataset
@@ -12,18 +13,26 @@ from recbole.data.interaction import Interaction
 from torch import Tensor
 from typing_extensions import override
 
-from recbole_siurec.arrays.matrices import degree_scaled, pair_matrix
 from recbole_siurec.base.batch import Batch
 from recbole_siurec.base.graph import GraphRecommender
 from recbole_siurec.kernels.graph import Graph, Rows
+from recbole_siurec.kernels.reference import PAIRS_PER_GROUP
 from recbole_siurec.models.siurec.one_shot import GradientWindow
+from recbole_siurec.models.siurec.penalties import (
+    compute_reach,
+    relative_degrees,
+    scaled_reg_weight,
+    weighted_squares,
+)
 from recbole_siurec.models.siurec.settings import SIURecSettings
+from recbole_siurec.models.siurec.start import als_table
 from recbole_siurec.nn.propagation import layer_sum, linear_layers
 
 _NEGLIGIBLE_OMEGA = 1e-3
-_L2_SCALE = 32
-_DENSE_DEGREE = 32  # from this mean degree on, data counts as dense
-_MAX_SCALED_L2 = 1e-4  # more pulls the tables of tiny data to zero
+# The hardest of n candidates is about the user's (items / n)th best item. Those far above that
+# rank are too often items that the user would take.
+_HARDEST_RANK = 500
+_MAX_CANDIDATES = 64
 # The ranges of BPR and of the uniformity. The code's second is that of one layer.
 _CODE_RANGES = (0.6943, 7.48)
 _PAPER_RANGES = (2.0, 8.0)
@@ -52,18 +61,23 @@ class SIURec(GraphRecommender):
         loss = BPR(Z) + α_U Σ_l ω_l U_l + λ SQ(X⁰)
 
     α_U and ω are solved once, from the gradients of a short window of steps at the start of
-    training: see `GradientWindow`. `SIURecTrainer` also probes the penalties on validation. That,
-    `reach_weight` and `hide_batch` are this project's additions, which docs/siurec.md explains.
+    training: see `GradientWindow`.
+
+    This project adds a start from ALS, hard negatives, `hide_batch`, an L2 that follows the nodes'
+    degrees, and probes. The window has none of them. docs/siurec.md explains them.
 
     Attributes:
         alpha_u: α_U. Until it is solved, it is `initial_alpha_u`.
         omega: ω, with a weight for each uniformity term.
-        solved: Whether α_U and ω are final, because they were given or the window has run.
+        started: Whether `start_training` has run, or has nothing to do.
+        n_candidates: Of how many items a pair's negative is the hardest.
+        seed: The seed of the start from ALS.
         reg_weight: λ, as given, probed, or scaled to the data.
         alpha_factor: The factor on the solved α_U, as given or probed.
         reach_weight: The weight of `reach` in the L2 term, as given or probed.
         hide_batch: Whether a batch trains on the graph without it, as given or probed.
         reach: The result of `compute_reach`, shaped (nodes,).
+        relative_degrees: The result of the function of that name, shaped (nodes,).
         chosen: The settings that probes chose, which a refit takes over.
     """
 
@@ -76,12 +90,18 @@ class SIURec(GraphRecommender):
     trainer = "recbole_siurec.models.siurec.trainer:SIURecTrainer"
     tables_per_layer = 5
     reach: Tensor
+    relative_degrees: Tensor
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
         settings = self.settings
         self.needs_trainer = settings.variant == "CW"
         self.register_buffer("reach", compute_reach(self.interactions), persistent=False)
+        degrees = relative_degrees(self.interactions)
+        self.register_buffer("relative_degrees", degrees, persistent=False)
+        self.seed: int = config["seed"]
+        usual_candidates = min(_MAX_CANDIDATES, math.ceil(self.n_items / _HARDEST_RANK))
+        self.n_candidates = settings.negative_candidates or usual_candidates
 
         self.reg_weight = scaled_reg_weight(self.graph.n_nodes, self.interactions.nnz)
         if settings.reg_weight is not None:
@@ -95,7 +115,7 @@ class SIURec(GraphRecommender):
         if settings.solves_alpha:
             self.alpha_u = settings.initial_alpha_u
         self.omega = list(settings.omega or [1.0] * settings.n_terms)
-        self.solved = not (settings.solves_alpha or settings.solves_omega)
+        self.started = not (settings.solves_weights or settings.start_sweeps)
 
     @override
     def layers(self, rows: Rows) -> list[Tensor]:
@@ -114,6 +134,17 @@ class SIURec(GraphRecommender):
         return layer_sum(self.layers(rows))
 
     # The loss
+
+    @override
+    def batch(self, interaction: Interaction) -> Batch:
+        batch = super().batch(interaction)
+        if not self._picks_hard_negatives or batch.keeps_shapes:
+            return batch
+        # Any item can become a negative, so all of them are among the rows.
+        items = torch.arange(self.n_users, self.graph.n_nodes, device=self.table.device)
+        rows = Rows.from_nodes(torch.cat([batch.rows.nodes, items]), self.graph.n_nodes)
+        new_indices = rows.indices_of(batch.rows.nodes)
+        return Batch(rows, *(new_indices.index_select(0, ids) for ids in batch.triples))
 
     @override
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
@@ -146,6 +177,8 @@ class SIURec(GraphRecommender):
         user_ids, item_ids = batch.distinct_ids(self.settings.uniformity_rows)
         ids = torch.cat([user_ids, item_ids]).clamp_min(0)
         output, table_squares, interests = self._propagate(batch, ids)
+        if self._picks_hard_negatives:
+            batch = self._with_hardest_negatives(batch, output)
         squares = self._penalised_squares(batch, table_squares)
 
         # Where shapes are fixed, the repeats are still there, marked as -1.
@@ -181,35 +214,71 @@ class SIURec(GraphRecommender):
 
         A held-out pair is in nobody's layers. With `hide_batch`, neither is a pair in training.
         """
-        if not self.hide_batch:
+        if not (self.hide_batch and self.started):
             return self.graph
-        users = batch.rows.nodes[batch.users].cpu()
-        items = batch.rows.nodes[batch.positives].cpu() - self.n_users
-        batch_pairs = pair_matrix(users, items, self.interactions.shape)
-        return Graph(self.interactions > batch_pairs).to(self.table.device)
+        nodes = batch.rows.nodes
+        return self.graph.without(nodes[batch.users], nodes[batch.positives])
+
+    @property
+    def _picks_hard_negatives(self) -> bool:
+        return self.started and self.n_candidates > 1
+
+    def _with_hardest_negatives(self, batch: Batch, output: Tensor) -> Batch:
+        """Return the batch, with each negative the hardest of itself and some random items."""
+        n_rows = len(output)
+        first_item = n_rows - self.n_items + 1  # The items are the last rows, the padding first.
+        shape = (math.ceil(batch.size / PAIRS_PER_GROUP), self.n_candidates - 1)
+        candidates = torch.randint(first_item, n_rows, shape, device=output.device)
+        negatives = self.kernels.hardest_negatives(
+            self.graph, output, batch.rows, batch.users, batch.negatives, candidates
+        )
+        return replace(batch, negatives=negatives)
 
     def _penalised_squares(self, batch: Batch, table_squares: Tensor) -> Tensor:
-        """Return what λ multiplies: the squares of the table or the batch, and the reach term."""
-        is_on_batch = self.settings.reg_form == "batch"
-        squares = table_squares
-        if is_on_batch:
+        """Return what λ multiplies: the squares of the table or the batch, and those by node."""
+        if self.settings.reg_form == "batch":
             nodes = batch.rows.nodes[batch.all_ids]
             squares = self.n_ranks * self.kernels.row_square_sum(self.table, nodes)
-        if not self.reach_weight:
-            return squares
-        reach_squares = self.reach @ torch.linalg.vecdot(self.table, self.table)
-        if is_on_batch:  # the batch's share of the data brings it to the same scale
-            reach_squares = self.n_ranks * batch.size / self.interactions.nnz * reach_squares
-        return squares + self.reach_weight * reach_squares
+            if not self.reach_weight:
+                return squares
+            # The batch's share of the data brings the reach term to the same scale.
+            share = self.n_ranks * batch.size / self.interactions.nnz
+            return squares + share * self.reach_weight * weighted_squares(self.table, self.reach)
+        degree_share = self.settings.degree_share if self.started else 0
+        # In the window the L2 has a backward pass of its own, which must not run through a layer.
+        if self.started and not (degree_share or self.reach_weight):
+            return table_squares
+        weights = 1 + degree_share * (self.relative_degrees - 1) + self.reach_weight * self.reach
+        return weighted_squares(self.table, weights)
 
     # The one-shot weighting
 
     @override
     def calculate_loss(self, interaction: Interaction) -> Tensor:
-        # A plain RecBole trainer knows nothing of the weighting, so its first step runs the window.
-        if not (self.solved or self.needs_trainer) and torch.is_grad_enabled():
-            self.solve_weights(torch.optim.Adam(self.parameters()))
+        # A plain RecBole trainer knows nothing of the weighting, so its first step is the start.
+        if not (self.started or self.needs_trainer) and torch.is_grad_enabled():
+            self.start_training(torch.optim.Adam(self.parameters()))
         return super().calculate_loss(interaction)
+
+    def start_training(self, optimizer: torch.optim.Optimizer) -> None:
+        """Solve the loss weights from the random table, and then put in the start from ALS.
+
+        Args:
+            optimizer: Makes the window's steps. It keeps its state only if training goes on from
+                the window's table, and `keep_moments` is set.
+        """
+        settings = self.settings
+        if settings.solves_weights:
+            self.solve_weights(optimizer)
+        if settings.start_sweeps or not settings.keep_moments:
+            optimizer.state.clear()
+        if settings.start_sweeps:
+            with torch.no_grad():
+                start = als_table(
+                    self.kernels, self.interactions, self.table, settings.start_sweeps, self.seed
+                )
+                self.table.copy_(start)
+        self.started = True
 
     def solve_weights(self, optimizer: torch.optim.Optimizer) -> None:
         """Train the window's steps with `optimizer`, and set α_U and ω from their gradients.
@@ -225,32 +294,49 @@ class SIURec(GraphRecommender):
         window = GradientWindow()
         optimizer.zero_grad()
         for interaction in self.drawn_batches(settings.window_steps, settings.window_batch_size):
-            self.record_gradients(interaction, window).backward()
+            self._backward_in_window(interaction, window)
             optimizer.step()
             optimizer.zero_grad()
         for group, rate in zip(optimizer.param_groups, rates, strict=True):
             group["lr"] = rate
         self.adopt_weights(window)
 
-    def record_gradients(self, interaction: Interaction, window: GradientWindow) -> Tensor:
+    def record_gradients(self, interaction: Interaction, window: GradientWindow) -> None:
         """Record the gradients of BPR and of each U_l, at a batch's users and positive items.
 
         Args:
             interaction: The batch.
             window: Where they are recorded.
-
-        Returns:
-            The batch's whole loss, which can still be differentiated.
         """
         batch = self.batch(interaction)
-        terms = self._unweighted_terms(batch, all_layers=True)
-        nodes = batch.rows.nodes[torch.cat([batch.users, batch.positives])]
-        bpr_gradient, *uniformity_gradients = [
-            torch.autograd.grad(term, self.table, retain_graph=True)[0][nodes]
+        self._record(batch, self._unweighted_terms(batch, all_layers=True), window)
+
+    def _record(
+        self, batch: Batch, terms: _UnweightedTerms, window: GradientWindow
+    ) -> list[Tensor]:
+        """Record the gradients of BPR and of each U_l, and return them for the whole table."""
+        gradients = [
+            torch.autograd.grad(term, self.table, retain_graph=True)[0]
             for term in (terms.ranking["bpr"], *terms.uniformities.values())
         ]
-        window.add(bpr_gradient, uniformity_gradients)
-        return torch.stack(list(self._apply_weights(terms).values())).sum()
+        nodes = batch.rows.nodes[torch.cat([batch.users, batch.positives])]
+        window.add(gradients[0][nodes], [gradient[nodes] for gradient in gradients[1:]])
+        return gradients
+
+    def _backward_in_window(self, interaction: Interaction, window: GradientWindow) -> None:
+        """Record a batch's gradients, and give each parameter the gradient of the whole loss."""
+        batch = self.batch(interaction)
+        terms = self._unweighted_terms(batch, all_layers=True)
+        total, *by_layer = self._record(batch, terms, window)
+        if self.ranking_terms != MethodType(SIURec.ranking_terms, self):
+            # A subclass's terms may have parameters of their own.
+            torch.stack(list(self._apply_weights(terms).values())).sum().backward()
+            return
+        # Adding up the recorded gradients spares a further backward pass through the layers.
+        for weight, gradient in zip(self.omega, by_layer, strict=True):
+            total.add_(gradient, alpha=self.alpha_u * weight)
+        self.table.grad = total
+        (self.reg_weight * terms.squares).backward()
 
     def adopt_weights(self, window: GradientWindow) -> None:
         """Take α_U and ω from the gradients in `window`, except where the settings give them."""
@@ -258,11 +344,10 @@ class SIURec(GraphRecommender):
         if settings.solves_alpha:
             # On small data the solved α_U swamps BPR. Probes start from the smaller value.
             small_data_factor = min(1.0, self.interactions.nnz / settings.full_alpha_pairs) ** 3
-            factor = self.alpha_factor * small_data_factor
-            self.alpha_u = factor * window.alpha(*self._loss_ranges())
+            alpha_u = small_data_factor * window.alpha(*self._loss_ranges())
+            self.alpha_u = self.alpha_factor * min(alpha_u, settings.max_alpha_u or math.inf)
         if settings.solves_omega:
             self.omega = window.omega()
-        self.solved = True
         omega = ", ".join(f"{weight:.3g}" for weight in self.omega)
         self.logger.info(f"Solved weights: alpha_u = {self.alpha_u:.4g}, omega = ({omega})")
 
@@ -290,34 +375,9 @@ class SIURec(GraphRecommender):
     @override
     def get_extra_state(self) -> Tensor:
         # The weights travel in the state dict, so that every kind of checkpoint holds them.
-        return torch.tensor([self.solved, self.alpha_u, *self.omega], dtype=torch.float64)
+        return torch.tensor([self.started, self.alpha_u, *self.omega], dtype=torch.float64)
 
     @override
     def set_extra_state(self, state: Tensor) -> None:
-        solved, self.alpha_u, *self.omega = state.tolist()
-        self.solved = bool(solved)
-
-
-def scaled_reg_weight(n_nodes: int, n_interactions: int) -> float:
-    """Return the L2 weight that probes start from, and that a run without them keeps.
-
-    BPR is a mean over the data, so the weight falls as the data grows. Sparse data needs more.
-
-    Args:
-        n_nodes: The number of users and items.
-        n_interactions: The number of training pairs.
-    """
-    mean_degree = min(_DENSE_DEGREE, 2 * n_interactions / n_nodes)
-    return min(_MAX_SCALED_L2, _L2_SCALE / (n_interactions * mean_degree**0.5))
-
-
-def compute_reach(pairs: sp.csr_array) -> Tensor:
-    """Return each node's reach in the graph of `pairs`: Σ 1 / degree² over its neighbours.
-
-    That is the sum of its squared shares in its neighbours' means. F hands a node with one
-    neighbour that neighbour's whole row. So one row can memorise all such pairs, and the plain L2
-    charges it just once.
-    """
-    user_reach = degree_scaled(pairs, 0, 2).sum(1)
-    item_reach = degree_scaled(pairs, 2, 0).sum(0)
-    return torch.from_numpy(np.concatenate([user_reach, item_reach]))
+        started, self.alpha_u, *self.omega = state.tolist()
+        self.started = bool(started)

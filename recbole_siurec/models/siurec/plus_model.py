@@ -63,7 +63,7 @@ class SIURecPlus(Blend):
         """
         settings = self.settings
         terms = SIURec.ranking_terms(self.graph_part, batch, output)
-        if not self.graph_part.solved:  # the weighting window is plain SIURec's
+        if not self.graph_part.started:  # the weighting window is plain SIURec's
             return terms
         users, items = batch.pairs(output, settings.contrast_rows)
         contrast = info_nce(self.kernels, users, items, settings.temperature)

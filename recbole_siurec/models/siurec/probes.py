@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 
-from recbole_siurec.models.siurec.model import SIURec, scaled_reg_weight
+from recbole_siurec.models.siurec.model import SIURec
+from recbole_siurec.models.siurec.penalties import scaled_reg_weight
 from recbole_siurec.training.coordinate_search import Point, search_coordinates
 
 MIN_RUN_TO_PROBE_RATIO = 4  # a run of no more than this many times a probe's epochs has no probes

@@ -39,6 +39,24 @@ class SIURecSettings(GraphSettings):
         description="The weight of the L2 term (the paper's α_R). If it is empty, it is probed, or "
         "else scaled to the size of the data."
     )
+    degree_share: Share = Field(
+        0,
+        description="The share of the table's L2 that is spread over the users and items in "
+        "proportion to their degrees. The rest is spread evenly, as all is in the paper.",
+        json_schema_extra={"before_it_existed": 0},
+    )
+    negative_candidates: Count | None = Field(
+        1,
+        description="A pair's negative is the highest scored of this many random items. The paper "
+        "has 1. If it is empty, there is one for every 500 items, and at most 64.",
+        json_schema_extra={"before_it_existed": 1},
+    )
+    start_sweeps: Whole = Field(
+        0,
+        description="Training starts from this many sweeps of ALS. With 0 it goes on from the "
+        "random table that the window has trained, as in the paper.",
+        json_schema_extra={"before_it_existed": 0},
+    )
     uniformity_rows: UniformityRows
     alpha_u: Weight | None = Field(
         description="The weight of the uniformity (α_U). If it is empty, it is solved."
@@ -48,6 +66,12 @@ class SIURecSettings(GraphSettings):
     )
     alpha_factor: Weight | None = Field(
         description="The solved α_U is multiplied by this. If it is empty, it is probed, or else 1."
+    )
+    max_alpha_u: Positive | None = Field(
+        None,
+        description="A solved α_U is cut to this, before alpha_factor is applied. If it is empty, "
+        "there is no limit.",
+        json_schema_extra={"before_it_existed": None},
     )
     full_alpha_pairs: Count = Field(
         description="With fewer training pairs than this, the solved α_U is multiplied by the cube "
@@ -118,13 +142,22 @@ class SIURecSettings(GraphSettings):
         """Whether ω comes from the window."""
         return self.omega is None and self.n_terms > 1 and self.variant != "AO"
 
+    @property
+    def solves_weights(self) -> bool:
+        """Whether the window runs."""
+        return self.solves_alpha or self.solves_omega
+
     @override
     def idle(self) -> dict[str, str]:
         idle = super().idle()
+        if self.reg_form == "batch":
+            idle["reg_form is batch"] = "degree_share"
+        if self.start_sweeps:
+            idle["training starts from ALS"] = "keep_moments"
         if not self.n_terms:
             idle["the variant FSI has no uniformity"] = "alpha_u uniformity_rows"
         if not self.solves_alpha:
-            keys = "alpha_factor full_alpha_pairs initial_alpha_u loss_ranges"
+            keys = "alpha_factor max_alpha_u full_alpha_pairs initial_alpha_u loss_ranges"
             if not self.solves_omega:
                 keys += " window_steps window_batch_size window_learning_rate keep_moments"
             idle["alpha_u is not solved"] = keys

@@ -25,7 +25,7 @@ _PLATEAU_PATIENCE = 3
 class SIURecTrainer(GradientTrainer):
     """Trains the weighting window, then runs the probes, and then trains the epochs.
 
-    Each probe, and the real training, goes on from the table that the window leaves.
+    Each probe, and the real training, goes on from the table that `start_training` leaves.
     """
 
     _window: GradientWindow | None = None  # this epoch's, in the variant CW
@@ -37,11 +37,9 @@ class SIURecTrainer(GradientTrainer):
 
     @override
     def _prepare(self, train_data: TrainData) -> BatchSource:
-        if not self.siurec.solved:
+        if not self.siurec.started:
             self.model.train()
-            self.siurec.solve_weights(self.optimizer)
-            if not self.siurec.settings.keep_moments:
-                self.optimizer.state.clear()
+            self.siurec.start_training(self.optimizer)
         return super()._prepare(train_data)
 
     @override

@@ -1,0 +1,39 @@
+"""The table from which SIURec's training starts: a few sweeps of ALS."""
+
+import math
+
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from recbole_siurec.kernels import Kernels
+from recbole_siurec.nn.als import AlternatingLeastSquares, draw_items
+
+_UNOBSERVED_RATIO = 100  # All cells together weigh so many times as much as the observed pairs.
+_MAX_UNOBSERVED_WEIGHT = 3.0
+_REG_WEIGHT = 0.0025  # It is at the low end of what Rendle et al. chose for four sets.
+_CG_STEPS = 2
+_ROW_LENGTH = 0.3
+
+
+def als_table(
+    kernels: Kernels, pairs: sp.csr_array, like: Tensor, n_sweeps: int, seed: int
+) -> Tensor:
+    """Return the vectors of ALS as a table of all nodes, with every row scaled to one length.
+
+    SIURec's layers make a popular item's vector long by themselves. With the lengths from ALS as
+    well, the first scores would be far too large.
+
+    Args:
+        kernels: The backend.
+        pairs: The training pairs, shaped (n_users, n_items).
+        like: A table whose shape, type and device the result has.
+        n_sweeps: The number of sweeps.
+        seed: The seed of the random items that ALS starts from.
+    """
+    density = pairs.nnz / math.prod(pairs.shape)
+    unobserved_weight = min(_MAX_UNOBSERVED_WEIGHT, _UNOBSERVED_RATIO * density)
+    solver = AlternatingLeastSquares(unobserved_weight, _REG_WEIGHT, 1, _CG_STEPS)
+    items = draw_items(pairs.shape[1], like.shape[1], seed).to(like)
+    table = torch.cat(solver.solve(kernels, pairs, items, n_sweeps))
+    return _ROW_LENGTH * kernels.unit_rows(table)
