@@ -11,6 +11,7 @@ from typing import Any
 import recbole_siurec
 from benchmarks.tables import print_markdown
 from benchmarks.timing import data_parser, machine
+from recbole_siurec.allocator import keep_freed_pages
 from recbole_siurec.config.text import read_yaml
 
 STUDY = Path(__file__).with_suffix(".yaml")
@@ -29,6 +30,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a pattern for `dataset label`")
     options, study = parser.parse_args(), read_yaml(STUDY)
     logging.basicConfig(level=logging.INFO, format="%(message)s")
+    keep_freed_pages()  # as the command line does
 
     def run(label: str, dataset: str) -> dict[str, Any] | None:
         entry = study["models"][label] or {}

@@ -41,14 +41,14 @@ models:
     ml-1m-paper: {recipe: table2}
     beauty-paper: {recipe: table2}
     gowalla-lightgcn: &lightgcn
-      {<<: *short, epochs: 200, max_batches: 16, learning_rate: 0.03, eval_step: 20, draw_users: true}
-    yelp2018-lightgcn: *lightgcn
+      {<<: *short, epochs: 400, max_batches: 16, learning_rate: 0.03, eval_step: 50, draw_users: true}
+    yelp2018-lightgcn: {<<: *lightgcn, epochs: 150}
   XSimGCL:
     ml-1m-paper: {recipe: table2}
     beauty-paper: {recipe: table2}
     gowalla-lightgcn: &xsimgcl
       {<<: *short, epochs: 20, max_batches: 50, learning_rate: 0.015, eval_step: 4, n_layers: 3,
-       contrast_rows: 4096}
+       contrast_rows: 4096, cl_weight: 0.2}
     yelp2018-lightgcn: *xsimgcl
   BSL:
     <<: *short
@@ -57,6 +57,8 @@ models:
     learning_rate: 0.007
     eval_step: 5
     enable_amp: true
+    sampled_negatives: 0
+    cosine_scores: false
     ml-1m-paper: {<<: *small, n_layers: 1, negative_weight: 1.1}
     beauty-paper: *small
     yelp2018-lightgcn: {n_layers: 3, negative_weight: 1.12, contrast_rows: 1024}
@@ -68,8 +70,11 @@ models:
     learning_rate: 0.006
     eval_step: 2
     enable_amp: true
+    cl_weight: 0.1
+    probability_floor: 0
     ml-1m-paper: *small
     beauty-paper: *small
+    yelp2018-lightgcn: {epochs: 10, learning_rate: 0.009, probability_floor: 1.0e-5}
   BIGCF:
     <<: *short
     epochs: 10
@@ -77,6 +82,8 @@ models:
     learning_rate: 0.008
     eval_step: 2
     enable_amp: true
+    cl_weight: 0.4
+    probability_floor: 0
     ml-1m-paper: *small
     beauty-paper: *small
     yelp2018-lightgcn: {cl_weight: 0.8}
@@ -105,10 +112,12 @@ models:
     prototype_weight: 4.0e-7
     n_prototypes: 2000
     warm_up_epochs: 24
-    yelp2018-lightgcn: &ncl
+    yelp2018-lightgcn:
+      {epochs: 30, learning_rate: 0.02, eval_step: 3, warm_up_epochs: 27,
+       contrast_rows: 2048, structure_weight: 1.0e-6, prototype_weight: 1.0e-7}
+    gowalla-lightgcn:
       {epochs: 50, max_batches: 32, learning_rate: 0.015, eval_step: 5, warm_up_epochs: 44,
        contrast_rows: 256, structure_weight: 8.0e-6, prototype_weight: 8.0e-7}
-    gowalla-lightgcn: *ncl
   LightGCL:
     <<: *short
     epochs: 16
@@ -116,5 +125,6 @@ models:
     learning_rate: 0.03
     eval_step: 2
     contrast_rows: 512
+    cl_weight: 0.2
     yelp2018-lightgcn: &lightgcl {epochs: 40, max_batches: 32, learning_rate: 0.015, eval_step: 5}
     gowalla-lightgcn: *lightgcl

@@ -20,6 +20,8 @@ from tests.helpers import ROOT, planted_frame, planted_graph
 RECORDS = [json.loads(file.read_text()) for file in sorted(ROOT.glob("tests/released/v*.json"))]
 TINY = {"embedding_size": 16, "epochs": 2}
 FLAGS = ["--embedding_size=16", "--epochs", "2"]
+# What CHANGELOG.md tells a program to add, where a model's defaults have changed.
+UPGRADE_STEPS = {"XSimGCL": {"recipe": "authors"}}
 RESULT_FIELDS = {
     *("model", "dataset", "seed", "backend", "refit", "best_epoch", "epochs_run", "valid", "test"),
     *("valid_metric", "mode", "seconds", "data", "history"),
@@ -78,7 +80,8 @@ def test_models_keep_their_keys(name, recorded):
 @recorded_cases("runs")
 def test_seeded_runs_keep_their_results(name, recorded, planted):
     """In float32, as they were recorded. The margins are for processors that add otherwise."""
-    result = recbole_siurec.run(name, planted, enable_amp=False, **recorded["settings"])
+    settings = recorded["settings"] | UPGRADE_STEPS.get(name, {})
+    result = recbole_siurec.run(name, planted, enable_amp=False, **settings)
     losses = [record["loss"] for record in result["history"] if record["loss"]]
     assert losses == [pytest.approx(terms, rel=2e-3, abs=1e-6) for terms in recorded["losses"]]
     assert result["test"] == pytest.approx(recorded["test"], abs=0.01)

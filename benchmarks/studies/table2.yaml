@@ -53,7 +53,7 @@ models:
     lr_schedule: cosine
     datasets:
       beauty-paper:
-        {epochs: 9, eval_step: 3, train_batch_size: 8192, learning_rate: 0.01, contrast_rows: 1024,
+        {epochs: 9, eval_step: 3, train_batch_size: 8192, learning_rate: 0.01, contrast_rows: 1024, reg_weight: 1e-5,
          space: {cl_weight: [0.03, 0.1, 0.3], denoiser_table: [start, trained]}}
       ml-1m-paper:
         {epochs: 8, eval_step: 2, train_batch_size: 131072, learning_rate: 0.07, contrast_rows: 512, reg_weight: 2e-6,

@@ -1,8 +1,8 @@
 embedding_size: 64
-n_layers: 3
+n_layers: 2
 reg_weight: 1e-4
-gamma: 1.0
-cl_weight: 0.5
+gamma: ~                     # empty: scaled to the data
+cl_weight: ~                 # empty: scaled to the data
 temperature: 0.2
 noise: 0.2
 contrast_rows: 2048

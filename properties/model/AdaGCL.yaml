@@ -1,7 +1,7 @@
 embedding_size: 64
 n_layers: 2
-reg_weight: 1e-5
-cl_weight: 0.1
+reg_weight: ~                # empty: scaled to the data
+cl_weight: ~                 # likewise
 ib_weight: 0.01
 temperature: 0.5
 sparsity_weight: 1e-4

@@ -5,9 +5,10 @@ pools_table: false           # true: the first version, whose sum of layers incl
 noise: 1.0
 reg_weight: 1e-4
 intent_reg_weight: 1e-4
-cl_weight: 0.4
+cl_weight: ~                 # empty: scaled to the data
 temperature: 0.2
 contrast_rows: 2048
+probability_floor: 1e-5
 
 lr_schedule: constant
 max_batches: 400

@@ -2,7 +2,7 @@ embedding_size: 64
 n_layers: 2
 bpr_weight: 1.0
 alignment_weight: 1.0
-uniformity_weight: 0.5
+uniformity_weight: ~         # empty: scaled to the data
 pair_weights: code
 uniformity_rows: 1024
 

@@ -1,9 +1,9 @@
 embedding_size: 64
 n_layers: 2
 n_intents: 128
-reg_weight: 2.5e-5           # on a sum over the batch: a larger batch makes it stronger
+reg_weight: ~                # on a sum over the batch. Empty: scaled to the data
 intent_reg_weight: 5e-3
-cl_weight: 0.1
+cl_weight: ~                 # empty: scaled to the data
 temperature: 1.0
 contrast_rows: 10240
 

@@ -1,6 +1,6 @@
 embedding_size: 64
 n_layers: 0
-gamma: 1.0
+gamma: ~                     # empty: scaled to the data
 uniformity_rows: 1024
 
 weight_decay: 1e-6

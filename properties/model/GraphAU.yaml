@@ -1,7 +1,7 @@
 embedding_size: 64
-n_layers: 3                  # hops; the authors' "layers" is one more
+n_layers: 1                  # hops; the authors' "layers" is one more
 hop_weight: 1.4
-gamma: 0.4
+gamma: ~                     # empty: scaled to the data
 uniformity_rows: 2048
 
 lr_schedule: constant

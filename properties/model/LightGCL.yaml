@@ -2,7 +2,7 @@ embedding_size: 64
 n_layers: 2
 svd_rank: 5
 reg_weight: 1e-7
-cl_weight: 0.2
+cl_weight: ~                 # empty: scaled to the data
 temperature: 0.2
 contrast_rows: 4096
 

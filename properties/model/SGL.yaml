@@ -1,7 +1,7 @@
 embedding_size: 64
 n_layers: 3
 reg_weight: 1e-4
-cl_weight: 0.1
+cl_weight: ~                 # empty: scaled to the data
 temperature: 0.2
 augmentation: edge
 drop_ratio: 0.1

@@ -1,7 +1,7 @@
 embedding_size: 64
 n_layers: 2
 reg_weight: 1e-4
-cl_weight: 0.5
+cl_weight: ~                 # empty: scaled to the data
 temperature: 0.2
 noise: 0.1
 contrast_rows: 2048

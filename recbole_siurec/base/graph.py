@@ -1,7 +1,7 @@
 """Models that propagate a table over the user-item graph, and the notation of their equations."""
 
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import torch
 from recbole.config import Config
@@ -13,6 +13,7 @@ from typing_extensions import override
 
 from recbole_siurec.arrays.matrices import pair_matrix
 from recbole_siurec.base.batch import Batch
+from recbole_siurec.base.scaling import DataProfile, Rule
 from recbole_siurec.base.settings import GraphSettings
 from recbole_siurec.base.vectors import VectorRecommender
 from recbole_siurec.kernels.graph import Graph, Rows
@@ -49,10 +50,13 @@ class GraphRecommender(VectorRecommender, GeneralRecommender):
         graph: Â, for `kernels.product` and the other kernels.
         interactions: The training pairs as a sparse 0/1 matrix, shaped (n_users, n_items).
         n_layers: L, the number of propagated layers.
+        scaled_defaults: For each setting that may be left empty, the rule that gives it a value.
+            `settings` then holds that value.
     """
 
     Settings: TypeAlias = GraphSettings
     settings: GraphSettings
+    scaled_defaults: ClassVar[dict[str, Rule]] = {}
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         """Build the graph, and draw the table's start values.
@@ -67,8 +71,39 @@ class GraphRecommender(VectorRecommender, GeneralRecommender):
         self.interactions = pair_matrix(
             pairs[self.USER_ID], pairs[self.ITEM_ID], (self.n_users, self.n_items)
         )
+        self._empty_keys = [
+            key for key in self.scaled_defaults if getattr(self.settings, key) is None
+        ]
+        if self._empty_keys:
+            data = DataProfile.measure(self.interactions)
+            self.scaled_values = {
+                key: rule.value_for(data) for key, rule in self.scaled_defaults.items()
+            }
         self.graph = Graph(self.interactions)
         self.table = nn.Parameter(self.new_table(self.settings.embedding_size))
+
+    @property
+    def scaled_values(self) -> dict[str, float]:
+        """The settings that `scaled_defaults` names. Setting them keeps those that a user gave."""
+        return {key: getattr(self.settings, key) for key in self.scaled_defaults}
+
+    @scaled_values.setter
+    def scaled_values(self, values: dict[str, float]) -> None:
+        filled = {key: values[key] for key in self._empty_keys if key in values}
+        self.settings = self.settings.model_copy(update=filled)
+
+    @override
+    def other_parameter(self) -> dict[str, Any]:
+        values = super().other_parameter()
+        if not self.scaled_defaults:
+            return values
+        # A refitted model is loaded on more pairs than gave it these values.
+        return values | {"scaled_values": self.scaled_values}
+
+    @override
+    def summary(self) -> dict[str, Any]:
+        chosen = {key: self.scaled_values[key] for key in self._empty_keys}
+        return {"chosen": chosen} if chosen else {}
 
     def new_table(self, width: int) -> Tensor:
         """Return start values for all nodes, shaped (nodes, width), drawn by `initialise`."""

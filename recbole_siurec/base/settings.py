@@ -1,6 +1,6 @@
 """The settings of the base classes. They are checked before torch is imported."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, TypeAlias, TypeVar
 
 from pydantic import Field
 
@@ -18,7 +18,22 @@ from recbole_siurec.config.schema import ScheduleSettings
 # An exponent of a user's or an item's number of interactions.
 DegreePower = Annotated[float, Number, Field(ge=-2, le=2)]
 
+# `Scaled[Weight]` may be left empty. `GraphRecommender` then fills it in from `scaled_defaults`, so a
+# model's code always finds a value.
+_Value = TypeVar("_Value")
+if TYPE_CHECKING:
+    Scaled: TypeAlias = Annotated[_Value, "never empty in a model"]
+else:
+    Scaled = _Value | None
+
 # Fields that several models declare alike.
+ContrastWeight = Annotated[
+    Scaled[Weight],
+    Field(
+        description="The weight of the contrastive term (λ_cl). If it is empty, it follows the "
+        "data's density."
+    ),
+]
 SomeLayers = Annotated[
     Count, Field(description="How often the vectors are propagated over the user-item graph (L).")
 ]

@@ -28,9 +28,10 @@ def recipe_files(recipe: str, model: ModelEntry, dataset: str) -> list[Path]:
     model_file = f"{(model.ancestor or model).label}.yaml"
     datasets = _subfolder_names(root)
     if dataset not in datasets and not (root / model_file).is_file():
+        covered = datasets or sorted({file.stem for file in root.glob("*.yaml")} - {"overall"})
         raise InputError(
             f"The recipe {recipe} has no settings for {model.label} on {dataset}. "
-            f"It covers {', '.join(datasets)}."
+            f"It covers {', '.join(covered)}."
         )
     files = [
         root / "overall.yaml",

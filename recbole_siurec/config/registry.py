@@ -151,19 +151,27 @@ class ModelEntry:
         Weakest first, they are its fields' defaults, the YAML file of its built-in ancestor, and
         what each of the user's classes adds, from the base class outward.
         """
-        field_defaults = {
-            key: field.get_default(call_default_factory=True)
-            for key, field in self.schema.model_fields.items()
-            if not field.is_required()
-        }
-        values = dict(field_defaults)
+        values = self._field_defaults()
         if self.ancestor and self.ancestor.is_builtin:
             values |= read_yaml(PROPERTIES / "model" / f"{self.ancestor.name}.yaml")
+        return values | self.custom_defaults()
+
+    def custom_defaults(self) -> dict[str, Any]:
+        """Return the defaults that the user's own classes set, from the base class outward."""
+        field_defaults = self._field_defaults()
+        values: dict[str, Any] = {}
         for base in filter(custom_models.is_custom, reversed(self._bases)):
             declared_keys = inspect.get_annotations(vars(base).get("Settings", object))
             values |= {key: field_defaults[key] for key in declared_keys if key in field_defaults}
             values |= vars(base).get("defaults", {})
         return values
+
+    def _field_defaults(self) -> dict[str, Any]:
+        return {
+            key: field.get_default(call_default_factory=True)
+            for key, field in self.schema.model_fields.items()
+            if not field.is_required()
+        }
 
     def search_space(self) -> str | None:
         """Return the default search space, in the format of `hyper.test`, if there is one.

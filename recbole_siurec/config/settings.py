@@ -19,6 +19,7 @@ from recbole_siurec import __version__
 from recbole_siurec.config import consistency
 from recbole_siurec.config.data_settings import PERTURBATIONS, DataSettings
 from recbole_siurec.config.fields import Count, Section, check_values, values_before_keys_existed
+from recbole_siurec.config.large_steps import large_step_defaults, undo_large_steps
 from recbole_siurec.config.named_code import NamedCode, import_named_code, require_named_code
 from recbole_siurec.config.recbole_models import SET_BY_RECBOLE, recbole_defaults
 from recbole_siurec.config.recipes import recipe_files
@@ -238,6 +239,8 @@ class Settings:
             values["eval_args"] = values["eval_args"] | {"order": "TO"}
         if sampling := values["train_neg_sample_args"]:
             values["train_neg_sample_args"] = consistency.add_candidate_count(sampling)
+        plain_defaults = _plain_defaults(self.model, self.dataset).values
+        values |= undo_large_steps(values, self.chosen, self.model, plain_defaults)
         values |= consistency.switch_off_scaling(self.model, self.chosen)
         values |= consistency.check_model_values(self.model, values)
         return replace(self, values=values)
@@ -386,6 +389,12 @@ def default_names() -> dict[str, str]:
 
 def default_settings(model: ModelEntry, dataset: str) -> Settings:
     """Return the settings of `model` on the data set named `dataset`, before any choice."""
+    settings = _plain_defaults(model, dataset)
+    return replace(settings, values=settings.values | large_step_defaults(model))
+
+
+def _plain_defaults(model: ModelEntry, dataset: str) -> Settings:
+    """Return the default settings without the model's schedule of large steps."""
     values = recbole_defaults(model.recbole_ancestor_name, model.family, dataset)
     overrides = package_defaults()
     if values["eval_args"].get("mode") == "labeled":  # such a model is not scored by ranking

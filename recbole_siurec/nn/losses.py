@@ -1,9 +1,11 @@
 """Loss terms that several models share. `GraphRecommender` defines the notation."""
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from recbole_siurec.kernels import Kernels
 from recbole_siurec.kernels.functional import mean_of_kept, unit_rows
@@ -78,6 +80,28 @@ def info_nce(
     keys = positives if pool is None else kernels.unit_rows(pool)
     positive_logit = mean_of_kept((queries * positives).sum(1), keep)
     return kernels.log_partition(queries, keys, without_positive, keep) - positive_logit
+
+
+def floored_info_nce(
+    kernels: Kernels, x: Tensor, y: Tensor, temperature: float, floor: float
+) -> Tensor:
+    """Return the mean of −log(p + floor), where p is the chance that a row of x picks its row of y.
+
+    A pair whose p is far below the floor has almost no gradient. With a floor of 0 this is NCE.
+
+    Args:
+        kernels: The model's kernels.
+        x: The queries, shaped (rows, width).
+        y: Each query's positive, of the same shape.
+        temperature: What the cosines are divided by.
+        floor: What is added to each chance.
+    """
+    if not floor:
+        return info_nce(kernels, x, y, temperature)
+    logits = (kernels.unit_rows(x) / temperature) @ kernels.unit_rows(y).T
+    own_columns = torch.arange(len(x), device=x.device)
+    log_chances = -cross_entropy(logits, own_columns, reduction="none")
+    return -log_chances.logaddexp(torch.full_like(log_chances, math.log(floor))).mean()
 
 
 def self_contrast(kernels: Kernels, tables: Sequence[Tensor], temperature: float) -> Tensor:

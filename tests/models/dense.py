@@ -49,6 +49,11 @@ def nce(x, y, temperature, pool=None):
     return ((x @ pool.T / temperature).exp().sum(1).log() - positives / temperature).mean()
 
 
+def floored_nce(x, y, temperature, floor):
+    chances = (normalize(x) @ normalize(y).T / temperature).softmax(1).diagonal()
+    return -(chances + floor).log().mean()
+
+
 def al(x, y):
     return (normalize(x) - normalize(y)).square().sum(1).mean()
 
@@ -96,7 +101,7 @@ def moved_by(model, action):
 
 
 class Case:
-    """An untrained graph model, with one batch and dense copies of its graph.
+    """An untrained graph model under its authors' settings, with one batch and its dense graph.
 
     Attributes:
         u, i, j: The table's rows of the batch's users, positives and negatives.
@@ -106,7 +111,9 @@ class Case:
     """
 
     def __init__(self, name, planted, **flags):
-        self.training = assemble(name, planted, train_batch_size=90, **EXACT, **flags)
+        self.training = assemble(
+            name, planted, recipe="authors", train_batch_size=90, **EXACT, **flags
+        )
         self.model = self.training.model
         self.batch = next(iter(self.training.train_data))
         self.table = self.model.table

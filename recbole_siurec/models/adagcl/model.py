@@ -1,6 +1,6 @@
 """AdaGCL: a contrast between two learned views of the graph."""
 
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import torch
 from recbole.config import Config
@@ -11,6 +11,7 @@ from torch.nn.functional import softplus
 from typing_extensions import override
 
 from recbole_siurec.base.graph import GraphRecommender
+from recbole_siurec.base.scaling import ByDensity, PerPair
 from recbole_siurec.kernels.functional import mean_of_kept
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.adagcl.settings import AdaGCLSettings
@@ -46,6 +47,10 @@ class AdaGCL(GraphRecommender):
 
     Settings: TypeAlias = AdaGCLSettings
     settings: AdaGCLSettings
+    scaled_defaults: ClassVar = {
+        "cl_weight": ByDensity(sparse=0.1, dense=0.005),
+        "reg_weight": PerPair(2.0),
+    }
     search_space = """
         cl_weight choice [0.01, 0.1, 1]
         temperature choice [0.2, 0.5]

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from recbole_siurec.base.settings import GraphSettings, SomeLayers
+from recbole_siurec.base.settings import ContrastWeight, GraphSettings, Scaled, SomeLayers
 from recbole_siurec.config.fields import Weight
 from recbole_siurec.config.schema import ContrastSettings
 
@@ -13,8 +13,10 @@ class AdaGCLSettings(ContrastSettings, GraphSettings):
     """The settings of `AdaGCL`."""
 
     n_layers: SomeLayers
-    reg_weight: Weight = Field(
-        description="The weight of the L2 terms on the whole table and on both generators (λ)."
+    cl_weight: ContrastWeight
+    reg_weight: Scaled[Weight] = Field(
+        description="The weight of the L2 terms on the whole table and on both generators (λ). "
+        "If it is empty, it is 2 divided by the number of training pairs."
     )
     ib_weight: Weight = Field(
         description="The weight of the information bottleneck, which contrasts each view with "

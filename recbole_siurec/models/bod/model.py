@@ -1,6 +1,6 @@
 """BOD: a generator weights the pairs, and learns by matching the gradients of two losses."""
 
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import torch
 from recbole.config import Config
@@ -11,6 +11,7 @@ from torch.nn.functional import softplus
 from typing_extensions import override
 
 from recbole_siurec.base.graph import GraphRecommender
+from recbole_siurec.base.scaling import UniformityWeight
 from recbole_siurec.kernels import choose
 from recbole_siurec.kernels.functional import unit_rows
 from recbole_siurec.kernels.graph import Rows
@@ -43,6 +44,7 @@ class BOD(GraphRecommender):
 
     Settings: TypeAlias = BODSettings
     settings: BODSettings
+    scaled_defaults: ClassVar = {"uniformity_weight": UniformityWeight(sparse=0.5, dense=0.55)}
     search_space = """
         uniformity_weight choice [0.1, 0.2, 0.5, 1, 2, 5]
         bpr_weight choice [0.1, 1]

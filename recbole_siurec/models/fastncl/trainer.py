@@ -14,6 +14,13 @@ class NCLTrainer(GradientTrainer):
     model: FastNCL
 
     @override
+    def _min_steps(self) -> float:
+        """Make early stopping wait until the centres have been trained with for an epoch."""
+        assert self._train_data is not None
+        warm_up_steps = (self.model.settings.warm_up_epochs + 1) * len(self._train_data)
+        return max(super()._min_steps(), warm_up_steps)
+
+    @override
     def _train_epoch(
         self,
         train_data: BatchSource,

@@ -1,12 +1,13 @@
 """AUPlus: alignment and uniformity, and a contrast of noisy inputs."""
 
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import torch
 from recbole.data.interaction import Interaction
 from torch import Tensor
 from typing_extensions import override
 
+from recbole_siurec.base.scaling import ByDensity, UniformityWeight
 from recbole_siurec.kernels.functional import with_noise
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.settings import AUPlusSettings
@@ -27,6 +28,10 @@ class AUPlus(SimGCL):
 
     Settings: TypeAlias = AUPlusSettings
     settings: AUPlusSettings
+    scaled_defaults: ClassVar = {
+        "cl_weight": ByDensity(sparse=0.5, dense=0.005),
+        "gamma": UniformityWeight(sparse=1.0, dense=0.8),
+    }
     search_space = """
         gamma choice [0.2, 0.5, 1, 2]
         cl_weight choice [0.05, 0.2, 0.5, 1]

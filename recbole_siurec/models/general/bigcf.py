@@ -1,6 +1,6 @@
 """BIGCF: intents scale a noise on LightGCN's output, and users are contrasted with items."""
 
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import torch
 from recbole.config import Config
@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from typing_extensions import override
 
 from recbole_siurec.base.graph import GraphRecommender
+from recbole_siurec.base.scaling import ByDensity
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.settings import BIGCFSettings
 from recbole_siurec.nn.intents import mix_intents
-from recbole_siurec.nn.losses import info_nce, self_contrast
+from recbole_siurec.nn.losses import floored_info_nce, self_contrast
 from recbole_siurec.nn.propagation import layer_sum
 
 
@@ -28,7 +29,8 @@ class BIGCF(GraphRecommender):
         loss = BPR(Z̃) + λ_cl (NCE(Z̃[u], Z̃[i]) + W(Z̃) + W(T))
                + λ SQ(E⁰[u], E⁰[i], E⁰[j]) / 2B + λ_C SQ(C) / (2 · width)
 
-    Scores come from H, whereas the authors' code keeps the noise at test time.
+    NCE(Z̃[u], Z̃[i]) adds `probability_floor` to each probability inside its logarithm. Scores come
+    from H, whereas the authors' code keeps the noise at test time.
 
     Attributes:
         intents: The users' C and the items' C, shaped (2, width, n_intents).
@@ -36,6 +38,7 @@ class BIGCF(GraphRecommender):
 
     Settings: TypeAlias = BIGCFSettings
     settings: BIGCFSettings
+    scaled_defaults: ClassVar = {"cl_weight": ByDensity(sparse=0.4, dense=0.005)}
     search_space = """
         cl_weight choice [0.1, 0.2, 0.4, 0.8]
         n_layers choice [2, 3]
@@ -69,7 +72,9 @@ class BIGCF(GraphRecommender):
 
         sample_pairs = batch.pairs(samples, settings.contrast_rows)
         deviation_pairs = batch.pairs(deviations, settings.contrast_rows)
-        user_to_item = info_nce(kernels, *sample_pairs, settings.temperature)
+        user_to_item = floored_info_nce(
+            kernels, *sample_pairs, settings.temperature, settings.probability_floor
+        )
         repulsion = self_contrast(kernels, (*sample_pairs, *deviation_pairs), settings.temperature)
 
         squares = kernels.row_square_sum(layers[0], batch.all_ids)

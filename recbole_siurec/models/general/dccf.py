@@ -1,6 +1,6 @@
 """DCCF: global intents, similarity-weighted edges, and contrasts between each layer's branches."""
 
-from typing import NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import torch
 from recbole.config import Config
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from typing_extensions import override
 
 from recbole_siurec.base.graph import GraphRecommender
+from recbole_siurec.base.scaling import ByDensity, PerPair
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.settings import DCCFSettings
 from recbole_siurec.nn.intents import mix_intents
@@ -44,6 +45,10 @@ class DCCF(GraphRecommender):
 
     Settings: TypeAlias = DCCFSettings
     settings: DCCFSettings
+    scaled_defaults: ClassVar = {
+        "cl_weight": ByDensity(sparse=0.1, dense=0.005),
+        "reg_weight": PerPair(12.0),
+    }
     search_space = """
         cl_weight choice [0.001, 0.01, 0.1, 1]
         temperature choice [0.1, 0.2, 0.5, 1]

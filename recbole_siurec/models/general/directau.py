@@ -1,12 +1,13 @@
 """DirectAU: alignment and uniformity, with no negatives."""
 
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 from recbole.data.interaction import Interaction
 from torch import Tensor
 from typing_extensions import override
 
 from recbole_siurec.base.graph import GraphRecommender
+from recbole_siurec.base.scaling import UniformityWeight
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.settings import DirectAUSettings
 from recbole_siurec.nn.losses import alignment_and_uniformity
@@ -25,6 +26,7 @@ class DirectAU(GraphRecommender):
 
     Settings: TypeAlias = DirectAUSettings
     settings: DirectAUSettings
+    scaled_defaults: ClassVar = {"gamma": UniformityWeight(sparse=1.0, dense=0.5)}
     search_space = """
         gamma choice [0.01, 0.1, 0.2, 0.5, 1, 2, 5, 10]
         weight_decay choice [0, 1e-8, 1e-6, 1e-4]

@@ -1,6 +1,6 @@
 """EGCF: only items have a table, and every layer ends in tanh."""
 
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import torch
 from recbole.config import Config
@@ -11,10 +11,11 @@ from typing_extensions import override
 
 from recbole_siurec.arrays.matrices import normalised
 from recbole_siurec.base.graph import GraphRecommender
+from recbole_siurec.base.scaling import ByDensity
 from recbole_siurec.kernels.csr import Sparse
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.settings import EGCFSettings
-from recbole_siurec.nn.losses import info_nce, self_contrast
+from recbole_siurec.nn.losses import floored_info_nce, self_contrast
 from recbole_siurec.nn.propagation import layer_sum
 
 
@@ -30,6 +31,8 @@ class EGCF(GraphRecommender):
         loss = BPR(Z) + λ_cl (NCE(Z[u], Z[i]) + NCE(Z[u], Z[u]) + NCE(Z[i], Z[i]))
                + λ SQ(V[i], V[j]) / 2B
 
+    NCE(Z[u], Z[i]) adds `probability_floor` to each probability inside its logarithm.
+
     Attributes:
         table: V, shaped (n_items, width).
         to_users: R̃.
@@ -38,6 +41,7 @@ class EGCF(GraphRecommender):
 
     Settings: TypeAlias = EGCFSettings
     settings: EGCFSettings
+    scaled_defaults: ClassVar = {"cl_weight": ByDensity(sparse=0.1, dense=0.005)}
     search_space = """
         cl_weight choice [0.05, 0.1, 0.3]
         temperature choice [0.1, 0.2]
@@ -93,7 +97,9 @@ class EGCF(GraphRecommender):
         batch = self.batch(interaction)
         output = self.output(batch.rows)
         users, items = batch.pairs(output, settings.contrast_rows)
-        user_to_item = info_nce(kernels, users, items, settings.temperature)
+        user_to_item = floored_info_nce(
+            kernels, users, items, settings.temperature, settings.probability_floor
+        )
         repulsion = self_contrast(kernels, (users, items), settings.temperature)
         _, positives, negatives = self.nodes(interaction)
         table_rows = torch.cat([positives, negatives]) - self.n_users

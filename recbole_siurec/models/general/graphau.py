@@ -1,11 +1,12 @@
 """GraphAU: matrix factorisation whose vectors are aligned across several hops."""
 
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 from typing_extensions import override
 
+from recbole_siurec.base.scaling import UniformityWeight
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.directau import DirectAU
 from recbole_siurec.models.general.settings import GraphAUSettings
@@ -23,6 +24,7 @@ class GraphAU(DirectAU):
 
     Settings: TypeAlias = GraphAUSettings
     settings: GraphAUSettings
+    scaled_defaults: ClassVar = {"gamma": UniformityWeight(sparse=0.8, dense=0.62)}
     search_space = """
         n_layers choice [1, 2, 3]
         hop_weight choice [0.5, 1, 1.4]

@@ -1,6 +1,6 @@
 """LightGCL: a contrast with the same layers on a low-rank graph."""
 
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from typing_extensions import override
 
 from recbole_siurec.arrays.matrices import normalised
 from recbole_siurec.base.graph import GraphRecommender
+from recbole_siurec.base.scaling import ByDensity
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.settings import LightGCLSettings
 from recbole_siurec.nn.propagation import layer_sum
@@ -31,6 +32,7 @@ class LightGCL(GraphRecommender):
 
     Settings: TypeAlias = LightGCLSettings
     settings: LightGCLSettings
+    scaled_defaults: ClassVar = {"cl_weight": ByDensity(sparse=0.02, dense=0.005)}
     search_space = """
         cl_weight choice [0.01, 0.05, 0.2]
         temperature choice [0.1, 0.2, 0.5]

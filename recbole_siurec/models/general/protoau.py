@@ -1,6 +1,6 @@
 """ProtoAU: XSimGCL's two views, which must agree on their assignment to learned prototypes."""
 
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import torch
 from recbole.config import Config
@@ -40,6 +40,7 @@ class ProtoAU(XSimGCL):
 
     Settings: TypeAlias = ProtoAUSettings
     settings: ProtoAUSettings
+    scaled_defaults: ClassVar = {}
     search_space = """
         prototype_weight choice [1e-7, 1e-4, 1e-2, 0.1]
         n_prototypes choice [500, 2000]

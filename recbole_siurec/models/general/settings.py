@@ -6,10 +6,12 @@ from pydantic import Field, field_validator, model_validator
 from typing_extensions import override
 
 from recbole_siurec.base.settings import (
+    ContrastWeight,
     DegreePower,
     GraphSettings,
     ModelSettings,
     NeighbourSettings,
+    Scaled,
     SomeLayers,
     Temperature,
     UniformityRows,
@@ -32,8 +34,20 @@ _IntentCount = Annotated[
 _IntentRegWeight = Annotated[
     Weight, Field(description="The weight of the L2 term on the intents (λ_C).")
 ]
+_ProbabilityFloor = Annotated[
+    Fraction,
+    Field(
+        description="The contrast of users with items takes log(p + this), which damps the pairs "
+        "that the model finds very unlikely.",
+        json_schema_extra={"before_it_existed": 0.0},
+    ),
+]
 _UniformityWeight = Annotated[
-    Weight, Field(description="The weight of the uniformity, against the alignment's 1 (γ).")
+    Scaled[Weight],
+    Field(
+        description="The weight of the uniformity, against the alignment's 1 (γ). If it is empty, "
+        "it is scaled to the data."
+    ),
 ]
 
 
@@ -62,6 +76,7 @@ class SGLSettings(ContrastSettings, LightGCNSettings):
     """The settings of `SGL`."""
 
     n_layers: SomeLayers
+    cl_weight: ContrastWeight
     augmentation: Literal["edge", "node", "walk"] = Field(
         description="How a view's graph is thinned: `edge` drops pairs, `node` drops users and "
         "items, and `walk` drops other pairs in each layer. RecBole's ED, ND and RW work too."
@@ -78,6 +93,7 @@ class SimGCLSettings(ContrastSettings, GraphSettings):
     """The settings of `SimGCL`."""
 
     n_layers: SomeLayers
+    cl_weight: ContrastWeight
     reg_weight: Weight = Field(
         description="The weight of the unsquared norms of the batch's output rows (λ)."
     )
@@ -135,10 +151,11 @@ class DCCFSettings(ContrastSettings, GraphSettings):
     """The settings of `DCCF`."""
 
     n_layers: SomeLayers
+    cl_weight: ContrastWeight
     n_intents: _IntentCount
-    reg_weight: Weight = Field(
+    reg_weight: Scaled[Weight] = Field(
         description="The weight of the L2 term on the batch's rows (λ). The term is a sum, so a "
-        "larger batch makes it stronger."
+        "larger batch makes it stronger. If it is empty, it is 12 divided by the number of pairs."
     )
     intent_reg_weight: _IntentRegWeight
 
@@ -147,6 +164,7 @@ class BIGCFSettings(ContrastSettings, GraphSettings):
     """The settings of `BIGCF`."""
 
     n_layers: SomeLayers
+    cl_weight: ContrastWeight
     n_intents: _IntentCount
     pools_table: bool = Field(
         description="Whether the sum of layers includes the table, as in the first version."
@@ -154,6 +172,7 @@ class BIGCFSettings(ContrastSettings, GraphSettings):
     noise: Weight = Field(description="The standard deviation of the noise that intents scale.")
     reg_weight: Weight = Field(description="The weight of the L2 term on the batch's rows (λ).")
     intent_reg_weight: _IntentRegWeight
+    probability_floor: _ProbabilityFloor
 
 
 class BSLSettings(LightGCNSettings):
@@ -167,23 +186,36 @@ class BSLSettings(LightGCNSettings):
         description="A larger batch is cut into softmaxes of at most this many pairs. If it is "
         "empty, the whole batch shares one."
     )
+    sampled_negatives: Scaled[Whole] = Field(
+        description="Each softmax runs over this many uniformly drawn items. With 0 it runs over "
+        "the batch's other items. If it is empty, it follows the data's density.",
+        json_schema_extra={"before_it_existed": 0},
+    )
+    cosine_scores: Scaled[bool] = Field(
+        description="Whether items are ranked by cosine, and not by inner product. If it is "
+        "empty, it follows the data's density.",
+        json_schema_extra={"before_it_existed": False},
+    )
 
 
 class EGCFSettings(ContrastSettings, GraphSettings):
     """The settings of `EGCF`."""
 
     n_layers: SomeLayers
+    cl_weight: ContrastWeight
     reg_weight: Weight = Field(description="The weight of the L2 term on the batch's items (λ).")
     propagation: Literal["parallel", "alternating"] = Field(
         description="Whether a layer's items read the users of the layer before (`parallel`), or "
         "those of the same layer (`alternating`)."
     )
+    probability_floor: _ProbabilityFloor
 
 
 class LightGCLSettings(ContrastSettings, GraphSettings):
     """The settings of `LightGCL`."""
 
     n_layers: SomeLayers
+    cl_weight: ContrastWeight
     svd_rank: Count = Field(description="The rank of the graph that gives the second view (q).")
     reg_weight: Weight = Field(description="The weight of the L2 term on the whole table (λ).")
 

@@ -1,6 +1,6 @@
 """SGL: LightGCN, with a contrast between two randomly thinned graphs."""
 
-from typing import Self, TypeAlias
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from typing_extensions import override
 
 from recbole_siurec.arrays.matrices import pair_matrix
+from recbole_siurec.base.scaling import ByDensity
 from recbole_siurec.kernels.graph import Graph
 from recbole_siurec.models.general.lightgcn import LightGCN
 from recbole_siurec.models.general.settings import SGLSettings
@@ -35,6 +36,7 @@ class SGL(LightGCN):
 
     Settings: TypeAlias = SGLSettings
     settings: SGLSettings
+    scaled_defaults: ClassVar = {"cl_weight": ByDensity(sparse=0.1, dense=0.005)}
     search_space = """
         cl_weight choice [0.005, 0.02, 0.1, 0.5]
         temperature choice [0.2, 0.5]

@@ -1,6 +1,6 @@
 """SimGCL: a contrast between two passes with noise on every layer."""
 
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
@@ -8,6 +8,7 @@ from typing_extensions import override
 
 from recbole_siurec.base.batch import Batch
 from recbole_siurec.base.graph import GraphRecommender
+from recbole_siurec.base.scaling import ByDensity
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.settings import SimGCLSettings
 from recbole_siurec.nn.losses import contrast_views, norm_sum
@@ -26,6 +27,7 @@ class SimGCL(GraphRecommender):
 
     Settings: TypeAlias = SimGCLSettings
     settings: SimGCLSettings
+    scaled_defaults: ClassVar = {"cl_weight": ByDensity(sparse=0.5, dense=0.005)}
     search_space = """
         cl_weight choice [0.02, 0.05, 0.2, 0.5, 1, 2]
         noise choice [0.05, 0.1, 0.2]

@@ -1,11 +1,12 @@
 """XSimGCL: one noisy pass, whose output is contrasted with one of its layers."""
 
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 from recbole.data.interaction import Interaction
 from torch import Tensor
 from typing_extensions import override
 
+from recbole_siurec.base.scaling import ByDensity
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.settings import XSimGCLSettings
 from recbole_siurec.models.general.simgcl import SimGCL
@@ -24,6 +25,7 @@ class XSimGCL(SimGCL):
 
     Settings: TypeAlias = XSimGCLSettings
     settings: XSimGCLSettings
+    scaled_defaults: ClassVar = {"cl_weight": ByDensity(sparse=0.2, dense=0.005)}
     search_space = """
         cl_weight choice [0.02, 0.05, 0.1, 0.2, 0.5]
         noise choice [0.05, 0.1, 0.2]

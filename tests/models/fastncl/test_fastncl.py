@@ -49,6 +49,15 @@ def test_ncl_clusters_only_after_its_warm_up(planted):
     assert [x["loss"]["prototypes"] > 0 for x in training.trainer.history] == [False, False, True]
 
 
+def test_early_stopping_waits_for_the_warm_up(planted):
+    settings = {"warm_up_epochs": 5, "stopping_step": 1, "epochs": 12, "n_prototypes": 4}
+    training = assemble("FastNCL", planted, learning_rate=0.01, **settings, **SMALL)
+    falling_scores = iter(range(0, -99, -1))
+    training.trainer._valid_epoch = lambda _: (next(falling_scores), {})
+    training.fit(verbose=False)
+    assert len(training.trainer.history) == 7  # the warm-up, and then two misses
+
+
 def test_no_round_of_kmeans_raises_the_error():
     x = torch.randn(300, 4, generator=torch.Generator().manual_seed(0))
     errors = []

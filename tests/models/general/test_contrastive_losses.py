@@ -5,7 +5,7 @@ import torch
 from torch.nn.functional import normalize, pad
 
 from tests.models import dense
-from tests.models.dense import Case, assert_apart, mean, nce, powers, sq
+from tests.models.dense import Case, assert_apart, floored_nce, mean, nce, powers, sq
 
 
 def thinned(case, by_nodes):
@@ -118,7 +118,8 @@ def test_dccf(planted):
 def test_bigcf(planted, pools_table, monkeypatch):
     noise = torch.linspace(-1, 2, 16)
     monkeypatch.setattr(torch, "randn_like", lambda x: noise.repeat(len(x), 1))
-    case = Case("BIGCF", planted, pools_table=pools_table, reg_weight=0.1, intent_reg_weight=0.3)
+    weights = {"reg_weight": 0.1, "intent_reg_weight": 0.3, "probability_floor": 0.01}
+    case = Case("BIGCF", planted, pools_table=pools_table, **weights)
     h = sum(powers(case.graph, case.table, 3)[not pools_table :])
     intents = case.model.intents
     intents.data *= 5
@@ -134,15 +135,16 @@ def test_bigcf(planted, pools_table, monkeypatch):
         0.1 * sq(case.table[case.u], case.table[case.i], case.table[case.j]) / (2 * len(case.u))
         + 0.3 * sq(intents) / 32
     )
-    loss = case.bpr(z) + 0.4 * (nce(z[case.u], z[case.i], 0.2) + spread) + penalty
+    loss = case.bpr(z) + 0.4 * (floored_nce(z[case.u], z[case.i], 0.2, 0.01) + spread) + penalty
     case.assert_loss(loss, parameters=[case.table, intents])
     torch.testing.assert_close(torch.cat(case.model.vectors()), h)
 
 
-@pytest.mark.parametrize("depth", [1, 2, 3])
+@pytest.mark.parametrize(("depth", "floor"), [(1, 0), (2, 0.01), (3, 1e-5)])
 @pytest.mark.parametrize("propagation", ["parallel", "alternating"])
-def test_egcf(planted, propagation, depth):
-    case = Case("EGCF", planted, propagation=propagation, n_layers=depth, reg_weight=0.1)
+def test_egcf(planted, propagation, depth, floor):
+    settings = {"n_layers": depth, "reg_weight": 0.1, "probability_floor": floor}
+    case = Case("EGCF", planted, propagation=propagation, **settings)
     case.table.data *= 5  # where tanh bends
     r = case.graph[: case.n_users, case.n_users :]
     z = 0
@@ -152,9 +154,8 @@ def test_egcf(planted, propagation, depth):
         alternated = torch.cat([users, (r.T @ users).tanh()])
         layer = (case.graph @ layer).tanh() if propagation == "parallel" else alternated
         z = z + layer
-    contrast = sum(
-        nce(z[x], z[y], 0.1) for x, y in ((case.u, case.i), (case.u, case.u), (case.i, case.i))
-    )
+    spread = sum(nce(z[ids], z[ids], 0.1) for ids in (case.u, case.i))
+    contrast = floored_nce(z[case.u], z[case.i], 0.1, floor) + spread
     penalty = (
         0.1
         * sq(case.table[case.i - case.n_users], case.table[case.j - case.n_users])

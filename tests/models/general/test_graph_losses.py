@@ -46,6 +46,19 @@ def test_bsl(planted, rows, groups):
     assert sum(case.model.loss_terms(case.batch[:1]).values()).isfinite()
 
 
+def test_bsl_with_sampled_negatives_and_cosine_scores(planted):
+    settings = {"sampled_negatives": 7, "contrast_rows": 50, "negative_weight": 1.1}
+    case = Case("BSL", planted, cosine_scores=True, reg_weight=0, **settings)
+    z = normalize(mean(powers(case.graph, case.table, 2)))
+    torch.manual_seed(0)
+    draws = torch.randint(1, case.model.n_items, (2, 7)) + case.n_users
+    groups = zip(case.u.tensor_split(2), draws, strict=True)
+    rivals = mean([(z[users] @ z[items].T / 0.15).logsumexp(1).mean() for users, items in groups])
+    torch.manual_seed(0)
+    case.assert_loss(1.1 * rivals - (z[case.u] * z[case.i]).sum(1).mean() / 0.15)
+    torch.testing.assert_close(torch.cat(case.model.vectors()), z)
+
+
 def test_directau_on_aligned_orthogonal_pairs(planted):
     training = assemble("DirectAU", planted, gamma=0.7, **SMALL)
     model = training.model

@@ -5,4 +5,5 @@ epochs: 9
 eval_step: 3
 learning_rate: 0.01
 lr_schedule: cosine
+reg_weight: 1.0e-05
 train_batch_size: 8192

@@ -29,6 +29,8 @@ class SoftmaxSource(BriefModelSource):
             "lr_schedule": "cosine",
             "learning_rate": 0.03,
             "contrast_rows": 1024,
+            "sampled_negatives": 0,
+            "cosine_scores": False,
             "n_layers": 1,
             "enable_amp": True,
         }

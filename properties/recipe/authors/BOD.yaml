@@ -1,0 +1,2 @@
+learning_rate: 1e-3
+uniformity_weight: 0.5

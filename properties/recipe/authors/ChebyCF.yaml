@@ -1,0 +1,1 @@
+# Its defaults are the authors'.
