@@ -6,9 +6,8 @@ uniformity_rows: 1024
 
 # What the paper lacks.
 start_sweeps: 8              # of ALS
-negative_candidates: ~       # empty: one for every 500 items, and at most 64
+negative_candidates: ~       # empty: the number grows with the data, up to 64
 hide_batch: true
-degree_share: 0.5
 max_alpha_u: 0.2
 
 # Empty: chosen on validation, by at most graph_trials probes of probe_epochs each.
@@ -32,7 +31,8 @@ learning_rate: 0.025
 enable_amp: true             # training on a CPU gathers from bfloat16
 lr_schedule: cosine
 train_batch_size: 128
-max_batches: 8
+max_batches: 20
+small_data_rows: 200000      # more rows get fewer, larger steps
 epochs: 12
 stopping_step: 5
 min_gain: 0.005              # a validation that gains less is a miss

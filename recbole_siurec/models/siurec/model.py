@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from types import MethodType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,11 +15,14 @@ from typing_extensions import override
 from recbole_siurec.base.batch import Batch
 from recbole_siurec.base.graph import GraphRecommender
 from recbole_siurec.kernels.graph import Graph, Rows
-from recbole_siurec.kernels.reference import PAIRS_PER_GROUP
+from recbole_siurec.models.siurec.negatives import (
+    scaled_candidates,
+    with_all_items,
+    with_hardest_negatives,
+)
 from recbole_siurec.models.siurec.one_shot import GradientWindow
 from recbole_siurec.models.siurec.penalties import (
     compute_reach,
-    relative_degrees,
     scaled_reg_weight,
     weighted_squares,
 )
@@ -29,10 +31,6 @@ from recbole_siurec.models.siurec.start import als_table
 from recbole_siurec.nn.propagation import layer_sum, linear_layers
 
 _NEGLIGIBLE_OMEGA = 1e-3
-# The hardest of n candidates is about the user's (items / n)th best item. Those far above that
-# rank are too often items that the user would take.
-_HARDEST_RANK = 500
-_MAX_CANDIDATES = 64
 # The ranges of BPR and of the uniformity. The code's second is that of one layer.
 _CODE_RANGES = (0.6943, 7.48)
 _PAPER_RANGES = (2.0, 8.0)
@@ -63,8 +61,8 @@ class SIURec(GraphRecommender):
     α_U and ω are solved once, from the gradients of a short window of steps at the start of
     training: see `GradientWindow`.
 
-    This project adds a start from ALS, hard negatives, `hide_batch`, an L2 that follows the nodes'
-    degrees, and probes. The window has none of them. docs/siurec.md explains them.
+    This project adds a start from ALS, hard negatives, `hide_batch`, `reach_weight` and probes,
+    which docs/siurec.md explains. The window runs before the first three.
 
     Attributes:
         alpha_u: α_U. Until it is solved, it is `initial_alpha_u`.
@@ -77,7 +75,6 @@ class SIURec(GraphRecommender):
         reach_weight: The weight of `reach` in the L2 term, as given or probed.
         hide_batch: Whether a batch trains on the graph without it, as given or probed.
         reach: The result of `compute_reach`, shaped (nodes,).
-        relative_degrees: The result of the function of that name, shaped (nodes,).
         chosen: The settings that probes chose, which a refit takes over.
     """
 
@@ -90,18 +87,14 @@ class SIURec(GraphRecommender):
     trainer = "recbole_siurec.models.siurec.trainer:SIURecTrainer"
     tables_per_layer = 5
     reach: Tensor
-    relative_degrees: Tensor
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
         settings = self.settings
         self.needs_trainer = settings.variant == "CW"
         self.register_buffer("reach", compute_reach(self.interactions), persistent=False)
-        degrees = relative_degrees(self.interactions)
-        self.register_buffer("relative_degrees", degrees, persistent=False)
         self.seed: int = config["seed"]
-        usual_candidates = min(_MAX_CANDIDATES, math.ceil(self.n_items / _HARDEST_RANK))
-        self.n_candidates = settings.negative_candidates or usual_candidates
+        self.n_candidates = settings.negative_candidates or scaled_candidates(self.interactions)
 
         self.reg_weight = scaled_reg_weight(self.graph.n_nodes, self.interactions.nnz)
         if settings.reg_weight is not None:
@@ -138,13 +131,7 @@ class SIURec(GraphRecommender):
     @override
     def batch(self, interaction: Interaction) -> Batch:
         batch = super().batch(interaction)
-        if not self._picks_hard_negatives or batch.keeps_shapes:
-            return batch
-        # Any item can become a negative, so all of them are among the rows.
-        items = torch.arange(self.n_users, self.graph.n_nodes, device=self.table.device)
-        rows = Rows.from_nodes(torch.cat([batch.rows.nodes, items]), self.graph.n_nodes)
-        new_indices = rows.indices_of(batch.rows.nodes)
-        return Batch(rows, *(new_indices.index_select(0, ids) for ids in batch.triples))
+        return with_all_items(self, batch) if self._picks_hard_negatives else batch
 
     @override
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:
@@ -178,7 +165,7 @@ class SIURec(GraphRecommender):
         ids = torch.cat([user_ids, item_ids]).clamp_min(0)
         output, table_squares, interests = self._propagate(batch, ids)
         if self._picks_hard_negatives:
-            batch = self._with_hardest_negatives(batch, output)
+            batch = with_hardest_negatives(self, batch, output, self.n_candidates)
         squares = self._penalised_squares(batch, table_squares)
 
         # Where shapes are fixed, the repeats are still there, marked as -1.
@@ -223,33 +210,21 @@ class SIURec(GraphRecommender):
     def _picks_hard_negatives(self) -> bool:
         return self.started and self.n_candidates > 1
 
-    def _with_hardest_negatives(self, batch: Batch, output: Tensor) -> Batch:
-        """Return the batch, with each negative the hardest of itself and some random items."""
-        n_rows = len(output)
-        first_item = n_rows - self.n_items + 1  # The items are the last rows, the padding first.
-        shape = (math.ceil(batch.size / PAIRS_PER_GROUP), self.n_candidates - 1)
-        candidates = torch.randint(first_item, n_rows, shape, device=output.device)
-        negatives = self.kernels.hardest_negatives(
-            self.graph, output, batch.rows, batch.users, batch.negatives, candidates
-        )
-        return replace(batch, negatives=negatives)
-
     def _penalised_squares(self, batch: Batch, table_squares: Tensor) -> Tensor:
-        """Return what λ multiplies: the squares of the table or the batch, and those by node."""
-        if self.settings.reg_form == "batch":
+        """Return what λ multiplies: the squares of the table or the batch, and the reach term."""
+        is_on_batch = self.settings.reg_form == "batch"
+        squares = table_squares
+        if is_on_batch:
             nodes = batch.rows.nodes[batch.all_ids]
             squares = self.n_ranks * self.kernels.row_square_sum(self.table, nodes)
-            if not self.reach_weight:
-                return squares
-            # The batch's share of the data brings the reach term to the same scale.
-            share = self.n_ranks * batch.size / self.interactions.nnz
-            return squares + share * self.reach_weight * weighted_squares(self.table, self.reach)
-        degree_share = self.settings.degree_share if self.started else 0
-        # In the window the L2 has a backward pass of its own, which must not run through a layer.
-        if self.started and not (degree_share or self.reach_weight):
-            return table_squares
-        weights = 1 + degree_share * (self.relative_degrees - 1) + self.reach_weight * self.reach
-        return weighted_squares(self.table, weights)
+        elif not self.started:  # The window's backward pass of the L2 must not enter the layers.
+            squares = weighted_squares(self.table, torch.ones_like(self.reach))
+        if not self.reach_weight:
+            return squares
+        reach_squares = weighted_squares(self.table, self.reach)
+        if is_on_batch:  # the batch's share of the data brings it to the same scale
+            reach_squares = self.n_ranks * batch.size / self.interactions.nnz * reach_squares
+        return squares + self.reach_weight * reach_squares
 
     # The one-shot weighting
 

@@ -39,16 +39,10 @@ class SIURecSettings(GraphSettings):
         description="The weight of the L2 term (the paper's α_R). If it is empty, it is probed, or "
         "else scaled to the size of the data."
     )
-    degree_share: Share = Field(
-        0,
-        description="The share of the table's L2 that is spread over the users and items in "
-        "proportion to their degrees. The rest is spread evenly, as all is in the paper.",
-        json_schema_extra={"before_it_existed": 0},
-    )
     negative_candidates: Count | None = Field(
         1,
         description="A pair's negative is the highest scored of this many random items. The paper "
-        "has 1. If it is empty, there is one for every 500 items, and at most 64.",
+        "has 1. If it is empty, their number grows with the data, up to 64.",
         json_schema_extra={"before_it_existed": 1},
     )
     start_sweeps: Whole = Field(
@@ -150,8 +144,6 @@ class SIURecSettings(GraphSettings):
     @override
     def idle(self) -> dict[str, str]:
         idle = super().idle()
-        if self.reg_form == "batch":
-            idle["reg_form is batch"] = "degree_share"
         if self.start_sweeps:
             idle["training starts from ALS"] = "keep_moments"
         if not self.n_terms:

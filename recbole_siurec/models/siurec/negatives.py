@@ -1,0 +1,63 @@
+"""Hard negatives: a pair's negative is the highest scored of several random items.
+
+From a good start, a random item is almost always ranked far below the user's own, and so teaches
+nothing.
+"""
+
+import math
+from dataclasses import replace
+
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from recbole_siurec.base.batch import Batch
+from recbole_siurec.base.graph import GraphRecommender
+from recbole_siurec.kernels.graph import Rows
+from recbole_siurec.kernels.reference import PAIRS_PER_GROUP
+
+# The hardest of n candidates is about the user's (items / n)th best item. Those far above this
+# rank are too often items that the user would take.
+_HARDEST_RANK = 500
+_PAIRS_PER_CANDIDATE = 40_000  # Few pairs cannot tell the near misses from the hits.
+_MAX_CANDIDATES = 64
+
+
+def scaled_candidates(pairs: sp.csr_array) -> int:
+    """Return the number of candidates for the training `pairs`, shaped (n_users, n_items)."""
+    n_items = pairs.shape[1]
+    return math.ceil(
+        min(_MAX_CANDIDATES, n_items / _HARDEST_RANK, pairs.nnz / _PAIRS_PER_CANDIDATE)
+    )
+
+
+def with_all_items(model: GraphRecommender, batch: Batch) -> Batch:
+    """Return a `batch` of this `model` with every item among its rows, as any can be a negative."""
+    if batch.keeps_shapes:
+        return batch
+    nodes = batch.rows.nodes
+    items = torch.arange(model.n_users, model.graph.n_nodes, device=nodes.device)
+    rows = Rows.from_nodes(torch.cat([nodes, items]), model.graph.n_nodes)
+    new_indices = rows.indices_of(nodes)
+    return Batch(rows, *(new_indices.index_select(0, ids) for ids in batch.triples))
+
+
+def with_hardest_negatives(
+    model: GraphRecommender, batch: Batch, output: Tensor, n_candidates: int
+) -> Batch:
+    """Return the batch with harder negatives, none of which its user has taken.
+
+    Args:
+        model: The model.
+        batch: A result of `with_all_items`.
+        output: The final vectors at its rows.
+        n_candidates: Of how many items a negative is the hardest. The present one is among them.
+    """
+    n_rows = len(output)
+    first_item = n_rows - model.n_items + 1  # The items are the last rows, the padding first.
+    shape = (math.ceil(batch.size / PAIRS_PER_GROUP), n_candidates - 1)
+    candidates = torch.randint(first_item, n_rows, shape, device=output.device)
+    negatives = model.kernels.hardest_negatives(
+        model.graph, output, batch.rows, batch.users, batch.negatives, candidates
+    )
+    return replace(batch, negatives=negatives)
