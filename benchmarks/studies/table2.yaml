@@ -125,6 +125,7 @@ models:
   SIURec:
     lr_schedule: cosine
     graph_trials: 0  # its probes would be further trials
+    start_sweeps: 0  # the paper's start and loss
     datasets:
       beauty-paper:
         {epochs: 12, eval_step: 4, train_batch_size: 8192, learning_rate: 0.08,

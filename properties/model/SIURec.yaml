@@ -4,17 +4,16 @@ variant: full
 reg_form: table
 uniformity_rows: 1024
 
-# What the paper lacks.
-start_sweeps: 8              # of ALS
-negative_candidates: ~       # empty: the number grows with the data, up to 64
-hide_batch: true
-max_alpha_u: 0.2
+# Empty: a start from ALS, with hard negatives and hidden batches. 0 sweeps give the paper's.
+start_sweeps: ~
+negative_candidates: ~
+hide_batch: ~
 
-# Empty: chosen on validation, by at most graph_trials probes of probe_epochs each.
+# Empty: scaled to the data or, on small or thin data, chosen on validation by probes.
 reg_weight: ~
 reach_weight: ~
 alpha_factor: ~
-graph_trials: 0
+graph_trials: ~
 probe_epochs: 4
 
 alpha_u: ~                   # empty: solved
@@ -33,8 +32,9 @@ lr_schedule: cosine
 train_batch_size: 128
 max_batches: 20
 small_data_rows: 200000      # more rows get fewer, larger steps
+rate_batch_size: 8192        # after a random start, the rate grows with a batch beyond this
 epochs: 12
 stopping_step: 5
-min_gain: 0.005              # a validation that gains less is a miss
+min_gain: 0.005              # under lr_schedule plateau, a validation that gains less is a miss
 valid_users: 10000           # epochs are judged by so many users, and the best one by all
 min_steps: ~                 # empty: long enough to leave the first plateau at this rate

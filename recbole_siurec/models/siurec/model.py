@@ -1,6 +1,5 @@
 """SIURec: uniformity on each layer's sub-interests, weighted in one shot."""
 
-import math
 from collections.abc import Mapping
 from types import MethodType
 from typing import Any, NamedTuple, TypeAlias
@@ -34,7 +33,9 @@ _NEGLIGIBLE_OMEGA = 1e-3
 # The ranges of BPR and of the uniformity. The code's second is that of one layer.
 _CODE_RANGES = (0.6943, 7.48)
 _PAPER_RANGES = (2.0, 8.0)
-_PROBED_ATTRIBUTES = frozenset({"reg_weight", "hide_batch", "alpha_factor", "reach_weight"})
+_USUAL_SWEEPS = 8
+# The window balances α_U for rows that are tiny and random. More than this undoes a start from ALS.
+_MAX_ALPHA_AFTER_ALS = 0.2
 
 
 class _UnweightedTerms(NamedTuple):
@@ -67,15 +68,16 @@ class SIURec(GraphRecommender):
     Attributes:
         alpha_u: α_U. Until it is solved, it is `initial_alpha_u`.
         omega: ω, with a weight for each uniformity term.
-        started: Whether `start_training` has run, or has nothing to do.
+        started: Whether the window and the start are past, or there is neither.
+        start_sweeps: The sweeps of ALS that training starts from, as given or chosen.
         n_candidates: Of how many items a pair's negative is the hardest.
         seed: The seed of the start from ALS.
         reg_weight: λ, as given, probed, or scaled to the data.
-        alpha_factor: The factor on the solved α_U, as given or probed.
+        alpha_factor: The factor on the solved α_U, as given or chosen.
         reach_weight: The weight of `reach` in the L2 term, as given or probed.
-        hide_batch: Whether a batch trains on the graph without it, as given or probed.
+        hide_batch: Whether a batch trains on the graph without it, as given or chosen.
         reach: The result of `compute_reach`, shaped (nodes,).
-        chosen: The settings that probes chose, which a refit takes over.
+        chosen: The values of the settings that were left empty, which a refit takes over.
     """
 
     Settings: TypeAlias = SIURecSettings
@@ -94,21 +96,13 @@ class SIURec(GraphRecommender):
         self.needs_trainer = settings.variant == "CW"
         self.register_buffer("reach", compute_reach(self.interactions), persistent=False)
         self.seed: int = config["seed"]
-        self.n_candidates = settings.negative_candidates or scaled_candidates(self.interactions)
-
-        self.reg_weight = scaled_reg_weight(self.graph.n_nodes, self.interactions.nnz)
-        if settings.reg_weight is not None:
-            self.reg_weight = settings.reg_weight
-        self.alpha_factor = 1.0 if settings.alpha_factor is None else settings.alpha_factor
-        self.reach_weight = settings.reach_weight or 0.0
-        self.hide_batch = bool(settings.hide_batch)
-        self.chosen: dict[str, Any] = {}
+        self.use_choices({})
 
         self.alpha_u = settings.alpha_u or 0.0
         if settings.solves_alpha:
             self.alpha_u = settings.initial_alpha_u
         self.omega = list(settings.omega or [1.0] * settings.n_terms)
-        self.started = not (settings.solves_weights or settings.start_sweeps)
+        self.started = not settings.solves_weights and settings.start_sweeps == 0
 
     @override
     def layers(self, rows: Rows) -> list[Tensor]:
@@ -232,30 +226,17 @@ class SIURec(GraphRecommender):
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         # A plain RecBole trainer knows nothing of the weighting, so its first step is the start.
         if not (self.started or self.needs_trainer) and torch.is_grad_enabled():
-            self.start_training(torch.optim.Adam(self.parameters()))
+            self.run_window(torch.optim.Adam(self.parameters()))
+            self.start_from(self.usual_choices())
         return super().calculate_loss(interaction)
 
-    def start_training(self, optimizer: torch.optim.Optimizer) -> None:
-        """Solve the loss weights from the random table, and then put in the start from ALS.
-
-        Args:
-            optimizer: Makes the window's steps. It keeps its state only if training goes on from
-                the window's table, and `keep_moments` is set.
-        """
-        settings = self.settings
-        if settings.solves_weights:
-            self.solve_weights(optimizer)
-        if settings.start_sweeps or not settings.keep_moments:
-            optimizer.state.clear()
-        if settings.start_sweeps:
-            with torch.no_grad():
-                start = als_table(
-                    self.kernels, self.interactions, self.table, settings.start_sweeps, self.seed
-                )
-                self.table.copy_(start)
+    def run_window(self, optimizer: torch.optim.Optimizer) -> None:
+        """Solve those of α_U and ω that are not given, by steps of `optimizer` on the table."""
+        if self.settings.solves_weights:
+            self._solve_weights(optimizer)
         self.started = True
 
-    def solve_weights(self, optimizer: torch.optim.Optimizer) -> None:
+    def _solve_weights(self, optimizer: torch.optim.Optimizer) -> None:
         """Train the window's steps with `optimizer`, and set α_U and ω from their gradients.
 
         The solved α_U depends on how far training has gone. So the window has its own rate and
@@ -319,8 +300,8 @@ class SIURec(GraphRecommender):
         if settings.solves_alpha:
             # On small data the solved α_U swamps BPR. Probes start from the smaller value.
             small_data_factor = min(1.0, self.interactions.nnz / settings.full_alpha_pairs) ** 3
-            alpha_u = small_data_factor * window.alpha(*self._loss_ranges())
-            self.alpha_u = self.alpha_factor * min(alpha_u, settings.max_alpha_u or math.inf)
+            factor = self.alpha_factor * small_data_factor
+            self.alpha_u = factor * window.alpha(*self._loss_ranges())
         if settings.solves_omega:
             self.omega = window.omega()
         omega = ", ".join(f"{weight:.3g}" for weight in self.omega)
@@ -334,11 +315,42 @@ class SIURec(GraphRecommender):
 
     # What is chosen and stored
 
-    def use_probed_settings(self, chosen: Mapping[str, Any]) -> None:
-        """Train with the penalties among `chosen` from here on, and report all of it as chosen."""
+    def usual_choices(self) -> dict[str, Any]:
+        """Return values for the empty settings that go with a start from ALS, after the window."""
+        settings = self.settings
+        if settings.start_sweeps == 0:
+            return {}
+        choices: dict[str, Any] = {
+            "start_sweeps": _USUAL_SWEEPS,
+            "negative_candidates": scaled_candidates(self.interactions),
+            "hide_batch": True,
+        }
+        if settings.solves_alpha:
+            choices["alpha_factor"] = _MAX_ALPHA_AFTER_ALS / max(self.alpha_u, _MAX_ALPHA_AFTER_ALS)
+        return {key: value for key, value in choices.items() if getattr(settings, key) is None}
+
+    def use_choices(self, chosen: Mapping[str, Any]) -> None:
+        """Take the values of empty settings from `chosen`. The others are then as published."""
         self.chosen = dict(chosen)
-        for name in chosen.keys() & _PROBED_ATTRIBUTES:
-            setattr(self, name, chosen[name])
+        settings = self.settings.model_copy(update=self.chosen)
+        self.reg_weight = scaled_reg_weight(self.graph.n_nodes, self.interactions.nnz)
+        if settings.reg_weight is not None:
+            self.reg_weight = settings.reg_weight
+        self.alpha_factor = 1.0 if settings.alpha_factor is None else settings.alpha_factor
+        self.reach_weight = settings.reach_weight or 0.0
+        self.hide_batch = bool(settings.hide_batch)
+        self.n_candidates = settings.negative_candidates or 1
+        self.start_sweeps = settings.start_sweeps or 0
+
+    @torch.no_grad()
+    def start_from(self, chosen: Mapping[str, Any]) -> None:
+        """Go on from the end of the window under the `chosen` settings, which scale α_U too."""
+        self.use_choices(chosen)
+        self.alpha_u *= chosen.get("alpha_factor", 1)
+        if self.start_sweeps:
+            self.table.copy_(
+                als_table(self.kernels, self.interactions, self.table, self.start_sweeps, self.seed)
+            )
 
     @override
     def summary(self) -> dict[str, Any]:

@@ -19,16 +19,16 @@ from recbole_siurec.kernels.reference import PAIRS_PER_GROUP
 # The hardest of n candidates is about the user's (items / n)th best item. Those far above this
 # rank are too often items that the user would take.
 _HARDEST_RANK = 500
-_PAIRS_PER_CANDIDATE = 40_000  # Few pairs cannot tell the near misses from the hits.
 _MAX_CANDIDATES = 64
+# Few pairs cannot tell the near misses from the hits. The number falls with the square below this.
+_PAIRS_FOR_ALL_CANDIDATES = 700_000
 
 
 def scaled_candidates(pairs: sp.csr_array) -> int:
     """Return the number of candidates for the training `pairs`, shaped (n_users, n_items)."""
-    n_items = pairs.shape[1]
-    return math.ceil(
-        min(_MAX_CANDIDATES, n_items / _HARDEST_RANK, pairs.nnz / _PAIRS_PER_CANDIDATE)
-    )
+    by_items = pairs.shape[1] / _HARDEST_RANK
+    by_pairs = _MAX_CANDIDATES * min(1, pairs.nnz / _PAIRS_FOR_ALL_CANDIDATES) ** 2
+    return math.ceil(min(by_items, by_pairs))
 
 
 def with_all_items(model: GraphRecommender, batch: Batch) -> Batch:

@@ -7,7 +7,7 @@ from recbole_siurec.models.siurec.model import SIURec
 from recbole_siurec.models.siurec.penalties import scaled_reg_weight
 from recbole_siurec.training.coordinate_search import Point, search_coordinates
 
-MIN_RUN_TO_PROBE_RATIO = 4  # a run of no more than this many times a probe's epochs has no probes
+MIN_RUN_TO_PROBE_RATIO = 2  # a run of no more than this many times a probe's epochs has no probes
 
 _L2_FACTORS = tuple(3.0**power for power in range(-4, 6))
 _CANDIDATES: dict[str, Sequence[float]] = {
@@ -19,6 +19,8 @@ _AS_PUBLISHED: Point = {"hide_batch": False, "alpha_factor": 1, "reach_weight": 
 # Where the published loss fails, all its neighbours fail too, so the search needs a second start.
 _CAUTIOUS: Point = {"hide_batch": False, "alpha_factor": 0, "reach_weight": 2}
 _MIN_GAIN = 0.01  # a short probe is noisy
+_USUAL_TRIALS = 12
+_MIN_ORDINARY_PAIRS = 65_536
 _MAX_PAIRS_FOR_ALL_TRIALS = 400_000
 _MIN_REACH_TO_HIDE = 0.1  # for each pair; below it, few pairs give themselves away
 
@@ -28,37 +30,73 @@ _MAX_RATE = 0.6
 _MAX_L2_WEAKENING = 9
 
 
-def search_penalties(model: SIURec, score: Callable[[Point, float], float]) -> tuple[Point, float]:
+def count_trials(model: SIURec) -> int:
+    """Return the most probes that the search may take for this `model`, or 0 if it needs none.
+
+    The start from ALS needs them only on small data, and where pairs give themselves away.
+    """
+    settings = model.settings
+    if not settings.probed:
+        return 0
+    n_pairs = model.interactions.nnz
+    is_ordinary = n_pairs >= _MIN_ORDINARY_PAIRS and not _gives_pairs_away(model)
+    if settings.graph_trials is None and settings.start_sweeps != 0 and is_ordinary:
+        return 0
+    share_of_trials = min(1, math.sqrt(_MAX_PAIRS_FOR_ALL_TRIALS / n_pairs))
+    return max(2, round(share_of_trials * (settings.graph_trials or _USUAL_TRIALS)))
+
+
+def _gives_pairs_away(model: SIURec) -> bool:
+    """Return whether many pairs are the only ones, or nearly, of their user or of their item."""
+    return bool(model.reach.sum() >= _MIN_REACH_TO_HIDE * model.interactions.nnz)
+
+
+def search_penalties(
+    model: SIURec, score: Callable[[Point, float], float], usual_rate: float
+) -> tuple[Point, float]:
     """Search the settings that the user has left empty, one at a time.
 
+    If the start is left empty too, the search goes on from the window's table, and its result must
+    then beat one more probe, from ALS.
+
     Args:
-        model: The model, whose `settings.probed` names them.
+        model: The model at the end of its window. Its `settings.probed` names them.
         score: Runs a probe with some values of them at a learning rate, and gives its validation
             score. Higher is better.
+        usual_rate: The learning rate that suits a start from ALS.
 
     Returns:
         The best values, and the learning rate that suits them.
     """
-    n_pairs = model.interactions.nnz
-    start_l2 = scaled_reg_weight(model.graph.n_nodes, n_pairs)
+    start_l2 = scaled_reg_weight(model.graph.n_nodes, model.interactions.nnz)
     axes = _search_axes(model, start_l2)
+    usual = model.usual_choices()
+    is_start_open = model.settings.start_sweeps is None
+    not_searched: Point = {"start_sweeps": 0} if is_start_open else usual
 
     def start_from(point: Point) -> Point:
         values = point | {"reg_weight": start_l2}
-        return {name: values[name] for name in axes}
+        return not_searched | {name: values[name] for name in axes}
 
     def learning_rate(point: Point) -> float:
         """The L2 sets the size of the table's entries, and so that of a good step."""
+        if point.get("start_sweeps", model.settings.start_sweeps):
+            return usual_rate
         l2 = max(point.get("reg_weight", model.reg_weight), start_l2 / _MAX_L2_WEAKENING)
         return min(_RATE_SCALE / math.sqrt(l2 * model.table.numel()), _MAX_RATE)
 
-    def score_point(point: Point) -> float:
-        return score(point, learning_rate(point))
+    scores: dict[tuple[float, ...], float] = {}
 
-    share_of_trials = min(1, math.sqrt(_MAX_PAIRS_FOR_ALL_TRIALS / n_pairs))
-    n_trials = max(2, round(share_of_trials * model.settings.graph_trials))
+    def score_point(point: Point) -> float:
+        key = tuple(point.values())
+        scores[key] = score(point, learning_rate(point))
+        return scores[key]
+
     start = start_from(_AS_PUBLISHED)
-    best = search_coordinates(axes, start, score_point, n_trials, _MIN_GAIN, start_from(_CAUTIOUS))
+    fallback = start_from(_CAUTIOUS)
+    best = search_coordinates(axes, start, score_point, count_trials(model), _MIN_GAIN, fallback)
+    if is_start_open and score(start | usual, usual_rate) > scores[tuple(best.values())]:
+        best = start | usual
     return best, learning_rate(best)
 
 
@@ -66,6 +104,6 @@ def _search_axes(model: SIURec, start_l2: float) -> dict[str, Sequence[float]]:
     """Return the values to try for each probed setting, in ascending order."""
     candidates = dict(_CANDIDATES)
     candidates["reg_weight"] = tuple(start_l2 * factor for factor in _L2_FACTORS)
-    if model.reach.sum() < _MIN_REACH_TO_HIDE * model.interactions.nnz:
+    if not _gives_pairs_away(model):
         candidates["hide_batch"] = (False,)
     return {name: candidates[name] for name in model.settings.probed}

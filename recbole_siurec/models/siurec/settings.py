@@ -42,13 +42,14 @@ class SIURecSettings(GraphSettings):
     negative_candidates: Count | None = Field(
         1,
         description="A pair's negative is the highest scored of this many random items. The paper "
-        "has 1. If it is empty, their number grows with the data, up to 64.",
+        "has 1. If it is empty, it is 1 after a random start, and otherwise grows with the data.",
         json_schema_extra={"before_it_existed": 1},
     )
-    start_sweeps: Whole = Field(
+    start_sweeps: Whole | None = Field(
         0,
         description="Training starts from this many sweeps of ALS. With 0 it goes on from the "
-        "random table that the window has trained, as in the paper.",
+        "random table that the window has trained, as in the paper. If it is empty, it is "
+        "8, unless probes prefer the random table.",
         json_schema_extra={"before_it_existed": 0},
     )
     uniformity_rows: UniformityRows
@@ -59,13 +60,8 @@ class SIURecSettings(GraphSettings):
         description="A weight for each layer's uniformity (ω). If it is empty, they are solved."
     )
     alpha_factor: Weight | None = Field(
-        description="The solved α_U is multiplied by this. If it is empty, it is probed, or else 1."
-    )
-    max_alpha_u: Positive | None = Field(
-        None,
-        description="A solved α_U is cut to this, before alpha_factor is applied. If it is empty, "
-        "there is no limit.",
-        json_schema_extra={"before_it_existed": None},
+        description="The solved α_U is multiplied by this. If it is empty, it is probed. Without "
+        "probes it is 1, or after a start from ALS whatever keeps α_U at 0.2 or less."
     )
     full_alpha_pairs: Count = Field(
         description="With fewer training pairs than this, the solved α_U is multiplied by the cube "
@@ -93,13 +89,14 @@ class SIURecSettings(GraphSettings):
     hide_batch: bool | None = Field(
         None,
         description="Whether each batch is trained on the graph without its own pairs. If it is "
-        "empty, it is probed, or else false.",
+        "empty, it is true after a start from ALS, and otherwise probed, or else false.",
         json_schema_extra={"before_it_existed": False},
     )
-    graph_trials: Whole = Field(
+    graph_trials: Whole | None = Field(
         0,
         description="The most probes, which are short trainings that choose the penalties on "
-        "validation. With 0 or 1 nothing is probed.",
+        "validation. With 0 or 1 nothing is probed. If it is empty, it is 12 on small data and "
+        "where many users or items have a single pair, and otherwise 0.",
         json_schema_extra={"before_it_existed": 0},
     )
     probe_epochs: Count = Field(4, description="The length of a probe, in epochs of 20 steps.")
@@ -108,9 +105,9 @@ class SIURecSettings(GraphSettings):
     def probed(self) -> list[str]:
         """The settings that probes choose, in the order in which they are tried.
 
-        A user who gives `reg_weight` gets the published loss, so then only α_U's factor is left.
+        A user who gives `reg_weight` keeps that L2 term as it is, so then only α_U's factor is left.
         """
-        if self.graph_trials <= 1:
+        if self.graph_trials is not None and self.graph_trials <= 1:
             return []
         probes_l2 = self.reg_weight is None
         is_probed = {
@@ -144,12 +141,12 @@ class SIURecSettings(GraphSettings):
     @override
     def idle(self) -> dict[str, str]:
         idle = super().idle()
-        if self.start_sweeps:
-            idle["training starts from ALS"] = "keep_moments"
+        if self.start_sweeps != 0:
+            idle["start_sweeps is not 0"] = "keep_moments rate_batch_size"
         if not self.n_terms:
             idle["the variant FSI has no uniformity"] = "alpha_u uniformity_rows"
         if not self.solves_alpha:
-            keys = "alpha_factor max_alpha_u full_alpha_pairs initial_alpha_u loss_ranges"
+            keys = "alpha_factor full_alpha_pairs initial_alpha_u loss_ranges"
             if not self.solves_omega:
                 keys += " window_steps window_batch_size window_learning_rate keep_moments"
             idle["alpha_u is not solved"] = keys

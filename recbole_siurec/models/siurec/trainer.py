@@ -1,5 +1,6 @@
 """The trainer that gives SIURec its one-shot weighting, and chooses its penalties on validation."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,11 @@ from typing_extensions import override
 
 from recbole_siurec.models.siurec.model import SIURec
 from recbole_siurec.models.siurec.one_shot import GradientWindow
-from recbole_siurec.models.siurec.probes import MIN_RUN_TO_PROBE_RATIO, search_penalties
+from recbole_siurec.models.siurec.probes import (
+    MIN_RUN_TO_PROBE_RATIO,
+    count_trials,
+    search_penalties,
+)
 from recbole_siurec.models.trials import ValidationSample, format_settings, plan_probe
 from recbole_siurec.training.coordinate_search import Point
 from recbole_siurec.training.gradient import GradientTrainer
@@ -23,12 +28,13 @@ _PLATEAU_PATIENCE = 3
 
 
 class SIURecTrainer(GradientTrainer):
-    """Trains the weighting window, then runs the probes, and then trains the epochs.
+    """Trains the weighting window, then runs any probes, and then trains the epochs.
 
-    Each probe, and the real training, goes on from the table that `start_training` leaves.
+    Each probe, and the real training, starts from ALS or from the table that the window leaves.
     """
 
     _window: GradientWindow | None = None  # this epoch's, in the variant CW
+    _rewind_to_window: Callable[[], None] | None = None  # kept until the probes have run
 
     @property
     def siurec(self) -> SIURec:
@@ -37,10 +43,21 @@ class SIURecTrainer(GradientTrainer):
 
     @override
     def _prepare(self, train_data: TrainData) -> BatchSource:
-        if not self.siurec.started:
+        model = self.siurec
+        if not model.started:
             self.model.train()
-            self.siurec.start_training(self.optimizer)
+            model.run_window(self.optimizer)
+            if count_trials(model):
+                self._rewind_to_window = self._save_rewind_point()
+            model.start_from(model.usual_choices())
+            if model.start_sweeps or not model.settings.keep_moments:
+                self.optimizer.state.clear()
         return super()._prepare(train_data)
+
+    @override
+    def _scale_schedule(self, batch_size: int) -> None:
+        # A rate that grew with the batch would throw away the start from ALS.
+        super()._scale_schedule(0 if self.siurec.start_sweeps else batch_size)
 
     @override
     def _min_steps(self) -> float:
@@ -52,7 +69,7 @@ class SIURecTrainer(GradientTrainer):
     def _run_epoch(
         self, train_data: BatchSource, valid_data: EvalData | None, saved: bool
     ) -> dict[str, Any]:
-        has_choices = bool(self.siurec.settings.probed)
+        has_choices = count_trials(self.siurec) > 0
         if valid_data and self.start_epoch == 0 and has_choices and self._is_worth_probing():
             self._probe(train_data, self._draw_probe_sample(valid_data))
         return super()._run_epoch(train_data, valid_data, saved)
@@ -66,15 +83,15 @@ class SIURecTrainer(GradientTrainer):
     def _probe(self, train_data: BatchSource, validation: ValidationSample) -> None:
         """Choose the penalties and the rate by short trainings, each on a cosine of its own."""
         model = self.siurec
-        rewind = self._save_rewind_point()
+        rewind = self._rewind_to_window or self._save_rewind_point()
+        rewind()
         real_schedule = self.schedule
         batches, n_epochs = plan_probe(train_data, model.settings.probe_epochs)
 
         def restart_with(penalties: Point) -> None:
             rewind()
             self.optimizer.state.clear()  # the window's huge gradients would damp all the steps
-            model.use_probed_settings(penalties | {"keep_moments": False})
-            model.alpha_u *= penalties.get("alpha_factor", 1)
+            model.start_from(penalties | {"keep_moments": False})
 
         def run_probe(penalties: Point, rate: float) -> float:
             restart_with(penalties)
@@ -84,8 +101,9 @@ class SIURecTrainer(GradientTrainer):
                     self._train_epoch(batches, epoch)
             return validation.score(penalties)
 
-        best, rate = search_penalties(model, run_probe)
+        best, rate = search_penalties(model, run_probe, self.learning_rate)
         restart_with(best)
+        self._rewind_to_window = None
         self.schedule = real_schedule
         if self.schedule_settings.rate_batch_size:  # it is empty if the user has given a rate
             model.chosen |= {"learning_rate": rate, "rate_batch_size": None}
@@ -129,6 +147,6 @@ class SIURecTrainer(GradientTrainer):
     def load_state(self, state: dict[str, Any]) -> None:
         super().load_state(state)
         chosen = state.get("chosen", {})
-        self.siurec.use_probed_settings(chosen)
+        self.siurec.use_choices(chosen)
         if "learning_rate" in chosen:
             self._use_peak_rate(chosen["learning_rate"])

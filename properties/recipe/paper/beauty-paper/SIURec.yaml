@@ -2,6 +2,7 @@ embedding_size: 32
 n_layers: 2
 reg_weight: 7e-5
 alpha_factor: 1
+start_sweeps: 0
 
 learning_rate: 0.15
 lr_schedule: cosine

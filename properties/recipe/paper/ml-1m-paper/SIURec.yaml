@@ -3,6 +3,7 @@ n_layers: 2
 reg_form: batch
 reg_weight: 4e-7
 alpha_factor: 1
+start_sweeps: 0
 
 learning_rate: 1.2
 lr_schedule: cosine

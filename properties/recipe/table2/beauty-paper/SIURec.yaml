@@ -5,4 +5,5 @@ graph_trials: 0
 learning_rate: 0.08
 lr_schedule: cosine
 reg_weight: 7.0e-05
+start_sweeps: 0
 train_batch_size: 8192

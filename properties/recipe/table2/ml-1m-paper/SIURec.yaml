@@ -6,4 +6,5 @@ learning_rate: 1.2
 lr_schedule: cosine
 reg_form: batch
 reg_weight: 2.0e-07
+start_sweeps: 0
 train_batch_size: 65536
