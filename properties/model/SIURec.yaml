@@ -26,15 +26,15 @@ window_batch_size: 1024
 window_learning_rate: 1e-3
 keep_moments: true           # Adam's, from the window; probes drop them
 
-learning_rate: 0.025
+short_steps: 240             # after a start from ALS, a cosine of these replaces the schedule below
+learning_rate: 0.05          # after a start from ALS, 0.025
 enable_amp: true             # training on a CPU gathers from bfloat16
-lr_schedule: cosine
-train_batch_size: 128
+lr_schedule: plateau
+train_batch_size: 2048
 max_batches: 20
-small_data_rows: 200000      # more rows get fewer, larger steps
-rate_batch_size: 8192        # after a random start, the rate grows with a batch beyond this
-epochs: 12
+rate_batch_size: 8192        # the rate grows with a batch that has grown past this
+epochs: 100
 stopping_step: 5
-min_gain: 0.005              # under lr_schedule plateau, a validation that gains less is a miss
+min_gain: 0.005              # a validation that gains less is a miss
 valid_users: 10000           # epochs are judged by so many users, and the best one by all
 min_steps: ~                 # empty: long enough to leave the first plateau at this rate

@@ -18,6 +18,7 @@ _DYNAMIC_CANDIDATES = 8
 _OVERRULED_KEYS = {
     "max_batches": ["train_batch_size"],
     "rate_batch_size": ["learning_rate"],
+    "short_steps": ["epochs", "lr_schedule", "learning_rate", "max_batches", "train_batch_size"],
     "min_gain": ["train_batch_size", "learning_rate", "stopping_step"],
     "least_graph_gain": ["epochs", "graph_trials"],
 }

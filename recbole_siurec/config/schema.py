@@ -243,12 +243,6 @@ class ScheduleSettings(Section):
         description="The batch grows so that an epoch has at most this many steps. Setting "
         "train_batch_size switches this off.",
     )
-    small_data_rows: Count | None = Field(
-        None,
-        description="Beyond this many rows, the steps that max_batches allows fall with the square "
-        "root of the size, down to a half. If it is empty, they do not.",
-        json_schema_extra={"before_it_existed": None},
-    )
     rate_batch_size: Count | None = Field(
         None,
         description="The learning rate grows with a batch that is larger than this. Setting "

@@ -38,15 +38,8 @@ def batch_size(config: Config, n_rows: int) -> int:
     if not config["max_batches"]:
         return config["train_batch_size"]
     # Once the tables outgrow the caches, an edge costs twice as much. Fewer steps make up for it.
-    extra_growth = _growth_beyond(_ROWS_IN_CACHE, n_rows)
-    if config["small_data_rows"]:
-        extra_growth *= _growth_beyond(config["small_data_rows"], n_rows)
+    extra_growth = min(_MAX_EXTRA_GROWTH, max(1.0, math.sqrt(n_rows / _ROWS_IN_CACHE)))
     return max(config["train_batch_size"], math.ceil(extra_growth * n_rows / config["max_batches"]))
-
-
-def _growth_beyond(threshold: int, n_rows: int) -> float:
-    """Return a factor that is 1 up to `threshold`, and then grows with the root of `n_rows`."""
-    return min(_MAX_EXTRA_GROWTH, max(1.0, math.sqrt(n_rows / threshold)))
 
 
 class Batches:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 
 from recbole_siurec.models.siurec.model import SIURec
 from recbole_siurec.models.siurec.penalties import scaled_reg_weight
+from recbole_siurec.models.siurec.start import LEARNING_RATE
 from recbole_siurec.training.coordinate_search import Point, search_coordinates
 
-MIN_RUN_TO_PROBE_RATIO = 2  # a run of no more than this many times a probe's epochs has no probes
+MIN_RUN_TO_PROBE_RATIO = 4  # a run of no more than this many times a probe's epochs has no probes
 
 _L2_FACTORS = tuple(3.0**power for power in range(-4, 6))
 _CANDIDATES: dict[str, Sequence[float]] = {
@@ -51,9 +52,7 @@ def _gives_pairs_away(model: SIURec) -> bool:
     return bool(model.reach.sum() >= _MIN_REACH_TO_HIDE * model.interactions.nnz)
 
 
-def search_penalties(
-    model: SIURec, score: Callable[[Point, float], float], usual_rate: float
-) -> tuple[Point, float]:
+def search_penalties(model: SIURec, score: Callable[[Point, float], float]) -> tuple[Point, float]:
     """Search the settings that the user has left empty, one at a time.
 
     If the start is left empty too, the search goes on from the window's table, and its result must
@@ -63,7 +62,6 @@ def search_penalties(
         model: The model at the end of its window. Its `settings.probed` names them.
         score: Runs a probe with some values of them at a learning rate, and gives its validation
             score. Higher is better.
-        usual_rate: The learning rate that suits a start from ALS.
 
     Returns:
         The best values, and the learning rate that suits them.
@@ -81,7 +79,7 @@ def search_penalties(
     def learning_rate(point: Point) -> float:
         """The L2 sets the size of the table's entries, and so that of a good step."""
         if point.get("start_sweeps", model.settings.start_sweeps):
-            return usual_rate
+            return LEARNING_RATE
         l2 = max(point.get("reg_weight", model.reg_weight), start_l2 / _MAX_L2_WEAKENING)
         return min(_RATE_SCALE / math.sqrt(l2 * model.table.numel()), _MAX_RATE)
 
@@ -95,7 +93,7 @@ def search_penalties(
     start = start_from(_AS_PUBLISHED)
     fallback = start_from(_CAUTIOUS)
     best = search_coordinates(axes, start, score_point, count_trials(model), _MIN_GAIN, fallback)
-    if is_start_open and score(start | usual, usual_rate) > scores[tuple(best.values())]:
+    if is_start_open and score_point(start | usual) > scores[tuple(best.values())]:
         best = start | usual
     return best, learning_rate(best)
 

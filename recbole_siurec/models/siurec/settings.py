@@ -52,6 +52,13 @@ class SIURecSettings(GraphSettings):
         "8, unless probes prefer the random table.",
         json_schema_extra={"before_it_existed": 0},
     )
+    short_steps: Count | None = Field(
+        None,
+        description="After a start from ALS, the training is a cosine of about this many steps, "
+        "or on large data down to a quarter of them. Setting epochs, lr_schedule, learning_rate or "
+        "the size of the batches switches this off.",
+        json_schema_extra={"before_it_existed": None},
+    )
     uniformity_rows: UniformityRows
     alpha_u: Weight | None = Field(
         description="The weight of the uniformity (α_U). If it is empty, it is solved."
@@ -142,7 +149,9 @@ class SIURecSettings(GraphSettings):
     def idle(self) -> dict[str, str]:
         idle = super().idle()
         if self.start_sweeps != 0:
-            idle["start_sweeps is not 0"] = "keep_moments rate_batch_size"
+            idle["start_sweeps is not 0"] = "keep_moments"
+        else:
+            idle["start_sweeps is 0"] = "short_steps"
         if not self.n_terms:
             idle["the variant FSI has no uniformity"] = "alpha_u uniformity_rows"
         if not self.solves_alpha:

@@ -1,4 +1,4 @@
-"""The table from which SIURec's training starts: a few sweeps of ALS."""
+"""SIURec's start from a few sweeps of ALS, and the short schedule that follows it."""
 
 import math
 
@@ -14,6 +14,10 @@ _MAX_UNOBSERVED_WEIGHT = 3.0
 _REG_WEIGHT = 0.0025  # It is at the low end of what Rendle et al. chose for four sets.
 _CG_STEPS = 2
 _ROW_LENGTH = 0.3
+LEARNING_RATE = 0.025  # It suits rows of that length.
+
+_PAIRS_FOR_ALL_STEPS = 200_000  # More pairs make larger batches, and fewer of those suffice.
+_MIN_SHARE_OF_STEPS = 0.25
 
 
 def als_table(
@@ -37,3 +41,15 @@ def als_table(
     items = draw_items(pairs.shape[1], like.shape[1], seed).to(like)
     table = torch.cat(solver.solve(kernels, pairs, items, n_sweeps))
     return _ROW_LENGTH * kernels.unit_rows(table)
+
+
+def count_epochs(n_steps: int, n_pairs: int, steps_per_epoch: int) -> int:
+    """Return the length of the short schedule.
+
+    Args:
+        n_steps: The setting `short_steps`.
+        n_pairs: The number of training pairs.
+        steps_per_epoch: The number of batches.
+    """
+    share = min(1, max(_MIN_SHARE_OF_STEPS, math.sqrt(_PAIRS_FOR_ALL_STEPS / n_pairs)))
+    return math.ceil(share * n_steps / steps_per_epoch)

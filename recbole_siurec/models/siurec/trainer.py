@@ -8,6 +8,7 @@ from recbole.data.interaction import Interaction
 from torch import Tensor
 from typing_extensions import override
 
+from recbole_siurec.models.siurec import start
 from recbole_siurec.models.siurec.model import SIURec
 from recbole_siurec.models.siurec.one_shot import GradientWindow
 from recbole_siurec.models.siurec.probes import (
@@ -55,11 +56,6 @@ class SIURecTrainer(GradientTrainer):
         return super()._prepare(train_data)
 
     @override
-    def _scale_schedule(self, batch_size: int) -> None:
-        # A rate that grew with the batch would throw away the start from ALS.
-        super()._scale_schedule(0 if self.siurec.start_sweeps else batch_size)
-
-    @override
     def _min_steps(self) -> float:
         if self.settings.min_steps is None:
             return _PLATEAU_PATIENCE / self.learning_rate
@@ -69,10 +65,24 @@ class SIURecTrainer(GradientTrainer):
     def _run_epoch(
         self, train_data: BatchSource, valid_data: EvalData | None, saved: bool
     ) -> dict[str, Any]:
-        has_choices = count_trials(self.siurec) > 0
-        if valid_data and self.start_epoch == 0 and has_choices and self._is_worth_probing():
-            self._probe(train_data, self._draw_probe_sample(valid_data))
+        if self.start_epoch == 0:
+            if valid_data and count_trials(self.siurec) and self._is_worth_probing():
+                self._probe(train_data, self._draw_probe_sample(valid_data))
+            self._rewind_to_window = None
+            if self.siurec.start_sweeps:
+                self._choose_short_schedule(len(train_data))
         return super()._run_epoch(train_data, valid_data, saved)
+
+    def _choose_short_schedule(self, steps_per_epoch: int) -> None:
+        """Choose the rate and the length that suit a start from ALS, unless the user gave them."""
+        model = self.siurec
+        if self.schedule_settings.rate_batch_size:  # it is empty if the user has given a rate
+            model.chosen |= {"learning_rate": start.LEARNING_RATE, "rate_batch_size": None}
+        if n_steps := model.settings.short_steps:
+            n_epochs = start.count_epochs(n_steps, model.interactions.nnz, steps_per_epoch)
+            model.chosen |= {"lr_schedule": "cosine", "epochs": n_epochs}
+        self._use_chosen_schedule()
+        self.rate = self.schedule.peak
 
     def _is_worth_probing(self) -> bool:
         return self.epochs > MIN_RUN_TO_PROBE_RATIO * self.siurec.settings.probe_epochs
@@ -101,21 +111,26 @@ class SIURecTrainer(GradientTrainer):
                     self._train_epoch(batches, epoch)
             return validation.score(penalties)
 
-        best, rate = search_penalties(model, run_probe, self.learning_rate)
+        best, rate = search_penalties(model, run_probe)
         restart_with(best)
-        self._rewind_to_window = None
         self.schedule = real_schedule
         if self.schedule_settings.rate_batch_size:  # it is empty if the user has given a rate
             model.chosen |= {"learning_rate": rate, "rate_batch_size": None}
-            self._use_peak_rate(rate)
+            self._use_chosen_schedule()
             self.rate = rate
         self.logger.info(f"Probes chose {format_settings(best)}; the rate is {self.rate:.3g}")
 
-    def _use_peak_rate(self, rate: float) -> None:
-        """Make this the schedule's peak, which the batch size then does not scale."""
-        self.learning_rate = rate
-        self.schedule = replace(self.schedule, peak=rate)
-        self.schedule_settings = self.schedule_settings.model_copy(update={"rate_batch_size": None})
+    def _use_chosen_schedule(self) -> None:
+        """Take the peak rate, which the batch size then does not scale, and the length."""
+        chosen = self.siurec.chosen
+        if "learning_rate" in chosen:
+            self.learning_rate = chosen["learning_rate"]
+            self.schedule = replace(self.schedule, peak=self.learning_rate)
+            unscaled = {"rate_batch_size": None}
+            self.schedule_settings = self.schedule_settings.model_copy(update=unscaled)
+        if "epochs" in chosen:
+            self.epochs = chosen["epochs"]
+            self.schedule = replace(self.schedule, shape="cosine", epochs=self.epochs)
 
     @override
     def _train_epoch(
@@ -146,7 +161,5 @@ class SIURecTrainer(GradientTrainer):
     @override
     def load_state(self, state: dict[str, Any]) -> None:
         super().load_state(state)
-        chosen = state.get("chosen", {})
-        self.siurec.use_choices(chosen)
-        if "learning_rate" in chosen:
-            self._use_peak_rate(chosen["learning_rate"])
+        self.siurec.use_choices(state.get("chosen", {}))
+        self._use_chosen_schedule()
