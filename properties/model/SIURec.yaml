@@ -8,6 +8,7 @@ uniformity_rows: 1024
 start_sweeps: ~
 negative_candidates: ~
 hide_batch: ~
+degree_share: ~
 
 # Empty: scaled to the data or, on small or thin data, chosen on validation by probes.
 reg_weight: ~

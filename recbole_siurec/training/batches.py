@@ -30,7 +30,7 @@ def samples_uniformly(config: Config | dict[str, Any]) -> bool:
     )
 
 
-def batch_size(config: Config, n_rows: int) -> int:
+def batch_size(config: Config | dict[str, Any], n_rows: int) -> int:
     """Return the batch size under this `config`, for an epoch of `n_rows`.
 
     A step costs the whole graph, so the batch grows once an epoch would exceed `max_batches` steps.
@@ -81,6 +81,11 @@ class Batches:
         self.size = batch_size(config, len(self.users) * self.rows_per_pair)
         has_triples = config["MODEL_TYPE"] == ModelType.KNOWLEDGE
         self.triples = _Triples(config, dataset) if has_triples else None
+
+    def limit_to(self, max_batches: int) -> None:
+        """Size the batches as if the setting `max_batches` had this value."""
+        sizes = {"train_batch_size": self.config["train_batch_size"], "max_batches": max_batches}
+        self.size = batch_size(sizes, len(self.users) * self.rows_per_pair)
 
     def __len__(self) -> int:
         pairs_per_batch = max(1, self.size // self.rows_per_pair)

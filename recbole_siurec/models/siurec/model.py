@@ -15,27 +15,24 @@ from recbole_siurec.base.batch import Batch
 from recbole_siurec.base.graph import GraphRecommender
 from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.models.siurec.negatives import (
-    scaled_candidates,
     with_all_items,
     with_hardest_negatives,
 )
 from recbole_siurec.models.siurec.one_shot import GradientWindow
 from recbole_siurec.models.siurec.penalties import (
     compute_reach,
+    relative_degrees,
     scaled_reg_weight,
     weighted_squares,
 )
 from recbole_siurec.models.siurec.settings import SIURecSettings
-from recbole_siurec.models.siurec.start import als_table
+from recbole_siurec.models.siurec.start import als_table, usual_settings
 from recbole_siurec.nn.propagation import layer_sum, linear_layers
 
 _NEGLIGIBLE_OMEGA = 1e-3
 # The ranges of BPR and of the uniformity. The code's second is that of one layer.
 _CODE_RANGES = (0.6943, 7.48)
 _PAPER_RANGES = (2.0, 8.0)
-_USUAL_SWEEPS = 8
-# The window balances α_U for rows that are tiny and random. More than this undoes a start from ALS.
-_MAX_ALPHA_AFTER_ALS = 0.2
 
 
 class _UnweightedTerms(NamedTuple):
@@ -62,8 +59,8 @@ class SIURec(GraphRecommender):
     α_U and ω are solved once, from the gradients of a short window of steps at the start of
     training: see `GradientWindow`.
 
-    This project adds a start from ALS, hard negatives, `hide_batch`, `reach_weight` and probes,
-    which docs/siurec.md explains. The window runs before the first three.
+    This project adds a start from ALS, hard negatives, `hide_batch`, an L2 weighted by node, and
+    probes. docs/siurec.md explains them.
 
     Attributes:
         alpha_u: α_U. Until it is solved, it is `initial_alpha_u`.
@@ -75,8 +72,10 @@ class SIURec(GraphRecommender):
         reg_weight: λ, as given, probed, or scaled to the data.
         alpha_factor: The factor on the solved α_U, as given or chosen.
         reach_weight: The weight of `reach` in the L2 term, as given or probed.
+        degree_share: The share of the L2 that follows `relative_degrees`, as given or chosen.
         hide_batch: Whether a batch trains on the graph without it, as given or chosen.
         reach: The result of `compute_reach`, shaped (nodes,).
+        relative_degrees: The result of the function of that name, shaped (nodes,).
         chosen: The values of the settings that were left empty, which a refit takes over.
     """
 
@@ -89,12 +88,15 @@ class SIURec(GraphRecommender):
     trainer = "recbole_siurec.models.siurec.trainer:SIURecTrainer"
     tables_per_layer = 5
     reach: Tensor
+    relative_degrees: Tensor
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
         settings = self.settings
         self.needs_trainer = settings.variant == "CW"
         self.register_buffer("reach", compute_reach(self.interactions), persistent=False)
+        degrees = relative_degrees(self.interactions)
+        self.register_buffer("relative_degrees", degrees, persistent=False)
         self.seed: int = config["seed"]
         self.use_choices({})
 
@@ -205,20 +207,22 @@ class SIURec(GraphRecommender):
         return self.started and self.n_candidates > 1
 
     def _penalised_squares(self, batch: Batch, table_squares: Tensor) -> Tensor:
-        """Return what λ multiplies: the squares of the table or the batch, and the reach term."""
-        is_on_batch = self.settings.reg_form == "batch"
-        squares = table_squares
-        if is_on_batch:
+        """Return what λ multiplies: the squares of the table or the batch, weighted by node."""
+        if self.settings.reg_form == "batch":
             nodes = batch.rows.nodes[batch.all_ids]
             squares = self.n_ranks * self.kernels.row_square_sum(self.table, nodes)
-        elif not self.started:  # The window's backward pass of the L2 must not enter the layers.
-            squares = weighted_squares(self.table, torch.ones_like(self.reach))
-        if not self.reach_weight:
-            return squares
-        reach_squares = weighted_squares(self.table, self.reach)
-        if is_on_batch:  # the batch's share of the data brings it to the same scale
-            reach_squares = self.n_ranks * batch.size / self.interactions.nnz * reach_squares
-        return squares + self.reach_weight * reach_squares
+            if not self.reach_weight:
+                return squares
+            # The batch's share of the data brings the reach term to the same scale.
+            share = self.n_ranks * batch.size / self.interactions.nnz
+            return squares + share * self.reach_weight * weighted_squares(self.table, self.reach)
+        # `table_squares` costs nothing, but in the window its backward pass would enter a layer.
+        if self.started and not (self.degree_share or self.reach_weight):
+            return table_squares
+        weights = 1 + self.reach_weight * self.reach
+        if self.started:
+            weights += self.degree_share * (self.relative_degrees - 1)
+        return weighted_squares(self.table, weights)
 
     # The one-shot weighting
 
@@ -320,13 +324,9 @@ class SIURec(GraphRecommender):
         settings = self.settings
         if settings.start_sweeps == 0:
             return {}
-        choices: dict[str, Any] = {
-            "start_sweeps": _USUAL_SWEEPS,
-            "negative_candidates": scaled_candidates(self.interactions),
-            "hide_batch": True,
-        }
-        if settings.solves_alpha:
-            choices["alpha_factor"] = _MAX_ALPHA_AFTER_ALS / max(self.alpha_u, _MAX_ALPHA_AFTER_ALS)
+        choices = usual_settings(self.interactions, self.alpha_u)
+        if not settings.solves_alpha:
+            del choices["alpha_factor"]
         return {key: value for key, value in choices.items() if getattr(settings, key) is None}
 
     def use_choices(self, chosen: Mapping[str, Any]) -> None:
@@ -338,6 +338,7 @@ class SIURec(GraphRecommender):
             self.reg_weight = settings.reg_weight
         self.alpha_factor = 1.0 if settings.alpha_factor is None else settings.alpha_factor
         self.reach_weight = settings.reach_weight or 0.0
+        self.degree_share = settings.degree_share or 0.0
         self.hide_batch = bool(settings.hide_batch)
         self.n_candidates = settings.negative_candidates or 1
         self.start_sweeps = settings.start_sweeps or 0

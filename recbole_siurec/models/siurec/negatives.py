@@ -7,7 +7,6 @@ nothing.
 import math
 from dataclasses import replace
 
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 
@@ -15,20 +14,6 @@ from recbole_siurec.base.batch import Batch
 from recbole_siurec.base.graph import GraphRecommender
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.kernels.reference import PAIRS_PER_GROUP
-
-# The hardest of n candidates is about the user's (items / n)th best item. Those far above this
-# rank are too often items that the user would take.
-_HARDEST_RANK = 500
-_MAX_CANDIDATES = 64
-# Few pairs cannot tell the near misses from the hits. The number falls with the square below this.
-_PAIRS_FOR_ALL_CANDIDATES = 700_000
-
-
-def scaled_candidates(pairs: sp.csr_array) -> int:
-    """Return the number of candidates for the training `pairs`, shaped (n_users, n_items)."""
-    by_items = pairs.shape[1] / _HARDEST_RANK
-    by_pairs = _MAX_CANDIDATES * min(1, pairs.nnz / _PAIRS_FOR_ALL_CANDIDATES) ** 2
-    return math.ceil(min(by_items, by_pairs))
 
 
 def with_all_items(model: GraphRecommender, batch: Batch) -> Batch:

@@ -39,6 +39,12 @@ def compute_reach(pairs: sp.csr_array) -> Tensor:
     return torch.from_numpy(np.concatenate([user_reach, item_reach]))
 
 
+def relative_degrees(pairs: sp.csr_array) -> Tensor:
+    """Return each node's degree in the graph of `pairs`, over the mean degree of its side."""
+    sides = [degrees / degrees.mean() for degrees in (pairs.sum(1), pairs.sum(0))]
+    return torch.from_numpy(np.concatenate(sides)).float()
+
+
 class _WeightedSquares(torch.autograd.Function):
     """`weighted_squares`, with one pass over the table each way. Autograd would take five."""
 

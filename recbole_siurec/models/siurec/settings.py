@@ -39,6 +39,13 @@ class SIURecSettings(GraphSettings):
         description="The weight of the L2 term (the paper's α_R). If it is empty, it is probed, or "
         "else scaled to the size of the data."
     )
+    degree_share: Share | None = Field(
+        0,
+        description="The share of the table's L2 that is spread over the users and items in "
+        "proportion to their degrees. The paper has 0. If it is empty, it is 0 after a random "
+        "start, and otherwise grows with the data.",
+        json_schema_extra={"before_it_existed": 0},
+    )
     negative_candidates: Count | None = Field(
         1,
         description="A pair's negative is the highest scored of this many random items. The paper "
@@ -148,6 +155,8 @@ class SIURecSettings(GraphSettings):
     @override
     def idle(self) -> dict[str, str]:
         idle = super().idle()
+        if self.reg_form == "batch":
+            idle["reg_form is batch"] = "degree_share"
         if self.start_sweeps != 0:
             idle["start_sweeps is not 0"] = "keep_moments"
         else:

@@ -1,4 +1,4 @@
-"""SIURec's start from a few sweeps of ALS, and the short schedule that follows it."""
+"""SIURec's start from a few sweeps of ALS, and the settings that go with it."""
 
 import math
 
@@ -9,6 +9,7 @@ from torch import Tensor
 from recbole_siurec.kernels import Kernels
 from recbole_siurec.nn.als import AlternatingLeastSquares, draw_items
 
+_USUAL_SWEEPS = 8
 _UNOBSERVED_RATIO = 100  # All cells together weigh so many times as much as the observed pairs.
 _MAX_UNOBSERVED_WEIGHT = 3.0
 _REG_WEIGHT = 0.0025  # It is at the low end of what Rendle et al. chose for four sets.
@@ -16,8 +17,40 @@ _CG_STEPS = 2
 _ROW_LENGTH = 0.3
 LEARNING_RATE = 0.025  # It suits rows of that length.
 
+MAX_BATCHES = 8
 _PAIRS_FOR_ALL_STEPS = 200_000  # More pairs make larger batches, and fewer of those suffice.
 _MIN_SHARE_OF_STEPS = 0.25
+
+# The hardest of n candidates is about the user's (items / n)th best item. Those far above this
+# rank are too often items that the user would take.
+_HARDEST_RANK = 500
+_MIN_CANDIDATES = 4
+_MAX_CANDIDATES = 64
+_MAX_DEGREE_SHARE = 0.5
+# Many candidates and an L2 by degree both ask more of the rare items than few pairs can tell. Below
+# this size, both fall with its square.
+_LARGE_PAIRS = 700_000
+# The window balances α_U for rows that are tiny and random. More than this undoes the start.
+_MAX_ALPHA = 0.2
+
+
+def usual_settings(pairs: sp.csr_array, alpha_u: float) -> dict[str, float]:
+    """Return the values of the loss's settings that go with a start from ALS.
+
+    Args:
+        pairs: The training pairs, shaped (n_users, n_items).
+        alpha_u: The solved α_U.
+    """
+    largeness = min(1, pairs.nnz / _LARGE_PAIRS) ** 2
+    candidates_by_pairs = max(_MIN_CANDIDATES, largeness * _MAX_CANDIDATES)
+    candidates_by_items = pairs.shape[1] / _HARDEST_RANK
+    return {
+        "start_sweeps": _USUAL_SWEEPS,
+        "negative_candidates": math.ceil(min(candidates_by_pairs, candidates_by_items)),
+        "hide_batch": True,
+        "degree_share": round(largeness * _MAX_DEGREE_SHARE, 1),
+        "alpha_factor": _MAX_ALPHA / max(alpha_u, _MAX_ALPHA),
+    }
 
 
 def als_table(

@@ -17,6 +17,7 @@ from recbole_siurec.models.siurec.probes import (
     search_penalties,
 )
 from recbole_siurec.models.trials import ValidationSample, format_settings, plan_probe
+from recbole_siurec.training.batches import Batches
 from recbole_siurec.training.coordinate_search import Point
 from recbole_siurec.training.gradient import GradientTrainer
 from recbole_siurec.training.interfaces import BatchSource, EvalData, TrainData
@@ -70,16 +71,19 @@ class SIURecTrainer(GradientTrainer):
                 self._probe(train_data, self._draw_probe_sample(valid_data))
             self._rewind_to_window = None
             if self.siurec.start_sweeps:
-                self._choose_short_schedule(len(train_data))
+                self._choose_short_schedule(train_data)
+        self._use_chosen_batches(train_data)
         return super()._run_epoch(train_data, valid_data, saved)
 
-    def _choose_short_schedule(self, steps_per_epoch: int) -> None:
+    def _choose_short_schedule(self, train_data: BatchSource) -> None:
         """Choose the rate and the length that suit a start from ALS, unless the user gave them."""
         model = self.siurec
         if self.schedule_settings.rate_batch_size:  # it is empty if the user has given a rate
             model.chosen |= {"learning_rate": start.LEARNING_RATE, "rate_batch_size": None}
         if n_steps := model.settings.short_steps:
-            n_epochs = start.count_epochs(n_steps, model.interactions.nnz, steps_per_epoch)
+            model.chosen["max_batches"] = start.MAX_BATCHES
+            self._use_chosen_batches(train_data)
+            n_epochs = start.count_epochs(n_steps, model.interactions.nnz, len(train_data))
             model.chosen |= {"lr_schedule": "cosine", "epochs": n_epochs}
         self._use_chosen_schedule()
         self.rate = self.schedule.peak
@@ -119,6 +123,11 @@ class SIURecTrainer(GradientTrainer):
             self._use_chosen_schedule()
             self.rate = rate
         self.logger.info(f"Probes chose {format_settings(best)}; the rate is {self.rate:.3g}")
+
+    def _use_chosen_batches(self, train_data: BatchSource) -> None:
+        max_batches = self.siurec.chosen.get("max_batches")
+        if max_batches and isinstance(train_data, Batches):
+            train_data.limit_to(max_batches)
 
     def _use_chosen_schedule(self) -> None:
         """Take the peak rate, which the batch size then does not scale, and the length."""
