@@ -16,7 +16,7 @@ from benchmarks.timing import assemble, data_parser, stepper, take_turns
 from recbole_siurec.devices import in_fixed_order
 
 STEPS = 10
-FIXED_WEIGHTS = {"alpha_u": 0.1, "omega": [1, 1]}
+FIXED_WEIGHTS = {"alpha_u": 0.1, "omega": [1, 1], "start_sweeps": 0}
 
 
 def finished(step: Callable[[], object]) -> None:

@@ -17,7 +17,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from benchmarks.speed import DATASETS, SHARED
+from benchmarks.speed import DATASETS, MODELS, SHARED
 from benchmarks.tables import print_markdown
 from benchmarks.timing import assemble, data_parser, machine, parse_with_threads, seconds, stepper
 from recbole_siurec.kernels.cpu import interests, sparse, tiles
@@ -107,9 +107,9 @@ def main() -> None:
     options = parse_with_threads(data_parser(__doc__))
     bandwidth, flops = peaks()
     print(f"{machine()}; copy {bandwidth / 1e9:.0f} GB/s, product {flops / 1e9:.0f} GFLOP/s")
-    for model in ("LightGCN", "SIURec"):
+    for model, settings in MODELS.items():
         columns = [
-            profile(assemble(model, options.data / name, **SHARED), bandwidth, flops)
+            profile(assemble(model, options.data / name, **settings), bandwidth, flops)
             for name in DATASETS
         ]
         rows = ([label, *(column[label] for column in columns)] for label in columns[0])

@@ -22,7 +22,7 @@ from benchmarks.timing import data_parser
 SHORT = {"lr_schedule": "cosine", "learning_rate": 0.05, "max_batches": 25, "epochs": 16}
 SHORT |= {"eval_step": 8, "contrast_rows": 1024}
 MODELS = {
-    "SIURec": {"graph_trials": 0},
+    "SIURec": {"graph_trials": 0, "start_sweeps": 0},
     "LightGCN": {key: value for key, value in SHORT.items() if key != "contrast_rows"},
     "XSimGCL": SHORT,
 }

@@ -27,7 +27,7 @@ from recbole_siurec.training.setup import TrainingSetup
 
 DATASETS = ["beauty-paper", "ml-1m-paper", "gowalla-lightgcn"]
 SHARED = {"embedding_size": 64, "n_layers": 2, "train_batch_size": 2048, "topk": [10, 20]}
-MODELS = ["LightGCN", "SIURec"]
+MODELS = {"LightGCN": SHARED, "SIURec": SHARED | {"start_sweeps": 0}}  # the steps of the papers
 Times = dict[str, float]
 COMPARISONS = {
     "LightGCN epoch against stock's": ("stock", "LightGCN"),
@@ -49,7 +49,7 @@ def epochs(stock: Apart, ours: dict[str, TrainingSetup], folder: Path) -> Times:
     for name, training in ours.items():
         times[name] += seconds(lambda batches=training.train_data: next(iter(batches)))
     solved = ours["SIURec"].model.summary()["weights"]
-    reference = assemble("SIURec", folder, backend="reference", **solved, **SHARED)
+    reference = assemble("SIURec", folder, backend="reference", **solved, **MODELS["SIURec"])
     pair = {"SIURec step": stepper(ours["SIURec"]), "reference step": stepper(reference)}
     return times | take_turns(pair, rounds=3)
 
@@ -90,7 +90,7 @@ def loading(stock: Apart, folder: Path) -> Times:
 
 
 def measure(folder: Path) -> Times:
-    ours = {name: assemble(name, folder, **SHARED) for name in MODELS}
+    ours = {name: assemble(name, folder, **settings) for name, settings in MODELS.items()}
     with Apart() as stock:
         stock.load(folder, SHARED)
         times = epochs(stock, ours, folder) | validations(stock, ours["LightGCN"])

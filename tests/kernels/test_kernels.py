@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import torch
 from torch.profiler import ProfilerActivity, profile
 
 from recbole_siurec.kernels import choose, portable
 from recbole_siurec.kernels.buffers import BufferPool
+from recbole_siurec.kernels.csr import Csr
 from recbole_siurec.kernels.graph import Graph, Rows
 from tests.kernels.parity import (
     CPU,
@@ -153,3 +155,50 @@ def test_a_buffer_is_reused_only_after_its_last_view_is_gone():
     assert other.data_ptr() != address
     del view
     assert pool.empty(8, 4).data_ptr() == address
+
+
+@pytest.mark.parametrize("backend", FAST_BACKENDS)
+@pytest.mark.parametrize("width", WIDTHS)
+def test_conjugate_gradients_match_the_reference(backend, width):
+    pairs = Csr(random_pairs())
+    fixed = normal(30, width) / 3
+    weights = normal(width, seed=1).abs()
+
+    def refined(kernels):
+        start = normal(40, width, seed=2)
+        penalties = 0.1 + normal(40, seed=3).abs()
+        return kernels.refine_least_squares(pairs, fixed, start, weights, weights / 9, penalties, 3)
+
+    actual = refined(choose(backend, CPU))
+    torch.testing.assert_close(actual, refined(REFERENCE), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("backend", ["reference", "numba"])
+def test_the_hardest_negative_is_the_best_candidate_that_the_user_lacks(backend, monkeypatch):
+    monkeypatch.setattr("recbole_siurec.kernels.reference._SCORES_PER_BLOCK", 2 * 32 * 5)
+    taken = random_pairs().toarray()
+    rows = Rows.from_nodes(torch.arange(5, N_NODES), N_NODES)
+    x = normal(len(rows.nodes), 16)
+    generator = torch.Generator().manual_seed(0)
+    users = torch.randint(35, (70,), generator=generator)
+    negatives = torch.full((70,), 64)  # Nobody has the last item.
+    candidates = torch.randint(35, 65, (3, 5), generator=generator)
+    expected = []
+    for pair, user in enumerate(users.tolist()):
+        free = [row for row in candidates[pair // 32].tolist() if not taken[user + 5, row - 35]]
+        expected.append(max([64, *free], key=lambda row, user=user: x[user] @ x[row]))
+    kernels = choose(backend, CPU)
+    hardest = kernels.hardest_negatives(GRAPH, x, rows, users, negatives, candidates)
+    assert hardest.tolist() == expected
+
+
+def test_a_graph_without_some_pairs_is_the_graph_of_the_others():
+    pairs = random_pairs().toarray()
+    users = torch.arange(40).repeat(3)  # Some of these pairs repeat, and most are no edges.
+    items = torch.randint(30, (120,), generator=torch.Generator().manual_seed(0))
+    actual = GRAPH.without(users, items + 40)
+    pairs[users, items] = False
+    expected = Graph(sp.csr_array(pairs))
+    assert len(expected.indices) < len(GRAPH.indices)
+    for name in ("indptr", "indices", "weights", "reverse"):
+        torch.testing.assert_close(getattr(actual, name), getattr(expected, name))

@@ -26,7 +26,7 @@ from recbole_siurec.models.siurec.penalties import (
     weighted_squares,
 )
 from recbole_siurec.models.siurec.settings import SIURecSettings
-from recbole_siurec.models.siurec.start import als_table, usual_settings
+from recbole_siurec.models.siurec.start import als_vectors, as_table, usual_settings
 from recbole_siurec.nn.propagation import layer_sum, linear_layers
 
 _NEGLIGIBLE_OMEGA = 1e-3
@@ -89,6 +89,7 @@ class SIURec(GraphRecommender):
     tables_per_layer = 5
     reach: Tensor
     relative_degrees: Tensor
+    _is_in_window = False  # The window has no hard negatives, hidden batches or L2 by degree.
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
@@ -197,14 +198,14 @@ class SIURec(GraphRecommender):
 
         A held-out pair is in nobody's layers. With `hide_batch`, neither is a pair in training.
         """
-        if not (self.hide_batch and self.started):
+        if self._is_in_window or not self.hide_batch:
             return self.graph
         nodes = batch.rows.nodes
         return self.graph.without(nodes[batch.users], nodes[batch.positives])
 
     @property
     def _picks_hard_negatives(self) -> bool:
-        return self.started and self.n_candidates > 1
+        return self.n_candidates > 1 and not self._is_in_window
 
     def _penalised_squares(self, batch: Batch, table_squares: Tensor) -> Tensor:
         """Return what λ multiplies: the squares of the table or the batch, weighted by node."""
@@ -217,10 +218,10 @@ class SIURec(GraphRecommender):
             share = self.n_ranks * batch.size / self.interactions.nnz
             return squares + share * self.reach_weight * weighted_squares(self.table, self.reach)
         # `table_squares` costs nothing, but in the window its backward pass would enter a layer.
-        if self.started and not (self.degree_share or self.reach_weight):
+        if not (self._is_in_window or self.degree_share or self.reach_weight):
             return table_squares
         weights = 1 + self.reach_weight * self.reach
-        if self.started:
+        if not self._is_in_window:
             weights += self.degree_share * (self.relative_degrees - 1)
         return weighted_squares(self.table, weights)
 
@@ -237,7 +238,9 @@ class SIURec(GraphRecommender):
     def run_window(self, optimizer: torch.optim.Optimizer) -> None:
         """Solve those of α_U and ω that are not given, by steps of `optimizer` on the table."""
         if self.settings.solves_weights:
+            self._is_in_window = True
             self._solve_weights(optimizer)
+            self._is_in_window = False
         self.started = True
 
     def _solve_weights(self, optimizer: torch.optim.Optimizer) -> None:
@@ -349,9 +352,10 @@ class SIURec(GraphRecommender):
         self.use_choices(chosen)
         self.alpha_u *= chosen.get("alpha_factor", 1)
         if self.start_sweeps:
-            self.table.copy_(
-                als_table(self.kernels, self.interactions, self.table, self.start_sweeps, self.seed)
+            vectors = als_vectors(
+                self.kernels, self.interactions, self.table, self.start_sweeps, self.seed
             )
+            self.table.copy_(as_table(*vectors))
 
     @override
     def summary(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from recbole_siurec.kernels import Kernels
+from recbole_siurec.kernels.functional import unit_rows
 from recbole_siurec.nn.als import AlternatingLeastSquares, draw_items
 
 _USUAL_SWEEPS = 8
@@ -53,18 +54,15 @@ def usual_settings(pairs: sp.csr_array, alpha_u: float) -> dict[str, float]:
     }
 
 
-def als_table(
+def als_vectors(
     kernels: Kernels, pairs: sp.csr_array, like: Tensor, n_sweeps: int, seed: int
-) -> Tensor:
-    """Return the vectors of ALS as a table of all nodes, with every row scaled to one length.
-
-    SIURec's layers make a popular item's vector long by themselves. With the lengths from ALS as
-    well, the first scores would be far too large.
+) -> tuple[Tensor, Tensor]:
+    """Return the users' and the items' vectors from ALS, under settings that follow the density.
 
     Args:
         kernels: The backend.
         pairs: The training pairs, shaped (n_users, n_items).
-        like: A table whose shape, type and device the result has.
+        like: A table whose width, type and device the results have.
         n_sweeps: The number of sweeps.
         seed: The seed of the random items that ALS starts from.
     """
@@ -72,8 +70,16 @@ def als_table(
     unobserved_weight = min(_MAX_UNOBSERVED_WEIGHT, _UNOBSERVED_RATIO * density)
     solver = AlternatingLeastSquares(unobserved_weight, _REG_WEIGHT, 1, _CG_STEPS)
     items = draw_items(pairs.shape[1], like.shape[1], seed).to(like)
-    table = torch.cat(solver.solve(kernels, pairs, items, n_sweeps))
-    return _ROW_LENGTH * kernels.unit_rows(table)
+    return solver.solve(kernels, pairs, items, n_sweeps)
+
+
+def as_table(users: Tensor, items: Tensor) -> Tensor:
+    """Return the vectors of `users` above those of `items`, with every row scaled to one length.
+
+    SIURec's layers make a popular item's vector long by themselves. With the lengths from ALS as
+    well, the first scores would be far too large.
+    """
+    return _ROW_LENGTH * unit_rows(torch.cat([users, items]))
 
 
 def count_epochs(n_steps: int, n_pairs: int, steps_per_epoch: int) -> int:

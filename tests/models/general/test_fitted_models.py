@@ -8,8 +8,10 @@ import scipy.sparse as sp
 import torch
 
 from recbole_siurec.arrays import matrices
+from recbole_siurec.kernels import choose
+from recbole_siurec.kernels.csr import Csr
 from recbole_siurec.models.general.chebycf import plateau_terms
-from recbole_siurec.models.general.ials import solve_rows
+from recbole_siurec.nn.als import AlternatingLeastSquares
 from tests.helpers import assemble
 from tests.models.dense import sq
 
@@ -77,7 +79,10 @@ def test_a_half_step_of_ials_leaves_no_gradient(planted, width):
         torch.randn(r.shape[1], width, generator=torch.Generator().manual_seed(0))
         * r.any(0)[:, None]
     )
-    users = solve_rows(pairs, items, 0.2, 0.05, 0.7).requires_grad_()
+    solver = AlternatingLeastSquares(0.2, 0.05, 0.7, cg_steps=width)
+    kernels = choose("reference", items.device)
+    users, items = solver.improve(kernels, Csr(pairs), torch.zeros(len(r), width), items)
+    users.requires_grad_()
     scores = users @ items.T
     penalties = 0.05 * (r.sum(1) + 0.2 * (len(items) - 1)) ** 0.7
     loss = sq(r * (scores - 1)) + 0.2 * sq(scores) + penalties @ users.square().sum(1)
@@ -88,7 +93,7 @@ def test_a_half_step_of_ials_leaves_no_gradient(planted, width):
 def test_no_sweep_of_ials_raises_its_loss(planted):
     losses = []
     for sweeps in (1, 2, 3, 6):
-        model = assemble("iALS", planted, sweeps=sweeps, reg_weight=0.05, embedding_size=8).model
+        model = assemble("iALS", planted, sweeps=sweeps, reg_weight=0.05, embedding_size=16).model
         (users, items) = model.vectors()
         r = torch.tensor(model.interactions.toarray()).float()
         loss = sq(r * (users @ items.T - 1)) + 0.1 * sq(users @ items.T)

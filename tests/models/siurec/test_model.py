@@ -53,7 +53,14 @@ def dense_terms(model, x, batch):
 )
 def test_loss_and_gradient_are_the_equations(planted, flags):
     training = assemble(
-        "SIURec", planted, alpha_u=0.3, reg_weight=1e-3, train_batch_size=200, **EXACT, **flags
+        "SIURec",
+        planted,
+        alpha_u=0.3,
+        reg_weight=1e-3,
+        train_batch_size=200,
+        start_sweeps=0,
+        **EXACT,
+        **flags,
     )
     model = training.model
     batch = next(iter(training.train_data))
@@ -133,6 +140,45 @@ def test_a_hidden_batch_is_trained_on_the_graph_without_it(planted):
     pairs[batch["user_id"], batch["item_id"]] = False
     plain.model.graph = Graph(sp.csr_array(pairs))
     torch.testing.assert_close(training.model.loss_terms(batch), plain.model.loss_terms(batch))
+
+
+def test_the_l2_by_degree_is_the_dense_one(planted):
+    training = assemble("SIURec", planted, reg_weight=0.1, degree_share=0.4, **EXACT)
+    model = training.model
+    pairs = torch.tensor(model.interactions.toarray()).float()
+    degrees = torch.cat([side.sum(1) / side.sum(1).mean() for side in (pairs, pairs.T)])
+    actual = model.loss_terms(next(iter(training.train_data)))["l2"]
+    expected = 0.1 * (0.6 + 0.4 * degrees) @ model.table.square().sum(1)
+    torch.testing.assert_close(actual, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(x, model.table) for x in (actual, expected)))
+
+
+def test_with_enough_candidates_a_negative_is_the_users_best_unseen_item(planted):
+    flags = {"alpha_u": 0.3, "omega": [1, 1], "train_batch_size": 100}
+    training = assemble("SIURec", planted, negative_candidates=2000, **flags, **EXACT)
+    model = training.model
+    batch = next(iter(training.train_data))
+    users, items = model.vectors()
+    scores = users @ items.T
+    scores[torch.tensor(model.interactions.toarray())] = -torch.inf
+    batch_users = batch["user_id"]
+    batch["neg_item_id"], random_items = scores[batch_users, 1:].argmax(1) + 1, batch["neg_item_id"]
+    expected, _, _ = dense_terms(model, model.table.detach().double(), batch)
+    batch["neg_item_id"] = random_items
+    assert model.loss_terms(batch)["bpr"].item() == pytest.approx(expected.item(), rel=1e-5)
+
+
+def test_the_window_descends_the_whole_loss(planted):
+    flags = {"window_steps": 1, "window_batch_size": 200, "reg_weight": 0.1}
+    model = assemble("SIURec", planted, **flags, **EXACT).model
+    x = model.table.detach().double().requires_grad_()
+    with torch.random.fork_rng():
+        (batch,) = model.drawn_batches(1, 200)
+    bpr, uniformities, squares = dense_terms(model, x, batch)
+    (gradient,) = torch.autograd.grad(bpr + 0.1 * sum(uniformities) + 0.1 * squares, x)
+    model.run_window(torch.optim.SGD(model.parameters()))
+    step = (x - model.table) / model.settings.window_learning_rate
+    torch.testing.assert_close(step, gradient, rtol=1e-2, atol=3e-5)
 
 
 def test_omega_needs_one_weight_a_layer(planted):

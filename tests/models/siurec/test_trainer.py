@@ -3,6 +3,7 @@
 import copy
 import itertools
 import logging
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,17 @@ import pytest
 import torch
 
 import recbole_siurec
+from recbole_siurec.arrays.matrices import pair_matrix
+from recbole_siurec.config.registry import find_model
+from recbole_siurec.models.siurec.penalties import compute_reach
+from recbole_siurec.models.siurec.probes import count_trials
+from recbole_siurec.models.siurec.settings import SIURecSettings
 from recbole_siurec.training.plan import Plan
 from tests.helpers import SMALL, assemble, scores_of
 
-QUICK = SMALL | {"graph_trials": 3, "probe_epochs": 1, "window_steps": 2, "epochs": 5}
+RANDOM_START = SMALL | {"start_sweeps": 0}
+QUICK = RANDOM_START | {"graph_trials": 3, "probe_epochs": 1, "window_steps": 2, "epochs": 5}
+FROM_ALS = SMALL | {"graph_trials": 0, "window_steps": 2, "short_steps": 12}
 
 
 def test_the_window_ignores_the_main_rate_and_batch(planted, caplog):
@@ -21,7 +29,7 @@ def test_the_window_ignores_the_main_rate_and_batch(planted, caplog):
     solved = []
     for rate, batch in ((1e-3, 64), (0.2, 4096)):
         training = assemble(
-            "SIURec", planted, learning_rate=rate, train_batch_size=batch, epochs=1, **SMALL
+            "SIURec", planted, learning_rate=rate, train_batch_size=batch, epochs=1, **RANDOM_START
         )
         training.fit()
         solved.append(training.model.summary())
@@ -50,7 +58,13 @@ def test_ao_solves_alpha_alone(planted):
 def test_early_stopping_waits_out_the_plateau(planted):
     def steps(**flags):
         training = assemble(
-            "SIURec", planted, stopping_step=0, learning_rate=0.05, graph_trials=0, **SMALL, **flags
+            "SIURec",
+            planted,
+            stopping_step=0,
+            learning_rate=0.05,
+            graph_trials=0,
+            **RANDOM_START,
+            **flags,
         )
         training.fit()
         return training.trainer.steps
@@ -60,7 +74,8 @@ def test_early_stopping_waits_out_the_plateau(planted):
 
 def test_unprobed_small_data_gets_a_smaller_alpha_and_so_learns(planted):
     scaled, full = (
-        assemble("SIURec", planted, graph_trials=0, full_alpha_pairs=n, **SMALL) for n in (65536, 1)
+        assemble("SIURec", planted, graph_trials=0, full_alpha_pairs=n, **RANDOM_START)
+        for n in (65536, 1)
     )
     assert scaled.fit()["recall@10"] > 0.8 > full.fit()["recall@10"]
 
@@ -72,8 +87,8 @@ def test_probes_lift_it_above_popularity_where_few_items_serve_many_users():
     items += np.where(rng.random(len(users)) < 0.7, users, rng.integers(4, size=len(users))) % 4
     log = pd.DataFrame({"user": users, "item": items}).drop_duplicates()
     plain, probed = (
-        recbole_siurec.run("SIURec", log, graph_trials=n, output=f"run{n}", **SMALL)
-        for n in (0, 12)
+        recbole_siurec.run("SIURec", log, output=f"run{index}", **SMALL, **flags)
+        for index, flags in enumerate([{"graph_trials": 0, "start_sweeps": 0}, {}])
     )
     popular = probed["baselines"]["popularity"]["ndcg@10"]
     assert plain["test"]["ndcg@10"] < popular < probed["test"]["ndcg@10"]
@@ -118,3 +133,72 @@ def test_a_probed_run_resumes_exactly(planted, schedule):
     resumed.fit(False, Plan(state=states[0]))
     assert resumed.summary() == unbroken.summary()
     assert resumed.trainer.history[-1]["loss"] == unbroken.trainer.history[-1]["loss"]
+
+
+def test_the_start_from_als_ranks_well_before_any_epoch_and_keeps_the_windows_weights(planted):
+    results = []
+    for sweeps in (0, None):
+        training = assemble("SIURec", planted, start_sweeps=sweeps, **FROM_ALS)
+        training.trainer._count_training_data(training.train_data)
+        training.trainer._prepare(training.train_data)
+        metrics = training.trainer.evaluate(training.valid_data, load_best_model=False)
+        results.append((metrics["recall@10"], training.summary()["weights"]))
+    (random_recall, random_weights), (als_recall, als_weights) = results
+    assert als_recall > 0.8 > random_recall
+    assert als_weights == random_weights
+
+
+def test_a_large_solved_alpha_is_cut_after_als_unless_its_factor_is_given(planted):
+    cut, whole = (
+        assemble("SIURec", planted, full_alpha_pairs=1, alpha_factor=factor, **SMALL).trainer
+        for factor in (None, 1)
+    )
+    for trainer in (cut, whole):
+        trainer.model.calculate_loss(next(trainer.model.drawn_batches(1, 8)))
+    assert whole.model.alpha_u > cut.model.alpha_u == pytest.approx(0.2)
+
+
+def test_the_choices_after_als_repeat_the_run(planted):
+    first = assemble("SIURec", planted, **FROM_ALS)
+    first.fit(verbose=False)
+    choices = first.summary()["chosen"]
+    assert (choices["lr_schedule"], first.trainer.steps) == ("cosine", 12)
+    again = assemble("SIURec", planted, **FROM_ALS | choices | {"short_steps": None})
+    again.fit(verbose=False)
+    assert "chosen" not in again.summary()
+    torch.testing.assert_close(scores_of(again.model), scores_of(first.model), rtol=1e-3, atol=1e-4)
+
+
+def test_a_users_own_schedule_replaces_the_short_one(planted):
+    training = assemble("SIURec", planted, graph_trials=0, epochs=2, learning_rate=0.01, **SMALL)
+    training.fit(verbose=False)
+    assert [record["learning_rate"] for record in training.trainer.history] == [0.01, 0.01]
+    assert training.summary()["chosen"]["start_sweeps"] > 0
+
+
+def test_a_run_from_als_resumes_exactly(planted):
+    unbroken, resumed = (
+        assemble("SIURec", planted, negative_candidates=3, **FROM_ALS) for _ in range(2)
+    )
+    states = []
+    unbroken.fit(
+        False, Plan(after_epoch=lambda: states.append(copy.deepcopy(unbroken.trainer.state())))
+    )
+    resumed.fit(False, Plan(state=states[1]))
+    assert resumed.summary() == unbroken.summary()
+    assert resumed.trainer.history[-1]["loss"] == unbroken.trainer.history[-1]["loss"]
+
+
+@pytest.mark.parametrize(
+    ("n_users", "per_user", "is_probed"), [(7000, 10, False), (600, 10, True), (70_000, 1, True)]
+)
+def test_only_small_or_thin_data_is_probed(n_users, per_user, is_probed):
+    rng = np.random.default_rng(0)
+    pairs = pair_matrix(
+        np.repeat(np.arange(n_users), per_user),
+        rng.integers(900, size=n_users * per_user),
+        (n_users, 900),
+    )
+    settings = SIURecSettings.model_validate(find_model("SIURec").defaults())
+    model = SimpleNamespace(settings=settings, interactions=pairs, reach=compute_reach(pairs))
+    assert (count_trials(model) > 0) == is_probed

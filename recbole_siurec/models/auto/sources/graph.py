@@ -12,7 +12,7 @@ _EPOCHS_WITHOUT_DATES = 10
 
 
 class GraphSource(BriefModelSource):
-    """SIURec, trained for a fixed number of steps, whatever the size of the data."""
+    """SIURec from its start by ALS, trained for a fixed number of steps, whatever the size of the data."""
 
     name = "graph"
     description = "SIURec's vectors"
@@ -24,7 +24,7 @@ class GraphSource(BriefModelSource):
         usual_epochs = _EPOCHS_BY_DATE if past.context.period else _EPOCHS_WITHOUT_DATES
         return {
             "epochs": past.model.settings.graph_epochs or usual_epochs,
-            "max_batches": 20,
+            "max_batches": 8,
             "train_batch_size": 128,
             "lr_schedule": "cosine",
             "window_steps": 8,
