@@ -30,7 +30,7 @@ from recbole_siurec.training.setup import TrainingSetup
 METRIC = "ndcg@10"
 WIDTH = 64
 DATASETS = ["beauty-paper", "ml-1m-paper", "gowalla-lightgcn", "globo-clicks/events.parquet"]
-ALS_GRID = [(10, 1), (30, 1), (30, 10), (100, 30), (200, 40), (600, 100)]  # L2, confidence
+ALS_GRID = [(30, 1), (30, 10), (100, 30), (200, 40), (600, 100)]  # L2, confidence
 SWEEPS = (2, 4, 8, 15)
 STAGES = ["tune", "parts", "times"]
 

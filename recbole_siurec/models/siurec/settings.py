@@ -75,7 +75,7 @@ class SIURecSettings(GraphSettings):
     )
     alpha_factor: Weight | None = Field(
         description="The solved α_U is multiplied by this. If it is empty, it is probed. Without "
-        "probes it is 1, or after a start from ALS whatever keeps α_U at 0.2 or less."
+        "probes it is 1, or after a start from ALS whatever keeps α_U below a limit."
     )
     full_alpha_pairs: Count = Field(
         description="With fewer training pairs than this, the solved α_U is multiplied by the cube "

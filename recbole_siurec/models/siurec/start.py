@@ -31,8 +31,9 @@ _MAX_DEGREE_SHARE = 0.5
 # Many candidates and an L2 by degree both ask more of the rare items than few pairs can tell. Below
 # this size, both fall with its square.
 _LARGE_PAIRS = 700_000
-# The window balances α_U for rows that are tiny and random. More than this undoes the start.
-_MAX_ALPHA = 0.2
+# The window balances α_U for rows that are tiny and random. More than these undoes the start.
+_MAX_ALPHA_IF_SMALL = 0.2
+_MAX_ALPHA_IF_LARGE = 0.07
 
 
 def usual_settings(pairs: sp.csr_array, alpha_u: float) -> dict[str, float]:
@@ -45,12 +46,13 @@ def usual_settings(pairs: sp.csr_array, alpha_u: float) -> dict[str, float]:
     largeness = min(1, pairs.nnz / _LARGE_PAIRS) ** 2
     candidates_by_pairs = max(_MIN_CANDIDATES, largeness * _MAX_CANDIDATES)
     candidates_by_items = pairs.shape[1] / _HARDEST_RANK
+    max_alpha = (1 - largeness) * _MAX_ALPHA_IF_SMALL + largeness * _MAX_ALPHA_IF_LARGE
     return {
         "start_sweeps": _USUAL_SWEEPS,
         "negative_candidates": math.ceil(min(candidates_by_pairs, candidates_by_items)),
         "hide_batch": True,
         "degree_share": round(largeness * _MAX_DEGREE_SHARE, 1),
-        "alpha_factor": _MAX_ALPHA / max(alpha_u, _MAX_ALPHA),
+        "alpha_factor": max_alpha / max(alpha_u, max_alpha),
     }
 
 

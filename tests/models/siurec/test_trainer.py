@@ -155,7 +155,7 @@ def test_a_large_solved_alpha_is_cut_after_als_unless_its_factor_is_given(plante
     )
     for trainer in (cut, whole):
         trainer.model.calculate_loss(next(trainer.model.drawn_batches(1, 8)))
-    assert whole.model.alpha_u > cut.model.alpha_u == pytest.approx(0.2)
+    assert whole.model.alpha_u > cut.model.alpha_u == pytest.approx(0.2, rel=1e-3)
 
 
 def test_the_choices_after_als_repeat_the_run(planted):
