@@ -112,12 +112,10 @@ models:
     prototype_weight: 4.0e-7
     n_prototypes: 2000
     warm_up_epochs: 24
-    yelp2018-lightgcn:
-      {epochs: 30, learning_rate: 0.02, eval_step: 3, warm_up_epochs: 27,
-       contrast_rows: 2048, structure_weight: 1.0e-6, prototype_weight: 1.0e-7}
-    gowalla-lightgcn:
+    yelp2018-lightgcn: &ncl
       {epochs: 50, max_batches: 32, learning_rate: 0.015, eval_step: 5, warm_up_epochs: 44,
        contrast_rows: 256, structure_weight: 8.0e-6, prototype_weight: 8.0e-7}
+    gowalla-lightgcn: *ncl
   LightGCL:
     <<: *short
     epochs: 16

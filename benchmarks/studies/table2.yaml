@@ -104,7 +104,7 @@ models:
     n_prototypes: 500
     datasets:
       beauty-paper:
-        {epochs: 12, eval_step: 6, train_batch_size: 8192, learning_rate: 0.02, contrast_rows: 512,
+        {epochs: 12, eval_step: 6, train_batch_size: 8192, learning_rate: 0.02, contrast_rows: 512, n_layers: 3, noise: 0.2,
          space: {reg_weight: [1e-4, 3e-4, 1e-3], prototype_weight: [1e-4, 1e-2]}}
       ml-1m-paper:
         {epochs: 12, eval_step: 4, train_batch_size: 32768, learning_rate: 0.12, contrast_rows: 256, n_layers: 2, noise: 0.05,

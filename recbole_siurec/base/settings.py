@@ -18,8 +18,8 @@ from recbole_siurec.config.schema import ScheduleSettings
 # An exponent of a user's or an item's number of interactions.
 DegreePower = Annotated[float, Number, Field(ge=-2, le=2)]
 
-# `Scaled[Weight]` may be left empty. `GraphRecommender` then fills it in from `scaled_defaults`, so a
-# model's code always finds a value.
+# `Scaled[Weight]` may be left empty. `GraphRecommender` then fills it in from `scaled_defaults`,
+# so a model's code always finds a value.
 _Value = TypeVar("_Value")
 if TYPE_CHECKING:
     Scaled: TypeAlias = Annotated[_Value, "never empty in a model"]

@@ -89,7 +89,8 @@ def test_recboles_loaders_keep_the_schedule(planted, model, flags):
 
 def test_dynamic_negatives_are_the_harder_ones(planted):
     def mean_score(**sampling):
-        training = assemble("LightGCN", planted, epochs=1, train_neg_sample_args=sampling, **SMALL)
+        flags = {"epochs": 1, "train_neg_sample_args": sampling}
+        training = assemble("LightGCN", planted, recipe="authors", **flags, **SMALL)
         training.fit()
         batch = next(iter(training.trainer._train_data))
         users, items = training.model.vectors()

@@ -31,7 +31,7 @@ class BSL(LightGCN):
 
     Settings: TypeAlias = BSLSettings
     settings: BSLSettings
-    scaled_defaults: ClassVar = {
+    scaled_defaults: ClassVar = LightGCN.scaled_defaults | {
         "sampled_negatives": ByDensity(sparse=0, dense=256),
         "cosine_scores": ByDensity(sparse=False, dense=True),
     }

@@ -46,7 +46,7 @@ class DCCF(GraphRecommender):
     Settings: TypeAlias = DCCFSettings
     settings: DCCFSettings
     scaled_defaults: ClassVar = {
-        "cl_weight": ByDensity(sparse=0.1, dense=0.005),
+        "cl_weight": ByDensity(sparse=0.01, dense=0.002),
         "reg_weight": PerPair(12.0),
     }
     search_space = """

@@ -1,7 +1,7 @@
 """LightGCN: BPR on the mean of a table's propagated layers."""
 
 import math
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 from recbole.config import Config
 from recbole.data.dataset import Dataset
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from typing_extensions import override
 
 from recbole_siurec.base.graph import GraphRecommender
+from recbole_siurec.base.scaling import ByDensity
 from recbole_siurec.kernels.graph import Rows
 from recbole_siurec.models.general.settings import LightGCNSettings
 from recbole_siurec.nn.losses import norm_sum
@@ -31,6 +32,7 @@ class LightGCN(GraphRecommender):
 
     Settings: TypeAlias = LightGCNSettings
     settings: LightGCNSettings
+    scaled_defaults: ClassVar = {"reg_weight": ByDensity(sparse=2e-4, dense=1e-3)}
     search_space = """
         n_layers choice [1, 2, 3, 4]
         reg_weight choice [1e-5, 1e-4, 1e-3]

@@ -54,7 +54,10 @@ _UniformityWeight = Annotated[
 class LightGCNSettings(GraphSettings):
     """The settings of `LightGCN`."""
 
-    reg_weight: Weight = Field(description="The weight of the L2 term on the batch's rows (λ).")
+    reg_weight: Scaled[Weight] = Field(
+        description="The weight of the L2 term on the batch's rows (λ). If it is empty, it follows "
+        "the data's density."
+    )
 
 
 class LightGCNppSettings(LightGCNSettings):

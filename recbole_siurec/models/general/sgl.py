@@ -36,7 +36,9 @@ class SGL(LightGCN):
 
     Settings: TypeAlias = SGLSettings
     settings: SGLSettings
-    scaled_defaults: ClassVar = {"cl_weight": ByDensity(sparse=0.1, dense=0.005)}
+    scaled_defaults: ClassVar = LightGCN.scaled_defaults | {
+        "cl_weight": ByDensity(sparse=0.1, dense=0.005)
+    }
     search_space = """
         cl_weight choice [0.005, 0.02, 0.1, 0.5]
         temperature choice [0.2, 0.5]

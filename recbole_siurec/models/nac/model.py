@@ -101,7 +101,7 @@ class NAC(LightGCN):
     def summary(self) -> dict[str, Any]:
         return {
             "architecture": self.architecture,
-            "chosen": {"architecture": self.architecture},
+            "chosen": super().summary().get("chosen", {}) | {"architecture": self.architecture},
             "search_seconds": self.search_seconds,
             "checked": self.check_scores,
         }

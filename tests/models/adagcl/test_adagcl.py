@@ -85,7 +85,9 @@ def test_adagcls_contrast(planted, wide_normal):
 
 def test_adagcl_trains_on_the_contrast_of_its_two_views(planted, wide_normal):
     """One step on all pairs, too small to move anything."""
-    result = recbole_siurec.run("AdaGCL", planted, epochs=1, learning_rate=1e-12, **SMALL)
+    result = recbole_siurec.run(
+        "AdaGCL", planted, recipe="authors", epochs=1, learning_rate=1e-12, **SMALL
+    )
     case = Case("AdaGCL", planted)
     model = recbole_siurec.load(result["output"]).model
     ends = case.edges.triu().nonzero().flatten()
@@ -136,7 +138,7 @@ def test_adagcls_denoiser_lowers_its_loss_only_on_the_trained_table(table, learn
     frame = planted_frame()[["user_id", "item_id"]]
     frame = pd.concat([frame, frame.drop_duplicates("user_id").assign(item_id="noise")])
     flags = {"epochs": 30, "eval_step": 0, "learning_rate": 0.02, "n_layers": 1}
-    training = assemble("AdaGCL", frame, denoiser_table=table, **flags, **SMALL)
+    training = assemble("AdaGCL", frame, recipe="authors", denoiser_table=table, **flags, **SMALL)
     model = training.model
     batch = next(iter(training.train_data))
     before = copy.deepcopy(model.denoiser.state_dict())

@@ -3,7 +3,9 @@ epochs: 12
 eval_step: 6
 learning_rate: 0.02
 lr_schedule: cosine
+n_layers: 3
 n_prototypes: 500
+noise: 0.2
 prototype_weight: 0.01
 reg_weight: 0.0001
 train_batch_size: 8192
