@@ -12,10 +12,8 @@ import torch
 
 import recbole_siurec
 from recbole_siurec.arrays.matrices import pair_matrix
-from recbole_siurec.config.registry import find_model
 from recbole_siurec.models.siurec.penalties import compute_reach
 from recbole_siurec.models.siurec.probes import count_trials
-from recbole_siurec.models.siurec.settings import SIURecSettings
 from recbole_siurec.training.plan import Plan
 from tests.helpers import SMALL, assemble, scores_of
 
@@ -192,13 +190,13 @@ def test_a_run_from_als_resumes_exactly(planted):
 @pytest.mark.parametrize(
     ("n_users", "per_user", "is_probed"), [(7000, 10, False), (600, 10, True), (70_000, 1, True)]
 )
-def test_only_small_or_thin_data_is_probed(n_users, per_user, is_probed):
+def test_only_small_or_thin_data_is_probed(planted, n_users, per_user, is_probed):
     rng = np.random.default_rng(0)
     pairs = pair_matrix(
         np.repeat(np.arange(n_users), per_user),
         rng.integers(900, size=n_users * per_user),
         (n_users, 900),
     )
-    settings = SIURecSettings.model_validate(find_model("SIURec").defaults())
+    settings = assemble("SIURec", planted).model.settings
     model = SimpleNamespace(settings=settings, interactions=pairs, reach=compute_reach(pairs))
     assert (count_trials(model) > 0) == is_probed
