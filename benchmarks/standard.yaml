@@ -74,7 +74,6 @@ models:
     probability_floor: 0
     ml-1m-paper: *small
     beauty-paper: *small
-    yelp2018-lightgcn: {epochs: 10, learning_rate: 0.009, probability_floor: 1.0e-5}
   BIGCF:
     <<: *short
     epochs: 10
