@@ -27,7 +27,7 @@ window_batch_size: 1024
 window_learning_rate: 1e-3
 keep_moments: true           # Adam's, from the window; probes drop them
 
-short_steps: 240             # after a start from ALS, a cosine of these replaces the schedule below
+short_steps: 360             # after a start from ALS, a cosine of these replaces the schedule below
 learning_rate: 0.05          # after a start from ALS, 0.025
 enable_amp: true             # training on a CPU gathers from bfloat16
 lr_schedule: plateau

@@ -62,7 +62,7 @@ class SIURecSettings(GraphSettings):
     short_steps: Count | None = Field(
         None,
         description="After a start from ALS, the training is a cosine of about this many steps, "
-        "or on large data down to a quarter of them. Setting epochs, lr_schedule, learning_rate or "
+        "or on large data down to a sixth of them. Setting epochs, lr_schedule, learning_rate or "
         "the size of the batches switches this off.",
         json_schema_extra={"before_it_existed": None},
     )

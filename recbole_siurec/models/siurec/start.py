@@ -19,8 +19,8 @@ _ROW_LENGTH = 0.3
 LEARNING_RATE = 0.025  # It suits rows of that length.
 
 MAX_BATCHES = 8
-_PAIRS_FOR_ALL_STEPS = 200_000  # More pairs make larger batches, and fewer of those suffice.
-_MIN_SHARE_OF_STEPS = 0.25
+_PAIRS_FOR_ALL_STEPS = 500_000  # More pairs make larger batches, and fewer of those suffice.
+_MIN_SHARE_OF_STEPS = 1 / 6
 
 # The hardest of n candidates is about the user's (items / n)th best item. Those far above this
 # rank are too often items that the user would take.
@@ -92,5 +92,5 @@ def count_epochs(n_steps: int, n_pairs: int, steps_per_epoch: int) -> int:
         n_pairs: The number of training pairs.
         steps_per_epoch: The number of batches.
     """
-    share = min(1, max(_MIN_SHARE_OF_STEPS, math.sqrt(_PAIRS_FOR_ALL_STEPS / n_pairs)))
+    share = min(1, max(_MIN_SHARE_OF_STEPS, _PAIRS_FOR_ALL_STEPS / n_pairs))
     return math.ceil(share * n_steps / steps_per_epoch)

@@ -1,5 +1,6 @@
 """The trainer that gives SIURec its one-shot weighting, and chooses its penalties on validation."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -58,9 +59,11 @@ class SIURecTrainer(GradientTrainer):
 
     @override
     def _min_steps(self) -> float:
-        if self.settings.min_steps is None:
-            return _PLATEAU_PATIENCE / self.learning_rate
-        return self.settings.min_steps
+        if self.settings.min_steps is not None:
+            return self.settings.min_steps
+        if "epochs" in self.siurec.chosen:  # the short schedule gains most at its end
+            return math.inf
+        return _PLATEAU_PATIENCE / self.learning_rate
 
     @override
     def _run_epoch(

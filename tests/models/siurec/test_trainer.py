@@ -167,6 +167,12 @@ def test_the_choices_after_als_repeat_the_run(planted):
     torch.testing.assert_close(scores_of(again.model), scores_of(first.model), rtol=1e-3, atol=1e-4)
 
 
+def test_the_short_schedule_runs_to_its_end(planted):
+    training = assemble("SIURec", planted, **FROM_ALS | {"short_steps": 130, "stopping_step": 0})
+    training.fit(verbose=False)
+    assert training.trainer.steps == 130
+
+
 def test_a_users_own_schedule_replaces_the_short_one(planted):
     training = assemble("SIURec", planted, graph_trials=0, epochs=2, learning_rate=0.01, **SMALL)
     training.fit(verbose=False)
