@@ -24,6 +24,12 @@ cl_weight: 0.1
 temperature: 0.2
 contrast_rows: 1024
 
+# The graph part starts from the window's table, with the published loss.
+start_sweeps: 0
+negative_candidates: 1
+degree_share: 0
+short_steps: ~
+
 # As in SIURec.yaml.
 embedding_size: 64
 n_layers: 2

@@ -159,7 +159,12 @@ CHANGED = {
     "lesson_users": 5,
     "propagation": "alternating",
     "denoiser_table": "trained",
-    "hide_batch": True,
+    "hide_batch": False,
+    "start_sweeps": 3,
+    "negative_candidates": 3,
+    "degree_share": 0.3,
+    "cosine_scores": False,
+    "sampled_negatives": 7,
     "reach_weight": 2,
     "flatness": 4,
     "filter_order": 3,
@@ -234,7 +239,7 @@ def change(key, value):
         return value + 1
     if isinstance(value, str):
         return f"other_{value}"
-    return value / 2
+    return 3 if value is None else value / 2
 
 
 def observe_training(settings, splits, caplog):

@@ -79,6 +79,8 @@ def test_no_epochs_evaluate_the_untrained_model(planted, model):
 def test_recboles_loaders_keep_the_schedule(planted, model, flags):
     schedule = {"train_batch_size": 50, "max_batches": 5, "learning_rate": 0.01}
     schedule["rate_batch_size"] = 115 * {"SIURec": 1, "TransE": 4}[model]  # half a batch's rows
+    if model == "SIURec":
+        schedule["start_sweeps"] = 0  # A start from ALS has a rate of its own.
     training = assemble(
         model, planted, epochs=1, lr_schedule="constant", **schedule, **flags, **SMALL
     )

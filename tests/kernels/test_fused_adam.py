@@ -101,8 +101,8 @@ def test_a_hook_on_the_optimiser_sees_every_gradient(register, planted):
     [
         ("LightGCN", {"weight_decay": 0.01}, True),
         ("SGL", {}, True),
-        ("SIURec", {"window_steps": 1}, True),
-        ("SIURec", {"window_steps": 1, "reg_form": "batch"}, True),
+        ("SIURec", {"window_steps": 1, "start_sweeps": 0}, True),
+        ("SIURec", {"window_steps": 1, "start_sweeps": 0, "reg_form": "batch"}, True),
         ("LightGCN", {"learner": "adamw", "weight_decay": 0.1}, False),
         ("LightGCN", {"clip_grad_norm": {"max_norm": 1e-3}}, False),
     ],

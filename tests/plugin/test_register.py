@@ -35,6 +35,7 @@ ONE_MODEL_PER_TRAINER = {
     trainer_for(model_class(entry)): entry
     for entry in (*builtin_models().values(), *map(builtin_models().get, ("LightGCN", "iALS")))
 }.values()
+WITHOUT_LARGE_STEPS = {"learner": "adam"}  # Under register() there are none, as with this flag.
 
 
 def as_parameter(entry):
@@ -71,7 +72,7 @@ def test_a_name_brings_the_models_class_trainer_and_defaults(entry, quick_start)
     config = Config(entry.name_in_recbole, "planted")
     assert get_model(config["model"]) is model_class(entry)
     assert get_trainer(config["MODEL_TYPE"], config["model"]) is trainer_for(model_class(entry))
-    direct = resolve(entry.name, "planted")[0].complete()
+    direct = resolve(entry.name, "planted", flags=WITHOUT_LARGE_STEPS)[0].complete()
     for key in entry.setting_keys - {"train_neg_sample_args"}:  # RecBole rewrites that one.
         assert config[key] == direct[key], key
 
@@ -82,6 +83,7 @@ def test_a_run_by_name_is_the_direct_run_and_loads_again(entry, quick_start, con
         entry.name_in_recbole, "planted", config_dict=config_dict | BRIEF
     )
     same_scoring = {"topk": 10, "valid_metric": "MRR@10", "epochs": 2, **SMALL, **BRIEF}
+    same_scoring |= WITHOUT_LARGE_STEPS
     direct = recbole_siurec.run(
         entry.name, planted, output="run", **known_to(entry.name, same_scoring)
     )

@@ -73,7 +73,7 @@ def test_tables_hold_means_and_mark_the_best(result):
     assert table.loc["SIURec", "recall@10 mean"] == pytest.approx(np.mean(recalls))
     assert table.loc["SIURec", "recall@10 std"] == pytest.approx(np.std(recalls, ddof=1))
     assert "| broken | failed |" in read(result, "table.md")
-    best, second, *_ = sorted(set(table["ndcg@10 mean"].dropna().round(4)), reverse=True)
+    best, second, *_ = sorted({round(x, 4) for x in table["ndcg@10 mean"].dropna()}, reverse=True)
     marks = {"table.md": ("**", "<u>"), "table.tex": (r"\textbf{", r"\underline{")}
     for name, (bold, underlined) in marks.items():
         assert f"{bold}{best:.4f}" in read(result, name)

@@ -59,6 +59,8 @@ def test_very_large_data_takes_down_to_half_the_steps():
     ],
 )
 def test_the_rate_grows_with_a_large_batch_unless_it_was_chosen(planted, flags, rate):
-    training = assemble("SIURec", planted, epochs=1, window_steps=2, **flags, **SMALL)
+    training = assemble(
+        "SIURec", planted, epochs=1, window_steps=2, start_sweeps=0, **flags, **SMALL
+    )
     training.fit()
     assert training.trainer.history[0]["learning_rate"] == pytest.approx(rate)

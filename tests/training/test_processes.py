@@ -80,6 +80,7 @@ def assert_resumes_alone(planted):
 def test_two_ranks_train_the_model_of_one_across_a_lost_process(planted):
     """BPR and L2 split exactly over the ranks. Uniformity does not, and is left out here."""
     options = QUICK | {"variant": "FSI", "reg_form": "batch", "reg_weight": 1e-3, "refit": True}
+    options["hide_batch"] = False  # A rank would hide only its own share of the batch.
     options["backend"] = "numba"  # It must leave Adam's step until the gradients are averaged.
     before = descendants()
 

@@ -63,6 +63,11 @@ class AutoSettings(ModelSettings):
         "for at most as many. If it is empty, graph takes 5 with a split by date and else 10, and "
         "a model keeps its own default."
     )
+    graph_sweeps: Whole = Field(
+        8,
+        description="The source `graph` starts from this many sweeps of ALS, or with 0 at random.",
+        json_schema_extra={"before_it_existed": 0},
+    )
     degree_features: bool = Field(
         True, description="The ranker reads how many pairs a user or an item has."
     )

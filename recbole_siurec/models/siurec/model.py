@@ -231,8 +231,9 @@ class SIURec(GraphRecommender):
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         # A plain RecBole trainer knows nothing of the weighting, so its first step is the start.
         if not (self.started or self.needs_trainer) and torch.is_grad_enabled():
-            self.run_window(torch.optim.Adam(self.parameters()))
-            self.start_from(self.usual_choices())
+            with torch.autocast(self.place.device.type, enabled=False):  # the kernels take float32
+                self.run_window(torch.optim.Adam(self.parameters()))
+                self.start_from(self.usual_choices())
         return super().calculate_loss(interaction)
 
     def run_window(self, optimizer: torch.optim.Optimizer) -> None:

@@ -9,10 +9,12 @@ from recbole_siurec.models.auto.sources.vectors import BriefModelSource
 
 _EPOCHS_BY_DATE = 5
 _EPOCHS_WITHOUT_DATES = 10
+_BATCHES_AFTER_ALS = 8
+_BATCHES_FROM_RANDOM = 20
 
 
 class GraphSource(BriefModelSource):
-    """SIURec from its start by ALS, trained for a fixed number of steps, whatever the size of the data."""
+    """SIURec, trained for a fixed number of steps, whatever the size of the data."""
 
     name = "graph"
     description = "SIURec's vectors"
@@ -22,9 +24,11 @@ class GraphSource(BriefModelSource):
     @override
     def model_settings(self, past: Past) -> dict[str, Any]:
         usual_epochs = _EPOCHS_BY_DATE if past.context.period else _EPOCHS_WITHOUT_DATES
+        settings = past.model.settings
         return {
-            "epochs": past.model.settings.graph_epochs or usual_epochs,
-            "max_batches": 8,
+            "epochs": settings.graph_epochs or usual_epochs,
+            "start_sweeps": settings.graph_sweeps,
+            "max_batches": _BATCHES_AFTER_ALS if settings.graph_sweeps else _BATCHES_FROM_RANDOM,
             "train_batch_size": 128,
             "lr_schedule": "cosine",
             "window_steps": 8,
