@@ -155,7 +155,8 @@ class OneDevice(TorchDispatchMode):
 )
 def test_sampling_and_a_step_stay_on_the_device_and_never_wait(name, options, planted):
     """A meta tensor has no values, so whatever would make a GPU report one fails here."""
-    options = options | {"draw_users": False}  # That waits once an epoch.
+    if name == "AUPlus":
+        options = {"draw_users": False}  # Drawing users waits once an epoch.
     training = assemble(name, planted, backend="reference", use_gpu=False, **SMALL, **options)
     model = training.model
     trainer = training.trainer
