@@ -66,6 +66,22 @@ def implicit_sweeps(
         yield Point(took, score_vectors(judge, model.user_factors, model.item_factors)), model
 
 
+def ials_sweeps(
+    judge: TrainingSetup, source: Path, l2: float, confidence: float
+) -> Iterator[Point]:
+    """Yield our iALS's point after each number of `SWEEPS`, on `implicit`'s loss."""
+    # The two losses then differ only by the scale of the scores. A confidence of 1 is a limit.
+    unobserved_weight = 1 / max(confidence - 1, 0.1)
+    same = {"unobserved_weight": unobserved_weight, "reg_weight": l2 / confidence, "reg_power": 0}
+    model = assemble("iALS", source, embedding_size=WIDTH, **same).model
+    for sweeps in SWEEPS:
+        model.settings = model.settings.model_copy(update={"sweeps": sweeps})
+        started = time.perf_counter()
+        fitted = model.fit()
+        took = time.perf_counter() - started
+        yield Point(took, score_vectors(judge, *fitted.values()))
+
+
 def tune(source: Path) -> dict[str, Any]:
     """Return the best settings of `implicit`, and its score with them on all validation users."""
     judge = assemble("SIURec", source)
@@ -94,18 +110,7 @@ def times(source: Path, l2: float, confidence: float) -> dict[str, Any]:
     training = assemble("SIURec", source)
     curves = {"implicit": [point for point, _ in implicit_sweeps(training, l2, confidence)]}
 
-    # This is implicit's loss, divided by the confidence less 1.
-    excess = max(confidence - 1, 0.1)
-    same = {"unobserved_weight": 1 / excess, "reg_weight": l2 / excess, "reg_power": 0}
-    model = assemble("iALS", source, embedding_size=WIDTH, **same).model
-    curves["iALS"] = []
-    for sweeps in SWEEPS:
-        model.settings = model.settings.model_copy(update={"sweeps": sweeps})
-        started = time.perf_counter()
-        fitted = model.fit()
-        took = time.perf_counter() - started
-        curves["iALS"].append(Point(took, score_vectors(training, *fitted.values())))
-
+    curves["iALS"] = list(ials_sweeps(training, source, l2, confidence))
     curves["SIURec"] = []
     started = time.perf_counter()
 

@@ -24,19 +24,6 @@ models:
     gowalla-lightgcn: {item_neighbours: 508}
   iALS:
   SIURec:
-  SIURec, longer:  # with the penalties that its probes chose on each set
-    <<: *short
-    model: SIURec
-    epochs: 20
-    max_batches: 50
-    learning_rate: 0.03
-    eval_step: 4
-    alpha_factor: 1
-    keep_moments: false
-    ml-1m-paper: skip
-    beauty-paper: skip
-    gowalla-lightgcn: {reg_weight: 3.3e-6, reach_weight: 2}
-    yelp2018-lightgcn: {reg_weight: 5.2e-6}
   LightGCN:
     ml-1m-paper: {recipe: table2}
     beauty-paper: {recipe: table2}

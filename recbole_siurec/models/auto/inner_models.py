@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from recbole_siurec.arrays.matrices import prune_rows
 from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.config.registry import Model, find_model
-from recbole_siurec.config.settings import resolve
+from recbole_siurec.config.settings import default_settings, resolve
 from recbole_siurec.data.events import Events
 from recbole_siurec.models.auto.pipeline import split_into_blocks, users_per_block
 from recbole_siurec.models.auto.sources.inputs import Past
@@ -160,7 +160,7 @@ def train_with_defaults(model: Model, past: Past) -> InnerModel:
         most_epochs = past.model.settings.graph_epochs
         settings = {}
         if most_epochs:
-            settings["epochs"] = min(most_epochs, entry.defaults().get("epochs", most_epochs))
+            settings["epochs"] = min(most_epochs, default_settings(entry, "log").values["epochs"])
         inner_model = InnerModel(model, settings, past, *_hold_out(past.pairs))
     inner_model.fit()
     return inner_model
