@@ -87,7 +87,7 @@ class SIURecTrainer(GradientTrainer):
             model.chosen["max_batches"] = start.MAX_BATCHES
             self._use_chosen_batches(train_data)
             n_epochs = start.count_epochs(n_steps, model.interactions.nnz, len(train_data))
-            model.chosen |= {"lr_schedule": "cosine", "epochs": n_epochs}
+            model.chosen |= {"lr_schedule": "cosine", "epochs": n_epochs, "short_steps": None}
         self._use_chosen_schedule()
         self.rate = self.schedule.peak
 

@@ -161,7 +161,7 @@ def test_the_choices_after_als_repeat_the_run(planted):
     first.fit(verbose=False)
     choices = first.summary()["chosen"]
     assert (choices["lr_schedule"], first.trainer.steps) == ("cosine", 12)
-    again = assemble("SIURec", planted, **FROM_ALS | choices | {"short_steps": None})
+    again = assemble("SIURec", planted, **FROM_ALS | choices)
     again.fit(verbose=False)
     assert "chosen" not in again.summary()
     torch.testing.assert_close(scores_of(again.model), scores_of(first.model), rtol=1e-3, atol=1e-4)
@@ -171,6 +171,14 @@ def test_the_short_schedule_runs_to_its_end(planted):
     training = assemble("SIURec", planted, **FROM_ALS | {"short_steps": 130, "stopping_step": 0})
     training.fit(verbose=False)
     assert training.trainer.steps == 130
+
+
+def test_a_refit_after_als_ends_at_the_best_epoch(planted, caplog):
+    caplog.set_level(logging.INFO)
+    result = recbole_siurec.run("SIURec", planted, refit=True, **FROM_ALS)
+    assert result["best_epoch"] < result["epochs_run"]
+    epoch_lines = [message for message in caplog.messages if message.startswith("epoch")]
+    assert len(epoch_lines) == result["epochs_run"] + result["best_epoch"]
 
 
 def test_a_users_own_schedule_replaces_the_short_one(planted):
