@@ -24,7 +24,8 @@ def with_all_items(model: GraphRecommender, batch: Batch) -> Batch:
     items = torch.arange(model.n_users, model.graph.n_nodes, device=nodes.device)
     rows = Rows.from_nodes(torch.cat([nodes, items]), model.graph.n_nodes)
     new_indices = rows.indices_of(nodes)
-    return Batch(rows, *(new_indices.index_select(0, ids) for ids in batch.triples))
+    users, positives, negatives = (new_indices.index_select(0, ids) for ids in batch.triples)
+    return Batch(rows, users, positives, negatives)
 
 
 def with_hardest_negatives(

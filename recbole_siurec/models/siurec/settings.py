@@ -119,7 +119,7 @@ class SIURecSettings(GraphSettings):
     def probed(self) -> list[str]:
         """The settings that probes choose, in the order in which they are tried.
 
-        A user who gives `reg_weight` keeps that L2 term as it is, so then only α_U's factor is left.
+        A user who gives `reg_weight` keeps that L2 term, so then only α_U's factor is left.
         """
         if self.graph_trials is not None and self.graph_trials <= 1:
             return []

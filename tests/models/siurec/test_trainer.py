@@ -181,6 +181,17 @@ def test_a_refit_after_als_ends_at_the_best_epoch(planted, caplog):
     assert len(epoch_lines) == result["epochs_run"] + result["best_epoch"]
 
 
+@pytest.mark.parametrize(("limit", "candidates"), [(0.0, 2), (9.0, 8)])
+def test_negatives_that_are_too_hard_are_eased(planted, monkeypatch, limit, candidates):
+    monkeypatch.setattr("recbole_siurec.models.siurec.start._HARDEST_RANK", 1)
+    monkeypatch.setattr("recbole_siurec.models.siurec.start._MIN_CANDIDATES", 8)
+    monkeypatch.setattr("recbole_siurec.models.siurec.start.MAX_EARLY_BPR", limit)
+    training = assemble("SIURec", planted, **FROM_ALS)
+    training.fit(verbose=False)
+    assert training.summary()["chosen"]["negative_candidates"] == candidates
+    assert (training.trainer.history[-1]["loss"]["uniformity"] == 0) == (candidates == 2)
+
+
 def test_a_users_own_schedule_replaces_the_short_one(planted):
     training = assemble("SIURec", planted, graph_trials=0, epochs=2, learning_rate=0.01, **SMALL)
     training.fit(verbose=False)
