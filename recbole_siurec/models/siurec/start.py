@@ -35,12 +35,6 @@ _LARGE_PAIRS = 700_000
 _MAX_ALPHA_IF_SMALL = 0.2
 _MAX_ALPHA_IF_LARGE = 0.07
 
-# BPR at chance is 0.693. If it is above this after so many epochs, the hardest negatives are as
-# good as the users' own items. Popularity then decides much, and these settings leave it alone.
-MAX_EARLY_BPR = 0.62
-EARLY_EPOCHS = 2
-GENTLE_SETTINGS = {"negative_candidates": 2, "degree_share": 0.0, "alpha_factor": 0.0}
-
 
 def usual_settings(pairs: sp.csr_array, alpha_u: float) -> dict[str, float]:
     """Return the values of the loss's settings that go with a start from ALS.

@@ -75,20 +75,8 @@ class SIURecTrainer(GradientTrainer):
             self._rewind_to_window = None
             if self.siurec.start_sweeps:
                 self._choose_short_schedule(train_data)
-        if self.start_epoch == start.EARLY_EPOCHS:
-            self._ease_if_stuck()
         self._use_chosen_batches(train_data)
         return super()._run_epoch(train_data, valid_data, saved)
-
-    def _ease_if_stuck(self) -> None:
-        """Go on with gentle values for the chosen settings, if the negatives are too hard."""
-        model = self.siurec
-        gentle = {key: x for key, x in start.GENTLE_SETTINGS.items() if key in model.chosen}
-        has_hard_negatives = model.n_candidates > gentle.get("negative_candidates", math.inf)
-        if has_hard_negatives and self.history[-1]["loss"].get("bpr", 0) > start.MAX_EARLY_BPR:
-            self.logger.info(f"BPR stays near chance. Going on with {format_settings(gentle)}")
-            model.use_choices(model.chosen | gentle)
-            model.alpha_u *= gentle.get("alpha_factor", 1)
 
     def _choose_short_schedule(self, train_data: BatchSource) -> None:
         """Choose the rate and the length that suit a start from ALS, unless the user gave them."""

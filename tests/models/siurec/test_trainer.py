@@ -19,7 +19,7 @@ from tests.helpers import SMALL, assemble, scores_of
 
 RANDOM_START = SMALL | {"start_sweeps": 0}
 QUICK = RANDOM_START | {"graph_trials": 3, "probe_epochs": 1, "window_steps": 2, "epochs": 5}
-FROM_ALS = SMALL | {"graph_trials": 0, "window_steps": 2, "short_steps": 12}
+FROM_ALS = SMALL | {"graph_trials": 0, "window_steps": 2, "short_steps": 12, "start_sweeps": None}
 
 
 def test_the_window_ignores_the_main_rate_and_batch(planted, caplog):
@@ -86,7 +86,9 @@ def test_probes_lift_it_above_popularity_where_few_items_serve_many_users():
     log = pd.DataFrame({"user": users, "item": items}).drop_duplicates()
     plain, probed = (
         recbole_siurec.run("SIURec", log, output=f"run{index}", **SMALL, **flags)
-        for index, flags in enumerate([{"graph_trials": 0, "start_sweeps": 0}, {}])
+        for index, flags in enumerate(
+            [{"graph_trials": 0, "start_sweeps": 0}, {"start_sweeps": None}]
+        )
     )
     popular = probed["baselines"]["popularity"]["ndcg@10"]
     assert plain["test"]["ndcg@10"] < popular < probed["test"]["ndcg@10"]
@@ -136,7 +138,7 @@ def test_a_probed_run_resumes_exactly(planted, schedule):
 def test_the_start_from_als_ranks_well_before_any_epoch_and_keeps_the_windows_weights(planted):
     results = []
     for sweeps in (0, None):
-        training = assemble("SIURec", planted, start_sweeps=sweeps, **FROM_ALS)
+        training = assemble("SIURec", planted, **FROM_ALS | {"start_sweeps": sweeps})
         training.trainer._count_training_data(training.train_data)
         training.trainer._prepare(training.train_data)
         metrics = training.trainer.evaluate(training.valid_data, load_best_model=False)
@@ -148,7 +150,9 @@ def test_the_start_from_als_ranks_well_before_any_epoch_and_keeps_the_windows_we
 
 def test_a_large_solved_alpha_is_cut_after_als_unless_its_factor_is_given(planted):
     cut, whole = (
-        assemble("SIURec", planted, full_alpha_pairs=1, alpha_factor=factor, **SMALL).trainer
+        assemble(
+            "SIURec", planted, full_alpha_pairs=1, alpha_factor=factor, start_sweeps=8, **SMALL
+        ).trainer
         for factor in (None, 1)
     )
     for trainer in (cut, whole):
@@ -181,19 +185,10 @@ def test_a_refit_after_als_ends_at_the_best_epoch(planted, caplog):
     assert len(epoch_lines) == result["epochs_run"] + result["best_epoch"]
 
 
-@pytest.mark.parametrize(("limit", "candidates"), [(0.0, 2), (9.0, 8)])
-def test_negatives_that_are_too_hard_are_eased(planted, monkeypatch, limit, candidates):
-    monkeypatch.setattr("recbole_siurec.models.siurec.start._HARDEST_RANK", 1)
-    monkeypatch.setattr("recbole_siurec.models.siurec.start._MIN_CANDIDATES", 8)
-    monkeypatch.setattr("recbole_siurec.models.siurec.start.MAX_EARLY_BPR", limit)
-    training = assemble("SIURec", planted, **FROM_ALS)
-    training.fit(verbose=False)
-    assert training.summary()["chosen"]["negative_candidates"] == candidates
-    assert (training.trainer.history[-1]["loss"]["uniformity"] == 0) == (candidates == 2)
-
-
 def test_a_users_own_schedule_replaces_the_short_one(planted):
-    training = assemble("SIURec", planted, graph_trials=0, epochs=2, learning_rate=0.01, **SMALL)
+    training = assemble(
+        "SIURec", planted, graph_trials=0, epochs=2, learning_rate=0.01, start_sweeps=None, **SMALL
+    )
     training.fit(verbose=False)
     assert [record["learning_rate"] for record in training.trainer.history] == [0.01, 0.01]
     assert training.summary()["chosen"]["start_sweeps"] > 0
@@ -222,6 +217,6 @@ def test_only_small_or_thin_data_is_probed(planted, n_users, per_user, is_probed
         rng.integers(900, size=n_users * per_user),
         (n_users, 900),
     )
-    settings = assemble("SIURec", planted).model.settings
+    settings = assemble("SIURec", planted, start_sweeps=8).model.settings
     model = SimpleNamespace(settings=settings, interactions=pairs, reach=compute_reach(pairs))
     assert (count_trials(model) > 0) == is_probed
