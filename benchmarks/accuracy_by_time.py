@@ -1,4 +1,4 @@
-"""SIURec from its start by ALS, and our iALS against `implicit`'s ALS, by validation NDCG@10 and by time.
+"""SIURec from ALS and our iALS against `implicit`, by validation NDCG@10 and by time.
 
 python -m benchmarks.accuracy_by_time --data=DIR --picture=docs/accuracy-by-time.png
 
