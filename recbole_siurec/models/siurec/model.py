@@ -292,8 +292,10 @@ class SIURec(GraphRecommender):
         batch = self.batch(interaction)
         terms = self._unweighted_terms(batch, all_layers=True)
         total, *by_layer = self._record(batch, terms, window)
-        if self.ranking_terms != MethodType(SIURec.ranking_terms, self):
-            # A subclass's terms may have parameters of their own.
+        has_own_terms = self.ranking_terms != MethodType(SIURec.ranking_terms, self)
+        # A subclass's terms may have parameters of their own. Training that goes on from this table
+        # must round alike with and without such terms.
+        if has_own_terms or self.settings.start_sweeps == 0:
             torch.stack(list(self._apply_weights(terms).values())).sum().backward()
             return
         # Adding up the recorded gradients spares a further backward pass through the layers.

@@ -169,7 +169,7 @@ def test_with_enough_candidates_a_negative_is_the_users_best_unseen_item(planted
 
 
 def test_the_window_descends_the_whole_loss(planted):
-    flags = {"window_steps": 1, "window_batch_size": 200, "reg_weight": 0.1}
+    flags = {"window_steps": 1, "window_batch_size": 200, "reg_weight": 0.1, "start_sweeps": 8}
     model = assemble("SIURec", planted, **flags, **EXACT).model
     x = model.table.detach().double().requires_grad_()
     with torch.random.fork_rng():
