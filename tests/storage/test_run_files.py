@@ -178,6 +178,8 @@ def new_defaults(monkeypatch):
     """Call it to change the models' defaults, as an upgrade might."""
     read = registry.read_yaml
     changed = {"n_layers": 1, "learning_rate": 0.2, "epochs": 7, "topk": [3], "seed": 5}
+    for entry in registry.builtin_models().values():
+        assert entry.setting_keys  # They are cached, and must not be first read from changed files.
     return lambda: monkeypatch.setattr(registry, "read_yaml", lambda path: read(path) | changed)
 
 
