@@ -57,7 +57,7 @@ def paper() -> Iterator[Row]:
 
 def defaults() -> Iterator[Row]:
     for dataset in ("ml-100k", "beauty-paper", "ml-1m-paper"):
-        yield Row("SIURec", "SIURec", dataset)
+        yield Row("SIURec", "SIURec", dataset, {"start_sweeps": 0})
         yield Row(STOCK_LIGHTGCN, "LightGCN", dataset, STOCK_DEFAULTS)
 
 

@@ -1,4 +1,4 @@
-"""SIURec from ALS and our iALS against `implicit`, by validation NDCG@10 and by time.
+"""SIURec's defaults and our iALS against `implicit`'s ALS, by validation NDCG@10 and by time.
 
 python -m benchmarks.accuracy_by_time --data=DIR --picture=docs/accuracy-by-time.png
 
@@ -96,7 +96,7 @@ def tune(source: Path) -> dict[str, Any]:
 
 def parts(source: Path) -> dict[str, float]:
     """Return the scores of SIURec's start, before and after the layers, and without uniformity."""
-    training = assemble("SIURec", source, variant="FSI", start_sweeps=8)
+    training = assemble("SIURec", source, variant="FSI")
     model = training.model
     start = als_vectors(model.kernels, model.interactions, model.table.detach(), 8, model.seed)
     scores = {"ALS": score_vectors(training, *start, sampled=False)}
@@ -107,7 +107,7 @@ def parts(source: Path) -> dict[str, float]:
 
 def times(source: Path, l2: float, confidence: float) -> dict[str, Any]:
     """Return the curve of each contender, and SIURec's final score on all validation users."""
-    training = assemble("SIURec", source, start_sweeps=8)
+    training = assemble("SIURec", source)
     curves = {"implicit": [point for point, _ in implicit_sweeps(training, l2, confidence)]}
 
     curves["iALS"] = list(ials_sweeps(training, source, l2, confidence))
@@ -173,7 +173,7 @@ def main() -> None:
     parser.add_argument("--picture", type=Path, default=Path("accuracy-by-time.png"))
     options = parse_with_threads(parser)
     del sys.argv[1:]  # RecBole would read them as settings
-    assemble("SIURec", "ml-100k", epochs=1, window_steps=2, start_sweeps=8).fit(verbose=False)
+    assemble("SIURec", "ml-100k", epochs=1, window_steps=2).fit(verbose=False)  # compiles kernels
 
     results = {}
     for dataset in options.datasets:

@@ -21,7 +21,7 @@ RECORDS = [json.loads(file.read_text()) for file in sorted(ROOT.glob("tests/rele
 TINY = {"embedding_size": 16, "epochs": 2}
 FLAGS = ["--embedding_size=16", "--epochs", "2"]
 # What CHANGELOG.md tells a program to add, where a model's defaults have changed.
-UPGRADE_STEPS = {"XSimGCL": {"recipe": "authors"}}
+UPGRADE_STEPS = {"XSimGCL": {"recipe": "authors"}, "SIURec": {"start_sweeps": 0}}
 RESULT_FIELDS = {
     *("model", "dataset", "seed", "backend", "refit", "best_epoch", "epochs_run", "valid", "test"),
     *("valid_metric", "mode", "seconds", "data", "history"),

@@ -8,7 +8,7 @@ item_neighbours: 384         # the weights that are kept for each item
 active_items: ~              # the items that item_item covers; empty: the number grows with the log
 item_trials: 10              # for the settings of item_item, without a split by date
 graph_epochs: ~              # empty: 5 with a split by date, else 10
-graph_sweeps: 0              # of ALS, from which graph starts
+graph_sweeps: 8              # of ALS, from which graph starts
 degree_features: true        # whether the ranker reads how many pairs a user or an item has
 
 train_neg_sample_args: ~

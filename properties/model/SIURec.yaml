@@ -4,13 +4,13 @@ variant: full
 reg_form: table
 uniformity_rows: 1024
 
-# 8 sweeps give a start from ALS, which fills in the next three keys. 0 gives the paper's start.
-start_sweeps: 0
+# Empty: a start from ALS, with hard negatives and hidden batches. 0 sweeps give the paper's.
+start_sweeps: ~
 negative_candidates: ~
 hide_batch: ~
 degree_share: ~
 
-# Empty: chosen on validation by probes, or else scaled to the data.
+# Empty: scaled to the data or, on small or thin data, chosen on validation by probes.
 reg_weight: ~
 reach_weight: ~
 alpha_factor: ~

@@ -102,7 +102,8 @@ class Graph(nn.Module):
             items: The node of each pair's item. A pair that is no edge is ignored.
         """
         reverse = self.reverse
-        dropped = self.find_edges(users, items)
+        users, order = users.sort()  # Neighbouring searches then stay in the cache.
+        dropped = self.find_edges(users, items[order])
         dropped = dropped[dropped >= 0]
         is_kept = torch.ones_like(self.indices, dtype=torch.bool)
         is_kept[dropped] = False

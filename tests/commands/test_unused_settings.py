@@ -159,7 +159,7 @@ CHANGED = {
     "lesson_users": 5,
     "propagation": "alternating",
     "denoiser_table": "trained",
-    "hide_batch": True,
+    "hide_batch": False,
     "start_sweeps": 3,
     "negative_candidates": 3,
     "degree_share": 0.3,

@@ -64,7 +64,7 @@ class AutoSettings(ModelSettings):
         "a model keeps its own default."
     )
     graph_sweeps: Whole = Field(
-        0,
+        8,
         description="The source `graph` starts from this many sweeps of ALS, or with 0 at random.",
         json_schema_extra={"before_it_existed": 0},
     )

@@ -1,7 +1,6 @@
 """SIURec: uniformity on each layer's sub-interests, weighted in one shot."""
 
 from collections.abc import Mapping
-from types import MethodType
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
@@ -13,6 +12,7 @@ from typing_extensions import override
 
 from recbole_siurec.base.batch import Batch
 from recbole_siurec.base.graph import GraphRecommender
+from recbole_siurec.config.custom_models import is_custom
 from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.models.siurec.negatives import (
     with_all_items,
@@ -41,6 +41,12 @@ class _UnweightedTerms(NamedTuple):
     ranking: dict[str, Tensor]
     uniformities: dict[int, Tensor]  # U_l by l
     squares: Tensor
+
+
+def _record(window: GradientWindow, batch: Batch, of_bpr: Tensor, by_layer: list[Tensor]) -> None:
+    """Give the `window` the rows of the table's gradients at a batch's users and positive items."""
+    nodes = batch.rows.nodes[torch.cat([batch.users, batch.positives])]
+    window.add(of_bpr[nodes], [gradient[nodes] for gradient in by_layer])
 
 
 class SIURec(GraphRecommender):
@@ -121,7 +127,11 @@ class SIURec(GraphRecommender):
 
     @override
     def output(self, rows: Rows) -> Tensor:
-        return layer_sum(self.layers(rows))
+        if self.settings.variant == "CSI" or is_custom(type(self).layers):
+            return layer_sum(self.layers(rows))
+        # This holds no layer by itself, and so needs half the memory.
+        no_ids = rows.nodes[:0]
+        return self.kernels.sub_interest_sum(self.graph, self.table, rows, self.n_layers, no_ids)[0]
 
     # The loss
 
@@ -216,14 +226,15 @@ class SIURec(GraphRecommender):
                 return squares
             # The batch's share of the data brings the reach term to the same scale.
             share = self.n_ranks * batch.size / self.interactions.nnz
-            return squares + share * self.reach_weight * weighted_squares(self.table, self.reach)
+            by_reach = weighted_squares(self.table, self.reach, self.graph.pool)
+            return squares + share * self.reach_weight * by_reach
         # `table_squares` costs nothing, but in the window its backward pass would enter a layer.
         if not (self._is_in_window or self.degree_share or self.reach_weight):
             return table_squares
         weights = 1 + self.reach_weight * self.reach
         if not self._is_in_window:
             weights += self.degree_share * (self.relative_degrees - 1)
-        return weighted_squares(self.table, weights)
+        return weighted_squares(self.table, weights, self.graph.pool)
 
     # The one-shot weighting
 
@@ -273,36 +284,28 @@ class SIURec(GraphRecommender):
             window: Where they are recorded.
         """
         batch = self.batch(interaction)
-        self._record(batch, self._unweighted_terms(batch, all_layers=True), window)
-
-    def _record(
-        self, batch: Batch, terms: _UnweightedTerms, window: GradientWindow
-    ) -> list[Tensor]:
-        """Record the gradients of BPR and of each U_l, and return them for the whole table."""
-        gradients = [
-            torch.autograd.grad(term, self.table, retain_graph=True)[0]
-            for term in (terms.ranking["bpr"], *terms.uniformities.values())
-        ]
-        nodes = batch.rows.nodes[torch.cat([batch.users, batch.positives])]
-        window.add(gradients[0][nodes], [gradient[nodes] for gradient in gradients[1:]])
-        return gradients
+        terms = self._unweighted_terms(batch, all_layers=True)
+        by_layer = [self._table_gradient(term) for term in terms.uniformities.values()]
+        _record(window, batch, self._table_gradient(terms.ranking["bpr"]), by_layer)
 
     def _backward_in_window(self, interaction: Interaction, window: GradientWindow) -> None:
-        """Record a batch's gradients, and give each parameter the gradient of the whole loss."""
+        """Record a batch's gradients, and give each parameter the gradient of the whole loss.
+
+        Adding up the recorded gradients spares a further backward pass through the layers.
+        """
         batch = self.batch(interaction)
         terms = self._unweighted_terms(batch, all_layers=True)
-        total, *by_layer = self._record(batch, terms, window)
-        has_own_terms = self.ranking_terms != MethodType(SIURec.ranking_terms, self)
-        # A subclass's terms may have parameters of their own. Training that goes on from this table
-        # must round alike with and without such terms.
-        if has_own_terms or self.settings.start_sweeps == 0:
-            torch.stack(list(self._apply_weights(terms).values())).sum().backward()
-            return
-        # Adding up the recorded gradients spares a further backward pass through the layers.
+        by_layer = [self._table_gradient(term) for term in terms.uniformities.values()]
+        terms.ranking.pop("bpr").backward(retain_graph=True)
+        total = self.table.grad
+        assert total is not None
+        _record(window, batch, total, by_layer)
         for weight, gradient in zip(self.omega, by_layer, strict=True):
             total.add_(gradient, alpha=self.alpha_u * weight)
-        self.table.grad = total
-        (self.reg_weight * terms.squares).backward()
+        torch.stack([self.reg_weight * terms.squares, *terms.ranking.values()]).sum().backward()
+
+    def _table_gradient(self, term: Tensor) -> Tensor:
+        return torch.autograd.grad(term, self.table, retain_graph=True)[0]
 
     def adopt_weights(self, window: GradientWindow) -> None:
         """Take α_U and ω from the gradients in `window`, except where the settings give them."""

@@ -7,6 +7,7 @@ from torch import Tensor
 from typing_extensions import override
 
 from recbole_siurec.arrays.matrices import degree_scaled
+from recbole_siurec.kernels.buffers import BufferPool
 from recbole_siurec.kernels.functional import AutogradContext
 
 _L2_SCALE = 32
@@ -50,17 +51,26 @@ class _WeightedSquares(torch.autograd.Function):
 
     @staticmethod
     @override
-    def forward(ctx: AutogradContext, table: Tensor, weights: Tensor) -> Tensor:
+    def forward(ctx: AutogradContext, table: Tensor, weights: Tensor, pool: BufferPool) -> Tensor:
         ctx.save_for_backward(table, weights)
+        ctx.pool = pool
         return weights @ torch.linalg.vector_norm(table, dim=1).square()
 
     @staticmethod
     @override
-    def backward(ctx: AutogradContext, grad: Tensor) -> tuple[Tensor, None]:
+    def backward(ctx: AutogradContext, grad: Tensor) -> tuple[Tensor, None, None]:
         table, weights = ctx.saved_tensors
-        return table * (2 * grad * weights)[:, None], None
+        is_pooled = table.is_cpu and table.dtype == torch.float32
+        out = ctx.pool.empty(*table.shape) if is_pooled else None
+        return torch.mul(table, (2 * grad * weights)[:, None], out=out), None, None
 
 
-def weighted_squares(table: Tensor, weights: Tensor) -> Tensor:
-    """Return Σ_a w_a ‖x_a‖² over the rows of `table`, for constant `weights` shaped (rows,)."""
-    return _WeightedSquares.apply(table, weights)
+def weighted_squares(table: Tensor, weights: Tensor, pool: BufferPool) -> Tensor:
+    """Return Σ_a w_a ‖x_a‖² over the rows of a table.
+
+    Args:
+        table: The rows x_a.
+        weights: The constants w_a, shaped (rows,).
+        pool: Memory for the gradient.
+    """
+    return _WeightedSquares.apply(table, weights, pool)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from recbole_siurec.models.siurec.model import SIURec
 from recbole_siurec.models.siurec.penalties import scaled_reg_weight
-from recbole_siurec.models.siurec.start import LEARNING_RATE
+from recbole_siurec.models.siurec.start import GENTLE_SETTINGS, LEARNING_RATE
 from recbole_siurec.training.coordinate_search import Point, search_coordinates
 
 MIN_RUN_TO_PROBE_RATIO = 4  # a run of no more than this many times a probe's epochs has no probes
@@ -45,6 +45,17 @@ def count_trials(model: SIURec) -> int:
         return 0
     share_of_trials = min(1, math.sqrt(_MAX_PAIRS_FOR_ALL_TRIALS / n_pairs))
     return max(2, round(share_of_trials * (settings.graph_trials or _USUAL_TRIALS)))
+
+
+def gentle_choices(model: SIURec) -> Point:
+    """Return the gentle values that a `model` tries in place of those that it has chosen.
+
+    There are none after a random start, or if the user has limited the probes.
+    """
+    if model.settings.graph_trials is not None:
+        return {}
+    chosen = model.chosen
+    return {key: value for key, value in GENTLE_SETTINGS.items() if value < chosen.get(key, 0)}
 
 
 def _gives_pairs_away(model: SIURec) -> bool:

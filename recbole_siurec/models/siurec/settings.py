@@ -109,8 +109,8 @@ class SIURecSettings(GraphSettings):
     graph_trials: Whole | None = Field(
         0,
         description="The most probes, which are short trainings that choose the penalties on "
-        "validation. With 0 or 1 nothing is probed. If it is empty, it is 12, but after a start "
-        "from ALS it is 0 unless the data is small or thin.",
+        "validation. With 0 or 1 nothing is probed. If it is empty, it is 12 after a random "
+        "start and on small or thin data. Other data then tries two first epochs instead.",
         json_schema_extra={"before_it_existed": 0},
     )
     probe_epochs: Count = Field(4, description="The length of a probe, in epochs of 20 steps.")

@@ -34,6 +34,9 @@ _LARGE_PAIRS = 700_000
 # The window balances α_U for rows that are tiny and random. More than these undoes the start.
 _MAX_ALPHA_IF_SMALL = 0.2
 _MAX_ALPHA_IF_LARGE = 0.07
+# The usual settings all work against popular items. These suit data where popularity decides much.
+GENTLE_SETTINGS = {"negative_candidates": 2, "degree_share": 0.0, "alpha_factor": 0.0}
+MIN_GENTLE_GAIN = 0.05  # The gentle settings gain sooner, so a small lead does not last.
 
 
 def usual_settings(pairs: sp.csr_array, alpha_u: float) -> dict[str, float]:

@@ -15,9 +15,11 @@ from recbole_siurec.models.siurec.one_shot import GradientWindow
 from recbole_siurec.models.siurec.probes import (
     MIN_RUN_TO_PROBE_RATIO,
     count_trials,
+    gentle_choices,
     search_penalties,
 )
 from recbole_siurec.models.trials import ValidationSample, format_settings, plan_probe
+from recbole_siurec.training import random_state
 from recbole_siurec.training.batches import Batches
 from recbole_siurec.training.coordinate_search import Point
 from recbole_siurec.training.gradient import GradientTrainer
@@ -34,10 +36,13 @@ class SIURecTrainer(GradientTrainer):
     """Trains the weighting window, then runs any probes, and then trains the epochs.
 
     Each probe, and the real training, starts from ALS or from the table that the window leaves.
+    Data that needs no probes has its first epoch trained twice, under the usual settings and under
+    gentle ones, and goes on from the better result.
     """
 
     _window: GradientWindow | None = None  # this epoch's, in the variant CW
     _rewind_to_window: Callable[[], None] | None = None  # kept until the probes have run
+    _first_epoch_judge: ValidationSample | None = None  # set while two first epochs compete
 
     @property
     def siurec(self) -> SIURec:
@@ -70,8 +75,11 @@ class SIURecTrainer(GradientTrainer):
         self, train_data: BatchSource, valid_data: EvalData | None, saved: bool
     ) -> dict[str, Any]:
         if self.start_epoch == 0:
-            if valid_data and count_trials(self.siurec) and self._is_worth_probing():
-                self._probe(train_data, self._draw_probe_sample(valid_data))
+            if valid_data and self._is_worth_probing():
+                if count_trials(self.siurec):
+                    self._probe(train_data, self._draw_probe_sample(valid_data))
+                elif gentle_choices(self.siurec):
+                    self._first_epoch_judge = self._draw_probe_sample(valid_data)
             self._rewind_to_window = None
             if self.siurec.start_sweeps:
                 self._choose_short_schedule(train_data)
@@ -152,11 +160,40 @@ class SIURecTrainer(GradientTrainer):
         loss_func: LossFunction | None = None,
         show_progress: bool = False,
     ) -> tuple[float, ...]:
+        if validation := self._first_epoch_judge:
+            self._first_epoch_judge = None
+            return self._train_better_first_epoch(train_data, validation)
         self._window = GradientWindow() if self.siurec.settings.variant == "CW" else None
         totals = super()._train_epoch(train_data, epoch_idx, loss_func, show_progress)
         if self._window is not None:
             self.siurec.adopt_weights(self._window)
         return totals
+
+    def _train_better_first_epoch(
+        self, train_data: BatchSource, validation: ValidationSample
+    ) -> tuple[float, ...]:
+        """Train the first epoch under the gentle and the usual settings, and keep the better."""
+        model = self.siurec
+        usual = model.chosen
+        gentle = gentle_choices(model)
+        rewind = self._save_rewind_point()
+        generators = random_state.capture(train_data, self.device)
+
+        def train_with(changes: Point) -> tuple[float, ...]:
+            rewind()
+            random_state.restore(generators, train_data, self.device)
+            model.use_choices(usual | changes)
+            model.alpha_u *= changes.get("alpha_factor", 1)
+            return self._train_epoch(train_data, 0)
+
+        train_with(gentle)
+        gentle_score = validation.score(gentle)
+        totals = train_with({})
+        usual_score = validation.score({key: usual[key] for key in gentle})
+        if gentle_score <= usual_score + start.MIN_GENTLE_GAIN * abs(usual_score):
+            return totals
+        self.logger.info(f"The first epoch chose {format_settings(gentle)}")
+        return train_with(gentle)  # Keeping its first result would have taken three more tables.
 
     @override
     def _step(self, interaction: Interaction, step: int) -> Tensor:

@@ -14,12 +14,13 @@ import recbole_siurec
 from recbole_siurec.arrays.matrices import pair_matrix
 from recbole_siurec.models.siurec.penalties import compute_reach
 from recbole_siurec.models.siurec.probes import count_trials
+from recbole_siurec.models.trials import ValidationSample
 from recbole_siurec.training.plan import Plan
 from tests.helpers import SMALL, assemble, scores_of
 
 RANDOM_START = SMALL | {"start_sweeps": 0}
 QUICK = RANDOM_START | {"graph_trials": 3, "probe_epochs": 1, "window_steps": 2, "epochs": 5}
-FROM_ALS = SMALL | {"graph_trials": 0, "window_steps": 2, "short_steps": 12, "start_sweeps": None}
+FROM_ALS = SMALL | {"graph_trials": 0, "window_steps": 2, "short_steps": 12}
 
 
 def test_the_window_ignores_the_main_rate_and_batch(planted, caplog):
@@ -86,9 +87,7 @@ def test_probes_lift_it_above_popularity_where_few_items_serve_many_users():
     log = pd.DataFrame({"user": users, "item": items}).drop_duplicates()
     plain, probed = (
         recbole_siurec.run("SIURec", log, output=f"run{index}", **SMALL, **flags)
-        for index, flags in enumerate(
-            [{"graph_trials": 0, "start_sweeps": 0}, {"start_sweeps": None}]
-        )
+        for index, flags in enumerate([{"graph_trials": 0, "start_sweeps": 0}, {}])
     )
     popular = probed["baselines"]["popularity"]["ndcg@10"]
     assert plain["test"]["ndcg@10"] < popular < probed["test"]["ndcg@10"]
@@ -138,7 +137,7 @@ def test_a_probed_run_resumes_exactly(planted, schedule):
 def test_the_start_from_als_ranks_well_before_any_epoch_and_keeps_the_windows_weights(planted):
     results = []
     for sweeps in (0, None):
-        training = assemble("SIURec", planted, **FROM_ALS | {"start_sweeps": sweeps})
+        training = assemble("SIURec", planted, start_sweeps=sweeps, **FROM_ALS)
         training.trainer._count_training_data(training.train_data)
         training.trainer._prepare(training.train_data)
         metrics = training.trainer.evaluate(training.valid_data, load_best_model=False)
@@ -150,9 +149,7 @@ def test_the_start_from_als_ranks_well_before_any_epoch_and_keeps_the_windows_we
 
 def test_a_large_solved_alpha_is_cut_after_als_unless_its_factor_is_given(planted):
     cut, whole = (
-        assemble(
-            "SIURec", planted, full_alpha_pairs=1, alpha_factor=factor, start_sweeps=8, **SMALL
-        ).trainer
+        assemble("SIURec", planted, full_alpha_pairs=1, alpha_factor=factor, **SMALL).trainer
         for factor in (None, 1)
     )
     for trainer in (cut, whole):
@@ -171,6 +168,41 @@ def test_the_choices_after_als_repeat_the_run(planted):
     torch.testing.assert_close(scores_of(again.model), scores_of(first.model), rtol=1e-3, atol=1e-4)
 
 
+@pytest.fixture
+def first_epoch_scores(monkeypatch):
+    """Make small data go without probes, and return the scores that the first epochs will get."""
+    scores = []
+    monkeypatch.setattr("recbole_siurec.models.siurec.probes._MIN_ORDINARY_PAIRS", 0)
+    monkeypatch.setattr("recbole_siurec.models.siurec.start._HARDEST_RANK", 1)
+    monkeypatch.setattr(ValidationSample, "score", lambda *_: scores.pop(0))
+    return scores
+
+
+@pytest.mark.parametrize(("gentle_score", "is_gentle"), [(0.9, False), (1.04, False), (1.06, True)])
+def test_the_run_goes_on_as_if_it_had_trained_only_the_better_first_epoch(
+    planted, first_epoch_scores, gentle_score, is_gentle
+):
+    first_epoch_scores += [gentle_score, 1.0]
+    flags = FROM_ALS | {"graph_trials": None}
+    first = assemble("SIURec", planted, **flags)
+    first.fit(verbose=False)
+    choices = first.summary()["chosen"]
+    assert (first_epoch_scores, first.trainer.steps) == ([], 12)
+    assert choices["negative_candidates"] == (2 if is_gentle else 4)
+    assert (first.model.alpha_u == 0) == is_gentle
+    again = assemble("SIURec", planted, **flags | choices)
+    again.fit(verbose=False)
+    torch.testing.assert_close(scores_of(again.model), scores_of(first.model), rtol=1e-3, atol=1e-4)
+
+
+def test_a_gentle_first_epoch_keeps_what_the_user_gave(planted, first_epoch_scores):
+    first_epoch_scores += [2.0, 1.0]
+    flags = FROM_ALS | {"graph_trials": None, "negative_candidates": 5}
+    training = assemble("SIURec", planted, **flags)
+    training.fit(verbose=False)
+    assert (training.model.n_candidates, training.model.alpha_u) == (5, 0)
+
+
 def test_the_short_schedule_runs_to_its_end(planted):
     training = assemble("SIURec", planted, **FROM_ALS | {"short_steps": 130, "stopping_step": 0})
     training.fit(verbose=False)
@@ -186,9 +218,7 @@ def test_a_refit_after_als_ends_at_the_best_epoch(planted, caplog):
 
 
 def test_a_users_own_schedule_replaces_the_short_one(planted):
-    training = assemble(
-        "SIURec", planted, graph_trials=0, epochs=2, learning_rate=0.01, start_sweeps=None, **SMALL
-    )
+    training = assemble("SIURec", planted, graph_trials=0, epochs=2, learning_rate=0.01, **SMALL)
     training.fit(verbose=False)
     assert [record["learning_rate"] for record in training.trainer.history] == [0.01, 0.01]
     assert training.summary()["chosen"]["start_sweeps"] > 0
@@ -217,6 +247,6 @@ def test_only_small_or_thin_data_is_probed(planted, n_users, per_user, is_probed
         rng.integers(900, size=n_users * per_user),
         (n_users, 900),
     )
-    settings = assemble("SIURec", planted, start_sweeps=8).model.settings
+    settings = assemble("SIURec", planted).model.settings
     model = SimpleNamespace(settings=settings, interactions=pairs, reach=compute_reach(pairs))
     assert (count_trials(model) > 0) == is_probed
