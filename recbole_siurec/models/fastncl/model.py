@@ -6,6 +6,7 @@ from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 from typing_extensions import override
 
+from recbole_siurec.base.batch import Batch
 from recbole_siurec.models.fastncl.kmeans import kmeans, nearest_centres
 from recbole_siurec.models.fastncl.settings import FastNCLSettings
 from recbole_siurec.models.general.lightgcn import LightGCN
@@ -63,13 +64,8 @@ class FastNCL(LightGCN):
         layers = linear_layers(kernels, self.graph, self.table, batch.rows, depth)
         output = layer_mean(layers[: self.n_layers + 1])
 
-        users, items = batch.pairs(layers[0], settings.contrast_rows)
-        far_users, far_items = batch.pairs(layers[_CONTRAST_LAYER], settings.contrast_rows)
-        all_users, all_items = self.without_padding(self.table)
-        user_structure = info_nce(kernels, far_users, users, settings.temperature, all_users)
-        item_structure = info_nce(kernels, far_items, items, settings.temperature, all_items)
-        structure = user_structure + settings.item_weight * item_structure
-        prototypes = self._prototype_contrast(users, items)
+        structure = self._structure_contrast(batch, layers[0], layers[_CONTRAST_LAYER])
+        prototypes = self._prototype_contrast(*batch.pairs(layers[0], settings.contrast_rows))
 
         n_pairs = batch.size * self.n_ranks
         n_summed = min(n_pairs, settings.contrast_rows or n_pairs)  # the contrasts are sums
@@ -84,6 +80,26 @@ class FastNCL(LightGCN):
             "prototypes": settings.prototype_weight * n_summed * prototypes,
             "l2": l2,
         }
+
+    def _structure_contrast(self, batch: Batch, table_rows: Tensor, far_rows: Tensor) -> Tensor:
+        """Return (S(u) + α S(i)) / B, from E⁰ and E² at the batch's rows.
+
+        Only the softmax's denominators are limited to `contrast_rows` pairs. If the positives were
+        too, a few rows would get large gradients, and Adam would then damp their steps for BPR.
+        """
+        kernels = self.kernels
+        settings = self.settings
+        queries = kernels.unit_rows(far_rows) / settings.temperature
+        positive_logits = (queries * kernels.unit_rows(table_rows)).sum(1)
+
+        def contrast(ids: Tensor, side: Tensor) -> Tensor:
+            some_queries = queries.index_select(0, ids[: settings.contrast_rows])
+            log_partition = kernels.log_partition(some_queries, kernels.unit_rows(side), False)
+            return log_partition - positive_logits.index_select(0, ids).mean()
+
+        all_users, all_items = self.without_padding(self.table)
+        of_users = contrast(batch.users, all_users)
+        return of_users + settings.item_weight * contrast(batch.positives, all_items)
 
     def _prototype_contrast(self, users: Tensor, items: Tensor) -> Tensor:
         """Return (P(u) + P(i)) / B for the batch's rows of the table."""

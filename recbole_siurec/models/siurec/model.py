@@ -21,6 +21,7 @@ from recbole_siurec.models.siurec.negatives import (
 from recbole_siurec.models.siurec.one_shot import GradientWindow
 from recbole_siurec.models.siurec.penalties import (
     compute_reach,
+    hard_negative_factor,
     relative_degrees,
     scaled_reg_weight,
     weighted_squares,
@@ -342,14 +343,15 @@ class SIURec(GraphRecommender):
         """Take the values of empty settings from `chosen`. The others are then as published."""
         self.chosen = dict(chosen)
         settings = self.settings.model_copy(update=self.chosen)
+        self.n_candidates = settings.negative_candidates or 1
         self.reg_weight = scaled_reg_weight(self.graph.n_nodes, self.interactions.nnz)
+        self.reg_weight *= hard_negative_factor(self.n_candidates)
         if settings.reg_weight is not None:
             self.reg_weight = settings.reg_weight
         self.alpha_factor = 1.0 if settings.alpha_factor is None else settings.alpha_factor
         self.reach_weight = settings.reach_weight or 0.0
         self.degree_share = settings.degree_share or 0.0
         self.hide_batch = bool(settings.hide_batch)
-        self.n_candidates = settings.negative_candidates or 1
         self.start_sweeps = settings.start_sweeps or 0
 
     @torch.no_grad()

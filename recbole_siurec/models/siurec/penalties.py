@@ -13,6 +13,7 @@ from recbole_siurec.kernels.functional import AutogradContext
 _L2_SCALE = 32
 _DENSE_DEGREE = 32  # from this mean degree on, data counts as dense
 _MAX_SCALED_L2 = 1e-4  # more pulls the tables of tiny data to zero
+_MAX_CANDIDATES_FOR_FULL_L2 = 8
 
 
 def scaled_reg_weight(n_nodes: int, n_interactions: int) -> float:
@@ -26,6 +27,14 @@ def scaled_reg_weight(n_nodes: int, n_interactions: int) -> float:
     """
     mean_degree = min(_DENSE_DEGREE, 2 * n_interactions / n_nodes)
     return min(_MAX_SCALED_L2, _L2_SCALE / (n_interactions * mean_degree**0.5))
+
+
+def hard_negative_factor(n_candidates: int) -> float:
+    """Return the factor on the scaled L2 weight, if a negative is the hardest of `n_candidates`.
+
+    Hard negatives score nearly as high as the positives, so BPR pulls less against the L2.
+    """
+    return min(1, _MAX_CANDIDATES_FOR_FULL_L2 / n_candidates) ** (1 / 3)
 
 
 def compute_reach(pairs: sp.csr_array) -> Tensor:
