@@ -16,7 +16,6 @@ from typing import Any, BinaryIO
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load as deserialise
-from safetensors.numpy import save as serialise
 
 from recbole_siurec.errors import InputError
 from recbole_siurec.storage.atomic import atomic_path, check_version
@@ -35,7 +34,10 @@ _DTYPES = {"BOOL": "?"} | {
     f"{letter}{8 * n_bytes}": f"<{letter.lower()}{n_bytes}"
     for letter in "FIU"
     for n_bytes in (1, 2, 4, 8)
+    if (letter, n_bytes) != ("F", 1)
 }
+_DTYPE_NAMES = {np.dtype(code): name for name, code in _DTYPES.items()}
+_WIDEST_TYPE_BYTES = 8
 # What code raises when a file's content is not what it expects.
 _CONTENT_ERRORS = (
     SafetensorError,
@@ -142,10 +144,36 @@ def to_bytes(
         stamp: Further metadata.
         describe: Gives the tag and the content of a value of any other type.
     """
+    return b"".join(_file_pieces(value, stamp, describe))
+
+
+def _file_pieces(value: object, stamp: Stamp | None, describe: Describe) -> list[memoryview]:
+    """Return the file's header, and then its arrays, which are not copied.
+
+    safetensors' writer to bytes would double a checkpoint's memory. Its writer to a file hides the
+    cause of a failure, and makes a file that only its owner can read.
+    """
     tree, arrays = pack(value, describe)
     arrays[TREE] = np.frombuffer(json.dumps(tree).encode(), np.uint8)
     metadata = {"format_version": str(FORMAT_VERSION), "crc32": _checksum_arrays(arrays)}
-    return serialise(arrays, metadata | (stamp or {}))
+    layout: dict[str, Any] = {"__metadata__": metadata | (stamp or {})}
+    pieces = []
+    start = 0
+    # With the widest types first, every array is aligned.
+    for name in sorted(arrays, key=lambda name: (-arrays[name].itemsize, name)):
+        array = arrays[name]
+        offsets = [start, start + array.nbytes]
+        dtype = _DTYPE_NAMES[array.dtype]
+        layout[name] = {"dtype": dtype, "shape": array.shape, "data_offsets": offsets}
+        pieces.append(_view_bytes(array))
+        start += array.nbytes
+    header = json.dumps(layout, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % _WIDEST_TYPE_BYTES)
+    return [memoryview(len(header).to_bytes(_HEADER_LENGTH_BYTES, "little") + header), *pieces]
+
+
+def _view_bytes(array: np.ndarray) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
 
 
 def from_bytes(content: bytes) -> Archive:
@@ -164,10 +192,9 @@ def save(
         stamp: Further metadata.
         describe: Gives the tag and the content of a value of any other type.
     """
-    content = to_bytes(value, stamp, describe)
-    with atomic_path(path) as temporary:
-        # safetensors' own writer makes a file that only its owner can read.
-        temporary.write_bytes(content)
+    pieces = _file_pieces(value, stamp, describe)
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        file.writelines(pieces)
 
 
 def read(path: Path, mapped: bool = False) -> Archive:
@@ -216,7 +243,7 @@ def _view_arrays(content: mmap.mmap, data_start: int, layout: dict[str, Any]) ->
 def _checksum_arrays(arrays: Arrays) -> str:
     checksum = 0
     for name in sorted(arrays):
-        checksum = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, checksum)
+        checksum = zlib.crc32(_view_bytes(arrays[name]), checksum)
     return f"{checksum:08x}"
 
 

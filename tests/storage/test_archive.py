@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 import scipy.sparse as sp
 
 from recbole_siurec import InputError
@@ -24,6 +25,20 @@ def test_values_come_back_with_their_types():
     assert value["ids"].tolist() == ["a", "été"]
     assert isinstance(value["matrix"], sp.coo_array)
     np.testing.assert_array_equal(value["matrix"].toarray(), np.eye(3))
+
+
+@pytest.mark.parametrize("shape", [(), (0, 2), (3,), (3, 5)])
+def test_safetensors_reads_every_type_and_each_array_is_aligned(monkeypatch, shape):
+    monkeypatch.setattr(archive, "_MIN_MAPPED_BYTES", 0)
+    types = ["bool", "uint8", "int16", "float16", "int32", "float32", "uint64", "float64"]
+    values = 7 * np.random.default_rng(0).random(shape)
+    arrays = {name: np.asarray(values).astype(name) for name in types}
+    archive.save(Path("file"), arrays)
+    by_library = safetensors.numpy.load_file("file")
+    mapped = archive.read(Path("file"), mapped=True).arrays
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(by_library[name], array, strict=True)
+        assert mapped[name].flags.aligned
 
 
 def test_arrays_whose_paths_are_taken_are_kept_apart():

@@ -43,6 +43,21 @@ def test_ncl(planted, variant, depth):
     )
 
 
+def test_a_large_batch_pulls_all_its_positives_but_pushes_from_its_first_rows(planted):
+    weights = {"structure_weight": 0.01, "item_weight": 1, "contrast_rows": 5}
+    case = Case("FastNCL", planted, **weights)
+    table = torch.nn.functional.normalize(case.table)
+    queries = torch.nn.functional.normalize(powers(case.graph, case.table, 2)[2]) / 0.1
+    pools = table[1 : case.n_users], table[case.n_users + 1 :]
+    structure = sum(
+        (queries[ids[:5]] @ pool.T).logsumexp(1).mean() - (queries * table)[ids].sum(1).mean()
+        for ids, pool in zip((case.u, case.i), pools, strict=True)
+    )
+    assert len(case.u) > 5
+    contrast = case.model.loss_terms(case.batch)["contrast"]
+    assert contrast.item() == pytest.approx(0.01 * 5 * structure.item(), rel=1e-4)
+
+
 def test_ncl_clusters_only_after_its_warm_up(planted):
     training = assemble("FastNCL", planted, epochs=3, warm_up_epochs=2, n_prototypes=4, **SMALL)
     training.fit(verbose=False)
