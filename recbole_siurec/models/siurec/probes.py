@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from recbole_siurec.models.siurec.model import SIURec
 from recbole_siurec.models.siurec.penalties import scaled_reg_weight
-from recbole_siurec.models.siurec.start import GENTLE_SETTINGS, LEARNING_RATE
+from recbole_siurec.models.siurec.start import LEARNING_RATE, gentle_settings
 from recbole_siurec.training.coordinate_search import Point, search_coordinates
 
 MIN_RUN_TO_PROBE_RATIO = 4  # a run of no more than this many times a probe's epochs has no probes
@@ -54,8 +54,8 @@ def gentle_choices(model: SIURec) -> Point:
     """
     if model.settings.graph_trials is not None:
         return {}
-    chosen = model.chosen
-    return {key: value for key, value in GENTLE_SETTINGS.items() if value < chosen.get(key, 0)}
+    gentle = gentle_settings(model.n_items)
+    return {key: value for key, value in gentle.items() if value < model.chosen.get(key, 0)}
 
 
 def _gives_pairs_away(model: SIURec) -> bool:

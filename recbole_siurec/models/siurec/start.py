@@ -35,8 +35,8 @@ _LARGE_PAIRS = 700_000
 # The window balances α_U for rows that are tiny and random. More than these undoes the start.
 _MAX_ALPHA_IF_SMALL = 0.2
 _MAX_ALPHA_IF_LARGE = 0.07
-# The usual settings all work against popular items. These suit data where popularity decides much.
-GENTLE_SETTINGS = {"negative_candidates": 2, "degree_share": 0.0, "alpha_factor": 0.0}
+_GENTLE_RANK = 5000
+_MIN_GENTLE_CANDIDATES = 2
 MIN_GENTLE_GAIN = 0.05  # The gentle settings gain sooner, so a small lead does not last.
 
 
@@ -63,6 +63,15 @@ def usual_settings(pairs: sp.csr_array, alpha_u: float) -> dict[str, float]:
         "degree_share": round(largeness * _MAX_DEGREE_SHARE, 1),
         "alpha_factor": max_alpha / max(alpha_u, max_alpha),
     }
+
+
+def gentle_settings(n_items: int) -> dict[str, float]:
+    """Return settings for data in which popularity decides much, and that has these `n_items`.
+
+    The usual settings all work against popular items.
+    """
+    n_candidates = max(_MIN_GENTLE_CANDIDATES, round(n_items / _GENTLE_RANK))
+    return {"negative_candidates": n_candidates, "degree_share": 0.0, "alpha_factor": 0.0}
 
 
 def als_vectors(
