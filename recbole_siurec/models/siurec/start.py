@@ -18,8 +18,7 @@ _CG_STEPS = 2
 _ROW_LENGTH = 0.3
 LEARNING_RATE = 0.025  # It suits rows of that length.
 
-_BATCHES_IF_SMALL = 16
-_BATCHES_IF_LARGE = 8
+MAX_BATCHES = 8
 _PAIRS_FOR_ALL_STEPS = 500_000  # More pairs make larger batches, and fewer of those suffice.
 _MIN_SHARE_OF_STEPS = 1 / 6
 
@@ -40,11 +39,6 @@ _MIN_GENTLE_CANDIDATES = 2
 MIN_GENTLE_GAIN = 0.05  # The gentle settings gain sooner, so a small lead does not last.
 
 
-def _largeness(n_pairs: int) -> float:
-    """Return a number that goes from 0 for small data to 1 for large data."""
-    return min(1, n_pairs / _LARGE_PAIRS) ** 2
-
-
 def usual_settings(pairs: sp.csr_array, alpha_u: float) -> dict[str, float]:
     """Return the values of the loss's settings that go with a start from ALS.
 
@@ -52,7 +46,7 @@ def usual_settings(pairs: sp.csr_array, alpha_u: float) -> dict[str, float]:
         pairs: The training pairs, shaped (n_users, n_items).
         alpha_u: The solved α_U.
     """
-    largeness = _largeness(pairs.nnz)
+    largeness = min(1, pairs.nnz / _LARGE_PAIRS) ** 2
     candidates_by_pairs = max(_MIN_CANDIDATES, largeness * _MAX_CANDIDATES)
     candidates_by_items = pairs.shape[1] / _HARDEST_RANK
     max_alpha = (1 - largeness) * _MAX_ALPHA_IF_SMALL + largeness * _MAX_ALPHA_IF_LARGE
@@ -100,12 +94,6 @@ def as_table(users: Tensor, items: Tensor) -> Tensor:
     well, the first scores would be far too large.
     """
     return _ROW_LENGTH * unit_rows(torch.cat([users, items]))
-
-
-def count_batches(n_pairs: int) -> int:
-    """Return the most batches in an epoch of the short schedule, over `n_pairs` training pairs."""
-    largeness = _largeness(n_pairs)
-    return round((1 - largeness) * _BATCHES_IF_SMALL + largeness * _BATCHES_IF_LARGE)
 
 
 def count_epochs(n_steps: int, n_pairs: int, steps_per_epoch: int) -> int:

@@ -92,7 +92,7 @@ class SIURecTrainer(GradientTrainer):
         if self.schedule_settings.rate_batch_size:  # it is empty if the user has given a rate
             model.chosen |= {"learning_rate": start.LEARNING_RATE, "rate_batch_size": None}
         if n_steps := model.settings.short_steps:
-            model.chosen["max_batches"] = start.count_batches(model.interactions.nnz)
+            model.chosen["max_batches"] = start.MAX_BATCHES
             self._use_chosen_batches(train_data)
             n_epochs = start.count_epochs(n_steps, model.interactions.nnz, len(train_data))
             model.chosen |= {"lr_schedule": "cosine", "epochs": n_epochs, "short_steps": None}
