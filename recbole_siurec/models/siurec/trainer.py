@@ -9,6 +9,7 @@ from recbole.data.interaction import Interaction
 from torch import Tensor
 from typing_extensions import override
 
+from recbole_siurec.kernels.buffers import BufferPool
 from recbole_siurec.models.siurec import start
 from recbole_siurec.models.siurec.model import SIURec
 from recbole_siurec.models.siurec.one_shot import GradientWindow
@@ -84,7 +85,10 @@ class SIURecTrainer(GradientTrainer):
             if self.siurec.start_sweeps:
                 self._choose_short_schedule(train_data)
         self._use_chosen_batches(train_data)
-        return super()._run_epoch(train_data, valid_data, saved)
+        record = super()._run_epoch(train_data, valid_data, saved)
+        if self.stopped or self.start_epoch == self.epochs:
+            self.siurec.graph.pool = BufferPool()  # Ranking all users needs the steps' memory.
+        return record
 
     def _choose_short_schedule(self, train_data: BatchSource) -> None:
         """Choose the rate and the length that suit a start from ALS, unless the user gave them."""
