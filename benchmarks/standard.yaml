@@ -48,7 +48,9 @@ models:
     cosine_scores: false
     ml-1m-paper: {<<: *small, n_layers: 1, negative_weight: 1.1}
     beauty-paper: *small
-    yelp2018-lightgcn: {n_layers: 3, negative_weight: 1.12, contrast_rows: 1024}
+    yelp2018-lightgcn:
+      {epochs: 12, learning_rate: 0.015, eval_step: 3, n_layers: 3, negative_weight: 1.12,
+       contrast_rows: 1024}
     gowalla-lightgcn: {n_layers: 1, temperature: 0.12, negative_weight: 0.84}
   EGCF:
     <<: *short
@@ -61,6 +63,8 @@ models:
     probability_floor: 0
     ml-1m-paper: *small
     beauty-paper: *small
+    yelp2018-lightgcn:
+      {epochs: 21, lr_schedule: constant, learning_rate: 0.002, probability_floor: 1.0e-5}
   BIGCF:
     <<: *short
     epochs: 10
@@ -99,9 +103,10 @@ models:
     n_prototypes: 2000
     warm_up_epochs: 24
     yelp2018-lightgcn: &ncl
-      {epochs: 50, max_batches: 32, learning_rate: 0.015, eval_step: 5, warm_up_epochs: 44,
+      {epochs: 80, max_batches: 32, learning_rate: 0.025, eval_step: 10, warm_up_epochs: 76,
        contrast_rows: 256, structure_weight: 8.0e-6, prototype_weight: 8.0e-7}
-    gowalla-lightgcn: *ncl
+    gowalla-lightgcn:
+      {<<: *ncl, epochs: 50, learning_rate: 0.015, eval_step: 5, warm_up_epochs: 44}
   LightGCL:
     <<: *short
     epochs: 16
@@ -110,5 +115,5 @@ models:
     eval_step: 2
     contrast_rows: 512
     cl_weight: 0.2
-    yelp2018-lightgcn: &lightgcl {epochs: 40, max_batches: 32, learning_rate: 0.015, eval_step: 5}
-    gowalla-lightgcn: *lightgcl
+    yelp2018-lightgcn: {epochs: 40, max_batches: 32, learning_rate: 0.015, eval_step: 5}
+    gowalla-lightgcn: {epochs: 16, max_batches: 32, learning_rate: 0.025, eval_step: 4}
