@@ -203,6 +203,15 @@ def test_a_gentle_first_epoch_keeps_what_the_user_gave(planted, first_epoch_scor
     assert (training.model.n_candidates, training.model.alpha_u) == (5, 0)
 
 
+def test_many_candidates_lower_only_an_l2_that_is_not_given(planted):
+    def reg_weight(n_candidates, **flags):
+        training = assemble("SIURec", planted, negative_candidates=n_candidates, **flags, **SMALL)
+        return training.model.reg_weight
+
+    assert reg_weight(1) == reg_weight(8) == pytest.approx(2 * reg_weight(64))
+    assert reg_weight(64, reg_weight=0.5) == 0.5
+
+
 def test_the_short_schedule_runs_to_its_end(planted):
     training = assemble("SIURec", planted, **FROM_ALS | {"short_steps": 130, "stopping_step": 0})
     training.fit(verbose=False)
