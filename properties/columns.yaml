@@ -77,6 +77,8 @@ nouns:
   rating: rating score stars overall
   time: timestamp time datetime unixreviewtime eventtime createdat ts
   date: date
+  # The number of an event among its user's or its session's.
+  position: position pos step seq sequence ordinal eventposition eventindex eventseq clickposition
   head: head h subject source headentity
   relation: relation r rel predicate
   tail: tail t object target tailentity
