@@ -27,6 +27,7 @@ event_column: ~
 event_weights: ~
 order_column: ~
 catalog: ~
+user_table: ~
 
 # Evaluation
 split_seed: ~

@@ -33,6 +33,7 @@ def fit(
     context: typer.Context,
     events: Events = None,
     catalog: options.Catalog = None,
+    user_table: options.UserTable = None,
     horizon: Horizon = None,
     repeats: Repeats = None,
     model: Model = None,
@@ -58,6 +59,7 @@ def fit(
     result = run_fit(
         events,
         catalog=catalog,
+        user_table=user_table,
         model=model,
         config_files=config_files,
         output=output,

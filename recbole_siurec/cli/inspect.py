@@ -79,6 +79,8 @@ def _print_summary(summary: dict[str, Any]) -> None:
         say("{guests:,} of the users are anonymous visits".format(**summary))
     if catalog := summary.get("catalog"):
         say("catalogue: {items:,} items, {without_events:,} without events".format(**catalog))
+    if user_table := summary.get("user_table"):
+        say("user table: {users:,} users, {without_events:,} without events".format(**user_table))
     if "triples" in summary:
         say("knowledge graph: {triples:,} triples, {linked_items:,} linked items".format(**summary))
     for decision in summary["decisions"]:

@@ -43,6 +43,12 @@ Catalog = Annotated[
     str | None,
     typer.Option(help="Read the items' text, categories and numbers from this table."),
 ]
+UserTable = Annotated[
+    str | None,
+    typer.Option(
+        "--user_table", help="Read the users' attributes, such as a country, from this table."
+    ),
+]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue the work in --output.")]
 RayAddress = Annotated[
     str | None, typer.Option("--ray_address", help="Join the Ray cluster at this address.")
@@ -83,6 +89,13 @@ MaxPer = Annotated[
 ]
 With = Annotated[
     str | None, typer.Option("--with", help="Add these catalogue columns, as in title,price.")
+]
+Attributes = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="Give those who are served this value of the user table, as in country=FR. It may be "
+        "repeated. Or name one file of users with their values."
+    ),
 ]
 Explain = Annotated[
     bool, typer.Option("--explain", help="Name the user's own item that did most for each pick.")

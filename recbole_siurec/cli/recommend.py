@@ -38,6 +38,7 @@ def recommend(
             "train,valid,test, unless the run allows repeats."
         ),
     ] = None,
+    attributes: options.Attributes = None,
     only: options.Only = None,
     block: options.Block = None,
     where: options.Where = None,

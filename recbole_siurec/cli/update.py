@@ -17,6 +17,7 @@ def update(
     run: options.Run,
     events: NewEvents = None,
     catalog: options.Catalog = None,
+    user_table: options.UserTable = None,
     output: options.RunFolder = None,
     model: options.CustomModel = None,
     resume: options.Resume = False,
@@ -26,7 +27,14 @@ def update(
     from recbole_siurec.commands.update import update as run_update
 
     result = run_update(
-        run, events, catalog=catalog, model=model, output=output, resume=resume, **settings
+        run,
+        events,
+        catalog=catalog,
+        user_table=user_table,
+        model=model,
+        output=output,
+        resume=resume,
+        **settings,
     )
     if result["fitted_again"]:
         print_comparison(result)

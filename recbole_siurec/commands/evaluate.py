@@ -162,7 +162,11 @@ def _score_later_events(
     vocabulary = run.vocabulary
     filtered_users = vocabulary.filtered_users.indices_of(user_ids[has_truth])
     rejected = RequestHistories(vocabulary.rejected, filtered_users)
-    recommender = BatchRecommender(run.scorer, users[has_truth], rejected=(rejected,))
+    table = arrays.user_table
+    attributes = table.attributes_of(user_ids[has_truth]) if table else None
+    recommender = BatchRecommender(
+        run.scorer, users[has_truth], rejected=(rejected,), attributes=attributes
+    )
     length = max(settings.scoring.topk)
     holdout = make_holdout_lists(arrays, recommender, truth[has_truth], SPLITS, length)
     return {"events": len(frame)} | _score_lists(holdout, settings)

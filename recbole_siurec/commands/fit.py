@@ -1,8 +1,7 @@
 """`fit()`: a run that is chosen on a log's past, tested on its end, and trained on all of it."""
 
-import os
 import time
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -24,19 +23,19 @@ from recbole_siurec.config.settings import (
     require_one_process,
     resolve,
 )
-from recbole_siurec.data.loading import load_source
+from recbole_siurec.data.loading import TableLike, load_source
 from recbole_siurec.errors import InputError
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import JobFolder, Output
 
-CatalogLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame | None
 DEFAULT_MODEL = "Auto"
 
 
 def fit(
     events: DatasetLike | None = None,
     *,
-    catalog: CatalogLike = None,
+    catalog: TableLike = None,
+    user_table: TableLike = None,
     model: Model | None = None,
     config_files: ConfigFiles = None,
     output: Output = None,
@@ -56,6 +55,8 @@ def fit(
         events: The path of a file or folder, or a DataFrame, with a user, an item and a time in
             each row. It may be left out only with `resume`.
         catalog: A path or a DataFrame with a row for each item: its text, categories and numbers.
+        user_table: A path or a DataFrame with a row for each user: attributes such as a country or
+            an age, by which Auto tells newcomers apart.
         model: Any general or knowledge-graph model, as a name, a class or `FILE.py:Class`. By
             default it is the model that `config_files` name, or else Auto.
         config_files: YAML files of settings: one path, several, or a text with spaces between them.
@@ -81,11 +82,12 @@ def fit(
     require_command(folder, "fit")
     if events is None and not folder.resumed_manifest:
         raise InputError("fit needs the file of events, as in: fit events.csv --output=run")
-    catalog_frame = None
-    if isinstance(catalog, pd.DataFrame):
-        catalog_frame = catalog
-    elif catalog is not None:
-        settings["catalog"] = catalog
+    frames = {}
+    for key, table in {"catalog": catalog, "user_table": user_table}.items():
+        if isinstance(table, pd.DataFrame):
+            frames[key] = table
+        elif table is not None:
+            settings[key] = table
     if not (model or folder.resumed_manifest or _names_a_model(config_files)):
         model = DEFAULT_MODEL
     run_settings, events = resolve(
@@ -96,7 +98,7 @@ def fit(
     source = None
     if not uses_stored_data(folder, events):
         # Reading needs no torch, so a mistake in the log is told before that slow import.
-        source = load_source(find_data(run_settings, events), run_settings.data, catalog_frame)
+        source = load_source(find_data(run_settings, events), run_settings.data, **frames)
 
     from recbole_siurec.commands.stages.fit import FitStages
     from recbole_siurec.commands.stages.run_folder import read_stored_splits, train_into

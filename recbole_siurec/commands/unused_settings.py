@@ -183,6 +183,7 @@ def _unused_by_log(settings: Settings, splits: Splits) -> Iterator[_Unused]:
             yield _Unused(["event_column"], "no kind of event is read from it")
     model = settings.model
     if not model.abilities.reads_events:
+        yield _Unused(["user_table"], f"{model.label} learns nothing from it, and Auto does")
         yield _Unused(
             ["weight_column", "event_weights"],
             f"{model.label} takes all events alike, and only leaves out those without weight",

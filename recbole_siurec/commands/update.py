@@ -26,13 +26,15 @@ from recbole_siurec.data.events import WEIGHT
 from recbole_siurec.data.knowledge import CATALOG_PREFIX, KnowledgeGraph
 from recbole_siurec.data.loading import (
     LoadedData,
+    TableLike,
     apply_selection,
     digest_file_heads,
     read_catalog_keys,
-    resolve_catalog,
+    resolve_table,
 )
 from recbole_siurec.data.logs.selection import select_events
 from recbole_siurec.data.splits.by_date import plan_split_by_date
+from recbole_siurec.data.users.table import UserTable, open_user_rows
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.inference.runs.run_arrays import RunArrays
@@ -61,7 +63,8 @@ def update(
     run: str | os.PathLike[str],
     events: str | os.PathLike[str] | pd.DataFrame | None = None,
     *,
-    catalog: str | os.PathLike[str] | pd.DataFrame | None = None,
+    catalog: TableLike = None,
+    user_table: TableLike = None,
     model: Model | None = None,
     sources: Model | Sequence[Model] | None = None,
     output: Output = None,
@@ -79,6 +82,7 @@ def update(
             counted again.
         catalog: Rows that replace those of the run's catalogue or join them, as a file or a
             DataFrame.
+        user_table: Rows that replace those of the run's user table or join them, likewise.
         model: The class of your own model, or its `FILE.py:Class`, if the run is of one.
         sources: The code of your own sources of `Auto`, if the run has any.
         output: The new folder. By default it is made under `saved/`.
@@ -93,8 +97,8 @@ def update(
         InputError: If the run cannot be updated, or the events do not belong to it.
     """
     started = time.perf_counter()
-    if events is None and catalog is None:
-        raise InputError("update needs --events, --catalog or both.")
+    if events is None and catalog is None and user_table is None:
+        raise InputError("update needs --events, --catalog or --user_table.")
     reader_flags, machine_flags = _sort_flags(settings)
     folder = _check_output(run, output, resume)
     old_run = OpenRun(Path(run), model=model, for_serving=False)
@@ -105,8 +109,10 @@ def update(
     require_one_process(resolved, "update")
 
     source = None if events is None else locate(events, resolved.data.data_path)
+    new_catalog = resolve_table(catalog, "catalog")
+    new_users = resolve_table(user_table, "user_table")
     loaded, added = _load_all(
-        old_arrays, resolved.data, source, resolve_catalog(catalog), reader_flags
+        old_arrays, resolved.data, source, new_catalog, new_users, reader_flags
     )
     changes = {"added": added, "updates": old_run.result.get("updates", 0) + 1}
     new_fit = None
@@ -184,11 +190,14 @@ def _load_all(
     settings: DataSettings,
     source: DataSource | None,
     new_catalog: Path | pd.DataFrame | None,
+    new_users: Path | pd.DataFrame | None,
     reader_flags: dict[str, Any],
 ) -> tuple[LoadedData, dict[str, int]]:
-    """Return the old and the new events with the catalogue, and the counts of what is new."""
+    """Return the old and the new events with their tables, and the counts of what is new."""
     if new_catalog is not None and not run.catalog and run.settings.model.abilities.has_ranker:
         raise InputError("catalog: this run's ranker was taught without one. Use fit to add it.")
+    if new_users is not None and not run.user_table:
+        raise InputError("user_table: this run was made without one. Use fit to add it.")
     new_items = None
     if source and new_catalog is not None:  # they only serve to recognise the events' items
         new_items = read_catalog_keys(new_catalog, settings).to_numpy()
@@ -200,10 +209,14 @@ def _load_all(
     if catalog:
         warn_of_gaps(catalog, items_with_events, joined.report)
     event_files = source.splits.values() if source else ()
-    source_heads = [*run.data.source_heads, *digest_file_heads(*event_files, new_catalog)]
+    source_heads = [
+        *run.data.source_heads,
+        *digest_file_heads(*event_files, new_catalog, new_users),
+    ]
     loaded = replace(
         loaded,
         catalog=catalog,
+        user_table=_update_user_table(run, new_users, loaded, joined.report),
         timeline=run.timeline,
         log=loaded.log if settings.split_dates else None,
         source_heads=list(dict.fromkeys(source_heads)),
@@ -238,6 +251,19 @@ def _update_catalog(
         return read_catalog(new_catalog, items_with_events, settings, report)
     known_items = pd.unique(np.append(items_with_events, run.catalog.id_list))
     return run.catalog.updated(read_catalog(new_catalog, known_items, settings, report, adds=True))
+
+
+def _update_user_table(
+    run: RunArrays, new_users: Path | pd.DataFrame | None, loaded: LoadedData, report: ReadReport
+) -> UserTable | None:
+    """Return the run's user table, with the new one's rows in place of its own or added to them."""
+    table = run.user_table
+    if not table or new_users is None:
+        return table
+    known = pd.unique(np.append(loaded.interactions.users, table.id_list))
+    return table.updated(
+        open_user_rows(new_users, known, run.settings.data, report, table.id_column)
+    )
 
 
 def _restore_knowledge_graph(run: RunArrays) -> KnowledgeGraph | None:

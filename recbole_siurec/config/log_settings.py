@@ -1,4 +1,4 @@
-"""The settings for a real log: its dates, its kinds of event, and its catalogue."""
+"""The settings for a real log: its dates, its kinds of event, and its tables of items and users."""
 
 import re
 from typing import Annotated, Literal
@@ -100,6 +100,9 @@ class LogSettings(Section):
     )
     catalog: str | None = Field(
         description="This file is a table of items, with their text, categories and numbers."
+    )
+    user_table: str | None = Field(
+        description="This file is a table of users, with attributes such as a country or an age."
     )
 
     @property

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
 ConfigFiles = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 # The keys that may differ between a job and its resumption.
-FREE_ON_RESUME = {*MachineSettings.model_fields, "data_path", "catalog"}
+FREE_ON_RESUME = {*MachineSettings.model_fields, "data_path", "catalog", "user_table"}
 # A layer changes only the inner keys that it names of these, and replaces any other value whole.
 _MERGED_KEYS = ("eval_args", "train_neg_sample_args")
 _NAME_KEYS = ("model", "dataset")  # a file may hold these, but they are no settings

@@ -12,7 +12,8 @@ Two types hold interactions. A `Log` (`logs/log.py`) is rows as they were read, 
    it worked out is kept as a `Reading` (`reading.py`), so that later files are read alike.
 4. `logs/` says what each row means: a like, a look, a return or a dislike. Under `split_dates`, as
    in `fit`, it then selects the rows to learn from, without robots and misdated rows.
-5. `catalog/` reads the table of items, and `knowledge.py` a knowledge graph, if there is one.
+5. `catalog/` reads the table of items, `users/` that of users, and `knowledge.py` a knowledge
+   graph, where there are any.
 6. `recbole_siurec.recbole_adapter.dataset` applies RecBole's filters and numbers the ids. It cuts
    the rows as `splits/` says, and each split then has its `Events`.
 

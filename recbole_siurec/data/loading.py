@@ -1,8 +1,10 @@
-"""A source's events and its catalogue, read and checked before torch is imported."""
+"""A source's events, catalogue and user table, read and checked before torch is imported."""
 
+import os
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,7 @@ from recbole_siurec.data.logs.selection import Selection, select_events
 from recbole_siurec.data.roles.evidence import ColumnSample
 from recbole_siurec.data.splits.by_date import plan_split_by_date
 from recbole_siurec.data.splits.timeline import Timeline
+from recbole_siurec.data.users.table import UserTable, read_user_table
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.arrow_types import as_values
 from recbole_siurec.io.column_names import Role
@@ -26,6 +29,8 @@ from recbole_siurec.io.datasets.source import DataSource
 from recbole_siurec.io.files import head_digest
 from recbole_siurec.io.folders import find_shards
 from recbole_siurec.io.report import ReadReport
+
+TableLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame | None
 
 
 def _source_without_files() -> DataSource:
@@ -41,6 +46,7 @@ class LoadedData:
     Attributes:
         interactions: The rows to learn from, before RecBole's filters.
         catalog: The table of items, if there is one.
+        user_table: The table of users, if there is one.
         timeline: Where a split by date cuts the rows.
         log: Under `split_dates`, every row that `interactions` were selected from. The run stores
             it for `update`.
@@ -54,6 +60,7 @@ class LoadedData:
 
     interactions: Log
     catalog: Catalog | None = None
+    user_table: UserTable | None = None
     timeline: Timeline | None = None
     log: Log | None = None
     unwanted_items: TextIds = field(default_factory=lambda: np.zeros(0, object))
@@ -65,21 +72,28 @@ class LoadedData:
 
 
 def load_source(
-    source: DataSource, settings: DataSettings, catalog: pd.DataFrame | None = None
+    source: DataSource,
+    settings: DataSettings,
+    catalog: pd.DataFrame | None = None,
+    user_table: pd.DataFrame | None = None,
 ) -> LoadedData:
-    """Read a data set with its catalogue. Under `split_dates`, also select events and periods.
+    """Read a data set with its tables. Under `split_dates`, also select events and periods.
 
     Args:
         source: Where the interactions are.
         settings: How to read and split them.
         catalog: A table of items in memory, in place of the file that the settings name.
+        user_table: A table of users in memory, likewise.
     """
     if settings.split_dates and source.is_split:
         raise InputError(
             "The data came split into train, valid and test, so it cannot be split by date. Give "
             "one file of all events, or use train without --split_dates."
         )
-    item_table = resolve_catalog(settings.catalog if catalog is None else catalog)
+    item_table = resolve_table(settings.catalog if catalog is None else catalog, "catalog")
+    user_rows = resolve_table(
+        settings.user_table if user_table is None else user_table, "user_table"
+    )
     expected_items = None
     if item_table is not None:
         expected_items = cache(partial(read_catalog_keys, item_table, settings))
@@ -94,7 +108,11 @@ def load_source(
         item_catalog = read_catalog(item_table, known_items, settings, log.report)
         warn_of_gaps(item_catalog, known_items, log.report)
         loaded = replace(loaded, catalog=item_catalog)
-    source_heads = digest_file_heads(*source.splits.values(), item_table)
+    if user_rows is not None:
+        known_users = pd.unique(loaded.interactions.users)
+        users = read_user_table(user_rows, known_users, settings, log.report)
+        loaded = replace(loaded, user_table=users)
+    source_heads = digest_file_heads(*source.splits.values(), item_table, user_rows)
     return replace(loaded, source=source, source_heads=source_heads)
 
 
@@ -125,13 +143,13 @@ def apply_selection(log: Log, selection: Selection) -> LoadedData:
     return LoadedData(interactions, log=log, unwanted_items=selection.unwanted_items)
 
 
-def resolve_catalog(catalog: str | Path | pd.DataFrame | None) -> Path | pd.DataFrame | None:
-    """Return the `catalog` as a table in memory, as a path that exists, or as None."""
-    if catalog is None or isinstance(catalog, pd.DataFrame):
-        return catalog
-    path = Path(catalog).expanduser()
+def resolve_table(table: TableLike, key: str) -> Path | pd.DataFrame | None:
+    """Return the `table` that was given as `key`: in memory, as a path that exists, or None."""
+    if table is None or isinstance(table, pd.DataFrame):
+        return table
+    path = Path(table).expanduser()
     if not path.exists():
-        raise InputError(f"catalog: there is no file {path}.")
+        raise InputError(f"{key}: there is no file {path}.")
     return path
 
 

@@ -65,6 +65,9 @@ def summarise(source: DataSource, settings: DataSettings) -> dict[str, Any]:
     if loaded.catalog:
         is_unsold = ~pd.Index(loaded.catalog.id_list).isin(item_ids)
         summary["catalog"] = {"items": len(is_unsold), "without_events": int(is_unsold.sum())}
+    if loaded.user_table:
+        is_idle = ~pd.Index(loaded.user_table.id_list).isin(user_ids)
+        summary["user_table"] = {"users": len(is_idle), "without_events": int(is_idle.sum())}
     if source.side_file("kg") or source.side_file("link"):
         knowledge = read_knowledge(source, item_ids, settings, report)
         summary["triples"] = len(knowledge.triples)

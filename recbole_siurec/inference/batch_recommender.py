@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.data.events import Events
+from recbole_siurec.data.users.labels import Attributes
 from recbole_siurec.inference.parallel import map_on_all_cores
 from recbole_siurec.inference.rules import Rules
 from recbole_siurec.inference.runs.histories import ALL_SPLITS, Pairs, UserHistories
@@ -54,7 +55,8 @@ class ListBlock(NamedTuple):
 
     Attributes:
         users: Their rows among the recommender's users.
-        sources: For each user, the name in `LIST_SOURCES` of what their list was made from.
+        sources: For each user, the name in `LIST_SOURCES` of what their list was made from, or
+            `attributes` if those took the place of the best sellers.
         scores: Shaped (users, top). Minus infinity fills a list that is short.
         items: The picks' indices, in the same shape. 0 fills a list that is short.
         reasons: For each pick, the user's item that did most for it, or 0. None unless the lists
@@ -88,6 +90,7 @@ class BatchRecommender:
         rejected: Sequence[RequestHistories] = (),
         as_tested: bool = False,
         excludes_history: bool = True,
+        attributes: Attributes | None = None,
     ) -> None:
         """Settle what speaks for each user's taste, and what their list leaves out.
 
@@ -102,6 +105,7 @@ class BatchRecommender:
                 the run's test did.
             excludes_history: Whether the lists leave out the items of `history`. They never do
                 where the run allows repeats and no split is excluded.
+            attributes: A row of labels for each of `users`. By default it is the user table's.
         """
         arrays = scorer.serving_arrays
         if exclude is None:
@@ -112,6 +116,7 @@ class BatchRecommender:
         self._arrays = arrays
         self._history = history
         self._rejected = rejected
+        self._attributes = attributes
         self._excluded_splits = exclude
         self._excludes_history = excludes_history and not lists_repeats
         self._visible_splits = (arrays.trained_splits | exclude) if as_tested else ALL_SPLITS
@@ -136,7 +141,7 @@ class BatchRecommender:
                 picks = self._pick(self._user_batch(sources[0], rows), rules, explain)
             else:
                 picks = self._pick_in_groups(start, sources, rules, explain)
-            yield ListBlock(rows, LIST_SOURCES[sources], *picks)
+            yield ListBlock(rows, self._name_sources(sources, rows), *picks)
 
     def source_codes(self, rows: slice = _ALL_USERS) -> NDArray[np.int64]:
         """Return for each user in these rows what their list comes from, as in `LIST_SOURCES`.
@@ -156,6 +161,19 @@ class BatchRecommender:
         sources = np.where(by_model, _MODEL, _POPULAR)
         sources[pairs.rows[arrays.is_known_item[pairs.items]]] = _HISTORY
         return sources
+
+    def _name_sources(self, sources: NDArray[np.int64], rows: slice) -> NDArray[np.object_]:
+        names = LIST_SOURCES[sources]
+        if self._scorer.tells_newcomers_apart and (sources == _POPULAR).any():
+            has_labels = np.diff(self._attributes_of(rows).indptr) > 0
+            names[has_labels & (sources == _POPULAR)] = "attributes"
+        return names
+
+    def _attributes_of(self, rows: UserRows) -> Attributes:
+        if self._attributes is not None:
+            return self._attributes[rows]
+        assert self._arrays.user_attributes is not None
+        return self._arrays.user_attributes[self.user_indices[rows]]
 
     def excluded_pairs(self, rows: UserRows = _ALL_USERS) -> Pairs:
         """Return the items that the lists of the users in these rows leave out."""
@@ -185,8 +203,10 @@ class BatchRecommender:
             )
             if self._history and source == _HISTORY:
                 events = Events.concatenate(events, self._history.events(rows)).sort_by_user()
+        excluded = self.excluded_pairs(rows)
+        attributes = self._attributes_of(rows) if self._scorer.reads_attributes else None
         return UserBatch(
-            LIST_SOURCES[source], users, arrays.n_items, seen, self.excluded_pairs(rows), events
+            LIST_SOURCES[source], users, arrays.n_items, seen, excluded, events, attributes
         )
 
     def _pick(self, batch: UserBatch, rules: Rules, explain: bool) -> _Picks:

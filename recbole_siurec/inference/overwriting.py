@@ -25,11 +25,12 @@ def refuse_to_overwrite_inputs(output: Path, query: Query, run: OpenRun) -> None
     Args:
         output: Where the answer is to be written.
         query: The request, whose files of ids and of interactions are protected.
-        run: The run, whose training file and catalogue are protected.
+        run: The run, whose training file, catalogue and user table are protected.
     """
     if not output.is_file():
         return
-    inputs = (query.users, query.history, query.only, query.block, run.settings.get("catalog"))
+    inputs = [query.users, query.history, query.attributes, query.only, query.block]
+    inputs += [run.settings.get("catalog"), run.settings.get("user_table")]
     if any(_is_same_file(output, value) for value in inputs):
         raise InputError(f"output: {output} is also an input, and would be overwritten.")
     if _looks_like_training_data(output.resolve(), run):

@@ -20,6 +20,7 @@ from recbole_siurec.inference.requests.query import (
     MaxPer,
     Names,
     Query,
+    UserValues,
     Where,
     build_query,
 )
@@ -101,6 +102,7 @@ class Recommender:
         history: History | None = None,
         exclude: Names | None = None,
         *,
+        attributes: UserValues | None = None,
         only: Ids | None = None,
         block: Ids | None = None,
         where: Where | None = None,
@@ -114,14 +116,17 @@ class Recommender:
         """Return each user's best items.
 
         Args:
-            users: One id, several ids, or a file of ids. By default it is everyone in `history`,
-                or else everyone in the run.
+            users: One id, several ids, or a file of ids. By default it is everyone in `history`
+                and `attributes`, or else everyone in the run and its user table.
             top: How many items each user gets.
             history: Interactions that count beside the run's, also of people whom it has never
                 seen: `{person: [item, ...]}` with the latest item last, a file, or a DataFrame.
             exclude: The splits whose items a user's list leaves out, such as `"train,valid"`, or
                 `"none"`. By default it leaves out all of their items, unless the run allows
                 repeats.
+            attributes: What is known of people beside their events, as the run's user table has it:
+                `{person: {"country": "FR"}}`, or `{"country": "FR"}` for everyone who is served, or
+                a file or a DataFrame of users. A value counts in place of the table's.
             only: The only items that may be listed: one id, several ids, or a file of ids.
             block: Items that are never listed, in the same forms.
             where: The values that a listed item must have in the catalogue, such as
@@ -140,7 +145,7 @@ class Recommender:
         Returns:
             A row for each pick, with user_id, item_id, rank, score and source. The source is
             `model`, `history` for someone who is served from their items, or `popular` for someone
-            of whom no item is known.
+            of whom no item is known. Such a person's is `attributes` if those made their list.
         """
         query = build_query(locals(), reader)
         return _as_frame(join_blocks(self._handler(query).recommend()))
@@ -152,6 +157,7 @@ class Recommender:
         history: Iterable[object] | None = None,
         *,
         exclude: Names | None = None,
+        attributes: UserValues | None = None,
         only: Ids | None = None,
         block: Ids | None = None,
         where: Where | None = None,
@@ -168,6 +174,7 @@ class Recommender:
             top: How many items to list.
             history: Items of this user that count beside the run's, with the latest last.
             exclude: The splits whose items the list leaves out.
+            attributes: Values of this user, such as `{"country": "FR"}`, as in `recommend`.
             only: The only items that may be listed.
             block: Items that are never listed.
             where: The values that a listed item must have in the catalogue.
@@ -192,6 +199,7 @@ class Recommender:
         history: History | None = None,
         *,
         top: int = ALL_ITEMS,
+        attributes: UserValues | None = None,
         only: Ids | None = None,
         block: Ids | None = None,
         where: Where | None = None,
@@ -209,6 +217,7 @@ class Recommender:
             items: The items to order: one id, several ids, or a file of ids.
             history: Interactions that count beside the run's, as in `recommend`.
             top: How many of the items to return. The default is all.
+            attributes: Values of this user, such as `{"country": "FR"}`, as in `recommend`.
             only: The only items that may be listed.
             block: Items that are never listed.
             where: The values that a listed item must have in the catalogue.
@@ -313,6 +322,7 @@ class Recommender:
         history: History | None = None,
         exclude: Names | None = None,
         *,
+        attributes: UserValues | None = None,
         only: Ids | None = None,
         block: Ids | None = None,
         where: Where | None = None,
@@ -332,6 +342,7 @@ class Recommender:
             top: How many items each user gets.
             history: Interactions that count beside the run's, as in `recommend`.
             exclude: The splits whose items a user's list leaves out.
+            attributes: Values that count in place of the user table's, as in `recommend`.
             only: The only items that may be listed.
             block: Items that are never listed.
             where: The values that a listed item must have in the catalogue.

@@ -43,7 +43,8 @@ MAX_DIVERSE_ROWS_TIMES_CANDIDATES = 1_000_000
 _MAX_ID_LENGTH = 1000
 _MAX_COLUMNS = 100  # in one rule
 _MAX_VALUES_PER_COLUMN = 100
-# In one body. The limits above allow 55,000 values, and 1,110 lists and objects.
+# In one body. Without `attributes`, the limits above allow 55,000 values, and 1,110 lists and
+# objects.
 _MAX_JSON_VALUES = 60_000
 _MAX_JSON_CONTAINERS = 2000
 # In all the rules of a cheap request. Each column and value may cost a pass over the catalogue.
@@ -109,6 +110,7 @@ CellValues = Annotated[
     Field(max_length=_MAX_VALUES_PER_COLUMN, fail_fast=True),
     BeforeValidator(_wrap_single_value),
 ]
+UserCells = Annotated[dict[Id, CellValues | None], _limit_entries(_MAX_COLUMNS)]
 Names = Annotated[list[Id], Field(max_length=_MAX_COLUMNS), BeforeValidator(_split_at_commas)]
 
 
@@ -219,6 +221,7 @@ class PersonalBody(Body):
     """What the routes that serve people take beside the rules."""
 
     history: Annotated[dict[Id, ItemIds], _limit_entries(MAX_USERS)] | None = None
+    attributes: Annotated[dict[Id, UserCells], _limit_entries(MAX_USERS)] | None = None
     explain: StrictBool = False
 
     @property
@@ -254,7 +257,9 @@ class RecommendBody(PersonalBody):
     @property
     @override
     def people(self) -> list[str]:
-        return list(self.history or ()) if self.users is None else self.users
+        if self.users is not None:
+            return self.users
+        return list((self.history or {}) | (self.attributes or {}))
 
     @property
     @override
@@ -263,7 +268,7 @@ class RecommendBody(PersonalBody):
 
     @model_validator(mode="after")
     def _require_people(self) -> Self:
-        if self.users is None and self.history is None:
+        if self.users is None and self.history is None and not self.attributes:
             raise ValueError("users: name at least one, or give a history")
         return self
 

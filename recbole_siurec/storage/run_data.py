@@ -49,6 +49,7 @@ class RunData:
         events: Under `split_dates`, every event of each split. `splits` then holds a pair once.
         timeline: The stored `Timeline`, if the split is by date.
         catalog: The stored `Catalog`, if there is one.
+        user_table: The stored `UserTable`, if there is one.
         reading: The stored `Reading`, which says which column was what. Format 3 added it.
         log: Under `split_dates`, every row that was read, dislikes and returns included. Format 3
             added it.
@@ -65,6 +66,7 @@ class RunData:
     events: dict[str, ArrayTable] = field(default_factory=dict)
     timeline: dict[str, Any] = field(default_factory=dict)
     catalog: dict[str, Any] = field(default_factory=dict)
+    user_table: dict[str, Any] = field(default_factory=dict)
     reading: dict[str, Any] = field(default_factory=dict)
     log: dict[str, Any] = field(default_factory=dict)
 
@@ -87,8 +89,8 @@ class RunData:
             for column in sorted(table):
                 digest.update(f"{column}{n_rows}".encode())
                 digest.update(table[column].tobytes())
-        if self.catalog:
-            for cells in (self.catalog["ids"], *self.catalog["columns"].values()):
+        for rows in filter(None, (self.catalog, self.user_table)):
+            for cells in (rows["ids"], *rows["columns"].values()):
                 digest.update(json.dumps(cells.tolist()).encode())
         return digest.hexdigest()
 
@@ -106,6 +108,7 @@ class RunData:
             "events": self.events,
             "timeline": self.timeline,
             "catalog": self.catalog,
+            "user_table": self.user_table,
             "reading": self.reading,
             "log": self.log,
         }
@@ -125,6 +128,7 @@ class RunData:
             events=stored.get("events", {}),
             timeline=stored.get("timeline", {}),
             catalog=stored.get("catalog", {}),
+            user_table=stored.get("user_table", {}),
             reading=stored.get("reading", {}),
             log=stored.get("log", {}),
         )

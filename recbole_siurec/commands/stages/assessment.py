@@ -17,6 +17,7 @@ from recbole_siurec.config.settings import Settings, trained_splits
 from recbole_siurec.data.events import SIGNAL, Events
 from recbole_siurec.data.logs.likes import Signal, pair_keys, rejected_rows
 from recbole_siurec.data.logs.log import Log
+from recbole_siurec.data.users.labels import Attributes
 from recbole_siurec.evaluation.baselines import Popularity, make_baseline_lists
 from recbole_siurec.evaluation.full_ranking import FullRanking
 from recbole_siurec.evaluation.holdout_lists import BASELINE_LABELS, MODEL_KEY, HoldoutLists
@@ -71,7 +72,13 @@ class CrossFittedRankers(Protocol):
     """
 
     def top(
-        self, users: NDArray[np.int64], events: Events, excluded: sp.csr_array, count: int, /
+        self,
+        users: NDArray[np.int64],
+        events: Events,
+        excluded: sp.csr_array,
+        count: int,
+        attributes: Attributes | None,
+        /,
     ) -> tuple[Floats, NDArray[np.integer]]:
         """Return the best scores and their items, each shaped (users, count).
 
@@ -80,6 +87,7 @@ class CrossFittedRankers(Protocol):
             events: Their events, in which a user is a position among `users`.
             excluded: For each user, a sparse row of the items to leave out.
             count: The length of a list.
+            attributes: Their labels in the user table, if there is one.
         """
 
 
@@ -89,13 +97,16 @@ class _CrossFittedScorer(Scorer):
     def __init__(self, served_scorer: Scorer, rankers: CrossFittedRankers) -> None:
         super().__init__(served_scorer.serving_arrays)
         self.users_per_block = served_scorer.users_per_block
+        self.reads_attributes = served_scorer.reads_attributes
         self._rankers = rankers
 
     @override
     def top(self, batch: UserBatch, count: int, blocked: BlockedItems) -> ScoredLists:
         assert batch.events is not None
         excluded = pair_matrix(*batch.excluded, batch.shape)
-        scores, items = self._rankers.top(batch.users, batch.events, excluded, count)
+        scores, items = self._rankers.top(
+            batch.users, batch.events, excluded, count, batch.attributes
+        )
         return scores, items.astype(np.int64)
 
 

@@ -63,10 +63,13 @@ def read_amounts(table: Table, index: int, report: ReadReport) -> Floats:
     return numbers
 
 
-def read_added_amounts(table: Table, index: int) -> Floats:
-    """Return the numbers that an update's `table` adds in its column `index`.
+def read_added_amounts(table: Table, index: int, noun: str) -> Floats:
+    """Return the numbers in a column of a later table. Most of its cells must be numbers.
 
-    The run's catalogue has numbers there, so most of these cells must be numbers too.
+    Args:
+        table: Rows for a table of a run, which has numbers in that column.
+        index: The column's index.
+        noun: What the error calls the run's table.
     """
     numbers = read_amounts(table, index, ReadReport())
     cells = text_cells(table.column(index))
@@ -74,6 +77,6 @@ def read_added_amounts(table: Table, index: int) -> Floats:
     if 2 * len(strays) > len(filled_cells(cells)):
         raise InputError(
             f"{table.source}: column {table.name_of(index)} is not a number, as it is in the "
-            f"run's catalogue: {strays[0].as_py()[:40]!r}."
+            f"run's {noun}: {strays[0].as_py()[:40]!r}."
         )
     return numbers

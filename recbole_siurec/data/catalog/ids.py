@@ -1,4 +1,7 @@
-"""Which column of a catalogue holds the events' items, and those ids as the events spell them."""
+"""Which column of a catalogue holds the events' items, and those ids as the events spell them.
+
+A user table is read in the same way, with users in the place of items.
+"""
 
 import re
 from collections.abc import Callable
@@ -87,7 +90,7 @@ def locate_ids(table: Table, role: Role, known: TextIds, adds: bool) -> tuple[Ta
     return table, id_index
 
 
-def read_item_ids(table: Table, index: int, known: TextIds, report: ReadReport) -> TextIds:
+def read_row_ids(table: Table, index: int, known: TextIds, report: ReadReport) -> TextIds:
     """Return each row's id as the events spell it. Stop if one file has lost its leading zeros.
 
     Args:
@@ -226,8 +229,9 @@ def _no_match_error(table: Table, role: Role, known: TextIds) -> InputError:
     index = ranks.index(min(ranks))
     ids = filled_cells(text_cells(table.column(index))).to_numpy(zero_copy_only=False)
     hint = " One of the files has lost its leading zeros." if _find_zero_twins(known, ids) else ""
+    noun = "user table" if role.name == "user" else "catalogue"
     return InputError(
-        f"{table.source}: no id in the catalogue occurs in the events. Its column "
+        f"{table.source}: no id in the {noun} occurs in the events. Its column "
         f"{table.name_of(index)} has {preview(ids[:3])}; the events have "
         f"{preview(known[:3])}.{hint}"
     )

@@ -15,7 +15,7 @@ from recbole_siurec.data.array_types import Floats, Integers, TextIds
 from recbole_siurec.data.catalog.amounts import read_added_amounts
 from recbole_siurec.data.catalog.cells import filled_cells, text_cells
 from recbole_siurec.data.catalog.column_types import ColumnType, infer_column_type
-from recbole_siurec.data.catalog.ids import locate_ids, read_item_ids
+from recbole_siurec.data.catalog.ids import locate_ids, read_row_ids
 from recbole_siurec.data.catalog.labels import TITLE_NAMES
 from recbole_siurec.data.catalog.trimming import (
     drop_rare_columns,
@@ -98,7 +98,7 @@ class Catalog:
         new_table = Table.from_arrow("catalog", pa.table(new_columns))
         numbers = {}
         for name, values in self.numbers.items():
-            new_values = read_added_amounts(new_table, new_table.names.index(name))
+            new_values = read_added_amounts(new_table, new_table.names.index(name), "catalogue")
             numbers[name] = np.append(values[is_kept], new_values)
         return _sort_by_id(Catalog(ids, columns, self.column_types, numbers))
 
@@ -173,7 +173,7 @@ def read_catalog(
     as_written, id_index = locate_ids(as_written, role, known, adds)
     product_rows = find_product_rows(as_written)
     table = share_product_cells(as_written, product_rows)
-    ids = read_item_ids(table, id_index, known, report)
+    ids = read_row_ids(table, id_index, known, report)
     is_first = find_first_rows(table, ids, known, product_rows, report)
     if adds:  # the types stay those of the run's catalogue, so nothing is said of these
         report = ReadReport()

@@ -7,8 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recbole_siurec.data.events import GUEST_PREFIX
+from recbole_siurec.data.users.labels import Attributes
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.inference.batch_recommender import BatchRecommender, ListBlock, RequestHistories
+from recbole_siurec.inference.requests.attributes import (
+    find_stored_attributes,
+    override_attributes,
+    read_given_cells,
+)
 from recbole_siurec.inference.requests.columns import Columns, add_catalog_cells
 from recbole_siurec.inference.requests.history import ParsedHistory, parse_history_mapping
 from recbole_siurec.inference.requests.ids import Warn, as_id_texts, read_distinct_ids
@@ -63,6 +69,9 @@ class RequestHandler:
         self._warn = warn
         self._rules = resolve_rules(query, run.vocabulary, warn)
         self._added_columns = resolve_added_columns(query, run.vocabulary)
+        self._given_cells = None
+        if query.attributes is not None:
+            self._given_cells = read_given_cells(query.attributes, run.vocabulary, warn)
 
     def recommend(self) -> Iterator[Columns]:
         """Return each user's best items: user_id, item_id, rank, score and source."""
@@ -81,6 +90,7 @@ class RequestHandler:
             rejected=rejected,
             as_tested=history is None
             and excluded_splits == self._run.serving_arrays.test_excluded_splits,
+            attributes=self._find_attributes(user_ids, users),
         )
         return self._list_items(user_ids, recommender, self._rules)
 
@@ -95,7 +105,12 @@ class RequestHandler:
         user_ids, users = self._find_users([self._query.user], history)
         liked, _ = _match_history(history, user_ids)
         recommender = BatchRecommender(
-            self._run.scorer, users, _NO_SPLITS, history=liked, excludes_history=False
+            self._run.scorer,
+            users,
+            _NO_SPLITS,
+            history=liked,
+            excludes_history=False,
+            attributes=self._find_attributes(user_ids, users),
         )
         n_ranked = 0
         for block in self._list_items(user_ids, recommender, self._restrict_rules_to(items)):
@@ -165,20 +180,50 @@ class RequestHandler:
         If all of the run's users are served, the ids are None: they are decoded block by block.
         """
         id_map = self._vocabulary.users
+        people = history.people if history else []
+        described = self._given_cells.people if self._given_cells else None
+        if described is not None:
+            people = list(dict.fromkeys([*people, *described]))
         if users is not None:
-            people = history.people if history else ()
             user_ids = read_distinct_ids(users, "user", self._vocabulary, also_known=people)
-        elif history:
-            user_ids = history.people
+        elif history or described is not None:
+            user_ids = people
         else:
-            # No list could reach an anonymous visitor. Index 0 is the padding.
-            return None, np.flatnonzero(~id_map.start_with(GUEST_PREFIX))[1:]
+            return self._find_everyone()
         indices = id_map.indices_of(user_ids)
         if history and self._run.is_basket_run:
             # Line 1 of a new file is not basket 1 of the run's file, though both have the id 1.
             new_baskets = set(history.people)
             indices[np.array([user_id in new_baskets for user_id in user_ids], bool)] = 0
         return user_ids, indices
+
+    def _find_everyone(self) -> tuple[list[str] | None, NDArray[np.int64]]:
+        """Return what `_find_users` does, for the users with events and those of the user table."""
+        id_map = self._vocabulary.users
+        # No list could reach an anonymous visitor. Index 0 is the padding.
+        users = np.flatnonzero(~id_map.start_with(GUEST_PREFIX))[1:]
+        index = self._vocabulary.user_index
+        if not index:
+            return None, users
+        newcomers = index.newcomers.take_list(range(1, len(index.newcomers)))
+        return id_map.take_list(users.tolist()) + newcomers, np.pad(users, (0, len(newcomers)))
+
+    def _find_attributes(
+        self, user_ids: list[str] | None, users: NDArray[np.int64]
+    ) -> Attributes | None:
+        """Return these users' labels, from the request or else from the user table, if any."""
+        index = self._vocabulary.user_index
+        if not index or user_ids is None:
+            return None
+        stored = find_stored_attributes(user_ids, users, self._run.serving_arrays, self._vocabulary)
+        if not self._given_cells:
+            return stored
+        if not self._run.scorer.reads_attributes:
+            self._warn(
+                "attributes has no effect: this run's lists do not use its user table. Those of "
+                "Auto do if that helps on validation."
+            )
+        return override_attributes(stored, user_ids, self._given_cells, index.labels, self._warn)
 
     def _find_stored_rejections(
         self, user_ids: list[str] | None, users: NDArray[np.int64]

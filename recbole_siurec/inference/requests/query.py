@@ -34,8 +34,14 @@ if TYPE_CHECKING:
 
     # A mapping from each person to their items, a file of interactions, or a table of them.
     History: TypeAlias = Mapping[Any, object] | str | os.PathLike[str] | pd.DataFrame
+    # A mapping from each person to their values, one mapping of values for everyone, texts as the
+    # command line has them, a file of users, or a table of them.
+    UserValues: TypeAlias = (
+        Mapping[Any, object] | str | Iterable[str] | os.PathLike[str] | pd.DataFrame
+    )
 else:
     History = object  # pydantic evaluates the annotation, and pandas is slow to import
+    UserValues = object
 
 _WHERE_TEXT = re.compile("([^=]+)=(.*)", re.DOTALL)
 _MAX_PER_TEXT = re.compile(r"(.+)[:=] *(\d{1,9})", re.DOTALL)
@@ -131,6 +137,21 @@ def parse_max_per(max_per: MaxPer) -> dict[str, int]:
     return caps
 
 
+def _parse_attributes(attributes: UserValues) -> UserValues | None:
+    """Return texts such as `country=FR` as a mapping, and one text that is a path as that path."""
+    if not isinstance(attributes, str | list | tuple):
+        return attributes
+    texts = as_list(attributes)
+    if len(texts) == 1 and isinstance(texts[0], str):
+        exists = os.path.exists(texts[0])  # noqa: PTH110 (`Path.exists` raises for a long text)
+        if exists or "=" not in texts[0]:
+            return texts[0]
+    values: dict[str, list[str]] = {}
+    for column, value in _split_rule_texts(texts, _WHERE_TEXT, "attributes", "country=FR"):
+        values.setdefault(column, []).append(value)
+    return values or None
+
+
 def _check_max_per(max_per: MaxPer) -> dict[str, int]:
     return {column: check_count(cap, "max_per") for column, cap in parse_max_per(max_per).items()}
 
@@ -178,6 +199,9 @@ class Query(BaseModel):
     history: SkipValidation[History | None] = Field(
         default=None, description="These interactions count beside those that the run has."
     )
+    attributes: Annotated[UserValues, PlainValidator(_parse_attributes)] | None = Field(
+        default=None, description="These values count in place of those in the run's user table."
+    )
     reader: SkipValidation[Mapping[str, object]] = Field(
         default_factory=dict,
         description="A table in `history` is read with these settings in place of the run's.",
@@ -189,7 +213,8 @@ class Query(BaseModel):
     # What the lists are for.
     users: SkipValidation[Ids | None] = Field(
         default=None,
-        description="`recommend` serves these; else all in `history`; else all in the run.",
+        description="`recommend` serves these; else all in `history` and `attributes`; else all in "
+        "the run.",
     )
     exclude: Annotated[Sequence[str], PlainValidator(parse_exclude)] | None = Field(
         default=None,

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from recbole_siurec.config.settings import Settings, resolve, trained_splits
@@ -14,6 +15,7 @@ from recbole_siurec.inference.runs.histories import UserHistories, split_mask
 from recbole_siurec.inference.runs.id_map import IdMap
 from recbole_siurec.inference.runs.run_arrays import RunArrays
 from recbole_siurec.inference.runs.serving_arrays import RunVocabulary, ServingArrays
+from recbole_siurec.inference.runs.user_index import UserIndex
 from recbole_siurec.inference.scorers import RANKER_KIND, VECTORS_KIND, find_scorer_class
 from recbole_siurec.inference.scorers.base import Scorer
 from recbole_siurec.inference.scorers.fold_in import FoldIn
@@ -71,6 +73,7 @@ def make_serving_arrays(run: RunArrays, model: "AbstractRecommender | None") -> 
         allows_repeats=run.settings.data.allows_repeats,
         trained_splits=split_mask(trained_splits(run.settings)),
         test_excluded_splits=split_mask(_splits_excluded_in_test(run.settings)),
+        user_attributes=run.user_table.attributes_of(run.user_ids) if run.user_table else None,
     )
 
 
@@ -189,7 +192,17 @@ def _make_vocabulary(run: RunArrays) -> RunVocabulary:
         latest_time=run.latest_time,
         calendar=run.timeline.calendar if run.timeline else None,
         source_heads=run.data.source_heads,
+        user_index=_make_user_index(run),
     )
+
+
+def _make_user_index(run: RunArrays) -> UserIndex | None:
+    table = run.user_table
+    if not table:
+        return None
+    ids = table.id_list
+    newcomers = np.append("", ids[~pd.Index(ids).isin(run.user_ids)])  # index 0 is the padding
+    return UserIndex(table.labels, IdMap.from_texts(newcomers), table.attributes_of(newcomers))
 
 
 def _make_catalog_columns(run: RunArrays) -> dict[str, Any]:

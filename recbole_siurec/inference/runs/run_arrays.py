@@ -15,6 +15,7 @@ from recbole_siurec.data.events import WEIGHT, Events
 from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.roles.placeholders import ZEROS
 from recbole_siurec.data.splits.timeline import Timeline
+from recbole_siurec.data.users.table import UserTable
 from recbole_siurec.storage.run_data import RunData
 
 VectorTables = tuple[NDArray[np.float32], NDArray[np.float32]]  # the users' and the items'
@@ -36,6 +37,7 @@ class RunArrays:
         shape: The numbers of users and of items, the padding included.
         timeline: The periods, if the split is by date.
         catalog: The catalogue, if there is one.
+        user_table: The user table, if there is one.
         vectors: The user and the item vectors, if their inner products are the model's scores.
         fitted: What the model fitted without gradients.
     """
@@ -49,6 +51,7 @@ class RunArrays:
         self.shape = (len(self.user_ids), len(self.item_ids))
         self.timeline = Timeline.from_stored(data.timeline) if data.timeline else None
         self.catalog = Catalog.from_stored(data.catalog) if data.catalog else None
+        self.user_table = UserTable.from_stored(data.user_table) if data.user_table else None
         self.vectors: VectorTables | None = None
         self.fitted: dict[str, Any] = {}
         self._events_by_splits: dict[tuple[str, ...], Events] = {}

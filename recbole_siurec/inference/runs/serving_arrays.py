@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from recbole_siurec.cached import cached
 from recbole_siurec.config.abilities import Abilities
 from recbole_siurec.data.catalog.content import Content
+from recbole_siurec.data.users.labels import Attributes
 from recbole_siurec.inference.runs.catalog_index import CatalogIndex
 from recbole_siurec.inference.runs.histories import UserHistories
 from recbole_siurec.inference.runs.id_map import IdMap
+from recbole_siurec.inference.runs.user_index import UserIndex
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class ServingArrays:
         allows_repeats: Whether a list may hold items that its user already has.
         trained_splits: The `split_mask` of the splits that the model was trained on.
         test_excluded_splits: The `split_mask` of the splits whose items the test's lists left out.
+        user_attributes: Each user's labels in the user table, if there is one.
     """
 
     histories: UserHistories
@@ -48,6 +51,7 @@ class ServingArrays:
     allows_repeats: bool
     trained_splits: int
     test_excluded_splits: int
+    user_attributes: Attributes | None = None
 
     @property
     def n_items(self) -> int:
@@ -67,6 +71,7 @@ class ServingArrays:
             "repeats": self.allows_repeats,
             "trained_on": self.trained_splits,
             "tested_without": self.test_excluded_splits,
+            "attributes": self.user_attributes,
         }
 
     @classmethod
@@ -85,6 +90,7 @@ class ServingArrays:
             allows_repeats=stored["repeats"],
             trained_splits=stored["trained_on"],
             test_excluded_splits=stored["tested_without"],
+            user_attributes=stored.get("attributes"),
         )
 
 
@@ -104,6 +110,7 @@ class RunVocabulary:
         latest_time: The time of the run's last event, or 0 if it has no times.
         calendar: Whether the times are dates. It is None unless the split is by date.
         source_heads: Digests of how the input files start, so that no list overwrites one.
+        user_index: The user table's labels, and its users without events, if there is one.
     """
 
     users: IdMap
@@ -116,6 +123,7 @@ class RunVocabulary:
     latest_time: float
     calendar: bool | None
     source_heads: list[str]
+    user_index: UserIndex | None = None
 
     @cached
     def abilities(self) -> Abilities:
@@ -140,11 +148,13 @@ class RunVocabulary:
             "latest_time": self.latest_time,
             "calendar": self.calendar,
             "source_heads": self.source_heads,
+            "user_table": self.user_index.to_stored() if self.user_index else None,
         }
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "RunVocabulary":
         """Return the object whose `to_stored` gave `stored`."""
+        user_table = stored.get("user_table")
         return cls(
             users=IdMap.from_stored(stored["users"]),
             items=IdMap.from_stored(stored["items"]),
@@ -156,4 +166,5 @@ class RunVocabulary:
             latest_time=stored["latest_time"],
             calendar=stored["calendar"],
             source_heads=stored["source_heads"],
+            user_index=UserIndex.from_stored(user_table) if user_table else None,
         )

@@ -17,6 +17,7 @@ from recbole_siurec.arrays.sparse_rows import SparseRows
 from recbole_siurec.arrays.topk import Floats, top_k
 from recbole_siurec.cached import cached
 from recbole_siurec.data.events import Events
+from recbole_siurec.data.users.labels import Attributes
 from recbole_siurec.inference.runs.histories import Pairs
 from recbole_siurec.inference.runs.serving_arrays import ServingArrays
 from recbole_siurec.inference.scorers.reasons import strongest_reasons
@@ -37,13 +38,15 @@ class UserBatch:
 
     Attributes:
         source: How they are scored. `model` means as the users that the model was trained on,
-            `history` from their items alone, and `popular` that nothing is known of them.
+            `history` from their items alone, and `popular` that none of their items is known.
         users: Each user's index in the run, or 0 for someone new.
         n_items: The number of the run's items, the padding included.
         seen: The items that speak of each user's taste, oldest first.
         excluded: The items that each user's list leaves out.
         events: The same as `seen`, with repeats, times and weights. It is None unless the scorer
             has `reads_events`.
+        attributes: The users' labels in the user table. It is None unless the scorer has
+            `reads_attributes`.
     """
 
     source: str
@@ -52,6 +55,7 @@ class UserBatch:
     seen: Pairs
     excluded: Pairs
     events: Events | None = None
+    attributes: Attributes | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -121,6 +125,8 @@ class Scorer:
             can rank them.
         derives_item_vectors: Whether `item_vectors` is computed, and not read from the run. A
             server then computes it once, and sets it on the scorer of each worker.
+        reads_attributes: Whether `UserBatch.attributes` bear on its scores.
+        tells_newcomers_apart: Whether they also do for a batch whose source is `popular`.
         serving_arrays: The run's serving arrays.
         arrays: Those of them that the model stored for this scorer.
         users_per_block: The largest batch that callers should pass, which bounds the memory.
@@ -131,6 +137,8 @@ class Scorer:
     reads_catalog: ClassVar[bool] = False
     ranks_by_vectors: ClassVar[bool] = False
     derives_item_vectors: ClassVar[bool] = False
+    reads_attributes = False
+    tells_newcomers_apart = False
 
     def __init__(self, serving_arrays: ServingArrays) -> None:
         """Take the scorer's arrays from `serving_arrays`, which may be memory-mapped."""

@@ -9,6 +9,7 @@ from recbole_siurec.arrays.item_lists import ItemLists, first_k_distinct
 from recbole_siurec.cached import cached
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.profiles import Columns
+from recbole_siurec.data.users.labels import Attributes
 from recbole_siurec.models.auto.sources.base import CandidateList
 from recbole_siurec.models.auto.sources.fixed import popular_list_name
 from recbole_siurec.models.auto.sources.inputs import SourceBatch
@@ -22,15 +23,18 @@ class Candidates:
         batch: The users, as the sources get them.
     """
 
-    def __init__(self, state: SourceState, events: Events, n_users: int) -> None:
+    def __init__(
+        self, state: SourceState, events: Events, n_users: int, attributes: Attributes | None = None
+    ) -> None:
         """Sum up the users' events. The sources are asked only when their answers are needed.
 
         Args:
             state: The fitted sources.
             events: In the order `sort_by_user`, with the users numbered from 0.
             n_users: The number of users, which includes those without events.
+            attributes: The users' labels in the user table, if any are known.
         """
-        self.batch = SourceBatch(state, events, n_users)
+        self.batch = SourceBatch(state, events, n_users, attributes)
 
     @cached
     def lists(self) -> dict[str, CandidateList]:

@@ -12,6 +12,7 @@ from recbole_siurec.models.auto.folds import RankerFold, UserMetrics
 from recbole_siurec.models.auto.pipeline import KNOWN_USERS, NEW_USERS, RANKER
 from recbole_siurec.models.auto.ranker import Ranker
 from recbole_siurec.models.auto.ranker_training import PADDING_SCORE, RankerDataset, fit_ranker
+from recbole_siurec.models.auto.sources.attributes import ATTRIBUTES
 from recbole_siurec.models.auto.sources.base import CandidateSource
 from recbole_siurec.models.auto.sources.fixed import POPULARITY, RECENT_POPULARITY
 
@@ -88,7 +89,8 @@ def choose_lists(
     """Find the list that did best for known users, and the one for new users.
 
     A tie goes to the ranker, and then to the earlier name. If there are too few new users to judge
-    by, they get the best sellers: the ranker has then hardly met any either.
+    by, they get the best sellers: the ranker has then hardly met any either. Those are their
+    attributes' best sellers if that list did better for all users together.
 
     Args:
         list_metrics: How well the ranker and each list did for each user, by name.
@@ -104,7 +106,9 @@ def choose_lists(
 
     ranked_by = {KNOWN_USERS: best_for(~is_new), NEW_USERS: best_for(is_new)}
     if is_new.sum() < _FEWEST_NEW_USERS:
-        ranked_by[NEW_USERS] = RECENT_POPULARITY if RECENT_POPULARITY in names else POPULARITY
+        popular = RECENT_POPULARITY if RECENT_POPULARITY in names else POPULARITY
+        impersonal = [name for name in (popular, ATTRIBUTES) if name in names]
+        ranked_by[NEW_USERS] = max(impersonal, key=lambda name: list_metrics[name].sum())
     return ranked_by
 
 

@@ -17,12 +17,14 @@ class LogTraits:
         is_ordered: The order of a user's events counts, as it does under a split by time or date.
         allows_repeats: The setting `repeats` lets a list hold what its user has had.
         has_catalog: There is a catalogue of the items.
+        has_user_table: There is a table of the users' attributes.
     """
 
     is_split_by_date: bool
     is_ordered: bool
     allows_repeats: bool
     has_catalog: bool
+    has_user_table: bool
 
 
 @dataclass(frozen=True)

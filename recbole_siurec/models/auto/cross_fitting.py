@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from recbole_siurec.arrays.item_lists import ItemLists
 from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.data.events import Events
+from recbole_siurec.data.users.labels import Attributes, select_users
 from recbole_siurec.models.auto.pipeline import Pipeline
 
 Indices = NDArray[np.int64]
@@ -34,7 +35,12 @@ class CrossFitted:
             yield self.pipelines[fold], np.flatnonzero(folds == fold)
 
     def top(
-        self, users: Indices, events: Events, excluded: sp.csr_array, count: int
+        self,
+        users: Indices,
+        events: Events,
+        excluded: sp.csr_array,
+        count: int,
+        attributes: Attributes | None,
     ) -> tuple[Floats, ItemLists]:
         """Make each user's list.
 
@@ -44,6 +50,7 @@ class CrossFitted:
                 `users`.
             excluded: The items that each user must not get, shaped (users, n_items).
             count: The length of a list.
+            attributes: The users' labels in the user table, if any are known.
 
         Returns:
             The scores and their items, best first, each shaped (users, count).
@@ -52,17 +59,21 @@ class CrossFitted:
         items = np.zeros((len(users), count), np.int32)
         for pipeline, rows in self._group_by_fold(users):
             scores[rows], items[rows] = pipeline.top(
-                events.select_users(rows), excluded[rows], count
+                events.select_users(rows),
+                excluded[rows],
+                count,
+                attributes=select_users(attributes, rows),
             )
         return scores, items
 
-    def all_scores(self, users: Indices, events: Events) -> Floats:
+    def all_scores(self, users: Indices, events: Events, attributes: Attributes | None) -> Floats:
         """Score every item.
 
         Args:
             users: The users.
             events: Theirs, in the order `sort_by_user`, numbered by the users' positions in
                 `users`.
+            attributes: The users' labels in the user table, if any are known.
 
         Returns:
             The scores, shaped (users, n_items).
@@ -70,5 +81,7 @@ class CrossFitted:
         n_items = self.pipelines[0].state.context.n_items
         scores = np.zeros((len(users), n_items), np.float32)
         for pipeline, rows in self._group_by_fold(users):
-            scores[rows] = pipeline.all_scores(events.select_users(rows), len(rows))
+            scores[rows] = pipeline.all_scores(
+                events.select_users(rows), len(rows), select_users(attributes, rows)
+            )
         return scores

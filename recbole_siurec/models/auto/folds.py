@@ -13,6 +13,7 @@ from recbole_siurec.arrays.item_lists import ItemLists
 from recbole_siurec.arrays.sparse_rows import values_at
 from recbole_siurec.arrays.topk import Floats, top_k
 from recbole_siurec.data.events import Events
+from recbole_siurec.data.users.labels import Attributes, select_users
 from recbole_siurec.evaluation.list_metrics import ListMetrics
 from recbole_siurec.models.auto.candidates import Candidates
 from recbole_siurec.models.auto.pipeline import USERS_PER_BLOCK, split_into_blocks
@@ -126,7 +127,12 @@ def label_weights(
 
 
 def build_fold(
-    state: SourceState, past: Events, later: Events, metrics: ListMetrics, most_users: int
+    state: SourceState,
+    past: Events,
+    later: Events,
+    metrics: ListMetrics,
+    most_users: int,
+    attributes: Attributes | None,
 ) -> RankerFold | None:
     """Gather candidates for the users who took anything later, and label them by what they took.
 
@@ -136,6 +142,7 @@ def build_fold(
         later: The events to be foretold.
         metrics: Scores the plain lists.
         most_users: If there are more users, so many are drawn.
+        attributes: Every user's labels in the user table, if there is one.
 
     Returns:
         The fold, or `None` if nobody took anything that could be listed.
@@ -155,7 +162,8 @@ def build_fold(
     is_new_blocks = []
     list_blocks = defaultdict(list)
     for block in split_into_blocks(users):
-        candidates = Candidates(state, past.select_users(block), len(block))
+        events = past.select_users(block)
+        candidates = Candidates(state, events, len(block), select_users(attributes, block))
         items = candidates.gather()
         names, features = candidates.features(items)
         item_blocks.append(items)

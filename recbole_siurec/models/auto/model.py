@@ -21,6 +21,8 @@ from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.catalog.table import Catalog
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.interactions.reader import splits_by_time
+from recbole_siurec.data.users.labels import select_users
+from recbole_siurec.data.users.table import UserTable
 from recbole_siurec.models.auto.context import LogContext, LogTraits
 from recbole_siurec.models.auto.cross_fitting import CrossFitted
 from recbole_siurec.models.auto.pipeline import Pipeline, users_per_block
@@ -47,6 +49,8 @@ class Auto(PluginRecommender, GeneralRecommender):
         config: The run's configuration, from which the sources' own models take seed and device.
         events: The training events, in the order `sort_by_user`.
         catalog: The catalogue, if there is one.
+        user_table: The user table, if there is one.
+        attributes: Each user's labels in it.
         item_ids: Each item's id.
         sources: The sources in use, without those that every `Auto` has.
         context: What holds at every moment of the log.
@@ -77,6 +81,9 @@ class Auto(PluginRecommender, GeneralRecommender):
         self.events = extract_events(dataset).sort_by_user()
         self.catalog: Catalog | None = getattr(dataset, "catalog", None)
         self.item_ids = dataset.field2id_token[self.ITEM_ID]
+        self.user_table: UserTable | None = getattr(dataset, "user_table", None)
+        user_ids = dataset.field2id_token[self.USER_ID]
+        self.attributes = self.user_table.attributes_of(user_ids) if self.user_table else None
 
         data_settings = DataSettings.from_values(config)
         timeline = getattr(dataset, "timeline", None)
@@ -85,6 +92,7 @@ class Auto(PluginRecommender, GeneralRecommender):
             is_ordered=splits_by_time(data_settings) and bool(self.events.times.any()),
             allows_repeats=data_settings.allows_repeats,
             has_catalog=bool(self.catalog),
+            has_user_table=bool(self.user_table),
         )
         # RecBole's own `Config` brings no classes along.
         named_code = getattr(config, "named_code", {})
@@ -179,19 +187,21 @@ class Auto(PluginRecommender, GeneralRecommender):
         """
         user_indices = users.cpu().numpy()
         events = self.events.select_users(user_indices)
+        attributes = select_users(self.attributes, user_indices)
         if self._cross_fitted:
-            scores, items = self._cross_fitted.top(user_indices, events, seen, k)
+            scores, items = self._cross_fitted.top(user_indices, events, seen, k, attributes)
         else:
-            scores, items = self.pipeline.top(events, seen, k)
+            scores, items = self.pipeline.top(events, seen, k, attributes=attributes)
         return torch.from_numpy(scores), torch.from_numpy(items).long()
 
     def _score_users(self, users: Tensor) -> Tensor:
         user_indices = users.cpu().numpy()
         events = self.events.select_users(user_indices)
+        attributes = select_users(self.attributes, user_indices)
         if self._cross_fitted:
-            scores = self._cross_fitted.all_scores(user_indices, events)
+            scores = self._cross_fitted.all_scores(user_indices, events, attributes)
         else:
-            scores = self.pipeline.all_scores(events, len(users))
+            scores = self.pipeline.all_scores(events, len(users), attributes)
         return torch.from_numpy(scores).to(users.device)
 
     @override

@@ -13,8 +13,10 @@ from recbole_siurec.arrays.sparse_rows import AnyRows, coordinates, unit_rows, v
 from recbole_siurec.arrays.topk import Floats, top_k
 from recbole_siurec.cached import cached
 from recbole_siurec.data.events import Events
+from recbole_siurec.data.users.labels import Attributes, select_users
 from recbole_siurec.models.auto.candidates import Candidates
 from recbole_siurec.models.auto.ranker import Ranker
+from recbole_siurec.models.auto.sources.attributes import ATTRIBUTES
 from recbole_siurec.models.auto.sources.base import explain_in_turn
 from recbole_siurec.models.auto.sources.fixed import IS_UNSOLD, popular_list_name
 from recbole_siurec.models.auto.sources.inputs import SourceBatch
@@ -69,6 +71,11 @@ class Pipeline:
         personal = (source.name for source in state.sources if source.replaces_ranker)
         return cls(state, None, {KNOWN_USERS: next(personal, popular), NEW_USERS: popular})
 
+    def reads_attributes_of(self, group: str) -> bool:
+        """Return whether attributes bear on the lists of `group`: `KNOWN_USERS` or `NEW_USERS`."""
+        has_source = ATTRIBUTES in self.state.context.sources
+        return has_source and self.ranked_by[group] in (RANKER, ATTRIBUTES)
+
     def _score_candidates(self, candidates: Candidates) -> tuple[Floats, ItemLists]:
         """Return the scores and the items of each user's candidates, in no order."""
         count = self.state.context.n_candidates
@@ -101,6 +108,7 @@ class Pipeline:
         excluded: AnyRows,
         count: int,
         blocked: NDArray[np.bool_] | None = None,
+        attributes: Attributes | None = None,
     ) -> tuple[Floats, ItemLists]:
         """Make each user's list. Other items follow where the candidates do not fill it.
 
@@ -109,27 +117,37 @@ class Pipeline:
             excluded: The items that each user must not get, shaped (users, n_items).
             count: The length of a list.
             blocked: For each item, whether nobody may get it.
+            attributes: The users' labels in the user table, if any are known.
 
         Returns:
             The scores and their items, best first, each shaped (users, count).
         """
         n_users = excluded.shape[0]
         if 0 < n_users <= USERS_PER_BLOCK:
-            return self._top_of_block(events, excluded, count, blocked)
+            return self._top_of_block(events, excluded, count, blocked, attributes)
         scores = np.zeros((n_users, count), np.float32)
         items = np.zeros((n_users, count), np.int32)
         for rows in split_into_blocks(np.arange(n_users)):
             scores[rows], items[rows] = self._top_of_block(
-                events.select_users(rows), excluded.tocsr()[rows], count, blocked
+                events.select_users(rows),
+                excluded.tocsr()[rows],
+                count,
+                blocked,
+                select_users(attributes, rows),
             )
         return scores, items
 
     def _top_of_block(
-        self, events: Events, excluded: AnyRows, count: int, blocked: NDArray[np.bool_] | None
+        self,
+        events: Events,
+        excluded: AnyRows,
+        count: int,
+        blocked: NDArray[np.bool_] | None,
+        attributes: Attributes | None,
     ) -> tuple[Floats, ItemLists]:
         n_users, n_items = excluded.shape
         candidate_scores, candidates = self._score_candidates(
-            Candidates(self.state, events, n_users)
+            Candidates(self.state, events, n_users, attributes)
         )
         candidate_scores[values_at(excluded, candidates) > 0] = -np.inf
         if blocked is not None:
@@ -141,7 +159,9 @@ class Pipeline:
 
         short_rows = np.flatnonzero(items[:, -1] == 0)
         for rows in split_into_blocks(short_rows, users_per_block(n_items)):
-            all_scores = self.all_scores(events.select_users(rows), len(rows))
+            all_scores = self.all_scores(
+                events.select_users(rows), len(rows), select_users(attributes, rows)
+            )
             all_scores[:, 0] = -np.inf
             excluded_rows = excluded if len(rows) == n_users else excluded.tocsr()[rows]
             all_scores[coordinates(excluded_rows)] = -np.inf
@@ -150,17 +170,20 @@ class Pipeline:
             scores[rows], items[rows] = top_k(all_scores, count)
         return scores, items
 
-    def all_scores(self, events: Events, n_users: int) -> Floats:
+    def all_scores(
+        self, events: Events, n_users: int, attributes: Attributes | None = None
+    ) -> Floats:
         """Score every item. The candidates come first, and a plain mix orders the other items.
 
         Args:
             events: The users' events.
             n_users: The number of users, which includes those without events.
+            attributes: The users' labels in the user table, if any are known.
 
         Returns:
             The scores, shaped (n_users, n_items).
         """
-        candidates = Candidates(self.state, events, n_users)
+        candidates = Candidates(self.state, events, n_users, attributes)
         candidate_scores, items = self._score_candidates(candidates)
         scores = np.tile(self._popularity_scores, (n_users, 1))
         for source in self.state.sources:

@@ -12,6 +12,7 @@ from typing_extensions import override
 
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.splits.timeline import just_after
+from recbole_siurec.data.users.labels import select_users
 from recbole_siurec.evaluation.list_metrics import ListMetrics
 from recbole_siurec.models.auto import choices
 from recbole_siurec.models.auto.candidates import Candidates
@@ -68,7 +69,8 @@ class RankerProtocol:
     ) -> RankerFold | None:
         """Return what `build_fold` does, without the features that the settings rule out."""
         settings = self.model.settings
-        fold = build_fold(state, past, later, self.metrics, most_users or settings.lesson_users)
+        most_users = most_users or settings.lesson_users
+        fold = build_fold(state, past, later, self.metrics, most_users, self.model.attributes)
         if not fold or settings.degree_features:
             return fold
         degree_features = {
@@ -147,7 +149,9 @@ class RankerProtocol:
         is_new_blocks = []
         metric_blocks = defaultdict(list)
         for block in split_into_blocks(np.flatnonzero(np.diff(truth.indptr))):
-            candidates = Candidates(pipeline.state, model.events.select_users(block), len(block))
+            events = model.events.select_users(block)
+            attributes = select_users(model.attributes, block)
+            candidates = Candidates(pipeline.state, events, len(block), attributes)
             is_new_blocks.append(candidates.batch.is_new)
             lists = candidates.standalone_lists(self.metrics.length)
             lists[RANKER] = pipeline.top_candidates(candidates, self.metrics.length)

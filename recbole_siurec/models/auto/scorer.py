@@ -12,7 +12,7 @@ from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.cached import cached
 from recbole_siurec.inference.runs.serving_arrays import ServingArrays
 from recbole_siurec.inference.scorers.base import BlockedItems, ScoredLists, Scorer, UserBatch
-from recbole_siurec.models.auto.pipeline import Pipeline, users_per_block
+from recbole_siurec.models.auto.pipeline import KNOWN_USERS, NEW_USERS, Pipeline, users_per_block
 
 # With little memory. Each user's candidates bring their features, and all their catalogue tokens.
 _FEW_USERS = 16
@@ -33,6 +33,10 @@ class AutoScorer(Scorer):
         super().__init__(pack)
         self.pipeline = Pipeline.from_stored(self.arrays["engine"])
         self.users_per_block = users_per_block(pack.n_items)
+        self.tells_newcomers_apart = self.pipeline.reads_attributes_of(NEW_USERS)
+        self.reads_attributes = any(
+            map(self.pipeline.reads_attributes_of, (KNOWN_USERS, NEW_USERS))
+        )
 
     @classmethod
     @override
@@ -55,13 +59,13 @@ class AutoScorer(Scorer):
     @override
     def scores(self, batch: UserBatch) -> Floats:
         assert batch.events is not None
-        return self.pipeline.all_scores(batch.events, batch.shape[0])
+        return self.pipeline.all_scores(batch.events, batch.shape[0], batch.attributes)
 
     @override
     def top(self, batch: UserBatch, count: int, blocked: BlockedItems) -> ScoredLists:
         assert batch.events is not None
         excluded = pair_rows(*batch.excluded, batch.shape)
-        scores, items = self.pipeline.top(batch.events, excluded, count, blocked)
+        scores, items = self.pipeline.top(batch.events, excluded, count, blocked, batch.attributes)
         return scores, items.astype(np.int64)
 
     @override

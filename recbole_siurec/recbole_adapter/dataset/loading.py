@@ -27,6 +27,7 @@ from recbole_siurec.data.loading import LoadedData, load_source
 from recbole_siurec.data.logs.log import Log
 from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.splits.timeline import Timeline
+from recbole_siurec.data.users.table import UserTable
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.io.datasets.source import DataSource, locate
 from recbole_siurec.storage.run_data import SPLITS
@@ -59,6 +60,7 @@ class LoadingSteps(Dataset):
         events: A split's events under `split_dates`, repeats included. Its rows hold a pair once.
         timeline: Where a split by date cuts the events.
         catalog: The table of items.
+        user_table: The table of users.
         reading: Which column of the file was what.
         log: Under `split_dates`, every row that was read, as `Log.to_stored` gives them.
         source_heads: Digests of how the input files start.
@@ -71,6 +73,7 @@ class LoadingSteps(Dataset):
     events: Events | None = None
     timeline: Timeline | None = None
     catalog: Catalog | None = None
+    user_table: UserTable | None = None
     reading: Reading | None = None
     log: dict[str, Any] | None = None
 
@@ -103,6 +106,7 @@ class LoadingSteps(Dataset):
         self.is_final = loaded.is_final
         self.timeline = loaded.timeline
         self.catalog = loaded.catalog
+        self.user_table = loaded.user_table
         self.source_heads = loaded.source_heads
         self.log = loaded.log.to_stored() if loaded.log else None
         self.report = interactions.report

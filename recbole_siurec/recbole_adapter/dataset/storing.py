@@ -16,6 +16,7 @@ from recbole_siurec.data.catalog.table import Catalog
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.splits.timeline import Timeline
+from recbole_siurec.data.users.table import UserTable
 from recbole_siurec.recbole_adapter.dataset.classes import ReadDataset, dataset_class
 from recbole_siurec.recbole_adapter.patches.empty_dataset import create_empty_dataset
 from recbole_siurec.storage.run_data import SPLITS, ArrayTable, FieldDescription, RunData
@@ -43,6 +44,7 @@ def splits_to_run_data(splits: Mapping[str, ReadDataset]) -> RunData:
         events=events,
         timeline=dataset.timeline.to_stored() if dataset.timeline else {},
         catalog=dataset.catalog.to_stored() if dataset.catalog else {},
+        user_table=dataset.user_table.to_stored() if dataset.user_table else {},
         reading=dataset.reading.to_stored() if dataset.reading else {},
         log=dataset.log or {},
     )
@@ -64,6 +66,7 @@ def splits_from_run_data(config: Config, data: RunData) -> dict[str, ReadDataset
     dataset.source_heads = data.source_heads
     dataset.timeline = Timeline.from_stored(data.timeline) if data.timeline else None
     dataset.catalog = Catalog.from_stored(data.catalog) if data.catalog else None
+    dataset.user_table = UserTable.from_stored(data.user_table) if data.user_table else None
     dataset.reading = Reading.from_stored(data.reading)
     dataset.log = data.log
 

@@ -6,6 +6,7 @@ source, so a file may import torch only inside the methods that fit.
 """
 
 from recbole_siurec.models.auto.sources.als import AlsSource
+from recbole_siurec.models.auto.sources.attributes import AttributesSource
 from recbole_siurec.models.auto.sources.base import CandidateSource
 from recbole_siurec.models.auto.sources.catalog import CatalogSource
 from recbole_siurec.models.auto.sources.fixed import BuyAgain, Popularity, UserActivity
@@ -30,6 +31,7 @@ _SOURCE_CLASSES: tuple[type[CandidateSource], ...] = (
     TransitionsSource,
     RepeatsSource,
     CatalogSource,
+    AttributesSource,
 )
 
 BUILTIN_SOURCES = {source_cls.name: source_cls() for source_cls in _SOURCE_CLASSES}

@@ -7,12 +7,13 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from recbole_siurec.arrays.sparse_rows import SparseRows, lengths, product, row_sums
+from recbole_siurec.arrays.sparse_rows import AnyRows, SparseRows, lengths, product, row_sums
 from recbole_siurec.cached import cached
 from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.popularity import best_sellers
 from recbole_siurec.data.profiles import Profiles
+from recbole_siurec.data.users.labels import Attributes
 from recbole_siurec.inference.scorers.fold_in import FoldIn
 
 if TYPE_CHECKING:
@@ -112,19 +113,27 @@ class SourceBatch:
         is_new: For each user, whether they have no events.
     """
 
-    def __init__(self, state: "SourceState", events: Events, n_users: int) -> None:
+    def __init__(
+        self,
+        state: "SourceState",
+        events: Events,
+        n_users: int,
+        attributes: Attributes | None = None,
+    ) -> None:
         """Sum up the users' events.
 
         Args:
             state: The fitted sources.
             events: In the order `sort_by_user`, with the users numbered from 0.
             n_users: The number of users, which includes those without events.
+            attributes: The users' labels in the user table, if any are known.
         """
         self.state = state
         self.context = state.context
         self.n_users = n_users
         self.profiles = state.context.make_profiles(events, n_users, state.now)
         self.is_new = self.profiles.n_distinct_items == 0
+        self._attributes = attributes
         self._link_scores: dict[tuple[str, str], SparseRows] = {}
 
     @cached
@@ -142,6 +151,12 @@ class SourceBatch:
         """
         weights = self.profiles.liked.toarray() + self.profiles.recent.toarray()
         return weights[0, self.profiles.pair_items, None]
+
+    def attributes_in(self, n_labels: int) -> AnyRows:
+        """Return the users' attributes, shaped (users, `n_labels`). Unknown ones are empty."""
+        if self._attributes is None:
+            return SparseRows.empty((self.n_users, n_labels))
+        return self._attributes
 
     def link_scores(self, links: str, history: str) -> SparseRows:
         """Score items by their mean link from each user's items. It is computed once.
