@@ -92,6 +92,8 @@ class RunData:
         for rows in filter(None, (self.catalog, self.user_table)):
             for cells in (rows["ids"], *rows["columns"].values()):
                 digest.update(json.dumps(cells.tolist()).encode())
+        for vectors in self.catalog.get("vectors", {}).values():
+            digest.update(vectors.tobytes())
         return digest.hexdigest()
 
     def to_stored(self) -> dict[str, Any]:
