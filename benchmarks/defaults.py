@@ -55,7 +55,11 @@ def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     keep_freed_pages()  # as the command line does
 
-    rivals = [name for name in builtin_models() if name not in (REFERENCE, *BASKET_MODELS)]
+    rivals = [
+        name
+        for name, entry in builtin_models().items()
+        if name not in (REFERENCE, *BASKET_MODELS) and not entry.abilities.needs_order
+    ]
     columns: dict[str, dict[str, Result]] = {}
     for dataset in DATASETS:
         wanted = [

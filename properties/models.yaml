@@ -52,6 +52,9 @@ FastNCL:
     proto_reg: prototype_weight
     num_clusters: n_prototypes
     warm_up_step: warm_up_epochs
+FastSASRec:
+  module: sequential.model
+  abilities: [needs_order, learns_every_step]
 GraphAU:
   module: general.graphau
   abilities: [has_vectors]

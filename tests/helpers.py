@@ -24,6 +24,7 @@ import sys
 sys.modules.update(dict.fromkeys(["torch", "recbole", "numba", "sklearn", "matplotlib"]))
 """
 FITTED = {"NormEASE", "Cooccurrence", "Auto", "ChebyCF", "RP3beta", "WeightedItemKNN", "iALS"}
+SEQUENTIAL = {"FastSASRec"}
 SMALL = {"embedding_size": 16}
 EXACT = SMALL | {"enable_amp": False}
 # What some models do before their first epoch, cut short.
@@ -109,7 +110,8 @@ def known_to(model, settings):
 
 def scores_of(model):
     users = torch.arange(1, 6, device=model.device)
-    return model.eval().full_sort_predict(Interaction({model.USER_ID: users})).view(5, -1)
+    lists = {"item_id_list": users[:, None], "item_length": torch.ones_like(users)}
+    return model.eval().full_sort_predict(Interaction({model.USER_ID: users} | lists)).view(5, -1)
 
 
 def read_rows(source, **flags):

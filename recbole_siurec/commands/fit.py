@@ -57,8 +57,8 @@ def fit(
         catalog: A path or a DataFrame with a row for each item: its text, categories and numbers.
         user_table: A path or a DataFrame with a row for each user: attributes such as a country or
             an age, by which Auto tells newcomers apart.
-        model: Any general or knowledge-graph model, as a name, a class or `FILE.py:Class`. By
-            default it is the model that `config_files` name, or else Auto.
+        model: Any general, knowledge-graph or sequential model, as a name, a class or
+            `FILE.py:Class`. By default it is the one that `config_files` name, or else Auto.
         config_files: YAML files of settings: one path, several, or a text with spaces between them.
         output: The run folder, which must be new or empty unless `resume` is set. By default it is
             a new folder under the setting `checkpoint_dir`.
@@ -127,7 +127,7 @@ def settings_for_fit(settings: Settings) -> Settings:
     """
     if "refit" in settings.chosen and settings.training.refit is not True:
         raise InputError("refit: fit always ends on all the events. train --split_dates does not.")
-    if settings.data.repeatable and not settings.model.abilities.needs_order:
+    if settings.data.repeatable:
         raise InputError("repeatable: fit has --repeats=allow for that.")
     required = {"split_dates": settings.data.split_dates or "auto", "refit": True}
     settings = settings.with_layer(required, "fit").complete()
@@ -149,10 +149,10 @@ def require_top_lists(settings: Settings, command: str) -> None:
             metric needs more than a top list.
     """
     model = settings.model
-    if not model.abilities.learns_from_pairs:
+    if model.abilities.needs_features:
         raise InputError(
-            f"{command} takes general and knowledge-graph models, and {model.label} is "
-            f"a {model.family} one. train --split_dates takes any."
+            f"{command} takes general, knowledge-graph and sequential models, and {model.label} "
+            f"is a {model.family} one. train --split_dates takes any."
         )
     if any(mode != "full" for mode in evaluation_modes(settings.data.eval_args).values()):
         raise InputError(f"eval_args.mode: {command} scores the lists that are served: only full.")

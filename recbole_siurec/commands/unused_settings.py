@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from recbole.utils import ModelType
 
-from recbole_siurec.config.consistency import needs_negatives
+from recbole_siurec.config.consistency import ignores_negatives, needs_negatives
 from recbole_siurec.config.data_settings import KnowledgeGraphSettings, SequenceSettings
 from recbole_siurec.config.fields import Section, as_list
 from recbole_siurec.config.recbole_models import model_defaults, recbole_model_table
@@ -229,6 +229,8 @@ def _unused_by_learning(settings: Settings) -> Iterator[_Unused]:
     if model.is_builtin and not needs_negatives(model):
         keys = ["train_neg_sample_args", "NEG_PREFIX"]
         yield _Unused(keys, f"{model.label} uses no negative items")
+    if ignores_negatives(model, settings.values):
+        yield _Unused(["train_neg_sample_args"], "loss_type CE takes all items as negatives")
     sampling = settings.training.train_neg_sample_args or {}
     if sampling.get("distribution") != "popularity":
         yield _Unused(["train_neg_sample_args.alpha"], "negatives are uniform")
@@ -239,6 +241,8 @@ def _unused_by_learning(settings: Settings) -> Iterator[_Unused]:
 def _unused_by_backend(settings: Settings, splits: Splits) -> Iterator[_Unused]:
     model = settings.model
     device_type = splits.train.config["device"].type
+    if model.is_builtin and model.abilities.needs_order:
+        yield _Unused(["backend"], f"{model.label} runs on torch's own operations")
     if not model.is_plugin:
         yield _Unused(["backend"], f"{model.label} runs on RecBole's own code")
         if device_type != "cuda":

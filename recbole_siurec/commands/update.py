@@ -179,8 +179,13 @@ def _require_updatable(run: OpenRun) -> None:
     entry = run.arrays.settings.model
     if entry.source == "outside" and not entry.model_cls:
         raise InputError(entry.missing_code_message)
-    if not entry.abilities.learns_from_pairs or run.is_basket_run:
-        raise InputError("update takes runs of general and knowledge-graph models, made for users.")
+    if entry.abilities.needs_features or run.is_basket_run:
+        raise InputError(
+            "update takes runs of general, knowledge-graph and sequential models, made for users."
+        )
+    settings = run.arrays.settings.data
+    if settings.ITEM_ID_FIELD + settings.LIST_SUFFIX in run.arrays.data.splits["train"]:
+        raise InputError("update cannot add to a run whose rows are ready-made sequences.")
     if run.arrays.data.tables.keys() - {"kg"} or "labeled" in run.result["mode"].values():
         raise InputError("update cannot add to a run with labels, or with .user or .item files.")
 

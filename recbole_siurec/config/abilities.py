@@ -13,6 +13,8 @@ class Abilities:
         reads_events: It learns from repeats, weights and the catalogue, and not only from pairs.
         has_ranker: It orders candidates with a ranker, which `update` carries over.
         needs_order: It scores a sequence of items, and not a user.
+        learns_every_step: It learns from all steps of a sequence in one pass, so its batches hold
+            whole sequences, and not a row for every prefix.
         needs_features: It scores a row of features, as a click-through model does.
         needs_knowledge_graph: It also learns from triples.
     """
@@ -22,12 +24,13 @@ class Abilities:
     reads_events: bool = False
     has_ranker: bool = False
     needs_order: bool = False
+    learns_every_step: bool = False
     needs_features: bool = False
     needs_knowledge_graph: bool = False
 
     @property
     def learns_from_pairs(self) -> bool:
-        """Whether it learns from user-item pairs, and so makes one list for each user."""
+        """Whether it learns from user-item pairs, with no need of their order or of features."""
         return not (self.needs_order or self.needs_features)
 
     def with_family(self, family: str) -> "Abilities":

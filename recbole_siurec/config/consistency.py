@@ -17,6 +17,7 @@ _DYNAMIC_CANDIDATES = 8
 # Each setting that adapts training to the data, and the settings that it would overrule.
 _OVERRULED_KEYS = {
     "max_batches": ["train_batch_size"],
+    "min_batches": ["train_batch_size"],
     "rate_batch_size": ["learning_rate"],
     "short_steps": ["epochs", "lr_schedule", "learning_rate", "max_batches", "train_batch_size"],
     "min_gain": ["train_batch_size", "learning_rate", "stopping_step"],
@@ -73,7 +74,25 @@ def require_usable_transform(model: ModelEntry, values: Mapping[str, Any]) -> No
     elif transform:
         if not model.abilities.needs_order:
             raise InputError(f"transform is for sequences, and {model.label} reads none.")
+        if model.abilities.learns_every_step:
+            raise InputError(f"transform changes prefixes, and {model.label} trains on none.")
         check_transform(values)
+
+
+def require_order_of_time(model: ModelEntry, values: Mapping[str, Any]) -> None:
+    """Refuse a random split in `values` for a `model` that would then read the future."""
+    eval_args = values["eval_args"]
+    is_by_time = eval_args["order"] == "TO" or "TS" in eval_args["split"]
+    if model.abilities.needs_order and not is_by_time:
+        raise InputError(
+            f"eval_args.order: {model.label} foretells what comes next, so the split must be in "
+            "the order of time, TO."
+        )
+
+
+def ignores_negatives(model: ModelEntry, values: Mapping[str, Any]) -> bool:
+    """Return whether, under `values`, a sequential `model` takes a softmax over all items."""
+    return model.abilities.needs_order and values.get("loss_type") == "CE"
 
 
 def add_candidate_count(sampling: dict[str, Any]) -> dict[str, Any]:

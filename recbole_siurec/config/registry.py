@@ -28,6 +28,7 @@ RECBOLE_PREFIX = "recbole."  # names RecBole's model where a built-in one has th
 Model = str | type  # a name, FILE.py:Class, package.module:Class, or the class
 ModelSource = Literal["ours", "recbole", "outside"]
 _KNOWLEDGE_TRAINER_KEYS = ("train_rec_step", "train_kg_step")  # RecBole's KGTrainer reads them
+_FAMILY_BY_NEED = {"needs_knowledge_graph": "knowledge", "needs_order": "sequential"}
 
 
 @dataclass(frozen=True)
@@ -217,7 +218,7 @@ class ModelEntry:
             keys.update(recbole_model_table()[self.recbole_ancestor_name].setting_keys())
         if self.abilities.needs_knowledge_graph and not self.is_plugin:
             keys.update(_KNOWLEDGE_TRAINER_KEYS)
-        if self.abilities.needs_order:
+        if self.abilities.needs_order and not self.abilities.learns_every_step:
             keys.update(TransformSettings.model_fields)
         return keys
 
@@ -251,7 +252,8 @@ def builtin_models() -> dict[str, ModelEntry]:
     """Return this package's models by name, as `properties/models.yaml` lists them."""
     models = {}
     for name, row in _builtin_table().items():
-        family = "knowledge" if "needs_knowledge_graph" in row["abilities"] else "general"
+        families = [_FAMILY_BY_NEED[need] for need in row["abilities"] if need in _FAMILY_BY_NEED]
+        family = families[0] if families else "general"
         reference = f"recbole_siurec.models.{row['module']}:{name}"
         models[name] = ModelEntry(name, family, "ours", reference)
     return models

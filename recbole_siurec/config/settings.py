@@ -42,6 +42,8 @@ if TYPE_CHECKING:
 ConfigFiles = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 # The keys that may differ between a job and its resumption.
 FREE_ON_RESUME = {*MachineSettings.model_fields, "data_path", "catalog", "user_table"}
+# The part of `eval_args` that tests each user's last item, and validates on the one before.
+LEAVE_LAST_OUT = {"split": {"LS": "valid_and_test"}, "order": "TO"}
 # A layer changes only the inner keys that it names of these, and replaces any other value whole.
 _MERGED_KEYS = ("eval_args", "train_neg_sample_args")
 _NAME_KEYS = ("model", "dataset")  # a file may hold these, but they are no settings
@@ -257,6 +259,7 @@ class Settings:
             require_no_perturbation(self, f"{self.model.label} is a {self.model.family} model")
         if not self.resumed:
             consistency.require_usable_transform(self.model, self.values)
+        consistency.require_order_of_time(self.model, self.values)
 
     def for_log(self, reading: "Reading | None") -> "Settings":
         """Return these settings with `repeats: auto` replaced by what the log's `reading` says."""
@@ -399,6 +402,9 @@ def _plain_defaults(model: ModelEntry, dataset: str) -> Settings:
     overrides = package_defaults()
     if values["eval_args"].get("mode") == "labeled":  # such a model is not scored by ranking
         del overrides["topk"], overrides["valid_metric"]
+    if model.abilities.needs_order:
+        overrides["repeatable"] = False  # RecBole's default hides no item from it, unlike others
+        values["eval_args"] |= LEAVE_LAST_OUT  # RecBole lacks it for those with a knowledge graph
     values["eval_args"] = {"group_by": "user"} | values["eval_args"]
     values |= overrides
     if not model.model_cls:

@@ -16,7 +16,6 @@ from recbole.data.dataset import Dataset
 from recbole.evaluator import Collector
 from recbole.evaluator.register import Register
 from recbole.model.abstract_recommender import AbstractRecommender
-from recbole.utils import ModelType
 from torch import Tensor
 
 from recbole_siurec.arrays.matrices import pair_matrix
@@ -36,11 +35,9 @@ def gather_pairs(*datasets: Dataset) -> sp.csr_array:
 def top_lists_suffice(config: Config) -> bool:
     """Return whether one top list for each user is all that the metrics of `config` need.
 
-    It is not for GAUC, which reads every item's rank. Nor is it for sequential data, in which
-    RecBole scores sequences and not users.
+    It is not for GAUC, which reads every item's rank.
     """
-    has_sequences = config["MODEL_TYPE"] == ModelType.SEQUENTIAL
-    return not has_sequences and not Register(config).need("rec.meanrank")
+    return not Register(config).need("rec.meanrank")
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import AbstractRecommender
 from torch import Tensor
 
-from recbole_siurec.base.history import HistoryRecommender
 from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.errors import TrainingError
 from recbole_siurec.kernels.functional import top_unseen
@@ -37,7 +36,7 @@ def all_scores(model: AbstractRecommender, dataset: Dataset, users: Tensor) -> T
 
     Args:
         model: The model. If it has no `full_sort_predict`, its `predict` is used.
-        dataset: Supplies the features of the users and the items.
+        dataset: Supplies the features of the users and the items, and the users' sequences.
         users: The users to score.
 
     Returns:
@@ -46,12 +45,18 @@ def all_scores(model: AbstractRecommender, dataset: Dataset, users: Tensor) -> T
     Raises:
         NonFiniteScoresError: The score of an item other than the padding is not finite.
     """
-    user_rows = dataset.join(Interaction({dataset.uid_field: users})).to(dataset.config["device"])
+    return score_rows(model, dataset, Interaction({dataset.uid_field: users}))
+
+
+@torch.no_grad()
+def score_rows(model: AbstractRecommender, dataset: Dataset, rows: Interaction) -> Tensor:
+    """Return `all_scores` of the `model` for `rows` with a user each, and maybe their lists."""
+    user_rows = dataset.join(rows).to(dataset.config["device"])
     try:
         scores = model.full_sort_predict(user_rows)
     except NotImplementedError:
         scores = _predict_all_pairs(model, dataset, user_rows)
-    scores = scores.reshape(len(users), dataset.item_num)
+    scores = scores.reshape(len(rows), dataset.item_num)
     require_finite(scores[:, 1:])
     return scores
 
@@ -85,7 +90,7 @@ def split_into_blocks(dataset: Dataset, users: Tensor, model: object = None) -> 
     Returns:
         The blocks, in the order of `users`.
     """
-    if isinstance(model, HistoryRecommender):
+    if isinstance(model, PluginRecommender) and hasattr(model, "users_per_block"):
         return users.split(model.users_per_block)
     scores_per_block = max(_STOCK_SCORES_PER_BLOCK, dataset.config["eval_batch_size"])
     return users.split(max(1, scores_per_block // dataset.item_num))

@@ -12,8 +12,9 @@ from recbole_siurec.data.events import Events
 from recbole_siurec.data.users.labels import Attributes
 from recbole_siurec.inference.parallel import map_on_all_cores
 from recbole_siurec.inference.rules import Rules
-from recbole_siurec.inference.runs.histories import ALL_SPLITS, Pairs, UserHistories
+from recbole_siurec.inference.runs.histories import ALL_SPLITS, Pairs, UserHistories, split_mask
 from recbole_siurec.inference.scorers.base import Scorer, UserBatch, mask_scores
+from recbole_siurec.storage.run_data import SPLITS
 
 # What a user's list is made from, by its code: what the model learnt of the user, the user's items
 # alone, or the best sellers.
@@ -91,6 +92,7 @@ class BatchRecommender:
         as_tested: bool = False,
         excludes_history: bool = True,
         attributes: Attributes | None = None,
+        held_out: str = "test",
     ) -> None:
         """Settle what speaks for each user's taste, and what their list leaves out.
 
@@ -106,6 +108,8 @@ class BatchRecommender:
             excludes_history: Whether the lists leave out the items of `history`. They never do
                 where the run allows repeats and no split is excluded.
             attributes: A row of labels for each of `users`. By default it is the user table's.
+            held_out: Under `as_tested`, the split that the lists are scored on. A scorer that
+                reads the order gets all the splits before it.
         """
         arrays = scorer.serving_arrays
         if exclude is None:
@@ -120,6 +124,10 @@ class BatchRecommender:
         self._excluded_splits = exclude
         self._excludes_history = excludes_history and not lists_repeats
         self._visible_splits = (arrays.trained_splits | exclude) if as_tested else ALL_SPLITS
+        self._splits_of_trained_users = arrays.trained_splits
+        if scorer.reads_order:
+            self._visible_splits |= split_mask(SPLITS[: SPLITS.index(held_out)])
+            self._splits_of_trained_users = self._visible_splits
 
     def top_items(self, top: int) -> NDArray[np.int64]:
         """Return each user's `top` best items, shaped (users, top). 0 fills a short list."""
@@ -192,7 +200,7 @@ class BatchRecommender:
         """Return what the scorer needs to know of the users in these rows, who share a source."""
         arrays = self._arrays
         users = self.user_indices[rows]
-        splits = arrays.trained_splits if source == _MODEL else self._visible_splits
+        splits = self._splits_of_trained_users if source == _MODEL else self._visible_splits
         seen = arrays.histories.pairs(users, splits).followed_by(self._added_pairs(rows))
         events = None
         if arrays.event_histories:

@@ -8,7 +8,6 @@ import numpy as np
 
 from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.errors import InputError
-from recbole_siurec.inference.requests.handler import require_user_model
 from recbole_siurec.inference.runs.id_map import IdMap
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.storage.atomic import atomic_path, write_json
@@ -25,7 +24,6 @@ def export_vectors(run: OpenRun, folder: Path) -> dict[str, Any]:
     """
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists and is not an empty folder. Choose another --output.")
-    require_user_model(run)
     vectors = run.scorer.vectors() or run.model_scorer.vectors()
     assert vectors, "the model's scorer approximates vectors where there are none"
     user_vectors, item_vectors, is_exact = vectors

@@ -59,7 +59,7 @@ def check_model(model: Model, dataset: object = None, **settings: Any) -> dict[s
 
     Raises:
         ContractError: Some checks fail. The message lists them all.
-        InputError: A setting is wrong, or the model does not learn from user-item pairs.
+        InputError: A setting is wrong, or the model scores rows of features.
     """
     passed = []
     faults: dict[str, Exception] = {}
@@ -88,10 +88,11 @@ def check_model(model: Model, dataset: object = None, **settings: Any) -> dict[s
 def _write_made_up_data(folder: Path) -> Path:
     """Write atomic files in which a user takes only items of one group, and return their folder."""
     generator = np.random.default_rng(0)
-    interactions = ["user_id:token\titem_id:token"]
+    interactions = ["user_id:token\titem_id:token\tposition:float"]
     for user in range(_N_USERS):
-        for member in generator.permutation(_ITEMS_PER_GROUP)[:_ITEMS_PER_USER]:
-            interactions.append(f"u{user}\ti{_N_GROUPS * member + user % _N_GROUPS}")
+        members = generator.permutation(_ITEMS_PER_GROUP)[:_ITEMS_PER_USER]
+        for position, member in enumerate(members):
+            interactions.append(f"u{user}\ti{_N_GROUPS * member + user % _N_GROUPS}\t{position}")
     triples = ["head_id:token\trelation_id:token\ttail_id:token"]
     links = ["item_id:token\tentity_id:token"]
     for item in range(_N_GROUPS * _ITEMS_PER_GROUP):
@@ -149,8 +150,8 @@ class _Contract:
         resolved, _ = resolve(model, dataset, flags=_QUICK | settings)
         self.settings = resolved.complete()
         self.entry = self.settings.model
-        if not self.entry.abilities.learns_from_pairs:
-            raise InputError("check_model takes general and knowledge-graph models.")
+        if self.entry.abilities.needs_features:
+            raise InputError("check_model takes general, knowledge-graph and sequential models.")
         self.splits = read_splits(self.settings, find_data(self.settings, dataset))
         if self.settings.undeclared:
             self._build()  # an unknown key is the caller's mistake, and no fault of the model
@@ -300,7 +301,14 @@ class _Contract:
         run = self.saved_short_run
         expected = run.scores.float().cpu()[:, 1:]  # without the padding
         loaded = load(run.result["output"], model=self.model)
-        loaded_scores = all_scores(loaded.model, loaded._run.torch_model.dataset, _USERS).float()
-        _assert_same_scores(loaded_scores[:, 1:], expected)
+        dataset = loaded._run.torch_model.dataset
+        if self.entry.abilities.needs_order:
+            dataset = dataset.with_pasts([dataset])
+        _assert_same_scores(all_scores(loaded.model, dataset, _USERS).float()[:, 1:], expected)
+        if self.entry.abilities.needs_order:  # A list follows the user's held-out items too.
+            # Where the test hid nothing, `exclude="none"` asks for the test's lists.
+            is_as_tested = not loaded._run.serving_arrays.test_excluded_splits
+            earlier = list(self.splits.by_name().values())[: 2 if is_as_tested else 3]
+            expected = all_scores(loaded.model, dataset.with_pasts(earlier), _USERS)[:, 1:]
         best = loaded.recommend(loaded.user_ids[: len(_USERS)], top=1, exclude="none")
         _assert_same_scores(torch.tensor(best["score"]).float(), expected.amax(1))

@@ -8,6 +8,7 @@ from recbole.config import Config
 from recbole.model.abstract_recommender import AbstractRecommender
 from typing_extensions import override
 
+from recbole_siurec.config.consistency import ignores_negatives
 from recbole_siurec.config.settings import Settings
 from recbole_siurec.config.unknown_keys import UndeclaredKey
 from recbole_siurec.devices import training_device
@@ -48,6 +49,8 @@ class PluginConfig(Config):
         if settings.resumed and "require_pow" not in settings.chosen:
             # The oldest run folders hold false for LightGCN, which was trained as with true.
             values["require_pow"] = settings.model.defaults().get("require_pow", False)
+        if ignores_negatives(settings.model, values):  # RecBole refuses its own default here
+            values["train_neg_sample_args"] = None
         try:
             super().__init__(model_class, settings.dataset, config_dict=values)
         except (ValueError, NotImplementedError, RuntimeError) as error:
@@ -92,6 +95,14 @@ class PluginConfig(Config):
         self, model: str, model_class: type[AbstractRecommender], dataset: str
     ) -> None:
         self.internal_config_dict = {"MODEL_TYPE": model_class.type}
+
+    @override
+    def _set_default_parameters(self) -> None:
+        # RecBole demands `repeatable` of a sequential model, as its loaders hide no item from one.
+        repeatable = self.final_config_dict["repeatable"]
+        self.final_config_dict["repeatable"] = True
+        super()._set_default_parameters()
+        self.final_config_dict["repeatable"] = repeatable
 
     @override
     def _init_device(self) -> None:

@@ -47,6 +47,14 @@ def build_config(settings: Settings) -> PluginConfig:
     return PluginConfig(settings, model_class(settings.model))
 
 
+def model_dataset(config: PluginConfig, train: Dataset) -> Dataset:
+    """Return the training split `train` in the form that the model of `config` learns from."""
+    abilities = config.run_settings.model.abilities
+    if abilities.needs_order and not abilities.learns_every_step:
+        return train.with_prefixes()
+    return train
+
+
 @explain_missing_packages()
 def build_model(
     model_cls: type[AbstractRecommender], config: PluginConfig, dataset: Dataset

@@ -99,6 +99,8 @@ class EvaluatingTrainer(StatefulTrainer):
         """Return the data as a `FullRanking` if it can be one, and otherwise as it is."""
         if not (isinstance(eval_data, FullSortEvalDataLoader) and top_lists_suffice(self.config)):
             return eval_data
+        if eval_data.is_sequential:  # It scores each row's own sequence, and no users.
+            return eval_data
         if eval_data not in self._ranking_by_loader:
             self._ranking_by_loader[eval_data] = self._build_ranking(eval_data)
         return self._ranking_by_loader[eval_data]

@@ -9,6 +9,7 @@ from typing import Any, cast
 import torch
 from recbole.config import Config
 from recbole.data.interaction import Interaction
+from recbole.utils import ModelType
 from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 from typing_extensions import override
@@ -25,6 +26,7 @@ from recbole_siurec.training.interfaces import BatchSource, EpochLoss, LossTerms
 from recbole_siurec.training.loaders import resize_batches
 from recbole_siurec.training.loop import LoopTrainer, LossFunction, name_losses
 from recbole_siurec.training.schedule import MISSES_TO_STOP, Schedule, count_misses, scale_min_gain
+from recbole_siurec.training.windows import SequenceBatches
 
 _FUSED_OPTIMIZERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
 
@@ -159,11 +161,11 @@ class GradientTrainer(LoopTrainer):
 
     def _choose_batches(self, train_data: TrainData) -> tuple[BatchSource, int]:
         """Return the batches and their size. `Batches` replaces RecBole's loader where it can."""
-        if isinstance(train_data, Batches):
+        if isinstance(train_data, Batches | SequenceBatches):
             self._n_pairs = len(train_data.dataset)
             return train_data, train_data.size
         self._n_pairs = len(train_data._dataset)
-        if samples_uniformly(self.config):
+        if samples_uniformly(self.config) and self.model.type != ModelType.SEQUENTIAL:
             batches = Batches(self.config, train_data._dataset)
             return batches, batches.size
         return resize_batches(self.config, train_data)

@@ -10,6 +10,7 @@ from torch import Tensor
 from recbole_siurec.evaluation.baskets import BasketCases
 from recbole_siurec.evaluation.full_ranking import FullRanking
 from recbole_siurec.training.batches import Batches
+from recbole_siurec.training.windows import SequenceBatches
 
 
 class BatchSource(Protocol):
@@ -21,7 +22,7 @@ class BatchSource(Protocol):
 
 
 # The training split as `fit` gets it: this package's batches, or one of RecBole's loaders.
-TrainData: TypeAlias = Batches | AbstractDataLoader | KnowledgeBasedDataLoader
+TrainData: TypeAlias = Batches | SequenceBatches | AbstractDataLoader | KnowledgeBasedDataLoader
 
 # A validation or test split. Where there may be none, test its truth value: it may also be empty.
 EvalData: TypeAlias = FullRanking | BasketCases | AbstractDataLoader

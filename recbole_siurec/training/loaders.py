@@ -7,6 +7,7 @@ import scipy.sparse as sp
 import torch
 from recbole.config import Config
 from recbole.data.dataloader import AbstractDataLoader, KnowledgeBasedDataLoader
+from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from recbole.data.utils import get_dataloader
 from recbole.model.abstract_recommender import AbstractRecommender
@@ -17,9 +18,18 @@ from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.base.vectors import VectorRecommender
 from recbole_siurec.evaluation.full_ranking import FullRanking, gather_pairs, top_lists_suffice
 from recbole_siurec.recbole_adapter import TolerantSampler
+from recbole_siurec.recbole_adapter.dataset.sequences import SequenceSteps
+from recbole_siurec.recbole_adapter.model_builder import model_dataset
 from recbole_siurec.recbole_adapter.splits import Splits
 from recbole_siurec.training.batches import Batches, batch_size, samples_uniformly
 from recbole_siurec.training.interfaces import BatchSource, EvalData, TrainData
+from recbole_siurec.training.windows import SequenceBatches
+
+
+def _with_values(config: Config, **values: object) -> Config:
+    changed = copy.copy(config)
+    changed.final_config_dict = config.final_config_dict | values
+    return changed
 
 
 def resize_batches(
@@ -33,8 +43,7 @@ def resize_batches(
     pairs = loader.general_dataloader if has_triples else loader
     size = batch_size(config, len(pairs._dataset) * pairs.times)
     if size != config["train_batch_size"]:
-        resized_config = copy.copy(config)
-        resized_config.final_config_dict = config.final_config_dict | {"train_batch_size": size}
+        resized_config = _with_values(config, train_batch_size=size)
         samplers = [pairs._sampler]
         if has_triples:
             samplers.append(loader.kg_dataloader._sampler)
@@ -80,7 +89,9 @@ class Loaders:
     Attributes:
         config: RecBole's configuration of the run.
         is_plugin: Whether the model is built on this package's base classes.
-        splits: A copy of each split, by its phase. RecBole's loaders may reorder its rows.
+        splits: A copy of each split, by its phase. RecBole's loaders may reorder its rows. For a
+            sequential model, a held-out split joins to each user their rows in the splits before
+            it, and the training split joins its own.
     """
 
     def __init__(self, config: Config, splits: Splits, is_plugin: bool) -> None:
@@ -98,13 +109,27 @@ class Loaders:
         }
         for split in self.splits.values():
             split.config = config
+        train = self.splits["train"]
+        self._has_sequences = isinstance(train, SequenceSteps)
+        if self._has_sequences and not train.holds_sequences:
+            plain = list(self.splits.values())
+            for index, name in enumerate(self.splits):
+                self.splits[name] = plain[index].with_pasts(plain[: max(index, 1)])
+
+    @cached_property
+    def model_data(self) -> Dataset:
+        """The training split as the model's constructor and its loader take it."""
+        return model_dataset(self.config, self.splits["train"])
 
     @cached_property
     def train(self) -> TrainData:
         """The training split in batches."""
         config = self.config
-        dataset = self.splits["train"]
-        if self.is_plugin and samples_uniformly(config):
+        dataset = self.model_data
+        if self._has_sequences:
+            if not dataset.holds_sequences:
+                return SequenceBatches(config, dataset)
+        elif self.is_plugin and samples_uniformly(config):
             return Batches(config, dataset)
         loader_cls = get_dataloader(config, "train")
         if config["MODEL_TYPE"] != ModelType.KNOWLEDGE:
@@ -120,14 +145,17 @@ class Loaders:
         if not len(dataset):
             return None
         ranks_all_items = config["eval_args"]["mode"][phase] == "full"
-        if ranks_all_items and top_lists_suffice(config) and not config["repeatable"]:
+        is_by_user = not (self._has_sequences and dataset.holds_sequences)
+        if is_by_user and ranks_all_items and top_lists_suffice(config):
             return self.ranking(phase)
+        if is_by_user and self._has_sequences:  # `join` adds the lists to a general model's batch
+            config = _with_values(config, MODEL_TYPE=ModelType.GENERAL, transform=None)
         return get_dataloader(config, phase)(config, dataset, self._sampler(phase), shuffle=False)
 
     def ranking(self, phase: str) -> FullRanking:
         """Return the split of this `phase` as a ranking of all items, whatever the set mode."""
         known = gather_pairs(*(self.splits[name] for name in self._known_splits(phase)))
-        if self.config["repeats"] == "allow":
+        if self.config["repeats"] == "allow" or self.config["repeatable"]:
             known = sp.csr_array(known.shape, dtype=bool)
         return FullRanking.from_split(self.splits[phase], known)
 

@@ -49,7 +49,7 @@ class TrainingSetup:
 
         self._seed_generators()
         model_cls = model_class(self.settings.model)
-        self.model = build_model(model_cls, self.config, self.loaders.splits["train"])
+        self.model = build_model(model_cls, self.config, self.loaders.model_data)
         with no_output_dirs():
             self.trainer = trainer_for(model_cls)(self.config, self.model)
         self.trainer.saved_model_file = None

@@ -220,7 +220,7 @@ def test_a_fit_that_is_stopped_at_any_checkpoint_resumes_to_the_same_end(monkeyp
         (EVENTS, {"split_dates": "1/3/2024,2024-03-09"}, "not a date such as"),
         (EVENTS, {"weight_column": "amount"}, "amount"),
         (EVENTS, {"event_weights": "view:1"}, "--event_column"),
-        (EVENTS, {"model": "SASRec"}, "general and knowledge-graph"),
+        (EVENTS, {"model": "FM"}, "FM is a context one"),
         (None, {}, "needs the file of events"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -321,7 +321,7 @@ def test_tune_benchmark_and_sequences_split_by_date_too(command, shop, monkeypat
     for arguments in (
         ["tune", "--model=NormEASE", "--max_evals=1", "--algo=random"],
         ["benchmark", "--models=Cooccurrence,Pop"],
-        ["train", "--model=GRU4Rec", "--epochs=1", "--train_neg_sample_args=~", *SHORT_SEQUENCES],
+        ["train", "--model=GRU4Rec", "--epochs=1", *SHORT_SEQUENCES],
     ):
         status, printed, messages = command(*arguments, *data)
         assert status == 0, messages

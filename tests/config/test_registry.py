@@ -4,7 +4,11 @@ import re
 from importlib import import_module
 
 import pytest
-from recbole.model.abstract_recommender import GeneralRecommender, KnowledgeRecommender
+from recbole.model.abstract_recommender import (
+    GeneralRecommender,
+    KnowledgeRecommender,
+    SequentialRecommender,
+)
 
 import recbole_siurec
 from recbole_siurec import PluginRecommender
@@ -41,7 +45,7 @@ def test_the_table_lists_every_model_class():
 def test_a_row_agrees_with_its_class(name):
     entry = builtin_models()[name]
     model_cls = getattr(recbole_siurec, name)
-    assert issubclass(model_cls, GeneralRecommender | KnowledgeRecommender)
+    assert issubclass(model_cls, GeneralRecommender | KnowledgeRecommender | SequentialRecommender)
     assert (model_cls.__module__, model_cls.__name__) == (entry.module, name)
     assert model_cls.type.name.lower() == entry.family
     assert model_cls.abilities.with_family(entry.family) == entry.abilities

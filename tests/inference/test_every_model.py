@@ -166,6 +166,7 @@ def builtin_models_with(*, has_vectors=False, scores_histories=False):
         for name, entry in builtin_models().items()
         if entry.abilities.has_vectors == has_vectors
         and entry.abilities.scores_histories == scores_histories
+        and not entry.abilities.needs_order  # tests/models/sequential/ has those
     ]
 
 

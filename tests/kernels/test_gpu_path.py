@@ -18,14 +18,14 @@ from recbole_siurec.kernels import choose
 from recbole_siurec.kernels.gpu import segments
 from recbole_siurec.kernels.graph import Graph, Rows
 from recbole_siurec.recbole_adapter.model_builder import build_config
-from tests.helpers import FITTED, SMALL, assemble, prepare, python, scores_of
+from tests.helpers import FITTED, SEQUENTIAL, SMALL, assemble, prepare, python, scores_of
 from tests.kernels.parity import REFERENCE, as_tuple, assert_same, normal
 
 backend = pytest.importorskip("recbole_siurec.kernels.gpu.backend", exc_type=ModuleNotFoundError)
 checked = pytest.importorskip("recbole_siurec.kernels.gpu.checked")
 DEVICE = torch.device("cpu" if backend.INTERPRETED else "cuda")
 TRITON = backend.TritonKernels()
-TRAINED = sorted(builtin_models().keys() - FITTED)
+TRAINED = sorted(builtin_models().keys() - FITTED - SEQUENTIAL)
 
 
 def skewed_graph():

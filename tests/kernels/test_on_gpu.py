@@ -8,10 +8,10 @@ from recbole_siurec import InputError
 from recbole_siurec.config.registry import builtin_models
 from recbole_siurec.devices import in_fixed_order
 from recbole_siurec.training import LoopTrainer
-from tests.helpers import BRIEF, FITTED, SMALL, assemble, known_to, scores_of
+from tests.helpers import BRIEF, FITTED, SEQUENTIAL, SMALL, assemble, known_to, scores_of
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-TRAINED = sorted(builtin_models().keys() - FITTED)
+TRAINED = sorted(builtin_models().keys() - FITTED - SEQUENTIAL)
 
 
 @pytest.mark.parametrize("fixed", [False, True])

@@ -1,4 +1,7 @@
-"""Each model's defaults beat popularity on small dense data, where strong contrasts do harm."""
+"""Each model's defaults beat popularity on small dense data, where strong contrasts do harm.
+
+The data has no order, so the sequential models are left out.
+"""
 
 import numpy as np
 import pandas as pd
@@ -6,6 +9,7 @@ import pytest
 
 import recbole_siurec
 from recbole_siurec.config.registry import builtin_models, find_model
+from tests.helpers import SEQUENTIAL
 
 BASKET_MODELS = {"DPP", "Cooccurrence"}
 N_USERS = 150
@@ -25,7 +29,7 @@ def skewed_frame():
     return pd.DataFrame(rows, columns=["user_id", "item_id"])
 
 
-@pytest.mark.parametrize("name", sorted(set(builtin_models()) - BASKET_MODELS))
+@pytest.mark.parametrize("name", sorted(set(builtin_models()) - BASKET_MODELS - SEQUENTIAL))
 def test_the_defaults_beat_popularity(name, planted):
     has_graph = find_model(name).abilities.needs_knowledge_graph
     result = recbole_siurec.run(name, planted if has_graph else skewed_frame())

@@ -31,8 +31,8 @@ from recbole_siurec.inference.batch_recommender import (
 from recbole_siurec.inference.runs.histories import UserHistories
 from recbole_siurec.inference.runs.run_arrays import RunArrays, find_fitted
 from recbole_siurec.inference.scorers.base import BlockedItems, ScoredLists, Scorer, UserBatch
+from recbole_siurec.inference.torch_adapter.choice import make_scorer
 from recbole_siurec.inference.torch_adapter.model import TorchModel
-from recbole_siurec.inference.torch_adapter.scorer import make_scorer
 from recbole_siurec.recbole_adapter.splits import Splits
 from recbole_siurec.storage.run_data import RunData
 from recbole_siurec.training.loop import LoopTrainer
@@ -165,7 +165,7 @@ def make_split_lists(split: str, run: RunArrays, scorer: Scorer, length: int) ->
         0 if scorer.serving_arrays.allows_repeats else scorer.serving_arrays.trained_splits
     )
     recommender = BatchRecommender(
-        scorer, users, excluded_splits, rejected=(rejected,), as_tested=True
+        scorer, users, excluded_splits, rejected=(rejected,), as_tested=True, held_out=split
     )
     return make_holdout_lists(run, recommender, truth[users], trained_splits(run.settings), length)
 

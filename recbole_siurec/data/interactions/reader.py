@@ -80,6 +80,8 @@ def read_interactions(
     frame = pd.DataFrame(columns, copy=False)
 
     reading = readings[0]
+    if "position" in reading.columns and settings.TIME_FIELD in frame:
+        frame = _sort_by_position(frame, settings, list(sizes.values()))
     if settings.split_dates:
         mark_filtered(frame, settings)
         reading = replace(reading, calendar=_convert_times(frame, settings, earlier, report))
@@ -127,12 +129,14 @@ def _requirements(
     settings: DataSettings, is_split: bool, require_fields: bool, earlier: Reading | None
 ) -> Requirements:
     run_has_times = earlier is None or "time" in earlier.columns
+    is_by_order = settings.eval_args["order"] == "TO" and "TS" not in settings.eval_args["split"]
     # With labels, the negative rows are what the model learns from too.
     has_labels = bool(settings.threshold) or _needs_label_column(settings)
     return Requirements(
         fields=frozenset(needed_fields(settings, is_split)),
         needs_flagged_columns=require_fields,
         needs_time=splits_by_time(settings) and not is_split and require_fields and run_has_times,
+        needs_order="position" in earlier.columns if earlier else is_by_order,
         reads_signals=settings.dislikes == "drop" and not has_labels,
         keeps_guests=require_fields,
     )
@@ -192,6 +196,21 @@ def _concatenate(
         else:
             joined[field] = np.concatenate(pieces)
     return joined
+
+
+def _sort_by_position(
+    frame: pd.DataFrame, settings: DataSettings, sizes: list[int]
+) -> pd.DataFrame:
+    """Return the rows in the order of their positions, which are no times and so are taken out.
+
+    Args:
+        frame: The rows, with the positions in the field of the time.
+        settings: The names of the fields.
+        sizes: How many rows each table gave. A table's rows stay together.
+    """
+    positions = frame.pop(settings.TIME_FIELD).to_numpy()
+    table_of_row = np.repeat(np.arange(len(sizes)), sizes)
+    return frame.iloc[np.lexsort((positions, table_of_row))].reset_index(drop=True)
 
 
 def _convert_times(

@@ -32,6 +32,7 @@ from recbole_siurec.data.logs.weights import read_weights
 from recbole_siurec.data.reading import ColumnName, Meaning, RatingScale, Reading
 from recbole_siurec.data.roles.event_types import holds_answers
 from recbole_siurec.data.roles.infer_roles import find_stored_column
+from recbole_siurec.data.roles.position_role import find_position
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.cell_types import infer_cell_type
 from recbole_siurec.io.report import ReadReport
@@ -45,6 +46,7 @@ LogColumns = dict[str, Any]
 _STAND_INS: dict[str, tuple[str, Callable[[Numbers], float]]] = {
     "rating": ("the mean", np.nanmean),
     "time": ("the earliest", np.nanmin),
+    "position": ("the first", np.nanmin),
 }
 
 
@@ -56,6 +58,7 @@ class Requirements:
         fields: The fields that filters, the split and the evaluation use.
         needs_flagged_columns: Whether a column that a flag names must be there.
         needs_time: Whether a row without a time is of no use.
+        needs_order: Whether a column of positions stands in for a missing time.
         reads_signals: Whether dislikes and returns are looked for.
         keeps_guests: Whether rows without a user become anonymous visits.
     """
@@ -63,6 +66,7 @@ class Requirements:
     fields: frozenset[str]
     needs_flagged_columns: bool
     needs_time: bool
+    needs_order: bool
     reads_signals: bool
     keeps_guests: bool
 
@@ -197,7 +201,10 @@ class TableReader:
     def _read_times(self) -> None:
         field = self._settings.TIME_FIELD
         time_format = self._settings.time_format
-        if "time" not in self._table.roles or not field:
+        if not field:
+            return
+        if "time" not in self._table.roles:
+            self._read_positions(field)
             return
         day_first = self._earlier.day_first if self._earlier else None
         try:
@@ -216,8 +223,18 @@ class TableReader:
             times = self._fill_missing(times, "time", warns=True)
         self.columns[field] = times
 
+    def _read_positions(self, time_field: str) -> None:
+        """Read a column that numbers each user's events as the time, if the job needs an order."""
+        table = self._table
+        index = find_position(table) if self._requirements.needs_order else None
+        if index is not None:
+            self._role_indices["position"] = index
+            self._report.decisions.append(f"{table.label}: position = {table.name_of(index)}")
+            positions = read_numbers(table, index, "--time_column")
+            self.columns[time_field] = self._fill_missing(positions, "position", warns=True)
+
     def _fill_missing(self, values: Numbers, role: str, warns: bool) -> Numbers:
-        """Return the ratings or the times, with a stand-in for each NaN."""
+        """Return the ratings, times or positions, with a stand-in for each NaN."""
         is_missing = np.isnan(values)
         if not is_missing.any():
             return values

@@ -1,4 +1,4 @@
-"""The split of a whole log: by date or, without times, at random by order.
+"""The split of a whole log: by date or, without times, by position or at random by order.
 
 A row's *split* is a number: 0 for train, 1 for valid and 2 for test.
 """
@@ -9,6 +9,7 @@ from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.array_types import Integers, Mask
 from recbole_siurec.data.events import Events, encode_pairs
 from recbole_siurec.data.logs.log import Log
+from recbole_siurec.data.splits import by_ratio
 from recbole_siurec.data.splits.planning import plan_timeline
 from recbole_siurec.data.splits.timeline import Timeline
 from recbole_siurec.errors import InputError
@@ -32,6 +33,12 @@ def plan_split_by_date(data: Log, settings: DataSettings) -> Timeline | None:
             f"training, validation and test. It takes at least {_MIN_EVENTS}."
         )
     times = data.times
+    if times is None and data.reading and "position" in data.reading.columns:
+        data.report.decisions.append(
+            "The log has an order but no times, so each user's last event is the test, and the one "
+            "before it is validation."
+        )
+        return None
     if times is None:
         data.report.warnings.append(
             "The log has no times, so it is split at random. The figures then say how well hidden "
@@ -68,6 +75,20 @@ def split_at_random(
     positions = np.random.default_rng(seed).permutation(n_groups)
     split_of_group = np.searchsorted(np.multiply(_RANDOM_CUTS, n_groups), positions, side="right")
     return split_of_group[groups]
+
+
+def split_off_last(events: Events) -> Integers:
+    """Return each event's split: a user's last is test, and the one before it valid.
+
+    Args:
+        events: The events of a log without times, in their order. Train keeps each user's first.
+    """
+    rows, group_sizes = by_ratio.group_rows(events.users)
+    sizes = by_ratio.leave_one_out_sizes(group_sizes, "valid_and_test")
+    splits = np.zeros(len(events), np.int64)
+    for split, split_rows in enumerate(by_ratio.cut_rows(rows, sizes)):
+        splits[split_rows] = split
+    return splits
 
 
 def choose_pair_rows(events: Events, splits: Integers, allows_repeats: bool) -> Mask:

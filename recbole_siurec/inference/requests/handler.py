@@ -38,15 +38,6 @@ _EMPTY_BLOCK = ListBlock(
 )
 
 
-def require_user_model(run: OpenRun) -> None:
-    """Refuse a run whose model scores sequences, and so has no list or vector for a user."""
-    if run.vocabulary.abilities.needs_order:
-        raise InputError(
-            f"{run.manifest.model} scores sequences, not users, so its run serves no lists or "
-            "vectors."
-        )
-
-
 class RequestHandler:
     """Answers one query from one run.
 
@@ -62,7 +53,6 @@ class RequestHandler:
             query: The request.
             warn: Receives the warnings. Some come only once the last block has been made.
         """
-        require_user_model(run)
         self._run = run
         self._vocabulary = run.vocabulary
         self._query = query

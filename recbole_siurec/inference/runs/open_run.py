@@ -169,9 +169,9 @@ class OpenRun:
         """A scorer that asks the torch model, which is rebuilt when it is first asked."""
         arrays = self.arrays
 
-        from recbole_siurec.inference.torch_adapter.scorer import ModelScorer
+        from recbole_siurec.inference.torch_adapter.choice import make_model_scorer
 
-        return ModelScorer(self.serving_arrays, arrays, lambda: self.torch_model)
+        return make_model_scorer(self.serving_arrays, arrays, lambda: self.torch_model)
 
     @cached
     def torch_model(self) -> "TorchModel":

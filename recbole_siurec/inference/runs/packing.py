@@ -152,7 +152,11 @@ def _join_splits(events_by_split: list[Events]) -> tuple[Events, NDArray[np.uint
 
 def _make_item_histories(run: RunArrays) -> UserHistories:
     """Return each user's items, oldest first. Rows of the same time keep the file's order."""
-    rows, masks = _join_splits([run.split_rows(split) for split in SPLITS])
+    data = run.settings.data
+    # A sequence keeps its repeats, of which a split by date has only one as a row.
+    keeps_repeats = run.settings.model.abilities.needs_order and data.allows_repeats
+    read_split = run.split_events if keeps_repeats else run.split_rows
+    rows, masks = _join_splits([read_split(split) for split in SPLITS])
     order = np.lexsort((rows.times, rows.users))
     n_users = len(run.user_ids)
     return UserHistories.from_sorted(

@@ -12,12 +12,14 @@ from recbole_siurec.inference.scorers.base import Scorer
 
 VECTORS_KIND = "vectors"  # for any model whose scores are the inner products of its vectors
 RANKER_KIND = "engine"  # for a model with the ability `has_ranker`
+SEQUENCE_KIND = "sequence"
 
 # The kinds are a part of the stored format. A run folder can name these classes and no others.
 _SCORERS = {
     VECTORS_KIND: "recbole_siurec.inference.scorers.vectors:VectorScorer",
     "item_item": "recbole_siurec.models.normease.scorer:ItemScorer",
     "blend": "recbole_siurec.models.siurec.plus_scorer:BlendScorer",
+    SEQUENCE_KIND: "recbole_siurec.models.sequential.scorer:SequenceScorer",
     RANKER_KIND: "recbole_siurec.models.auto.scorer:AutoScorer",
 }
 

@@ -119,6 +119,8 @@ class Scorer:
 
     Attributes:
         reads_events: Whether it needs `UserBatch.events`, which the run then stores.
+        reads_order: Whether it scores everyone from the order of `UserBatch.seen`, which then also
+            holds a trained user's items from after the training.
         reads_catalog: Whether its arrays hold what it needs of the catalogue. If not, the run
             stores the catalogue's content, by which `similarity` compares unknown items.
         ranks_by_vectors: Whether its scores are the inner products of `vectors()`, so that a GPU
@@ -134,6 +136,7 @@ class Scorer:
     """
 
     reads_events: ClassVar[bool] = False
+    reads_order: ClassVar[bool] = False
     reads_catalog: ClassVar[bool] = False
     ranks_by_vectors: ClassVar[bool] = False
     derives_item_vectors: ClassVar[bool] = False

@@ -15,7 +15,12 @@ from recbole_siurec.config.settings import trained_splits
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.runs.run_arrays import RunArrays
 from recbole_siurec.recbole_adapter.checkpoint import TORCH_BUILDERS, move_to_device
-from recbole_siurec.recbole_adapter.model_builder import build_config, build_model, model_class
+from recbole_siurec.recbole_adapter.model_builder import (
+    build_config,
+    build_model,
+    model_class,
+    model_dataset,
+)
 from recbole_siurec.recbole_adapter.splits import Splits
 from recbole_siurec.storage.archive import Archive, corrupt_file_errors
 
@@ -26,7 +31,7 @@ class TorchModel:
 
     Attributes:
         model: The model, in evaluation mode.
-        dataset: The training data, as the model's constructor saw it.
+        dataset: The training data.
     """
 
     model: AbstractRecommender
@@ -71,10 +76,11 @@ def rebuild_model(run: RunArrays, weights: Archive, device_name: str) -> TorchMo
     """
     device = resolve_device(device_name)
     dataset = _rebuild_dataset(run, device)
+    config = dataset.config
     settings = run.settings
     with keep_random_state():  # some constructors sample
         init_seed(settings.training.seed, settings.training.reproducibility)
-        model = build_model(model_class(settings.model), dataset.config, dataset)
+        model = build_model(model_class(settings.model), config, model_dataset(config, dataset))
     stored = weights.value(TORCH_BUILDERS)
     with corrupt_file_errors(weights.path, f"does not fit {settings.model.label}"):
         model.load_state_dict(stored["state_dict"])

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from recbole.data.dataset import Dataset
 from recbole.model.abstract_recommender import AbstractRecommender
 from torch import Tensor
 from typing_extensions import override
@@ -19,10 +20,8 @@ from recbole_siurec.base.history import HistoryRecommender
 from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.cached import cached
 from recbole_siurec.evaluation.ranking import all_scores, split_into_blocks
-from recbole_siurec.inference.runs.packing import make_serving_arrays
 from recbole_siurec.inference.runs.run_arrays import RunArrays
 from recbole_siurec.inference.runs.serving_arrays import ServingArrays
-from recbole_siurec.inference.scorers import find_scorer_class
 from recbole_siurec.inference.scorers.base import (
     BlockedItems,
     ScoredLists,
@@ -75,6 +74,11 @@ class ModelScorer(Scorer):
         self._run = run
         self._get_model = get_model
 
+    @cached
+    def _dataset(self) -> Dataset:
+        """The data set that supplies what the model reads of a user."""
+        return self._get_model().dataset
+
     @contextmanager
     def _borrow_model(self) -> Iterator[TorchModel]:
         """Give the model to one thread at a time, as models keep what they compute."""
@@ -90,7 +94,7 @@ class ModelScorer(Scorer):
     def personal_scores(self, batch: UserBatch) -> Floats:
         with self._borrow_model() as torch_model:
             model = torch_model.model
-            dataset = torch_model.dataset
+            dataset = self._dataset
             if batch.source == "model":
                 blocks = split_into_blocks(dataset, torch.tensor(batch.users), model)
                 scores = torch.cat([all_scores(model, dataset, users) for users in blocks])
@@ -128,10 +132,10 @@ class ModelScorer(Scorer):
             # A model that declares vectors and is scored here, such as a blend, adds more to them.
             tables = model.vectors() if isinstance(model, PluginRecommender) else None
             if not tables:
-                tables = find_exact_vectors(model, torch_model.dataset)
+                tables = find_exact_vectors(model, self._dataset)
                 exact = tables is not None
             if not tables:
-                tables = approximate_vectors(model, torch_model.dataset)
+                tables = approximate_vectors(model, self._dataset)
                 label = self._run.settings.model.label
                 logger.warning("%s has no vectors of its own; these approximate its scores.", label)
             users, items = tables
@@ -187,16 +191,3 @@ def move_to_device(scorer: Scorer, device_name: str) -> Scorer:
     """
     device = resolve_device(device_name)
     return DeviceScorer(scorer.serving_arrays, device) if scorer.ranks_by_vectors else scorer
-
-
-def make_scorer(run: RunArrays, torch_model: TorchModel) -> Scorer:
-    """Return the scorer that would serve a model if it were stored and loaded.
-
-    Args:
-        run: The run's data, with its vectors and what its model fitted.
-        torch_model: The trained model.
-    """
-    serving_arrays = make_serving_arrays(run, torch_model.model)
-    if serving_arrays.scorer_arrays:
-        return find_scorer_class(serving_arrays.scorer_arrays)(serving_arrays)
-    return ModelScorer(serving_arrays, run, lambda: torch_model)

@@ -5,6 +5,7 @@ RecBole's `Dataset` builds itself in steps, and each module here replaces some o
 - `loading.py` takes the rows from `recbole_siurec.data`, and numbers the ids.
 - `filtering.py` applies `rm_dup_inter`, `val_interval` and the limits on counts.
 - `splitting.py` cuts the rows into train, valid and test.
+- `sequences.py` gives a sequential model its lists after that split, out of `pasts.py`.
 
 `classes.py` puts the steps together, adds the knowledge graph, and picks the class for a model.
 `storing.py` turns the splits into the arrays of a run folder, and back.

@@ -14,6 +14,7 @@ from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.knowledge import read_knowledge
 from recbole_siurec.errors import InputError
 from recbole_siurec.recbole_adapter.dataset.filtering import FilteringSteps
+from recbole_siurec.recbole_adapter.dataset.sequences import SequenceSteps
 from recbole_siurec.recbole_adapter.dataset.splitting import SplittingSteps
 
 
@@ -114,4 +115,4 @@ def _sequential_class(model_name: str | None) -> type[ReadDataset]:
     )
     has_graph = issubclass(recbole_cls, KnowledgeBasedDataset)
     reader_cls = ReadKnowledgeDataset if has_graph else ReadDataset
-    return type(recbole_cls.__name__, (reader_cls, recbole_cls), {})
+    return type(recbole_cls.__name__, (SequenceSteps, reader_cls, recbole_cls), {})

@@ -98,6 +98,11 @@ class LoadingSteps(Dataset):
             self.logger.warning(warning)
         del self._loaded  # it may hold the user's whole DataFrame
 
+    @property
+    def is_in_order(self) -> bool:
+        """Whether the log has no times, and the reader has put its rows in their order."""
+        return bool(self.reading and "position" in self.reading.columns)
+
     @override
     def _load_data(self, token: str, dataset_path: str) -> None:
         loaded = self._loaded
@@ -131,6 +136,8 @@ class LoadingSteps(Dataset):
             needed |= set(log.frame)
         else:
             needed |= needed_fields(settings, is_split=log.split_sizes is not None)
+        if self.config["MODEL_TYPE"] == ModelType.SEQUENTIAL:  # also of data that came split
+            needed.add(self.time_field)
         listed, unlisted = self._get_load_and_unload_col(FeatureSource.INTERACTION)
         columns = {}
         for field in log.frame:
@@ -232,8 +239,5 @@ class LoadingSteps(Dataset):
         if ORDER in data:
             interaction[ORDER] = torch.tensor(data[ORDER].to_numpy(np.float64))
         if self.time_field in data and self.time_field not in self.config["numerical_features"]:
-            times = data[self.time_field].to_numpy()
-            if self.config["MODEL_TYPE"] == ModelType.SEQUENTIAL:
-                times = times.astype(np.float64)
-            interaction[self.time_field] = torch.tensor(times)
+            interaction[self.time_field] = torch.tensor(data[self.time_field].to_numpy())
         return interaction

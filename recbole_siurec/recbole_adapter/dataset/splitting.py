@@ -12,7 +12,7 @@ from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.array_types import Integers
 from recbole_siurec.data.events import ORDER, WEIGHT, Events
 from recbole_siurec.data.splits import by_ratio
-from recbole_siurec.data.splits.by_date import choose_pair_rows, split_at_random
+from recbole_siurec.data.splits.by_date import choose_pair_rows, split_at_random, split_off_last
 from recbole_siurec.data.splits.recent_window import choose_window
 from recbole_siurec.recbole_adapter.dataset.loading import LoadingSteps
 from recbole_siurec.storage.run_data import SPLITS
@@ -42,6 +42,11 @@ class SplittingSteps(LoadingSteps):
         if "TS" in self.config["eval_args"]["split"] and not came_split:
             return self._split_at_moment()
         return super().build()
+
+    @override
+    def sort(self, by: str | list[str], ascending: bool = True) -> None:
+        if not (by == self.time_field and self.is_in_order):
+            super().sort(by, ascending)
 
     @override
     def split_by_ratio(self, ratios: list[float], group_by: str | None = None) -> list[Dataset]:
@@ -92,7 +97,9 @@ class SplittingSteps(LoadingSteps):
         settings = DataSettings.from_values(self.config)
         table = self.inter_feat
         events = extract_events(self)
-        if settings.split_dates:  # so that the order of the file's rows decides nothing
+        if (
+            settings.split_dates and not self.is_in_order
+        ):  # so that the order of the file decides nothing
             rows = np.lexsort((events.weights, events.items, events.users, events.times))
         else:
             rows = np.arange(len(events))
@@ -111,11 +118,13 @@ class SplittingSteps(LoadingSteps):
                 valid_metric=self.config["valid_metric"],
             )
             self.timeline = replace(self.timeline, best_window=window)
+        elif self.is_in_order:
+            splits = split_off_last(events)
         else:
             orders = table[ORDER].numpy().astype(np.int64)[rows] if ORDER in table else None
             splits = split_at_random(events, orders, allows_repeats, settings.split_seed)
 
-        # A `repeatable` model, such as one of sequences, gets a row for every event.
+        # Under `repeatable` every event is a row.
         is_row = choose_pair_rows(events, splits, allows_repeats) | settings.repeatable
         if settings.split_dates:  # the events keep the weights, and the orders have done their job
             for field in {WEIGHT, ORDER} & set(table.columns):
