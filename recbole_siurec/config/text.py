@@ -4,6 +4,7 @@ import ast
 import math
 import re
 from collections.abc import Hashable
+from contextlib import suppress
 from copy import deepcopy
 from functools import lru_cache
 from pathlib import Path
@@ -99,6 +100,9 @@ def detect_encoding(raw: bytes) -> str:
     def rank(match: CharsetMatch) -> tuple[bool, float, int]:
         return match.encoding != "utf_8", match.chaos, _ENCODINGS.index(match.encoding)
 
+    with suppress(UnicodeDecodeError):  # weighing the others takes a thousand times as long
+        raw.decode("utf_8")
+        return "utf_8"
     # Lists of ids are no prose, so no encoding is ruled out because its text looks odd.
     matches = list(from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf))
     return min(matches, key=rank).encoding if matches else "utf_8"

@@ -40,7 +40,7 @@ def cell_shape(cell: str) -> Literal["value", "code", "word"]:
 
 def parse_numbers(cells: Sequence[str]) -> list[float]:
     """Return the numbers among the cells, which may have a decimal point or a decimal comma."""
-    return [float(cell.replace(",", ".")) for cell in cells if _NUMBER.fullmatch(cell)]
+    return [float(cell.replace(",", ".")) for cell in filter(_NUMBER.fullmatch, cells)]
 
 
 def are_serial_days(cells: Sequence[str]) -> bool:
@@ -51,22 +51,21 @@ def are_serial_days(cells: Sequence[str]) -> bool:
 
 def infer_cell_type(cells: Sequence[str]) -> CellType:
     """Return the type that more than half of the filled cells have, or else `text`."""
-    filled = [cell for cell in cells if cell]
+    filled = list(filter(None, cells))
     if not filled:
         return "empty"
     half = len(filled) / 2
 
-    dates = [cell for cell in filled if _DATE.fullmatch(cell)]
+    # No cell has two of these types, so the commonest is tried first.
+    numbers = parse_numbers(filled)
+    if len(numbers) > half:
+        if np.median(numbers) >= _SMALLEST_EPOCH_TIME:
+            return "large"
+        share_of_fractions = np.mean([not number.is_integer() for number in numbers])
+        return "fraction" if share_of_fractions > _MIN_SHARE_OF_FRACTIONS else "whole"
+
+    dates = list(filter(_DATE.fullmatch, filled))
     if len(dates) > half:
         return "moment" if any(map(_AFTER_MIDNIGHT.search, dates)) else "day"
-    clocks = [cell for cell in filled if _CLOCK.fullmatch(cell)]
-    if len(clocks) > half:
-        return "clock"
-
-    numbers = parse_numbers(filled)
-    if len(numbers) <= half:
-        return "text"
-    if np.median(numbers) >= _SMALLEST_EPOCH_TIME:
-        return "large"
-    share_of_fractions = np.mean([not number.is_integer() for number in numbers])
-    return "fraction" if share_of_fractions > _MIN_SHARE_OF_FRACTIONS else "whole"
+    clocks = list(filter(_CLOCK.fullmatch, filled))
+    return "clock" if len(clocks) > half else "text"

@@ -127,11 +127,12 @@ class Table:
         column = self.column(index)
         run_length = SAMPLE_ROWS // _SAMPLE_RUNS
         starts = range(0, len(column), max(run_length, len(column) // _SAMPLE_RUNS))
+        chunks = [chunk for start in starts for chunk in column[start : start + run_length].chunks]
         try:
-            runs = [as_values(column[start : start + run_length]) for start in starts]
+            texts = as_values(pa.chunked_array(chunks, column.type))
         except pa.ArrowException:
             return []
-        return [text for run in runs for text in run.fill_null("").to_pylist()]
+        return texts.fill_null("").to_pylist()
 
 
 def _row_numbers(n_rows: int) -> NDArray[np.uint32]:
