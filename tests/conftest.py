@@ -1,3 +1,4 @@
+# ruff: noqa: E402
 import gc
 import os
 import shutil
@@ -11,6 +12,8 @@ os.environ["RES_OPTIONS"] = "attempts:0"
 os.environ.setdefault("TRITON_INTERPRET", "0" if shutil.which("nvidia-smi") else "1")
 # Test processes run side by side, and spinning threads would fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# At its default of 700, the garbage collector takes a fifth of the time of torch's import.
+gc.set_threshold(100_000)
 
 from functools import cache
 from pathlib import Path
@@ -124,6 +127,17 @@ def no_pictures(monkeypatch):
     """Drawing a benchmark's charts or a search's trials takes longer than its tiny trainings."""
     monkeypatch.setattr("recbole_siurec.reports.files.draw_charts", lambda result: [])
     monkeypatch.setattr("recbole_siurec.reports.trials.draw_trials", lambda *_: None)
+
+
+@pytest.fixture
+def unrendered(monkeypatch):
+    """Charts are still made from the results, but not rendered, which takes far longer."""
+
+    def save_nothing(figure, target, **options):
+        if isinstance(target, Path):
+            target.touch()
+
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", save_nothing)
 
 
 @pytest.fixture

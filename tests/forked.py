@@ -5,6 +5,7 @@ server that has made them, and that has imported neither this package nor Numba.
 gets imported needs `helpers.python` instead.
 """
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -21,6 +22,7 @@ RUN_SCRIPT = "import os, runpy; runpy.run_path(os.path.abspath('script.py'), run
 
 
 def _run(code, arguments, environment, path, logs):
+    gc.freeze()  # A collection would write to every inherited object, and so copy its page.
     os.environ.clear()
     os.environ.update(environment)
     sys.path.insert(0, path)

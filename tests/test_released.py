@@ -161,6 +161,7 @@ def test_tuning(succeed, planted):
     assert recbole_siurec.load(Path("search", result["best"]["run"])).settings["epochs"] == 2
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_comparing(succeed, planted):
     Path("study.yaml").write_text(
         f"dataset: {planted}\nseeds: 3\nsettings: {{topk: [5]}}\n"

@@ -321,12 +321,14 @@ def test_no_key_of_a_model_is_ignored_in_silence(planted, model, caplog, monkeyp
     ],
     ids=lambda arguments: arguments[0],
 )
+@pytest.mark.usefixtures("no_pictures")
 def test_each_command_gives_the_warning(command, planted, arguments):
     status, _, messages = command(*arguments, planted / "planted.inter", "--learning_rate=0.3")
     assert status == 0
     assert "warning: learning_rate has no effect" in messages
 
 
+@pytest.mark.usefixtures("no_pictures")
 def test_a_key_that_one_model_takes_up_is_no_mistake(command, planted):
     flags = ["--models=NormEASE,BPR", "--learning_rate=0.3", "--epochs=1"]
     status, _, messages = command("benchmark", "--dataset", planted, *flags)

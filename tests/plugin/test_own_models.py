@@ -268,6 +268,7 @@ def test_it_resumes_only_with_its_code(planted):
     assert resumed["test"] == run(EXAMPLES["Pulled"], planted, pull=2, **QUICK)["test"]
 
 
+@pytest.mark.usefixtures("no_pictures")
 def test_tuning_and_comparing(planted, plain, command):
     result = recbole_siurec.tune(EXAMPLES["Cosine"], planted)
     assert [trial["params"]["damping"] for trial in result["trials"]] == [0.25, 0.5, 0.75]

@@ -222,6 +222,7 @@ def test_a_search_resumes_with_its_own_settings_and_space(planted, new_defaults)
     ]
 
 
+@pytest.mark.usefixtures("no_pictures")
 def test_a_benchmark_resumes_with_the_settings_of_runs_not_yet_begun(planted, new_defaults):
     unbroken = recbole_siurec.benchmark("LightGCN,DirectAU", planted, seeds=2, **QUICK)
     interrupt(recbole_siurec.benchmark, "LightGCN,DirectAU", planted, seeds=2, **QUICK)

@@ -90,6 +90,7 @@ def test_an_unfinished_run_resumes_with_its_settings_file():
     assert result["history"][-1]["loss"] == pytest.approx(unbroken["history"][-1]["loss"], rel=1e-3)
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_a_search_resumes():
     (first,) = read_json("search/trials.json")["trials"]
     settings = read_json("search/search.json")["settings"]
@@ -100,6 +101,7 @@ def test_a_search_resumes():
     assert result["trials"][1]["status"] == "finished"
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_a_benchmark_is_extended():
     (before,) = read_json("benchmark/result.json")["runs"]
     files = "benchmark/runs/pop-seed-2020/settings.yaml"

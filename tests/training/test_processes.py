@@ -213,10 +213,11 @@ print(dist.is_initialized())
 
 
 def test_recboles_nproc_agrees_on_the_weights_and_writes_once(planted):
+    """Its ranks are forked, to start at once. `tests/plugin/test_register.py` has spawned ones."""
     config = QUICK | {"data_path": str(planted.parent), "variant": "CW", "window_steps": 2}
     Path("script.py").write_text(
         f"""
-import json, os, recbole_siurec
+import functools, json, os, recbole_siurec, torch.multiprocessing as mp
 recbole_siurec.register()
 from recbole.quick_start import run
 from recbole_siurec.training import GradientTrainer
@@ -230,6 +231,7 @@ def noted_step(self, *arguments):
 GradientTrainer._step = noted_step
 
 if __name__ == "__main__":
+    mp.spawn = functools.partial(mp.start_processes, start_method="fork")
     meeting = dict(nproc=2, ip="127.0.0.1", port={free_port()})
     result = run("SIURec", "planted", config_dict={config}, **meeting)
     print(result["test_result"]["hit@10"])

@@ -119,6 +119,7 @@ def test_fit_is_one_run_whatever_it_trains_inside(shop):
     assert run.summary == figures(result)
 
 
+@pytest.mark.usefixtures("no_pictures")
 def test_each_run_and_trial_of_a_benchmark_is_a_run_beside_the_callers(planted):
     callers_run = wandb.init(name="mine")
     Path("study.yaml").write_text(
@@ -139,6 +140,7 @@ def test_each_run_and_trial_of_a_benchmark_is_a_run_beside_the_callers(planted):
     assert sorted(runs) == ["BPR-planted-trial-1", "BPR-planted-trial-2"]
 
 
+@pytest.mark.usefixtures("no_pictures")
 def test_trials_have_no_test_figures_and_a_failed_one_is_marked(planted):
     Path("hyper.test").write_text("embedding_size choice [4, 0]")
     result = recbole_siurec.tune("BPR", planted, params_file="hyper.test", output="s", **QUICK)
