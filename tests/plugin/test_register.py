@@ -129,9 +129,11 @@ def test_a_class_works_in_place_of_a_name(quick_start, config_dict):
     class Shallow(LightGCN):
         pass
 
-    by_name = quick_start.run_recbole("FastLightGCN", "planted", config_dict=config_dict)
-    for model in (LightGCN, Shallow):
-        assert quick_start.run_recbole(model, "planted", config_dict=config_dict) == by_name
+    def run(model, **settings):
+        return quick_start.run_recbole(model, "planted", config_dict=config_dict | settings)
+
+    assert run(LightGCN) == run("FastLightGCN")
+    assert run(Shallow) == run("FastLightGCN", enable_amp=False)  # A subclass does not inherit it.
 
 
 def test_a_plain_trainer_still_gets_the_weighting(config_dict):
