@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TORCH := .venv/.torch
 READY := .venv/.ready
 RUNNABLE := .venv/.runnable
 BOUNDS := .venv/bounds
@@ -11,16 +12,22 @@ INSTALL := $(BIN)/pip install -q --no-compile
 # Python then compiles only the modules that are used, and each just once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-bounds lint lock gpu-check
+.PHONY: run setup test test-locked test-other-recbole test-bounds lint lock gpu-check
 
 run: $(if $(wildcard $(READY)),$(READY),$(RUNNABLE))
 	$(BIN)/python run_recbole_siurec.py --model=SIURec --dataset=ml-100k
 
-# The lock holds RecBole 1.2.0, the one that allows a current Ray. What touches RecBole's
-# internals runs again on 1.2.1.
-test: $(READY) $(OTHER_RECBOLE) $(TRITON)
+setup: $(READY) $(TRITON) $(OTHER_RECBOLE)
+
+test: test-locked test-other-recbole
+
+test-locked: setup
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal --durations=30
-	PYTHONPATH=$(CURDIR)/$(OTHER_RECBOLE) $(BIN)/python -m pytest -q -n 2 --dist worksteal \
+
+# The lock holds RecBole 1.2.0, the one that allows a current Ray. What touches RecBole's
+# internals runs again on 1.2.1. For so few tests, workers would cost more than they save.
+test-other-recbole: setup
+	PYTHONPATH=$(CURDIR)/$(OTHER_RECBOLE) $(BIN)/python -m pytest -q \
 		-m recbole_internals tests/config tests/plugin tests/recbole_adapter
 
 # All tests with every dependency at its declared lower bound. It needs Python 3.11.
@@ -37,20 +44,21 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 lock:
-	$(BIN)/pip freeze --all --exclude pip --exclude triton --exclude-editable \
+	$(BIN)/pip freeze --all --exclude pip --exclude triton --exclude uv --exclude-editable \
 		| sed 's/+cpu$$//; s/^ray==.*/&; python_version < "3.14"/' > requirements.lock
 
-# Only what the package itself needs, at the locked versions.
-$(RUNNABLE): requirements.lock pyproject.toml
+$(TORCH): requirements.lock
 	$(PYTHON) -m venv .venv
 	$(INSTALL) $$(grep '^torch==' requirements.lock)
+	touch $@
+
+# Only what the package itself needs, at the locked versions.
+$(RUNNABLE): $(TORCH) pyproject.toml
 	$(INSTALL) -c requirements.lock -e .
 	$(CLEAR_COPY)
 	touch $@
 
-$(READY): requirements.lock pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(INSTALL) $$(grep '^torch==' requirements.lock)
+$(READY): $(TORCH) pyproject.toml
 	$(INSTALL) --no-deps -r requirements.lock
 	$(INSTALL) --no-deps --no-build-isolation -e .
 	$(CLEAR_COPY)
