@@ -17,6 +17,7 @@ time_format: ~
 keep_unlinked_items: true
 
 # A real log. docs/fit.md explains these.
+predict: auto
 split_dates: ~
 horizon: ~
 repeats: auto
@@ -26,6 +27,7 @@ weight_column: ~
 event_column: ~
 event_weights: ~
 order_column: ~
+session_column: ~
 catalog: ~
 user_table: ~
 

@@ -53,3 +53,9 @@ def first_k_distinct(lists: ItemLists, count: int) -> ItemLists:
     columns[items == 0] = width
     padded = np.concatenate([lists, np.zeros((n_rows, 1), np.int32)], axis=1)
     return padded[np.arange(n_rows)[:, None], np.sort(columns, axis=1)[:, :count]]
+
+
+def are_among(items: NDArray[np.integer], others: NDArray[np.integer]) -> NDArray[np.bool_]:
+    """Return which `items` are among the `others`. For short arrays `np.isin` is much slower."""
+    ordered = np.sort(others)
+    return ordered.searchsorted(items, "left") < ordered.searchsorted(items, "right")

@@ -26,11 +26,12 @@ def evaluate(
     from recbole_siurec.commands.evaluate import evaluate as run_evaluate
 
     result = run_evaluate(run, events, model=model, **settings)
+    tested = result["test"] or result.get("next_item", {}).get("test")
     if as_json:
         print(json.dumps(result, indent=2))
-    elif not result["test"]:
+    elif not tested:
         say("There is nothing to score: nobody takes an item there that the lists could hold.")
-    elif "comparison" in result:
-        print_comparison(result, list(result["test"]))
+    elif "comparison" in result or "next_item" in result:
+        print_comparison(result, list(tested))
     else:
         print_metrics(result)

@@ -6,6 +6,7 @@ import typer
 
 from recbole_siurec.cli import options
 from recbole_siurec.cli.printing import print_comparison, say
+from recbole_siurec.reports.baseline_table import has_next_period
 
 Events = Annotated[
     str | None, typer.Argument(help="This table has a user, an item and a time in each row.")
@@ -21,6 +22,13 @@ Repeats = Annotated[
         "which allows it where a fifth of the events are repeats."
     ),
 ]
+Predict = Annotated[
+    str | None,
+    typer.Option(
+        help="Learn these lists: next_period, next_item, or both with a comma between. By default "
+        "both are learned where the log has order within visits."
+    ),
+]
 Model = Annotated[
     str | None,
     typer.Option(
@@ -34,6 +42,7 @@ def fit(
     events: Events = None,
     catalog: options.Catalog = None,
     user_table: options.UserTable = None,
+    predict: Predict = None,
     horizon: Horizon = None,
     repeats: Repeats = None,
     model: Model = None,
@@ -50,6 +59,8 @@ def fit(
         # A setting's flag came before the file, and the parser took it for the file.
         context.args, events = options.split_off_argument([events, *context.args])
     settings = options.parse_setting_flags(context)
+    if predict:
+        settings["predict"] = predict
     if horizon:
         settings["horizon"] = horizon
     if repeats:
@@ -70,12 +81,12 @@ def fit(
 
 
 def _print_result(result: dict[str, Any]) -> None:
+    title = f"{result['model']} on {result['dataset']}: {result['seconds']['total']:.0f} s"
     if result["horizon"]:
         test_period = result["periods"][-1]
-        tested_on = f"from {test_period['from']} to {test_period['to']}"
-    else:
-        tested_on = "on a random tenth"
-    seconds = result["seconds"]["total"]
-    say(f"{result['model']} on {result['dataset']}: {seconds:.0f} s, tested {tested_on}")
+        title += f", tested from {test_period['from']} to {test_period['to']}"
+    elif has_next_period(result):
+        title += ", tested on a random tenth"
+    say(title)
     print_comparison(result)
     say(f"Saved in {result['output']}, trained on all the events. See report.html there.")

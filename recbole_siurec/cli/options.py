@@ -1,6 +1,7 @@
 """The options that several commands share, and the flags that no command declares."""
 
 import logging
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -89,6 +90,10 @@ MaxPer = Annotated[
 ]
 With = Annotated[
     str | None, typer.Option("--with", help="Add these catalogue columns, as in title,price.")
+]
+Session = Annotated[
+    Path | None,
+    typer.Option(help="Read from this file of events what visitors are doing now, and serve them."),
 ]
 Attributes = Annotated[
     list[str] | None,

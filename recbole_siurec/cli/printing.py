@@ -12,7 +12,13 @@ from rich.text import Text
 
 from recbole_siurec.config.settings import sampled_label
 from recbole_siurec.errors import escape_controls
-from recbole_siurec.reports.baseline_table import baseline_table, label_baseline, main_metrics
+from recbole_siurec.reports.baseline_table import (
+    baseline_table,
+    has_next_period,
+    label_baseline,
+    main_metrics,
+    next_item_figures,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,12 +84,16 @@ def print_metrics(result: dict[str, Any]) -> None:
 
 
 def print_comparison(result: dict[str, Any], metrics: list[str] | None = None) -> None:
-    """Print how a model compares with the baselines, for all, known and new users.
+    """Print how each kind of list compares with its baselines, for all, known and new users.
 
     Args:
         result: What `fit`, `update` or `evaluate` returned.
         metrics: The metrics to show. The default is the main two.
     """
-    header, *rows = baseline_table(result, metrics or main_metrics(result)[:_N_COMPARED_METRICS])
-    print_table(header, rows)
-    say(result["comparison"]["sentence"])
+    next_period = result if has_next_period(result) and result["test"] else None
+    for figures in filter(None, [next_period, next_item_figures(result)]):
+        header, *rows = baseline_table(
+            figures, metrics or main_metrics(figures)[:_N_COMPARED_METRICS]
+        )
+        print_table(header, rows)
+        say(figures["comparison"]["sentence"])

@@ -26,6 +26,7 @@ def rank(
     history: Annotated[
         Path | None, typer.Option(help="Add the user's interactions in this file to the run's.")
     ] = None,
+    session: options.Session = None,
     attributes: options.Attributes = None,
     only: options.Only = None,
     block: options.Block = None,

@@ -38,6 +38,7 @@ def recommend(
             "train,valid,test, unless the run allows repeats."
         ),
     ] = None,
+    session: options.Session = None,
     attributes: options.Attributes = None,
     only: options.Only = None,
     block: options.Block = None,
@@ -49,7 +50,7 @@ def recommend(
     candidates: options.Candidates = DEFAULT_CANDIDATES,
     model: options.CustomModel = None,
 ) -> None:
-    """Write each user's top items. The reader's flags (--format, ...) apply to --history."""
+    """Write each user's top items. The reader's flags apply to --history and --session."""
     fields = select_query_fields(locals())
     reader = _parse_reader_flags(context)
     from recbole_siurec.inference.recommender import load

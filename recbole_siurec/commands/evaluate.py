@@ -21,6 +21,7 @@ from recbole_siurec.config.data_settings import READER_KEYS, DataSettings
 from recbole_siurec.config.registry import Model
 from recbole_siurec.config.schema import MetricSettings
 from recbole_siurec.config.settings import Settings, evaluation_modes, trained_splits
+from recbole_siurec.data.logs.visits import OrderedLog
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.evaluation.holdout_lists import MODEL_KEY, HoldoutLists
 from recbole_siurec.evaluation.list_metrics import ListMetrics
@@ -28,12 +29,15 @@ from recbole_siurec.inference.batch_recommender import BatchRecommender, Request
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.inference.runs.run_arrays import RunArrays
 from recbole_siurec.io.datasets.source import locate
+from recbole_siurec.models.auto.next_item.later_lists import make_later_lists
+from recbole_siurec.models.auto.next_item.predictor import NextItemPredictor
 from recbole_siurec.storage.run_data import SPLITS
 from recbole_siurec.wording import pluralise
 
 logger = logging.getLogger(__name__)
 
 _SETTING_KEYS = {*MetricSettings.model_fields, *READER_KEYS, "eval_args.mode", "seed"}
+_NO_FIGURES = {"users": 0, "test": {}, "baselines": {}}
 
 
 def evaluate(
@@ -56,7 +60,8 @@ def evaluate(
     Returns:
         The model's metrics under `test` and the baselines' under `baselines`, with `model`,
         `dataset`, `mode` and `repeats`. With `events`, and for a run of `fit`, it also has the
-        figures of known and of new users, and the comparison with the best baseline.
+        figures of known and of new users, and the comparison with the best baseline. If the
+        run has lists of the next item, `next_item` holds the same for those.
 
     Raises:
         InputError: If a setting is unknown, or there is nothing that the run has not learned from.
@@ -77,19 +82,21 @@ def evaluate(
         figures = _score_later_events(open_run, resolved, events, reader_flags)
     elif reader_flags:
         raise InputError(f"{', '.join(reader_flags)}: there is no file to read without --events.")
-    elif stored_lists := open_run.weights.value(key="tested"):
+    elif open_run.weights.value(key="tested") or open_run.weights.value(key="tested_next_item"):
         require_top_lists(resolved, "evaluate, on a run of fit,")
-        figures = _score_stored_lists(stored_lists, resolved)
+        figures = _score_stored_tests(open_run, resolved)
     elif "test" in trained_splits(resolved) or not arrays.pairs(("test",)).nnz:
         raise InputError(f"{run} has no held-out events left to score. Give later ones: --events.")
     else:
         figures = _repeat_test(open_run, resolved)
+    is_next_item_only = resolved.data.predicts_next_item_only
     return {
         "model": open_run.result["model"],
         "dataset": open_run.result["dataset"],
         "mode": evaluation_modes(resolved.data.eval_args),
         "repeats": resolved.data.repeats,
         **figures,
+        **(figures["next_item"] | {"predict": ["next_item"]} if is_next_item_only else {}),
     }
 
 
@@ -108,8 +115,17 @@ def _score_lists(holdout: HoldoutLists, settings: Settings) -> dict[str, Any]:
     return holdout.figures(ListMetrics(settings, holdout.item_counts))
 
 
+def _score_stored_tests(run: OpenRun, settings: Settings) -> dict[str, Any]:
+    """Score the lists of `fit`'s tests, which were kept since their models are gone."""
+    figures = {}
+    if stored_lists := run.weights.value(key="tested"):
+        figures = _score_stored_lists(stored_lists, settings)
+    if stored_lists := run.weights.value(key="tested_next_item"):
+        figures["next_item"] = _score_stored_lists(stored_lists, settings)
+    return figures
+
+
 def _score_stored_lists(stored_lists: dict[str, Any], settings: Settings) -> dict[str, Any]:
-    """Score the lists of `fit`'s test, which were kept since the model that made them is gone."""
     holdout = HoldoutLists.from_stored(stored_lists)
     length = holdout.lists[MODEL_KEY].shape[1]
     if max(settings.scoring.topk) > length:
@@ -151,11 +167,43 @@ def _score_later_events(
     joined = join_later_events(arrays, data_settings, source, reader_flags)
     for warning in joined.report.warnings:
         logger.warning(warning)
-    frame = _select_future_events(joined, arrays.latest_time)
-    user_ids, users, truth = _make_truth(frame, arrays, data_settings)
+    is_future = _find_future_events(joined, arrays.latest_time)
+    figures: dict[str, Any] = {"events": int(is_future.sum())}
+    if not data_settings.predicts_next_item_only:
+        figures |= _score_next_period(run, settings, joined.log.frame[is_future])
+    if run.next_item_arrays:
+        figures["next_item"] = _score_next_item(run, settings, joined, is_future)
+    return figures
+
+
+def _score_next_item(
+    run: OpenRun, settings: Settings, joined: JoinedLog, is_future: NDArray[np.bool_]
+) -> dict[str, Any]:
+    """Foretell each future event of the joined log from its user's events before it."""
+    assert run.next_item_arrays is not None
+    if not is_future.any():
+        return dict(_NO_FIGURES)
+    log = joined.log[joined.selection.is_event]
+    ordered = OrderedLog(log)
+    item_ids = pd.unique(np.append(run.arrays.item_ids, log.items))
+    sequences = ordered.to_sequences(pd.unique(log.users), item_ids)
+    tested = run.result["next_item"]
+    is_scored = is_future[joined.selection.is_event][ordered.rows]
+    if tested["within_visits"]:
+        is_scored &= sequences.steps_in_visit > 0
+    predictor = NextItemPredictor.from_stored(run.next_item_arrays["predictor"])
+    length = max(settings.scoring.topk)
+    holdout = make_later_lists(predictor, sequences, is_scored, tested["lists"], length)
+    return _score_lists(holdout, settings) if len(holdout.is_new) else dict(_NO_FIGURES)
+
+
+def _score_next_period(run: OpenRun, settings: Settings, frame: pd.DataFrame) -> dict[str, Any]:
+    """Score each user's list against their rows among the later events in the frame."""
+    arrays = run.arrays
+    user_ids, users, truth = _make_truth(frame, arrays, arrays.settings.data)
     has_truth = np.diff(truth.indptr) > 0
     if not has_truth.any():
-        return {"events": len(frame), "users": 0, "test": {}, "baselines": {}}
+        return dict(_NO_FIGURES)
 
     from recbole_siurec.commands.stages.assessment import make_holdout_lists
 
@@ -169,11 +217,11 @@ def _score_later_events(
     )
     length = max(settings.scoring.topk)
     holdout = make_holdout_lists(arrays, recommender, truth[has_truth], SPLITS, length)
-    return {"events": len(frame)} | _score_lists(holdout, settings)
+    return _score_lists(holdout, settings)
 
 
-def _select_future_events(joined: JoinedLog, run_end: float) -> pd.DataFrame:
-    """Return the later file's events that happened after the run's last."""
+def _find_future_events(joined: JoinedLog, run_end: float) -> NDArray[np.bool_]:
+    """Return which rows are the later file's events that happened after the run's last."""
     # An event from before the run's end is no prediction, even if the run has not seen it.
     is_early = np.zeros_like(joined.is_later)
     if joined.log.times is not None:
@@ -184,7 +232,7 @@ def _select_future_events(joined: JoinedLog, run_end: float) -> pd.DataFrame:
     if is_early.any():
         early_events = pluralise(is_early.sum(), "event")
         logger.warning("Left out %s no later than the run's own.", early_events)
-    return joined.log.frame[joined.selection.is_event & is_future]
+    return joined.selection.is_event & is_future
 
 
 def _make_truth(

@@ -66,11 +66,13 @@ def fit(
         **settings: Any setting. Those for a log are `horizon`, the length of a period, such as
             `14d`; `split_dates`; `repeats`, which is `allow`, `never` or `auto`; and
             `weight_column`, `event_column` and `event_weights`, which give events their strength.
+            `predict` is `next_period`, `next_item` or both, and `session_column` names the visits.
 
     Returns:
         The content of `result.json`, with the run folder's path added as `output`. `test` holds the
         last period's metrics and `baselines` those of three simple lists. `known_users` and
         `new_users` hold both for each group, and `comparison` the lead over the best baseline.
+        `next_item` holds the same for the lists of the next item, if those were learned.
 
     Raises:
         InputError: A setting, a file or the output folder cannot be used, the log is too short for
@@ -130,8 +132,15 @@ def settings_for_fit(settings: Settings) -> Settings:
     if settings.data.repeatable:
         raise InputError("repeatable: fit has --repeats=allow for that.")
     required = {"split_dates": settings.data.split_dates or "auto", "refit": True}
+    if settings.model.abilities.needs_order and settings.data.requires_next_item:
+        required["predict"] = "auto"  # its one kind of list is that of the next item
     settings = settings.with_layer(required, "fit").complete()
     require_top_lists(settings, "fit")
+    if settings.data.requires_next_item and not settings.model.abilities.has_ranker:
+        raise InputError(
+            "predict: next_item is learned by Auto and by sequential models. Leave it out for "
+            f"{settings.model.label}, which serves a session as the latest part of a history."
+        )
     require_no_perturbation(settings, "fit makes lists for real use")
     require_one_process(settings, "fit")
     return settings

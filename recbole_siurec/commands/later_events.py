@@ -177,11 +177,12 @@ def _check_times(file_name: str, interactions: Log, run: RunArrays, has_time_for
         return
     if run.settings.data.TIME_FIELD not in interactions.frame:
         raise InputError(f"{file_name} has no times, and the run's events have. See --time_column.")
-    if run.timeline and interactions.calendar != run.timeline.calendar:
+    calendar = run.reading.calendar
+    if calendar is not None and interactions.calendar != calendar:
         words = {False: "plain numbers", True: "dates"}
         raise InputError(
             f"{file_name}: its times are {words[interactions.calendar]}, and the run's are "
-            f"{words[run.timeline.calendar]}."
+            f"{words[calendar]}."
         )
     file_zones = str(interactions.reading.zones)
     run_zones = str(run.reading.zones)

@@ -150,6 +150,9 @@ def read_splits(settings: Settings, source: "DataSource | LoadedData") -> "Split
     Raises:
         InputError: The data cannot be read, or leaves nothing to train or to test on.
     """
+    # `fit` has loaded its source before it comes here.
+    if isinstance(source, DataSource) and settings.data.requires_next_item:
+        raise InputError("predict: only fit learns lists of the next item.")
     from recbole_siurec.recbole_adapter.model_builder import build_config
     from recbole_siurec.recbole_adapter.splits import Splits
 

@@ -36,6 +36,19 @@ _FEATURE_KEYS = [
     "preload_weight",
     *_LIST_KEYS,
 ]
+_NEXT_PERIOD_KEYS = [
+    "horizon",
+    "user_table",
+    "sources",
+    "n_periods",
+    "lesson_users",
+    "ranker_steps",
+    "item_neighbours",
+    "active_items",
+    "item_trials",
+    "graph_epochs",
+    "graph_sweeps",
+]
 _GRADIENT_KEYS = [
     "epochs",
     "train_batch_size",
@@ -178,10 +191,16 @@ def _unused_by_log(settings: Settings, splits: Splits) -> Iterator[_Unused]:
     if reading := splits.train.reading:
         if "order" not in reading.columns:
             yield _Unused(["order_column"], "no order is read from it")
+        if "session" not in reading.columns:
+            yield _Unused(["session_column"], "only fit reads it, for the next item")
         has_event_signal = any(meaning == "event" for _, meaning in reading.signals)
         if not (settings.data.event_weights or has_event_signal):
             yield _Unused(["event_column"], "no kind of event is read from it")
+    if settings.data.predicts_next_item_only:
+        yield _Unused(_NEXT_PERIOD_KEYS, "it is for the lists of the next period")
     model = settings.model
+    if not model.abilities.has_ranker or not settings.data.split_dates:
+        yield _Unused(["predict"], "only fit, with Auto, has two kinds of list")
     if not model.abilities.reads_events:
         yield _Unused(["user_table"], f"{model.label} learns nothing from it, and Auto does")
         yield _Unused(

@@ -27,6 +27,7 @@ READER_KEYS = {
     "weight_column",
     "event_column",
     "order_column",
+    "session_column",
 }
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
 _EVALUATION_MODE = re.compile(r"full|labeled|(uni|pop)[1-9]\d*")

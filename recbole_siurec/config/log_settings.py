@@ -9,6 +9,7 @@ from recbole_siurec.config.fields import Count, Number, Section, to_lower_case
 
 SECONDS_PER_UNIT = {"h": 3600, "d": 86_400, "w": 7 * 86_400}
 Column = Count | str | None  # a column's number, counted from 1, or its name
+_KINDS_OF_LIST = ("next_period", "next_item")
 _HORIZON = re.compile(r"(?P<length>\d+\.?\d*) ?(?P<unit>h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?)?")
 _EVENT_AND_WEIGHT = re.compile(r"(.+)[:=]([^:=]+)")
 
@@ -37,6 +38,15 @@ def _check_split_dates(value: object) -> str:
     return ",".join(dates)
 
 
+def _check_predict(value: object) -> str:
+    """Return `auto`, or the kinds of list that a text or a list names, joined by a comma."""
+    elements = value if isinstance(value, list | tuple) else str(value).split(",")
+    kinds = {str(element).strip().lower().replace("-", "_") for element in elements}
+    if kinds != {"auto"} and not (kinds and kinds <= set(_KINDS_OF_LIST)):
+        raise ValueError("expected next_period, next_item, both with a comma between, or auto")
+    return ",".join(sorted(kinds, reverse=True))
+
+
 def _parse_event_weights(value: object) -> dict[str, object]:
     """Return the weights by kind of event, from a dictionary or a text such as `view:1,cart:3`."""
     if isinstance(value, dict):
@@ -59,6 +69,12 @@ Cleaning = Annotated[Literal["drop", "keep"], BeforeValidator(to_lower_case)]
 class LogSettings(Section):
     """How a log of events is split by date, cleaned and weighted."""
 
+    predict: Annotated[str, BeforeValidator(_check_predict)] = Field(
+        "auto",
+        description="The lists that fit learns: next_period, next_item, or both. With auto, Auto "
+        "learns both where the log has order within visits.",
+        json_schema_extra={"before_it_existed": "next_period"},
+    )
     split_dates: Annotated[str, BeforeValidator(_check_split_dates)] | None = Field(
         description="The log is split at these dates: VALID_FROM,TEST_FROM, or auto, which is what "
         "fit takes."
@@ -98,6 +114,9 @@ class LogSettings(Section):
     order_column: Column = Field(
         description="This column says which events belong to one order or basket."
     )
+    session_column: Column = Field(
+        None, description="This column says which events belong to one visit."
+    )
     catalog: str | None = Field(
         description="This file is a table of items, with their text, categories and numbers."
     )
@@ -109,6 +128,16 @@ class LogSettings(Section):
     def allows_repeats(self) -> bool:
         """Whether lists may hold items that the user has had."""
         return self.repeats == "allow"
+
+    @property
+    def requires_next_item(self) -> bool:
+        """Whether lists of the next item were asked for, so that a log without order is refused."""
+        return "next_item" in self.predict.split(",")
+
+    @property
+    def predicts_next_item_only(self) -> bool:
+        """Whether the run has no lists for the next period, and so needs no periods."""
+        return self.predict == "next_item"
 
     def find_conflict(self) -> str | None:
         """Return the message for two settings that cannot go together, or `None`."""

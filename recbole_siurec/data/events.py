@@ -14,8 +14,11 @@ from recbole_siurec.data.array_types import Integers, Mask
 
 WEIGHT = "event_weight"  # the column of an event's strength
 ORDER = "event_order"  # the column of a number that tells the event's order from others, or -1
+SESSION = "event_session"  # the column of a number that tells the event's visit from others, or -1
+POSITION = "event_position"  # the column of the event's number among its user's or its visit's
 SIGNAL = "event_signal"  # the column of what the row says of its item: a `Signal`
 AMOUNT = "event_amount"  # the column of how many were bought or sent back
+USER_IS_SESSION = 0  # in the column `SESSION`, where the user's id is itself that of a visit
 GUEST_PREFIX = "(guest) "  # before an order's or a session's id, it names an anonymous visit
 
 

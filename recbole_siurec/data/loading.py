@@ -12,12 +12,13 @@ import pandas as pd
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.array_types import TextIds
 from recbole_siurec.data.catalog.table import Catalog, open_catalog, read_catalog, warn_of_gaps
-from recbole_siurec.data.events import AMOUNT, ORDER, SIGNAL
+from recbole_siurec.data.events import AMOUNT, ORDER, POSITION, SESSION, SIGNAL
 from recbole_siurec.data.interactions.reader import read_interactions
 from recbole_siurec.data.knowledge import KnowledgeGraph
 from recbole_siurec.data.logs.likes import Signal
 from recbole_siurec.data.logs.log import FILE, Log
 from recbole_siurec.data.logs.selection import Selection, select_events
+from recbole_siurec.data.logs.visits import require_sequences
 from recbole_siurec.data.roles.evidence import ColumnSample
 from recbole_siurec.data.splits.by_date import plan_split_by_date
 from recbole_siurec.data.splits.timeline import Timeline
@@ -101,8 +102,7 @@ def load_source(
 
     loaded = LoadedData(log)
     if settings.split_dates:
-        loaded = apply_selection(log, select_events(log, log.report))
-        loaded = replace(loaded, timeline=plan_split_by_date(loaded.interactions, settings))
+        loaded = select_and_plan(log, log.report)
     if item_table is not None:
         known_items = pd.unique(loaded.interactions.items)
         item_catalog = read_catalog(item_table, known_items, settings, log.report)
@@ -116,6 +116,22 @@ def load_source(
     return replace(loaded, source=source, source_heads=source_heads)
 
 
+def select_and_plan(log: Log, report: ReadReport) -> LoadedData:
+    """Select the events of a `log`, and plan its periods. The `report` is told what is left out.
+
+    Raises:
+        InputError: The log is too short for the lists that are to be learned, or has no order.
+    """
+    settings = log.settings
+    selection = select_events(log, report)
+    loaded = apply_selection(log, selection)
+    if settings.requires_next_item:
+        require_sequences(log[selection.is_event])
+    if settings.predicts_next_item_only:  # it holds out events in its own way
+        return replace(loaded, is_final=True)
+    return replace(loaded, timeline=plan_split_by_date(loaded.interactions, settings))
+
+
 def apply_selection(log: Log, selection: Selection) -> LoadedData:
     """Return a log's selected rows as the interactions to learn from.
 
@@ -126,7 +142,7 @@ def apply_selection(log: Log, selection: Selection) -> LoadedData:
     settings = log.settings
     if not selection.is_event.any() and (log.column(SIGNAL) == Signal.FILTERED).any():
         raise InputError(f"No row passes val_interval: {settings.val_interval}.")
-    fields = log.frame.columns.difference([SIGNAL, AMOUNT, FILE], sort=False)
+    fields = log.frame.columns.difference([SIGNAL, AMOUNT, FILE, SESSION, POSITION], sort=False)
     frame = log.frame.loc[selection.is_event, fields].reset_index(drop=True)
     if selection.times is not None:
         frame[settings.TIME_FIELD] = selection.times[selection.is_event]

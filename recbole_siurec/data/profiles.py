@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from recbole_siurec.arrays.sparse_rows import SparseRows
 from recbole_siurec.cached import cached
 from recbole_siurec.data.events import Events
+from recbole_siurec.data.ordered_events import run_starts
 
 Columns = dict[str, NDArray[Any]]  # features by name
 BUY_AGAIN_PERIODS = 4  # the half-life of the count by which the baseline "buy again" orders
@@ -19,13 +20,6 @@ _LIGHTEST_WEIGHT = 0.03  # lighter items are left out of a history, which keeps 
 _LATEST_VISITS = 4
 _VISITS_PER_PERIOD = 8  # where there are no dates to count periods by
 _MOST_HALF_LIVES = 100  # so that a faded count stays above zero in float32
-
-
-def _run_starts(values: NDArray[Any]) -> NDArray[np.bool_]:
-    """Return whether each value differs from the one before it. The first always does."""
-    starts = np.ones(len(values), bool)
-    starts[1:] = values[1:] != values[:-1]
-    return starts
 
 
 class Profiles:
@@ -64,7 +58,7 @@ class Profiles:
 
         pair_keys = events.users.astype(np.int64) * n_items + events.items
         self._by_pair = np.argsort(pair_keys, kind="stable")
-        self._pair_starts = _run_starts(pair_keys[self._by_pair]).nonzero()[0]
+        self._pair_starts = run_starts(pair_keys[self._by_pair]).nonzero()[0]
         pair_stops = np.append(self._pair_starts, len(events))[1:]
         self.first_events = self._by_pair[self._pair_starts]
         self.last_events = self._by_pair[pair_stops - 1]
@@ -73,7 +67,7 @@ class Profiles:
         self.n_distinct_items = np.bincount(self.pair_users, minlength=n_users)
         self._indptr = np.append(0, self.n_distinct_items.cumsum()).astype(np.int32)
 
-        opens_visit = _run_starts(events.users) | _run_starts(events.times)
+        opens_visit = run_starts(events.users) | run_starts(events.times)
         self.visits = opens_visit.cumsum() - 1
         self.n_visits = np.bincount(events.users[opens_visit], minlength=n_users)
         last_visits = self.n_visits.cumsum() - 1
@@ -141,8 +135,8 @@ class Profiles:
     @cached
     def _once_per_visit(self) -> NDArray[np.float64]:
         """For each event 1, or 0 if its visit has had its item. Without times, every row counts."""
-        continues_visit = ~_run_starts(self.visits) & (self.events.times != 0)
-        return 1.0 - (continues_visit & ~_run_starts(self.events.items))
+        continues_visit = ~run_starts(self.visits) & (self.events.times != 0)
+        return 1.0 - (continues_visit & ~run_starts(self.events.items))
 
     @cached
     def times_taken(self) -> NDArray[np.float64]:

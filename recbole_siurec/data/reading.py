@@ -38,8 +38,8 @@ class Reading:
 
     Attributes:
         columns: The column of the user and of the item and, where the file has them, of the
-            rating, time, clock, order and visit. It has a position only if that stands in for
-            the time.
+            rating, time, clock, order, session and visit. It has a position only if that
+            stands in for the time.
         signals: Each further column that speaks of the events, with its meaning.
         real_zeros: For the user and the item, which of 0 and -1 are ids. Otherwise such a cell
             stands for a missing id.

@@ -17,6 +17,7 @@ BASELINE_LABELS = {
     "popularity": "popularity",
     "recent_popularity": "recent popularity",
     "buy_again": "buy again",
+    "followed": "what followed the last item",
 }
 _COVERAGE_CUTOFF = 10
 _CONFIDENCE = 0.95
@@ -34,6 +35,7 @@ class HoldoutLists:
             length).
         item_counts: Each item's number of interactions before the period.
         recent_window: The window of recent popularity in words, such as `3 days`.
+        case_users: The user of each row, if the rows are next items, of which a user may have many.
     """
 
     truth: sp.csr_array
@@ -41,6 +43,7 @@ class HoldoutLists:
     lists: Mapping[str, ItemLists]
     item_counts: NDArray[np.number]
     recent_window: str | None = None
+    case_users: NDArray[np.integer] | None = None
 
     def means(self, list_metrics: ListMetrics) -> dict[str, Any]:
         """Average the main metric of `list_metrics` over the users.
@@ -98,19 +101,17 @@ class HoldoutLists:
         model_values = user_values.pop(MODEL_KEY)
         best_baseline = max(user_values, key=lambda name: user_values[name].mean())
         gaps = model_values - user_values[best_baseline]
-        interval = None
-        if np.ptp(gaps) > 0:  # gaps that are all alike have no t-interval
-            low, high = stats.ttest_1samp(gaps, 0).confidence_interval(_CONFIDENCE)
-            interval = [float(low), float(high)]
+        users = np.arange(len(gaps)) if self.case_users is None else self.case_users
+        counted = pluralise(len(gaps), "user" if self.case_users is None else "next item")
         comparison = {
             "metric": list_metrics.metric,
             "against": best_baseline,
             "model": model_values.mean(),
             "baseline": user_values[best_baseline].mean(),
             "difference": gaps.mean(),
-            "interval": interval,
+            "interval": _find_interval(gaps, users),
         }
-        return comparison | {"sentence": _describe_comparison(comparison, len(gaps))}
+        return comparison | {"sentence": _describe_comparison(comparison, counted)}
 
     def to_stored(self) -> dict[str, Any]:
         """Return the values under the keys that run folders hold. Those keys never change."""
@@ -120,6 +121,7 @@ class HoldoutLists:
             "lists": self.lists,
             "counts": self.item_counts,
             "recent_window": self.recent_window,
+            "case_users": self.case_users,
         }
 
     @classmethod
@@ -131,11 +133,27 @@ class HoldoutLists:
             lists=stored["lists"],
             item_counts=stored["counts"],
             recent_window=stored.get("recent_window"),
+            case_users=stored.get("case_users"),
         )
 
 
-def _describe_comparison(comparison: Mapping[str, Any], n_users: int) -> str:
-    """Say in one sentence how the model's lists did against the best baseline's."""
+def _find_interval(gaps: Floats, users: NDArray[np.integer]) -> list[float] | None:
+    """Return the t-interval of the gaps' mean, in which the gaps of one user are one observation.
+
+    There is none for a single user, or for gaps that are all alike.
+    """
+    _, groups = np.unique(users, return_inverse=True)
+    deviations = np.bincount(groups, gaps - gaps.mean())
+    n_users = len(deviations)
+    if n_users < 2 or not np.ptp(gaps):
+        return None
+    error = np.sqrt(n_users / (n_users - 1) * (deviations**2).sum()) / len(gaps)
+    margin = error * stats.t.ppf((1 + _CONFIDENCE) / 2, n_users - 1)
+    return [float(gaps.mean() - margin), float(gaps.mean() + margin)]
+
+
+def _describe_comparison(comparison: Mapping[str, Any], counted: str) -> str:
+    """Say in one sentence how the lists did against the best baseline's, for those `counted`."""
     baseline = BASELINE_LABELS[comparison["against"]]
     low, high = comparison["interval"] or (0, 0)
     if low > 0 or high < 0:
@@ -147,7 +165,7 @@ def _describe_comparison(comparison: Mapping[str, Any], n_users: int) -> str:
     else:
         verdict = f"no different from {baseline}, as far as these users can tell"
     sentence = (
-        f"For {pluralise(n_users, 'user')}, the lists were {verdict}: {comparison['metric']} "
+        f"For {counted}, the lists were {verdict}: {comparison['metric']} "
         f"{comparison['model']:.4f} against {comparison['baseline']:.4f}"
     )
     if low < high:

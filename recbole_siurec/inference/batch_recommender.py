@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.data.events import Events
+from recbole_siurec.data.ordered_events import Prefix
 from recbole_siurec.data.users.labels import Attributes
 from recbole_siurec.inference.parallel import map_on_all_cores
 from recbole_siurec.inference.rules import Rules
@@ -37,10 +38,12 @@ class RequestHistories:
     Attributes:
         histories: The items of some people.
         indices: For each user being served, their index in `histories`. Index 0 has no items.
+        prefixes: The same histories by that index, if a session says more of them.
     """
 
     histories: UserHistories
     indices: NDArray[np.int64]
+    prefixes: Sequence[Prefix] | None = None
 
     def pairs(self, rows: UserRows) -> Pairs:
         """Return the items of the users in these rows, who are numbered anew from 0."""
@@ -49,6 +52,13 @@ class RequestHistories:
     def events(self, rows: UserRows) -> Events:
         """Return the events of the users in these rows, who are numbered anew from 0."""
         return self.histories.events(self.indices[rows])
+
+    def prefixes_of(self, rows: UserRows) -> list[Prefix]:
+        """Return the events of each user in these rows, in their order."""
+        indices = self.indices[rows].tolist()
+        if self.prefixes is None:
+            return [self.histories.prefix_of(index) for index in indices]
+        return [self.prefixes[index] for index in indices]
 
 
 class ListBlock(NamedTuple):
@@ -213,9 +223,13 @@ class BatchRecommender:
                 events = Events.concatenate(events, self._history.events(rows)).sort_by_user()
         excluded = self.excluded_pairs(rows)
         attributes = self._attributes_of(rows) if self._scorer.reads_attributes else None
-        return UserBatch(
+        batch = UserBatch(
             LIST_SOURCES[source], users, arrays.n_items, seen, excluded, events, attributes
         )
+        if self._scorer.reads_prefixes:
+            nothing = [Prefix.from_items(np.zeros(0, np.int32))] * len(users)
+            batch.prefixes = self._history.prefixes_of(rows) if self._history else nothing
+        return batch
 
     def _pick(self, batch: UserBatch, rules: Rules, explain: bool) -> _Picks:
         scorer = self._scorer

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ from recbole_siurec.inference.requests.query import (
     MaxPer,
     Names,
     Query,
+    Sessions,
     UserValues,
     Where,
     build_query,
@@ -102,6 +103,7 @@ class Recommender:
         history: History | None = None,
         exclude: Names | None = None,
         *,
+        session: Sessions | None = None,
         attributes: UserValues | None = None,
         only: Ids | None = None,
         block: Ids | None = None,
@@ -116,14 +118,18 @@ class Recommender:
         """Return each user's best items.
 
         Args:
-            users: One id, several ids, or a file of ids. By default it is everyone in `history`
-                and `attributes`, or else everyone in the run and its user table.
+            users: One id, several ids, or a file of ids. By default it is everyone in `history`,
+                `session` and `attributes`, or else everyone in the run and its user table.
             top: How many items each user gets.
             history: Interactions that count beside the run's, also of people whom it has never
                 seen: `{person: [item, ...]}` with the latest item last, a file, or a DataFrame.
             exclude: The splits whose items a user's list leaves out, such as `"train,valid"`, or
                 `"none"`. By default it leaves out all of their items, unless the run allows
                 repeats.
+            session: What people are doing now, on top of all else that is known of them:
+                `{person: [item, ...]}` with the latest item last, a file, or a DataFrame. An item
+                may also be an event: `{"item_id": "tea", "time": "2024-03-01T14:05", "event":
+                "view"}`. A plain list is the session of the only person who is served.
             attributes: What is known of people beside their events, as the run's user table has it:
                 `{person: {"country": "FR"}}`, or `{"country": "FR"}` for everyone who is served, or
                 a file or a DataFrame of users. A value counts in place of the table's.
@@ -146,6 +152,7 @@ class Recommender:
             A row for each pick, with user_id, item_id, rank, score and source. The source is
             `model`, `history` for someone who is served from their items, or `popular` for someone
             of whom no item is known. Such a person's is `attributes` if those made their list.
+            It is `session` for someone whose list follows their session.
         """
         query = build_query(locals(), reader)
         return _as_frame(join_blocks(self._handler(query).recommend()))
@@ -157,6 +164,7 @@ class Recommender:
         history: Iterable[object] | None = None,
         *,
         exclude: Names | None = None,
+        session: Sequence[object] | None = None,
         attributes: UserValues | None = None,
         only: Ids | None = None,
         block: Ids | None = None,
@@ -174,6 +182,7 @@ class Recommender:
             top: How many items to list.
             history: Items of this user that count beside the run's, with the latest last.
             exclude: The splits whose items the list leaves out.
+            session: What this user is doing now: items or events, with the latest last.
             attributes: Values of this user, such as `{"country": "FR"}`, as in `recommend`.
             only: The only items that may be listed.
             block: Items that are never listed.
@@ -199,6 +208,7 @@ class Recommender:
         history: History | None = None,
         *,
         top: int = ALL_ITEMS,
+        session: Sessions | None = None,
         attributes: UserValues | None = None,
         only: Ids | None = None,
         block: Ids | None = None,
@@ -217,6 +227,7 @@ class Recommender:
             items: The items to order: one id, several ids, or a file of ids.
             history: Interactions that count beside the run's, as in `recommend`.
             top: How many of the items to return. The default is all.
+            session: What this user is doing now: items or events, with the latest last.
             attributes: Values of this user, such as `{"country": "FR"}`, as in `recommend`.
             only: The only items that may be listed.
             block: Items that are never listed.
@@ -322,6 +333,7 @@ class Recommender:
         history: History | None = None,
         exclude: Names | None = None,
         *,
+        session: Sessions | None = None,
         attributes: UserValues | None = None,
         only: Ids | None = None,
         block: Ids | None = None,
@@ -342,6 +354,7 @@ class Recommender:
             top: How many items each user gets.
             history: Interactions that count beside the run's, as in `recommend`.
             exclude: The splits whose items a user's list leaves out.
+            session: What people are doing now, as in `recommend`.
             attributes: Values that count in place of the user table's, as in `recommend`.
             only: The only items that may be listed.
             block: Items that are never listed.

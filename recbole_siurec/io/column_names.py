@@ -54,6 +54,7 @@ class Role:
         stored: Where a run's first file had the column: a name, or a number counted from 1.
         expected: Gives the values that the column should hold, such as the catalogue's ids. It is
             called only if they are needed to decide.
+        stand_in: The user's choice of a column of sessions, which takes this role if no other does.
     """
 
     name: str
@@ -63,6 +64,7 @@ class Role:
     matters: bool = False
     stored: str | int | None = None
     expected: "Callable[[], pd.Index] | None" = None
+    stand_in: str | int | None = None
 
     @property
     def flag(self) -> str:
@@ -171,6 +173,12 @@ def _rank_by_vocabulary(role_name: str, name: str) -> NameRank | None:
             or ((Tier.LABEL, 0) if _TIME_ENDING.search(name) else None)
         )
     return _rank_plain_name(role_name, name, Tier.PLAIN)
+
+
+def names_session(name: str) -> bool:
+    """Say whether a column's name is that of a session or a visit, and not of an order."""
+    rank = _rank_visit(name)
+    return rank is not None and rank[0] == Tier.SESSION
 
 
 def rank_name(role: Role, name: str) -> NameRank | None:

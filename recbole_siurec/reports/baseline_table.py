@@ -5,6 +5,19 @@ from typing import Any
 _USER_GROUPS = {"known_users": "known users", "new_users": "new users"}
 
 
+def has_next_period(result: dict[str, Any]) -> bool:
+    """Return whether the main figures of a `result` are those of lists for the next period."""
+    return result.get("predict") != ["next_item"]
+
+
+def next_item_figures(result: dict[str, Any]) -> dict[str, Any] | None:
+    """Return what a `result` says of the next item, in the form of a result, if anything."""
+    figures = result.get("next_item")
+    if not figures or not figures["test"]:
+        return None
+    return figures | {"model": result["model"], "counted": "next items"}
+
+
 def shown_baselines(result: dict[str, Any]) -> list[str]:
     """Return the names of the baselines in a run's `result` that are worth showing.
 
@@ -41,7 +54,9 @@ def baseline_table(result: dict[str, Any], metrics: list[str]) -> list[list[Any]
     """
     baselines = shown_baselines(result)
     baseline_labels = [label_baseline(result, name) for name in baselines]
-    table: list[list[Any]] = [["users", "metric", result["model"], *baseline_labels]]
+    table: list[list[Any]] = [
+        [result.get("counted", "users"), "metric", result["model"], *baseline_labels]
+    ]
     groups = {"all": result} | {label: result[key] for key, label in _USER_GROUPS.items()}
     for label, group in groups.items():
         if not group["users"]:

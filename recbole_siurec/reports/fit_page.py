@@ -9,8 +9,10 @@ from recbole_siurec.errors import escape_controls
 from recbole_siurec.models.auto.sources import BUILTIN_SOURCES
 from recbole_siurec.reports.baseline_table import (
     baseline_table,
+    has_next_period,
     label_baseline,
     main_metrics,
+    next_item_figures,
     shown_baselines,
 )
 from recbole_siurec.reports.page import STYLE, as_data_url
@@ -83,12 +85,21 @@ def fit_page(result: Result, samples: list[dict[str, Any]]) -> str:
         finalize=_escape_control_characters,
         trim_blocks=True,
     )
+    next_period = {}
+    if has_next_period(result):
+        next_period = {
+            "table": baseline_table(result, main_metrics(result)),
+            "baselines": shown_baselines(result),
+            "chart": as_data_url(_draw_periods(result)),
+            "descriptions": _describe_sources(result),
+        }
+    next_item = next_item_figures(result)
     return environment.get_template("fit_page.html").render(
         result=result,
         style=STYLE,
-        table=baseline_table(result, main_metrics(result)),
-        baselines=shown_baselines(result),
-        chart=as_data_url(_draw_periods(result)),
-        descriptions=_describe_sources(result),
+        has_next_period=bool(next_period),
+        next_item=next_item,
+        next_item_table=next_item and baseline_table(next_item, main_metrics(next_item)),
         samples=samples,
+        **next_period,
     )

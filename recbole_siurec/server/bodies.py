@@ -43,6 +43,7 @@ MAX_DIVERSE_ROWS_TIMES_CANDIDATES = 1_000_000
 _MAX_ID_LENGTH = 1000
 _MAX_COLUMNS = 100  # in one rule
 _MAX_VALUES_PER_COLUMN = 100
+_MAX_EVENT_KEYS = 10
 # In one body. Without `attributes`, the limits above allow 55,000 values, and 1,110 lists and
 # objects.
 _MAX_JSON_VALUES = 60_000
@@ -95,6 +96,10 @@ def _wrap_single_value(value: object) -> object:
     return value if isinstance(value, list | dict) else [value]
 
 
+def _wrap_item(value: object) -> object:
+    return value if isinstance(value, dict) else {"item_id": value}
+
+
 def _split_at_commas(value: object) -> object:
     return value.split(",", _MAX_COLUMNS) if isinstance(value, str) else value
 
@@ -111,6 +116,14 @@ CellValues = Annotated[
     BeforeValidator(_wrap_single_value),
 ]
 UserCells = Annotated[dict[Id, CellValues | None], _limit_entries(_MAX_COLUMNS)]
+SessionEvent = Annotated[
+    dict[Id, Id | StrictFloat | None], _limit_entries(_MAX_EVENT_KEYS), BeforeValidator(_wrap_item)
+]
+SessionEvents = Annotated[
+    list[SessionEvent],
+    Field(max_length=MAX_ITEMS, fail_fast=True),
+    BeforeValidator(_wrap_single_value),
+]
 Names = Annotated[list[Id], Field(max_length=_MAX_COLUMNS), BeforeValidator(_split_at_commas)]
 
 
@@ -221,6 +234,7 @@ class PersonalBody(Body):
     """What the routes that serve people take beside the rules."""
 
     history: Annotated[dict[Id, ItemIds], _limit_entries(MAX_USERS)] | None = None
+    session: Annotated[dict[Id, SessionEvents], _limit_entries(MAX_USERS)] | None = None
     attributes: Annotated[dict[Id, UserCells], _limit_entries(MAX_USERS)] | None = None
     explain: StrictBool = False
 
@@ -231,8 +245,9 @@ class PersonalBody(Body):
 
     @property
     def n_history_items(self) -> int:
-        """The number of items in all histories together."""
-        return sum(map(len, (self.history or {}).values()))
+        """The number of items in all histories and sessions together."""
+        n_in_sessions = sum(map(len, (self.session or {}).values()))
+        return sum(map(len, (self.history or {}).values())) + n_in_sessions
 
     @override
     def is_cheap(self, served: ServedRun) -> bool:
@@ -244,7 +259,9 @@ class PersonalBody(Body):
     @model_validator(mode="after")
     def _limit_history_size(self) -> Self:
         if self.n_history_items > MAX_ITEMS:
-            raise ValueError(f"history: it may hold at most {MAX_ITEMS:,} items in all")
+            raise ValueError(
+                f"history: with session, it may hold at most {MAX_ITEMS:,} items in all"
+            )
         return self
 
 
@@ -259,7 +276,7 @@ class RecommendBody(PersonalBody):
     def people(self) -> list[str]:
         if self.users is not None:
             return self.users
-        return list((self.history or {}) | (self.attributes or {}))
+        return list({**(self.history or {}), **(self.session or {}), **(self.attributes or {})})
 
     @property
     @override
@@ -268,8 +285,8 @@ class RecommendBody(PersonalBody):
 
     @model_validator(mode="after")
     def _require_people(self) -> Self:
-        if self.users is None and self.history is None and not self.attributes:
-            raise ValueError("users: name at least one, or give a history")
+        if self.users is None and self.history is None and not (self.session or self.attributes):
+            raise ValueError("users: name at least one, or give a history or a session")
         return self
 
 

@@ -48,6 +48,7 @@ class ServedRun:
             raise InputError(str(error).replace(str(copy), str(folder))) from None
         run.folder = folder
         run.scorer.use_little_memory()
+        run.session_scorer.use_little_memory()
         _share_item_vectors(run, copy / ITEM_VECTORS)
         _warm_up(run)
         return cls(run, _measure_max_cheap_events(run))
@@ -97,9 +98,11 @@ def _time_short_lists(run: OpenRun, history_length: int) -> float:
     best_sellers = 1 + np.argsort(-run.serving_arrays.popularity[1:])[:history_length]
     item_ids = run.vocabulary.items.take_list(best_sellers.tolist())
     from_history = Query(top=SHORT_LIST_LENGTH, history={"": item_ids}, only=item_ids[:1])
+    from_session = Query(top=SHORT_LIST_LENGTH, session={"": item_ids}, only=item_ids[:1])
     like_item = Query(top=SHORT_LIST_LENGTH, item=item_ids[0])
     return max(
         _time_answer(run, from_history, RequestHandler.recommend),
+        _time_answer(run, from_session, RequestHandler.recommend),
         _time_answer(run, like_item, RequestHandler.similar),
     )
 

@@ -154,6 +154,8 @@ CHANGED = {
     "weight_column": "rating",
     "event_column": "rating",
     "order_column": "rating",
+    "session_column": "rating",
+    "predict": "next_period",
     "outliers": "keep",
     "event_weights": "1:1,5:3",
     "sources": "item_item",

@@ -13,8 +13,8 @@ from recbole_siurec.inference.requests.query import Query, build_query, select_q
 from recbole_siurec.server import bodies
 
 SUBJECTS = {
-    "recommend": {"users", "history", "attributes", "exclude", "explain"},
-    "rank": {"user", "items", "history", "attributes", "explain"},
+    "recommend": {"users", "history", "session", "attributes", "exclude", "explain"},
+    "rank": {"user", "items", "history", "session", "attributes", "explain"},
     "similar": {"item"},
 }
 # Any other field counts as a rule, so a new one fails these tests until it is offered everywhere.
@@ -23,7 +23,7 @@ METHODS = {
     **SUBJECTS,
     "write_recommendations": SUBJECTS["recommend"],
     "write_similar": SUBJECTS["similar"],
-    "top": {"user", "history", "attributes", "exclude"},
+    "top": {"user", "history", "session", "attributes", "exclude"},
     "complete": {"explain"},
 }
 

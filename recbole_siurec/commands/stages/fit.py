@@ -14,9 +14,11 @@ from recbole_siurec.commands.stages.assessment import (
     make_validation_scorer,
 )
 from recbole_siurec.commands.stages.checkpoints import Result
+from recbole_siurec.commands.stages.next_item import NextItemStage
 from recbole_siurec.commands.stages.train import Stages
 from recbole_siurec.evaluation.holdout_lists import MODEL_KEY, HoldoutLists
 from recbole_siurec.evaluation.list_metrics import ListMetrics
+from recbole_siurec.inference.runs.run_arrays import RunArrays
 from recbole_siurec.reports.fit_page import fit_page
 from recbole_siurec.reports.sample_lists import make_sample_lists
 from recbole_siurec.storage import run_folder
@@ -26,15 +28,47 @@ from recbole_siurec.storage.run_data import SPLITS
 logger = logging.getLogger(__name__)
 
 _STORED_LIST_LENGTH = 50  # of the test's lists, which `evaluate` can score under other metrics
+_MAIN_FIGURES = (
+    "users",
+    "test",
+    "baselines",
+    "known_users",
+    "new_users",
+    "comparison",
+    "coverage",
+    "valid",
+    "valid_baselines",
+    "repeats",
+)
 
 
 class FitStages(Stages):
-    """Three trainings. The result in the checkpoint tells a resumed run which of them is next."""
+    """Three trainings for the next period, and then the lists of the next item.
+
+    The result in the checkpoint tells a resumed run which of the three is next. The next item has
+    no checkpoint, and is learned anew.
+    """
 
     command = "fit"
 
     @override
     def train(self) -> Result:
+        next_item = NextItemStage.prepare(RunArrays(self.settings, self.inputs.data))
+        is_next_item_only = self.settings.data.predicts_next_item_only
+        if is_next_item_only:  # the model itself then stays untrained
+            result = self.describe_first_training()
+            result |= {"predict": [], "periods": [], "horizon": None}
+        else:
+            result = self._train_next_period() | {"predict": ["next_period"]}
+        if next_item:
+            self.next_item, figures, lists = next_item.fit(_STORED_LIST_LENGTH)
+            self.extra_weights["tested_next_item"] = lists
+            result |= {"predict": [*result["predict"], "next_item"], "next_item": figures}
+            if is_next_item_only:
+                result |= {key: figures[key] for key in _MAIN_FIGURES}
+        return result
+
+    def _train_next_period(self) -> Result:
         result = self.inputs.checkpoints.resumed_result
         if result is None:
             logger.info("Choosing on the events before the test.")
@@ -96,6 +130,8 @@ class FitStages(Stages):
     def write_report(self, folder: Path, result: Result) -> None:
         data = self.inputs.data
         run = make_run_arrays(self.training, data, refit=True)
-        test_users = np.unique(data.events["test"]["users"])
-        samples = make_sample_lists(run, make_served_scorer(self.training, run), test_users)
+        run.next_item = self.next_item
+        latest_split = "train" if self.settings.data.predicts_next_item_only else "test"
+        users = np.unique(data.events[latest_split]["users"])
+        samples = make_sample_lists(run, make_served_scorer(self.training, run), users)
         write_text(folder / run_folder.REPORT, fit_page(result, samples))

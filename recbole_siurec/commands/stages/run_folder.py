@@ -103,6 +103,7 @@ def _save_weights(folder: Path, stages: Stages, stamp: archive.Stamp) -> None:
     training = stages.training
     run = make_run_arrays(training, stages.inputs.data, stages.settings.training.refit)
     run.vectors = run.vectors or _find_undeclared_vectors(training)
+    run.next_item = stages.next_item
     vectors = {"users": run.vectors[0], "items": run.vectors[1]} if run.vectors else None
     weights = training.trainer.weights() | {"vectors": vectors} | stages.extra_weights
     weights["serving"] = Shared(make_serving_values(run, training.model))

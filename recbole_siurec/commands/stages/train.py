@@ -56,6 +56,7 @@ class Stages:
         settings: The run's settings, without what any training has chosen.
         inputs: The data and the checkpoints.
         extra_weights: Further entries for the file of weights.
+        next_item: The arrays that serve the lists of the next item, if the run has such lists.
     """
 
     command: ClassVar[str] = "train"
@@ -66,6 +67,7 @@ class Stages:
         self.settings = training.settings
         self.inputs = inputs
         self.extra_weights: dict[str, Any] = {}
+        self.next_item: dict[str, Any] | None = None
 
     def train(self) -> Result:
         """Run the trainings that the checkpoint has not seen end, and return the result."""
@@ -90,6 +92,10 @@ class Stages:
     def run_first_training(self) -> Result:
         """Train on the training split, and return the result, whose `test` is still empty."""
         self.inputs.checkpoints.fit(self.training, Plan())
+        return self.describe_first_training()
+
+    def describe_first_training(self) -> Result:
+        """Return what the result says of the first training, with an empty `test`."""
         settings = self.settings
         trainer = self.training.trainer
         history = trainer.history

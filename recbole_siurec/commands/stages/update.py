@@ -6,8 +6,10 @@ from typing_extensions import override
 
 from recbole_siurec.commands.stages.checkpoints import Result
 from recbole_siurec.commands.stages.fit import FitStages
+from recbole_siurec.commands.stages.next_item import NextItemStage, read_events
 from recbole_siurec.commands.stages.train import RunInputs, Stages, plan_repetition
 from recbole_siurec.inference.runs.open_run import OpenRun
+from recbole_siurec.inference.runs.run_arrays import RunArrays
 from recbole_siurec.training.setup import TrainingSetup
 
 
@@ -36,7 +38,11 @@ class UpdateStage(Stages):
         checkpoints = self.inputs.checkpoints
         result: Result = {"baselines": {}} | self._old_run.result
         carried_over = None if checkpoints.will_resume else self._old_run.arrays.fitted
-        checkpoints.fit(self.training, plan_repetition(result, carried_over))
+        if not self.settings.data.predicts_next_item_only:
+            checkpoints.fit(self.training, plan_repetition(result, carried_over))
+        if earlier := self._old_run.next_item_arrays:
+            run = RunArrays(self.settings, self.inputs.data)
+            self.next_item = NextItemStage(run, read_events(run)).update(earlier)
         result |= self._changes
         return result | {
             "refit": True,

@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.array_types import Integers
+from recbole_siurec.data.events import USER_IS_SESSION
 from recbole_siurec.data.logs.orders import (
     hash_orders,
     name_guests,
@@ -17,6 +19,8 @@ from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.roles.id_checks import check_ids
 from recbole_siurec.data.roles.infer_roles import find_flagged_column, find_stored_column
 from recbole_siurec.data.roles.placeholders import ZEROS, blank_out, find_placeholders
+from recbole_siurec.errors import InputError
+from recbole_siurec.io.column_names import names_session
 from recbole_siurec.io.report import ReadReport
 from recbole_siurec.io.table import Table
 from recbole_siurec.io.values import as_whole_numbers, encode_ids
@@ -104,23 +108,54 @@ def read_orders(
     return None
 
 
+def read_sessions(
+    table: Table, settings: DataSettings, required: bool, report: ReadReport
+) -> OrderColumn | None:
+    """Return the column that groups rows into visits, if the table has a usable one.
+
+    Args:
+        table: The interactions, with their roles.
+        settings: Its `session_column` overrules the guess.
+        required: Whether the column that `session_column` names must be there.
+        report: Is told which column it is.
+    """
+    user_index = table.roles["user"]
+    if settings.session_column is None:
+        named = [*order_columns(table), user_index] if table.named else []
+        candidates = [index for index in named if names_session(table.name_of(index))]
+    else:
+        flagged = find_flagged_column(table, "session", settings.session_column, required)
+        candidates = [] if flagged is None else [flagged]
+    for index in candidates:
+        if index == user_index:
+            return OrderColumn(index, np.full(len(table.lines), USER_IS_SESSION))
+        if index in table.roles.values():
+            raise InputError(f"{table.source}: --session_column names a column with another role.")
+        sessions = read_group_ids(table, index)
+        if sessions is not None:
+            report.decisions.append(f"{table.label}: session = {table.name_of(index)}")
+            return OrderColumn(index, hash_orders(sessions))
+    return None
+
+
 def add_guests(
-    table: Table, users: pd.Categorical, orders: OrderColumn | None, report: ReadReport
+    table: Table, users: pd.Categorical, groups: list[OrderColumn], report: ReadReport
 ) -> tuple[pd.Categorical, int | None]:
     """Make anonymous visits of the rows without a user, by the most lasting id that each has.
 
     Args:
         table: The interactions, with their roles.
         users: Each row's user, or the empty text.
-        orders: The table's orders, whose ids are the last resort.
+        groups: The table's sessions and orders, whose ids are the last resort.
         report: Is told of the guests.
 
     Returns:
         The users, and the index of the first column that named a guest, if any did.
     """
     candidates = visit_columns(table)
-    if orders and orders.column_index not in candidates:
-        candidates.append(orders.column_index)
+    for group in groups:
+        if group.column_index not in (*candidates, table.roles["user"]):
+            candidates.append(group.column_index)
     first_used = None
     for index in candidates:
         n_blank = (users == "").sum()

@@ -40,7 +40,9 @@ def interaction_roles(
         needs_time: Whether a doubt about the time is an error.
     """
     roles = [
-        Role("user", settings.USER_ID_FIELD, settings.user_column),
+        Role(
+            "user", settings.USER_ID_FIELD, settings.user_column, stand_in=settings.session_column
+        ),
         Role("item", settings.ITEM_ID_FIELD, settings.item_column, expected=expected_items),
         Role("rating", settings.RATING_FIELD, settings.rating_column, required=False),
         Role("time", settings.TIME_FIELD, settings.time_column, required=False, matters=needs_time),

@@ -35,6 +35,7 @@ def read_interactions(
     require_fields: bool = True,
     earlier: Reading | None = None,
     items: ExpectedIds | None = None,
+    of_sessions: bool = False,
 ) -> Log:
     """Read the rows that RecBole's filters will see. Of a repeated pair, one that passes stays.
 
@@ -45,11 +46,15 @@ def read_interactions(
             error, no time is needed, and guests are left out.
         earlier: A run's reading, which a later file follows.
         items: Gives ids that the item column is expected to hold, such as a catalogue's.
+        of_sessions: Whether the rows are what visitors are doing now. Their visits and positions
+            are then read, and guests are kept.
     """
     if not isinstance(settings, DataSettings):
         settings = DataSettings.from_values(settings)
     report = ReadReport(warnings=list(source.warnings))
     requirements = _requirements(settings, source.is_split, require_fields, earlier)
+    if of_sessions:
+        requirements = replace(requirements, reads_visits=True, keeps_guests=True)
     roles = interaction_roles(settings, earlier, items, requirements.needs_time)
 
     tables: dict[str, Table] = {}
@@ -138,6 +143,7 @@ def _requirements(
         needs_time=splits_by_time(settings) and not is_split and require_fields and run_has_times,
         needs_order="position" in earlier.columns if earlier else is_by_order,
         reads_signals=settings.dislikes == "drop" and not has_labels,
+        reads_visits=bool(settings.split_dates) and settings.predict != "next_period",
         keeps_guests=require_fields,
     )
 

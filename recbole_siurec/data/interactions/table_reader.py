@@ -9,7 +9,7 @@ import pandas as pd
 
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.array_types import Floats, Integers, Numbers
-from recbole_siurec.data.events import AMOUNT, ORDER, SIGNAL, WEIGHT
+from recbole_siurec.data.events import AMOUNT, ORDER, POSITION, SESSION, SIGNAL, WEIGHT
 from recbole_siurec.data.interactions.dates import TimeColumn
 from recbole_siurec.data.interactions.features import find_feature_columns, infer_field_type
 from recbole_siurec.data.interactions.ids import (
@@ -17,6 +17,7 @@ from recbole_siurec.data.interactions.ids import (
     add_guests,
     find_real_zeros,
     read_orders,
+    read_sessions,
     read_user_and_item,
 )
 from recbole_siurec.data.interactions.times import read_times
@@ -60,6 +61,7 @@ class Requirements:
         needs_time: Whether a row without a time is of no use.
         needs_order: Whether a column of positions stands in for a missing time.
         reads_signals: Whether dislikes and returns are looked for.
+        reads_visits: Whether sessions and positions are read, from which the next item is learned.
         keeps_guests: Whether rows without a user become anonymous visits.
     """
 
@@ -68,6 +70,7 @@ class Requirements:
     needs_time: bool
     needs_order: bool
     reads_signals: bool
+    reads_visits: bool
     keeps_guests: bool
 
 
@@ -118,6 +121,8 @@ class TableReader:
         self._read_ids()
         ratings = self._read_ratings()
         self._read_times()
+        if self._requirements.reads_visits:
+            self._read_steps()
         self._read_features()
         meanings = self._find_meanings()
         self._read_weights(meanings)
@@ -142,23 +147,29 @@ class TableReader:
         return self._table.name_of(index) if self._table.named else index + 1
 
     def _read_ids(self) -> None:
-        """Read the users, the items and the orders."""
+        """Read the users, the items, the orders and the sessions."""
         settings = self._settings
         ids = read_user_and_item(self._table, settings, self._earlier, self._report)
         self._real_zeros = {role: find_real_zeros(role_ids) for role, role_ids in ids.items()}
         users = ids["user"]
+        required = self._requirements.needs_flagged_columns
+        sessions = None
+        if self._requirements.reads_visits:
+            sessions = read_sessions(self._table, settings, required, self._report)
+        if sessions:
+            self._role_indices["session"] = sessions.column_index
+            self.columns[SESSION] = sessions.numbers
         if not self._is_literal:
-            required = self._requirements.needs_flagged_columns
             orders = read_orders(self._table, settings, required, self._report)
             if orders:
                 self._role_indices["order"] = orders.column_index
                 self._orders = orders.numbers
-            users = self._fill_blank_users(users, orders)
+            users = self._fill_blank_users(users, orders, sessions)
         self.columns[settings.USER_ID_FIELD] = users
         self.columns[settings.ITEM_ID_FIELD] = ids["item"]
 
     def _fill_blank_users(
-        self, users: pd.Categorical, orders: OrderColumn | None
+        self, users: pd.Categorical, orders: OrderColumn | None, sessions: OrderColumn | None
     ) -> pd.Categorical:
         """Give a row without a user that of its order, or else make it an anonymous visit."""
         is_blank = np.asarray(users == "")
@@ -167,7 +178,8 @@ class TableReader:
         if orders:
             users = users[rows_to_fill_from(is_blank, orders.numbers)]
         if self._requirements.keeps_guests:
-            users, visit_index = add_guests(self._table, users, orders, self._report)
+            groups = [group for group in (sessions, orders) if group]
+            users, visit_index = add_guests(self._table, users, groups, self._report)
             if visit_index is not None:
                 self._role_indices["visit"] = visit_index
         return users.remove_unused_categories()
@@ -232,6 +244,23 @@ class TableReader:
             self._report.decisions.append(f"{table.label}: position = {table.name_of(index)}")
             positions = read_numbers(table, index, "--time_column")
             self.columns[time_field] = self._fill_missing(positions, "position", warns=True)
+
+    def _read_steps(self) -> None:
+        """Read a column that numbers the events of each user or visit, beside any times."""
+        table = self._table
+        index = find_position(table)
+        if index is None:
+            return
+        try:
+            positions = read_numbers(table, index, "--time_column")
+        except InputError as error:
+            if self._settings.requires_next_item:
+                raise
+            self._report.warnings.append(f"{error} The positions are left out.")
+            return
+        if "position" not in self._role_indices:
+            self._report.decisions.append(f"{table.label}: position = {table.name_of(index)}")
+        self.columns[POSITION] = self._fill_missing(positions, "position", warns=True)
 
     def _fill_missing(self, values: Numbers, role: str, warns: bool) -> Numbers:
         """Return the ratings, times or positions, with a stand-in for each NaN."""

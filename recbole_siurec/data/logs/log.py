@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.array_types import Integers, Mask, Numbers, TextIds
-from recbole_siurec.data.events import AMOUNT, ORDER, SIGNAL, WEIGHT
+from recbole_siurec.data.events import AMOUNT, ORDER, POSITION, SESSION, SIGNAL, WEIGHT
 from recbole_siurec.data.logs.likes import Signal, pair_keys, standing_likes
 from recbole_siurec.data.reading import Reading
 from recbole_siurec.io.report import ReadReport
@@ -29,6 +29,8 @@ class _OptionalColumn(NamedTuple):
 _OPTIONAL_COLUMNS = {
     WEIGHT: _OptionalColumn("weights", np.float32(1)),
     ORDER: _OptionalColumn("orders", np.int64(-1)),
+    SESSION: _OptionalColumn("sessions", np.int64(-1)),
+    POSITION: _OptionalColumn("positions", np.float64(0)),
     SIGNAL: _OptionalColumn("signals", np.int8(Signal.LIKE)),
     AMOUNT: _OptionalColumn("amounts", np.float32(1)),
     FILE: _OptionalColumn("files", np.int32(0)),
@@ -104,7 +106,7 @@ class Log:
         """Return an optional column, filled with its default if the log lacks it.
 
         Args:
-            name: `WEIGHT`, `ORDER`, `SIGNAL`, `AMOUNT` or `FILE`.
+            name: `WEIGHT`, `ORDER`, `SESSION`, `POSITION`, `SIGNAL`, `AMOUNT` or `FILE`.
         """
         default = _OPTIONAL_COLUMNS[name].default
         if name not in self.frame:
@@ -132,6 +134,10 @@ class Log:
 
     def _with_frame(self, frame: pd.DataFrame) -> "Log":
         return replace(self, frame=frame, split_sizes=None)
+
+    def has_ids_among(self, user_ids: TextIds, item_ids: TextIds) -> Mask:
+        """Return which rows have one of the `user_ids` and one of the `item_ids`."""
+        return pd.Index(self.users).isin(user_ids) & pd.Index(self.items).isin(item_ids)
 
     def likes(self) -> Mask:
         """Return which rows are likes that no other row takes back."""

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from recbole_siurec.data.array_types import Floats, Mask, Numbers
-from recbole_siurec.data.events import ORDER, SIGNAL
+from recbole_siurec.data.events import ORDER, POSITION, SIGNAL
 from recbole_siurec.data.logs.likes import Signal
 from recbole_siurec.data.logs.log import FILE, Log
 from recbole_siurec.data.logs.orders import order_starts
@@ -19,15 +19,16 @@ def find_known_rows(log: Log, later: Log) -> Mask:
     """Return which rows of a `later` file the `log` has: same user, item, time and signal.
 
     Two equal rows are two events, so each of the log's rows accounts for one later row. Without
-    times, the order tells events apart.
+    times, the position or the order tells events apart.
     """
     log = log[pd.Index(log.users).isin(pd.unique(later.users))]
     if not log.n_rows:
         return np.zeros(later.n_rows, bool)
     if log.times is None or later.times is None:
-        if ORDER in log.frame and ORDER in later.frame:
-            return _match_rows(log, later, log.column(ORDER), later.column(ORDER))
-        return _match_rows(log, later, np.zeros(log.n_rows), np.zeros(later.n_rows))
+        shared = [name for name in (ORDER, POSITION) if name in log.frame and name in later.frame]
+        rows = pd.concat([log.frame[shared], later.frame[shared]])
+        moments = rows.groupby(shared).ngroup().to_numpy() if shared else np.zeros(len(rows))
+        return _match_rows(log, later, *np.split(moments, [log.n_rows]))
 
     log_times = log.times.astype(np.float64)
     later_times = later.times.astype(np.float64)

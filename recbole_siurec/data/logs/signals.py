@@ -12,7 +12,12 @@ from recbole_siurec.data.interactions.filters import meets_condition
 from recbole_siurec.data.logs.likes import Signal
 from recbole_siurec.data.logs.orders import rows_to_fill_from
 from recbole_siurec.data.reading import Meaning
-from recbole_siurec.data.roles.event_types import infer_meaning, parse_answer, parse_signal
+from recbole_siurec.data.roles.event_types import (
+    infer_meaning,
+    parse_answer,
+    parse_event_type,
+    parse_signal,
+)
 from recbole_siurec.data.roles.infer_roles import find_flagged_column
 from recbole_siurec.data.roles.placeholders import ZEROS, blank_out, find_placeholders
 from recbole_siurec.errors import InputError
@@ -158,24 +163,12 @@ class SignalReader:
         if not cell:
             return Signal.LIKE
         if meaning == "event":
-            return self._signal_of_event_type(cell)
+            return parse_event_type(cell, self._event_weights)
         if meaning == "status":
             return self._signal_of_status(cell)
         is_zero_date = cell.startswith("0000")
         answer = False if is_zero_date else parse_answer(cell)
         return _SIGNAL_OF_ANSWER[meaning].get(answer, Signal.LIKE)
-
-    def _signal_of_event_type(self, cell: str) -> Signal:
-        """Return the type's usual signal, unless its weight has the opposite sign."""
-        signal = parse_signal(cell)
-        if signal is None:
-            signal = Signal.LOOK
-        weight = self._event_weights.get(cell.casefold(), 0)
-        if weight < 0 and signal < Signal.REMOVAL:
-            return Signal.DISLIKE
-        if weight > 0:
-            return min(signal, Signal.LOOK)
-        return signal
 
     def _signal_of_status(self, cell: str) -> Signal:
         signal = parse_signal(cell)

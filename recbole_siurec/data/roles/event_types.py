@@ -1,6 +1,7 @@
 """The columns that say what type of event a row is, and what their cells mean."""
 
 import re
+from collections.abc import Mapping
 
 from recbole_siurec.data.logs.likes import Signal
 from recbole_siurec.data.reading import Meaning
@@ -53,6 +54,19 @@ def parse_signal(cell: str) -> Signal | None:
     if signal > Signal.LOOK:  # partially_refunded, no_return
         return Signal.LIKE
     return signal if words & {"partial", "partially"} else Signal.NOTHING  # not_liked
+
+
+def parse_event_type(cell: str, event_weights: Mapping[str, float]) -> Signal:
+    """Return the usual signal of the type in `cell`, unless `event_weights` has the other sign."""
+    signal = parse_signal(cell)
+    if signal is None:
+        signal = Signal.LOOK
+    weight = event_weights.get(cell.casefold(), 0)
+    if weight < 0 and signal < Signal.REMOVAL:
+        return Signal.DISLIKE
+    if weight > 0:
+        return min(signal, Signal.LOOK)
+    return signal
 
 
 def _look_up(words: set[str]) -> Signal | None:

@@ -5,12 +5,20 @@ the candidates.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from recbole_siurec.data.roles.event_types import infer_meaning
 from recbole_siurec.data.roles.evidence import MIN_ROWS, ColumnSample, offer_columns
 from recbole_siurec.errors import InputError
-from recbole_siurec.io.column_names import NameRank, Role, Tier, rank_columns, rank_name
+from recbole_siurec.io.column_names import (
+    NameRank,
+    Role,
+    Tier,
+    assign_columns,
+    rank_columns,
+    rank_name,
+)
 from recbole_siurec.io.table import Table
 from recbole_siurec.io.vocabulary import name_key, split_type
 
@@ -56,6 +64,19 @@ class _IdSearch:
         # pandas calls the columns 0, 1, 2 when it has no names for them.
         self.has_names = table.named and not all(map(str.isdigit, table.names))
         self.order_ranks = rank_columns(table.names, Role("basket")) if self.has_names else {}
+        self._session_ranks = self._rank_flagged_session()
+        self.order_ranks |= self._session_ranks
+
+    def _rank_flagged_session(self) -> dict[int, NameRank]:
+        """Rank the column that the user has named as the session, if this table has it."""
+        column = self.roles["user"].stand_in
+        if column is None or not self.has_names:
+            return {}
+        with suppress(InputError):  # the reader of sessions tells of a column that is missing
+            flagged = Role("session", column=column, required=False)
+            indices = assign_columns(self.table.source, self.table.names, [flagged])
+            return dict.fromkeys(indices.values(), (Tier.SESSION, -1))
+        return {}
 
     def missing_roles(self) -> list[Role]:
         """Return those of the user and the item that have no column yet."""
@@ -127,6 +148,7 @@ class _IdSearch:
     def _unexplained_columns(self) -> list[ColumnSample]:
         """Return the free columns that could hold ids, and whose names say nothing else."""
         other_roles = [role for name, role in self.roles.items() if name in ("rating", "time")]
+        other_roles.append(Role("position"))
         return [
             column
             for column in self._free_columns()
@@ -147,6 +169,8 @@ class _IdSearch:
             return {}
         free = self._free_columns()
         all_ranks = rank_columns(self.table.names, role)
+        if role.name == "user":
+            all_ranks = self._session_ranks | all_ranks
         ranks = {
             column.index: all_ranks[column.index] for column in free if column.index in all_ranks
         }

@@ -12,6 +12,6 @@ def find_position(table: Table) -> int | None:
     candidates = [
         index
         for index in free_columns(table)
-        if index in ranks and infer_cell_type(table.sample(index)) in (*NUMERIC, "large")
+        if index in ranks and infer_cell_type(table.sample(index)) in NUMERIC
     ]
     return min(candidates, key=ranks.__getitem__, default=None)

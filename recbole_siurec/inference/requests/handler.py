@@ -1,7 +1,10 @@
 """A run's answers to `recommend`, `rank` and `similar`, as blocks of plain columns."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,13 +23,19 @@ from recbole_siurec.inference.requests.history import ParsedHistory, parse_histo
 from recbole_siurec.inference.requests.ids import Warn, as_id_texts, read_distinct_ids
 from recbole_siurec.inference.requests.query import Ids, Query
 from recbole_siurec.inference.requests.rule_lookup import resolve_added_columns, resolve_rules
+from recbole_siurec.inference.requests.session import (
+    Session,
+    append_sessions,
+    parse_session_mapping,
+)
 from recbole_siurec.inference.rules import Rules
 from recbole_siurec.inference.runs.histories import ALL_SPLITS, Pairs, split_mask
 from recbole_siurec.inference.runs.open_run import OpenRun
-from recbole_siurec.inference.scorers.base import mask_scores
+from recbole_siurec.inference.scorers.base import Scorer, mask_scores
 from recbole_siurec.wording import pluralise, preview
 
 _MAX_IDS_SEARCHED = 10_000  # for the suggestion that follows an unknown item
+_ANONYMOUS_VISITOR = GUEST_PREFIX.strip()  # the id in the answer to a session that names nobody
 _NO_SPLITS = 0  # as a bit mask
 # Stands in where there are no users, so that the answer still has its columns.
 _EMPTY_BLOCK = ListBlock(
@@ -36,6 +45,29 @@ _EMPTY_BLOCK = ListBlock(
     items=np.zeros((0, 1), np.int64),
     reasons=np.zeros((0, 1), np.int64),
 )
+
+
+class _Group(NamedTuple):
+    """Consecutive users of a request whom one scorer serves.
+
+    Attributes:
+        user_ids: Their ids, or None if they are all of the run's users.
+        users: Their indices, with 0 for a user whom the run lacks.
+        scorer: The scorer.
+        attributes: Their labels, if the run has a user table.
+        has_sessions: Whether the request says what they are doing now.
+    """
+
+    user_ids: list[str] | None
+    users: NDArray[np.int64]
+    scorer: Scorer
+    attributes: Attributes | None
+    has_sessions: bool
+
+
+def _is_table(events: object) -> bool:
+    """Return whether a request's `history` or `session` is a file or a DataFrame."""
+    return isinstance(events, str | os.PathLike) or hasattr(events, "columns")
 
 
 class RequestHandler:
@@ -62,6 +94,7 @@ class RequestHandler:
         self._given_cells = None
         if query.attributes is not None:
             self._given_cells = read_given_cells(query.attributes, run.vocabulary, warn)
+        self._sessions = self._read_sessions()
 
     def recommend(self) -> Iterator[Columns]:
         """Return each user's best items: user_id, item_id, rank, score and source."""
@@ -69,20 +102,25 @@ class RequestHandler:
         excluded_splits = None if query.exclude is None else split_mask(query.exclude)
         history = self._read_history()
         user_ids, users = self._find_users(query.users, history)
-        liked, rejected = _match_history(history, user_ids)
-        if excluded_splits in (None, ALL_SPLITS):
-            rejected += self._find_stored_rejections(user_ids, users)
-        recommender = BatchRecommender(
-            self._run.scorer,
-            users,
-            excluded_splits,
-            history=liked,
-            rejected=rejected,
-            as_tested=history is None
-            and excluded_splits == self._run.serving_arrays.test_excluded_splits,
-            attributes=self._find_attributes(user_ids, users),
+        as_tested = (
+            history is None and excluded_splits == self._run.serving_arrays.test_excluded_splits
         )
-        return self._list_items(user_ids, recommender, self._rules)
+
+        def make_recommender(group: _Group) -> BatchRecommender:
+            liked, rejected = _match_history(history, group.user_ids)
+            if excluded_splits in (None, ALL_SPLITS):
+                rejected += self._find_stored_rejections(group.user_ids, group.users)
+            return BatchRecommender(
+                group.scorer,
+                group.users,
+                excluded_splits,
+                history=liked,
+                rejected=rejected,
+                as_tested=as_tested,
+                attributes=group.attributes,
+            )
+
+        return self._list_items(self._group_users(user_ids, users), make_recommender, self._rules)
 
     def rank(self) -> Iterator[Columns]:
         """Yield the query's items in its user's order, with the columns of `recommend`.
@@ -94,16 +132,20 @@ class RequestHandler:
         history = self._read_history()
         user_ids, users = self._find_users([self._query.user], history)
         liked, _ = _match_history(history, user_ids)
-        recommender = BatchRecommender(
-            self._run.scorer,
-            users,
-            _NO_SPLITS,
-            history=liked,
-            excludes_history=False,
-            attributes=self._find_attributes(user_ids, users),
-        )
+
+        def make_recommender(group: _Group) -> BatchRecommender:
+            return BatchRecommender(
+                group.scorer,
+                users,
+                _NO_SPLITS,
+                history=liked,
+                excludes_history=False,
+                attributes=group.attributes,
+            )
+
+        groups = self._group_users(user_ids, users)
         n_ranked = 0
-        for block in self._list_items(user_ids, recommender, self._restrict_rules_to(items)):
+        for block in self._list_items(groups, make_recommender, self._restrict_rules_to(items)):
             n_ranked += len(block["rank"])
             yield block
         unknown_ids = [item_ids[row] for row in np.flatnonzero(items == 0)]
@@ -148,19 +190,70 @@ class RequestHandler:
             )
 
     def _read_history(self) -> ParsedHistory | None:
+        """Return all the events that the request brings: its history, and then its sessions."""
         history = self._query.history
         reader = self._query.reader
-        if history is not None and not isinstance(history, Mapping):
+        if reader and not _is_table(history) and not _is_table(self._query.session):
+            self._warn(f"{', '.join(reader)} has no effect: it is for reading a history's table.")
+        parsed = None
+        if isinstance(history, Mapping):
+            parsed = parse_history_mapping(history, self._vocabulary, self._warn)
+        elif history is not None:
             # Imported late, so that a request without tables needs no pandas.
             from recbole_siurec.inference.requests.history_table import read_history_table
 
             of_baskets = self._run.is_basket_run
-            return read_history_table(history, self._vocabulary, of_baskets, reader, self._warn)
-        if reader:
-            self._warn(f"{', '.join(reader)} has no effect: it is for reading a history's table.")
-        if history is None:
-            return None
-        return parse_history_mapping(history, self._vocabulary, self._warn)
+            parsed = read_history_table(history, self._vocabulary, of_baskets, reader, self._warn)
+        if self._query.session is None:
+            return parsed
+        return append_sessions(parsed, self._sessions, self._vocabulary.latest_time)
+
+    def _read_sessions(self) -> dict[str, Session]:
+        query = self._query
+        session = query.session
+        if session is None:
+            return {}
+        if _is_table(session):
+            from recbole_siurec.inference.requests.session_table import read_session_table
+
+            return read_session_table(session, self._vocabulary, query.reader, self._warn)
+        if not isinstance(session, Mapping):
+            session = {self._name_only_person(): session}
+        return parse_session_mapping(session, self._vocabulary, self._warn)
+
+    def _name_only_person(self) -> object:
+        """Return the id of the person whose session is given as a plain list."""
+        if self._query.user is not None:
+            return self._query.user
+        if self._query.users is None:
+            return _ANONYMOUS_VISITOR
+        user_ids = read_distinct_ids(self._query.users, "user", self._vocabulary)
+        if len(user_ids) != 1:
+            raise InputError("session: with several users, give it as {person: [item, ...]}.")
+        return user_ids[0]
+
+    def _is_anonymous(self, user_id: str) -> bool:
+        """Return whether this id is that of a visit, and only happens to be a user's too."""
+        return user_id in self._sessions and self._sessions[user_id].is_anonymous
+
+    def _group_users(self, user_ids: list[str] | None, users: NDArray[np.int64]) -> list[_Group]:
+        """Cut the users to serve, in their order, into groups with a session and without one."""
+        attributes = self._find_attributes(user_ids, users)
+        if not self._sessions or not user_ids:
+            return [_Group(user_ids, users, self._run.scorer, attributes, has_sessions=False)]
+        active = {person for person, session in self._sessions.items() if session.has_events}
+        if unserved := self._sessions.keys() - user_ids:
+            self._warn(f"session: ignored that of {preview(sorted(unserved))}, who is not served.")
+        groups = []
+        start = 0
+        for has_sessions, group in groupby(user_ids, active.__contains__):
+            group_ids = list(group)
+            rows = slice(start, start + len(group_ids))
+            scorer = self._run.session_scorer if has_sessions else self._run.scorer
+            group_attributes = None if attributes is None else attributes[rows]
+            groups.append(_Group(group_ids, users[rows], scorer, group_attributes, has_sessions))
+            start = rows.stop
+        return groups
 
     def _find_users(
         self, users: Ids | None, history: ParsedHistory | None
@@ -181,6 +274,8 @@ class RequestHandler:
         else:
             return self._find_everyone()
         indices = id_map.indices_of(user_ids)
+        if self._sessions:
+            indices[list(map(self._is_anonymous, user_ids))] = 0
         if history and self._run.is_basket_run:
             # Line 1 of a new file is not basket 1 of the run's file, though both have the id 1.
             new_baskets = set(history.people)
@@ -224,41 +319,54 @@ class RequestHandler:
         if not has_rejections or self._run.is_basket_run:
             return []
         ids = vocabulary.users.all_texts[users] if user_ids is None else user_ids
-        return [RequestHistories(vocabulary.rejected, vocabulary.filtered_users.indices_of(ids))]
+        indices = vocabulary.filtered_users.indices_of(ids)
+        if self._sessions:
+            indices[list(map(self._is_anonymous, ids))] = 0
+        return [RequestHistories(vocabulary.rejected, indices)]
 
     def _list_items(
-        self, user_ids: list[str] | None, recommender: BatchRecommender, rules: Rules
+        self,
+        groups: list[_Group],
+        make_recommender: Callable[[_Group], BatchRecommender],
+        rules: Rules,
     ) -> Iterator[Columns]:
-        """Yield the recommender's lists with a row for each pick, in the user's ids."""
-        item_map = self._vocabulary.items
+        """Yield the groups' lists with a row for each pick, in the user's ids."""
         explain = self._query.explain
-        has_users = len(recommender.user_indices) > 0
         cold_user_ids: list[str] = []
-        for lists in recommender.iter_blocks(rules, explain) if has_users else [_EMPTY_BLOCK]:
-            if user_ids is None:
-                ids = self._vocabulary.users.take(recommender.user_indices[lists.users])
-            else:
-                ids = np.array(user_ids[lists.users], object)
-            cold_user_ids += ids[lists.sources == "popular"].tolist()
-
-            rows, positions = lists.items.nonzero()
-            picks = lists.items[rows, positions]
-            block: Columns = {
-                "user_id": ids[rows],
-                "item_id": item_map.take(picks),
-                "rank": positions + 1,
-                "score": lists.scores[rows, positions].astype(np.float64),
-                "source": lists.sources[rows],
-            }
-            if explain and lists.reasons is not None:
-                reasons = lists.reasons[rows, positions]
-                block["because"] = np.where(reasons > 0, item_map.take(reasons), "")
-            yield from add_catalog_cells(block, picks, self._added_columns)
+        for group in groups:
+            recommender = make_recommender(group)
+            has_users = len(group.users) > 0
+            for lists in recommender.iter_blocks(rules, explain) if has_users else [_EMPTY_BLOCK]:
+                if group.user_ids is None:
+                    ids = self._vocabulary.users.take(group.users[lists.users])
+                else:
+                    ids = np.array(group.user_ids[lists.users], object)
+                if group.has_sessions:
+                    lists.sources[lists.sources == "history"] = "session"
+                cold_user_ids += ids[lists.sources == "popular"].tolist()
+                yield from self._to_rows(ids, lists)
         if cold_user_ids:
             self._warn(
                 f"Popular items go to {pluralise(len(cold_user_ids), 'user')} with no known item: "
                 f"{preview(cold_user_ids)}."
             )
+
+    def _to_rows(self, user_ids: NDArray[np.object_], lists: ListBlock) -> Iterator[Columns]:
+        """Yield the lists of the users with these ids, with a row for each pick."""
+        item_map = self._vocabulary.items
+        rows, positions = lists.items.nonzero()
+        picks = lists.items[rows, positions]
+        block: Columns = {
+            "user_id": user_ids[rows],
+            "item_id": item_map.take(picks),
+            "rank": positions + 1,
+            "score": lists.scores[rows, positions].astype(np.float64),
+            "source": lists.sources[rows],
+        }
+        if self._query.explain and lists.reasons is not None:
+            reasons = lists.reasons[rows, positions]
+            block["because"] = np.where(reasons > 0, item_map.take(reasons), "")
+        yield from add_catalog_cells(block, picks, self._added_columns)
 
     def _restrict_rules_to(self, items: NDArray[np.int64]) -> Rules:
         """Return the query's rules, with every item but these blocked as well."""
@@ -311,7 +419,7 @@ def _match_history(
         return None, []
     index_of_person = {person: index for index, person in enumerate(history.people, 1)}
     indices = np.array([index_of_person.get(user_id, 0) for user_id in user_ids or ()], np.int64)
-    liked = RequestHistories(history.liked, indices)
+    liked = RequestHistories(history.liked, indices, history.prefixes)
     if history.rejected is None:
         return liked, []
     return liked, [RequestHistories(history.rejected, indices)]

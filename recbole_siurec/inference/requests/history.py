@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recbole_siurec.data.events import Events
+from recbole_siurec.data.ordered_events import Prefix
 from recbole_siurec.inference.requests.ids import Warn, as_id_texts, look_up_items
 from recbole_siurec.inference.runs.histories import UserHistories
 from recbole_siurec.inference.runs.serving_arrays import RunVocabulary
@@ -19,12 +20,15 @@ class ParsedHistory(NamedTuple):
         liked: The items that speak for each person's taste. The first of `people` has index 1,
             and index 0 is an empty history for everyone else.
         rejected: The items that each person disliked or returned, or that the run's filters
-            remove, with the same indices. Only a table can hold those.
+            remove, with the same indices. Only a table or a session can hold those.
+        prefixes: The liked items again, with all that a `session` says of them, by the same
+            indices. It is None if the request has no session.
     """
 
     people: list[str]
     liked: UserHistories
     rejected: UserHistories | None = None
+    prefixes: list[Prefix] | None = None
 
 
 def group_by_person(events: Events, n_people: int) -> UserHistories:

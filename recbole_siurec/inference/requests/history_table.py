@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.config.fields import check_values
-from recbole_siurec.data.events import SIGNAL, WEIGHT, Events
+from recbole_siurec.data.events import POSITION, SIGNAL, WEIGHT, Events
 from recbole_siurec.data.interactions.baskets import basket_settings
 from recbole_siurec.data.interactions.filters import passes_filters
 from recbole_siurec.data.interactions.reader import read_interactions
@@ -46,7 +47,9 @@ def read_history_table(
         reader: Settings of the reader that replace the run's.
         warn: Receives the reader's warnings, and is told of items that the run lacks.
     """
-    log = _read_rows(_as_source(history), vocabulary, of_baskets, reader)
+    log = read_rows(
+        as_source(history, "history"), vocabulary, reader, "baskets" if of_baskets else "histories"
+    )
     for warning in log.report.warnings:
         warn(warning)
     is_liked = log.likes() & passes_filters(log.frame, log.settings)
@@ -54,16 +57,18 @@ def read_history_table(
     # The reader has set some rejected pairs aside. In these arrays they follow the log's rows.
     n_rows = len(log.frame)
     people, person_ids = pd.factorize(np.concatenate([log.users, log.rejected["user"]]))
-    items = _item_indices(np.concatenate([log.items, log.rejected["item"]]), vocabulary.items, warn)
+    items = item_indices(
+        np.concatenate([log.items, log.rejected["item"]]), vocabulary.items, "history", warn
+    )
 
     events = Events.from_arrays(people[:n_rows], items[:n_rows], log.times, log.frame.get(WEIGHT))
-    events = events[is_liked & (events.items > 0)]
-    events = events[np.lexsort((events.times, events.users))]
+    order = np.lexsort((log.column(POSITION), events.times, events.users))
+    events = events[order[(is_liked & (events.items > 0))[order]]]
     has_comparable_times = log.times is not None and vocabulary.calendar in (None, log.calendar)
     if not has_comparable_times:
         events = date_after(events, vocabulary.latest_time)
 
-    rejected = np.append(_find_rejected_rows(log, is_liked), np.arange(n_rows, len(people)))
+    rejected = np.append(find_rejected_rows(log, is_liked), np.arange(n_rows, len(people)))
     rejected = rejected[items[rejected] > 0]
     rejected = rejected[people[rejected].argsort()]
     return ParsedHistory(
@@ -75,38 +80,63 @@ def read_history_table(
     )
 
 
-def _as_source(history: History) -> DataSource:
+def as_source(history: History, field: str) -> DataSource:
+    """Return the table that a request's `field` holds as `history`, as a source to read."""
     if isinstance(history, str | os.PathLike):
         return DataSource({"all": Path(history)}, None)
     if isinstance(history, pd.DataFrame):
         return DataSource({"all": history}, None)
-    raise InputError("history: expected a file, a DataFrame, or {person: [item, ...]}.")
+    raise InputError(f"{field}: expected a file, a DataFrame, or {{person: [item, ...]}}.")
 
 
-def _read_rows(
-    source: DataSource, vocabulary: RunVocabulary, of_baskets: bool, reader: Mapping[str, object]
+def read_rows(
+    source: DataSource,
+    vocabulary: RunVocabulary,
+    reader: Mapping[str, object],
+    holds: Literal["histories", "baskets", "sessions"],
 ) -> Log:
-    """Return the table's rows, read as the run's data was unless `reader` says otherwise."""
+    """Return the table's rows, read as the run's data was.
+
+    Args:
+        source: The table.
+        vocabulary: The run's ids, and the settings under which its data was read.
+        reader: Settings of the reader that replace the run's.
+        holds: What the table holds.
+    """
+    of_baskets = holds == "baskets"
     values = vocabulary.history_settings | check_values(DataSettings, reader, "settings")
     if of_baskets:
         values |= basket_settings(source, DataSettings.from_values(values))
+    if holds == "sessions":  # an item that is seen again is a step too
+        values |= {"repeatable": True, "rm_dup_inter": None}
     settings = DataSettings.from_values(values)
     reading = None if of_baskets else Reading.from_stored(values.get("reading"))
     # The reader asks for these only if the names of the columns leave it in doubt.
     known_items: Callable[[], pd.Index] = cache(lambda: pd.Index(vocabulary.items.all_texts))
-    return read_interactions(source, settings, False, reading, known_items)
+    return read_interactions(
+        source, settings, False, reading, known_items, of_sessions=holds == "sessions"
+    )
 
 
-def _item_indices(item_ids: NDArray[np.object_], id_map: IdMap, warn: Warn) -> NDArray[np.int64]:
-    """Return the run's index of each row's item, or 0. The table may spell an id differently."""
+def item_indices(
+    item_ids: NDArray[np.object_], id_map: IdMap, field: str, warn: Warn
+) -> NDArray[np.int64]:
+    """Return the run's index of each row's item, or 0. The table may spell an id differently.
+
+    Args:
+        item_ids: Each row's item.
+        id_map: The run's items.
+        field: The request's field that holds the table, for messages.
+        warn: Is told of items that the run lacks.
+    """
     codes, distinct_ids = pd.factorize(item_ids)
     if not id_map.indices_of(distinct_ids).all():
-        check_leading_zeros("history", "item", id_map.all_texts, distinct_ids)
+        check_leading_zeros(field, "item", id_map.all_texts, distinct_ids)
         distinct_ids = match_spellings(id_map.all_texts, distinct_ids)
-    return look_up_items(distinct_ids, id_map, "history", warn)[codes]
+    return look_up_items(distinct_ids, id_map, field, warn)[codes]
 
 
-def _find_rejected_rows(log: Log, is_liked: NDArray[np.bool_]) -> NDArray[np.int64]:
-    """Return one row of each user-item pair that has a row against it, and no liked row."""
+def find_rejected_rows(log: Log, is_liked: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """Return one row of each pair in `log` that has a row against it, and none in `is_liked`."""
     is_against = ~is_liked & (log.column(SIGNAL) != Signal.NOTHING)
     return rejected_rows(pair_keys(log.users, log.items), is_against, is_liked)

@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
     # A mapping from each person to their items, a file of interactions, or a table of them.
     History: TypeAlias = Mapping[Any, object] | str | os.PathLike[str] | pd.DataFrame
+    # The same, with events in place of items; or the events of the only person who is served.
+    Sessions: TypeAlias = History | Sequence[object]
     # A mapping from each person to their values, one mapping of values for everyone, texts as the
     # command line has them, a file of users, or a table of them.
     UserValues: TypeAlias = (
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
 else:
     History = object  # pydantic evaluates the annotation, and pandas is slow to import
     UserValues = object
+    Sessions = object
 
 _WHERE_TEXT = re.compile("([^=]+)=(.*)", re.DOTALL)
 _MAX_PER_TEXT = re.compile(r"(.+)[:=] *(\d{1,9})", re.DOTALL)
@@ -202,9 +205,12 @@ class Query(BaseModel):
     attributes: Annotated[UserValues, PlainValidator(_parse_attributes)] | None = Field(
         default=None, description="These values count in place of those in the run's user table."
     )
+    session: SkipValidation[Sessions | None] = Field(
+        default=None, description="This is what each person is doing now, with the latest last."
+    )
     reader: SkipValidation[Mapping[str, object]] = Field(
         default_factory=dict,
-        description="A table in `history` is read with these settings in place of the run's.",
+        description="A table in `history` or `session` is read with these settings, not the run's.",
     )
     explain: SkipValidation[bool] = Field(
         default=False, description="The answer names the user's item that did most for each pick."
@@ -213,8 +219,8 @@ class Query(BaseModel):
     # What the lists are for.
     users: SkipValidation[Ids | None] = Field(
         default=None,
-        description="`recommend` serves these; else all in `history` and `attributes`; else all in "
-        "the run.",
+        description="`recommend` serves these; else all in `history`, `session` and `attributes`; "
+        "else all in the run and its user table.",
     )
     exclude: Annotated[Sequence[str], PlainValidator(parse_exclude)] | None = Field(
         default=None,

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from recbole_siurec.arrays.sparse_rows import ranges
 from recbole_siurec.data.events import Events
+from recbole_siurec.data.ordered_events import Prefix
 from recbole_siurec.storage.run_data import SPLITS
 
 ALL_SPLITS = 0b111  # the split mask of train, valid and test together
@@ -128,6 +129,13 @@ class UserHistories:
         rows, positions = self._locate(users, splits)
         return Events.from_arrays(
             rows, self.items[positions], self.times[positions], self.weights[positions]
+        )
+
+    def prefix_of(self, user: int) -> Prefix:
+        """Return the events of the user with the index `user`, as those of visits that are over."""
+        own = slice(self.starts[user], self.starts[user + 1])
+        return Prefix.from_items(
+            self.items[own], None if self.weights is None else self.weights[own]
         )
 
     def to_stored(self) -> dict[str, Any]:

@@ -78,7 +78,13 @@ class OpenRun:
         self.is_basket_run = "baskets" in self.result
         self.trained_at = self._find_training_time()
         if for_serving:
-            _ = self.settings, self.serving_arrays, self.vocabulary, self.scorer
+            _ = (
+                self.settings,
+                self.serving_arrays,
+                self.vocabulary,
+                self.scorer,
+                self.session_scorer,
+            )
 
     def _open_files(self) -> None:
         folder = self.folder
@@ -163,6 +169,22 @@ class OpenRun:
         from recbole_siurec.inference.torch_adapter.scorer import move_to_device
 
         return move_to_device(scorer, self.device)
+
+    @property
+    def next_item_arrays(self) -> dict[str, Any] | None:
+        """The arrays of the run's model of the next item, if it has one."""
+        if "next_item" not in self.result:
+            return None
+        return self.serving_arrays.next_item or self.serving_arrays.scorer_arrays
+
+    @cached
+    def session_scorer(self) -> Scorer:
+        """The scorer of those who have a session: that of the next item, if the run has one."""
+        pack = self.serving_arrays
+        if not pack.next_item:
+            return self.scorer
+        with corrupt_file_errors(self.weights.path):
+            return find_scorer_class(pack.next_item)(pack.serving_next_item(pack.next_item))
 
     @cached
     def model_scorer(self) -> Scorer:

@@ -62,7 +62,7 @@ def make_serving_arrays(run: RunArrays, model: "AbstractRecommender | None") -> 
     content = None
     if run.catalog and not scorer_cls.reads_catalog:
         content = Content.from_catalog(run.catalog, run.item_ids)
-    return ServingArrays(
+    arrays = ServingArrays(
         histories=_make_item_histories(run),
         event_histories=_make_event_histories(run) if scorer_cls.reads_events else None,
         is_trained_user=np.diff(run.trained_pairs.indptr) > 0,
@@ -74,7 +74,11 @@ def make_serving_arrays(run: RunArrays, model: "AbstractRecommender | None") -> 
         trained_splits=split_mask(trained_splits(run.settings)),
         test_excluded_splits=split_mask(_splits_excluded_in_test(run.settings)),
         user_attributes=run.user_table.attributes_of(run.user_ids) if run.user_table else None,
+        next_item=run.next_item,
     )
+    if run.next_item and run.settings.data.predicts_next_item_only:
+        return arrays.serving_next_item(run.next_item)
+    return arrays
 
 
 def _make_scorer_arrays(
@@ -82,6 +86,8 @@ def _make_scorer_arrays(
 ) -> dict[str, Any] | None:
     """Return the arrays and the `kind` of the NumPy scorer, or None if torch has to score."""
     entry = run.settings.model
+    if run.settings.data.predicts_next_item_only:
+        return run.next_item
     if entry.abilities.has_ranker:
         header = {"kind": RANKER_KIND}
         return header | find_scorer_class(header).select_fitted_arrays(run.fitted)
@@ -194,7 +200,7 @@ def _make_vocabulary(run: RunArrays) -> RunVocabulary:
         history_settings=_make_history_settings(run) | {"reading": run.data.reading},
         family=run.settings.model.family,
         latest_time=run.latest_time,
-        calendar=run.timeline.calendar if run.timeline else None,
+        calendar=run.reading.calendar,
         source_heads=run.data.source_heads,
         user_index=_make_user_index(run),
     )
@@ -245,7 +251,7 @@ def _make_history_settings(run: RunArrays) -> dict[str, Any]:
         if field not in columns or columns[field]["source"] == "interaction"
     }
     flags["val_interval"] = row_filters or None
-    for key in ("rm_dup_inter", "weight_column", "event_column", "order_column"):
+    for key in ("rm_dup_inter", "weight_column", "event_column", "order_column", "session_column"):
         # A column's number holds only for the run's file.
         if not isinstance(getattr(data, key), int):
             flags[key] = getattr(data, key)

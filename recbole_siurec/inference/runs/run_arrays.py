@@ -40,10 +40,11 @@ class RunArrays:
         user_table: The user table, if there is one.
         vectors: The user and the item vectors, if their inner products are the model's scores.
         fitted: What the model fitted without gradients.
+        next_item: The arrays that serve the lists of the next item, if the run has such lists.
     """
 
     def __init__(self, settings: Settings, data: RunData) -> None:
-        """Wrap a run's `settings` and `data`. The caller sets `vectors` and `fitted`."""
+        """Wrap a run's `settings` and `data`. The caller sets what the model has learned."""
         self.settings = settings
         self.data = data
         self.user_ids: NDArray[np.object_] = data.ids[settings.data.USER_ID_FIELD].astype(object)
@@ -54,6 +55,7 @@ class RunArrays:
         self.user_table = UserTable.from_stored(data.user_table) if data.user_table else None
         self.vectors: VectorTables | None = None
         self.fitted: dict[str, Any] = {}
+        self.next_item: dict[str, Any] | None = None
         self._events_by_splits: dict[tuple[str, ...], Events] = {}
         self._pairs_by_splits: dict[tuple[str, ...], sp.csr_array] = {}
 

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,7 @@ class ServingArrays:
         trained_splits: The `split_mask` of the splits that the model was trained on.
         test_excluded_splits: The `split_mask` of the splits whose items the test's lists left out.
         user_attributes: Each user's labels in the user table, if there is one.
+        next_item: The arrays of the scorer of sessions, if that is not the run's only scorer.
     """
 
     histories: UserHistories
@@ -52,11 +53,22 @@ class ServingArrays:
     trained_splits: int
     test_excluded_splits: int
     user_attributes: Attributes | None = None
+    next_item: dict[str, Any] | None = None
 
     @property
     def n_items(self) -> int:
         """The number of items, the padding included."""
         return len(self.is_known_item)
+
+    def serving_next_item(self, arrays: dict[str, Any]) -> "ServingArrays":
+        """Return these arrays with the `arrays` of a model of the next item as their scorer's."""
+        return replace(
+            self,
+            scorer_arrays=arrays,
+            allows_repeats=arrays["repeats"],
+            event_histories=None,
+            next_item=None,
+        )
 
     def to_stored(self) -> dict[str, Any]:
         """Return the values under the keys that run folders hold. Those keys never change."""
@@ -72,6 +84,7 @@ class ServingArrays:
             "trained_on": self.trained_splits,
             "tested_without": self.test_excluded_splits,
             "attributes": self.user_attributes,
+            "next_item": self.next_item,
         }
 
     @classmethod
@@ -91,6 +104,7 @@ class ServingArrays:
             trained_splits=stored["trained_on"],
             test_excluded_splits=stored["tested_without"],
             user_attributes=stored.get("attributes"),
+            next_item=stored.get("next_item"),
         )
 
 

@@ -13,6 +13,7 @@ from recbole_siurec.inference.scorers.base import Scorer
 VECTORS_KIND = "vectors"  # for any model whose scores are the inner products of its vectors
 RANKER_KIND = "engine"  # for a model with the ability `has_ranker`
 SEQUENCE_KIND = "sequence"
+NEXT_ITEM_KIND = "next_item"
 
 # The kinds are a part of the stored format. A run folder can name these classes and no others.
 _SCORERS = {
@@ -21,6 +22,7 @@ _SCORERS = {
     "blend": "recbole_siurec.models.siurec.plus_scorer:BlendScorer",
     SEQUENCE_KIND: "recbole_siurec.models.sequential.scorer:SequenceScorer",
     RANKER_KIND: "recbole_siurec.models.auto.scorer:AutoScorer",
+    NEXT_ITEM_KIND: "recbole_siurec.models.auto.next_item.scorer:NextItemScorer",
 }
 
 

@@ -4,7 +4,7 @@ Users and items are indices throughout. Item 0 is RecBole's padding: tables of s
 for it, and no list holds it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -17,6 +17,7 @@ from recbole_siurec.arrays.sparse_rows import SparseRows
 from recbole_siurec.arrays.topk import Floats, top_k
 from recbole_siurec.cached import cached
 from recbole_siurec.data.events import Events
+from recbole_siurec.data.ordered_events import Prefix
 from recbole_siurec.data.users.labels import Attributes
 from recbole_siurec.inference.runs.histories import Pairs
 from recbole_siurec.inference.runs.serving_arrays import ServingArrays
@@ -47,6 +48,8 @@ class UserBatch:
             has `reads_events`.
         attributes: The users' labels in the user table. It is None unless the scorer has
             `reads_attributes`.
+        prefixes: For each user, the events that the request adds, in their order. It is empty
+            unless the scorer has `reads_prefixes`.
     """
 
     source: str
@@ -56,6 +59,7 @@ class UserBatch:
     excluded: Pairs
     events: Events | None = None
     attributes: Attributes | None = None
+    prefixes: Sequence[Prefix] = ()
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -121,6 +125,7 @@ class Scorer:
         reads_events: Whether it needs `UserBatch.events`, which the run then stores.
         reads_order: Whether it scores everyone from the order of `UserBatch.seen`, which then also
             holds a trained user's items from after the training.
+        reads_prefixes: Whether it needs `UserBatch.prefixes`.
         reads_catalog: Whether its arrays hold what it needs of the catalogue. If not, the run
             stores the catalogue's content, by which `similarity` compares unknown items.
         ranks_by_vectors: Whether its scores are the inner products of `vectors()`, so that a GPU
@@ -137,6 +142,7 @@ class Scorer:
 
     reads_events: ClassVar[bool] = False
     reads_order: ClassVar[bool] = False
+    reads_prefixes: ClassVar[bool] = False
     reads_catalog: ClassVar[bool] = False
     ranks_by_vectors: ClassVar[bool] = False
     derives_item_vectors: ClassVar[bool] = False

@@ -14,12 +14,24 @@ from recbole_siurec.models.auto.ranker import Ranker, RankerTensors
 
 PADDING_SCORE = -1e4  # in a softmax, where minus infinity times a gain of 0 would be no number
 
-_USERS_PER_STEP = 96
-_LEARNING_RATE = 0.02
-_WEIGHT_DECAY = 0.05
 _OLDER_PERIOD_ODDS = 0.85  # how often a period's user is drawn, beside one of the period after it
 _USERS_FOR_STATISTICS = 512
 _SMALLEST_SPREAD = 0.1  # a rare feature must not become a huge one
+
+
+@dataclass(frozen=True)
+class RankerSchedule:
+    """How a ranker descends. The defaults are those of the lists for the next period.
+
+    Attributes:
+        users_per_step: The size of a batch.
+        learning_rate: AdamW's rate at the first step.
+        weight_decay: AdamW's decay.
+    """
+
+    users_per_step: int = 96
+    learning_rate: float = 0.02
+    weight_decay: float = 0.05
 
 
 @dataclass(frozen=True)
@@ -116,8 +128,8 @@ class _BatchSampler:
             [len(pool) * _OLDER_PERIOD_ODDS**-period for period, pool in enumerate(self.pools)]
         )
 
-    def draw(self) -> RankerDataset:
-        counts = self.generator.multinomial(_USERS_PER_STEP, self.odds / self.odds.sum())
+    def draw(self, n_users: int) -> RankerDataset:
+        counts = self.generator.multinomial(n_users, self.odds / self.odds.sum())
         drawn = [
             dataset[self.generator.choice(pool, count)]
             for dataset, pool, count in zip(self.datasets, self.pools, counts, strict=True)
@@ -140,7 +152,13 @@ def _loss(tensors: RankerTensors, batch: RankerDataset) -> torch.Tensor:
 
 
 @torch.enable_grad()
-def fit_ranker(ranker: Ranker, datasets: Sequence[RankerDataset], steps: int, seed: int) -> Ranker:
+def fit_ranker(
+    ranker: Ranker,
+    datasets: Sequence[RankerDataset],
+    steps: int,
+    seed: int,
+    schedule: RankerSchedule | None = None,
+) -> Ranker:
     """Train a ranker further, at a rate that falls to zero.
 
     Args:
@@ -148,22 +166,24 @@ def fit_ranker(ranker: Ranker, datasets: Sequence[RankerDataset], steps: int, se
         datasets: One for each period, oldest first, all with the same features.
         steps: The number of gradient steps.
         seed: For drawing the batches.
+        schedule: The size of a batch and of a step, if they are not the defaults.
 
     Returns:
         The trained ranker, or the same one if no user took any of their candidates.
     """
+    schedule = schedule or RankerSchedule()
     sampler = _BatchSampler(datasets, seed)
     if not sampler.odds.any():
         return ranker
     tensors = to_tensors(ranker, datasets[-1].names)
     parameters = [tensors.linear, tensors.hidden, tensors.biases, tensors.outputs]
     optimizer = torch.optim.AdamW(
-        parameters, _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True
+        parameters, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
     )
     for step in range(steps):
         cosine = math.cos(math.pi * step / steps)
-        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * (1 + cosine) / 2
-        loss = _loss(tensors, sampler.draw())
+        optimizer.param_groups[0]["lr"] = schedule.learning_rate * (1 + cosine) / 2
+        loss = _loss(tensors, sampler.draw(schedule.users_per_step))
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

@@ -1,0 +1,188 @@
+"""What visitors are doing now, as a request brings it along in `session`."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import TypeAdapter, ValidationError
+
+from recbole_siurec.data.events import Events
+from recbole_siurec.data.ordered_events import VISIT_GAP, Prefix
+from recbole_siurec.errors import InputError, suggestion
+from recbole_siurec.inference.requests.history import ParsedHistory, date_after, group_by_person
+from recbole_siurec.inference.requests.ids import Warn, as_id_texts, look_up_items
+from recbole_siurec.inference.requests.query import as_list
+from recbole_siurec.inference.runs.histories import UserHistories
+from recbole_siurec.inference.runs.serving_arrays import RunVocabulary
+
+_EVENT_KEYS = ("item_id", "time", "event")
+_NO_ITEMS = np.zeros(0, np.int32)
+_DATE = TypeAdapter(datetime)
+_MAX_QUOTED_LENGTH = 80  # of a user's text in a message
+
+
+class Session(NamedTuple):
+    """One person's part of a request's `session`.
+
+    Attributes:
+        prefix: The events that speak for their taste, oldest first.
+        rejected: The items that they took back or disliked in it.
+        is_anonymous: Whether their id is a visit's, and so is not to be taken for a user's.
+    """
+
+    prefix: Prefix
+    rejected: NDArray[np.int32] = _NO_ITEMS
+    is_anonymous: bool = False
+
+    @property
+    def has_events(self) -> bool:
+        """Whether anything is left of it that speaks for the person's taste."""
+        return len(self.prefix.items) > 0
+
+
+def parse_session_mapping(
+    session: Mapping[Any, object], vocabulary: RunVocabulary, warn: Warn
+) -> dict[str, Session]:
+    """Return each person's session, by their id.
+
+    Args:
+        session: Each person's events, oldest first. An event is an item's id, or a mapping with its
+            `item_id` and perhaps its `time` and its kind of `event`.
+        vocabulary: The run's ids, and the settings under which its data was read.
+        warn: Is told of items that the run lacks.
+    """
+    events_by_person = {
+        str(person).strip(): _as_events(person, events) for person, events in session.items()
+    }
+    item_ids = [event["item_id"] for events in events_by_person.values() for event in events]
+    items = look_up_items(
+        as_id_texts(item_ids, vocabulary.items), vocabulary.items, "session", warn
+    )
+    sessions = {}
+    start = 0
+    for person, events in events_by_person.items():
+        own_items = items[start : start + len(events)].astype(np.int32)
+        sessions[person] = _make_session(own_items, events, vocabulary)
+        start += len(events)
+    return sessions
+
+
+def _as_events(person: object, given: object) -> list[Mapping[str, Any]]:
+    """Return one person's events as mappings, each of which has an item and no unknown key."""
+    where = f"session: an event of {str(person)[:_MAX_QUOTED_LENGTH]!r}"
+    events = []
+    for entry in [given] if isinstance(given, Mapping) else as_list(given):
+        event = entry if isinstance(entry, Mapping) else {"item_id": entry}
+        for key in event:
+            if key not in _EVENT_KEYS:
+                name = str(key)[:_MAX_QUOTED_LENGTH]
+                raise InputError(
+                    f"{where} has the key {name!r}, and only item_id, time and event are "
+                    f"read.{suggestion(name, _EVENT_KEYS)}"
+                )
+        item_id = event.get("item_id")
+        if not isinstance(item_id, str | Real) or not str(item_id).strip():
+            raise InputError(f"{where} has no item_id that is a text or a number.")
+        events.append(event)
+    return events
+
+
+def _make_session(
+    items: NDArray[np.int32], events: list[Mapping[str, Any]], vocabulary: RunVocabulary
+) -> Session:
+    times = _read_times([event.get("time") for event in events])
+    order = np.arange(len(items)) if times is None else np.argsort(times, kind="stable")
+    items = items[order]
+    kinds = [events[index].get("event") for index in order]
+    if any(kinds):
+        # Imported late, so that a session of plain items needs no pandas.
+        from recbole_siurec.inference.requests.session_kinds import read_kinds
+
+        is_liked, weights, is_purchase, rejected = read_kinds(items, kinds, vocabulary)
+    else:
+        is_liked = np.ones(len(items), bool)
+        weights = np.ones(len(items), np.float32)
+        is_purchase = ~is_liked
+        rejected = _NO_ITEMS
+    visit_length = int(is_liked.sum())
+    if times is not None and vocabulary.calendar:
+        visit_length = _count_last_visit(times[order][is_liked])
+    prefix = Prefix(items[is_liked], weights[is_liked], is_purchase[is_liked], visit_length)
+    return Session(prefix, rejected)
+
+
+def _count_last_visit(seconds: NDArray[np.float64]) -> int:
+    """Return how many of the events at these ascending times came after the last long pause."""
+    pauses = np.flatnonzero(np.diff(seconds) > VISIT_GAP)
+    return len(seconds) - (int(pauses[-1]) + 1 if len(pauses) else 0)
+
+
+def _read_times(times: list[object]) -> NDArray[np.float64] | None:
+    """Return one session's times in seconds, or None unless every event has one."""
+    seconds = [_to_seconds(time) for time in times if time is not None]
+    return np.array(seconds) if times and len(seconds) == len(times) else None
+
+
+def _to_seconds(time: object) -> float:
+    """Return a date, a text in ISO 8601 or a Unix time as seconds. No zone means UTC."""
+    try:
+        date = _DATE.validate_python(str(time) if isinstance(time, np.generic) else time)
+        return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+    except (ValidationError, ValueError):
+        raise InputError(
+            f"session: {str(time)[:_MAX_QUOTED_LENGTH]!r} is no time. Write it as in "
+            "2024-03-01T14:05:00Z, or in seconds or milliseconds since 1970."
+        ) from None
+
+
+def append_sessions(
+    history: ParsedHistory | None, sessions: Mapping[str, Session], latest_time: float
+) -> ParsedHistory:
+    """Return a history in which each person's session follows what else the request says of them.
+
+    Args:
+        history: The request's `history`, if it has one.
+        sessions: Its `session`.
+        latest_time: The time of the run's last event, or 0 if it has no times.
+    """
+    people = list(dict.fromkeys([*(history.people if history else ()), *sessions]))
+    no_session = Session(Prefix.from_items(_NO_ITEMS))
+    own_sessions = [sessions.get(person, no_session) for person in people]
+    prefixes = [session.prefix for session in own_sessions]
+    liked = _to_events([prefix.items for prefix in prefixes], [p.weights for p in prefixes])
+    rejected = _to_events([session.rejected for session in own_sessions])
+    earlier_likes = Events.from_arrays()
+    if history:
+        indices = np.arange(1, len(history.people) + 1)
+        for row, index in enumerate(indices.tolist()):
+            prefixes[row] = history.liked.prefix_of(index).followed_by(prefixes[row])
+        earlier_likes = history.liked.events(indices)
+        if history.rejected:
+            earlier_rejections = Events.from_arrays(*history.rejected.pairs(indices))
+            rejected = Events.concatenate(earlier_rejections, rejected)
+    if latest_time:
+        latest_time = earlier_likes.times.max(initial=latest_time)
+    liked = Events.concatenate(earlier_likes, date_after(liked, latest_time))
+    return ParsedHistory(
+        people=people,
+        liked=_group(liked, len(people)),
+        rejected=_group(rejected, len(people)) if len(rejected) else None,
+        prefixes=[no_session.prefix, *prefixes],
+    )
+
+
+def _to_events(
+    items: list[NDArray[np.int32]], weights: Iterable[NDArray[np.float32]] | None = None
+) -> Events:
+    """Return each person's known `items` as events, in which the people count from 0."""
+    people = np.arange(len(items)).repeat([len(own_items) for own_items in items])
+    all_weights = None if weights is None else np.concatenate([_NO_ITEMS, *weights])
+    events = Events.from_arrays(people, np.concatenate([_NO_ITEMS, *items]), None, all_weights)
+    return events[events.items > 0]
+
+
+def _group(events: Events, n_people: int) -> UserHistories:
+    return group_by_person(events[np.argsort(events.users, kind="stable")], n_people)
