@@ -255,7 +255,9 @@ def _update_catalog(
     if not run.catalog:
         return read_catalog(new_catalog, items_with_events, settings, report)
     known_items = pd.unique(np.append(items_with_events, run.catalog.id_list))
-    return run.catalog.updated(read_catalog(new_catalog, known_items, settings, report, adds=True))
+    widths = run.catalog.vector_widths
+    rows = read_catalog(new_catalog, known_items, settings, report, adds=True, vector_widths=widths)
+    return run.catalog.updated(rows)
 
 
 def _update_user_table(

@@ -1,4 +1,4 @@
-"""Recent popularity counts the window that did best on validation."""
+"""Recent popularity counts the window that did best on validation and the periods before it."""
 
 from pathlib import Path
 
@@ -45,7 +45,7 @@ def test_the_window_is_the_one_that_a_loop_over_the_users_finds(seed, repeats):
     valid = events[events.times >= 8]
     gains = 1 / np.log2(np.arange(2, 7))
 
-    def sum_ndcg(window):
+    def sum_ndcg(window, train, valid):
         recent = train.items[train.times > train.times.max() - window]
         order = sorted(
             range(1, 60), key=lambda item: (-(recent == item).sum(), -(train.items == item).sum())
@@ -61,7 +61,12 @@ def test_the_window_is_the_one_that_a_loop_over_the_users_finds(seed, repeats):
     window = choose_window(Timeline(False, 1, 8, 9), train, valid, repeats, "recall@5")
     ages = train.times.max() - train.times
     windows = [span for span in 2.0 ** np.arange(2, -8, -1) if (ages < span).sum() >= 10]
-    assert window == max(windows, key=sum_ndcg)
+    cuts = [(train, valid)]
+    for _ in range(3):
+        past = cuts[-1][0]
+        is_earlier = past.times <= past.times.max() - 1
+        cuts.append((past[is_earlier], past[~is_earlier]))
+    assert window == max(windows, key=lambda span: sum(sum_ndcg(span, *cut) for cut in cuts))
 
 
 def test_a_window_of_a_few_events_cannot_win_by_luck():

@@ -14,7 +14,7 @@ from recbole_siurec.errors import InputError
 from recbole_siurec.io.report import ReadReport
 from recbole_siurec.io.table import Table
 
-ColumnType = Literal["text", "category", "number", "unused"]  # run folders store these words
+ColumnType = Literal["text", "category", "number", "vector", "unused"]  # as run folders store it
 # The name of a column of ids of any sort, such as brand_id or EAN.
 CODE_NAME = re.compile(
     r"(?i:(^|[\W_])(id|code|no|key))$|[a-z](Id|ID|Code)$|^(?i:ean|gtin|upc|isbn)"

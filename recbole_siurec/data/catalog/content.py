@@ -1,4 +1,4 @@
-"""A catalogue as sparse rows of tokens: words, categories and ranges of numbers."""
+"""A catalogue as sparse rows of tokens: words, categories and ranges of numbers; and as vectors."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,6 +19,7 @@ from recbole_siurec.arrays.sparse_rows import (
     with_data,
 )
 from recbole_siurec.cached import cached
+from recbole_siurec.data.catalog.projection import join_vectors, scale_to_unit
 
 if TYPE_CHECKING:
     from recbole_siurec.data.catalog.table import Catalog
@@ -39,6 +40,8 @@ class Content:
         shares: How much each group counts in a similarity.
         numbers: The numeric columns as quantiles around 0, shaped (n_items, columns).
         listed: Whether the catalogue has each item.
+        vectors: The catalogue's vectors as rows of length 1, shaped (n_items, width), with zeros
+            for an item that has none. It is None without a column of vectors.
     """
 
     tokens: sp.csr_array
@@ -46,6 +49,7 @@ class Content:
     shares: NDArray[np.float32]
     numbers: NDArray[np.float32]
     listed: NDArray[np.bool_]
+    vectors: NDArray[np.float32] | None = None
 
     @classmethod
     def from_catalog(cls, catalog: "Catalog", item_ids: NDArray[Any]) -> "Content":
@@ -76,12 +80,16 @@ class Content:
             numbers[:-1, column] = np.nan_to_num(quantiles(values) - 0.5)
 
         rows = catalog.find_rows(item_ids)
+        vectors = None
+        if catalog.vectors:
+            vectors = np.pad(join_vectors(list(catalog.vectors.values())), ((0, 1), (0, 0)))[rows]
         return cls(
             tokens=tokens[rows],
             groups=np.repeat(np.arange(len(blocks)), widths),
             shares=np.array(shares, np.float32),
             numbers=numbers[rows],
             listed=rows >= 0,
+            vectors=vectors,
         )
 
     @cached
@@ -89,13 +97,27 @@ class Content:
         """A row of tokens for each item, such that inner products are the items' cosines."""
         return self._weigh_groups(self.tokens).tocsr()
 
+    @cached
+    def has_token(self) -> sp.csr_array:
+        """`tokens` with every entry 1."""
+        return with_data(self.tokens, np.ones(self.tokens.nnz)).tocsr()
+
+    @property
+    def is_described(self) -> NDArray[np.bool_]:
+        """Whether each item has a token or a vector, by which it can be like others."""
+        has_tokens = np.diff(self.tokens.indptr) > 0
+        return has_tokens if self.vectors is None else has_tokens | self.vectors.any(1)
+
     def _weigh_groups(self, token_rows: AnyRows) -> SparseRows:
         data = token_rows.data * np.sqrt(self.shares)[self.groups[token_rows.indices]]
         return unit_rows(with_data(token_rows, data))
 
     def similarity(self, items: NDArray[np.integer]) -> NDArray[np.float32]:
         """Return the cosines of these `items` with every item, shaped (items, n_items)."""
-        return (self.item_rows @ self.item_rows[items].toarray().T).T
+        by_tokens = (self.item_rows @ self.item_rows[items].toarray().T).T
+        if self.vectors is None:
+            return by_tokens
+        return _mix_cosines(by_tokens, self.vectors[items] @ self.vectors.T)
 
     def history_rows(self, histories: AnyRows) -> SparseRows:
         """Return a row like those of `item_rows` for each of the weighted `histories`."""
@@ -103,7 +125,10 @@ class Content:
 
     def history_cosines(self, histories: AnyRows) -> NDArray[np.float32]:
         """Return the cosines of the `histories` with every item, shaped (users, n_items)."""
-        return (self.item_rows @ self.history_rows(histories).toarray().T).T
+        by_tokens = (self.item_rows @ self.history_rows(histories).toarray().T).T
+        if self.vectors is None:
+            return by_tokens
+        return _mix_cosines(by_tokens, scale_to_unit(histories @ self.vectors) @ self.vectors.T)
 
     def affinities(
         self, weightings: list[SparseRows], items: NDArray[np.integer]
@@ -148,6 +173,7 @@ class Content:
             "shares": self.shares,
             "numbers": self.numbers,
             "listed": self.listed,
+            "vectors": self.vectors,
         }
 
     @classmethod
@@ -159,4 +185,14 @@ class Content:
             shares=stored["shares"],
             numbers=stored["numbers"],
             listed=stored["listed"],
+            vectors=stored.get("vectors"),
         )
+
+
+def _mix_cosines(
+    by_tokens: NDArray[np.float32], by_vectors: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    """Return for each row the mean of the two, or the one that says anything, from 0 to 1."""
+    by_vectors = by_vectors.clip(0, 1)
+    has_both = by_tokens.any(1, keepdims=True) & by_vectors.any(1, keepdims=True)
+    return np.where(has_both, (by_tokens + by_vectors) / 2, by_tokens + by_vectors)

@@ -1,7 +1,7 @@
-"""The catalogue: any table of items, with text, categories and numbers."""
+"""The catalogue: any table of items, with text, categories, numbers and vectors."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from recbole_siurec.data.catalog.trimming import (
     merge_cells_by_id,
 )
 from recbole_siurec.data.catalog.variants import find_product_rows, share_product_cells
+from recbole_siurec.data.catalog.vectors import Vectors, look_up_vectors, take_out_vectors
 from recbole_siurec.data.roles.table import read_table
 from recbole_siurec.data.table_helpers import side_file_dialect
 from recbole_siurec.errors import InputError
@@ -45,12 +46,14 @@ class Catalog:
         columns: Each column's cells as the text that they were written in. A blank one is empty.
         column_types: What each column holds.
         numbers: The values of each column that holds numbers, with NaN for a blank cell.
+        vectors: The values of each column that holds vectors. Those are not among `columns`.
     """
 
     ids: pa.Array
     columns: dict[str, pa.Array]
     column_types: dict[str, ColumnType]
     numbers: dict[str, Floats]
+    vectors: dict[str, Vectors] = field(default_factory=dict)
 
     @property
     def id_list(self) -> TextIds:
@@ -59,8 +62,13 @@ class Catalog:
 
     @property
     def used_columns(self) -> list[str]:
-        """The names of the columns that say which items are alike."""
-        return [name for name, column_type in self.column_types.items() if column_type != "unused"]
+        """The names of the columns whose words, labels or numbers say which items are alike."""
+        return [name for name in self.columns if self.column_types[name] != "unused"]
+
+    @property
+    def vector_widths(self) -> dict[str, int]:
+        """The width of each column of vectors."""
+        return {name: vectors.shape[1] for name, vectors in self.vectors.items()}
 
     def find_rows(self, ids: TextIds) -> Integers:
         """Return the row of each of the `ids`, with -1 for an item that the catalogue lacks."""
@@ -100,7 +108,12 @@ class Catalog:
         for name, values in self.numbers.items():
             new_values = read_added_amounts(new_table, new_table.names.index(name), "catalogue")
             numbers[name] = np.append(values[is_kept], new_values)
-        return _sort_by_id(Catalog(ids, columns, self.column_types, numbers))
+        new_vectors = {name_key(name): rows for name, rows in newer.vectors.items()}
+        vectors = {
+            name: np.vstack([rows[is_kept], new_vectors[name_key(name)]])
+            for name, rows in self.vectors.items()
+        }
+        return _sort_by_id(Catalog(ids, columns, self.column_types, numbers, vectors))
 
     def _matching_columns(self, newer: "Catalog") -> dict[str, pa.Array]:
         """Return the newer catalogue's cells for each of these columns. Stop if one is missing."""
@@ -113,6 +126,8 @@ class Catalog:
             and not is_nested_name(name)
             and filled_cells(cells)
         ]
+        vector_keys = set(map(name_key, newer.vectors))
+        missing += [name for name in self.vectors if name_key(name) not in vector_keys]
         if missing:
             raise InputError(
                 f"catalog: it lacks {preview(missing)}, which the run's catalogue has."
@@ -127,6 +142,7 @@ class Catalog:
             "columns": self.columns,
             "kinds": self.column_types,
             "numbers": self.numbers,
+            "vectors": self.vectors,
         }
 
     @classmethod
@@ -137,6 +153,7 @@ class Catalog:
             columns=stored["columns"],
             column_types=stored["kinds"],
             numbers=stored["numbers"],
+            vectors=stored.get("vectors", {}),
         )
 
 
@@ -148,6 +165,7 @@ def _sort_by_id(catalog: Catalog) -> Catalog:
         ids=catalog.ids.take(order),
         columns={name: cells.take(order) for name, cells in catalog.columns.items()},
         numbers={name: values[order] for name, values in catalog.numbers.items()},
+        vectors={name: rows[order] for name, rows in catalog.vectors.items()},
     )
 
 
@@ -157,6 +175,7 @@ def read_catalog(
     settings: DataSettings,
     report: ReadReport,
     adds: bool = False,
+    vector_widths: Mapping[str, int] | None = None,
 ) -> Catalog:
     """Read a table of items: find its ids, join its variants, and tell its columns' types.
 
@@ -166,10 +185,13 @@ def read_catalog(
         settings: The item's field, the encoding and the separator.
         report: Is told the columns' types, and of dropped rows.
         adds: Whether it will update a run's catalogue. It may then have none of the known items.
+        vector_widths: Those of that catalogue. By default the cells show which columns are vectors.
     """
     flagged_name = settings.item_column if isinstance(settings.item_column, str) else None
     role = Role("item", flagged_name or settings.ITEM_ID_FIELD, required=False)
-    as_written = drop_rare_columns(open_catalog(source, role, settings, report), adds, report)
+    as_written = open_catalog(source, role, settings, report)
+    as_written, vectors_by_row = take_out_vectors(as_written, vector_widths)
+    as_written = drop_rare_columns(as_written, adds, report)
     as_written, id_index = locate_ids(as_written, role, known, adds)
     product_rows = find_product_rows(as_written)
     table = share_product_cells(as_written, product_rows)
@@ -181,9 +203,15 @@ def read_catalog(
     columns: dict[str, pa.Array] = {}
     column_types: dict[str, ColumnType] = {}
     numbers: dict[str, Floats] = {}
+    vectors: dict[str, Vectors] = {}
     for index in range(len(table.names)):
         name = table.name_of(index)
-        if index == id_index or not name or name in columns:
+        if index == id_index or not name or name in column_types:
+            continue
+        if name in vectors_by_row:
+            marks = merge_cells_by_id(text_cells(table.column(index)), ids, is_first, False)
+            vectors[name] = look_up_vectors(vectors_by_row[name], marks)
+            column_types[name] = "vector"
             continue
         written_cells = text_cells(as_written.column(index))
         column_types[name], values = infer_column_type(table, index, written_cells, report)
@@ -194,7 +222,7 @@ def read_catalog(
             numbers[name] = first_value_of_id[ids[is_first]].to_numpy()
     _report_types(table, id_index, column_types, report)
     item_ids = pa.array(ids[is_first], pa.large_string())
-    return _sort_by_id(Catalog(item_ids, columns, column_types, numbers))
+    return _sort_by_id(Catalog(item_ids, columns, column_types, numbers, vectors))
 
 
 def _report_types(

@@ -6,11 +6,11 @@ from recbole_siurec.arrays.item_lists import best_first
 from recbole_siurec.data.array_types import Floats
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.popularity import best_sellers
-from recbole_siurec.data.splits.timeline import Timeline
+from recbole_siurec.data.splits.timeline import N_JUDGED_PERIODS, Timeline
 from recbole_siurec.data.time_units import DAY, HOUR
 
 # The windows that are tried.
-_HOURS = (1, 3, 6, 12)
+_HOURS = (1 / 4, 1 / 2, 1, 3, 6, 12)
 _DAYS = (1, 2, 3, 5, 7, 14, 28, 56)
 _PERIODS = (1 / 128, 1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8)
 _MIN_PERIODS_WITH_CALENDAR = 1 / 8
@@ -21,9 +21,10 @@ _MIN_EVENTS_PER_RANK = 2  # of a list; a window with fewer could win only by luc
 def choose_window(
     timeline: Timeline, train: Events, valid: Events, repeats: bool, valid_metric: str
 ) -> float:
-    """Return the window whose best sellers in `train` have the highest NDCG on `valid`.
+    """Return the window whose best sellers have the highest NDCG on `valid` and just before it.
 
-    Of equally good windows, the longest wins.
+    The last few periods of `train` count too, each foretold from the events before it. Of equally
+    good windows, the longest wins.
 
     Args:
         timeline: The log's periods, which set the scale of the windows.
@@ -35,6 +36,22 @@ def choose_window(
     if not len(train) or not len(valid):
         return timeline.period
     cutoff = int(valid_metric.partition("@")[2] or _DEFAULT_CUTOFF)
+    windows = _list_windows(timeline, train.times, _MIN_EVENTS_PER_RANK * cutoff)
+    sums = _sum_ndcg(windows, train, valid, repeats, cutoff)
+    for _ in range(N_JUDGED_PERIODS - 1):
+        is_past = train.times <= train.times.max() - timeline.period
+        if not is_past.any() or np.ptp(train.times[is_past]) < timeline.period:
+            break
+        later = train[~is_past]
+        train = train[is_past]
+        sums += _sum_ndcg(windows, train, later, repeats, cutoff)
+    return windows[int(sums.argmax())]
+
+
+def _sum_ndcg(
+    windows: list[float], train: Events, valid: Events, repeats: bool, cutoff: int
+) -> Floats:
+    """Return the NDCG of each window's best sellers in `train`, summed over `valid`'s users."""
     n_users = 1 + int(max(train.users.max(), valid.users.max()))
     n_items = 1 + int(max(train.items.max(), valid.items.max()))
     histories = Events.from_arrays() if repeats else train[np.isin(train.users, valid.users)]
@@ -60,7 +77,7 @@ def choose_window(
         is_hit = list_ranks < cutoff
         return float((gains[list_ranks[is_hit]] / ideal_gains[is_hit]).sum())
 
-    return max(_list_windows(timeline, train.times, _MIN_EVENTS_PER_RANK * cutoff), key=sum_ndcg)
+    return np.array(list(map(sum_ndcg, windows)))
 
 
 def _list_windows(timeline: Timeline, times: Floats, min_events: int) -> list[float]:

@@ -10,6 +10,10 @@ import numpy as np
 from recbole_siurec.data.array_types import Floats, Integers, Numbers
 from recbole_siurec.data.time_units import DAY, HOUR, MINUTE
 
+# Lists are chosen on validation and on the periods just before it, so many in all. Which of two
+# lists wins a single period is largely a matter of what happened to be launched in it.
+N_JUDGED_PERIODS = 4
+
 
 def just_after(time: float) -> float:
     """Return the smallest float above a `time`, to begin a period that just leaves it out."""
@@ -25,8 +29,8 @@ class Timeline:
         period: The horizon: how far ahead a list is meant to look.
         valid_from: The first time that belongs to valid.
         test_from: The first time that belongs to test.
-        best_window: The window for recent best sellers that did best on valid. None until the
-            events are split, and in a run that stored none.
+        best_window: The window for recent best sellers that did best up to valid. None until
+            the events are split, and in a run that stored none.
     """
 
     calendar: bool

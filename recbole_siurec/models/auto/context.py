@@ -17,6 +17,7 @@ class LogTraits:
         is_ordered: The order of a user's events counts, as it does under a split by time or date.
         allows_repeats: The setting `repeats` lets a list hold what its user has had.
         has_catalog: There is a catalogue of the items.
+        has_item_vectors: That catalogue has a column of vectors.
         has_user_table: There is a table of the users' attributes.
     """
 
@@ -24,6 +25,7 @@ class LogTraits:
     is_ordered: bool
     allows_repeats: bool
     has_catalog: bool
+    has_item_vectors: bool
     has_user_table: bool
 
 

@@ -92,6 +92,7 @@ class Auto(PluginRecommender, GeneralRecommender):
             is_ordered=splits_by_time(data_settings) and bool(self.events.times.any()),
             allows_repeats=data_settings.allows_repeats,
             has_catalog=bool(self.catalog),
+            has_item_vectors=bool(self.catalog and self.catalog.vectors),
             has_user_table=bool(self.user_table),
         )
         # RecBole's own `Config` brings no classes along.

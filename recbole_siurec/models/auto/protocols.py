@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from typing_extensions import override
 
 from recbole_siurec.data.events import Events
-from recbole_siurec.data.splits.timeline import just_after
+from recbole_siurec.data.splits.timeline import N_JUDGED_PERIODS, just_after
 from recbole_siurec.data.users.labels import select_users
 from recbole_siurec.evaluation.list_metrics import ListMetrics
 from recbole_siurec.models.auto import choices
@@ -140,8 +140,16 @@ class RankerProtocol:
         """Return whether the feature or list of this name belongs to a source that was dropped."""
         return any(source.owns(name) for source in self._dropped_sources)
 
-    def _confirm_lists(self, pipeline: Pipeline, validation: Events) -> Pipeline:
-        """Return the pipeline, switched to a plain list wherever that does better on validation."""
+    def _confirm_lists(
+        self, pipeline: Pipeline, validation: Events, earlier: Sequence[RankerFold] = ()
+    ) -> Pipeline:
+        """Return the pipeline, switched to a plain list wherever that does better on validation.
+
+        Args:
+            pipeline: What would be served.
+            validation: The validation events.
+            earlier: Periods that count beside them, with `RANKER` among their `list_metrics`.
+        """
         model = self.model
         shape = (model.n_users, model.n_items)
         truth = label_weights(model.events, validation, shape, model.context.lists_repeats)
@@ -157,8 +165,16 @@ class RankerProtocol:
             lists[RANKER] = pipeline.top_candidates(candidates, self.metrics.length)
             for name, items in lists.items():
                 metric_blocks[name].append(self.metrics.per_user(items, truth[block]))
-        list_metrics = {name: np.concatenate(blocks) for name, blocks in metric_blocks.items()}
-        best = choices.choose_lists(list_metrics, np.concatenate(is_new_blocks))
+        # A fold holds only so many of its period's users, and validation must not outweigh it.
+        weight = min(1, model.settings.lesson_users / sum(map(len, is_new_blocks)))
+        list_metrics = {
+            name: np.concatenate(
+                [weight * np.concatenate(blocks), *(fold.list_metrics[name] for fold in earlier)]
+            )
+            for name, blocks in metric_blocks.items()
+        }
+        is_new = np.concatenate([*is_new_blocks, *(fold.is_new for fold in earlier)])
+        best = choices.choose_lists(list_metrics, is_new)
         # Here `RANKER` stands for whatever the pipeline serves, and it may have no ranker.
         better = {group: name for group, name in best.items() if name != RANKER}
         return replace(pipeline, ranked_by=pipeline.ranked_by | better)
@@ -223,15 +239,17 @@ class ByPeriods(RankerProtocol):
         ranker, fold_metrics = self._train_in_order(self.folds)
         state = state.with_sources(self.model.context.sources)
         pipeline = Pipeline(state, ranker, {KNOWN_USERS: RANKER, NEW_USERS: RANKER})
+        scored_folds = [
+            replace(fold, list_metrics=fold.list_metrics | {RANKER: ranker_metric})
+            for fold, ranker_metric in zip(self.folds[1:], fold_metrics, strict=True)
+        ]
         if held_out:
-            pipeline = self._confirm_lists(pipeline, validation)
+            earlier = scored_folds[-(N_JUDGED_PERIODS - 1) :]
+            pipeline = self._confirm_lists(pipeline, validation, earlier)
         self.model.findings = {
             "sources": source_findings,
             "ranked_by": pipeline.ranked_by,
-            "periods": [
-                _describe_period(fold, ranker_metric, pipeline.ranked_by)
-                for fold, ranker_metric in zip(self.folds[1:], fold_metrics, strict=True)
-            ],
+            "periods": [_describe_period(fold, pipeline.ranked_by) for fold in scored_folds],
         }
         return pipeline
 
@@ -249,11 +267,9 @@ class ByPeriods(RankerProtocol):
         return fit_ranker(earlier.ranker, datasets, self.model.settings.ranker_steps, self.seed)
 
 
-def _describe_period(
-    fold: RankerFold, ranker_metric: UserMetrics, ranked_by: dict[str, str]
-) -> dict[str, Any]:
-    """Return an entry of `periods` in the run's result."""
-    list_metrics = fold.list_metrics | {RANKER: ranker_metric}
+def _describe_period(fold: RankerFold, ranked_by: dict[str, str]) -> dict[str, Any]:
+    """Return an entry of `periods` in the run's result. `RANKER` is among the fold's lists."""
+    list_metrics = fold.list_metrics
     # Where lists hold no repeats, buying again comes down to the best sellers that fill it up.
     baselines = {
         name: list_metrics.get(name, list_metrics[RECENT_POPULARITY]).mean()

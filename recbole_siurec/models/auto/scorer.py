@@ -10,6 +10,7 @@ from typing_extensions import override
 from recbole_siurec.arrays.matrices import pair_rows
 from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.cached import cached
+from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.inference.runs.serving_arrays import ServingArrays
 from recbole_siurec.inference.scorers.base import BlockedItems, ScoredLists, Scorer, UserBatch
 from recbole_siurec.models.auto.pipeline import KNOWN_USERS, NEW_USERS, Pipeline, users_per_block
@@ -49,7 +50,7 @@ class AutoScorer(Scorer):
         content = arrays["engine"]["snapshot"]["content"]
         if not content:
             return super().find_items_known_by_content(arrays)
-        return np.flatnonzero(np.diff(content["tokens"].indptr))
+        return np.flatnonzero(Content.from_stored(content).is_described)
 
     @override
     def use_little_memory(self) -> None:

@@ -32,6 +32,7 @@ class SourceState:
         links: Sparse matrices from items, or from the catalogue's tokens, to items.
         content: The catalogue's tokens, if a source reads them.
         vectors: Tables of item vectors.
+        tables: Any other dense arrays.
     """
 
     context: LogContext
@@ -42,6 +43,7 @@ class SourceState:
     links: dict[str, sp.csr_array]
     content: Content | None
     vectors: dict[str, FoldIn]
+    tables: dict[str, NDArray[np.float32]]
 
     @classmethod
     def fit(cls, sources: Sequence[CandidateSource], past: Past) -> "SourceState":
@@ -59,6 +61,7 @@ class SourceState:
             joined.item_scores |= arrays.item_scores
             joined.links |= arrays.links
             joined.vectors |= arrays.vectors
+            joined.tables |= arrays.tables
             joined.content = arrays.content or joined.content
             if source.forecasts_sales:
                 past.expected_sales = arrays.item_scores[source.name]
@@ -77,6 +80,7 @@ class SourceState:
             links=joined.links,
             content=joined.content,
             vectors=joined.vectors,
+            tables=joined.tables,
         )
 
     @cached
@@ -113,6 +117,7 @@ class SourceState:
             item_orders={key: order for key, order in self.item_orders.items() if is_kept(key)},
             links={key: matrix for key, matrix in self.links.items() if is_kept(key)},
             vectors={key: fold_in for key, fold_in in self.vectors.items() if is_kept(key)},
+            tables={key: table for key, table in self.tables.items() if is_kept(key)},
         )
 
     def to_stored(self) -> dict[str, Any]:
@@ -126,6 +131,7 @@ class SourceState:
             "links": self.links,
             "content": self.content.to_stored() if self.content else None,
             "vectors": vectors_to_stored(self.vectors),
+            "tables": self.tables,
         }
 
     @classmethod
@@ -140,4 +146,5 @@ class SourceState:
             links=stored["links"],
             content=Content.from_stored(stored["content"]) if stored["content"] else None,
             vectors=read_stored_vectors(stored),
+            tables=stored.get("tables", {}),
         )

@@ -86,6 +86,10 @@ class AutoTrainer(FitTrainer):
             return
         self.earlier = state["earlier"]
         self._load_folds(state["exercises"])
+        if self.by_periods.folds:  # the later periods must have the features of the earlier ones
+            names = self.by_periods.folds[0].dataset.names
+            begun = [source.name for source in self.model.sources if any(map(source.owns, names))]
+            self.model.keep_sources(begun)
         self.by_periods.periods_done = state["periods_done"]
         self.model.source_memory.vectors = read_stored_vectors(state)
         self.model.source_memory.item_settings = state["item_settings"]

@@ -9,13 +9,17 @@ from recbole_siurec.models.auto.sources.als import AlsSource
 from recbole_siurec.models.auto.sources.attributes import AttributesSource
 from recbole_siurec.models.auto.sources.base import CandidateSource
 from recbole_siurec.models.auto.sources.catalog import CatalogSource
+from recbole_siurec.models.auto.sources.catalog_vectors import CatalogVectorsSource
+from recbole_siurec.models.auto.sources.exposure import ExposureSource
 from recbole_siurec.models.auto.sources.fixed import BuyAgain, Popularity, UserActivity
 from recbole_siurec.models.auto.sources.graph import GraphSource
 from recbole_siurec.models.auto.sources.item_item import ItemItemSource
 from recbole_siurec.models.auto.sources.neighbours import NeighbourSource
 from recbole_siurec.models.auto.sources.repeats import RepeatsSource
+from recbole_siurec.models.auto.sources.short_trends import ShortTrendsSource
 from recbole_siurec.models.auto.sources.softmax import SoftmaxSource
 from recbole_siurec.models.auto.sources.spectrum import SpectrumSource
+from recbole_siurec.models.auto.sources.tastes import TastesSource
 from recbole_siurec.models.auto.sources.transitions import TransitionsSource
 from recbole_siurec.models.auto.sources.trends import TrendsSource
 from recbole_siurec.models.auto.sources.vectors import VectorSource
@@ -28,9 +32,13 @@ _SOURCE_CLASSES: tuple[type[CandidateSource], ...] = (
     AlsSource,
     SpectrumSource,
     TrendsSource,
+    ShortTrendsSource,
+    ExposureSource,
     TransitionsSource,
     RepeatsSource,
     CatalogSource,
+    TastesSource,
+    CatalogVectorsSource,
     AttributesSource,
 )
 

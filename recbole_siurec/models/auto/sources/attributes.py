@@ -18,6 +18,7 @@ from recbole_siurec.arrays.item_lists import ItemLists, best_first
 from recbole_siurec.arrays.matrices import prune_rows
 from recbole_siurec.arrays.sparse_rows import coordinates, product, values_at, with_data
 from recbole_siurec.arrays.topk import top_k_sparse
+from recbole_siurec.data.popularity import best_sellers
 from recbole_siurec.data.profiles import Columns
 from recbole_siurec.models.auto.context import LogTraits
 from recbole_siurec.models.auto.sources.base import CandidateList, CandidateSource, SourceArrays
@@ -51,7 +52,9 @@ class AttributesSource(CandidateSource):
     def fit(self, past: Past) -> SourceArrays:
         assert past.model.user_table is not None
         column_of_label = past.model.user_table.labels.column_of_label
-        shares = past.expected_sales / past.expected_sales.sum()
+        # Where interest fades within hours, only the recent window knows what sells.
+        recent = best_sellers(past.events, past.context.n_items, past.context.window)
+        shares = (recent / recent.sum() + past.expected_sales / past.expected_sales.sum()) / 2
         lifts = _compute_lifts(past, column_of_label, best_first(shares)[:_BEST_SELLERS])
 
         # What a label is likely to take is also what its lifts are worth keeping for.
@@ -86,9 +89,9 @@ class AttributesSource(CandidateSource):
 
 
 def _compute_lifts(
-    past: Past, column_of_label: NDArray[np.int64], best_sellers: NDArray[np.int32]
+    past: Past, column_of_label: NDArray[np.int64], top_items: NDArray[np.int32]
 ) -> sp.csr_array:
-    """Return the lifts as labels x items, for what a label's users took and the best sellers."""
+    """Return the lifts as labels x items, for what a label's users took and for `top_items`."""
     profiles = past.profiles
     n_labels = len(column_of_label)
     fading = np.exp2(-profiles.ages[profiles.last_events] / _HALF_LIFE)
@@ -101,7 +104,7 @@ def _compute_lifts(
     column_counts = (labels_of_column @ counts).tocsr()
     label_shares = counts.sum(1) / column_counts.sum(1).clip(1e-12)[column_of_label]
 
-    cells = (np.arange(n_labels).repeat(len(best_sellers)), np.tile(best_sellers, n_labels))
+    cells = (np.arange(n_labels).repeat(len(top_items)), np.tile(top_items, n_labels))
     always = sp.csr_array((np.ones(len(cells[0]), np.float32), cells), counts.shape)
     pattern = (counts + always).tocsr()
     labels, items = coordinates(pattern)

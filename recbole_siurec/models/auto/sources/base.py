@@ -28,8 +28,8 @@ LAST_POSITION = 100  # of lists and of features: after those of the built-in sou
 class SourceArrays:
     """What a source has learned from the past. All of it is stored with the run.
 
-    The keys of `item_scores`, `links` and `vectors` are shared by all sources. A source uses its
-    name, or its name with a dot and more.
+    The keys of `item_scores`, `links`, `vectors` and `tables` are shared by all sources. A source
+    uses its name, or its name with a dot and more.
 
     Attributes:
         item_features: Features for the ranker that are the same for every user, with a value for
@@ -38,13 +38,15 @@ class SourceArrays:
             kept, as `SourceState.item_orders`.
         links: Sparse matrices with a column for each item.
         vectors: Tables of item vectors.
-        content: The catalogue's tokens. Its items may be listed even if they have no events.
+        tables: Any other dense arrays.
+        content: The catalogue's tokens and vectors. Its items may be listed even without events.
     """
 
     item_features: Columns = field(default_factory=dict)
     item_scores: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     links: dict[str, sp.csr_array] = field(default_factory=dict)
     vectors: dict[str, FoldIn] = field(default_factory=dict)
+    tables: dict[str, NDArray[np.float32]] = field(default_factory=dict)
     content: Content | None = None
 
 

@@ -37,7 +37,7 @@ _MOST_UNSOLD_CANDIDATES = 8
 
 
 class CatalogSource(CandidateSource):
-    """Finds items by their tokens. It is the only source that can list an item without events."""
+    """Finds items by their tokens. It can list an item without events."""
 
     name = "catalog"
     description = "like words, categories and numbers"
@@ -54,10 +54,7 @@ class CatalogSource(CandidateSource):
 
     @override
     def fit(self, past: Past) -> SourceArrays:
-        if not past.memory.content:
-            assert past.model.catalog is not None
-            past.memory.content = Content.from_catalog(past.model.catalog, past.model.item_ids)
-        content = past.memory.content
+        content = past.content
         expected_sales = past.expected_sales
         links = {
             _SOLD: _index_by_token(content, np.sqrt(expected_sales), _SOLD_ITEMS_OF_A_TOKEN),

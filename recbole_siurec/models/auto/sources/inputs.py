@@ -85,6 +85,14 @@ class Past:
         n_users = int(self.events.users[-1]) + 1
         return self.context.make_profiles(self.events, n_users, self.now)
 
+    @property
+    def content(self) -> Content:
+        """The catalogue's tokens and vectors, for a source that applies only with a catalogue."""
+        if not self.memory.content:
+            assert self.model.catalog is not None
+            self.memory.content = Content.from_catalog(self.model.catalog, self.model.item_ids)
+        return self.memory.content
+
     @cached
     def active_items(self) -> NDArray[np.int32]:
         """The items with most events lately, in ascending order. Costly models cover only these."""

@@ -58,18 +58,21 @@ class TrendsSource(CandidateSource):
         return [shared_list(batch, self.name)]
 
 
-def _log_shares(past: Past) -> dict[float, NDArray[np.float64]]:
-    """Return each item's log share of the faded events, by the half-life of the fading."""
+def count_faded_events(past: Past, half_life: float) -> NDArray[np.float64]:
+    """Return the weight of each item's events in `past`, halved in each `half_life` periods."""
     profiles = past.profiles
     # If lists hold no repeats, it is first purchases that are to be foretold.
     counted = slice(None) if past.context.lists_repeats else profiles.first_events
-    items = profiles.events.items[counted]
-    weights = profiles.events.weights[counted]
-    ages = profiles.ages[counted]
+    weights = profiles.events.weights[counted] * np.exp2(-profiles.ages[counted] / half_life)
+    return np.bincount(profiles.events.items[counted], weights, past.context.n_items)
+
+
+def _log_shares(past: Past) -> dict[float, NDArray[np.float64]]:
+    """Return each item's log share of the faded events, by the half-life of the fading."""
     shares = {}
     prior = np.zeros(past.context.n_items)
     for half_life in _HALF_LIVES:
-        counts = np.bincount(items, weights * np.exp2(-ages / half_life), len(prior))
+        counts = count_faded_events(past, half_life)
         shares[half_life] = log_share(counts, prior)
         prior = counts / _PRIOR_DIVISOR
     return shares
