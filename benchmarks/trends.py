@@ -22,7 +22,7 @@ _N_EVENTS = 30_000
 _N_ITEMS = 600
 _N_STEPS = 2000
 _GLOBO_SHARE = 16  # one user in so many is kept
-_GLOBO_ENDS = {"1d": "2017-10-11 15:00", "1h": "2017-10-05 15:00"}
+_GLOBO_ENDS = {"1d": "2017-10-11 15:00", "1h": "2017-10-03 18:00"}
 
 
 def generate_appeal(kind: str, days: float, generator: np.random.Generator) -> np.ndarray:
