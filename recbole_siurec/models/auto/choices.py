@@ -17,6 +17,8 @@ from recbole_siurec.models.auto.sources.base import CandidateSource
 from recbole_siurec.models.auto.sources.fixed import POPULARITY, RECENT_POPULARITY
 
 _FEWEST_NEW_USERS = 30
+# Of many plain lists that are about as good as recent popularity, one always wins by chance.
+_LEAST_LEAD = 0.03
 
 
 @dataclass(frozen=True)
@@ -88,9 +90,10 @@ def choose_lists(
 ) -> dict[str, str]:
     """Find the list that did best for known users, and the one for new users.
 
-    A tie goes to the ranker, and then to the earlier name. If there are too few new users to judge
-    by, they get the best sellers: the ranker has then hardly met any either. Those are their
-    attributes' best sellers if that list did better for all users together.
+    A tie goes to the ranker, and then to the earlier name. Another plain list must lead recent
+    popularity clearly. If there are too few new users to judge by, they get the best sellers: the
+    ranker has then hardly met any either. Those are their attributes' best sellers if that list
+    did better for all users together.
 
     Args:
         list_metrics: How well the ranker and each list did for each user, by name.
@@ -102,7 +105,12 @@ def choose_lists(
     names = sorted(list_metrics, key=lambda name: name != RANKER)
 
     def best_for(users: NDArray[np.bool_]) -> str:
-        return max(names, key=lambda name: list_metrics[name][users].sum())
+        sums = {name: list_metrics[name][users].sum() for name in names}
+        least_sum = (1 + _LEAST_LEAD) * sums.get(RECENT_POPULARITY, 0)
+        contenders = [
+            name for name in names if name in (RANKER, RECENT_POPULARITY) or sums[name] >= least_sum
+        ]
+        return max(contenders, key=sums.__getitem__)
 
     ranked_by = {KNOWN_USERS: best_for(~is_new), NEW_USERS: best_for(is_new)}
     if is_new.sum() < _FEWEST_NEW_USERS:

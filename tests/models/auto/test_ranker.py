@@ -88,3 +88,10 @@ def test_the_ranker_can_go_without_degrees(planted):
     assert {"popularity.buyers", "popularity.unusual"} <= of_popularity
     left_out = with_degrees - feature_names(False)
     assert left_out == of_popularity | {"user.items", "user.moments", "als.length"}
+
+
+@pytest.mark.parametrize(("metric", "served"), [(0.505, "recent_popularity"), (0.55, "trends")])
+def test_a_plain_list_must_lead_recent_popularity_clearly(metric, served):
+    means = {"ranker": 0.4, "recent_popularity": 0.5, "trends": metric}
+    list_metrics = {name: np.full(4, mean) for name, mean in means.items()}
+    assert choose_lists(list_metrics, np.zeros(4, bool))["known_users"] == served
