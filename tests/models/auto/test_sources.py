@@ -73,7 +73,10 @@ def test_no_feature_sees_its_own_period_or_a_later_one(shop, repeats):
     ("split_dates", "expected"),
     [
         (None, ("item_item", "graph", "softmax", "als", "spectrum")),
-        ("auto", ("item_item", "graph", "trends", "transitions", "repeats")),
+        (
+            "auto",
+            ("item_item", "graph", "trends", "short_trends", "exposure", "transitions", "repeats"),
+        ),
     ],
 )
 def test_the_default_sources_follow_from_the_split(shop, split_dates, expected):
