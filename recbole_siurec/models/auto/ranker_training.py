@@ -54,6 +54,17 @@ class RankerDataset:
     def __getitem__(self, rows: NDArray[Any] | slice) -> "RankerDataset":
         return RankerDataset(self.names, self.items[rows], self.features[rows], self.gains[rows])
 
+    @property
+    def filled_width(self) -> int:
+        """The number of columns of `items` after which there is only padding."""
+        return int(np.flatnonzero(self.items.any(0)).max(initial=-1)) + 1
+
+    def with_width(self, width: int) -> "RankerDataset":
+        """Return the same users, with only their first so many candidates."""
+        return RankerDataset(
+            self.names, self.items[:, :width], self.features[:, :width], self.gains[:, :width]
+        )
+
     def with_features(self, names: list[str]) -> "RankerDataset":
         """Return the same users and candidates, with only the features of these `names`."""
         if names == self.names:
@@ -121,7 +132,9 @@ class _BatchSampler:
     """Draws users who took one of their candidates, and those of later periods more often."""
 
     def __init__(self, datasets: Sequence[RankerDataset], seed: int) -> None:
-        self.datasets = datasets
+        # A small catalogue leaves many columns to padding, which would only cost time.
+        width = max((dataset.filled_width for dataset in datasets), default=0)
+        self.datasets = [dataset.with_width(width) for dataset in datasets]
         self.generator = np.random.default_rng(seed)
         self.pools = [np.flatnonzero(dataset.gains.any(1)) for dataset in datasets]
         self.odds = np.array(
