@@ -61,6 +61,13 @@ def urls(monkeypatch):
 
 
 @pytest.fixture(scope="session", autouse=True)
+def no_wait_for_cpu_usage():
+    """After each run, RecBole measures the CPU's usage for a second, only to log it."""
+    with patch("psutil.cpu_percent", return_value=0.0):
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def blank_curves():
     """Drawing a curve takes longer than a tiny training. Gives the function that does draw one."""
     draw = curve.draw_curve

@@ -58,7 +58,7 @@ def test_cuda_that_cannot_start_is_hidden_from_the_optimisers(gpu, error):
 
 
 @pytest.mark.parametrize("model", ["BPR", "SIURec"])
-def test_recboles_config_falls_back_too(gpu, model, monkeypatch):
+def test_recboles_config_falls_back_too(gpu, model):
     recbole_siurec.register()
     assert Config(model, "x", config_dict={"use_gpu": False})["device"].type == "cpu"
     assert Config(model, "x")["device"].type == "cuda"
@@ -66,7 +66,6 @@ def test_recboles_config_falls_back_too(gpu, model, monkeypatch):
     gpu.side_effect = NO_KERNELS
     config = Config(model, "x")
     assert config["device"].type == "cpu"
-    monkeypatch.setattr("psutil.cpu_percent", lambda interval: 0)
     get_environment(config)  # it would ask CUDA about the CPU
 
 
