@@ -66,3 +66,12 @@ RippleNet: |
   learning_rate choice [3e-4, 1e-3, 3e-3, 1e-2]
   n_hop choice [1, 2, 3]
   n_memory choice [16, 32, 64]
+GRU4Rec: |
+  learning_rate choice [0.0005, 0.001, 0.003]
+  dropout_prob choice [0.1, 0.3, 0.5]
+  num_layers choice [1, 2]
+SASRec: |
+  learning_rate choice [0.0005, 0.001, 0.003]
+  hidden_dropout_prob choice [0.2, 0.5]
+  attn_dropout_prob choice [0.2, 0.5]
+  n_layers choice [1, 2]

@@ -85,6 +85,8 @@ def _print_result(result: dict[str, Any]) -> None:
     if result["horizon"]:
         test_period = result["periods"][-1]
         title += f", tested from {test_period['from']} to {test_period['to']}"
+    elif result.get("by_position"):
+        title += ", tested on each user's last event"
     elif has_next_period(result):
         title += ", tested on a random tenth"
     say(title)

@@ -423,6 +423,7 @@ def resolve(
     config_files: ConfigFiles = None,
     flags: Mapping[str, Any] | None = None,
     stored: Manifest | None = None,
+    defaults: Mapping[str, Any] | None = None,
 ) -> tuple[Settings, Any]:
     """Merge the defaults, the recipe, the files and the flags, each over those before it.
 
@@ -433,6 +434,7 @@ def resolve(
         config_files: YAML files of settings.
         flags: Settings from the command line, or keywords from Python.
         stored: The manifest of a job that is resumed. Its settings replace the defaults.
+        defaults: Values that replace the model's defaults, and count as nobody's choice.
 
     Returns:
         The settings, before `complete`, and the data set. For a resumed job that is `None`,
@@ -453,7 +455,7 @@ def resolve(
     if dataset is None:
         dataset = names.get("dataset")
 
-    settings = _starting_settings(model or names.get("model"), dataset, stored)
+    settings = _starting_settings(model or names.get("model"), dataset, stored, defaults or {})
     if recipe:
         for file in recipe_files(recipe, settings.model, settings.dataset):
             settings = settings.with_layer(read_yaml(file), f"recipe {recipe}")
@@ -462,13 +464,16 @@ def resolve(
     return settings.with_flags(flags or {}, "settings"), dataset
 
 
-def _starting_settings(model: Model | None, dataset: object, stored: Manifest | None) -> Settings:
+def _starting_settings(
+    model: Model | None, dataset: object, stored: Manifest | None, defaults: Mapping[str, Any]
+) -> Settings:
     """Return the model's defaults, or the stored settings if a job of this model is resumed."""
     entry = stored_model(stored) if stored and not model else find_model(model or "")
     if entry.source == "outside" and not entry.model_cls:
         raise InputError(entry.missing_code_message)
     name = stored.dataset if stored and dataset is None else dataset_name(dataset)
     settings = default_settings(entry, name)
+    settings = replace(settings, values={**settings.values, **defaults})
     if stored and stored.model == entry.label:
         return settings.with_stored_values(stored, MachineSettings.model_fields)
     return settings

@@ -57,7 +57,7 @@ def benchmark(
         >>> result["summary"]["BPR"]["ndcg@10"]["mean"]
 
     Args:
-        models: General and knowledge-graph models. It is a list of names and classes, or a text
+        models: Models of any family. It is a list of names and classes, or a text
             with commas between the names. `NAME:key=value:key=value` is a variant of a model. It
             may also map each label to a class, or to an entry as in a study file.
         dataset: The data set, as `run` takes it. With a study of several data sets, it picks one.

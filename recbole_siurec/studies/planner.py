@@ -1,8 +1,8 @@
 """From a request to the plan for one data set. Every setting is checked before anything runs.
 
-A model's settings are layered, weakest first: its defaults or stored settings, the recipe, the
-data set's files, the user's files, the model's files, the study's `settings`, the data set's entry,
-the user's flags, and the model's entry.
+A model's settings are layered, weakest first: its defaults, the protocol that the models share, its
+stored settings, the recipe, the data set's files, the user's files, the model's files, the study's
+`settings`, the data set's entry, the user's flags, and the model's entry.
 """
 
 from collections.abc import Mapping
@@ -10,11 +10,13 @@ from dataclasses import replace
 from typing import Any
 
 from recbole_siurec.config.data_settings import PERTURBATIONS
+from recbole_siurec.config.registry import find_model
 from recbole_siurec.config.schema import METRICS
 from recbole_siurec.config.settings import Settings, require_one_process, resolve
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.studies.labels import name_folders, require_label
 from recbole_siurec.studies.plan import SHARED_KEYS, Contender, DatasetPlan
+from recbole_siurec.studies.protocol import shared_defaults, with_negatives
 from recbole_siurec.studies.request import StudyRequest
 from recbole_siurec.studies.resuming import EarlierWork
 from recbole_siurec.studies.spaces import choose_space
@@ -77,7 +79,12 @@ class _Planner:
         study = self.request.study
         tuning = study.parse_tuning()
         entries = {label: self._parse_model_entry(label) for label in self.request.models}
-        contenders = [self._plan_contender(label, *entry) for label, entry in entries.items()]
+        defaults = shared_defaults(
+            [find_model(spec.model).abilities for spec, _ in entries.values()]
+        )
+        contenders = [
+            self._plan_contender(label, *entry, defaults) for label, entry in entries.items()
+        ]
         self._require_same_shared_keys(contenders)
         sweeps = {key: _plan_sweep(key, sweep, contenders) for key, sweep in study.sweeps.items()}
         if tuning:  # a model's default space may import torch, so the spaces come last
@@ -115,14 +122,14 @@ class _Planner:
         return merged
 
     def _plan_contender(
-        self, label: str, spec: ModelSpec, entry_settings: dict[str, Any]
+        self, label: str, spec: ModelSpec, entry_settings: dict[str, Any], defaults: dict[str, Any]
     ) -> Contender:
         study = self.request.study
         folder_name = self.folder_names[label]
         stored = self.earlier.find_defaults(folder_name, spec.model)
         # Where no data set is given, a file of settings may name it.
         base, self.dataset = resolve(
-            spec.model, self.dataset, study.recipe, self.config_files, None, stored
+            spec.model, self.dataset, study.recipe, self.config_files, None, stored, defaults
         )
         settings = base.with_files(spec.config_files)
         for key in SHARED_KEYS:
@@ -170,11 +177,9 @@ def _with_metrics_of(columns: list[str], settings: Settings) -> Settings:
 def _make_comparable(settings: Settings, label: str) -> Settings:
     """Return settings under which the model ranks the same items as the others, or refuse it."""
     require_one_process(settings, "benchmark")
-    if not settings.model.abilities.learns_from_pairs or settings.training.refit:
-        raise InputError(
-            f"{label}: a benchmark ranks held-out items for users, so it takes general and "
-            "knowledge-graph models, without refit."
-        )
+    if settings.training.refit:
+        raise InputError(f"{label}: a benchmark ranks held-out items, so it takes no refit.")
+    settings = with_negatives(settings)
     if "add_linked_items" in settings.values:
         return replace(settings, values=settings.values | {"add_linked_items": False})
     return settings

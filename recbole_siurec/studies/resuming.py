@@ -80,12 +80,16 @@ class EarlierWork:
         if similar is None:
             # A manifest of no model passes on only the data set's name.
             return next(iter(self.manifests.values())).model_copy(update={"model": ""})
+        keys = set(SHARED_KEYS)
+        reads_alike = (
+            entry.abilities.learns_from_pairs and stored_model(similar).abilities.learns_from_pairs
+        )
+        if not reads_alike and "load_col" not in similar.given:  # it may have features of its own
+            keys.remove("load_col")
         return similar.model_copy(
             update={
                 "model": entry.label,
-                "settings": {
-                    key: value for key, value in similar.settings.items() if key in SHARED_KEYS
-                },
+                "settings": {key: value for key, value in similar.settings.items() if key in keys},
                 "given": sorted(SHARED_KEYS.intersection(similar.given)),
             }
         )

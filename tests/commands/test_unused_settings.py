@@ -168,6 +168,7 @@ CHANGED = {
     "degree_share": 0.3,
     "cosine_scores": False,
     "sampled_negatives": 7,
+    "n_heads": 4,
     "reach_weight": 2,
     "flatness": 4,
     "filter_order": 3,

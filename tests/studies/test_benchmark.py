@@ -160,7 +160,7 @@ def test_the_studies_are_valid_and_the_recipe_lies_in_their_spaces():
         (["--models=BPR,BPR"], "twice"),
         (["--models=BPR,SIURec:omega=[1,1]:varient=FSI"], "Did you mean variant"),
         (["--models=BPR,SIURec:topk=5"], "cannot differ"),
-        (["--models=BPR,GRU4Rec"], "general and knowledge-graph"),
+        (["--models=BPR,GRU4Rec", "--eval_args.order=RO"], "order of time"),
         (["--models=BPR,TransE", "--keep_unlinked_items=False"], "different splits"),
     ],
     ids=str,

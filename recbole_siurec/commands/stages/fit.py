@@ -111,7 +111,10 @@ class FitStages(Stages):
         for period in periods:
             for end in ("from", "to"):
                 period[end] = timeline.format_time(period[end]) if timeline else None
-        return holdout.figures(metrics) | {
+        figures = holdout.figures(metrics)
+        if self.inputs.splits.train.is_in_order:
+            figures["by_position"] = True
+        return figures | {
             "periods": periods,
             "horizon": timeline.format_duration(timeline.period) if timeline else None,
             "repeats": self.settings.data.repeats,

@@ -28,6 +28,8 @@ from recbole_siurec.io.table import Table
 from recbole_siurec.io.values import merge_spellings
 from recbole_siurec.storage.run_data import SPLITS
 
+_MAX_TIED_SHARE = 0.1  # of the rows; more with a position twice are worth a warning
+
 
 def read_interactions(
     source: DataSource,
@@ -86,7 +88,7 @@ def read_interactions(
 
     reading = readings[0]
     if "position" in reading.columns and settings.TIME_FIELD in frame:
-        frame = _sort_by_position(frame, settings, list(sizes.values()))
+        frame = _sort_by_position(frame, settings, list(sizes.values()), report)
     if settings.split_dates:
         mark_filtered(frame, settings)
         reading = replace(reading, calendar=_convert_times(frame, settings, earlier, report))
@@ -205,7 +207,7 @@ def _concatenate(
 
 
 def _sort_by_position(
-    frame: pd.DataFrame, settings: DataSettings, sizes: list[int]
+    frame: pd.DataFrame, settings: DataSettings, sizes: list[int], report: ReadReport
 ) -> pd.DataFrame:
     """Return the rows in the order of their positions, which are no times and so are taken out.
 
@@ -213,7 +215,14 @@ def _sort_by_position(
         frame: The rows, with the positions in the field of the time.
         settings: The names of the fields.
         sizes: How many rows each table gave. A table's rows stay together.
+        report: Is warned if the positions do not tell a user's events apart.
     """
+    n_tied = frame.duplicated([settings.USER_ID_FIELD, settings.TIME_FIELD]).sum()
+    if n_tied > _MAX_TIED_SHARE * len(frame) and len(sizes) == 1:
+        report.warnings.append(
+            f"{n_tied:,} of {len(frame):,} rows have the position of another row of their user. If "
+            "the positions start anew in each session, name the sessions with --user_column."
+        )
     positions = frame.pop(settings.TIME_FIELD).to_numpy()
     table_of_row = np.repeat(np.arange(len(sizes)), sizes)
     return frame.iloc[np.lexsort((positions, table_of_row))].reset_index(drop=True)

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recbole_siurec.cached import cached
-from recbole_siurec.config.abilities import Abilities
 from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.data.users.labels import Attributes
 from recbole_siurec.inference.runs.catalog_index import CatalogIndex
@@ -138,11 +137,6 @@ class RunVocabulary:
     calendar: bool | None
     source_heads: list[str]
     user_index: UserIndex | None = None
-
-    @cached
-    def abilities(self) -> Abilities:
-        """What follows from the model's family, which is all that a host without it can know."""
-        return Abilities().with_family(self.family)
 
     @cached
     def catalog_index(self) -> CatalogIndex:

@@ -12,7 +12,7 @@ from torch import Tensor
 from typing_extensions import override
 
 from recbole_siurec.arrays.blocks import dense_block_size
-from recbole_siurec.base.plugin import PluginRecommender
+from recbole_siurec.base.plugin import BYTES_PER_INTERACTION, PluginRecommender
 from recbole_siurec.config.abilities import Abilities
 from recbole_siurec.inference.scorers import SEQUENCE_KIND
 from recbole_siurec.models.sequential.network import CausalNetwork
@@ -20,6 +20,10 @@ from recbole_siurec.models.sequential.settings import FastSASRecSettings
 from recbole_siurec.training.windows import NEXT_ITEMS
 
 _MAX_USERS_PER_BLOCK = 512
+# The item table, its gradient, Adam's two moments, the best copy, and the unit vectors.
+_TABLE_COPIES = 6
+_STATES_PER_LAYER = 20  # about how many tensors of shape (entries, width) a block keeps
+_BYTES_PER_FLOAT = 4
 
 
 class FastSASRec(PluginRecommender, SequentialRecommender):
@@ -55,6 +59,16 @@ class FastSASRec(PluginRecommender, SequentialRecommender):
         super().__init__(config, dataset)
         self.network = CausalNetwork(self.n_items, self.max_seq_length, self.settings)
         self.users_per_block = min(_MAX_USERS_PER_BLOCK, dense_block_size(self.n_items))
+        self.backend = "torch"  # It calls none of the kernels.
+
+    @classmethod
+    @override
+    def memory(cls, config: Config, dataset: Dataset, batch_size: int) -> int:
+        width = config["embedding_size"]
+        layer_floats = _STATES_PER_LAYER * width + 2 * config["inner_size"]
+        step_floats = config["n_layers"] * layer_floats + 3 * config["sampled_negatives"]
+        n_floats = _TABLE_COPIES * dataset.item_num * width + batch_size * step_floats
+        return _BYTES_PER_FLOAT * n_floats + BYTES_PER_INTERACTION * len(dataset)
 
     @override
     def loss_terms(self, interaction: Interaction) -> dict[str, Tensor]:

@@ -1,5 +1,7 @@
 """Training FastSASRec's network on plain sequences, without a RecBole data set or validation."""
 
+from typing import Any
+
 import torch
 
 from recbole_siurec.arrays.sequences import Sequences
@@ -14,7 +16,7 @@ from recbole_siurec.training.windows import WindowBatches
 
 
 def train_encoder(
-    sequences: Sequences, n_items: int, *, max_length: int = 50, seed: int = 0, **settings: float
+    sequences: Sequences, n_items: int, *, max_length: int = 50, seed: int = 0, **settings: Any
 ) -> SequenceEncoder:
     """Train the network on the CPU, and return it in NumPy. Torch's generator is left as it was.
 

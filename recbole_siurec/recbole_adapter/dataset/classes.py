@@ -103,16 +103,18 @@ def dataset_class(config: Config) -> type[ReadDataset]:
     if model_type == ModelType.KNOWLEDGE:
         return ReadKnowledgeDataset
     if model_type == ModelType.SEQUENTIAL:
-        return _sequential_class(config.recbole_ancestor_name)
+        return _sequential_class(recbole_sequence_class(config.recbole_ancestor_name))
     return ReadDataset
 
 
+def recbole_sequence_class(model_name: str) -> type:
+    """Return RecBole's class of data set for its sequential model of this name, or for any."""
+    return getattr(recbole.data.dataset, f"{model_name or 'Sequential'}Dataset", SequentialDataset)
+
+
 @cache
-def _sequential_class(model_name: str | None) -> type[ReadDataset]:
-    """Return a class that puts this package's steps before those of RecBole's class for a model."""
-    recbole_cls = getattr(
-        recbole.data.dataset, f"{model_name or 'Sequential'}Dataset", SequentialDataset
-    )
+def _sequential_class(recbole_cls: type) -> type[ReadDataset]:
+    """Return a class that puts this package's steps before those of RecBole's class."""
     has_graph = issubclass(recbole_cls, KnowledgeBasedDataset)
     reader_cls = ReadKnowledgeDataset if has_graph else ReadDataset
     return type(recbole_cls.__name__, (SequenceSteps, reader_cls, recbole_cls), {})

@@ -51,6 +51,12 @@ class Pasts:
         lengths = np.bincount(events.users, minlength=first.user_num)
         self.rows = Sequences(np.arange(1, len(events) + 1), lengths)
         self._ends = self.rows.ends + 1
+        # Rows that hold their own lists may have one that is of no column, as DIEN's negatives are.
+        self._blank_lists = {
+            field: values.new_zeros(1, *values.shape[1:])
+            for field, values in first.inter_feat.interaction.items()
+            if field.endswith(self._suffix) and field.removesuffix(self._suffix) not in table
+        }
 
     def _read_columns(self, split: Dataset) -> Fields:
         """Return the columns of a split that are no lists of earlier rows themselves."""
@@ -122,6 +128,8 @@ class Pasts:
             for field, values in self.columns.items()
             if field != self._user_field
         }
+        for field, blank in self._blank_lists.items():
+            lists[field] = blank.repeat_interleave(len(row_table), 0)
         return lists | {self._length_field: _count_entries(row_table)}
 
 

@@ -38,6 +38,11 @@ class SequenceSteps(SplittingSteps):
         """Whether each row has its own lists, as in RecBole's files of ready-made sessions."""
         return self.iid_field + self.config["LIST_SUFFIX"] in self.inter_feat
 
+    @property
+    @override
+    def _keeps_order_of_rows(self) -> bool:
+        return True  # Nothing else orders the events of one time.
+
     @override
     def data_augmentation(self) -> None:
         # A class that makes the prefixes in its own way, as DIEN's does, keeps RecBole's protocol.

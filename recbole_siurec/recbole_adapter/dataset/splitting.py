@@ -34,6 +34,11 @@ def extract_events(dataset: Dataset) -> Events:
 class SplittingSteps(LoadingSteps):
     """Splits by date, or gives the very rows of RecBole's splits without its loop over users."""
 
+    @property
+    def _keeps_order_of_rows(self) -> bool:
+        """Whether the order of the rows says something, so that a split by date leaves it."""
+        return self.is_in_order
+
     @override
     def build(self) -> list[Dataset]:
         if self.config["split_dates"] or self.is_final:
@@ -97,9 +102,8 @@ class SplittingSteps(LoadingSteps):
         settings = DataSettings.from_values(self.config)
         table = self.inter_feat
         events = extract_events(self)
-        if (
-            settings.split_dates and not self.is_in_order
-        ):  # so that the order of the file decides nothing
+        if settings.split_dates and not self._keeps_order_of_rows:
+            # So that the order of the file's rows decides nothing.
             rows = np.lexsort((events.weights, events.items, events.users, events.times))
         else:
             rows = np.arange(len(events))
