@@ -31,9 +31,8 @@ from recbole_siurec.data.loading import (
     digest_file_heads,
     read_catalog_keys,
     resolve_table,
+    select_and_plan,
 )
-from recbole_siurec.data.logs.selection import select_events
-from recbole_siurec.data.splits.by_date import plan_split_by_date
 from recbole_siurec.data.users.table import UserTable, open_user_rows
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.inference.runs.open_run import OpenRun
@@ -343,18 +342,19 @@ def _prepare_new_fit(
     log = replace(loaded.log, settings=settings.data)
     # The first selection has given the warnings, so only this one's decisions are kept.
     selection_report = ReadReport()
-    selection = select_events(log, selection_report)
-    events = apply_selection(log, selection).interactions
     try:
-        timeline = plan_split_by_date(events, settings.data)
+        planned = select_and_plan(log, selection_report)
     except InputError as error:  # the next update tries again
-        events.report.warnings.append(f"The ranker cannot be fitted again yet. {error}")
+        log.report.warnings.append(f"The ranker cannot be fitted again yet. {error}")
         return None
+    events = planned.interactions
     fitted_events = pluralise(int(_describe_last_fit(run)["events"]), "event")
     events.report.decisions += selection_report.decisions
     events.report.decisions.append(
         f"The ranker was fitted to {fitted_events}, and the log has outgrown it, so everything is "
         "chosen and tested again."
     )
-    loaded = replace(loaded, interactions=events, timeline=timeline, is_final=False)
+    loaded = replace(
+        loaded, interactions=events, timeline=planned.timeline, is_final=planned.is_final
+    )
     return settings.for_log(events.reading), loaded

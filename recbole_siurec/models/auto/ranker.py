@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from recbole_siurec.arrays.item_lists import ItemLists
 from recbole_siurec.arrays.topk import Floats
+from recbole_siurec.cached import cached
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -56,14 +57,26 @@ class Ranker:
         Returns:
             The scores, shaped like `items`, with minus infinity where the item is 0.
         """
-        scaled = np.column_stack([self.linear, self.hidden]) / self.spreads[:, None]
-        weights = np.zeros((len(names), scaled.shape[1]), np.float32)
-        weights[list(map(names.index, self.names))] = scaled
+        weights, offsets = self._fold_for(tuple(names))
         rows = features.reshape(-1, len(names)).astype(np.float32, copy=False)
         sums = rows @ weights
-        sums += np.append(0, self.biases) - self.centres @ scaled
+        sums += offsets
         scores = sums[:, 0] + np.maximum(sums[:, 1:], 0) @ self.outputs
         return np.where(items > 0, scores.reshape(items.shape), -np.inf)
+
+    @cached
+    def _folded(self) -> dict[tuple[str, ...], tuple[Floats, NDArray[np.floating]]]:
+        """What `_fold_for` has given so far. A served ranker always gets the same names."""
+        return {}
+
+    def _fold_for(self, names: tuple[str, ...]) -> tuple[Floats, NDArray[np.floating]]:
+        """Return the first layer's weights and offsets for raw features with these names."""
+        if names not in self._folded:
+            scaled = np.column_stack([self.linear, self.hidden]) / self.spreads[:, None]
+            weights = np.zeros((len(names), scaled.shape[1]), np.float32)
+            weights[list(map(names.index, self.names))] = scaled
+            self._folded[names] = weights, np.append(0, self.biases) - self.centres @ scaled
+        return self._folded[names]
 
     def with_features(self, names: Sequence[str]) -> "Ranker":
         """Return a ranker that reads only the features with these `names`."""

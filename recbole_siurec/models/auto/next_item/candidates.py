@@ -179,6 +179,9 @@ class Candidates:
 
     def _vector_features(self) -> list[_Features]:
         tables = self._state.vectors
+        content = self._state.content
+        if content and content.vectors is not None:
+            tables = tables | {"catalog_vectors": content.vectors}
         groups = []
         for name, table in tables.items():
             cosines = table.take(self.recent_items, axis=0) @ table.take(self.items, axis=0).T

@@ -11,9 +11,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from recbole_siurec.arrays.blocks import dense_block_size
 from recbole_siurec.arrays.matrices import degree_scaled, pair_matrix, prune_rows, pruned_product
 from recbole_siurec.arrays.sparse_rows import coordinates
-from recbole_siurec.arrays.topk import Floats
+from recbole_siurec.arrays.topk import Floats, top_k
 from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.data.ordered_events import OrderedEvents, run_starts
 
@@ -212,4 +213,24 @@ def link_by_content(content: Content, counts: NDArray[np.integer]) -> sp.csr_arr
     """
     rows = content.item_rows
     items_by_token = prune_rows(rows.T.tocsr(), _ITEMS_PER_TOKEN)
-    return pruned_product(rows, items_by_token, _CONTENT_LINKS, without_diagonal=True)
+    links = pruned_product(rows, items_by_token, _CONTENT_LINKS, without_diagonal=True)
+    if content.vectors is None:
+        return links
+    return links + _link_by_vectors(content.vectors, counts)
+
+
+def _link_by_vectors(vectors: Floats, counts: NDArray[np.integer]) -> sp.csr_array:
+    n_items = len(vectors)
+    compared = np.union1d(0, np.argsort(-counts, kind="stable")[:_MOST_COMPARED_VECTORS])
+    compared_vectors = vectors[compared].T
+    block_size = dense_block_size(len(compared))
+    blocks = []
+    for start in range(0, n_items, block_size):
+        block = np.arange(start, min(start + block_size, n_items))
+        cosines = vectors[block] @ compared_vectors
+        cosines[(cosines <= 0) | (block[:, None] == compared)] = -np.inf
+        values, columns = top_k(cosines, min(_CONTENT_LINKS, len(compared)))
+        rows, ranks = columns.nonzero()
+        cells = rows, compared[columns[rows, ranks]]
+        blocks.append(sp.coo_array((values[rows, ranks], cells), (len(block), n_items)))
+    return sp.vstack(blocks, format="csr")

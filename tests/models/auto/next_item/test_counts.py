@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from recbole_siurec.arrays.matrices import pair_matrix
+from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.data.ordered_events import OrderedEvents, Prefix
 from recbole_siurec.evaluation.holdout_lists import HoldoutLists
 from recbole_siurec.evaluation.list_metrics import ListMetrics
@@ -13,6 +14,7 @@ from recbole_siurec.models.auto.next_item.candidates import Candidates
 from recbole_siurec.models.auto.next_item.item_vectors import taste_vectors
 from recbole_siurec.models.auto.next_item.links import (
     cut_into_pieces,
+    link_by_content,
     measure_links,
 )
 from recbole_siurec.models.auto.next_item.state import NextItemSetup, NextItemState
@@ -118,6 +120,18 @@ def test_taste_vectors_tell_unconnected_groups_apart():
     groups = np.array([0, 1, 1, 2, 2, 0])
     expected = (groups[:, None] == groups) & (groups > 0)
     np.testing.assert_allclose(vectors @ vectors.T, expected, atol=1e-4)
+
+
+def test_a_catalogues_vectors_link_items_by_their_cosines():
+    vectors = np.random.default_rng(0).normal(size=(N_ITEMS, 4)).astype(np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    vectors[0] = 0
+    no_tokens = pair_matrix([], [], (N_ITEMS, 0)).astype(np.float32)
+    nothing = np.zeros(0, np.int64)
+    content = Content(no_tokens, nothing, nothing, vectors[:, :0], vectors.any(1), vectors)
+    expected = (vectors @ vectors.T).clip(0) * (1 - np.eye(N_ITEMS))
+    links = link_by_content(content, np.ones(N_ITEMS, int))
+    np.testing.assert_allclose(links.toarray(), expected, atol=1e-6)
 
 
 def test_folds_by_time_follow_one_another_and_keep_a_moment_whole():

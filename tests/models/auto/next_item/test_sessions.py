@@ -211,6 +211,14 @@ def test_a_later_file_of_positions_follows_the_earlier_one(by_position):
     assert lists[["item_id", "because"]].to_numpy().tolist() == [["i22", "i21"]]
 
 
+def test_a_grown_log_is_fitted_again(by_position):
+    later = planted_visits(300, seed=1).drop(columns=["user_id", "time"])
+    later = later.assign(user_id=lambda rows: rows.pop("session_id") + "000")
+    result = recbole_siurec.update(by_position, later, output="next")
+    assert result["fitted_again"]
+    assert result["next_item"]["users"] > 1.5 * recbole_siurec.load(by_position).result["users"]
+
+
 def test_any_other_run_takes_a_session_as_the_end_of_a_history(fitted):
     run = recbole_siurec.load(fitted)
     assert "next_item" not in run.result
