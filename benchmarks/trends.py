@@ -72,12 +72,14 @@ def list_logs(data: Path | None, seeds: list[int]) -> Iterator[tuple[str, pd.Dat
             yield "globo-clicks", log[log["time"] < end], horizon
 
 
-def compare(name: str, log: pd.DataFrame, horizon: str) -> None:
+def compare(name: str, log: pd.DataFrame, horizon: str, user_table: Path | None = None) -> None:
     is_past = log["time"] <= log["time"].max() - pd.Timedelta(horizon)
     cut = Cut(log[is_past], log[~is_past], repeats=False)
     with TemporaryDirectory() as scratch:
         run = Path(scratch, "run")
-        result = recbole_siurec.fit(cut.past, horizon=horizon, repeats="never", output=run)
+        result = recbole_siurec.fit(
+            cut.past, user_table=user_table, horizon=horizon, repeats="never", output=run
+        )
         rows = recbole_siurec.load(run).recommend(list(cut.truth), TOP)
     own = cut.ndcg(rows.groupby("user_id")["item_id"].agg(list).to_dict()).mean()
 
@@ -102,6 +104,8 @@ def main() -> None:
     options = parser.parse_args()
     for name, log, horizon in list_logs(options.data, options.seeds):
         compare(name, log, horizon)
+        if name == "globo-clicks" and horizon == "1h":
+            compare(f"{name} with its users", log, horizon, options.data / name / "users.parquet")
 
 
 if __name__ == "__main__":

@@ -23,7 +23,12 @@ _PERSONAL_NAME = re.compile(
 _POSTCODE_NAME = re.compile(r"(zip|plz|postal)$")
 # A column with such a word in its name sums up events as of the export, the test's included.
 _SUMMARY_WORD = re.compile("total|last|latest|count|lifetime|spen[dt]|orders|purchases|ltv|clv|rfm")
-_DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d))([T ].*)?$"
+# A spreadsheet writes dates as plain numbers, which only the column's name gives away.
+_DATE_WORD = re.compile("date|datetime|timestamp|created|updated|joined|registered|dob|birthdate")
+_DATE = (
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)"
+    r"|\d\d?[-. ]+\pL{3,9}[-., ]+(\d{4}|\d\d)|\pL{3,9}\.? \d\d?,? \d{4})([T, ].*)?$"
+)
 _MOST_FLAG_VALUES = 2  # `email: yes` is no address
 _SMALLEST_CODE = 1e6  # whole numbers above this that never repeat are phones, cards or times
 _MOST_CODED_VALUES = 32  # so few numbers, each of many users, stand for labels such as regions
@@ -78,9 +83,10 @@ def _find_objection(name: str, filled: pa.Array) -> str:
     is_flag = len(filled.unique()) <= _MOST_FLAG_VALUES
     if (_PERSONAL_NAME.search(name_key(name)) and not is_flag) or _mostly_match(filled, r"\S@\S"):
         return "personal"
-    if _mostly_match(filled, _DATE):
+    words = name_words(name)
+    if _mostly_match(filled, _DATE) or (any(map(_DATE_WORD.fullmatch, words)) and not is_flag):
         return "dates"
-    if any(map(_SUMMARY_WORD.fullmatch, name_words(name))):
+    if any(map(_SUMMARY_WORD.fullmatch, words)):
         return "it may tell of later events"
     return ""
 

@@ -182,7 +182,7 @@ def _find_shared_labels(cells: pa.Array) -> list[str]:
 
 
 def _round_to_ranges(numbers: Floats, bounds: Floats) -> Floats:
-    """Return one number for all of a range, so that a run keeps nobody's exact age or income."""
+    """Return one number for all of a range, so that a run does not keep users' exact incomes."""
     stand_ins = np.append(np.nextafter(bounds[0], -np.inf), bounds)
     return np.where(np.isnan(numbers), np.nan, stand_ins[bounds.searchsorted(numbers, "right")])
 
@@ -233,14 +233,17 @@ def read_user_table(
         report: Is told how each column is used, and of dropped rows and missing users.
     """
     rows = open_user_rows(source, known, settings, report)
+    kept_ids = rows.ids[rows.is_first]
+    is_kept = pd.Index(rows.ids).isin(kept_ids)
     columns = {}
     bounds = {}
     choices = [f"user = {rows.id_column or 'the index'}"]
     for name, index in rows.columns.items():
         use = infer_column_use(rows.table, index, report)
         description = use.description
-        if use.numbers is not None:
-            bounds[name] = find_range_bounds(use.numbers)
+        if use.numbers is not None and np.isfinite(use.numbers[is_kept]).any():
+            # A row of totals must not move the ranges.
+            bounds[name] = find_range_bounds(use.numbers[is_kept])
             columns[name] = rows.number_cells(_round_to_ranges(use.numbers, bounds[name]))
         elif use.is_used and _find_shared_labels(cells := rows.label_cells(index)):
             columns[name] = cells
@@ -250,7 +253,7 @@ def read_user_table(
     _require_usable(rows.table, len(columns), choices)
     report.decisions.append(f"{rows.table.label}: {', '.join(choices)}")
 
-    ids = pa.array(rows.ids[rows.is_first], pa.large_string())
+    ids = pa.array(kept_ids, pa.large_string())
     unused_names = [name for name in rows.columns if name not in columns]
     table = _sort_by_id(UserTable(ids, columns, bounds, rows.id_column, unused_names))
     _warn_of_gaps(table, known, report)
