@@ -63,7 +63,7 @@ def take_out_vectors(
         )
         if is_wanted and name not in vectors:
             vectors[name] = _read_vectors(table, index, width_by_key.get(name_key(name)))
-            is_filled = vectors[name].any(1).tolist()
+            is_filled = np.count_nonzero(vectors[name], axis=1) > 0
             cells = [f"#{row}" if filled else "" for row, filled in enumerate(is_filled)]
             marks[index] = pa.chunked_array([cells], pa.string())
 

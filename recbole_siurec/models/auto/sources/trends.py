@@ -64,7 +64,8 @@ def count_faded_events(past: Past, half_life: float) -> NDArray[np.float64]:
     # If lists hold no repeats, it is first purchases that are to be foretold.
     counted = slice(None) if past.context.lists_repeats else profiles.first_events
     weights = profiles.events.weights[counted] * np.exp2(-profiles.ages[counted] / half_life)
-    return np.bincount(profiles.events.items[counted], weights, past.context.n_items)
+    counts = np.bincount(profiles.events.items[counted], weights, past.context.n_items)
+    return counts.astype(np.float64, copy=False)
 
 
 def _log_shares(past: Past) -> dict[float, NDArray[np.float64]]:
