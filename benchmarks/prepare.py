@@ -4,6 +4,7 @@ python -m benchmarks.prepare NAME SOURCE --data=DIR
 """
 
 import io
+import json
 import pickle
 import subprocess
 import zipfile
@@ -24,7 +25,7 @@ _PARTS = {"train": "train", "valid": "val", "test": "test"}
 
 
 class _ArraysOnly(pickle.Unpickler):
-    """Two sources publish only pickles. This builds arrays from them, and can call nothing else."""
+    """Some sources publish only pickles. This builds arrays from them, and can call nothing else."""
 
     def find_class(self, module: str, name: str) -> Any:
         allowed = {
@@ -150,6 +151,66 @@ def journey(read: Reader, folder: Path) -> None:
     _log(folder, rows, items[["item_id", "department", "category", "product_type", "brand"]])
 
 
+def in_order(name: str, read: Reader, folder: Path) -> None:
+    """Write one of S3-Rec's sets, whose lines are a user and then their items in order."""
+    rows = []
+    for line in read(f"data/{name}.txt").decode().splitlines():
+        user, *items = line.split()
+        rows += [(user, item, position) for position, item in enumerate(items)]
+    events = pd.DataFrame(rows, columns=["user_id", "item_id", "position"])
+    events.to_parquet(folder / "events.parquet", index=False)
+    tags = {
+        item: "|".join(f"t{tag}" for tag in dict.fromkeys(numbers))
+        for item, numbers in json.loads(read(f"data/{name}_item2attributes.json")).items()
+    }
+    pd.Series(tags, name="tags").to_csv(folder / "items.csv", index_label="item_id")
+
+
+def diginetica(read: Reader, folder: Path) -> None:
+    """Write SR-GNN's split. Its test lists every prefix of a session, the longest first."""
+    sessions = _arrays(read("datasets/diginetica/all_train_seq.txt"))
+    rows = [(number, item) for number, items in enumerate(sessions, 1) for item in items]
+    events = pd.DataFrame(rows, columns=["session_id", "item_id"]).astype(str)
+    events.assign(time=events.index).to_parquet(folder / "events.parquet", index=False)
+
+    prefixes, targets = _arrays(read("datasets/diginetica/test.txt"))
+    test_rows = []
+    start = 0
+    while start < len(prefixes):
+        items = [*prefixes[start], targets[start]]
+        name = f"t{len(sessions) + start + 1}"
+        test_rows += [(name, str(item), step > 0) for step, item in enumerate(items)]
+        start += len(prefixes[start])
+    test = pd.DataFrame(test_rows, columns=["session_id", "item_id", "is_target"])
+    test.to_parquet(folder / "test.parquet", index=False)
+
+
+def globo(read: Reader, folder: Path) -> None:
+    """Write the clicks, and the device and region of each user's first one."""
+    hours = [pd.read_csv(io.BytesIO(read(f"clicks/clicks_hour_{n:03}.csv"))) for n in range(385)]
+    clicks = pd.concat(hour for hour in hours if len(hour))
+    events = pd.DataFrame(
+        {
+            "session_id": pd.factorize(clicks["session_id"])[0] + 1,
+            "user_id": clicks["user_id"],
+            "item_id": clicks["click_article_id"],
+            "time": pd.to_datetime(clicks["click_timestamp"], unit="ms"),
+        }
+    )
+    events.to_parquet(folder / "events.parquet", index=False)
+    first_clicks = clicks.drop_duplicates("user_id").set_index("user_id")
+    columns = {
+        "environment": "click_environment",
+        "device": "click_deviceGroup",
+        "os": "click_os",
+        "country": "click_country",
+        "region": "click_region",
+    }
+    users = {name: name[:3] + first_clicks[theirs].astype(str) for name, theirs in columns.items()}
+    pd.DataFrame(users).reset_index().to_parquet(folder / "users.parquet", index=False)
+
+
+_S3REC = "2a81540ae18615d88ef88227b0c066e5b74781e5"
 _SIUREC = "0b01dac3b6d235096279e290e1268337f358038a"
 _PLANETOID = planetoid, "af6abf468a772cc055bec88c52e4d6f51b7c37e3"
 # Each with the commit of its clone that is read; without one, the source is an archive.
@@ -162,6 +223,10 @@ SETS: dict[str, tuple[Callable[[Reader, Path], None], str | None]] = {
     "online-retail": (retail, "4ba5601eb9b9aed1d01ab79775e3af228216ff6f"),
     "movietweetings-100k": (tweetings, "3ae51d9ab4bac513259a36665182d1fd0e7afdf9"),
     "complete-journey": (journey, None),
+    "beauty-order": (partial(in_order, "Beauty"), _S3REC),
+    "lastfm-order": (partial(in_order, "LastFM"), _S3REC),
+    "diginetica-sessions": (diginetica, "212575302e42d64b8cf0b9ffe1b71b0db398d5be"),
+    "globo-clicks": (globo, "ba495cd7d99b4804de96d67b174d9c39439e6667"),
 }
 
 
