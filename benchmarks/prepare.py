@@ -194,7 +194,7 @@ def globo(read: Reader, folder: Path) -> None:
             "session_id": pd.factorize(clicks["session_id"])[0] + 1,
             "user_id": clicks["user_id"],
             "item_id": clicks["click_article_id"],
-            "time": pd.to_datetime(clicks["click_timestamp"], unit="ms"),
+            "time": pd.to_datetime(clicks["click_timestamp"] // 1000, unit="s"),
         }
     )
     events.to_parquet(folder / "events.parquet", index=False)
