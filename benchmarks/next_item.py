@@ -108,7 +108,7 @@ SETS: dict[str, Callable[[Path, str], Task]] = {
     "diginetica-sessions": diginetica,
     "globo-clicks": globo,
 }
-VARIANTS = ("defaults", "papers", "no_catalog", "no_artefacts", "both_lists")
+VARIANTS = ("defaults", "papers", "no_catalog", "no_artefacts", "sasrec", "both_lists")
 
 
 def make_task(folder: Path, variant: str) -> Task:
@@ -119,6 +119,8 @@ def make_task(folder: Path, variant: str) -> Task:
     settings: dict[str, Any] = {} if variant == "both_lists" else {"predict": "next_item"}
     if variant == "no_artefacts":
         settings["degree_features"] = False
+    if variant == "sasrec":
+        settings["sasrec_epochs"] = 15
     return replace(task, settings=settings)
 
 

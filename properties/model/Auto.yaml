@@ -9,6 +9,7 @@ active_items: ~              # the items that item_item covers; empty: the numbe
 item_trials: 10              # for the settings of item_item, without a split by date
 graph_epochs: ~              # empty: 5 with a split by date, else 10
 graph_sweeps: 8              # of ALS, from which graph starts
+sasrec_epochs: 0             # of FastSASRec as a source for the next item; 0: none
 degree_features: true        # whether the ranker reads how many pairs a user or an item has
 
 train_neg_sample_args: ~

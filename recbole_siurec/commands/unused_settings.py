@@ -201,6 +201,8 @@ def _unused_by_log(settings: Settings, splits: Splits) -> Iterator[_Unused]:
     model = settings.model
     if not model.abilities.has_ranker or not settings.data.split_dates:
         yield _Unused(["predict"], "only fit, with Auto, has two kinds of list")
+    if not settings.data.split_dates or settings.data.predict == "next_period":
+        yield _Unused(["sasrec_epochs"], "it is for the lists of the next item")
     if not model.abilities.reads_events:
         yield _Unused(["user_table"], f"{model.label} learns nothing from it, and Auto does")
         yield _Unused(

@@ -68,6 +68,11 @@ class AutoSettings(ModelSettings):
         description="The source `graph` starts from this many sweeps of ALS, or with 0 at random.",
         json_schema_extra={"before_it_existed": 0},
     )
+    sasrec_epochs: Whole = Field(
+        0,
+        description="The ranker of the next item also reads the scores of a FastSASRec that trains "
+        "for this many epochs before each fold. With 0 there is none.",
+    )
     degree_features: bool = Field(
         True, description="The ranker reads how many pairs a user or an item has."
     )

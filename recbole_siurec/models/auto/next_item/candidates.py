@@ -135,6 +135,7 @@ class Candidates:
             *self._link_features(),
             *self._vector_features(),
             *self._content_features(),
+            *self._encoder_features(),
             *self._own_item_features(),
             *self._item_features(),
             self._visitor_features(),
@@ -204,6 +205,15 @@ class Candidates:
         columns = tuple(f"column_{group}" for group in range(len(content.shares)))
         names = _join_names(("catalog.last", "catalog.quick", "catalog.slow"), columns)
         return [_Features(names, np.vstack([by_column[0].T for by_column in affinities]))]
+
+    def _encoder_features(self) -> list[_Features]:
+        encoder = self._state.encoder
+        if not encoder:
+            return []
+        known_items = self.recent_items[self.recent_items > 0]
+        cosines = encoder.item_vectors[self.items] @ encoder.encode(known_items[::-1])
+        values = np.array([cosines, cosines - cosines.max()])
+        return [_Features(("sasrec.cosine", "sasrec.below_best"), values)]
 
     def _own_item_features(self) -> list[_Features]:
         """Say whether, how lately and how the visitor has had each candidate."""

@@ -16,6 +16,7 @@ from recbole_siurec.data.ordered_events import OrderedEvents
 from recbole_siurec.models.auto.next_item.item_statistics import POPULARITY, measure_items
 from recbole_siurec.models.auto.next_item.item_vectors import taste_vectors, walk_vectors
 from recbole_siurec.models.auto.next_item.links import Links, cut_into_pieces, measure_links
+from recbole_siurec.models.sequential.encoder import SequenceEncoder
 
 _TRENDING = f"{POPULARITY}_4096"  # the statistic by which popular items become candidates
 
@@ -73,6 +74,7 @@ class NextItemState:
         statistics: What is known of each item by itself, shaped (n_items, statistics).
         is_on_offer: Whether each item has an event, or a row in the catalogue.
         content: The catalogue, if there is one.
+        encoder: A sequential model of the same events, if one was asked for.
     """
 
     setup: NextItemSetup
@@ -82,6 +84,7 @@ class NextItemState:
     statistics: Floats
     is_on_offer: NDArray[np.bool_]
     content: Content | None
+    encoder: SequenceEncoder | None = None
 
     @classmethod
     def fit(
@@ -149,6 +152,7 @@ class NextItemState:
             "statistics": self.statistics,
             "is_on_offer": self.is_on_offer,
             "content": self.content.to_stored() if self.content else None,
+            "encoder": self.encoder.to_stored() if self.encoder else None,
         }
 
     @classmethod
@@ -162,4 +166,5 @@ class NextItemState:
             statistics=stored["statistics"],
             is_on_offer=stored["is_on_offer"],
             content=Content.from_stored(stored["content"]) if stored["content"] else None,
+            encoder=SequenceEncoder.from_stored(stored["encoder"]) if stored["encoder"] else None,
         )

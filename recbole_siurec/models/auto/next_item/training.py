@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from recbole_siurec.arrays.item_lists import ItemLists
 from recbole_siurec.arrays.matrices import pair_matrix
+from recbole_siurec.arrays.sequences import Sequences
 from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.data.ordered_events import OrderedEvents, Prefix
 from recbole_siurec.evaluation.holdout_lists import MODEL_KEY, HoldoutLists
 from recbole_siurec.evaluation.list_metrics import ListMetrics
-from recbole_siurec.models.auto.next_item.candidates import Candidates
+from recbole_siurec.models.auto.next_item.candidates import MOST_STEPS, Candidates
 from recbole_siurec.models.auto.next_item.folds import TEST, VALIDATION, Folds
 from recbole_siurec.models.auto.next_item.item_statistics import DEGREE_STATISTICS
 from recbole_siurec.models.auto.next_item.links import link_by_content
@@ -31,6 +32,7 @@ from recbole_siurec.models.auto.ranker_training import (
     init_ranker,
 )
 from recbole_siurec.models.auto.settings import AutoSettings
+from recbole_siurec.models.sequential.training import train_encoder
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +47,7 @@ _STEPS = (100, 1000)  # the fewest and the most
 # by heart.
 _TOTAL_WEIGHT_DECAY = 10_000
 _MOST_WEIGHT_DECAY = 10
+_SASREC_WIDTH = 64
 _DEGREE_FEATURES = {f"item.{name}" for name in DEGREE_STATISTICS}
 
 
@@ -113,7 +116,7 @@ class NextItemTrainer:
             sequences: All events.
             setup: What holds at every moment of the log.
             content: The catalogue, if there is one.
-            settings: They give the ranker's width, and whether it reads degrees.
+            settings: They give the ranker's width, and whether it reads degrees and FastSASRec.
             seed: For the samples and the ranker's weights.
         """
         self._sequences = sequences
@@ -130,7 +133,18 @@ class NextItemTrainer:
         if self._content and self._content_links is None:
             counts = np.bincount(past.items, minlength=self._setup.n_items)
             self._content_links = link_by_content(self._content, counts)
-        return NextItemState.fit(self._setup, past, self._content, self._content_links)
+        state = NextItemState.fit(self._setup, past, self._content, self._content_links)
+        if not self._settings.sasrec_epochs:
+            return state
+        encoder = train_encoder(
+            Sequences.from_pairs(past.users, past.items, past.users.max() + 1),
+            self._setup.n_items,
+            max_length=MOST_STEPS,
+            seed=self._seed,
+            epochs=self._settings.sasrec_epochs,
+            embedding_size=_SASREC_WIDTH,
+        )
+        return replace(state, encoder=encoder)
 
     def train(
         self, folds: Folds, is_scored: NDArray[np.bool_], metrics: ListMetrics, length: int

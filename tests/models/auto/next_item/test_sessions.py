@@ -4,11 +4,14 @@ import json
 import logging
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import recbole_siurec
+from recbole_siurec.data.ordered_events import Prefix
 from recbole_siurec.errors import InputError
+from recbole_siurec.models.auto.next_item.candidates import Candidates
 from tests.helpers import QUICK_AUTO, python
 from tests.models.auto.next_item.walks import N_ITEMS, planted_catalog, planted_visits
 from tests.server.servers import serve_in_process
@@ -217,6 +220,21 @@ def test_a_grown_log_is_fitted_again(by_position):
     result = recbole_siurec.update(by_position, later, output="next")
     assert result["fitted_again"]
     assert result["next_item"]["users"] > 1.5 * recbole_siurec.load(by_position).result["users"]
+
+
+def test_fastsasrec_can_be_a_source():
+    events = planted_visits(60)
+    recbole_siurec.fit(events, predict="next_item", sasrec_epochs=1, n_candidates=8, output="run")
+    run = recbole_siurec.load("run")
+    predictor = run._run.scorer.predictor
+    assert predictor.ranker.linear[predictor.ranker.names.index("sasrec.cosine")]
+    prefix = Prefix.from_items(np.array([3, 0, 9], np.int32))
+    candidates = Candidates(predictor.state, prefix)
+    names, features = candidates.features()
+    encoder = predictor.state.encoder
+    expected = encoder.item_vectors[candidates.items] @ encoder.encode([3, 9])
+    np.testing.assert_allclose(features[:, names.index("sasrec.cosine")], expected)
+    assert len(run.recommend(session=["gone"])) == 10
 
 
 def test_any_other_run_takes_a_session_as_the_end_of_a_history(fitted):
