@@ -25,7 +25,7 @@ _PARTS = {"train": "train", "valid": "val", "test": "test"}
 
 
 class _ArraysOnly(pickle.Unpickler):
-    """Some sources publish only pickles. This builds arrays from them, and can call nothing else."""
+    """Some sources publish only pickles. This builds arrays from them, and calls nothing else."""
 
     def find_class(self, module: str, name: str) -> Any:
         allowed = {
