@@ -1,41 +1,25 @@
 """A run's answers to `recommend`, `rank` and `similar`, as blocks of plain columns."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recbole_siurec.data.events import GUEST_PREFIX
-from recbole_siurec.data.users.labels import Attributes
 from recbole_siurec.errors import InputError, suggestion
-from recbole_siurec.inference.batch_recommender import BatchRecommender, ListBlock, RequestHistories
-from recbole_siurec.inference.requests.attributes import (
-    find_stored_attributes,
-    override_attributes,
-    read_given_cells,
-)
+from recbole_siurec.inference.batch_recommender import BatchRecommender, ListBlock
 from recbole_siurec.inference.requests.columns import Columns, add_catalog_cells
-from recbole_siurec.inference.requests.history import ParsedHistory, parse_history_mapping
 from recbole_siurec.inference.requests.ids import Warn, as_id_texts, read_distinct_ids
-from recbole_siurec.inference.requests.query import Ids, Query
+from recbole_siurec.inference.requests.people import RequestPeople, UserGroup
+from recbole_siurec.inference.requests.query import Query
 from recbole_siurec.inference.requests.rule_lookup import resolve_added_columns, resolve_rules
-from recbole_siurec.inference.requests.session import (
-    Session,
-    append_sessions,
-    parse_session_mapping,
-)
 from recbole_siurec.inference.rules import Rules
 from recbole_siurec.inference.runs.histories import ALL_SPLITS, Pairs, split_mask
 from recbole_siurec.inference.runs.open_run import OpenRun
-from recbole_siurec.inference.scorers.base import Scorer, mask_scores
+from recbole_siurec.inference.scorers.base import mask_scores
 from recbole_siurec.wording import pluralise, preview
 
 _MAX_IDS_SEARCHED = 10_000  # for the suggestion that follows an unknown item
-_ANONYMOUS_VISITOR = GUEST_PREFIX.strip()  # the id in the answer to a session that names nobody
 _NO_SPLITS = 0  # as a bit mask
 # Stands in where there are no users, so that the answer still has its columns.
 _EMPTY_BLOCK = ListBlock(
@@ -45,29 +29,6 @@ _EMPTY_BLOCK = ListBlock(
     items=np.zeros((0, 1), np.int64),
     reasons=np.zeros((0, 1), np.int64),
 )
-
-
-class _Group(NamedTuple):
-    """Consecutive users of a request whom one scorer serves.
-
-    Attributes:
-        user_ids: Their ids, or None if they are all of the run's users.
-        users: Their indices, with 0 for a user whom the run lacks.
-        scorer: The scorer.
-        attributes: Their labels, if the run has a user table.
-        has_sessions: Whether the request says what they are doing now.
-    """
-
-    user_ids: list[str] | None
-    users: NDArray[np.int64]
-    scorer: Scorer
-    attributes: Attributes | None
-    has_sessions: bool
-
-
-def _is_table(events: object) -> bool:
-    """Return whether a request's `history` or `session` is a file or a DataFrame."""
-    return isinstance(events, str | os.PathLike) or hasattr(events, "columns")
 
 
 class RequestHandler:
@@ -91,25 +52,21 @@ class RequestHandler:
         self._warn = warn
         self._rules = resolve_rules(query, run.vocabulary, warn)
         self._added_columns = resolve_added_columns(query, run.vocabulary)
-        self._given_cells = None
-        if query.attributes is not None:
-            self._given_cells = read_given_cells(query.attributes, run.vocabulary, warn)
-        self._sessions = self._read_sessions()
 
     def recommend(self) -> Iterator[Columns]:
         """Return each user's best items: user_id, item_id, rank, score and source."""
         query = self._query
         excluded_splits = None if query.exclude is None else split_mask(query.exclude)
-        history = self._read_history()
-        user_ids, users = self._find_users(query.users, history)
+        people = RequestPeople(self._run, query, self._warn)
         as_tested = (
-            history is None and excluded_splits == self._run.serving_arrays.test_excluded_splits
+            people.history is None
+            and excluded_splits == self._run.serving_arrays.test_excluded_splits
         )
 
-        def make_recommender(group: _Group) -> BatchRecommender:
-            liked, rejected = _match_history(history, group.user_ids)
+        def make_recommender(group: UserGroup) -> BatchRecommender:
+            liked, rejected = people.match_history(group)
             if excluded_splits in (None, ALL_SPLITS):
-                rejected += self._find_stored_rejections(group.user_ids, group.users)
+                rejected += people.find_stored_rejections(group)
             return BatchRecommender(
                 group.scorer,
                 group.users,
@@ -120,7 +77,7 @@ class RequestHandler:
                 attributes=group.attributes,
             )
 
-        return self._list_items(self._group_users(user_ids, users), make_recommender, self._rules)
+        return self._list_items(people.group_users(query.users), make_recommender, self._rules)
 
     def rank(self) -> Iterator[Columns]:
         """Yield the query's items in its user's order, with the columns of `recommend`.
@@ -129,21 +86,20 @@ class RequestHandler:
         """
         item_ids = read_distinct_ids(self._query.items, "item", self._vocabulary)
         items = self._vocabulary.items.indices_of(item_ids)
-        history = self._read_history()
-        user_ids, users = self._find_users([self._query.user], history)
-        liked, _ = _match_history(history, user_ids)
+        people = RequestPeople(self._run, self._query, self._warn)
 
-        def make_recommender(group: _Group) -> BatchRecommender:
+        def make_recommender(group: UserGroup) -> BatchRecommender:
+            liked, _ = people.match_history(group)
             return BatchRecommender(
                 group.scorer,
-                users,
+                group.users,
                 _NO_SPLITS,
                 history=liked,
                 excludes_history=False,
                 attributes=group.attributes,
             )
 
-        groups = self._group_users(user_ids, users)
+        groups = people.group_users([self._query.user])
         n_ranked = 0
         for block in self._list_items(groups, make_recommender, self._restrict_rules_to(items)):
             n_ranked += len(block["rank"])
@@ -189,145 +145,10 @@ class RequestHandler:
                 "catalogue gives a link to another item."
             )
 
-    def _read_history(self) -> ParsedHistory | None:
-        """Return all the events that the request brings: its history, and then its sessions."""
-        history = self._query.history
-        reader = self._query.reader
-        if reader and not _is_table(history) and not _is_table(self._query.session):
-            self._warn(f"{', '.join(reader)} has no effect: it is for reading a history's table.")
-        parsed = None
-        if isinstance(history, Mapping):
-            parsed = parse_history_mapping(history, self._vocabulary, self._warn)
-        elif history is not None:
-            # Imported late, so that a request without tables needs no pandas.
-            from recbole_siurec.inference.requests.history_table import read_history_table
-
-            of_baskets = self._run.is_basket_run
-            parsed = read_history_table(history, self._vocabulary, of_baskets, reader, self._warn)
-        if self._query.session is None:
-            return parsed
-        return append_sessions(parsed, self._sessions, self._vocabulary.latest_time)
-
-    def _read_sessions(self) -> dict[str, Session]:
-        query = self._query
-        session = query.session
-        if session is None:
-            return {}
-        if _is_table(session):
-            from recbole_siurec.inference.requests.session_table import read_session_table
-
-            return read_session_table(session, self._vocabulary, query.reader, self._warn)
-        if not isinstance(session, Mapping):
-            session = {self._name_only_person(): session}
-        return parse_session_mapping(session, self._vocabulary, self._warn)
-
-    def _name_only_person(self) -> object:
-        """Return the id of the person whose session is given as a plain list."""
-        if self._query.user is not None:
-            return self._query.user
-        if self._query.users is None:
-            return _ANONYMOUS_VISITOR
-        user_ids = read_distinct_ids(self._query.users, "user", self._vocabulary)
-        if len(user_ids) != 1:
-            raise InputError("session: with several users, give it as {person: [item, ...]}.")
-        return user_ids[0]
-
-    def _is_anonymous(self, user_id: str) -> bool:
-        """Return whether this id is that of a visit, and only happens to be a user's too."""
-        return user_id in self._sessions and self._sessions[user_id].is_anonymous
-
-    def _group_users(self, user_ids: list[str] | None, users: NDArray[np.int64]) -> list[_Group]:
-        """Cut the users to serve, in their order, into groups with a session and without one."""
-        attributes = self._find_attributes(user_ids, users)
-        if not self._sessions or not user_ids:
-            return [_Group(user_ids, users, self._run.scorer, attributes, has_sessions=False)]
-        active = {person for person, session in self._sessions.items() if session.has_events}
-        if unserved := self._sessions.keys() - user_ids:
-            self._warn(f"session: ignored that of {preview(sorted(unserved))}, who is not served.")
-        groups = []
-        start = 0
-        for has_sessions, group in groupby(user_ids, active.__contains__):
-            group_ids = list(group)
-            rows = slice(start, start + len(group_ids))
-            scorer = self._run.session_scorer if has_sessions else self._run.scorer
-            group_attributes = None if attributes is None else attributes[rows]
-            groups.append(_Group(group_ids, users[rows], scorer, group_attributes, has_sessions))
-            start = rows.stop
-        return groups
-
-    def _find_users(
-        self, users: Ids | None, history: ParsedHistory | None
-    ) -> tuple[list[str] | None, NDArray[np.int64]]:
-        """Return the ids of the users to serve, and their indices, with 0 for an unknown user.
-
-        If all of the run's users are served, the ids are None: they are decoded block by block.
-        """
-        id_map = self._vocabulary.users
-        people = history.people if history else []
-        described = self._given_cells.people if self._given_cells else None
-        if described is not None:
-            people = list(dict.fromkeys([*people, *described]))
-        if users is not None:
-            user_ids = read_distinct_ids(users, "user", self._vocabulary, also_known=people)
-        elif history or described is not None:
-            user_ids = people
-        else:
-            return self._find_everyone()
-        indices = id_map.indices_of(user_ids)
-        if self._sessions:
-            indices[list(map(self._is_anonymous, user_ids))] = 0
-        if history and self._run.is_basket_run:
-            # Line 1 of a new file is not basket 1 of the run's file, though both have the id 1.
-            new_baskets = set(history.people)
-            indices[np.array([user_id in new_baskets for user_id in user_ids], bool)] = 0
-        return user_ids, indices
-
-    def _find_everyone(self) -> tuple[list[str] | None, NDArray[np.int64]]:
-        """Return what `_find_users` does, for the users with events and those of the user table."""
-        id_map = self._vocabulary.users
-        # No list could reach an anonymous visitor. Index 0 is the padding.
-        users = np.flatnonzero(~id_map.start_with(GUEST_PREFIX))[1:]
-        index = self._vocabulary.user_index
-        if not index:
-            return None, users
-        newcomers = index.newcomers.take_list(range(1, len(index.newcomers)))
-        return id_map.take_list(users.tolist()) + newcomers, np.pad(users, (0, len(newcomers)))
-
-    def _find_attributes(
-        self, user_ids: list[str] | None, users: NDArray[np.int64]
-    ) -> Attributes | None:
-        """Return these users' labels, from the request or else from the user table, if any."""
-        index = self._vocabulary.user_index
-        if not index or user_ids is None:
-            return None
-        stored = find_stored_attributes(user_ids, users, self._run.serving_arrays, self._vocabulary)
-        if not self._given_cells:
-            return stored
-        if not self._run.scorer.reads_attributes:
-            self._warn(
-                "attributes has no effect: this run's lists do not use its user table. Those of "
-                "Auto do if that helps on validation."
-            )
-        return override_attributes(stored, user_ids, self._given_cells, index.labels, self._warn)
-
-    def _find_stored_rejections(
-        self, user_ids: list[str] | None, users: NDArray[np.int64]
-    ) -> list[RequestHistories]:
-        """Return the items that these users rejected in the run's data, if it has any such."""
-        vocabulary = self._vocabulary
-        has_rejections = len(vocabulary.filtered_users) > 1  # more than the padding
-        if not has_rejections or self._run.is_basket_run:
-            return []
-        ids = vocabulary.users.all_texts[users] if user_ids is None else user_ids
-        indices = vocabulary.filtered_users.indices_of(ids)
-        if self._sessions:
-            indices[list(map(self._is_anonymous, ids))] = 0
-        return [RequestHistories(vocabulary.rejected, indices)]
-
     def _list_items(
         self,
-        groups: list[_Group],
-        make_recommender: Callable[[_Group], BatchRecommender],
+        groups: list[UserGroup],
+        make_recommender: Callable[[UserGroup], BatchRecommender],
         rules: Rules,
     ) -> Iterator[Columns]:
         """Yield the groups' lists with a row for each pick, in the user's ids."""
@@ -409,17 +230,3 @@ class RequestHandler:
             hint = suggestion(text[:80], known_ids)
             raise InputError(f"item: the run has no item {text[:80]!r}.{hint}")
         return indices
-
-
-def _match_history(
-    history: ParsedHistory | None, user_ids: list[str] | None
-) -> tuple[RequestHistories | None, list[RequestHistories]]:
-    """Return what the users to serve liked in the request's history, and what they rejected."""
-    if history is None:
-        return None, []
-    index_of_person = {person: index for index, person in enumerate(history.people, 1)}
-    indices = np.array([index_of_person.get(user_id, 0) for user_id in user_ids or ()], np.int64)
-    liked = RequestHistories(history.liked, indices, history.prefixes)
-    if history.rejected is None:
-        return liked, []
-    return liked, [RequestHistories(history.rejected, indices)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from itertools import chain
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from recbole_siurec.inference.requests.ids import Warn, as_id_texts, look_up_ite
 from recbole_siurec.inference.requests.query import as_list
 from recbole_siurec.inference.runs.histories import UserHistories
 from recbole_siurec.inference.runs.serving_arrays import RunVocabulary
+from recbole_siurec.wording import preview
 
 _EVENT_KEYS = ("item_id", "time", "event")
 _NO_ITEMS = np.zeros(0, np.int32)
@@ -52,7 +54,7 @@ def parse_session_mapping(
         session: Each person's events, oldest first. An event is an item's id, or a mapping with its
             `item_id` and perhaps its `time` and its kind of `event`.
         vocabulary: The run's ids, and the settings under which its data was read.
-        warn: Is told of items that the run lacks.
+        warn: Is told of items that the run lacks, and of kinds that it gives no weight.
     """
     events_by_person = {
         str(person).strip(): _as_events(person, events) for person, events in session.items()
@@ -67,7 +69,19 @@ def parse_session_mapping(
         own_items = items[start : start + len(events)].astype(np.int32)
         sessions[person] = _make_session(own_items, events, vocabulary)
         start += len(events)
+    _warn_of_unweighted_kinds(chain.from_iterable(events_by_person.values()), vocabulary, warn)
     return sessions
+
+
+def _warn_of_unweighted_kinds(
+    events: Iterable[Mapping[str, Any]], vocabulary: RunVocabulary, warn: Warn
+) -> None:
+    event_weights = vocabulary.history_settings.get("event_weights")
+    if not event_weights:
+        return
+    kinds = {str(event["event"]).strip().casefold() for event in events if event.get("event")}
+    if unweighted := sorted(kinds - event_weights.keys()):
+        warn(f"session: {preview(unweighted)} is not in the run's event_weights, and is no like.")
 
 
 def _as_events(person: object, given: object) -> list[Mapping[str, Any]]:
@@ -152,7 +166,8 @@ def append_sessions(
     no_session = Session(Prefix.from_items(_NO_ITEMS))
     own_sessions = [sessions.get(person, no_session) for person in people]
     prefixes = [session.prefix for session in own_sessions]
-    liked = _to_events([prefix.items for prefix in prefixes], [p.weights for p in prefixes])
+    weights = [prefix.weights for prefix in prefixes]
+    liked = _to_events([prefix.items for prefix in prefixes], weights)
     rejected = _to_events([session.rejected for session in own_sessions])
     earlier_likes = Events.from_arrays()
     if history:

@@ -13,7 +13,6 @@ from recbole_siurec.data.logs.likes import Signal
 from recbole_siurec.data.logs.log import Log
 from recbole_siurec.data.logs.visits import OrderedLog, users_are_sessions
 from recbole_siurec.data.ordered_events import Prefix, run_starts, steps_from_start
-from recbole_siurec.data.reading import Reading
 from recbole_siurec.inference.requests.history_table import (
     as_source,
     find_rejected_rows,
@@ -58,9 +57,7 @@ def read_session_table(
     rejected_by_person = {person: own.to_numpy() for person, own in rejected.groupby(level=0)}
 
     # The id of a visit may well be that of a user too, who is somebody else.
-    run_reading = Reading.from_stored(vocabulary.history_settings.get("reading"))
-    has_other_column = not run_reading or run_reading.columns["user"] != log.reading.columns["user"]
-    are_visits = users_are_sessions(log) and has_other_column
+    are_visits = users_are_sessions(log) and not vocabulary.users_are_sessions
     no_items = np.zeros(0, np.int32)
     sessions = {}
     for person in pd.unique(np.append(log.users, log.rejected["user"])):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from recbole_siurec.cached import cached
 from recbole_siurec.data.catalog.content import Content
+from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.users.labels import Attributes
 from recbole_siurec.inference.runs.catalog_index import CatalogIndex
 from recbole_siurec.inference.runs.histories import UserHistories
@@ -137,6 +138,13 @@ class RunVocabulary:
     calendar: bool | None
     source_heads: list[str]
     user_index: UserIndex | None = None
+
+    @cached
+    def users_are_sessions(self) -> bool:
+        """Whether the run's log had no users, so that the id of each visit stands in for one."""
+        reading = Reading.from_stored(self.history_settings.get("reading"))
+        columns = reading.columns if reading else {}
+        return "session" in columns and columns["session"] == columns["user"]
 
     @cached
     def catalog_index(self) -> CatalogIndex:

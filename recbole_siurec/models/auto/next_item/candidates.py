@@ -70,6 +70,8 @@ class Candidates:
         """
         self._state = state
         self._prefix = prefix
+        # A ranker that has never met a purchase would make nonsense of one.
+        self._is_purchase = prefix.is_purchase & state.setup.has_purchases
         recent_items = prefix.items[: -MOST_STEPS - 1 : -1]
         self.recent_items = recent_items * state.is_on_offer[recent_items]
         n_steps = len(recent_items)
@@ -226,7 +228,7 @@ class Candidates:
             np.log1p(is_same.sum(0)),
             by_weighting[_VISIT] > 0,
             are_among(self.items, prefix.items),
-            are_among(self.items, prefix.items[prefix.is_purchase]),
+            are_among(self.items, prefix.items[self._is_purchase]),
         ]
         return [
             _Features(_join_names(("had",), _WEIGHTINGS), by_weighting),
@@ -255,7 +257,7 @@ class Candidates:
             "visitor.between_visits": self._visit_length == 0,
             "visitor.distinct_share": len(set(self.recent_items.tolist())) / n_steps,
             "visitor.focus": (latest[1:] @ latest[0]).sum() / max(1, len(latest) - 1),
-            "visitor.just_bought": self._prefix.is_purchase[-1],
+            "visitor.just_bought": self._is_purchase[-1],
         }
         return _Features(tuple(values), np.array(list(values.values()), np.float32)[:, None])
 

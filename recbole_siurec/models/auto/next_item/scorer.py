@@ -80,8 +80,6 @@ class NextItemScorer(Scorer):
         """Return all that is known of the user in this `row` of the batch."""
         arrays = self.arrays
         added = batch.prefixes[row]
-        if not self.predictor.state.setup.has_purchases:
-            added = added._replace(is_purchase=np.zeros_like(added.is_purchase))
         start, stop = arrays["user_spans"][batch.users[row]].tolist()
         if start == stop:
             return added

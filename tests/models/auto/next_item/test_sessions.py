@@ -222,6 +222,20 @@ def test_a_grown_log_is_fitted_again(by_position):
     assert result["next_item"]["users"] > 1.5 * recbole_siurec.load(by_position).result["users"]
 
 
+def test_a_new_session_is_not_taken_for_a_stored_one_of_the_same_id(caplog):
+    events = planted_visits(80).drop(columns=["user_id", "time"]).assign(event="view")
+    settings = {"predict": "next_item", "n_candidates": 8, "event_weights": "view:1"}
+    recbole_siurec.fit(events, output="run", **settings)
+    run = recbole_siurec.load("run")
+    assert run.result["next_item"]["held_out"] == "random_sessions"
+    fresh = run.recommend(session={"new": ["i10"]})["score"].tolist()
+    assert run.recommend(session={"s3": ["i10"]})["score"].tolist() == fresh
+    assert run.recommend("s3", session={"s3": ["i10"]})["score"].tolist() != fresh
+    misspelt = run.recommend(session=["i10", {"item_id": "i20", "event": "veiw"}])
+    assert misspelt["score"].tolist() == fresh
+    assert "veiw is not in the run's event_weights" in caplog.text
+
+
 def test_fastsasrec_can_be_a_source():
     events = planted_visits(60)
     recbole_siurec.fit(events, predict="next_item", sasrec_epochs=1, n_candidates=8, output="run")
