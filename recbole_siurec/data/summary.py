@@ -36,7 +36,10 @@ def summarise(source: DataSource, settings: DataSettings) -> dict[str, Any]:
     report = log.report
     users, user_ids = pd.factorize(log.users)
     item_ids = pd.unique(log.items)
-    if settings.split_dates:
+    if loaded.is_final:
+        split_sizes = [log.n_rows, 0, 0]
+        report.decisions.append("the next item is tested on events that fit holds out later")
+    elif settings.split_dates:
         split_sizes = _sizes_by_date(loaded, users)
     elif log.split_sizes is not None:
         split_sizes = log.split_sizes

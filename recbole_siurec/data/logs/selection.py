@@ -94,7 +94,9 @@ def select_events(log: Log, report: ReadReport, is_new: Mask | None = None) -> S
     if settings.repeats == "auto":
         is_guest = pd.Index(user_ids).str.startswith(GUEST_PREFIX)[users]
         moments = log.column(ORDER) if times is None else times
-        repeats = _choose_repeats(pairs, moments, is_event & ~is_guest, report)
+        # The lists of the next item decide this for themselves, and tell of it.
+        told = ReadReport() if settings.predicts_next_item_only else report
+        repeats = _choose_repeats(pairs, moments, is_event & ~is_guest, told)
     else:
         repeats = settings.repeats
 

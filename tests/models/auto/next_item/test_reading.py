@@ -57,6 +57,20 @@ def test_guests_keep_their_visits():
     assert visits_of(read(frame, session_column="sid")) == visits_of(read(EVENTS))
 
 
+def test_inspect_shows_no_split_that_the_next_item_would_not_use(command):
+    EVENTS.to_csv("events.csv", index=False)
+    status, output, _ = command("inspect", "events.csv", "--fit", "--predict=next_item")
+    assert status == 0
+    assert "0 valid, 0 test" in output
+    assert "session = session_id" in output
+    assert "position = position" in output
+
+
+def test_train_refuses_to_predict_the_next_item():
+    with pytest.raises(InputError, match="only fit learns lists of the next item"):
+        recbole_siurec.run("Auto", EVENTS, predict="next_item", split_dates="auto")
+
+
 def test_a_shops_orders_have_no_order_within_visits():
     assert not OrderedLog(read(planted_shop()[0])).has_order_within_visits
 
