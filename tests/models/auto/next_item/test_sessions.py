@@ -125,6 +125,20 @@ def test_a_file_of_sessions_is_read_as_a_log_is(both, command):
     assert lists["score"].tolist() == pytest.approx(expected["score"].tolist(), abs=1e-3)
 
 
+def test_a_table_of_sessions_may_mix_users_and_guests_and_take_items_back(both):
+    rows = [
+        ("u1", "a", "i10", "purchase"),
+        (None, "u2", "i20", "view"),
+        (None, "u2", "i21", "dislike"),
+    ]
+    table = pd.DataFrame(rows, columns=["user_id", "session_id", "item_id", "event"])
+    run = recbole_siurec.load(both)
+    lists = run.recommend(session=table)
+    known = run.recommend(session={"u1": [{"item_id": "i10", "event": "purchase"}]})
+    guest = run.recommend(session=["i20"], block=["i21"]).assign(user_id="u2")
+    pd.testing.assert_frame_equal(lists, pd.concat([known, guest], ignore_index=True))
+
+
 @pytest.mark.parametrize(
     ("session", "message"),
     [
