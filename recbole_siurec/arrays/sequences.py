@@ -1,10 +1,9 @@
 """Many sequences of items, laid end to end without padding."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from recbole_siurec.arrays.sparse_rows import ranges
 
@@ -20,13 +19,6 @@ class Sequences:
 
     items: NDArray[np.integer]
     lengths: NDArray[np.integer]
-
-    @classmethod
-    def from_lists(cls, lists: Iterable[ArrayLike]) -> "Sequences":
-        """Return the sequences of some `lists` or arrays of indices."""
-        arrays = [np.asarray(items, np.int64) for items in lists]
-        lengths = np.array([len(items) for items in arrays], np.int64)
-        return cls(np.concatenate([np.zeros(0, np.int64), *arrays]), lengths)
 
     @classmethod
     def from_pairs(

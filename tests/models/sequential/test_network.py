@@ -30,6 +30,11 @@ SETTINGS = FastSASRecSettings.model_construct(
 LISTS = [np.random.default_rng(n).integers(1, N_ITEMS, n) for n in (3, 18, 1, 9, 8, 12, 3, 27)]
 
 
+def to_sequences(lists):
+    arrays = [np.asarray(items, np.int64) for items in lists]
+    return Sequences(np.concatenate(arrays), np.array([len(items) for items in arrays]))
+
+
 @pytest.fixture
 def network():
     torch.manual_seed(0)
@@ -59,7 +64,7 @@ def dense_state(network, items):
 
 def test_one_pass_has_the_loss_and_the_gradients_of_all_prefixes(network):
     lists = [items[-MAX_LENGTH:] for items in LISTS]
-    (batch,) = WindowBatches(Sequences.from_lists(lists), MAX_LENGTH, 1000)
+    (batch,) = WindowBatches(to_sequences(lists), MAX_LENGTH, 1000)
     torch.manual_seed(1)
     loss = network.loss(*batch)
 
@@ -81,7 +86,7 @@ def test_one_pass_has_the_loss_and_the_gradients_of_all_prefixes(network):
 @torch.no_grad()
 def test_torch_and_numpy_give_the_dense_vectors(network):
     expected = torch.stack([dense_state(network, items) for items in LISTS])
-    sequences = Sequences.from_lists(LISTS)
+    sequences = to_sequences(LISTS)
     table = torch.from_numpy(sequences.padded(MAX_LENGTH))
     torch.testing.assert_close(network.encode(table, table.count_nonzero(1)), expected)
 
@@ -91,14 +96,14 @@ def test_torch_and_numpy_give_the_dense_vectors(network):
     np.testing.assert_allclose([encoder.encode(items) for items in LISTS], expected, atol=1e-5)
     np.testing.assert_allclose(encoder.item_vectors, normalize(network.items), atol=1e-6)
     assert not encoder.encode([]).any()
-    assert not encoder.encode_many(Sequences.from_lists([[], [1]]))[0].any()
+    assert not encoder.encode_many(to_sequences([[], [1]]))[0].any()
 
 
 @pytest.mark.parametrize("max_length", [1, 4, 26])
 def test_an_epoch_foretells_every_step_once(max_length):
     lists = np.split(np.arange(1, 61), [0, 1, 3, 8, 17, 44])
     steps = []
-    for items, lengths, next_items in WindowBatches(Sequences.from_lists(lists), max_length, 10):
+    for items, lengths, next_items in WindowBatches(to_sequences(lists), max_length, 10):
         assert lengths.tolist() == items.count_nonzero(1).tolist()
         assert lengths.max() <= max_length
         steps += zip(items[items > 0].tolist(), next_items[next_items > 0].tolist(), strict=True)
@@ -106,7 +111,7 @@ def test_an_epoch_foretells_every_step_once(max_length):
 
 
 def test_plain_sequences_train_an_encoder_by_their_seed_alone():
-    rings = Sequences.from_lists(np.arange(start, start + 5) % 12 + 1 for start in range(48))
+    rings = to_sequences(np.arange(start, start + 5) % 12 + 1 for start in range(48))
     small = {"embedding_size": 16, "sampled_negatives": 8, "learning_rate": 0.01, "min_batches": 4}
     state = torch.get_rng_state()
     encoder = train_encoder(rings, 13, epochs=15, dropout=0, **small)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from recbole_siurec.arrays.matrices import pair_matrix
 from recbole_siurec.data.ordered_events import OrderedEvents
 from recbole_siurec.evaluation.holdout_lists import MODEL_KEY, HoldoutLists
+from recbole_siurec.models.auto.next_item.cases import Cases
 from recbole_siurec.models.auto.next_item.predictor import NextItemPredictor
 
 _MOST_CASES = 50_000
@@ -32,11 +32,10 @@ def make_later_lists(
     """
     setup = predictor.state.setup
     is_case = is_scored & sequences.find_cases(setup.lists_repeats)
-    cases = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(is_case))[:_MOST_CASES])
+    cases = Cases.draw(sequences, is_case, _MOST_CASES, np.random.default_rng(0))
     lists = {key: np.zeros((len(cases), length), np.int32) for key in list_names}
-    for case, event in enumerate(cases.tolist()):
-        prefix = sequences.prefix_of(event)
-        prefix = prefix._replace(items=prefix.items * (prefix.items < setup.n_items))
+    for case, (earlier, _) in enumerate(cases):
+        prefix = earlier._replace(items=earlier.items * (earlier.items < setup.n_items))
         for key, name in list_names.items():
             if key == MODEL_KEY:
                 items = predictor.top(prefix, length)[1]
@@ -44,11 +43,4 @@ def make_later_lists(
                 items = predictor.plain_lists.make(name, prefix, length)
             lists[key][case, : len(items)] = items
     counts = np.bincount(sequences.items[~is_scored], minlength=setup.n_items)[: setup.n_items]
-    shape = (len(cases), max(setup.n_items, sequences.items.max() + 1))
-    return HoldoutLists(
-        truth=pair_matrix(np.arange(len(cases)), sequences.items[cases], shape),
-        is_new=sequences.steps[cases] == sequences.steps_in_visit[cases],
-        lists=lists,
-        item_counts=counts,
-        case_users=sequences.users[cases],
-    )
+    return cases.to_holdout(lists, counts)

@@ -89,9 +89,8 @@ class NextItemPredictor:
             best = allowed[np.lexsort((items[allowed], -scores[allowed]))[:count]]
             return scores[best], items[best]
         pairs = Pairs(np.zeros_like(excluded), excluded)
-        top_scores, top_items = top_k(
-            mask_scores(self.all_scores(prefix)[None], pairs, blocked), count
-        )
+        all_scores = self._score_below_candidates(prefix, scores, items)
+        top_scores, top_items = top_k(mask_scores(all_scores[None], pairs, blocked), count)
         return top_scores[0], top_items[0]
 
     def all_scores(self, prefix: Prefix) -> Floats:
@@ -100,6 +99,12 @@ class NextItemPredictor:
         The candidates come first. The others follow by their links, their likeness to the last
         item, and their popularity.
         """
+        return self._score_below_candidates(prefix, *self.score_candidates(prefix))
+
+    def _score_below_candidates(
+        self, prefix: Prefix, candidate_scores: Floats, candidates: NDArray[np.int32]
+    ) -> Floats:
+        """Return the `candidate_scores`, with a lower score for every other item."""
         state = self.state
         mix = state.shares.copy()
         if len(prefix.items):
@@ -108,7 +113,6 @@ class NextItemPredictor:
                 mix += _CONTENT_WEIGHT * state.content.similarity(prefix.items[-1:])[0].clip(0)
         scores = np.full(len(mix), _NOT_ON_OFFER_SCORE, np.float32)
         np.log(mix, out=scores, where=state.is_on_offer)
-        candidate_scores, candidates = self.score_candidates(prefix)
         scores += candidate_scores.min(initial=0) - scores.max() - 1
         scores[candidates] = candidate_scores
         return scores

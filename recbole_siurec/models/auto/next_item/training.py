@@ -2,22 +2,20 @@
 
 import logging
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from recbole_siurec.arrays.item_lists import ItemLists
-from recbole_siurec.arrays.matrices import pair_matrix
 from recbole_siurec.arrays.sequences import Sequences
 from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.data.catalog.content import Content
-from recbole_siurec.data.ordered_events import OrderedEvents, Prefix
+from recbole_siurec.data.ordered_events import OrderedEvents
 from recbole_siurec.evaluation.holdout_lists import MODEL_KEY, HoldoutLists
 from recbole_siurec.evaluation.list_metrics import ListMetrics
 from recbole_siurec.models.auto.next_item.candidates import MOST_STEPS, Candidates
+from recbole_siurec.models.auto.next_item.cases import Cases
 from recbole_siurec.models.auto.next_item.folds import TEST, VALIDATION, Folds
 from recbole_siurec.models.auto.next_item.item_statistics import DEGREE_STATISTICS
 from recbole_siurec.models.auto.next_item.links import link_by_content
@@ -159,6 +157,7 @@ class NextItemTrainer:
         """
         sequences = self._sequences
         is_case = sequences.find_cases(self._setup.lists_repeats)
+        item_counts = np.bincount(sequences.items, minlength=self._setup.n_items)
         n_folds = int(folds.max())
         for fold in range(n_folds - 1, VALIDATION, -1):
             logger.info("Next item: fold %d of %d", n_folds - fold, n_folds)
@@ -171,7 +170,7 @@ class NextItemTrainer:
         lists = self._rank(state, cases, metrics.length)
         for name in (*plain.followed_names, *plain.popular_names):
             lists[name] = self._make_plain_lists(plain, name, cases, metrics.length)
-        truth = self._truth(cases)
+        truth = cases.truth(self._setup.n_items)
         compared = {
             name: float(metrics.per_user(items, truth).sum() / max(1, len(cases)))
             for name, items in lists.items()
@@ -182,7 +181,9 @@ class NextItemTrainer:
             "recent_popularity": max(plain.popular_names, key=compared.__getitem__),
             "followed": max(plain.followed_names, key=compared.__getitem__),
         }
-        validation = self._to_holdout(cases, {key: lists[name] for key, name in served.items()})
+        validation = cases.to_holdout(
+            {key: lists[name] for key, name in served.items()}, item_counts
+        )
 
         logger.info("Next item: test")
         state = self.fit_state(sequences[folds > TEST])
@@ -191,24 +192,19 @@ class NextItemTrainer:
         lists = self._rank(state, cases, length)
         for name in set(served.values()) - lists.keys():
             lists[name] = self._make_plain_lists(plain, name, cases, length)
-        test = self._to_holdout(cases, {key: lists[name] for key, name in served.items()})
+        test = cases.to_holdout({key: lists[name] for key, name in served.items()}, item_counts)
 
         del state, plain  # their memory is needed for the last state
         predictor = NextItemPredictor(self.fit_state(sequences), self._fit_ranker(), ranked_by)
         return NextItemOutcome(predictor, validation, test, served, compared)
 
-    def _draw_cases(self, is_case: NDArray[np.bool_]) -> NDArray[np.int64]:
-        return np.sort(self._generator.permutation(np.flatnonzero(is_case))[:_MOST_CASES])
-
-    def _prefixes(self, cases: NDArray[np.int64]) -> Iterator[tuple[Prefix, int]]:
-        """Yield what came before each of the events in `cases`, with its item."""
-        for event in cases.tolist():
-            yield self._sequences.prefix_of(event), self._sequences.items[event]
+    def _draw_cases(self, is_case: NDArray[np.bool_]) -> Cases:
+        return Cases.draw(self._sequences, is_case, _MOST_CASES, self._generator)
 
     def _learn_from(self, state: NextItemState, is_case: NDArray[np.bool_]) -> None:
         """Add the examples of one fold to the ranker's data."""
         examples = _Examples(self._generator)
-        for prefix, next_item in self._prefixes(self._draw_cases(is_case)):
+        for prefix, next_item in self._draw_cases(is_case):
             if prefix.visit_length and self._generator.random() < _ANONYMOUS_SHARE:
                 prefix = prefix.current_visit()
             candidates = Candidates(state, prefix)
@@ -216,15 +212,13 @@ class NextItemTrainer:
                 examples.add(candidates.items, *candidates.features(), row)
         self._datasets += examples.to_datasets()
 
-    def _rank(
-        self, state: NextItemState, cases: NDArray[np.int64], length: int
-    ) -> dict[str, ItemLists]:
+    def _rank(self, state: NextItemState, cases: Cases, length: int) -> dict[str, ItemLists]:
         """Return the lists of a ranker of the earlier folds, and of the mix. Then add this fold."""
         ranker = self._fit_ranker()
         by_ranker = np.zeros((len(cases), length), np.int32)
         by_mix = np.zeros_like(by_ranker)
         examples = _Examples(self._generator)
-        for case, (prefix, next_item) in enumerate(self._prefixes(cases)):
+        for case, (prefix, next_item) in enumerate(cases):
             candidates = Candidates(state, prefix)
             items = candidates.items
             if not len(items):
@@ -239,10 +233,10 @@ class NextItemTrainer:
         return {RANKER: by_ranker, MIX: by_mix}
 
     def _make_plain_lists(
-        self, plain: PlainLists, name: str, cases: NDArray[np.int64], length: int
+        self, plain: PlainLists, name: str, cases: Cases, length: int
     ) -> ItemLists:
         lists = np.zeros((len(cases), length), np.int32)
-        for case, (prefix, _) in enumerate(self._prefixes(cases)):
+        for case, (prefix, _) in enumerate(cases):
             items = plain.make(name, prefix, length)
             lists[case, : len(items)] = items
         return lists
@@ -263,17 +257,3 @@ class NextItemTrainer:
             weight_decay=min(_TOTAL_WEIGHT_DECAY / n_cases, _MOST_WEIGHT_DECAY),
         )
         return fit_ranker(ranker, self._datasets, steps, self._seed, schedule)
-
-    def _truth(self, cases: NDArray[np.int64]) -> sp.csr_array:
-        shape = (len(cases), self._setup.n_items)
-        return pair_matrix(np.arange(len(cases)), self._sequences.items[cases], shape)
-
-    def _to_holdout(self, cases: NDArray[np.int64], lists: dict[str, ItemLists]) -> HoldoutLists:
-        sequences = self._sequences
-        return HoldoutLists(
-            truth=self._truth(cases),
-            is_new=sequences.steps[cases] == sequences.steps_in_visit[cases],
-            lists=lists,
-            item_counts=np.bincount(sequences.items, minlength=self._setup.n_items),
-            case_users=sequences.users[cases],
-        )
