@@ -23,7 +23,6 @@ from recbole_siurec.live.tables import METADATA, STATE, VERSION
 _OWNER_ONLY = 0o600
 _CREATION_LOCK = 0x5349_5552  # any number that all servers agree on
 _SQLITE_SETTINGS = (
-    "journal_mode=WAL",  # readers never wait for a writer
     "synchronous=FULL",  # a commit is on the disk, so it outlasts a loss of power too
     "secure_delete=ON",  # deleted rows are overwritten
 )
@@ -124,6 +123,8 @@ class StoreConnection:
     def _create_tables(self, connection: Connection) -> None:
         """Make the tables in one transaction, unless another process has just done so."""
         if self.file:
+            # The file keeps this mode, in which readers never wait for a writer.
+            connection.exec_driver_sql("PRAGMA journal_mode=WAL")
             connection.exec_driver_sql("BEGIN IMMEDIATE")
         else:
             connection.execute(select(func.pg_advisory_xact_lock(_CREATION_LOCK)))

@@ -50,7 +50,7 @@ def find_forgotten(
 ) -> dict[str, float]:
     """Return when any of these records' people were forgotten, by their digests."""
     digests = set(map(_digest_of_person, records))
-    return {digest: when for digest, when in select_in_parts(connection, _FIND_FORGOTTEN, digests)}
+    return {row.digest: row.time for row in select_in_parts(connection, _FIND_FORGOTTEN, digests)}
 
 
 def predates_forgetting(record: NewEvent | ServedList, forgotten: Mapping[str, float]) -> bool:

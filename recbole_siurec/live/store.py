@@ -121,7 +121,7 @@ class EventStore:
         cells = cells.where(CELLS.c.revision > after).order_by(CELLS.c.revision)
         with self.database.reading() as connection:
             return Changes(
-                forgotten={digest: when for digest, when in connection.execute(people)},
+                forgotten={row.digest: row.time for row in connection.execute(people)},
                 cells=[
                     StoredCell(item_id, column, json.loads(value), when)
                     for item_id, column, value, when in connection.execute(cells)
