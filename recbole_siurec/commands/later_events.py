@@ -10,13 +10,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
-from recbole_siurec.data.events import SIGNAL, WEIGHT, Events
+from recbole_siurec.data.events import ORIGIN, SIGNAL, WEIGHT, Events
 from recbole_siurec.data.interactions.filters import passes_filters
 from recbole_siurec.data.interactions.reader import read_interactions
 from recbole_siurec.data.logs.foreign import check_belongs
 from recbole_siurec.data.logs.likes import Signal
-from recbole_siurec.data.logs.log import FILE, Log, format_time
-from recbole_siurec.data.logs.overlap import find_known_rows
+from recbole_siurec.data.logs.live_overlap import remove_overlap
+from recbole_siurec.data.logs.log import FILE, Log, Origin, format_time
 from recbole_siurec.data.logs.selection import Selection, select_events
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.runs.run_arrays import RunArrays
@@ -24,6 +24,9 @@ from recbole_siurec.io.datasets.source import DataSource
 from recbole_siurec.io.files import EmptyFileError
 from recbole_siurec.io.report import ReadReport
 from recbole_siurec.io.values import match_spellings
+from recbole_siurec.live.bulk import StoreEvents
+from recbole_siurec.live.forgotten_people import ForgottenPeople
+from recbole_siurec.live.log_rows import to_log_rows
 from recbole_siurec.storage.run_data import SPLITS
 from recbole_siurec.wording import pluralise
 
@@ -54,40 +57,55 @@ class JoinedLog:
 def join_later_events(
     run: RunArrays,
     settings: DataSettings,
-    source: DataSource | None,
+    source: DataSource | StoreEvents | None,
     reader_flags: Mapping[str, Any],
     new_items: NDArray[np.object_] | None = None,
+    forgotten: ForgottenPeople | None = None,
 ) -> JoinedLog:
     """Read a later file, check that it belongs to the run, and choose the events anew.
 
     Args:
         run: The run that the file follows.
         settings: The data settings under which the events are chosen.
-        source: The file. Without one, the result has only the run's rows.
+        source: The file, or a store's events. Without either, the result has only the run's rows.
         reader_flags: The reader's settings for this file, where they differ from the run's.
         new_items: The ids of a catalogue that came with the file, which count as known items.
+        forgotten: The people whose rows are left out. The default is those whom the run forgot.
 
     Raises:
         InputError: If the file's ids or times show that it does not belong to the run.
     """
-    log = _restore_log(run, settings)
+    forgotten = forgotten or ForgottenPeople(run, {})
     report = ReadReport()
-    n_old_rows = len(log.frame)
-    n_overlapping = 0
+    log = replace(_restore_log(run, settings), reading=run.reading)
+    is_forgotten = forgotten.find_in_run(log)
+    if is_forgotten.all():
+        raise InputError("forget: the run would have no events left.")
+    if is_forgotten.any():
+        log = log[~is_forgotten]
+
     later = None
     if source:
         known_items = np.concatenate([log.items, run.item_ids[1:]])
         if new_items is not None:
             known_items = np.concatenate([known_items, new_items])
-        later = _read_later_file(run, log, source, reader_flags, pd.unique(known_items), report)
+        known_items = pd.unique(known_items)
+        if isinstance(source, StoreEvents):
+            later = to_log_rows(source, log, known_items, forgotten, report)
+        else:
+            later = _read_later_file(run, log, source, reader_flags, known_items, forgotten, report)
+    is_appended = np.zeros(log.n_rows, bool)
+    n_given = 0
     if later is not None:
-        is_overlapping = find_known_rows(log, later)
-        n_overlapping = int(is_overlapping.sum())
-        if n_overlapping:
-            report.warnings.append(f"Left out {pluralise(n_overlapping, 'row')} that the run has.")
-        log = log.concatenate(later[~is_overlapping])
-    is_later = np.arange(len(log.frame)) >= n_old_rows
-    selection = select_events(log, report, is_later)
+        n_given = later.n_rows
+        log, later = remove_overlap(log, later)
+        is_appended = np.repeat([False, True], [log.n_rows, later.n_rows])
+        log = log.concatenate(later)
+    is_later = is_appended & (log.column(ORIGIN) != Origin.BOTH)
+    n_overlapping = n_given - int(is_later.sum())
+    if n_overlapping:
+        report.warnings.append(f"Left out {pluralise(n_overlapping, 'row')} that the run has.")
+    selection = select_events(log, report, is_appended)
     joined = JoinedLog(log, selection, is_later, n_overlapping, report)
     _refuse_misdated_file(joined, run.latest_time)
     return joined
@@ -131,6 +149,7 @@ def _read_later_file(
     source: DataSource,
     reader_flags: Mapping[str, Any],
     known_items: NDArray[np.object_],
+    forgotten: ForgottenPeople,
     report: ReadReport,
 ) -> Log | None:
     """Return the file's rows, with ids spelt as in the run; or None if it has no rows."""
@@ -150,6 +169,14 @@ def _read_later_file(
     file_name = getattr(source.splits["all"], "name", "events")  # a DataFrame has no name
     _check_times(file_name, interactions, run, has_time_format="time_format" in reader_flags)
     later = replace(log, frame=_to_log_rows(interactions, settings))
+    has_zone = interactions.reading.zones in ("utc", "offsets")
+    is_forgotten = forgotten.find_in_file(later, has_zone)
+    if is_forgotten.any():
+        n_rows = pluralise(is_forgotten.sum(), "row")
+        report.decisions.append(f"Left out {n_rows} of people who asked to be forgotten.")
+        later = later[~is_forgotten]
+    if not later.n_rows:
+        return None
     known_ids = {settings.USER_ID_FIELD: pd.unique(log.users), settings.ITEM_ID_FIELD: known_items}
     for field, ids in known_ids.items():
         codes, distinct_ids = pd.factorize(later.frame[field])

@@ -18,6 +18,7 @@ SESSION = "event_session"  # the column of a number that tells the event's visit
 POSITION = "event_position"  # the column of the event's number among its user's or its visit's
 SIGNAL = "event_signal"  # the column of what the row says of its item: a `Signal`
 AMOUNT = "event_amount"  # the column of how many were bought or sent back
+ORIGIN = "event_origin"  # the column of whether the row is from an export, a live event or both
 USER_IS_SESSION = 0  # in the column `SESSION`, where the user's id is itself that of a visit
 GUEST_PREFIX = "(guest) "  # before an order's or a session's id, it names an anonymous visit
 

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ import pandas as pd
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.array_types import TextIds
 from recbole_siurec.data.catalog.table import Catalog, open_catalog, read_catalog, warn_of_gaps
-from recbole_siurec.data.events import AMOUNT, ORDER, POSITION, SESSION, SIGNAL
+from recbole_siurec.data.events import AMOUNT, ORDER, ORIGIN, POSITION, SESSION, SIGNAL
 from recbole_siurec.data.interactions.reader import read_interactions
 from recbole_siurec.data.knowledge import KnowledgeGraph
 from recbole_siurec.data.logs.likes import Signal
@@ -54,6 +54,7 @@ class LoadedData:
         unwanted_items: The items that filters or dislikes removed. No catalogue brings them back.
         source: Where the side files are, such as NAME.item or NAME.kg.
         source_heads: Digests of how the input files start.
+        forgotten: The people who were removed from the rows, as a run stores them.
         knowledge: A knowledge graph that comes from a run, and not from side files.
         is_stored: Whether the rows come from a run, and so have passed its row filters.
         is_final: Whether all the rows are for training, with none held out.
@@ -67,6 +68,7 @@ class LoadedData:
     unwanted_items: TextIds = field(default_factory=lambda: np.zeros(0, object))
     source: DataSource = field(default_factory=_source_without_files)
     source_heads: list[str] = field(default_factory=list)
+    forgotten: dict[str, Any] = field(default_factory=dict)
     knowledge: KnowledgeGraph | None = None
     is_stored: bool = False
     is_final: bool = False
@@ -142,7 +144,8 @@ def apply_selection(log: Log, selection: Selection) -> LoadedData:
     settings = log.settings
     if not selection.is_event.any() and (log.column(SIGNAL) == Signal.FILTERED).any():
         raise InputError(f"No row passes val_interval: {settings.val_interval}.")
-    fields = log.frame.columns.difference([SIGNAL, AMOUNT, FILE, SESSION, POSITION], sort=False)
+    log_only = [SIGNAL, AMOUNT, FILE, SESSION, POSITION, ORIGIN]
+    fields = log.frame.columns.difference(log_only, sort=False)
     frame = log.frame.loc[selection.is_event, fields].reset_index(drop=True)
     if selection.times is not None:
         frame[settings.TIME_FIELD] = selection.times[selection.is_event]

@@ -12,7 +12,7 @@ DAY = SECONDS_PER_UNIT["d"]
 MIN_UNIX_TIME = 1e8  # in 1973; smaller numbers are rather counts or durations
 SPREADSHEET_DAYS = "a spreadsheet's days"
 _MAX_UNIX_TIME = 5e9  # in 2128
-_UNIX_UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
+UNIX_UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
 _LAYOUT_BY_DIGITS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _FIRST_YEAR = 1900
 _LAST_YEAR = 2100
@@ -53,7 +53,7 @@ def _convert(times: Numbers) -> tuple[Floats, str | None]:
     could_be_day = (times > _FIRST_SPREADSHEET_DAY) & (times < _LAST_SPREADSHEET_DAY)
     if could_be_day.mean() > _MIN_SPREADSHEET_SHARE:
         return from_spreadsheet_days(times), SPREADSHEET_DAYS
-    for power, unit in enumerate(_UNIX_UNITS):
+    for power, unit in enumerate(UNIX_UNITS):
         per_second = 1000**power
         if MIN_UNIX_TIME <= median / per_second < _MAX_UNIX_TIME:
             return times / per_second, unit

@@ -222,6 +222,14 @@ class JobFolder:
         finally:
             lock.release()
 
+    def start_anew(self, file_names: Collection[str]) -> None:
+        """Delete an unfinished job's manifest and its other `file_names`. A finished job stays."""
+        with self._hold_lock():
+            if not (self.path / RESULT).is_file():
+                # The manifest goes last, as a folder that has files without one is refused.
+                for name in (*file_names, self.format.manifest):
+                    (self.path / name).unlink(missing_ok=True)
+
     def _require_same_job(
         self, manifest: Manifest, job: dict[str, Any], free: Collection[str]
     ) -> None:

@@ -53,6 +53,8 @@ class RunData:
         reading: The stored `Reading`, which says which column was what. Format 3 added it.
         log: Under `split_dates`, every row that was read, dislikes and returns included. Format 3
             added it.
+        forgotten: The `digests` of the ids of people who were removed, and the `times` at which
+            they asked for it.
     """
 
     columns: dict[str, FieldDescription]
@@ -69,6 +71,7 @@ class RunData:
     user_table: dict[str, Any] = field(default_factory=dict)
     reading: dict[str, Any] = field(default_factory=dict)
     log: dict[str, Any] = field(default_factory=dict)
+    forgotten: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def from_archive(cls, archive: Archive) -> "RunData":
@@ -113,6 +116,7 @@ class RunData:
             "user_table": self.user_table,
             "reading": self.reading,
             "log": self.log,
+            "forgotten": self.forgotten,
         }
 
     @classmethod
@@ -133,6 +137,7 @@ class RunData:
             user_table=stored.get("user_table", {}),
             reading=stored.get("reading", {}),
             log=stored.get("log", {}),
+            forgotten=stored.get("forgotten", {}),
         )
 
 

@@ -11,6 +11,7 @@ from recbole_siurec.commands.stages.checkpoints import Result
 from recbole_siurec.data.array_types import Mask
 from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.data.logs.log import Log
+from recbole_siurec.data.logs.pauses import close_pauses
 from recbole_siurec.data.logs.selection import select_events
 from recbole_siurec.data.logs.visits import OrderedLog, has_order, users_are_sessions
 from recbole_siurec.errors import InputError
@@ -34,7 +35,10 @@ _MOST_TIED_SHARE = 0.5
 def read_events(run: RunArrays) -> Log:
     """Return the rows of the log in `run` that it learned from, with their own times."""
     log = Log.from_stored(run.data.log, run.settings.data)
-    log = log[select_events(log, ReadReport()).is_event]
+    is_event = select_events(log, ReadReport()).is_event
+    if log.times is not None:
+        log.frame[log.settings.TIME_FIELD] = close_pauses(log, is_event)
+    log = log[is_event]
     return log[log.has_ids_among(run.user_ids, run.item_ids)]  # RecBole's filters may drop some
 
 

@@ -1,6 +1,7 @@
 """A log: rows as they were read, with their ids as text."""
 
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,14 +10,23 @@ import pyarrow as pa
 
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.array_types import Integers, Mask, Numbers, TextIds
-from recbole_siurec.data.events import AMOUNT, ORDER, POSITION, SESSION, SIGNAL, WEIGHT
+from recbole_siurec.data.events import AMOUNT, ORDER, ORIGIN, POSITION, SESSION, SIGNAL, WEIGHT
 from recbole_siurec.data.logs.likes import Signal, pair_keys, standing_likes
 from recbole_siurec.data.reading import Reading
+from recbole_siurec.data.time_units import UNIX_UNITS, to_seconds
 from recbole_siurec.io.report import ReadReport
 
 # The column of the number of a row's file: 0 for the first, and -1 for a run that kept no log.
 FILE = "event_file"
 _MAX_DATE_SECONDS = 1e14  # larger times are shown as numbers, since no date is meant
+
+
+class Origin(IntEnum):
+    """Where a row came from. Run folders store these numbers."""
+
+    EXPORT = 0  # a file or a table
+    LIVE = 1  # the store of live events
+    BOTH = 2  # an export's row that took the place of a live event
 
 
 class _OptionalColumn(NamedTuple):
@@ -34,6 +44,7 @@ _OPTIONAL_COLUMNS = {
     SIGNAL: _OptionalColumn("signals", np.int8(Signal.LIKE)),
     AMOUNT: _OptionalColumn("amounts", np.float32(1)),
     FILE: _OptionalColumn("files", np.int32(0)),
+    ORIGIN: _OptionalColumn("origins", np.int8(Origin.EXPORT)),
 }
 
 
@@ -95,6 +106,22 @@ class Log:
         return self.frame[time_field].to_numpy() if time_field in self.frame else None
 
     @property
+    def dates(self) -> Numbers | None:
+        """The `times` in seconds since 1970, or None unless they are dates or Unix times."""
+        times = self.times
+        if times is None or self.calendar:
+            return times
+        if self.settings.split_dates:  # the reader has looked, and found plain numbers
+            return None
+        seconds, unit = to_seconds(times)
+        return seconds if unit in UNIX_UNITS else None
+
+    @property
+    def is_live(self) -> Mask:
+        """Whether the store of live events had each row."""
+        return self.column(ORIGIN) != Origin.EXPORT
+
+    @property
     def field_types(self) -> dict[str, str]:
         """RecBole's type of each column of the frame, such as `token` or `float`."""
         types = dict.fromkeys(self.frame, "float") | self.feature_types
@@ -106,7 +133,7 @@ class Log:
         """Return an optional column, filled with its default if the log lacks it.
 
         Args:
-            name: `WEIGHT`, `ORDER`, `SESSION`, `POSITION`, `SIGNAL`, `AMOUNT` or `FILE`.
+            name: `WEIGHT`, `ORDER`, `SESSION`, `POSITION`, `SIGNAL`, `AMOUNT`, `FILE` or `ORIGIN`.
         """
         default = _OPTIONAL_COLUMNS[name].default
         if name not in self.frame:

@@ -31,7 +31,7 @@ _RARE_GAP_QUANTILE = 0.99
 _MIN_CROWD = 3  # moments
 _USUAL_CROWD = 30  # a window is widened until it usually holds so many moments
 _QUIET_FACTOR = 10  # times fewer moments than usual make a window quiet
-_HARMLESS_PAUSE_DAYS = 14
+HARMLESS_PAUSE_DAYS = 14
 _SHORT_PAUSE_DAYS = 90
 _YEAR_DAYS = 365
 
@@ -130,7 +130,7 @@ def trusted_span(users: Integers, times: Floats, is_newest: Mask, day: float) ->
     def log_goes_on_after(index: int) -> bool:
         """A crowd after a pause is real. After a long pause, the newest file must lie there too."""
         gap = gaps[index]
-        if gap <= max(usual_gap, _HARMLESS_PAUSE_DAYS * day):
+        if gap <= max(usual_gap, HARMLESS_PAUSE_DAYS * day):
             return True
         is_short = gap <= min(core_length, _SHORT_PAUSE_DAYS * day)
         is_resumed = newest_median > moments[index] and gap <= longest_gap

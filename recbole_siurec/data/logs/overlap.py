@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from recbole_siurec.data.array_types import Floats, Mask, Numbers
+from recbole_siurec.data.array_types import Floats, Integers, Mask, Numbers
 from recbole_siurec.data.events import ORDER, POSITION, SIGNAL
 from recbole_siurec.data.logs.likes import Signal
 from recbole_siurec.data.logs.log import FILE, Log
@@ -32,18 +32,18 @@ def find_known_rows(log: Log, later: Log) -> Mask:
 
     log_times = log.times.astype(np.float64)
     later_times = later.times.astype(np.float64)
-    step = max(_precision(log_times), _precision(later_times)) if log.calendar else 0
-    log_moments = _round_down(log_times, step)
-    is_known = _match_rows(log, later, log_moments, _round_down(later_times, step))
+    step = max(find_precision(log_times), find_precision(later_times)) if log.calendar else 0
+    log_moments = round_down(log_times, step)
+    is_known = _match_rows(log, later, log_moments, round_down(later_times, step))
     # A run before format 3 kept only the time at which each order began.
     is_legacy = log.column(FILE) < 0
     if is_legacy.any() and ORDER in later.frame:
-        starts = _round_down(order_starts(later.users, later.column(ORDER), later_times), step)
+        starts = round_down(order_starts(later.users, later.column(ORDER), later_times), step)
         is_known |= _match_rows(log[is_legacy], later, log_moments[is_legacy], starts)
     return is_known
 
 
-def _precision(times: Floats) -> float:
+def find_precision(times: Floats) -> float:
     """Return the step, in seconds, in which times are written. A spreadsheet drops seconds."""
     distinct = np.unique(times[~np.isnan(times)])
     steps = (DAY, MINUTE, 1) if len(distinct) >= _MIN_TIMES_FOR_DAYS else (MINUTE, 1)
@@ -53,7 +53,7 @@ def _precision(times: Floats) -> float:
     return _FINEST_PRECISION
 
 
-def _round_down(times: Floats, step: float) -> Floats:
+def round_down(times: Floats, step: float) -> Floats:
     """Return the times in whole steps, or as they are if the step is 0. A missing time is -1."""
     if step:
         times = np.floor(times / step + _ROUNDING_TOLERANCE / step)
@@ -73,6 +73,11 @@ def _match_rows(log: Log, later: Log, log_moments: Numbers, later_moments: Numbe
     )
     groups = rows.groupby(list(rows), sort=False).ngroup().to_numpy()
     log_groups, later_groups = np.split(groups, [log.n_rows])
-    n_in_log = np.bincount(log_groups, minlength=groups.max() + 1)
-    n_equal_before = pd.Series(later_groups).groupby(later_groups).cumcount().to_numpy()
-    return n_equal_before < n_in_log[later_groups]
+    return find_partnered(later_groups, log_groups)
+
+
+def find_partnered(groups: Integers, other_groups: Integers) -> Mask:
+    """Return which rows get one of the other rows of their group, when the first choose first."""
+    n_others = np.bincount(other_groups, minlength=groups.max() + 1)
+    n_equal_before = pd.Series(groups).groupby(groups).cumcount().to_numpy()
+    return n_equal_before < n_others[groups]

@@ -15,6 +15,7 @@ from recbole_siurec.data.logs.likes import Signal, rejected_rows, standing_likes
 from recbole_siurec.data.logs.log import FILE, Log, format_time
 from recbole_siurec.data.logs.orders import order_starts, orders_last_for_days
 from recbole_siurec.data.logs.outliers import TrustedSpan, day_length, robot_rows, trusted_span
+from recbole_siurec.data.logs.pauses import close_pauses
 from recbole_siurec.data.reading import Repeats
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.report import ReadReport
@@ -71,8 +72,8 @@ def select_events(log: Log, report: ReadReport, is_new: Mask | None = None) -> S
     is_misdated = np.zeros(log.n_rows, bool)
     times = None
     if log.times is not None:
-        times = log.times.astype(np.float64)
-        is_event &= ~np.isnan(times)
+        is_event &= ~np.isnan(log.times)
+        times = close_pauses(log, is_event)
 
     if settings.outliers == "drop" and is_event.any():
         # The rows that a run trained on under RecBole's protocol stay as they are.
@@ -83,6 +84,7 @@ def select_events(log: Log, report: ReadReport, is_new: Mask | None = None) -> S
         if times is not None:
             span = _find_span(log, users, times, is_event)
             is_misdated = is_event & may_drop & ((times < span.first) | (times > span.last))
+            is_misdated &= ~log.is_live  # their times were checked against the server's clock
             is_event &= ~is_misdated
             is_straggler = is_event & may_drop & (times > span.end)
             times[is_straggler] = span.end

@@ -142,6 +142,12 @@ class UserTable:
         ids = pa.concat_arrays([self.ids.filter(is_kept), new_ids])
         return _sort_by_id(replace(self, ids=ids, columns=columns))
 
+    def without(self, is_removed: Mask) -> "UserTable":
+        """Return the table without the rows that `is_removed` marks."""
+        is_kept = pa.array(~is_removed)
+        columns = {name: cells.filter(is_kept) for name, cells in self.columns.items()}
+        return replace(self, ids=self.ids.filter(is_kept), columns=columns)
+
     def to_stored(self) -> dict[str, Any]:
         """Return the values under the keys that run folders hold. Those keys never change."""
         return {

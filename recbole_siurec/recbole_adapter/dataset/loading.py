@@ -63,6 +63,7 @@ class LoadingSteps(Dataset):
         user_table: The table of users.
         reading: Which column of the file was what.
         log: Under `split_dates`, every row that was read, as `Log.to_stored` gives them.
+        forgotten: The people who were removed from the rows, as a run stores them.
         source_heads: Digests of how the input files start.
         report: What the reader decided, repaired or dropped.
         is_stored: Whether the rows come from a run, and so have passed its row filters.
@@ -76,6 +77,7 @@ class LoadingSteps(Dataset):
     user_table: UserTable | None = None
     reading: Reading | None = None
     log: dict[str, Any] | None = None
+    forgotten: dict[str, Any] | None = None
 
     def __init__(self, config: Config, source: DataSource | LoadedData | None = None) -> None:
         """Load, filter and number the data. `build` then splits it.
@@ -114,6 +116,7 @@ class LoadingSteps(Dataset):
         self.user_table = loaded.user_table
         self.source_heads = loaded.source_heads
         self.log = loaded.log.to_stored() if loaded.log else None
+        self.forgotten = loaded.forgotten
         self.report = interactions.report
         self.reading = interactions.reading
         rejected = interactions.rejected

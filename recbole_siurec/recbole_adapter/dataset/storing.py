@@ -47,6 +47,7 @@ def splits_to_run_data(splits: Mapping[str, ReadDataset]) -> RunData:
         user_table=dataset.user_table.to_stored() if dataset.user_table else {},
         reading=dataset.reading.to_stored() if dataset.reading else {},
         log=dataset.log or {},
+        forgotten=dataset.forgotten or {},
     )
 
 
@@ -69,6 +70,7 @@ def splits_from_run_data(config: Config, data: RunData) -> dict[str, ReadDataset
     dataset.user_table = UserTable.from_stored(data.user_table) if data.user_table else None
     dataset.reading = Reading.from_stored(data.reading)
     dataset.log = data.log
+    dataset.forgotten = data.forgotten
 
     splits = {name: dataset.copy(_to_tensors(data.splits[name])) for name in SPLITS}
     for name, events in data.events.items():

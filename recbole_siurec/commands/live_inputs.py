@@ -1,0 +1,142 @@
+"""What an update takes from the store of live events and from `--forget`."""
+
+import logging
+import os
+import time
+from contextlib import closing
+from typing import Any
+
+from recbole_siurec.cached import cached
+from recbole_siurec.data.events import GUEST_PREFIX
+from recbole_siurec.data.logs.visits import has_sessions_as_users
+from recbole_siurec.inference.requests.damaged_ids import check_not_damaged
+from recbole_siurec.inference.requests.ids import is_known_id, names_file, read_distinct_ids
+from recbole_siurec.inference.requests.query import Ids
+from recbole_siurec.inference.runs.open_run import OpenRun
+from recbole_siurec.live.bulk import StoreEvents, find_stored_people, read_store_events
+from recbole_siurec.live.forgotten_people import ForgottenPeople
+from recbole_siurec.live.location import default_store, store_url
+from recbole_siurec.live.records import digest_of, stored_id
+from recbole_siurec.live.store import EventStore
+from recbole_siurec.storage.folder import JobFolder
+from recbole_siurec.wording import pluralise, preview
+
+logger = logging.getLogger(__name__)
+
+StoreLike = str | os.PathLike[str]
+MARKS = "live_events"  # the key, in a result and a manifest, of each store's last event in the run
+_LAST_FORGOTTEN = "last_forgotten"  # the manifest's key for the time of the latest request
+
+
+class LiveInputs:
+    """The live events that one update takes in, and the people whom it leaves out.
+
+    Attributes:
+        events: The store's events after the run's mark, once `take_events` has read them.
+        marks: For each store by its id, the number of the last event that the new run has.
+    """
+
+    def __init__(self, run: OpenRun, folder: JobFolder, forget: Ids | None) -> None:
+        """Read the ids to `forget`, for an update of the `run` into the `folder`."""
+        self._run = run
+        self._resumed = folder.resumed_manifest.model_extra or {} if folder.resumed_manifest else {}
+        self._ids = [] if forget is None else _read_ids_to_forget(forget, run)
+        are_sessions = has_sessions_as_users(run.arrays.reading)
+        # An id that is no user's may be that of a guest's session or order.
+        self._session_ids = [
+            text
+            for text in self._ids
+            if are_sessions or not is_known_id(text, run.vocabulary.users)
+        ]
+        names = [*self._ids, *(GUEST_PREFIX + text for text in self._session_ids)]
+        self._requests = dict.fromkeys(map(digest_of, names), time.time())
+        self._ids_in_stores: set[str] = set()
+        self._last_forgotten = 0.0
+        self.events: StoreEvents | None = None
+        self.marks: dict[str, int] = dict(run.result.get(MARKS, {}))
+
+    @cached
+    def forgotten(self) -> ForgottenPeople:
+        """The people who stay out of the new run. Call `follow_store` first."""
+        return ForgottenPeople(self._run.arrays, self._requests)
+
+    def follow_store(self, location: StoreLike) -> None:
+        """Remove the people to forget from a store, and learn whom else it has forgotten."""
+        with closing(EventStore(location)) as store:
+            if self._ids:
+                self._ids_in_stores |= find_stored_people(store, set(map(stored_id, self._ids)))
+                n_deleted = store.forget(self._session_ids, are_sessions=True)
+                n_deleted += store.forget(set(self._ids) - set(self._session_ids))
+                logger.info(
+                    "Deleted %s from %s.", pluralise(n_deleted, "event"), store.database.name
+                )
+            for digest, when in store.read_changes().forgotten.items():
+                self._requests[digest] = max(when, self._requests.get(digest, 0))
+                self._last_forgotten = max(when, self._last_forgotten)
+
+    def take_events(self, location: StoreLike) -> None:
+        """Read a store's new events. A resumed update reads those that it began with."""
+        with closing(EventStore(location)) as store:
+            store_id, last_event, _ = store.read_state()
+            after = self.marks.get(store_id, 0)
+            if last_event < after:
+                logger.warning(
+                    "The run has taken in %s up to event %d, and it now ends at %d, as if it was "
+                    "restored from a backup. Events are missed until it gets there again, so give "
+                    "the server a new store.",
+                    store.database.name,
+                    after,
+                    last_event,
+                )
+            until = self._resumed.get(MARKS, {}).get(store_id, max(after, last_event))
+            self.events = read_store_events(store, after, until)
+            self.marks[store_id] = until
+
+    def warn_of_unmatched(self) -> None:
+        """Warn of the ids to forget that were found nowhere. Call it once all has been read."""
+        matched = self.forgotten.found.union(self._run.arrays.data.forgotten.get("digests", ()))
+        unmatched = [
+            text
+            for text in self._ids
+            if stored_id(text) not in self._ids_in_stores
+            and matched.isdisjoint({digest_of(text), digest_of(GUEST_PREFIX + text)})
+        ]
+        if unmatched:
+            logger.warning(
+                "forget: nothing is known of %s, who will be kept out all the same: %s.",
+                pluralise(len(unmatched), "user"),
+                preview(unmatched),
+            )
+
+    def manifest_entries(self) -> dict[str, Any]:
+        """Return what a resumed update must know of how far this one has read."""
+        if not (self.marks or self._last_forgotten):
+            return {}
+        first_read = self._resumed.get(_LAST_FORGOTTEN, self._last_forgotten)
+        return {MARKS: self.marks, _LAST_FORGOTTEN: first_read}
+
+    @property
+    def has_forgotten_since_start(self) -> bool:
+        """Whether this resumes an update that began before the store last forgot someone."""
+        return bool(self._resumed) and self._last_forgotten > self._resumed.get(_LAST_FORGOTTEN, 0)
+
+
+def find_stores(
+    run: str | os.PathLike[str], store: StoreLike | None, events_store: StoreLike | None
+) -> list[StoreLike]:
+    """Return the stores that an update knows: those that it was given, and the one beside `run`."""
+    beside = default_store(run)
+    stores = [events_store, store, beside if beside.exists() else None]
+    return list({store_url(known): known for known in stores if known is not None}.values())
+
+
+def _read_ids_to_forget(forget: Ids, run: OpenRun) -> list[str]:
+    """Return the ids that `--forget` names: one, several with commas, a list, or a file's."""
+    users = run.vocabulary.users
+    if isinstance(forget, str) and not (names_file(forget, users) or is_known_id(forget, users)):
+        forget = forget.split(",")
+    ids = list(filter(None, read_distinct_ids(forget, "user", run.vocabulary)))
+    check_not_damaged(
+        "forget", (text for text in ids if not users.index_of(text)), "user", users.index_of
+    )
+    return ids
