@@ -80,6 +80,13 @@ Where = Annotated[
         "price=[5,20). It may be repeated."
     ),
 ]
+WhereNot = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--where_not",
+        help="Leave out items with this value in the catalogue, as in stock=0. It may be repeated.",
+    ),
+]
 MaxPer = Annotated[
     list[str] | None,
     typer.Option(
@@ -87,6 +94,20 @@ MaxPer = Annotated[
         help="Limit the items that share a value: brand:2 lists at most two of a brand. It may be "
         "repeated.",
     ),
+]
+Boost = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="Move items up or down: brand=acme:2 divides the ranks of that brand's items by 2. It "
+        "may be repeated."
+    ),
+]
+Pin = Annotated[
+    list[str] | None,
+    typer.Option(help="Put an item at a rank: tea:1 lists tea first. It may be repeated."),
+]
+Rules = Annotated[
+    str | None, typer.Option(help="Make every list under the rules in this YAML file.")
 ]
 With = Annotated[
     str | None, typer.Option("--with", help="Add these catalogue columns, as in title,price.")

@@ -3,8 +3,8 @@
 import ast
 import math
 import re
-from collections.abc import Hashable
-from contextlib import suppress
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from functools import lru_cache
 from pathlib import Path
@@ -140,15 +140,15 @@ def _parse_yaml(text: str) -> object:
     return deepcopy(_parse_yaml_once(text))
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    """Return the keys and values of the YAML file at `path`. The caller may change them.
+def _strip_line_ends(text: str) -> str:
+    return "\n".join(line.rstrip() for line in text.split("\n"))
 
-    Raises:
-        InputError: The file cannot be read, or holds no `key: value` pairs.
-    """
-    lines = [line.rstrip() for line in read_small_text(path).split("\n")]
+
+@contextmanager
+def _yaml_errors(path: Path) -> Iterator[None]:
+    """Turn what YAML finds wrong inside the block into an `InputError` with the file and line."""
     try:
-        content = _parse_yaml("\n".join(lines))
+        yield
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         has_tab = "'\\t'" in str(error.problem)
@@ -156,6 +156,27 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}{line}: {cause}.") from None
     except yaml.YAMLError as error:
         raise InputError(f"{path}: {str(error).splitlines()[0]}.") from None
+
+
+def compose_yaml(text: str, path: Path) -> yaml.Node | None:
+    """Return the nodes in the `text` of the file at `path`. They keep their lines and spellings.
+
+    Raises:
+        InputError: The text is no YAML.
+    """
+    quoted = _UNQUOTED_INTERVALS.sub(_quote_intervals, _strip_line_ends(text))
+    with _yaml_errors(path):
+        return yaml.compose(quoted, _SettingsLoader)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """Return the keys and values of the YAML file at `path`. The caller may change them.
+
+    Raises:
+        InputError: The file cannot be read, or holds no `key: value` pairs.
+    """
+    with _yaml_errors(path):
+        content = _parse_yaml(_strip_line_ends(read_small_text(path)))
     if content is None:
         return {}
     if not isinstance(content, dict):

@@ -12,9 +12,10 @@ from recbole_siurec.data.events import Events
 from recbole_siurec.data.ordered_events import Prefix
 from recbole_siurec.data.users.labels import Attributes
 from recbole_siurec.inference.parallel import map_on_all_cores
+from recbole_siurec.inference.picking import pick_from_pool, pick_lists
 from recbole_siurec.inference.rules import Rules
 from recbole_siurec.inference.runs.histories import ALL_SPLITS, Pairs, UserHistories, split_mask
-from recbole_siurec.inference.scorers.base import Scorer, UserBatch, mask_scores
+from recbole_siurec.inference.scorers.base import Scorer, UserBatch
 from recbole_siurec.storage.run_data import SPLITS
 
 # What a user's list is made from, by its code: what the model learnt of the user, the user's items
@@ -233,12 +234,12 @@ class BatchRecommender:
 
     def _pick(self, batch: UserBatch, rules: Rules, explain: bool) -> _Picks:
         scorer = self._scorer
-        if rules.caps:  # a cap may rule out any number of the best items, so all scores are needed
-            all_scores = mask_scores(scorer.scores(batch), batch.excluded, rules.blocked)
-            scores, items = rules.pick(all_scores, scorer.diversity_rows)
+        if rules.needs_all_scores:
+            all_scores = scorer.scores(batch)
+            scores, items = pick_lists(rules, all_scores, batch.excluded, scorer.diversity_rows)
         else:
             pool = scorer.top(batch, rules.pool_size, rules.blocked)
-            scores, items = rules.pick_from_pool(pool, scorer.diversity_rows)
+            scores, items = pick_from_pool(rules, pool, scorer.diversity_rows)
         return scores, items, self._find_reasons(batch, items) if explain else None
 
     def _find_reasons(self, batch: UserBatch, items: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -30,7 +30,7 @@ def refuse_to_overwrite_inputs(output: Path, query: Query, run: OpenRun) -> None
     if not output.is_file():
         return
     inputs = [query.users, query.history, query.session, query.attributes, query.only, query.block]
-    inputs += [run.settings.get("catalog"), run.settings.get("user_table")]
+    inputs += [query.rules, run.settings.get("catalog"), run.settings.get("user_table")]
     if any(_is_same_file(output, value) for value in inputs):
         raise InputError(f"output: {output} is also an input, and would be overwritten.")
     if _looks_like_training_data(output.resolve(), run):

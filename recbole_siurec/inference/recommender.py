@@ -15,17 +15,21 @@ from recbole_siurec.inference.requests.query import (
     DEFAULT_CANDIDATES,
     DEFAULT_TOP,
     SPLIT_NAMES,
+    Boost,
     History,
     Ids,
     MaxPer,
     Names,
+    Pins,
     Query,
+    RulesPath,
     Sessions,
     UserValues,
     Where,
     build_query,
 )
 from recbole_siurec.inference.runs.open_run import OpenRun
+from recbole_siurec.inference.shop_rules.resolved import RulesFileCache
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,6 +76,7 @@ class Recommender:
             model: The code of a custom model.
         """
         self._open_run = OpenRun(folder, device, model)
+        self._rules_files = RulesFileCache(self._open_run)
         self.result: dict[str, Any] = self._run.result
         self.settings: dict[str, Any] = self._run.settings
 
@@ -108,7 +113,11 @@ class Recommender:
         only: Ids | None = None,
         block: Ids | None = None,
         where: Where | None = None,
+        where_not: Where | None = None,
         max_per: MaxPer | None = None,
+        boost: Boost | None = None,
+        pin: Pins | None = None,
+        rules: RulesPath | None = None,
         with_: Names | None = None,
         explain: bool = False,
         diversity: float = 0.0,
@@ -138,8 +147,16 @@ class Recommender:
             where: The values that a listed item must have in the catalogue, such as
                 `{"category": ["bags", "hats"], "price": "[5,20)"}`. Any one of a column's values
                 will do, and every column must hold.
+            where_not: The values that it must not have, in the same form. Any one of them rules an
+                item out.
             max_per: How many items of a list may share a value in the catalogue, such as
                 `{"brand": 2}`.
+            boost: Factors for values in the catalogue, such as `{"brand": {"acme": 2}}`. An item's
+                rank is divided by its factor, so that 2 moves the 20th item up to about the 10th.
+                The column `item_id` names single items.
+            pin: Items with the ranks at which they are put, such as `{"tea": 1}`. An item that the
+                list may not hold is not pinned.
+            rules: A YAML file of rules, which hold beside these and are never lifted by them.
             with_: Catalogue columns to add, such as `["title", "price"]`.
             explain: Whether to add the column `because`, with the user's item that did most for
                 each pick.
@@ -169,7 +186,11 @@ class Recommender:
         only: Ids | None = None,
         block: Ids | None = None,
         where: Where | None = None,
+        where_not: Where | None = None,
         max_per: MaxPer | None = None,
+        boost: Boost | None = None,
+        pin: Pins | None = None,
+        rules: RulesPath | None = None,
         with_: Names | None = None,
         diversity: float = 0.0,
         candidates: int = DEFAULT_CANDIDATES,
@@ -187,7 +208,11 @@ class Recommender:
             only: The only items that may be listed.
             block: Items that are never listed.
             where: The values that a listed item must have in the catalogue.
+            where_not: The values that it must not have.
             max_per: How many items of a list may share a value in the catalogue.
+            boost: Factors that move the items with some values up or down.
+            pin: Items with the ranks at which they are put.
+            rules: A rules file.
             with_: Catalogue columns. They are checked, but this method returns no cells.
             diversity: How much score is traded for items that differ, from 0 to 1.
             candidates: How many of the best items `diversity` picks from.
@@ -213,7 +238,11 @@ class Recommender:
         only: Ids | None = None,
         block: Ids | None = None,
         where: Where | None = None,
+        where_not: Where | None = None,
         max_per: MaxPer | None = None,
+        boost: Boost | None = None,
+        pin: Pins | None = None,
+        rules: RulesPath | None = None,
         with_: Names | None = None,
         explain: bool = False,
         diversity: float = 0.0,
@@ -232,7 +261,11 @@ class Recommender:
             only: The only items that may be listed.
             block: Items that are never listed.
             where: The values that a listed item must have in the catalogue.
+            where_not: The values that it must not have.
             max_per: How many items of a list may share a value in the catalogue.
+            boost: Factors that move the items with some values up or down.
+            pin: Items with the ranks at which they are put.
+            rules: A rules file.
             with_: Catalogue columns to add.
             explain: Whether to add the column `because`.
             diversity: How much score is traded for items that differ, from 0 to 1.
@@ -254,7 +287,11 @@ class Recommender:
         only: Ids | None = None,
         block: Ids | None = None,
         where: Where | None = None,
+        where_not: Where | None = None,
         max_per: MaxPer | None = None,
+        boost: Boost | None = None,
+        pin: Pins | None = None,
+        rules: RulesPath | None = None,
         with_: Names | None = None,
         explain: bool = False,
         diversity: float = 0.0,
@@ -270,7 +307,11 @@ class Recommender:
             only: The only items that may be listed.
             block: Items that are never listed.
             where: The values that a listed item must have in the catalogue.
+            where_not: The values that it must not have.
             max_per: How many items of a list may share a value in the catalogue.
+            boost: Factors that move the items with some values up or down.
+            pin: Items with the ranks at which they are put.
+            rules: A rules file.
             with_: Catalogue columns to add.
             explain: Whether to add the column `because`.
             diversity: How much score is traded for items that differ, from 0 to 1.
@@ -295,7 +336,11 @@ class Recommender:
         only: Ids | None = None,
         block: Ids | None = None,
         where: Where | None = None,
+        where_not: Where | None = None,
         max_per: MaxPer | None = None,
+        boost: Boost | None = None,
+        pin: Pins | None = None,
+        rules: RulesPath | None = None,
         with_: Names | None = None,
         diversity: float = 0.0,
         candidates: int = DEFAULT_CANDIDATES,
@@ -310,7 +355,11 @@ class Recommender:
             only: The only items that may be listed.
             block: Items that are never listed.
             where: The values that a listed item must have in the catalogue.
+            where_not: The values that it must not have.
             max_per: How many items of a list may share a value in the catalogue.
+            boost: Factors that move the items with some values up or down.
+            pin: Items with the ranks at which they are put.
+            rules: A rules file.
             with_: Catalogue columns to add.
             diversity: How much score is traded for items that differ, from 0 to 1.
             candidates: How many of the best items `diversity` picks from.
@@ -338,7 +387,11 @@ class Recommender:
         only: Ids | None = None,
         block: Ids | None = None,
         where: Where | None = None,
+        where_not: Where | None = None,
         max_per: MaxPer | None = None,
+        boost: Boost | None = None,
+        pin: Pins | None = None,
+        rules: RulesPath | None = None,
         with_: Names | None = None,
         explain: bool = False,
         diversity: float = 0.0,
@@ -359,7 +412,11 @@ class Recommender:
             only: The only items that may be listed.
             block: Items that are never listed.
             where: The values that a listed item must have in the catalogue.
+            where_not: The values that it must not have.
             max_per: How many items of a list may share a value in the catalogue.
+            boost: Factors that move the items with some values up or down.
+            pin: Items with the ranks at which they are put.
+            rules: A rules file.
             with_: Catalogue columns to add.
             explain: Whether to add the column `because`.
             diversity: How much score is traded for items that differ, from 0 to 1.
@@ -381,7 +438,11 @@ class Recommender:
         only: Ids | None = None,
         block: Ids | None = None,
         where: Where | None = None,
+        where_not: Where | None = None,
         max_per: MaxPer | None = None,
+        boost: Boost | None = None,
+        pin: Pins | None = None,
+        rules: RulesPath | None = None,
         with_: Names | None = None,
         diversity: float = 0.0,
         candidates: int = DEFAULT_CANDIDATES,
@@ -396,7 +457,11 @@ class Recommender:
             only: The only items that may be listed.
             block: Items that are never listed.
             where: The values that a listed item must have in the catalogue.
+            where_not: The values that it must not have.
             max_per: How many items of a list may share a value in the catalogue.
+            boost: Factors that move the items with some values up or down.
+            pin: Items with the ranks at which they are put.
+            rules: A rules file.
             with_: Catalogue columns to add.
             diversity: How much score is traded for items that differ, from 0 to 1.
             candidates: How many of the best items `diversity` picks from.
@@ -420,7 +485,11 @@ class Recommender:
         return export_vectors(self._run, Path(output))
 
     def _handler(self, query: Query) -> RequestHandler:
-        return RequestHandler(self._run, query, logger.warning)
+        run = self._run
+        shop_rules = None
+        if query.rules is not None:
+            shop_rules = self._rules_files.get(query.rules, logger.warning)
+        return RequestHandler(run, query, logger.warning, shop_rules)
 
     def _write(
         self, output: Path, query: Query, answer: Callable[[RequestHandler], Iterable[Columns]]

@@ -1,17 +1,14 @@
-"""A shop's rules for a list, and the choice of items under them."""
+"""A shop's rules for a list, in terms of item indices. `picking` makes the lists under them."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recbole_siurec.arrays.topk import Floats, top_k
-from recbole_siurec.inference.diversity import ItemFeatures, diversify, greedy_map, scaled_quality
+from recbole_siurec.cached import cached
+from recbole_siurec.inference.requests.query import MAX_BOOST
 from recbole_siurec.inference.runs.catalog_index import CatalogColumn
-from recbole_siurec.inference.scorers.base import ScoredLists
 
 
 class Cap(NamedTuple):
@@ -26,9 +23,50 @@ class Cap(NamedTuple):
     max_items: int
 
 
+class Pin(NamedTuple):
+    """An item that is put at a fixed rank.
+
+    Attributes:
+        item: The item's index.
+        rank: Its rank, from 1.
+    """
+
+    item: int
+    rank: int
+
+
+class Slots(NamedTuple):
+    """Ranks that are kept for the best of some items.
+
+    Attributes:
+        items: The indices of the items that may take them, in ascending order.
+        ranks: The ranks, from 1.
+    """
+
+    items: NDArray[np.int64]
+    ranks: tuple[int, ...]
+
+
+class Boosts:
+    """What each item's rank is divided by. Ranks, unlike scores, mean the same for every model.
+
+    Attributes:
+        factors: A positive number for each item. It is 1 for an item without a boost.
+    """
+
+    def __init__(self, factors: NDArray[np.float64]) -> None:
+        """Take each item's factor, which is brought within the limits of a single boost."""
+        self.factors = factors.clip(1 / MAX_BOOST, MAX_BOOST)
+
+    @cached
+    def reach(self) -> float:
+        """The first k items under the boosts are among the first k times so many without them."""
+        return float(self.factors.max() / self.factors.min())
+
+
 @dataclass(frozen=True)
 class Rules:
-    """How a list is picked from the scores, in terms of item indices.
+    """How a list is picked from the scores.
 
     Attributes:
         top: The length of a list, at most the number of items.
@@ -36,91 +74,46 @@ class Rules:
         caps: The limits on items that share a label.
         diversity: How much score is traded for items that differ, from 0 to 1.
         candidates: How many of the best items `diversity` picks from.
+        boosts: What moves items up or down, if anything does.
+        pins: The items at fixed ranks. Of two that cannot both hold, the earlier one does.
+        slots: The ranks that are kept for new items, if any are.
     """
 
-    top: int
+    top: int = 0
     blocked: NDArray[np.bool_] | None = None
     caps: tuple[Cap, ...] = ()
     diversity: float = 0.0
     candidates: int = 0
+    boosts: Boosts | None = None
+    pins: tuple[Pin, ...] = ()
+    slots: Slots | None = None
 
     @property
     def pool_size(self) -> int:
-        """How many of the best items a list is picked from, unless caps make it look further."""
+        """How many of the best items a list is picked from, unless it `needs_all_scores`."""
         return max(self.top, self.candidates) if self.diversity else self.top
 
-    def pick_from_pool(self, pool: ScoredLists, features_of: ItemFeatures) -> ScoredLists:
-        """Return the lists' scores and items, each shaped (lists, top). It applies no caps.
+    @property
+    def needs_all_scores(self) -> bool:
+        """Whether a list may take an item from anywhere in the catalogue, and not only the best."""
+        return bool(self.caps or self.boosts or self.pins or self.slots)
 
-        Args:
-            pool: The scores and indices of each list's best `pool_size` items, best first.
-            features_of: Gives the vectors by which `diversity` compares items.
+    def under(self, stronger: "Rules") -> "Rules":
+        """Return these rules with all that `stronger` blocks, caps, boosts, pins and keeps.
+
+        Nothing that either forbids is allowed, and the pins of `stronger` are placed first.
         """
-        if not self.diversity:
-            return pool
-        scores, items = pool
-        return diversify(scores, items, features_of, self.top, self.diversity)
-
-    def pick(self, scores: Floats, features_of: ItemFeatures) -> ScoredLists:
-        """Return the lists' scores and items, each shaped (lists, top).
-
-        Args:
-            scores: Shaped (lists, n_items), with minus infinity for each item that is blocked or
-                excluded. They are overwritten.
-            features_of: Gives the vectors by which `diversity` compares items.
-        """
-        if not self.caps:
-            return self.pick_from_pool(top_k(scores, self.pool_size), features_of)
-        list_scores = np.full((len(scores), self.top), -np.inf, np.float32)
-        list_items = np.zeros((len(scores), self.top), np.int64)
-        for row, item_scores in enumerate(scores):
-            picks = self._pick_under_caps(item_scores, features_of)
-            list_scores[row, : len(picks)] = list(picks.values())
-            list_items[row, : len(picks)] = list(picks)
-        return list_scores, list_items
-
-    def _pick_under_caps(self, scores: Floats, features_of: ItemFeatures) -> dict[int, float]:
-        """Return one list, as the score of each of its items in order.
-
-        Diversity picks first, while its pool has any item left. From then on the list takes the
-        best item of the whole catalogue that no cap rules out.
-        """
-        capped_list = _CappedList(scores, self.caps)
-        if self.diversity:
-            pool_scores, pool = top_k(scores[None], self.pool_size)
-
-            def take_from_pool(positions: NDArray[np.int64]) -> NDArray[np.bool_]:
-                capped_list.take(int(pool[0, positions[0]]))
-                return scores[pool] == -np.inf
-
-            quality = scaled_quality(pool_scores)
-            greedy_map(features_of(pool), quality, self.top, self.diversity, take_from_pool)
-        while len(capped_list.picks) < self.top:
-            was_taken = capped_list.take(int(scores.argmax()))
-            if not was_taken:
-                break
-        return capped_list.picks
-
-
-class _CappedList:
-    """One list being filled. It sets the score of each item that it rules out to minus infinity."""
-
-    def __init__(self, scores: Floats, caps: Sequence[Cap]) -> None:
-        self.picks: dict[int, float] = {}
-        self._scores = scores
-        self._caps = caps
-        self._label_counts: list[Counter[int]] = [Counter() for _ in caps]
-
-    def take(self, item: int) -> bool:
-        """Add the item unless it is ruled out, and return whether it was added."""
-        scores = self._scores
-        if scores[item] == -np.inf:
-            return False
-        self.picks[item] = scores[item]
-        scores[item] = -np.inf
-        for cap, counts in zip(self._caps, self._label_counts, strict=True):
-            for label in cap.column.labels_of(item):
-                counts[label] += 1
-                if counts[label] == cap.max_items:
-                    scores[cap.column.items_of(label)] = -np.inf
-        return True
+        blocked = stronger.blocked if self.blocked is None else self.blocked
+        if self.blocked is not None and stronger.blocked is not None:
+            blocked = self.blocked | stronger.blocked
+        boosts = self.boosts or stronger.boosts
+        if self.boosts and stronger.boosts:
+            boosts = Boosts(self.boosts.factors * stronger.boosts.factors)
+        return replace(
+            self,
+            blocked=blocked,
+            caps=stronger.caps + self.caps,
+            boosts=boosts,
+            pins=stronger.pins + self.pins,
+            slots=stronger.slots or self.slots,
+        )

@@ -5,6 +5,7 @@ always arrive as lists and mappings, so that none is taken for a path on the ser
 """
 
 import inspect
+import math
 from contextlib import suppress
 from functools import cache
 from typing import Annotated, Self
@@ -27,9 +28,12 @@ from recbole_siurec.errors import InputError
 from recbole_siurec.inference.requests.query import (
     DEFAULT_CANDIDATES,
     DEFAULT_TOP,
+    MAX_BOOST,
     Query,
+    parse_boost,
     parse_exclude,
     parse_max_per,
+    parse_pin,
     parse_where,
 )
 from recbole_siurec.server.served_run import SHORT_LIST_LENGTH, ServedRun
@@ -43,14 +47,15 @@ MAX_DIVERSE_ROWS_TIMES_CANDIDATES = 1_000_000
 _MAX_ID_LENGTH = 1000
 _MAX_COLUMNS = 100  # in one rule
 _MAX_VALUES_PER_COLUMN = 100
+_MAX_PINS = 100
 _MAX_EVENT_KEYS = 10
-# In one body. Without `attributes`, the limits above allow 55,000 values, and 1,110 lists and
-# objects.
+# In one body. They leave room for any one field at the limits above, but for `attributes`.
 _MAX_JSON_VALUES = 60_000
 _MAX_JSON_CONTAINERS = 2000
 # In all the rules of a cheap request. Each column and value may cost a pass over the catalogue.
 _MAX_CHEAP_COLUMNS = 4
 _MAX_CHEAP_VALUES = 20
+_MAX_CHEAP_BOOSTED_ITEMS = 10_000  # that are sorted for a list, which its boosts decide
 
 
 def _looks_too_complex(content: bytes) -> bool:
@@ -115,6 +120,9 @@ CellValues = Annotated[
     Field(max_length=_MAX_VALUES_PER_COLUMN, fail_fast=True),
     BeforeValidator(_wrap_single_value),
 ]
+Conditions = Annotated[dict[Id, CellValues], _limit_entries(_MAX_COLUMNS)]
+Factor = Annotated[StrictFloat, Field(ge=1 / MAX_BOOST, le=MAX_BOOST)]
+Factors = Annotated[dict[Id, Factor], _limit_entries(_MAX_VALUES_PER_COLUMN)]
 UserCells = Annotated[dict[Id, CellValues | None], _limit_entries(_MAX_COLUMNS)]
 SessionEvent = Annotated[
     dict[Id, Id | StrictFloat | None], _limit_entries(_MAX_EVENT_KEYS), BeforeValidator(_wrap_item)
@@ -150,8 +158,11 @@ class Body(Query):
     top: ListLength = DEFAULT_TOP
     only: ItemIds | None = None
     block: ItemIds | None = None
-    where: Annotated[dict[Id, CellValues], _limit_entries(_MAX_COLUMNS)] | None = None
+    where: Conditions | None = None
+    where_not: Conditions | None = None
     max_per: Annotated[dict[Id, ListLength], _limit_entries(_MAX_COLUMNS)] | None = None
+    boost: Annotated[dict[Id, Factors], _limit_entries(_MAX_COLUMNS)] | None = None
+    pin: Annotated[dict[Id, ListLength], _limit_entries(_MAX_PINS)] | None = None
     with_: Names | None = Field(default=None, alias="with")
     diversity: Annotated[StrictFloat, Field(ge=0, le=1)] = 0.0
     candidates: ListLength = DEFAULT_CANDIDATES
@@ -177,14 +188,21 @@ class Body(Query):
 
     def is_cheap(self, served: ServedRun) -> bool:
         """Return whether the served run can answer on the event loop, and so spare a thread."""
-        where = self.where or {}
-        n_columns = len(where) + len(self.max_per or ())
-        n_values = sum(map(len, where.values()))
+        by_column = [
+            values
+            for rule in (self.where, self.where_not, self.boost)
+            for values in (rule or {}).values()
+        ]
+        n_columns = len(by_column) + len(self.max_per or ())
+        n_values = sum(map(len, by_column))
+        factors = [factor for values in (self.boost or {}).values() for factor in values.values()]
+        reach = math.prod(max(factor, 1 / factor) for factor in factors)
         return (
             self.n_rows <= SHORT_LIST_LENGTH
             and not self.diversity
             and n_columns <= _MAX_CHEAP_COLUMNS
             and n_values <= _MAX_CHEAP_VALUES
+            and self.top * reach <= _MAX_CHEAP_BOOSTED_ITEMS
         )
 
     @model_validator(mode="before")
@@ -218,10 +236,14 @@ def _parse_url_value(key: str, parameters: QueryParams) -> object:
     """Return a URL's parameter as JSON would have it."""
     if key in ("only", "block"):
         return parameters.getlist(key)
-    if key == "where":
-        return parse_where(parameters.getlist(key))
+    if key in ("where", "where_not"):
+        return parse_where(parameters.getlist(key), key)
     if key == "max_per":
         return parse_max_per(parameters.getlist(key))
+    if key == "boost":
+        return parse_boost(parameters.getlist(key))
+    if key == "pin":
+        return parse_pin(parameters.getlist(key))
     with suppress(ValueError):  # the field's type then refuses the text
         if key in ("top", "candidates"):
             return int(parameters[key])

@@ -74,13 +74,17 @@ def test_a_command_takes_its_fields_and_explains_each_option(name):
     ],
 )
 def test_a_route_takes_its_fields_and_no_others(name, body_cls):
-    assert bodies._accepted_keys(body_cls) == RULES | SUBJECTS[name] | {"with"}
+    # No client may name a file on the server.
+    assert bodies._accepted_keys(body_cls) == RULES - {"rules"} | SUBJECTS[name] | {"with"}
 
 
 def test_the_command_lines_texts_mean_what_pythons_values_do():
     texts = Query(
         where=["category=tea", "category=jam", "price=[1,5)"],
         max_per=["brand:2", "brand:3"],
+        where_not=["stock=0"],
+        boost=["brand=a:b:2", "price=[1,5):0.5"],
+        pin=["a:b:1", "7:3"],
         with_="title,price",
         exclude="train, valid",
         top=3,
@@ -88,6 +92,9 @@ def test_the_command_lines_texts_mean_what_pythons_values_do():
     values = Query(
         where={"category": ("tea", "jam"), "price": "[1,5)"},
         max_per={"brand": 2},
+        where_not={"stock": "0"},
+        boost={"brand": {"a:b": 2}, "price": {"[1,5)": 0.5}},
+        pin={"a:b": 1, 7: 3},
         with_=["title", "price"],
         exclude=["train", "valid"],
         top=np.int64(3),

@@ -42,12 +42,12 @@ def add_catalog_cells(
         return
     row_bytes = np.full(len(items), _BYTES_OF_AN_EMPTY_CELL * len(catalog_columns))
     for column in catalog_columns:
-        row_bytes += column.cells.byte_lengths(items)
+        row_bytes += column.cell_lengths(items)
     piece_of_row = row_bytes.cumsum() // _CELL_BYTES_PER_BLOCK
     cuts = 1 + np.flatnonzero(np.diff(piece_of_row))
     for start, stop in pairwise([0, *cuts.tolist(), len(items)]):
         piece = {name: values[start:stop] for name, values in block.items()}
         for column in catalog_columns:
             name = f"catalog_{column.name}" if column.name in piece else column.name
-            piece[name] = column.cells.take(items[start:stop])
+            piece[name] = column.take_cells(items[start:stop])
         yield piece

@@ -8,15 +8,21 @@ from numpy.typing import NDArray
 
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.inference.batch_recommender import BatchRecommender, ListBlock
+from recbole_siurec.inference.picking import pick_lists
 from recbole_siurec.inference.requests.columns import Columns, add_catalog_cells
 from recbole_siurec.inference.requests.ids import Warn, as_id_texts, read_distinct_ids
 from recbole_siurec.inference.requests.people import RequestPeople, UserGroup
 from recbole_siurec.inference.requests.query import Query
-from recbole_siurec.inference.requests.rule_lookup import resolve_added_columns, resolve_rules
+from recbole_siurec.inference.requests.rule_lookup import (
+    keep_allowed_unknown_items,
+    resolve_added_columns,
+    resolve_rules,
+)
 from recbole_siurec.inference.rules import Rules
 from recbole_siurec.inference.runs.histories import ALL_SPLITS, Pairs, split_mask
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.inference.scorers.base import mask_scores
+from recbole_siurec.inference.shop_rules.resolved import ShopRules
 from recbole_siurec.wording import pluralise, preview
 
 _MAX_IDS_SEARCHED = 10_000  # for the suggestion that follows an unknown item
@@ -38,19 +44,25 @@ class RequestHandler:
     `InputError` before the first block, so that no caller has written half an answer by then.
     """
 
-    def __init__(self, run: OpenRun, query: Query, warn: Warn) -> None:
+    def __init__(
+        self, run: OpenRun, query: Query, warn: Warn, shop_rules: ShopRules | None = None
+    ) -> None:
         """Look up the query's rules in the run.
 
         Args:
             run: The run that answers.
             query: The request.
             warn: Receives the warnings. Some come only once the last block has been made.
+            shop_rules: Those of a rules file for this run, which hold beside the query's.
         """
         self._run = run
         self._vocabulary = run.vocabulary
         self._query = query
         self._warn = warn
         self._rules = resolve_rules(query, run.vocabulary, warn)
+        self._shop_rules = shop_rules
+        if shop_rules:
+            self._rules = self._rules.under(shop_rules.rules)
         self._added_columns = resolve_added_columns(query, run.vocabulary)
 
     def recommend(self) -> Iterator[Columns]:
@@ -125,9 +137,7 @@ class RequestHandler:
             themselves = Pairs(np.arange(len(batch)), batch)
             similarity = mask_scores(scorer.similarity(batch), themselves, None)
             isolated_ids += id_map.take_list(batch[similarity.max(1) == -np.inf].tolist())
-            if self._rules.blocked is not None:
-                similarity = mask_scores(similarity, Pairs(), self._rules.blocked)
-            scores, items = self._rules.pick(similarity, scorer.diversity_rows)
+            scores, items = pick_lists(self._rules, similarity, themselves, scorer.diversity_rows)
 
             rows, positions = items.nonzero()
             picks = items[rows, positions]
@@ -201,14 +211,9 @@ class RequestHandler:
     ) -> Columns:
         """Return the rows without a score that follow the `n_ranked` known items of `rank`."""
         query = self._query
-        if query.only is not None:
-            allowed = set(read_distinct_ids(query.only, "item", self._vocabulary))
-            item_ids = [item_id for item_id in item_ids if item_id in allowed]
-        if query.block is not None:
-            blocked = set(read_distinct_ids(query.block, "item", self._vocabulary))
-            item_ids = [item_id for item_id in item_ids if item_id not in blocked]
-        if query.where:  # an unknown item has no cells that could match
-            item_ids = []
+        item_ids = keep_allowed_unknown_items(query, item_ids, self._vocabulary)
+        if self._shop_rules:
+            item_ids = self._shop_rules.keep_allowed_unknown_items(item_ids)
         item_ids = item_ids[: query.top - n_ranked]
 
         n_rows = len(item_ids)

@@ -10,6 +10,7 @@ The command line imports this module for `--help`, so it imports neither NumPy n
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
@@ -20,6 +21,7 @@ from recbole_siurec.errors import InputError, suggestion
 DEFAULT_TOP = 10
 DEFAULT_CANDIDATES = 100
 ALL_ITEMS = 2**31  # a `top` that no catalogue reaches
+MAX_BOOST = 1e6  # and its inverse is the least
 SPLIT_NAMES = ("train", "valid", "test")
 
 # One id, several ids, or a file of ids.
@@ -29,6 +31,10 @@ Names: TypeAlias = str | Iterable[str]
 # A mapping from the catalogue's columns, or texts as the command line has them.
 Where: TypeAlias = Mapping[str, object] | str | Iterable[str]
 MaxPer: TypeAlias = Mapping[str, int] | str | Iterable[str]
+Boost: TypeAlias = Mapping[str, Mapping[Any, float]] | str | Iterable[str]
+# A mapping from items to their ranks, or texts as the command line has them.
+Pins: TypeAlias = Mapping[Any, int] | str | Iterable[str]
+RulesPath: TypeAlias = str | os.PathLike[str]
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -47,7 +53,8 @@ else:
     Sessions = object
 
 _WHERE_TEXT = re.compile("([^=]+)=(.*)", re.DOTALL)
-_MAX_PER_TEXT = re.compile(r"(.+)[:=] *(\d{1,9})", re.DOTALL)
+_COUNT_TEXT = re.compile(r"(.+)[:=] *(\d{1,9})", re.DOTALL)
+_BOOST_TEXT = re.compile("([^=]+)=(.*):([^:]+)", re.DOTALL)
 
 
 def as_list(values: object) -> list[object]:
@@ -106,38 +113,109 @@ def parse_exclude(exclude: Names) -> list[str]:
     return splits
 
 
+def parse_number(text: str) -> float | str:
+    """Return the number that a text spells, as an `int` if it is written as one, or the text."""
+    for number_type in (int, float):
+        with suppress(ValueError):
+            return number_type(text)
+    return text
+
+
 def _split_rule_texts(
-    texts: object, pattern: re.Pattern[str], field: str, example: str
-) -> list[tuple[str, str]]:
-    """Return the column and the value of each text, which are the pattern's two groups."""
-    pairs = []
+    texts: object, pattern: re.Pattern[str], field: str, expected: str
+) -> list[tuple[str, ...]]:
+    """Return the pattern's groups in each text. The error says what is `expected` of a text."""
+    groups = []
     for text in as_list(texts):
         match = pattern.fullmatch(str(text))
         if not match:
-            raise InputError(f"{field}: expected a column and a value, such as {example}.")
-        pairs.append((match[1], match[2]))
-    return pairs
+            raise InputError(f"{field}: expected {expected}.")
+        groups.append(match.groups())
+    return groups
 
 
-def parse_where(where: Where) -> dict[str, list[object]]:
-    """Return the values that `where` allows in each column. A text is like `category=bags`."""
+def parse_where(where: Where, field: str = "where") -> dict[str, list[object]]:
+    """Return the values that a `field` such as `where` names in each column.
+
+    A text is like `category=bags`.
+    """
     if isinstance(where, Mapping):
         return {column: as_list(values) for column, values in where.items()}
     allowed: dict[str, list[object]] = {}
-    for column, value in _split_rule_texts(where or (), _WHERE_TEXT, "where", "category=bags"):
+    expected = "a column and a value, such as category=bags"
+    for column, value in _split_rule_texts(where or (), _WHERE_TEXT, field, expected):
         allowed.setdefault(column, []).append(value)
     return allowed
 
 
+def _parse_where_not(where_not: Where) -> dict[str, list[object]]:
+    return parse_where(where_not, "where_not")
+
+
+def _parse_counts(counts: MaxPer | Pins, field: str, expected: str) -> dict[str, int]:
+    """Return the number for each name. Of the texts `brand:2` and `brand:3`, 2 holds."""
+    if isinstance(counts, Mapping):
+        return {str(name): count for name, count in counts.items()}
+    lowest: dict[str, int] = {}
+    for name, digits in _split_rule_texts(counts, _COUNT_TEXT, field, expected):
+        count = int(digits)
+        lowest[name] = min(count, lowest.get(name, count))
+    return lowest
+
+
 def parse_max_per(max_per: MaxPer) -> dict[str, int]:
-    """Return each column's cap in `max_per`. Of the texts `brand:2` and `brand:3`, 2 holds."""
-    if isinstance(max_per, Mapping):
-        return dict(max_per)
-    caps: dict[str, int] = {}
-    for column, digits in _split_rule_texts(max_per, _MAX_PER_TEXT, "max_per", "brand:2"):
-        cap = int(digits)
-        caps[column] = min(cap, caps.get(column, cap))
-    return caps
+    """Return each column's cap in `max_per`. A text is like `brand:2`."""
+    return _parse_counts(max_per, "max_per", "a column and a value, such as brand:2")
+
+
+def parse_pin(pin: Pins) -> dict[str, int]:
+    """Return each item's rank in `pin`. A text is like `tea:1`."""
+    return _parse_counts(pin, "pin", "an item and its rank, such as tea:1")
+
+
+def parse_boost(boost: Boost) -> dict[str, dict[str, object]]:
+    """Return each column's values in `boost` with their factors. A text is like `brand=acme:2`."""
+    factors: dict[str, dict[str, object]] = {}
+    if not isinstance(boost, Mapping):
+        expected = "a column, a value and a factor, such as brand=acme:2"
+        for column, value, factor in _split_rule_texts(boost, _BOOST_TEXT, "boost", expected):
+            factors.setdefault(column, {})[value] = parse_number(factor)
+        return factors
+    for column, factor_by_value in boost.items():
+        if not isinstance(factor_by_value, Mapping):
+            raise InputError(
+                "boost: expected a column, a value and a factor, such as {'brand': {'acme': 2}}. "
+                "The column item_id names single items."
+            )
+        factors[column] = {str(value): factor for value, factor in factor_by_value.items()}
+    return factors
+
+
+def _check_factor(factor: object) -> float:
+    if isinstance(factor, float | Real) and 1 / MAX_BOOST <= factor <= MAX_BOOST:
+        return float(factor)
+    raise InputError(
+        f"boost: expected a factor from {1 / MAX_BOOST:f} to {MAX_BOOST:,.0f}, not "
+        f"{repr(factor)[:80]}. One below 1 moves items down, and where_not leaves them out."
+    )
+
+
+def _check_boost(boost: Boost) -> dict[str, dict[str, float]]:
+    return {
+        column: {value: _check_factor(factor) for value, factor in factor_by_value.items()}
+        for column, factor_by_value in parse_boost(boost).items()
+    }
+
+
+def _check_pin(pin: Pins) -> dict[str, int]:
+    advice = " It is the item's rank."
+    return {item: check_count(rank, "pin", advice) for item, rank in parse_pin(pin).items()}
+
+
+def _check_rules_path(rules: object) -> RulesPath:
+    if isinstance(rules, str | os.PathLike):
+        return rules
+    raise InputError("rules: expected the path of a YAML file.")
 
 
 def _parse_attributes(attributes: UserValues) -> UserValues | None:
@@ -150,7 +228,8 @@ def _parse_attributes(attributes: UserValues) -> UserValues | None:
         if exists or "=" not in texts[0]:
             return texts[0]
     values: dict[str, list[str]] = {}
-    for column, value in _split_rule_texts(texts, _WHERE_TEXT, "attributes", "country=FR"):
+    expected = "a column and a value, such as country=FR"
+    for column, value in _split_rule_texts(texts, _WHERE_TEXT, "attributes", expected):
         values.setdefault(column, []).append(value)
     return values or None
 
@@ -182,9 +261,27 @@ class Query(BaseModel):
         default=None,
         description="A listed item has one of these values in each of these catalogue columns.",
     )
+    where_not: (
+        Annotated[Mapping[str, Sequence[object]], PlainValidator(_parse_where_not)] | None
+    ) = Field(
+        default=None,
+        description="A listed item has none of these values in any of these catalogue columns.",
+    )
     max_per: Annotated[Mapping[str, int], PlainValidator(_check_max_per)] | None = Field(
         default=None,
         description="At most so many items of a list share a value of each of these columns.",
+    )
+    boost: Annotated[Mapping[str, Mapping[str, float]], PlainValidator(_check_boost)] | None = (
+        Field(
+            default=None,
+            description="An item's rank is divided by the factors of the values that it has.",
+        )
+    )
+    pin: Annotated[Mapping[str, int], PlainValidator(_check_pin)] | None = Field(
+        default=None, description="These items are put at these ranks, if they may be listed."
+    )
+    rules: Annotated[RulesPath, PlainValidator(_check_rules_path)] | None = Field(
+        default=None, description="The rules in this YAML file hold beside those of the request."
     )
     with_: Annotated[Sequence[str], PlainValidator(_split_names)] | None = Field(
         default=None, description="These catalogue columns are added to the answer."

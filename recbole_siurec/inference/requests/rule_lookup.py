@@ -1,6 +1,6 @@
 """From a query's rules, which name ids and columns, to `Rules` on a run's item indices."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,22 +9,25 @@ from recbole_siurec.errors import InputError
 from recbole_siurec.inference.requests.damaged_ids import check_not_damaged
 from recbole_siurec.inference.requests.ids import (
     Warn,
+    as_id_texts,
     is_known_id,
     look_up_items,
     names_file,
     read_distinct_ids,
 )
 from recbole_siurec.inference.requests.query import Ids, Query
-from recbole_siurec.inference.rules import Cap, Rules
+from recbole_siurec.inference.rules import Boosts, Cap, Pin, Rules
 from recbole_siurec.inference.runs.catalog_index import CatalogColumn
+from recbole_siurec.inference.runs.id_map import IdMap
 from recbole_siurec.inference.runs.serving_arrays import RunVocabulary
 
 _MAX_HINTS = 2  # for one column's unmatched values, since a hint searches all its labels
 _MAX_IDS_CHECKED = 200  # for damage, since one unknown id takes some twenty look-ups
+_ID_COLUMN = "item_id"  # by which `boost` names single items
 
 
 def resolve_rules(query: Query, vocabulary: RunVocabulary, warn: Warn) -> Rules:
-    """Return the rules under which a query's lists are picked.
+    """Return the rules that a query itself gives, without those of a rules file.
 
     Args:
         query: The request.
@@ -44,6 +47,8 @@ def resolve_rules(query: Query, vocabulary: RunVocabulary, warn: Warn) -> Rules:
         caps=tuple(caps),
         diversity=query.diversity,
         candidates=min(query.candidates, n_items),
+        boosts=_resolve_boosts(query.boost, vocabulary, warn) if query.boost else None,
+        pins=_resolve_pins(query.pin, vocabulary, warn) if query.pin else (),
     )
 
 
@@ -56,19 +61,39 @@ def resolve_added_columns(query: Query, vocabulary: RunVocabulary) -> list[Catal
     )
 
 
+def keep_allowed_unknown_items(
+    query: Query, item_ids: list[str], vocabulary: RunVocabulary
+) -> list[str]:
+    """Return those of the ids, which the run lacks, that the query's rules do not rule out."""
+    if query.where:  # an unknown item has no cells that could match
+        return []
+    if query.only is not None:
+        allowed = set(read_distinct_ids(query.only, "item", vocabulary))
+        item_ids = [item_id for item_id in item_ids if item_id in allowed]
+    if query.block is not None:
+        blocked = set(read_distinct_ids(query.block, "item", vocabulary))
+        item_ids = [item_id for item_id in item_ids if item_id not in blocked]
+    return item_ids
+
+
 def _find_blocked_items(
     query: Query, vocabulary: RunVocabulary, warn: Warn
 ) -> NDArray[np.bool_] | None:
-    """Return for each item whether `only`, `block` or `where` rules it out. None without those."""
-    if query.only is None and query.block is None and not query.where:
+    """Return for each item whether `only`, `block`, `where` or `where_not` rules it out.
+
+    Without any of those it is None.
+    """
+    if query.only is None and query.block is None and not query.where and not query.where_not:
         return None
     blocked = np.full(len(vocabulary.items), query.only is not None)
     if query.only is not None:
         blocked[_find_named_items(query.only, "only", vocabulary, warn)] = False
     if query.block is not None:
         blocked[_find_named_items(query.block, "block", vocabulary, warn)] = True
-    for column, values in _values_by_column(query.where or {}, vocabulary).items():
-        blocked |= ~_find_items_with_any(column, values, warn)
+    for has_value in _match_columns(query.where or {}, "where", vocabulary, warn):
+        blocked |= ~has_value
+    for has_value in _match_columns(query.where_not or {}, "where_not", vocabulary, warn):
+        blocked |= has_value
     return blocked
 
 
@@ -79,34 +104,73 @@ def _find_named_items(
     id_map = vocabulary.items
     if isinstance(ids, str) and not names_file(ids, id_map) and not is_known_id(ids, id_map):
         raise InputError(f"{field}: {ids[:80]!r} is neither a file nor an item of the run.")
-    item_ids = read_distinct_ids(ids, "item", vocabulary)
+    return _look_up_undamaged(read_distinct_ids(ids, "item", vocabulary), field, id_map, warn)
+
+
+def _look_up_undamaged(
+    item_ids: list[str], field: str, id_map: IdMap, warn: Warn
+) -> NDArray[np.int64]:
+    """Return each item's index, with 0 for an unknown one. Refuse an id that is damaged."""
     indices = look_up_items(item_ids, id_map, field, warn)
     unknown = [item_ids[row] for row in np.flatnonzero(indices == 0)[:_MAX_IDS_CHECKED]]
     check_not_damaged(field, unknown, "item", id_map.index_of)
     return indices
 
 
-def _values_by_column(
-    where: Mapping[str, Sequence[object]], vocabulary: RunVocabulary
-) -> dict[CatalogColumn, list[object]]:
-    """Return the allowed values of each column. `Brand` and `brand` name the same column."""
-    allowed: dict[CatalogColumn, list[object]] = {}
-    for name, values in where.items():
-        allowed.setdefault(vocabulary.catalog_index.column(name, "where"), []).extend(values)
-    return allowed
+def _resolve_pins(
+    rank_by_id: Mapping[str, int], vocabulary: RunVocabulary, warn: Warn
+) -> tuple[Pin, ...]:
+    """Return the pins of the items that the run has, by their ranks."""
+    id_map = vocabulary.items
+    items = _look_up_undamaged(as_id_texts(rank_by_id, id_map), "pin", id_map, warn).tolist()
+    pins = [Pin(item, rank) for item, rank in zip(items, rank_by_id.values(), strict=True) if item]
+    return tuple(sorted(pins, key=lambda pin: pin.rank))
 
 
-def _find_items_with_any(
-    column: CatalogColumn, values: Iterable[object], warn: Warn
-) -> NDArray[np.bool_]:
-    """Return for each item whether it has any of the values. Warn of a value that none has."""
-    has_value = np.zeros(len(column.cells), bool)
+def _resolve_boosts(
+    boost: Mapping[str, Mapping[str, float]], vocabulary: RunVocabulary, warn: Warn
+) -> Boosts:
+    """Return for each item the product of the factors of all the values that it has."""
+    id_map = vocabulary.items
+    factors = np.ones(len(id_map))
+    for name, factor_by_value in boost.items():
+        matches: Iterable[NDArray[np.integer]]
+        if name == _ID_COLUMN and not vocabulary.catalog_index.find_column(name):
+            item_ids = as_id_texts(factor_by_value, id_map)
+            matches = _look_up_undamaged(item_ids, "boost", id_map, warn)[:, None]
+        else:
+            column = vocabulary.catalog_index.column(name, "boost")
+            matches = _match_values(column, factor_by_value, "boost", warn)
+        for items, factor in zip(matches, factor_by_value.values(), strict=True):
+            with np.errstate(over="ignore"):  # `Boosts` limits the product
+                factors[items] *= factor
+    return Boosts(factors)
+
+
+def _match_columns(
+    values_by_name: Mapping[str, Sequence[object]], rule: str, vocabulary: RunVocabulary, warn: Warn
+) -> Iterator[NDArray[np.bool_]]:
+    """Yield for each column which items have any of its values. `Brand` and `brand` are one."""
+    catalog = vocabulary.catalog_index
+    values_by_column: dict[str, list[str]] = {}
+    for name, values in values_by_name.items():
+        values_by_column.setdefault(catalog.column(name, rule).name, []).extend(map(str, values))
+    for name, texts in values_by_column.items():
+        has_value = np.zeros(len(vocabulary.items), bool)
+        for items in _match_values(catalog.column(name, rule), dict.fromkeys(texts), rule, warn):
+            has_value[items] = True
+        yield has_value
+
+
+def _match_values(
+    column: CatalogColumn, values: Iterable[str], rule: str, warn: Warn
+) -> Iterator[NDArray[np.integer]]:
+    """Yield the indices of the items that have each value. Warn of a value that none has."""
     n_unmatched = 0
-    for value in dict.fromkeys(map(str, values)):
-        items = column.items_with(value)
-        has_value[items] = True
+    for value in values:
+        items = column.items_with(value, rule)
         if not items.any():  # index 0 is the padding, and no match
             hint = column.suggest_labels(value) if n_unmatched < _MAX_HINTS else ""
-            warn(f"where: no item has {column.name} = {value[:80]}.{hint}")
+            warn(f"{rule}: no item has {column.name} = {value[:80]}.{hint}")
             n_unmatched += 1
-    return has_value
+        yield items

@@ -5,7 +5,7 @@ A cell may hold several labels, such as `red, blue`, or a path, such as `Food > 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -24,7 +24,7 @@ from recbole_siurec.data.catalog.labels import (
     parse_paths,
 )
 from recbole_siurec.errors import InputError, suggestion
-from recbole_siurec.inference.runs.id_map import IdMap, PackedStrings
+from recbole_siurec.inference.runs.id_map import IdMap, PackedStrings, Strings
 
 _INTERVAL = re.compile(r"[\[(](?P<low>[^,]+),(?P<high>[^,]+)[\])]")
 _MAX_LABELS_TO_SUGGEST_FROM = 2000
@@ -107,6 +107,8 @@ class CatalogColumn:
         name: The column's name, as the catalogue spells it.
         cells: Each item's cell as it was written. It is empty for an item without a row.
         numbers: Each item's number, with NaN for none. It is None unless the column holds numbers.
+        read_at: When each item's cell was read from a catalogue, in Unix seconds. It is 0 for a
+            cell that never was, and in a run that did not record it.
     """
 
     def __init__(self, name: str, stored: Mapping[str, Any]) -> None:
@@ -114,6 +116,7 @@ class CatalogColumn:
         self.name = name
         self.cells = PackedStrings.from_stored(stored["cells"])
         self.numbers: NDArray[np.float64] | None = stored["numbers"]
+        self.read_at = np.broadcast_to(stored.get("read_at", 0.0), len(self.cells))
         self._stored = stored
 
     @staticmethod
@@ -130,30 +133,56 @@ class CatalogColumn:
         stored = {"cells": PackedStrings.from_texts(cells).to_stored(), "numbers": numbers}
         return stored | _LabelIndex.from_cells(cells, is_text).to_stored()
 
+    @staticmethod
+    def from_cells(
+        name: str, cells: list[str], numbers: NDArray[np.float64] | None, is_text: bool
+    ) -> "CatalogColumn":
+        """Return the column `name` of what `make_stored` takes. It is indexed when first asked."""
+        packed = PackedStrings.from_texts(cells).to_stored()
+        return CatalogColumn(name, {"cells": packed, "numbers": numbers, "is_text": is_text})
+
     @cached
     def _index(self) -> _LabelIndex:
-        if "is_text" in self._stored:
-            return _LabelIndex.from_stored(self._stored)
-        # An older run's index has its cells cut at `|` alone, so it is built anew.
+        stored = self._stored
+        if "is_text" in stored and "labels" in stored:
+            return _LabelIndex.from_stored(stored)
         cells = self.cells.take_list(range(len(self.cells)))
+        if "is_text" in stored:
+            return _LabelIndex.from_cells(cells, stored["is_text"])
+        # An older run's index has its cells cut at `|` alone, so it is built anew.
         filled_cells = [cell for cell in cells if cell]
         has_labels = self.numbers is None and holds_labels(self.name, filled_cells)
         return _LabelIndex.from_cells(cells, is_text=not has_labels)
 
-    def labels_of(self, item: int) -> list[int]:
-        """Return the indices of the labels that the item with the index `item` has."""
-        return _columns_in_row(self._index.by_item, item).tolist()
+    @property
+    def is_text(self) -> bool:
+        """Whether commas, semicolons and `>` are ordinary characters in the cells."""
+        return self._index.is_text
 
-    def items_of(self, label: int) -> NDArray[np.integer]:
-        """Return the indices of the items that have the label with the index `label`."""
-        return _columns_in_row(self._index.by_label, label)
+    def take_cells(self, items: NDArray[np.integer]) -> Strings:
+        """Return the cells of the items with these indices."""
+        return self.cells.take(items)
 
-    def items_with(self, value: object) -> NDArray[np.integer]:
-        """Return the indices of the items that match a value of `where`.
+    def cell_lengths(self, items: NDArray[np.integer]) -> NDArray[np.int64]:
+        """Return the length in bytes of the cells of the items with these indices."""
+        return self.cells.byte_lengths(items)
+
+    def labels_of(self, item: int) -> list[str]:
+        """Return the labels of the item with the index `item`."""
+        index = self._index
+        return index.labels.take_list(_columns_in_row(index.by_item, item).tolist())
+
+    def items_of(self, label: str) -> NDArray[np.integer]:
+        """Return the indices of the items that have a label, spelt as `labels_of` gives it."""
+        return _columns_in_row(self._index.by_label, self._index.labels.index_of(label))
+
+    def items_with(self, value: object, rule: str = "where") -> NDArray[np.integer]:
+        """Return the indices of the items that match a value of a rule.
 
         Args:
             value: A label, a number, or an interval such as `[5,20)`. A list or a path asks for the
                 items that have all of it, and an empty text for those without any label.
+            rule: The rule that has the value, for the message.
 
         Raises:
             InputError: If nothing matches because the value does not suit the column's type.
@@ -163,17 +192,17 @@ class CatalogColumn:
         if matches is not None:
             return np.flatnonzero(matches)
         items = self._find_labelled_items(text)
-        if len(items):
+        if len(items) or not text:
             return items
         quoted = text[:_MAX_QUOTED_LENGTH]
         if self.numbers is not None:
             raise InputError(
-                f"where: {self.name} holds numbers, so it takes a number or an interval such as "
+                f"{rule}: {self.name} holds numbers, so it takes a number or an interval such as "
                 f"[5,20), not {quoted!r}."
             )
         if _parse_interval(text):
             raise InputError(
-                f"where: {self.name} is not read as numbers, so it takes no interval such as "
+                f"{rule}: {self.name} is not read as numbers, so it takes no interval such as "
                 f"{quoted}. `inspect --catalog` shows how it is read."
             )
         return items
@@ -199,7 +228,7 @@ class CatalogColumn:
         if not paths:
             return np.flatnonzero(np.diff(index.by_item.indptr) == 0)
         wanted = {*chain.from_iterable(paths), *list_path_steps(paths)}
-        item_sets = [self.items_of(index.labels.index_of(label)) for label in wanted]
+        item_sets = [self.items_of(label) for label in wanted]
         items, *larger_sets = sorted(item_sets, key=len)
         for larger_set in larger_sets:
             items = np.intersect1d(items, larger_set, assume_unique=True)
@@ -215,14 +244,26 @@ class CatalogColumn:
 
 
 class CatalogIndex:
-    """The catalogue's columns by name. A run without a catalogue has one without columns."""
+    """The catalogue's columns by name. A run without a catalogue has one without columns.
+
+    Attributes:
+        version: It rises whenever cells change, so that what was derived from them can be renewed.
+    """
 
     def __init__(self, stored_columns: Mapping[str, Any]) -> None:
         """Open `stored_columns`, which holds what `make_stored` gave for each column's name."""
         self._columns = {
             name: CatalogColumn(name, stored) for name, stored in stored_columns.items()
         }
-        self._by_folded_name = {name.casefold(): column for name, column in self._columns.items()}
+        self._name_by_folded_name = {name.casefold(): name for name in self._columns}
+        self.version = 0
+
+    def find_column(self, name: object) -> CatalogColumn | None:
+        """Return the column with this name in any case of letters, if there is one."""
+        text = str(name).strip()
+        if text not in self._columns:
+            text = self._name_by_folded_name.get(text.casefold(), text)
+        return self._columns.get(text)
 
     def column(self, name: object, rule: str) -> CatalogColumn:
         """Return a column, or raise an `InputError` that lists those that there are.
@@ -231,12 +272,17 @@ class CatalogIndex:
             name: The column's name, in any case of letters.
             rule: The rule that names the column, such as `where`, for the message.
         """
-        text = str(name).strip()
-        if column := self._columns.get(text) or self._by_folded_name.get(text.casefold()):
+        if column := self.find_column(name):
             return column
         if not self._columns:
             raise InputError(f"{rule}: this run has no catalogue. Train it with --catalog.")
+        text = str(name).strip()
         raise InputError(
             f"{rule}: the catalogue has no column {text!r}.{suggestion(text, self._columns)}"
             f" It has {', '.join(self._columns)}."
         )
+
+    def replace_columns(self, columns: Iterable[CatalogColumn]) -> None:
+        """Put columns in place of those of their names. Whoever holds an old one can go on."""
+        self._columns = self._columns | {column.name: column for column in columns}
+        self.version += 1

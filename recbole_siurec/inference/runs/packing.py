@@ -203,6 +203,7 @@ def _make_vocabulary(run: RunArrays) -> RunVocabulary:
         calendar=run.reading.calendar,
         source_heads=run.data.source_heads,
         user_index=_make_user_index(run),
+        first_times=run.first_item_times,
     )
 
 

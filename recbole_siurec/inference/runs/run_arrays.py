@@ -16,7 +16,7 @@ from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.roles.placeholders import ZEROS
 from recbole_siurec.data.splits.timeline import Timeline
 from recbole_siurec.data.users.table import UserTable
-from recbole_siurec.storage.run_data import RunData
+from recbole_siurec.storage.run_data import SPLITS, RunData
 
 VectorTables = tuple[NDArray[np.float32], NDArray[np.float32]]  # the users' and the items'
 
@@ -100,6 +100,14 @@ class RunArrays:
             columns = [table.get(time_field) for table in self.data.splits.values()]
         maxima = [float(times.max()) for times in columns if times is not None and len(times)]
         return max(maxima, default=0.0)
+
+    @cached
+    def first_item_times(self) -> NDArray[np.float64]:
+        """The time of each item's first event, and infinity for an item without any."""
+        first_times = np.full(len(self.item_ids), np.inf)
+        for events in map(self.split_events, SPLITS):
+            np.minimum.at(first_times, events.items, events.times)
+        return first_times
 
     @cached
     def reading(self) -> Reading:

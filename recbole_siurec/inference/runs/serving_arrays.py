@@ -125,6 +125,7 @@ class RunVocabulary:
         calendar: Whether the times are dates. It is None unless the split is by date.
         source_heads: Digests of how the input files start, so that no list overwrites one.
         user_index: The user table's labels, and its users without events, if there is one.
+        first_times: The time of each item's first event, or infinity. An older run has none.
     """
 
     users: IdMap
@@ -138,6 +139,7 @@ class RunVocabulary:
     calendar: bool | None
     source_heads: list[str]
     user_index: UserIndex | None = None
+    first_times: NDArray[np.float64] | None = None
 
     @cached
     def users_are_sessions(self) -> bool:
@@ -165,6 +167,7 @@ class RunVocabulary:
             "calendar": self.calendar,
             "source_heads": self.source_heads,
             "user_table": self.user_index.to_stored() if self.user_index else None,
+            "first_times": self.first_times,
         }
 
     @classmethod
@@ -183,4 +186,5 @@ class RunVocabulary:
             calendar=stored["calendar"],
             source_heads=stored["source_heads"],
             user_index=UserIndex.from_stored(user_table) if user_table else None,
+            first_times=stored.get("first_times"),
         )
