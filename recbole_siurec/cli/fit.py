@@ -5,7 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from recbole_siurec.cli import options
-from recbole_siurec.cli.printing import print_comparison, say
+from recbole_siurec.cli.printing import print_comparison, print_concentration, print_table, say
+from recbole_siurec.reports.backtest_table import backtest_tables
 from recbole_siurec.reports.baseline_table import has_next_period
 
 Events = Annotated[
@@ -29,6 +30,12 @@ Predict = Annotated[
         "both are learned where the log has order within visits."
     ),
 ]
+Backtest = Annotated[
+    int | None,
+    typer.Option(
+        help="Also test so many of the last periods, each by a fit of the rows before it."
+    ),
+]
 Model = Annotated[
     str | None,
     typer.Option(
@@ -45,6 +52,7 @@ def fit(
     predict: Predict = None,
     horizon: Horizon = None,
     repeats: Repeats = None,
+    backtest: Backtest = None,
     model: Model = None,
     config_files: options.ConfigFiles = None,
     output: options.RunFolder = None,
@@ -72,6 +80,7 @@ def fit(
         catalog=catalog,
         user_table=user_table,
         model=model,
+        backtest=backtest,
         config_files=config_files,
         output=output,
         resume=resume,
@@ -91,4 +100,9 @@ def _print_result(result: dict[str, Any]) -> None:
         title += ", tested on a random tenth"
     say(title)
     print_comparison(result)
+    for backtest in backtest_tables(result):
+        say(f"{backtest.title}.")
+        print_table(backtest.rows[0], backtest.rows[1:])
+        say(backtest.sentence)
+    print_concentration(result)
     say(f"Saved in {result['output']}, trained on all the events. See report.html there.")

@@ -97,3 +97,9 @@ def print_comparison(result: dict[str, Any], metrics: list[str] | None = None) -
         )
         print_table(header, rows)
         say(figures["comparison"]["sentence"])
+
+
+def print_concentration(result: dict[str, Any]) -> None:
+    """Print a line if a run's `result` says that its lists crowd on an item."""
+    if warning := result.get("concentration", {}).get("warning"):
+        say(warning)

@@ -24,7 +24,9 @@ from recbole_siurec.config.settings import (
     resolve,
 )
 from recbole_siurec.data.loading import TableLike, load_source
+from recbole_siurec.data.splits.backtest import plan_backtest
 from recbole_siurec.errors import InputError
+from recbole_siurec.inference.requests.query import check_count
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import JobFolder, Output
 
@@ -37,6 +39,7 @@ def fit(
     catalog: TableLike = None,
     user_table: TableLike = None,
     model: Model | None = None,
+    backtest: int | None = None,
     config_files: ConfigFiles = None,
     output: Output = None,
     resume: bool = False,
@@ -59,6 +62,8 @@ def fit(
             an age, by which Auto tells newcomers apart.
         model: Any general, knowledge-graph or sequential model, as a name, a class or
             `FILE.py:Class`. By default it is the one that `config_files` name, or else Auto.
+        backtest: How many of the last periods are also tested, each by a `fit` of its own on the
+            rows before it. Each takes about as long as the run itself.
         config_files: YAML files of settings: one path, several, or a text with spaces between them.
         output: The run folder, which must be new or empty unless `resume` is set. By default it is
             a new folder under the setting `checkpoint_dir`.
@@ -73,6 +78,8 @@ def fit(
         last period's metrics and `baselines` those of three simple lists. `known_users` and
         `new_users` hold both for each group, and `comparison` the lead over the best baseline.
         `next_item` holds the same for the lists of the next item, if those were learned.
+        `concentration` holds the most listed items, and `backtest` each period's figures with the
+        overall lead.
 
     Raises:
         InputError: A setting, a file or the output folder cannot be used, the log is too short for
@@ -84,6 +91,9 @@ def fit(
     require_command(folder, "fit")
     if events is None and not folder.resumed_manifest:
         raise InputError("fit needs the file of events, as in: fit events.csv --output=run")
+    n_periods = getattr(folder.resumed_manifest, "backtest", 0)
+    if backtest is not None:
+        n_periods = check_count(backtest, "backtest")
     frames = {}
     for key, table in {"catalog": catalog, "user_table": user_table}.items():
         if isinstance(table, pd.DataFrame):
@@ -101,7 +111,10 @@ def fit(
     if not uses_stored_data(folder, events):
         # Reading needs no torch, so a mistake in the log is told before that slow import.
         source = load_source(find_data(run_settings, events), run_settings.data, **frames)
+        if n_periods:
+            plan_backtest(source.interactions, n_periods)
 
+    from recbole_siurec.commands.stages.backtest import BacktestStages
     from recbole_siurec.commands.stages.fit import FitStages
     from recbole_siurec.commands.stages.run_folder import read_stored_splits, train_into
     from recbole_siurec.commands.unused_settings import find_unused_settings, warn_of_unused
@@ -112,9 +125,10 @@ def fit(
     )
     del source  # it holds the whole log, whose memory the training needs
     warn_of_unused(find_unused_settings(run_settings, splits))
-    return train_into(
-        folder, TrainingSetup(run_settings, splits), splits, started, stages=FitStages
-    )
+    options: dict[str, Any] = {"stages": FitStages, "job_entries": {"backtest": n_periods}}
+    if n_periods:
+        options |= {"stages": BacktestStages, "n_periods": n_periods}
+    return train_into(folder, TrainingSetup(run_settings, splits), splits, started, **options)
 
 
 def _names_a_model(config_files: ConfigFiles) -> bool:

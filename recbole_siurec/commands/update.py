@@ -16,6 +16,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from recbole_siurec.commands.later_events import JoinedLog, join_later_events
+from recbole_siurec.commands.stored_knowledge import restore_knowledge_graph
 from recbole_siurec.commands.train import require_command
 from recbole_siurec.config.data_settings import READER_KEYS, DataSettings
 from recbole_siurec.config.registry import Model
@@ -23,7 +24,6 @@ from recbole_siurec.config.schema import MachineSettings
 from recbole_siurec.config.settings import Settings, require_one_process
 from recbole_siurec.data.catalog.table import Catalog, read_catalog, warn_of_gaps
 from recbole_siurec.data.events import WEIGHT
-from recbole_siurec.data.knowledge import CATALOG_PREFIX, KnowledgeGraph
 from recbole_siurec.data.loading import (
     LoadedData,
     TableLike,
@@ -224,7 +224,7 @@ def _load_all(
         timeline=run.timeline,
         log=loaded.log if settings.split_dates else None,
         source_heads=list(dict.fromkeys(source_heads)),
-        knowledge=_restore_knowledge_graph(run),
+        knowledge=restore_knowledge_graph(run),
         is_stored=True,
         is_final=True,
     )
@@ -270,25 +270,6 @@ def _update_user_table(
     return table.updated(
         open_user_rows(new_users, known, run.settings.data, report, table.id_column)
     )
-
-
-def _restore_knowledge_graph(run: RunArrays) -> KnowledgeGraph | None:
-    """Return the triples of the run's files, without those that the catalogue or RecBole added."""
-    table = run.data.tables.get("kg")
-    if table is None:
-        return None
-    settings = run.settings.data
-    relation_field = settings.RELATION_ID_FIELD
-    fields = (settings.HEAD_ENTITY_ID_FIELD, relation_field, settings.TAIL_ENTITY_ID_FIELD)
-    n_triples = len(table[relation_field])
-    if settings.kg_reverse_r:  # RecBole has appended the reverse of each
-        n_triples //= 2
-    triples = pd.DataFrame(
-        {field: run.data.ids[field].astype(object)[table[field][:n_triples]] for field in fields}
-    )
-    is_from_catalog = triples[relation_field].str.startswith(CATALOG_PREFIX)
-    triples = triples[~is_from_catalog].reset_index(drop=True)
-    return KnowledgeGraph(triples, dict(run.data.links)) if len(triples) else None
 
 
 def _count_additions(

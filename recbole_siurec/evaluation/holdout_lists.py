@@ -20,7 +20,7 @@ BASELINE_LABELS = {
     "followed": "what followed the last item",
 }
 _COVERAGE_CUTOFF = 10
-_CONFIDENCE = 0.95
+CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,9 @@ class HoldoutLists:
             "against": best_baseline,
             "model": model_values.mean(),
             "baseline": user_values[best_baseline].mean(),
+            "baselines": {name: values.mean() for name, values in user_values.items()},
             "difference": gaps.mean(),
-            "interval": _find_interval(gaps, users),
+            "interval": find_interval(gaps, users),
         }
         return comparison | {"sentence": _describe_comparison(comparison, counted)}
 
@@ -137,8 +138,8 @@ class HoldoutLists:
         )
 
 
-def _find_interval(gaps: Floats, users: NDArray[np.integer]) -> list[float] | None:
-    """Return the t-interval of the gaps' mean, in which the gaps of one user are one observation.
+def find_interval(gaps: Floats, users: NDArray[np.integer]) -> list[float] | None:
+    """Return the t-interval of the mean of `gaps`. Those of one of the `users` are one observation.
 
     There is none for a single user, or for gaps that are all alike.
     """
@@ -148,7 +149,7 @@ def _find_interval(gaps: Floats, users: NDArray[np.integer]) -> list[float] | No
     if n_users < 2 or not np.ptp(gaps):
         return None
     error = np.sqrt(n_users / (n_users - 1) * (deviations**2).sum()) / len(gaps)
-    margin = error * stats.t.ppf((1 + _CONFIDENCE) / 2, n_users - 1)
+    margin = error * stats.t.ppf((1 + CONFIDENCE) / 2, n_users - 1)
     return [float(gaps.mean() - margin), float(gaps.mean() + margin)]
 
 
@@ -169,5 +170,5 @@ def _describe_comparison(comparison: Mapping[str, Any], counted: str) -> str:
         f"{comparison['model']:.4f} against {comparison['baseline']:.4f}"
     )
     if low < high:
-        sentence += f"; the gap is {low:+.4f} to {high:+.4f} with {_CONFIDENCE:.0%} confidence"
+        sentence += f"; the gap is {low:+.4f} to {high:+.4f} with {CONFIDENCE:.0%} confidence"
     return sentence + "."

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from recbole_siurec.errors import escape_controls
 from recbole_siurec.models.auto.sources import BUILTIN_SOURCES
+from recbole_siurec.reports.backtest_table import backtest_tables
 from recbole_siurec.reports.baseline_table import (
     baseline_table,
     has_next_period,
@@ -100,6 +101,7 @@ def fit_page(result: Result, samples: list[dict[str, Any]]) -> str:
         has_next_period=bool(next_period),
         next_item=next_item,
         next_item_table=next_item and baseline_table(next_item, main_metrics(next_item)),
+        backtests=backtest_tables(result),
         samples=samples,
         **next_period,
     )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
+from recbole_siurec.cached import cached
 from recbole_siurec.commands.stages.assessment import (
     make_run_arrays,
     make_served_scorer,
@@ -19,6 +20,8 @@ from recbole_siurec.commands.stages.train import Stages
 from recbole_siurec.evaluation.holdout_lists import MODEL_KEY, HoldoutLists
 from recbole_siurec.evaluation.list_metrics import ListMetrics
 from recbole_siurec.inference.runs.run_arrays import RunArrays
+from recbole_siurec.inference.scorers.base import Scorer
+from recbole_siurec.reports.concentration import measure_concentration
 from recbole_siurec.reports.fit_page import fit_page
 from recbole_siurec.reports.sample_lists import make_sample_lists
 from recbole_siurec.storage import run_folder
@@ -66,7 +69,19 @@ class FitStages(Stages):
             result |= {"predict": [*result["predict"], "next_item"], "next_item": figures}
             if is_next_item_only:
                 result |= {key: figures[key] for key in _MAIN_FIGURES}
+        self.add_concentration(result)
         return result
+
+    def add_concentration(self, result: Result) -> None:
+        """Add to the `result` how far the stored model's lists crowd on a few items."""
+        result["concentration"] = measure_concentration(*self._served)
+
+    @cached
+    def _served(self) -> tuple[RunArrays, Scorer]:
+        """The arrays and the scorer that the run will serve from, once all training has ended."""
+        run = make_run_arrays(self.training, self.inputs.data, refit=True)
+        run.next_item = self.next_item
+        return run, make_served_scorer(self.training, run)
 
     def _train_next_period(self) -> Result:
         result = self.inputs.checkpoints.resumed_result
@@ -131,10 +146,7 @@ class FitStages(Stages):
 
     @override
     def write_report(self, folder: Path, result: Result) -> None:
-        data = self.inputs.data
-        run = make_run_arrays(self.training, data, refit=True)
-        run.next_item = self.next_item
         latest_split = "train" if self.settings.data.predicts_next_item_only else "test"
-        users = np.unique(data.events[latest_split]["users"])
-        samples = make_sample_lists(run, make_served_scorer(self.training, run), users)
+        users = np.unique(self.inputs.data.events[latest_split]["users"])
+        samples = make_sample_lists(*self._served, users)
         write_text(folder / run_folder.REPORT, fit_page(result, samples))

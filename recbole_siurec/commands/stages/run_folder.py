@@ -41,6 +41,7 @@ def train_into(
     title: str = "",
     stages: type[Stages] = Stages,
     wandb_name: RunName | None = None,
+    job_entries: dict[str, object] | None = None,
     **stage_options: object,
 ) -> Result:
     """Train, test and store a run, or go on with the one that the folder holds.
@@ -53,6 +54,7 @@ def train_into(
         title: What a new folder is named after, in place of the model.
         stages: The class that says what is trained.
         wandb_name: The run's name in Weights & Biases. By default it is named as the folder is.
+        job_entries: What the job is started with beside its settings, for the manifest.
         **stage_options: Further arguments for `stages`.
 
     Returns:
@@ -63,7 +65,7 @@ def train_into(
     load_seconds = time.perf_counter() - started
     data = splits.to_run_data()
     name = Path(machine.checkpoint_dir, f"{title or settings.model.name}-{settings.dataset}")
-    job = settings.manifest(data.fingerprint()) | {"command": stages.command}
+    job = settings.manifest(data.fingerprint()) | {"command": stages.command} | (job_entries or {})
     require_folder(machine.tensorboard)
     require_wandb(settings)
     wandb_name = wandb_name or RunName(name.name, stages.command)

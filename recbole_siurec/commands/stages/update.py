@@ -37,6 +37,7 @@ class UpdateStage(Stages):
     def train(self) -> Result:
         checkpoints = self.inputs.checkpoints
         result: Result = {"baselines": {}} | self._old_run.result
+        result.pop("concentration", None)  # it is that of the old run's lists
         carried_over = None if checkpoints.will_resume else self._old_run.arrays.fitted
         if not self.settings.data.predicts_next_item_only:
             checkpoints.fit(self.training, plan_repetition(result, carried_over))

@@ -74,6 +74,16 @@ class Catalog:
         """Return the row of each of the `ids`, with -1 for an item that the catalogue lacks."""
         return pd.Index(self.id_list).get_indexer(ids)
 
+    def take(self, rows: Integers) -> "Catalog":
+        """Return a catalogue of these `rows`, in their order."""
+        return replace(
+            self,
+            ids=self.ids.take(rows),
+            columns={name: cells.take(rows) for name, cells in self.columns.items()},
+            numbers={name: values[rows] for name, values in self.numbers.items()},
+            vectors={name: values[rows] for name, values in self.vectors.items()},
+        )
+
     def titles(self, ids: TextIds) -> list[str]:
         """Return what a person would call each of the `ids`; the empty text for an unknown item."""
         columns = [self.columns[name] for name in self._title_columns()]
@@ -159,14 +169,7 @@ class Catalog:
 
 def _sort_by_id(catalog: Catalog) -> Catalog:
     """Return the catalogue sorted by id, so that the order of a file's rows decides nothing."""
-    order = pc.sort_indices(catalog.ids).to_numpy()
-    return replace(
-        catalog,
-        ids=catalog.ids.take(order),
-        columns={name: cells.take(order) for name, cells in catalog.columns.items()},
-        numbers={name: values[order] for name, values in catalog.numbers.items()},
-        vectors={name: rows[order] for name, rows in catalog.vectors.items()},
-    )
+    return catalog.take(pc.sort_indices(catalog.ids).to_numpy())
 
 
 def read_catalog(
