@@ -31,6 +31,14 @@ session_column: ~
 catalog: ~
 user_table: ~
 
+# Databases. docs/databases.md explains these.
+table: ~
+query: ~
+catalog_table: ~
+catalog_query: ~
+user_table_name: ~
+user_table_query: ~
+
 # Evaluation
 split_seed: ~
 topk: [10, 20]

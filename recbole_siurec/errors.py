@@ -5,6 +5,8 @@ import heapq
 import re
 from collections.abc import Iterable
 
+from recbole_siurec.database_urls import hide_passwords_in
+
 # Control characters, line and direction marks, and lone surrogates.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LONGEST_MISSPELT = 100  # characters
@@ -15,6 +17,10 @@ _MOST_SUGGESTED = 2
 
 class InputError(ValueError):
     """A mistake in a file, flag or setting. The command exits with status 2."""
+
+    def __init__(self, message: str) -> None:
+        """Keep the `message`. It may quote a database's URL that was given in the wrong place."""
+        super().__init__(hide_passwords_in(message))
 
 
 class TrainingError(RuntimeError):

@@ -6,8 +6,10 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 from typing_extensions import override
 
 from recbole_siurec.allocator import keep_freed_pages
@@ -29,6 +31,7 @@ from recbole_siurec.cli import (
     update,
 )
 from recbole_siurec.cli.settings_help import SETTINGS_OF_COMMANDS, CommandWithSettings
+from recbole_siurec.database_urls import hide_passwords_in
 from recbole_siurec.errors import InputError, TrainingError, escape_controls, suggestion
 
 _FAILURE = 1
@@ -58,8 +61,22 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 }
 
 
+class _Commands(TyperGroup):
+    """The program's commands. The parser's errors quote arguments, which may hold a password."""
+
+    @override
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:  # newer versions of typer keep their errors' classes private
+            if isinstance(message := getattr(error, "message", None), str):
+                vars(error)["message"] = hide_passwords_in(message)
+            raise
+
+
 def _build_app() -> typer.Typer:
     app = typer.Typer(
+        cls=_Commands,
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
@@ -91,7 +108,7 @@ class _MessageHandler(logging.Handler):
     @override
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + escape_controls(record.getMessage()), file=sys.stderr)
+        print(prefix + escape_controls(hide_passwords_in(record.getMessage())), file=sys.stderr)
 
 
 @contextmanager
@@ -130,7 +147,7 @@ def _respell_flags(arguments: list[str]) -> list[str]:
 
 
 def _report(message: str, status: int) -> int:
-    print(escape_controls(f"error: {message}"), file=sys.stderr)
+    print(escape_controls(f"error: {hide_passwords_in(message)}"), file=sys.stderr)
     return status
 
 

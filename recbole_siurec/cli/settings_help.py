@@ -8,6 +8,7 @@ from typer.core import TyperCommand
 from typing_extensions import override
 
 from recbole_siurec.config.data_settings import READER_KEYS, DataSettings
+from recbole_siurec.config.database_settings import TABLE_KEYS
 from recbole_siurec.config.descriptions import (
     SettingDescription,
     SettingGroup,
@@ -38,6 +39,7 @@ def _benchmark_settings(_: str | None) -> list[SettingGroup]:
 
 def _basket_settings(_: str | None) -> list[SettingGroup]:
     keys = {*READER_KEYS, *TrainingSettings.model_fields, *MachineSettings.model_fields}
+    keys |= {*TABLE_KEYS["events"]}
     return describe_settings("DPP", common_keys=keys - {"refit"})
 
 

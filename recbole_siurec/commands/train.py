@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
@@ -10,7 +11,9 @@ import scipy.sparse as sp
 
 from recbole_siurec.config.registry import Model
 from recbole_siurec.config.settings import ConfigFiles, Settings, resolve
+from recbole_siurec.database_urls import is_database_url
 from recbole_siurec.errors import InputError
+from recbole_siurec.io.databases.urls import take_tables
 from recbole_siurec.io.datasets.source import DataSource, locate
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import JobFolder, Output
@@ -21,7 +24,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-# A data set's name, the path of a file or folder, a table, or a matrix of users by items.
+# A data set's name, a path, a database's URL, a table, or a matrix of users by items.
 DatasetLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame | sp.sparray | sp.spmatrix
 
 
@@ -47,9 +50,9 @@ def run(
         model: The name of one of this package's models or of RecBole's, a model class, or
             `FILE.py:Class` or `package.module:Class`. By default it is the model that
             `config_files` name, or else SIURec.
-        dataset: A data set's name, the path of a file or folder, a DataFrame, or a sparse matrix
-            with a row for each user. By default it is the one that `config_files` name, or else
-            ml-100k.
+        dataset: A data set's name, the path of a file or folder, a database's URL with the
+            setting `table` or `query`, a DataFrame, or a sparse matrix with a row for each user. By
+            default it is the one that `config_files` name, or else ml-100k.
         recipe: A named set of settings: `paper`, `table2` or `slides`.
         config_files: YAML files of settings: one path, several, or a text with spaces between them.
         output: The run folder, which must be new or empty unless `resume` is set. By default it is
@@ -115,15 +118,24 @@ def require_command(folder: JobFolder, command: str) -> None:
 
 
 def uses_stored_data(folder: JobFolder, dataset: DatasetLike | None) -> bool:
-    """Return whether no `dataset` is named, and the resumed `folder` holds the data itself."""
-    return dataset is None and (folder.path / run_folder.DATA).is_file()
+    """Return whether the resumed `folder` holds the data, and no `dataset` is to be read instead.
+
+    A database is not read again, since its rows come in no fixed order, and new ones keep coming.
+    """
+    if not folder.resumed_manifest or not (folder.path / run_folder.DATA).is_file():
+        return False
+    if is_database_url(dataset):
+        logger.info("Resuming with the rows that %s read from the database.", folder.path)
+        return True
+    return dataset is None
 
 
 def find_data(settings: Settings, dataset: DatasetLike | None) -> DataSource:
     """Find a data set's files, without reading them. A known one is downloaded if need be.
 
     Args:
-        settings: Tell the folder of named data sets, and the names of ready-made splits.
+        settings: Tell the folder of named data sets, the names of ready-made splits, and what
+            to read from databases.
         dataset: The data set. By default it is the one that `settings` name.
 
     Returns:
@@ -134,7 +146,13 @@ def find_data(settings: Settings, dataset: DatasetLike | None) -> DataSource:
     """
     if dataset is None:
         dataset = settings.dataset
-    return locate(dataset, settings.data.data_path, settings.data.benchmark_filename)
+    arguments: dict[str, object] = {"events": dataset}
+    for key in ("catalog", "user_table"):
+        stored = settings.values.get(key)
+        arguments[key] = settings.passwords.get(stored, stored) if stored else None
+    events, catalog, user_table = take_tables(arguments, dict(settings.values))
+    source = locate(events, settings.data.data_path, settings.data.benchmark_filename)
+    return replace(source, side_tables={"catalog": catalog, "user_table": user_table})
 
 
 def read_splits(settings: Settings, source: "DataSource | LoadedData") -> "Splits":

@@ -12,6 +12,7 @@ from recbole.utils import ModelType
 
 from recbole_siurec.config.consistency import ignores_negatives, needs_negatives
 from recbole_siurec.config.data_settings import KnowledgeGraphSettings, SequenceSettings
+from recbole_siurec.config.database_settings import TABLE_KEYS
 from recbole_siurec.config.fields import Section, as_list
 from recbole_siurec.config.recbole_models import model_defaults, recbole_model_table
 from recbole_siurec.config.settings import Settings, default_settings, evaluation_modes, world_size
@@ -39,6 +40,7 @@ _FEATURE_KEYS = [
 _NEXT_PERIOD_KEYS = [
     "horizon",
     "user_table",
+    *TABLE_KEYS["user_table"],
     "sources",
     "n_periods",
     "lesson_users",
@@ -204,14 +206,17 @@ def _unused_by_log(settings: Settings, splits: Splits) -> Iterator[_Unused]:
     if not settings.data.split_dates or settings.data.predict == "next_period":
         yield _Unused(["sasrec_epochs"], "it is for the lists of the next item")
     if not model.abilities.reads_events:
-        yield _Unused(["user_table"], f"{model.label} learns nothing from it, and Auto does")
+        yield _Unused(
+            ["user_table", *TABLE_KEYS["user_table"]],
+            f"{model.label} learns nothing from it, and Auto does",
+        )
         yield _Unused(
             ["weight_column", "event_weights"],
             f"{model.label} takes all events alike, and only leaves out those without weight",
         )
         if not model.abilities.needs_knowledge_graph:
             reason = "learns nothing from it; only rules, `similar` and the report use it"
-            yield _Unused(["catalog"], f"{model.label} {reason}")
+            yield _Unused(["catalog", *TABLE_KEYS["catalog"]], f"{model.label} {reason}")
 
 
 def _unused_by_columns(settings: Settings, splits: Splits) -> Iterator[_Unused]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 from typing_extensions import TypedDict
 
+from recbole_siurec.config.database_settings import DatabaseSettings
 from recbole_siurec.config.fields import Count, Number, Section, Seed, to_lower_case
 from recbole_siurec.config.log_settings import Column, LogSettings
 from recbole_siurec.config.text import INTERVALS, RoundList
@@ -284,6 +285,7 @@ class DataSettings(
     FeatureSettings,
     SplitSettings,
     FilterSettings,
+    DatabaseSettings,
     ReaderSettings,
     LogSettings,
 ):

@@ -16,6 +16,7 @@ from recbole_siurec.config.data_settings import (
     SequenceSettings,
     SplitSettings,
 )
+from recbole_siurec.config.database_settings import DatabaseSettings
 from recbole_siurec.config.log_settings import LogSettings
 from recbole_siurec.config.registry import Model, ModelEntry, find_model
 from recbole_siurec.config.schema import (
@@ -32,6 +33,7 @@ _COMMON_SECTIONS: dict[str, type[BaseModel]] = {
     "Training": TrainingSettings,
     "Metrics": MetricSettings,
     "Reading files": ReaderSettings,
+    "Reading databases": DatabaseSettings,
     "Logs of events": LogSettings,
     "Filtering": FilterSettings,
     "Splitting": SplitSettings,

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from recbole_siurec.config.database_settings import ALL_TABLE_KEYS
 from recbole_siurec.config.schema import CommonSettings
 from recbole_siurec.config.text import parse_value
 from recbole_siurec.errors import InputError
 
 # A flag for one of these is never read as a number or a list: a folder may be named 2024-10-15.
-_TEXT_KEYS = {"encoding", "field_separator"} | {
+_TEXT_KEYS = {"encoding", "field_separator", *ALL_TABLE_KEYS} | {
     key
     for key, field in CommonSettings.model_fields.items()
     if field.annotation in (str, str | None)

@@ -32,6 +32,7 @@ from recbole_siurec.config.schema import (
 )
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.config.unknown_keys import UndeclaredKey
+from recbole_siurec.database_urls import database_name, hide_password, is_database_url
 from recbole_siurec.errors import InputError
 from recbole_siurec.paths import PROPERTIES
 from recbole_siurec.storage.folder import Manifest
@@ -71,6 +72,8 @@ class Settings:
         undeclared: The chosen keys that a custom model does not declare, but may read. They are
             judged when the model is built.
         named_code: The user's classes that flags have named, such as sources of `Auto`.
+        passwords: Each database's URL as it was given, by the same URL with its password hidden.
+            `values` hold only the latter, so nothing that is stored or logged has a password.
     """
 
     model: ModelEntry
@@ -80,6 +83,7 @@ class Settings:
     resumed: bool = False
     undeclared: Mapping[str, UndeclaredKey] = field(default_factory=dict, compare=False)
     named_code: NamedCode = field(default_factory=NamedCode)
+    passwords: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     def __getitem__(self, key: str) -> Any:
         return self.values[key]
@@ -104,6 +108,12 @@ class Settings:
         """The settings of the training that every model has."""
         return TrainingSettings.from_values(self.values)
 
+    def with_password(self, url: object) -> "Settings":
+        """Return these settings with the password of `url` remembered, if it is a database's."""
+        if not is_database_url(url) or url == hide_password(url):
+            return self
+        return replace(self, passwords={**self.passwords, hide_password(url): url})
+
     def known_keys(self) -> set[str]:
         """Return the common keys, and those that the model declares."""
         return {*CommonSettings.model_fields, *self.model.setting_keys}
@@ -126,6 +136,7 @@ class Settings:
         Raises:
             InputError: A key is unknown, or its value is wrong.
         """
+        settings = self
         values = dict(self.values)
         chosen = set(self.chosen)
         undeclared = dict(self.undeclared)
@@ -137,13 +148,16 @@ class Settings:
                 continue
             if key not in known_keys:
                 undeclared[key] = UndeclaredKey(key, origin, shared)
+            if is_database_url(value):
+                settings = settings.with_password(value)
+                value = hide_password(value)
             value = _set_inner_value(values.get(key), inner_keys, value)
             value = self._check_value(key, value, origin)
             if key in _MERGED_KEYS and value and values.get(key):
                 value = values[key] | value
             values[key] = value
             chosen.add(key)
-        return replace(self, values=values, chosen=frozenset(chosen), undeclared=undeclared)
+        return replace(settings, values=values, chosen=frozenset(chosen), undeclared=undeclared)
 
     def _check_value(self, key: str, value: object, origin: str) -> Any:
         """Return the value of one key, converted to the key's type."""
@@ -369,7 +383,9 @@ def read_files(files: ConfigFiles) -> dict[str, dict[str, Any]]:
 
 
 def dataset_name(dataset: object) -> str:
-    """Return the name of a `dataset` that is given by name, by path or in memory."""
+    """Return the name of a `dataset` that is given by name, by path, by URL or in memory."""
+    if is_database_url(dataset):
+        return database_name(dataset)
     if not isinstance(dataset, str | os.PathLike):
         return "data"
     path = Path(os.path.abspath(dataset))  # noqa: PTH100 (a link keeps its own name)
@@ -456,6 +472,7 @@ def resolve(
         dataset = names.get("dataset")
 
     settings = _starting_settings(model or names.get("model"), dataset, stored, defaults or {})
+    settings = settings.with_password(dataset)
     if recipe:
         for file in recipe_files(recipe, settings.model, settings.dataset):
             settings = settings.with_layer(read_yaml(file), f"recipe {recipe}")

@@ -26,10 +26,12 @@ from recbole_siurec.data.users.table import UserTable, read_user_table
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.arrow_types import as_values
 from recbole_siurec.io.column_names import Role
+from recbole_siurec.io.databases.urls import DatabaseTable, require_table
 from recbole_siurec.io.datasets.source import DataSource
 from recbole_siurec.io.files import head_digest
 from recbole_siurec.io.folders import find_shards
 from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Table
 
 TableLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame | None
 
@@ -93,9 +95,10 @@ def load_source(
             "The data came split into train, valid and test, so it cannot be split by date. Give "
             "one file of all events, or use train without --split_dates."
         )
-    item_table = resolve_table(settings.catalog if catalog is None else catalog, "catalog")
+    named = {"catalog": settings.catalog, "user_table": settings.user_table, **source.side_tables}
+    item_table = resolve_table(named["catalog"] if catalog is None else catalog, "catalog")
     user_rows = resolve_table(
-        settings.user_table if user_table is None else user_table, "user_table"
+        named["user_table"] if user_table is None else user_table, "user_table"
     )
     expected_items = None
     if item_table is not None:
@@ -162,8 +165,14 @@ def apply_selection(log: Log, selection: Selection) -> LoadedData:
     return LoadedData(interactions, log=log, unwanted_items=selection.unwanted_items)
 
 
-def resolve_table(table: TableLike, key: str) -> Path | pd.DataFrame | None:
-    """Return the `table` that was given as `key`: in memory, as a path that exists, or None."""
+def resolve_table(table: TableLike | DatabaseTable, key: str) -> Path | pd.DataFrame | Table | None:
+    """Return the `table` that was given as `key`: in memory, as a path that exists, or None.
+
+    A database's table is read here, once, so that all later steps see the same rows.
+    """
+    require_table(table, key)
+    if isinstance(table, DatabaseTable):
+        return table.read()
     if table is None or isinstance(table, pd.DataFrame):
         return table
     path = Path(table).expanduser()
@@ -172,7 +181,7 @@ def resolve_table(table: TableLike, key: str) -> Path | pd.DataFrame | None:
     return path
 
 
-def read_catalog_keys(source: Path | pd.DataFrame, settings: DataSettings) -> pd.Index:
+def read_catalog_keys(source: Path | pd.DataFrame | Table, settings: DataSettings) -> pd.Index:
     """Return every value by which a catalogue might know an item: its ids, SKUs and titles.
 
     Args:
@@ -190,7 +199,7 @@ def read_catalog_keys(source: Path | pd.DataFrame, settings: DataSettings) -> pd
     return pd.Index(np.concatenate(keys)).unique()
 
 
-def digest_file_heads(*sources: Path | pd.DataFrame | None) -> list[str]:
+def digest_file_heads(*sources: object) -> list[str]:
     """Return a digest of the start of each file among the `sources`, and in their folders.
 
     A run keeps them to know its input files again, so that no list is written over one.

@@ -1,9 +1,10 @@
-"""Lists as CSV, TSV, JSON Lines or Parquet, written block by block."""
+"""Lists as CSV, TSV, JSON Lines, Parquet or a database's table, written block by block."""
 
 import gzip
 import os
 import re
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -16,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recbole_siurec.errors import InputError, escape_controls
+from recbole_siurec.io.databases.urls import DatabaseTable
 from recbole_siurec.io.spreadsheets import as_spreadsheet_text
 from recbole_siurec.storage.atomic import atomic_path
 
@@ -25,6 +27,7 @@ Writer = Callable[[BinaryIO, Blocks], None]
 _NUMBER_TYPES = {"rank": pa.int64(), "score": pa.float64()}  # every other column is text
 _STREAM_NAME = re.compile(r"-|/dev/(stdout|stderr|fd/\d+)|/proc/self/fd/\d+")
 _GZIP_LEVEL = 6
+_BATCH_ROWS = 20_000
 
 
 def _write_separated(separator: str, file: BinaryIO, blocks: Blocks) -> None:
@@ -107,14 +110,29 @@ def _open_output(path: Path) -> Iterator[BinaryIO]:
             yield file
 
 
-def write_lists(path: Path, blocks: Iterable[pd.DataFrame]) -> int:
+def _write_table(destination: DatabaseTable, blocks: Blocks) -> int:
+    """Replace a table's rows. They wait in a file, so that no lock is held while they are made."""
+    from recbole_siurec.io.databases.writing import check_replaceable, replace_rows  # SQLAlchemy
+
+    first = next(blocks)
+    check_replaceable(destination, list(first))
+    with tempfile.TemporaryFile() as file:
+        _write_parquet(cast(BinaryIO, file), chain([first], blocks))
+        rows = pq.ParquetFile(file)
+        replace_rows(destination, rows.schema_arrow, rows.iter_batches(_BATCH_ROWS))
+        return rows.metadata.num_rows
+
+
+def write_lists(path: Path | DatabaseTable, blocks: Iterable[pd.DataFrame]) -> int:
     """Write an answer, and return its number of rows.
 
     Args:
         path: A file, whose ending chooses the format and the compression. A pipe without such an
-            ending gets CSV, and so does `-`, which is standard output.
+            ending gets CSV, and so does `-`, which is standard output. Or a database's table.
         blocks: The rows, in at least one table. All tables have the same columns.
     """
+    if isinstance(path, DatabaseTable):
+        return _write_table(path, iter(blocks))
     write = _choose_writer(path)
     later_blocks = iter(blocks)
     # A mistake in the request shows at the first block, so it is made before anything is written.

@@ -113,8 +113,8 @@ def head_digest(path: Path) -> str:
         return hashlib.sha256(file.read(_DIGEST_BYTES)).hexdigest()[:16]
 
 
-def check_size(path: Path, n_bytes: int) -> None:
-    """Refuse the file at `path` if a table of `n_bytes` would not fit in the free memory."""
+def check_size(path: Path | str, n_bytes: int) -> None:
+    """Refuse the file or database at `path` if a table of `n_bytes` would not fit in memory."""
     limit = available_bytes() // _MEMORY_PER_BYTE
     if n_bytes > limit:
         raise InputError(

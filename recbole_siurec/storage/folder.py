@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from recbole_siurec.database_urls import is_database_url
 from recbole_siurec.errors import InputError
 from recbole_siurec.storage.atomic import PARTIAL, check_version, read_json, write_json
 
@@ -134,6 +135,8 @@ class JobFolder:
             output: The value of `--output`.
             resume: The value of `--resume`.
         """
+        if output is not None and is_database_url(os.fspath(output)):
+            raise InputError(f"output: {output} is a database, and this command writes a folder.")
         self.format = folder_format
         self.output = None if output is None else Path(output)
         self.resume = resume

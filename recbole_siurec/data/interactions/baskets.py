@@ -6,6 +6,7 @@ from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.interactions.opening import interaction_dialect, interaction_roles
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.column_names import Role, assign_columns, names_all_roles
+from recbole_siurec.io.databases.urls import DatabaseTable
 from recbole_siurec.io.datasets.source import DataSource
 from recbole_siurec.io.formats import open_file
 from recbole_siurec.io.report import ReadReport
@@ -21,7 +22,12 @@ def basket_settings(source: DataSource, settings: DataSettings) -> dict[str, str
     if settings.format not in ("auto", "table"):
         return {}
     data = source.splits["all"]
-    names = _read_header(data, settings) if isinstance(data, Path) else list(map(str, data.columns))
+    if isinstance(data, Path):
+        names = _read_header(data, settings)
+    elif isinstance(data, DatabaseTable):
+        names = data.read().names
+    else:
+        names = list(map(str, data.columns))
     if names is None:
         return {"format": "baskets"}
     changes = {"format": "table"}

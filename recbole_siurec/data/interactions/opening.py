@@ -10,6 +10,7 @@ from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.roles.table import read_table
 from recbole_siurec.io.column_names import Role
+from recbole_siurec.io.databases.urls import DatabaseTable
 from recbole_siurec.io.files import plain_name
 from recbole_siurec.io.formats import open_file
 from recbole_siurec.io.report import ReadReport
@@ -53,7 +54,7 @@ def interaction_roles(
 
 
 def open_interactions(
-    source: Path | pd.DataFrame,
+    source: Path | pd.DataFrame | DatabaseTable,
     settings: DataSettings,
     roles: list[Role],
     beside_a_table: bool,
@@ -62,7 +63,7 @@ def open_interactions(
     """Return a table with a row for each interaction, also if the file has lists or blocks.
 
     Args:
-        source: A file, a folder of shards, or a DataFrame.
+        source: A file, a folder of shards, a DataFrame, or a database's table.
         settings: The file's `format` and dialect.
         roles: The columns to look for.
         beside_a_table: Whether this split's training file was a table without a header. This file

@@ -9,6 +9,7 @@ import pandas as pd
 from recbole_siurec.data.roles.infer_roles import infer_roles
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.column_names import Role
+from recbole_siurec.io.databases.urls import DatabaseTable
 from recbole_siurec.io.files import EmptyFileError
 from recbole_siurec.io.formats import open_file
 from recbole_siurec.io.nested.line_items import expand_line_items
@@ -19,7 +20,7 @@ from recbole_siurec.io.text.header import find_table
 
 
 def read_table(
-    source: Path | pd.DataFrame | Cells | Table,
+    source: Path | pd.DataFrame | DatabaseTable | Cells | Table,
     roles: Sequence[Role],
     dialect: Dialect,
     report: ReadReport,
@@ -27,7 +28,7 @@ def read_table(
     """Return a table with at least one row, whose `roles` say which column is what.
 
     Args:
-        source: A file or folder, a DataFrame, or what `open_file` made of a file.
+        source: A file or folder, a DataFrame, a database's table, or what was read from one.
         roles: The columns to look for.
         dialect: What the user said about the file.
         report: Is told which columns were chosen, and of any repairs.
@@ -35,6 +36,8 @@ def read_table(
     content = open_file(source, roles, dialect, report) if isinstance(source, Path) else source
     if isinstance(content, pd.DataFrame):
         table = expand_line_items(Table.from_frame(content), roles, report)
+    elif isinstance(content, DatabaseTable):
+        table = expand_line_items(content.read(), roles, report)
     elif isinstance(content, Cells):
         _check_separator(content, dialect.separator)
         table = find_table(content, roles, dialect.header, report)

@@ -194,7 +194,7 @@ def _round_to_ranges(numbers: Floats, bounds: Floats) -> Floats:
 
 
 def open_user_rows(
-    source: Path | pd.DataFrame,
+    source: Path | pd.DataFrame | Table,
     known: TextIds,
     settings: DataSettings,
     report: ReadReport,
@@ -203,7 +203,7 @@ def open_user_rows(
     """Open a table of users, and find its ids.
 
     Args:
-        source: A file, a folder of shards, or a DataFrame.
+        source: A file, a folder of shards, a DataFrame, or the rows of a database.
         known: The distinct users of the events. They show which column holds the ids.
         settings: The user's field, the encoding and the separator.
         report: Is told of dropped rows.
@@ -228,12 +228,12 @@ def open_user_rows(
 
 
 def read_user_table(
-    source: Path | pd.DataFrame, known: TextIds, settings: DataSettings, report: ReadReport
+    source: Path | pd.DataFrame | Table, known: TextIds, settings: DataSettings, report: ReadReport
 ) -> UserTable:
     """Read a table of users, and keep the columns whose values they share.
 
     Args:
-        source: A file, a folder of shards, or a DataFrame.
+        source: A file, a folder of shards, a DataFrame, or the rows of a database.
         known: The distinct users of the events. They show which column holds the ids.
         settings: The user's field, the encoding and the separator.
         report: Is told how each column is used, and of dropped rows and missing users.

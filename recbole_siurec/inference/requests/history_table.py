@@ -27,6 +27,7 @@ from recbole_siurec.inference.requests.query import History
 from recbole_siurec.inference.runs.histories import UserHistories
 from recbole_siurec.inference.runs.id_map import IdMap
 from recbole_siurec.inference.runs.serving_arrays import RunVocabulary
+from recbole_siurec.io.databases.urls import DatabaseTable, require_table
 from recbole_siurec.io.datasets.source import DataSource
 from recbole_siurec.io.values import match_spellings
 
@@ -82,9 +83,10 @@ def read_history_table(
 
 def as_source(history: History, field: str) -> DataSource:
     """Return the table that a request's `field` holds as `history`, as a source to read."""
+    require_table(history, field)
     if isinstance(history, str | os.PathLike):
         return DataSource({"all": Path(history)}, None)
-    if isinstance(history, pd.DataFrame):
+    if isinstance(history, pd.DataFrame | DatabaseTable):
         return DataSource({"all": history}, None)
     raise InputError(f"{field}: expected a file, a DataFrame, or {{person: [item, ...]}}.")
 

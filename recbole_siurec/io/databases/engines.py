@@ -7,8 +7,8 @@ from urllib.parse import unquote
 import sqlalchemy
 from sqlalchemy.exc import ArgumentError, NoSuchModuleError
 
+from recbole_siurec.database_urls import HIDDEN, find_passwords, hide_password
 from recbole_siurec.errors import InputError, escape_controls
-from recbole_siurec.io.databases.urls import HIDDEN, find_passwords, hide_password
 
 _CONNECT_SECONDS = 10
 _POSTGRES_DRIVER = "postgresql+psycopg"
@@ -31,6 +31,8 @@ def parse_url(url: str) -> sqlalchemy.URL:
         raise InputError(f"{shown} is not a database URL, such as {_EXAMPLES}.") from None
     if (parts.host, parts.database) != (shown_parts.host, shown_parts.database):
         raise InputError(f"{shown}: write each @ as %40, except the one before the host.")
+    if parts.password == HIDDEN:  # as in a run's settings; the driver may have a file of passwords
+        parts = parts._replace(password=None)
     if parts.drivername in ("postgres", "postgresql"):
         return parts.set(drivername=_POSTGRES_DRIVER)
     return parts

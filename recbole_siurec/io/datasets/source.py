@@ -2,13 +2,15 @@
 
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 import scipy.sparse as sp
 
 from recbole_siurec.errors import InputError, suggestion
+from recbole_siurec.io.databases.urls import DatabaseTable, require_table
 from recbole_siurec.io.datasets.download import download, known_urls
 from recbole_siurec.io.datasets.split_files import (
     find_named_splits,
@@ -38,14 +40,17 @@ class DataSource:
 
     Attributes:
         splits: The interactions under the key `all` or, if they are already split, under `train`,
-            `valid` and `test`. Each is a file, a folder of shards or a data frame.
-        prefix: The path of NAME.kg or NAME.item without its suffix, or None for a data frame.
+            `valid` and `test`. Each is a file, a folder of shards, a data frame or a table of a
+            database.
+        prefix: The path of NAME.kg or NAME.item without its suffix, or None if there is no file.
         warnings: Sentences about files beside these that are not read.
+        side_tables: The `catalog` and the `user_table`, in place of what the settings name.
     """
 
-    splits: dict[str, Path | pd.DataFrame]
+    splits: dict[str, Path | pd.DataFrame | DatabaseTable]
     prefix: Path | None
     warnings: tuple[str, ...] = ()
+    side_tables: Mapping[str, str | DatabaseTable | None] = field(default_factory=dict)
 
     @property
     def is_split(self) -> bool:
@@ -64,7 +69,8 @@ def locate(dataset: object, data_path: str, split_names: list[str] | None = None
     """Find a data set, and download a known one if need be.
 
     Args:
-        dataset: A name, a path, a data frame, or a sparse matrix of users by items.
+        dataset: A name, a path, a data frame, a database's table, or a sparse matrix of users by
+            items.
         data_path: The folder that holds data sets by name.
         split_names: The endings of the splits' files, as RecBole's `benchmark_filename` has them.
 
@@ -73,7 +79,8 @@ def locate(dataset: object, data_path: str, split_names: list[str] | None = None
     """
     if sp.issparse(dataset):
         dataset = _matrix_to_frame(dataset)
-    if isinstance(dataset, pd.DataFrame):
+    require_table(dataset, "events")
+    if isinstance(dataset, pd.DataFrame | DatabaseTable):
         return DataSource({"all": dataset}, None)
     if not isinstance(dataset, str | os.PathLike):
         raise InputError(

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from sqlalchemy.exc import OperationalError
 
+from recbole_siurec.database_urls import hide_password, is_database_url
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.databases.engines import create_engine_for, describe_database_error
-from recbole_siurec.io.databases.urls import hide_password, is_database_url
 from tests.postgres import PASSWORD
 
 
