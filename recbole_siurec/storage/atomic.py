@@ -77,6 +77,25 @@ def atomic_path(target: Path) -> Iterator[Path]:
             _remove(temporary)
 
 
+def replace_link(link: Path, folder: Path) -> None:
+    """Point the symbolic `link` at a `folder` atomically, by a relative path. It need not exist."""
+    _remove_leftovers(link)
+    temporary = _make_temporary_path(link)
+    try:
+        target = os.path.relpath(folder.resolve(), link.parent.resolve())
+        temporary.symlink_to(target, target_is_directory=True)
+        temporary.replace(link)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def require_can_link(link: Path) -> None:
+    """Raise an `OSError` unless a symbolic link can be made beside the path `link`."""
+    temporary = _make_temporary_path(link)
+    temporary.symlink_to(link.name, target_is_directory=True)
+    temporary.unlink()
+
+
 def write_text(target: Path, text: str) -> None:
     """Write `text` to the file `target` atomically, in UTF-8."""
     with atomic_path(target) as temporary:
