@@ -1,15 +1,23 @@
 """The command `evaluate`: its options, and what it prints."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from recbole_siurec.cli import options
-from recbole_siurec.cli.printing import print_comparison, print_metrics, say
+from recbole_siurec.cli.printing import print_comparison, print_metrics, print_table, say
 
 LaterEvents = Annotated[
-    str | None, typer.Option(help="Score the run's lists against this file of later events.")
+    str | None,
+    typer.Option(help="Score the run's lists against this file of later events, or this store."),
+]
+Within = Annotated[
+    str | None,
+    typer.Option(
+        help="For the live hit rate, count what a person does so soon after a list, as in 90s or "
+        "2h. The default is 30m."
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 
@@ -18,6 +26,7 @@ def evaluate(
     context: typer.Context,
     run: options.Run,
     events: LaterEvents = None,
+    within: Within = None,
     as_json: AsJson = False,
     model: options.CustomModel = None,
 ) -> None:
@@ -25,13 +34,33 @@ def evaluate(
     settings = options.parse_setting_flags(context)
     from recbole_siurec.commands.evaluate import evaluate as run_evaluate
 
-    result = run_evaluate(run, events, model=model, **settings)
+    result = run_evaluate(run, events, within=within, model=model, **settings)
     tested = result["test"] or result.get("next_item", {}).get("test")
     if as_json:
         print(json.dumps(result, indent=2))
-    elif not tested:
+        return
+    if not tested:
         say("There is nothing to score: nobody takes an item there that the lists could hold.")
     elif "comparison" in result or "next_item" in result:
         print_comparison(result, list(tested))
     else:
         print_metrics(result)
+    if "live" in result:
+        _print_hit_rate(result["live"])
+
+
+def _print_hit_rate(live: dict[str, Any]) -> None:
+    groups = {"all": live}
+    for source, figures in live["by_source"].items():
+        groups["fallback (popular)" if source == "popular" else f"source {source}"] = figures
+    groups |= {f"run {run}": figures for run, figures in live["by_run"].items()}
+    columns = ("lists", "followed", "hits")
+    rows = [
+        [name, *(f"{figures[column]:,}" for column in columns), figures["hit_rate"]]
+        for name, figures in groups.items()
+    ]
+    print_table(["served", *columns, "hit rate"], rows)
+    say(
+        f"After {live['hit_rate']:.1%} of the served lists, the person's next action was on a "
+        f"listed item, within {live['within_seconds'] / 60:g} min."
+    )

@@ -6,6 +6,8 @@ at once.
 
 import logging
 import os
+import re
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +18,27 @@ from numpy.typing import NDArray
 from recbole_siurec.commands.fit import require_top_lists
 from recbole_siurec.commands.later_events import JoinedLog, join_later_events
 from recbole_siurec.commands.later_scores import score_future_events, score_lists
+from recbole_siurec.commands.live_inputs import MARKS, StoreLike, as_store, refuse_reader_flags
 from recbole_siurec.config.data_settings import READER_KEYS
+from recbole_siurec.config.log_settings import SECONDS_PER_UNIT
 from recbole_siurec.config.registry import Model
 from recbole_siurec.config.schema import MetricSettings
 from recbole_siurec.config.settings import Settings, evaluation_modes, trained_splits
+from recbole_siurec.data.time_units import MINUTE
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.evaluation.holdout_lists import MODEL_KEY, HoldoutLists
 from recbole_siurec.inference.runs.open_run import OpenRun
-from recbole_siurec.io.datasets.source import locate
+from recbole_siurec.io.datasets.source import DataSource, locate
+from recbole_siurec.live.bulk import StoreEvents, read_store_events
+from recbole_siurec.live.hit_rate import measure_hit_rate
+from recbole_siurec.live.store import EventStore
 from recbole_siurec.wording import pluralise
 
 logger = logging.getLogger(__name__)
 
+_DEFAULT_WITHIN = "30m"
+_SECONDS_PER_UNIT = {"s": 1, "m": MINUTE, **SECONDS_PER_UNIT}
+_DURATION = re.compile(r"(?P<length>\d+\.?\d*) ?(?P<unit>[smhdw])")
 _SETTING_KEYS = {*MetricSettings.model_fields, *READER_KEYS, "eval_args.mode", "seed"}
 
 
@@ -35,6 +46,7 @@ def evaluate(
     run: str | os.PathLike[str],
     events: str | os.PathLike[str] | pd.DataFrame | None = None,
     *,
+    within: str | None = None,
     model: Model | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
@@ -42,8 +54,11 @@ def evaluate(
 
     Args:
         run: The run's folder.
-        events: Events that came after the run, as a file or a DataFrame. The lists that the run
-            serves are scored against them. Without them, the run's test is scored again.
+        events: Events that came after the run, as a file, a DataFrame or a store of live events.
+            The lists that the run serves are scored against them. Without them, the run's test is
+            scored again.
+        within: How soon after a served list an event must come to count for the live hit rate, such
+            as `90s` or `2h`. The default is `30m`.
         model: The class of your own model, or its `FILE.py:Class`, if the run needs its code.
         **settings: How to score, such as `topk`, `metrics` or `eval_args={"mode": "uni100"}`, and
             the reader's settings for `events`.
@@ -52,7 +67,8 @@ def evaluate(
         The model's metrics under `test` and the baselines' under `baselines`, with `model`,
         `dataset`, `mode` and `repeats`. With `events`, and for a run of `fit`, it also has the
         figures of known and of new users, and the comparison with the best baseline. If the
-        run has lists of the next item, `next_item` holds the same for those.
+        run has lists of the next item, `next_item` holds the same for those. If a store has the
+        log of served lists, `live` holds their hit rate.
 
     Raises:
         InputError: If a setting is unknown, or there is nothing that the run has not learned from.
@@ -68,9 +84,17 @@ def evaluate(
     resolved = arrays.settings.with_layer(scoring_flags, "settings").complete()
     resolved = resolved.limit_cutoffs(len(arrays.item_ids) - 1)
 
-    if events is not None:
+    store = as_store(events)
+    if within is not None and not store:
+        raise InputError("within: it is for the live hit rate. Give the store as --events.")
+    if store:
         require_top_lists(resolved, "evaluate --events")
-        figures = _score_later_events(open_run, resolved, events, reader_flags)
+        refuse_reader_flags(reader_flags)
+        figures = _score_store(open_run, resolved, store, _parse_within(within or _DEFAULT_WITHIN))
+    elif events is not None:
+        require_top_lists(resolved, "evaluate --events")
+        source = locate(events, arrays.settings.data.data_path)
+        figures = _score_later_events(open_run, resolved, source, reader_flags)
     elif reader_flags:
         raise InputError(f"{', '.join(reader_flags)}: there is no file to read without --events.")
     elif open_run.weights.value(key="tested") or open_run.weights.value(key="tested_next_item"):
@@ -141,31 +165,52 @@ def _repeat_test(run: OpenRun, settings: Settings) -> dict[str, Any]:
     return score_test_split(training, splits, settings.training.refit)
 
 
+def _parse_within(text: object) -> float:
+    """Return the seconds in a text such as `30m`."""
+    match = _DURATION.fullmatch(str(text).strip())
+    if not match or not float(match["length"]):
+        raise InputError(f"within: expected a length such as 90s, 30m, 2h or 1d, not {text!r}.")
+    return float(match["length"]) * _SECONDS_PER_UNIT[match["unit"]]
+
+
+def _score_store(
+    run: OpenRun, settings: Settings, location: StoreLike, within: float
+) -> dict[str, Any]:
+    """Score the run's lists against a store's later events, and the lists that were served."""
+    with closing(EventStore(location)) as store:
+        store_id, last_event, _ = store.read_state()
+        after = run.result.get(MARKS, {}).get(store_id, 0)
+        figures = _score_later_events(
+            run, settings, read_store_events(store, after, last_event), {}
+        )
+        live = measure_hit_rate(store, within)
+    return figures | ({"live": live} if live else {})
+
+
 def _score_later_events(
     run: OpenRun,
     settings: Settings,
-    events: str | os.PathLike[str] | pd.DataFrame,
+    source: DataSource | StoreEvents,
     reader_flags: dict[str, Any],
 ) -> dict[str, Any]:
     """Score the lists that the run serves against events that came after it."""
     arrays = run.arrays
     data_settings = arrays.settings.for_later_events().data
-    source = locate(events, data_settings.data_path)
     joined = join_later_events(arrays, data_settings, source, reader_flags)
     for warning in joined.report.warnings:
         logger.warning(warning)
-    is_future = _find_future_events(joined, arrays.latest_time)
+    is_future = _find_future_events(joined, arrays.latest_time, isinstance(source, DataSource))
     return score_future_events(run, settings, joined, is_future)
 
 
-def _find_future_events(joined: JoinedLog, run_end: float) -> NDArray[np.bool_]:
+def _find_future_events(joined: JoinedLog, run_end: float, is_file: bool) -> NDArray[np.bool_]:
     """Return which rows are the later file's events that happened after the run's last."""
     # An event from before the run's end is no prediction, even if the run has not seen it.
     is_early = np.zeros_like(joined.is_later)
     if joined.log.times is not None:
         is_early = joined.is_later & (joined.log.times <= run_end)
     is_future = joined.is_later & ~is_early
-    if (joined.n_overlapping or is_early.any()) and not is_future.any():
+    if is_file and (joined.n_overlapping or is_early.any()) and not is_future.any():
         raise InputError("events: none is later than the run's own, which it has learned from.")
     if is_early.any():
         early_events = pluralise(is_early.sum(), "event")

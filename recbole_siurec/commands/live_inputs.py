@@ -3,19 +3,25 @@
 import logging
 import os
 import time
+from collections.abc import Collection
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from recbole_siurec.cached import cached
 from recbole_siurec.data.events import GUEST_PREFIX
 from recbole_siurec.data.logs.visits import has_sessions_as_users
+from recbole_siurec.errors import InputError
 from recbole_siurec.inference.requests.damaged_ids import check_not_damaged
 from recbole_siurec.inference.requests.ids import is_known_id, names_file, read_distinct_ids
 from recbole_siurec.inference.requests.query import Ids
 from recbole_siurec.inference.runs.open_run import OpenRun
+from recbole_siurec.io.databases.urls import is_database_url
+from recbole_siurec.io.files import FileFormat, peek_format
 from recbole_siurec.live.bulk import StoreEvents, find_stored_people, read_store_events
+from recbole_siurec.live.connection import NoStoreError
 from recbole_siurec.live.forgotten_people import ForgottenPeople
-from recbole_siurec.live.location import default_store, store_url
+from recbole_siurec.live.location import DEFAULT_SUFFIX, default_store, store_url
 from recbole_siurec.live.records import digest_of, stored_id
 from recbole_siurec.live.store import EventStore
 from recbole_siurec.storage.folder import JobFolder
@@ -119,6 +125,32 @@ class LiveInputs:
     def has_forgotten_since_start(self) -> bool:
         """Whether this resumes an update that began before the store last forgot someone."""
         return bool(self._resumed) and self._last_forgotten > self._resumed.get(_LAST_FORGOTTEN, 0)
+
+
+def as_store(events: object) -> StoreLike | None:
+    """Return a command's `events` if they are a store of live events, and otherwise None.
+
+    Raises:
+        InputError: They name a database that cannot be reached, or a default store that is missing.
+    """
+    if not isinstance(events, str | os.PathLike):
+        return None
+    if not (is_database_url(events) or str(events).endswith(DEFAULT_SUFFIX)):
+        is_file = os.path.isfile(events)  # noqa: PTH113 (`Path` raises for too long a text)
+        if not (is_file and peek_format(Path(events)) == FileFormat.DATABASE):
+            return None
+    try:
+        with closing(EventStore(events)) as store:
+            store.read_state()
+    except NoStoreError:  # the reader of databases then asks for a table
+        return None
+    return events
+
+
+def refuse_reader_flags(reader_flags: Collection[str]) -> None:
+    """Refuse the flags that say how to read a file, for a command whose events are a store."""
+    if reader_flags:
+        raise InputError(f"{', '.join(reader_flags)}: a store is read without flags.")
 
 
 def find_stores(

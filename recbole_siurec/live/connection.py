@@ -32,6 +32,10 @@ class StoreDownError(InputError):
     """The store cannot be reached, read or written just now. The message has no password."""
 
 
+class NoStoreError(InputError):
+    """The database is not one that holds a store."""
+
+
 class StoreConnection:
     """The way to a store's database, which need not be up when this is made. Threads may share it.
 
@@ -116,7 +120,7 @@ class StoreConnection:
         """Return the store's version, after making the store if that is needed and allowed."""
         if not inspect(connection).has_table(STATE.name):
             if not self._creates:
-                raise InputError(f"{self.name} holds no store of live events.")
+                raise NoStoreError(f"{self.name} holds no store of live events.")
             self._create_tables(connection)
         return connection.execute(select(STATE.c.version)).scalar_one()
 
@@ -141,7 +145,7 @@ def _find_file(url: str) -> Path | None:
     if backend == "postgresql":
         return None
     if backend != "sqlite" or parts.database in (None, "", ":memory:"):
-        raise InputError(
+        raise NoStoreError(
             f"store: expected a file, sqlite:///FILE or postgresql://…, not {hide_password(url)}."
         )
     return Path(str(parts.database)).absolute()
