@@ -6,9 +6,25 @@ import typer
 
 from recbole_siurec.cli import options
 from recbole_siurec.cli.printing import print_comparison, say
+from recbole_siurec.wording import pluralise
 
 NewEvents = Annotated[
-    str | None, typer.Option(help="Add this file of the events that came after the run's.")
+    str | None,
+    typer.Option(help="Add the events that came after the run's, from this file or this store."),
+]
+Forget = Annotated[
+    str | None,
+    typer.Option(
+        help="Remove these users from the store, from the new run and from all later ones: an id, "
+        "ids with commas, or a file of ids."
+    ),
+]
+Store = Annotated[
+    str | None,
+    typer.Option(
+        help="Remove the users whom this store of live events has deleted. The default is "
+        "RUN.events.sqlite, if it exists."
+    ),
 ]
 
 
@@ -18,6 +34,8 @@ def update(
     events: NewEvents = None,
     catalog: options.Catalog = None,
     user_table: options.UserTable = None,
+    forget: Forget = None,
+    store: Store = None,
     output: options.RunFolder = None,
     model: options.CustomModel = None,
     resume: options.Resume = False,
@@ -31,6 +49,8 @@ def update(
         events,
         catalog=catalog,
         user_table=user_table,
+        forget=forget,
+        store=store,
         model=model,
         output=output,
         resume=resume,
@@ -38,5 +58,9 @@ def update(
     )
     if result["fitted_again"]:
         print_comparison(result)
+    if n_removed := result.get("removed", {}).get("users"):
+        say(
+            f"Removed {pluralise(n_removed, 'user')}. Delete the older runs, which still have them."
+        )
     added = "{events:,} events, {users:,} users and {items:,} items".format(**result["added"])
     say(f"Added {added} in {result['seconds']['total']:.0f} s. Saved in {result['output']}")

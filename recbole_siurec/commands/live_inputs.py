@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from recbole_siurec.live.location import DEFAULT_SUFFIX, default_store, store_ur
 from recbole_siurec.live.records import digest_of, stored_id
 from recbole_siurec.live.store import EventStore
 from recbole_siurec.storage.folder import JobFolder
+from recbole_siurec.storage.run_folder import CHECKPOINT, DATA, REPORT, SETTINGS, WEIGHTS
 from recbole_siurec.wording import pluralise, preview
 
 logger = logging.getLogger(__name__)
@@ -35,16 +36,12 @@ _LAST_FORGOTTEN = "last_forgotten"  # the manifest's key for the time of the lat
 
 
 class LiveInputs:
-    """The live events that one update takes in, and the people whom it leaves out.
-
-    Attributes:
-        events: The store's events after the run's mark, once `take_events` has read them.
-        marks: For each store by its id, the number of the last event that the new run has.
-    """
+    """The live events that one update takes in, and the people whom it leaves out."""
 
     def __init__(self, run: OpenRun, folder: JobFolder, forget: Ids | None) -> None:
         """Read the ids to `forget`, for an update of the `run` into the `folder`."""
         self._run = run
+        self._folder = folder
         self._resumed = folder.resumed_manifest.model_extra or {} if folder.resumed_manifest else {}
         self._ids = [] if forget is None else _read_ids_to_forget(forget, run)
         are_sessions = has_sessions_as_users(run.arrays.reading)
@@ -58,8 +55,7 @@ class LiveInputs:
         self._requests = dict.fromkeys(map(digest_of, names), time.time())
         self._ids_in_stores: set[str] = set()
         self._last_forgotten = 0.0
-        self.events: StoreEvents | None = None
-        self.marks: dict[str, int] = dict(run.result.get(MARKS, {}))
+        self._marks: dict[str, int] = dict(run.result.get(MARKS, {}))
 
     @cached
     def forgotten(self) -> ForgottenPeople:
@@ -80,11 +76,11 @@ class LiveInputs:
                 self._requests[digest] = max(when, self._requests.get(digest, 0))
                 self._last_forgotten = max(when, self._last_forgotten)
 
-    def take_events(self, location: StoreLike) -> None:
-        """Read a store's new events. A resumed update reads those that it began with."""
+    def take_events(self, location: StoreLike) -> StoreEvents:
+        """Return a store's new events. A resumed update gets those that it began with."""
         with closing(EventStore(location)) as store:
             store_id, last_event, _ = store.read_state()
-            after = self.marks.get(store_id, 0)
+            after = self._marks.get(store_id, 0)
             if last_event < after:
                 logger.warning(
                     "The run has taken in %s up to event %d, and it now ends at %d, as if it was "
@@ -95,8 +91,8 @@ class LiveInputs:
                     last_event,
                 )
             until = self._resumed.get(MARKS, {}).get(store_id, max(after, last_event))
-            self.events = read_store_events(store, after, until)
-            self.marks[store_id] = until
+            self._marks[store_id] = until
+            return read_store_events(store, after, until)
 
     def warn_of_unmatched(self) -> None:
         """Warn of the ids to forget that were found nowhere. Call it once all has been read."""
@@ -114,17 +110,27 @@ class LiveInputs:
                 preview(unmatched),
             )
 
+    def result_entries(self) -> dict[str, Any]:
+        """Return what the new run's result says of the stores, and of the forgotten people."""
+        n_removed = self.forgotten.count_new_requests(self._run.arrays.user_ids[1:])
+        return {"removed": {"users": n_removed}} | ({MARKS: self._marks} if self._marks else {})
+
     def manifest_entries(self) -> dict[str, Any]:
         """Return what a resumed update must know of how far this one has read."""
-        if not (self.marks or self._last_forgotten):
-            return {}
         first_read = self._resumed.get(_LAST_FORGOTTEN, self._last_forgotten)
-        return {MARKS: self.marks, _LAST_FORGOTTEN: first_read}
+        return {MARKS: self._marks, _LAST_FORGOTTEN: first_read}
 
-    @property
-    def has_forgotten_since_start(self) -> bool:
-        """Whether this resumes an update that began before the store last forgot someone."""
-        return bool(self._resumed) and self._last_forgotten > self._resumed.get(_LAST_FORGOTTEN, 0)
+    def start_anew_if_outdated(self, fingerprint: Callable[[], str]) -> None:
+        """Drop an interrupted update's work if it has learned from someone who was deleted since.
+
+        Args:
+            fingerprint: Gives the fingerprint of the data as it is now.
+        """
+        manifest = self._folder.resumed_manifest
+        has_forgotten_since = self._last_forgotten > self._resumed.get(_LAST_FORGOTTEN, 0)
+        if manifest and has_forgotten_since and manifest.fingerprint != fingerprint():
+            logger.info("Someone was forgotten after this update began.")
+            self._folder.start_anew([SETTINGS, DATA, CHECKPOINT, WEIGHTS, REPORT])
 
 
 def as_store(events: object) -> StoreLike | None:
@@ -168,6 +174,8 @@ def _read_ids_to_forget(forget: Ids, run: OpenRun) -> list[str]:
     if isinstance(forget, str) and not (names_file(forget, users) or is_known_id(forget, users)):
         forget = forget.split(",")
     ids = list(filter(None, read_distinct_ids(forget, "user", run.vocabulary)))
+    if not ids:
+        raise InputError("forget: it names nobody.")
     check_not_damaged(
         "forget", (text for text in ids if not users.index_of(text)), "user", users.index_of
     )

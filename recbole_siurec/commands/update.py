@@ -16,6 +16,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from recbole_siurec.commands.later_events import JoinedLog, join_later_events
+from recbole_siurec.commands.live_inputs import (
+    LiveInputs,
+    StoreLike,
+    as_store,
+    find_stores,
+    refuse_reader_flags,
+)
 from recbole_siurec.commands.stored_knowledge import restore_knowledge_graph
 from recbole_siurec.commands.train import require_command
 from recbole_siurec.config.data_settings import READER_KEYS, DataSettings
@@ -35,10 +42,13 @@ from recbole_siurec.data.loading import (
 )
 from recbole_siurec.data.users.table import UserTable, open_user_rows
 from recbole_siurec.errors import InputError, suggestion
+from recbole_siurec.inference.requests.query import Ids
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.inference.runs.run_arrays import RunArrays
 from recbole_siurec.io.datasets.source import DataSource, locate
 from recbole_siurec.io.report import ReadReport
+from recbole_siurec.live.bulk import StoreEvents
+from recbole_siurec.live.forgotten_people import ForgottenPeople
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import JobFolder, Output
 from recbole_siurec.storage.run_data import SPLITS
@@ -64,6 +74,8 @@ def update(
     *,
     catalog: TableLike = None,
     user_table: TableLike = None,
+    forget: Ids | None = None,
+    store: StoreLike | None = None,
     model: Model | None = None,
     sources: Model | Sequence[Model] | None = None,
     output: Output = None,
@@ -77,11 +89,15 @@ def update(
 
     Args:
         run: The run's folder.
-        events: The later events, as a file or a DataFrame. Those that the run already has are not
-            counted again.
+        events: The later events, as a file, a DataFrame or a store of live events. Those that the
+            run already has are not counted again.
         catalog: Rows that replace those of the run's catalogue or join them, as a file or a
             DataFrame.
         user_table: Rows that replace those of the run's user table or join them, likewise.
+        forget: The users to remove from the store, from the new run and from all later ones: an id,
+            ids with commas between them, a list, or a file.
+        store: The store of live events, whose deleted users are removed too. It need not be given
+            if it is `events`, or lies beside `run` under its default name.
         model: The class of your own model, or its `FILE.py:Class`, if the run is of one.
         sources: The code of your own sources of `Auto`, if the run has any.
         output: The new folder. By default it is made under `saved/`.
@@ -90,14 +106,14 @@ def update(
 
     Returns:
         The content of the new `result.json`, with the folder added as `output`. Its `added` counts
-        the new events, users and items.
+        the new events, users and items, and `removed` the users who were forgotten.
 
     Raises:
         InputError: If the run cannot be updated, or the events do not belong to it.
     """
     started = time.perf_counter()
-    if events is None and catalog is None and user_table is None:
-        raise InputError("update needs --events, --catalog or --user_table.")
+    if all(given is None for given in (events, catalog, user_table, forget, store)):
+        raise InputError("update needs --events, --catalog, --user_table, --forget or --store.")
     reader_flags, machine_flags = _sort_flags(settings)
     folder = _check_output(run, output, resume)
     old_run = OpenRun(Path(run), model=model, for_serving=False)
@@ -107,13 +123,25 @@ def update(
     resolved = resolved.with_layer(_UPDATE_SETTINGS | machine_flags, "update")
     require_one_process(resolved, "update")
 
-    source = None if events is None else locate(events, resolved.data.data_path)
+    events_store = as_store(events)
+    source: DataSource | StoreEvents | None = None
+    if events_store:
+        refuse_reader_flags(reader_flags)
+    elif events is not None:
+        source = locate(events, resolved.data.data_path)
     new_catalog = resolve_table(catalog, "catalog")
     new_users = resolve_table(user_table, "user_table")
+    live = LiveInputs(old_run, folder, forget)
+    for location in find_stores(run, store, events_store):
+        live.follow_store(location)
+    if events_store:
+        source = live.take_events(events_store)
     loaded, added = _load_all(
-        old_arrays, resolved.data, source, new_catalog, new_users, reader_flags
+        old_arrays, resolved.data, source, new_catalog, new_users, reader_flags, live.forgotten
     )
+    live.warn_of_unmatched()
     changes = {"added": added, "updates": old_run.result.get("updates", 0) + 1}
+    changes |= live.result_entries()
     new_fit = None
     if _has_outgrown_ranker(old_run, resolved, loaded):
         new_fit = _prepare_new_fit(old_run, resolved, loaded)
@@ -134,6 +162,8 @@ def update(
         changes |= {"fitted_again": False, "fitted_on": _describe_last_fit(old_run)}
         stage_options = {"stages": UpdateStage, "changes": changes, "old_run": old_run}
     splits = Splits.read(build_config(resolved), loaded)
+    live.start_anew_if_outdated(splits.fingerprint)
+    stage_options["job_entries"] = live.manifest_entries()
     return train_into(folder, TrainingSetup(resolved, splits), splits, started, **stage_options)
 
 
@@ -192,10 +222,11 @@ def _require_updatable(run: OpenRun) -> None:
 def _load_all(
     run: RunArrays,
     settings: DataSettings,
-    source: DataSource | None,
+    source: DataSource | StoreEvents | None,
     new_catalog: Path | pd.DataFrame | None,
     new_users: Path | pd.DataFrame | None,
     reader_flags: dict[str, Any],
+    forgotten: ForgottenPeople,
 ) -> tuple[LoadedData, dict[str, int]]:
     """Return the old and the new events with their tables, and the counts of what is new."""
     if new_catalog is not None and not run.catalog and run.settings.model.abilities.has_ranker:
@@ -205,22 +236,24 @@ def _load_all(
     new_items = None
     if source and new_catalog is not None:  # they only serve to recognise the events' items
         new_items = read_catalog_keys(new_catalog, settings).to_numpy()
-    joined = join_later_events(run, settings, source, reader_flags, new_items)
-    loaded = _to_training_events(joined, run)
+    joined = join_later_events(run, settings, source, reader_flags, new_items, forgotten)
+    loaded = _to_training_events(joined)
 
     items_with_events = loaded.interactions.frame[settings.ITEM_ID_FIELD].unique()
     catalog = _update_catalog(run, new_catalog, items_with_events, joined.report)
     if catalog:
         warn_of_gaps(catalog, items_with_events, joined.report)
-    event_files = source.splits.values() if source else ()
+    event_files = source.splits.values() if isinstance(source, DataSource) else ()
     source_heads = [
         *run.data.source_heads,
         *digest_file_heads(*event_files, new_catalog, new_users),
     ]
+    user_table = _update_user_table(run, new_users, loaded, joined.report)
     loaded = replace(
         loaded,
         catalog=catalog,
-        user_table=_update_user_table(run, new_users, loaded, joined.report),
+        user_table=forgotten.remove_from(user_table) if user_table else None,
+        forgotten=forgotten.to_stored(),
         timeline=run.timeline,
         log=loaded.log if settings.split_dates else None,
         source_heads=list(dict.fromkeys(source_heads)),
@@ -231,9 +264,9 @@ def _load_all(
     return loaded, _count_additions(run, joined, loaded, settings)
 
 
-def _to_training_events(joined: JoinedLog, run: RunArrays) -> LoadedData:
+def _to_training_events(joined: JoinedLog) -> LoadedData:
     """Return the rows of the joined log that are events, in the form that training reads."""
-    log = replace(joined.log, report=joined.report, reading=run.reading)
+    log = replace(joined.log, report=joined.report)
     loaded = apply_selection(log, joined.selection)
     frame = loaded.interactions.frame
     if WEIGHT in frame and (frame[WEIGHT] == 1).all():  # as for a file without weights

@@ -12,6 +12,7 @@ from recbole_siurec.data.events import GUEST_PREFIX
 from recbole_siurec.data.logs.log import Log
 from recbole_siurec.data.logs.visits import has_sessions_as_users
 from recbole_siurec.data.time_units import HOUR
+from recbole_siurec.data.users.table import UserTable
 from recbole_siurec.inference.runs.run_arrays import RunArrays
 from recbole_siurec.live.records import digest_of
 
@@ -52,6 +53,14 @@ class ForgottenPeople:
     def find_in_file(self, log: Log, has_zone: bool) -> Mask:
         """Return which rows of a later file go. `has_zone` says whether its times are exact."""
         return self._find_rows(log, self.times, 0 if has_zone else _MAX_ZONE_AHEAD)
+
+    def remove_from(self, table: UserTable) -> UserTable:
+        """Return a user table without these people. A row has no date to show that it is new."""
+        return table.without(~np.isnan(self.request_times(table.id_list)))
+
+    def count_new_requests(self, user_ids: TextIds) -> int:
+        """Return how many of these users have a request that the old run has not followed."""
+        return int(np.isfinite(self._look_up(user_ids, self.new_times)).sum())
 
     def request_times(self, user_ids: TextIds) -> Floats:
         """Return when each of these users asked to be forgotten, or NaN for one who did not."""
