@@ -40,10 +40,25 @@ def answers(port: int) -> bool:
     return False
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+async def exchange(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, route: str, body: bytes
+) -> tuple[int, bytes]:
+    """Send one POST on an open connection, and return the answer's status and content."""
+    head = f"POST {route} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+    writer.write(head.encode() + body)
+    answer = (await reader.readuntil(b"\r\n\r\n")).lower()
+    content = await reader.readexactly(int(answer.split(b"content-length:")[1].split()[0]))
+    return int(answer.split()[1]), content
+
+
 @contextmanager
 def listening(*words: object) -> Iterator[tuple[subprocess.Popen[bytes], int]]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     words = sys.executable, *words, "--host=127.0.0.1", f"--port={port}"
     with subprocess.Popen(list(map(str, words)), stderr=subprocess.DEVNULL) as process:
         try:
@@ -64,14 +79,11 @@ async def load(
 
     async def ask() -> None:
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        head = b"POST /recommend HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
         with suppress(OSError, EOFError):
             while (started := time.perf_counter()) < end:
-                writer.write(head % len(body := next(bodies)) + body)
                 statuses["sent"] += 1
-                answer = (await reader.readuntil(b"\r\n\r\n")).lower()
-                await reader.readexactly(int(answer.split(b"content-length:")[1].split()[0]))
-                statuses[int(answer.split()[1])] += 1
+                status, _ = await exchange(reader, writer, "/recommend", next(bodies))
+                statuses[status] += 1
                 times.append(time.perf_counter() - started)
         writer.close()
 

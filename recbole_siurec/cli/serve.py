@@ -23,8 +23,35 @@ def serve(
         bool, typer.Option("--no_token", help="Let anyone who reaches --host ask.")
     ] = False,
     model: options.CustomModel = None,
+    store: Annotated[
+        str | None,
+        typer.Option(
+            help="Keep live events in this SQLite file, or at this postgresql:// URL. The default "
+            "is RECBOLE_SIUREC_STORE, or else RUN.events.sqlite."
+        ),
+    ] = None,
+    log_lists: Annotated[
+        bool, typer.Option("--log_lists", help="Write the served lists to the store, for evaluate.")
+    ] = False,
+    allowed_hosts: Annotated[
+        str,
+        typer.Option(
+            "--allowed_hosts",
+            help="Without a token, also answer under these domain names, and to their web pages.",
+        ),
+    ] = "",
 ) -> None:
     """Answer over HTTP. If RUN is a link, point it at a newer run to switch without a pause."""
     from recbole_siurec.server.serve import serve as run_server
 
-    run_server(run, host, port, workers=workers, no_token=no_token, model=model)
+    run_server(
+        run,
+        host,
+        port,
+        workers=workers,
+        no_token=no_token,
+        model=model,
+        store=store,
+        log_lists=log_lists,
+        allowed_hosts=allowed_hosts,
+    )

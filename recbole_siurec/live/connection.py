@@ -96,7 +96,7 @@ class StoreConnection:
             with self._engine.begin() as connection:
                 version = self._read_version(connection)
             if version > VERSION:
-                raise InputError(
+                raise StoreDownError(
                     f"The store {self.name} has format version {version}, and this release reads "
                     f"up to {VERSION}. Upgrade recbole-siurec."
                 )

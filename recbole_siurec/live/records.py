@@ -62,22 +62,6 @@ class StoredEvent(NamedTuple):
     received: float
 
 
-class StoredCell(NamedTuple):
-    """The latest value that a client gave to one cell of the catalogue.
-
-    Attributes:
-        item_id: The item.
-        column: The catalogue's column.
-        value: The value, as JSON has it.
-        time: When it was stored.
-    """
-
-    item_id: str
-    column: str
-    value: object
-    time: float
-
-
 class ServedList(NamedTuple):
     """A list that a person was given.
 

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
+from recbole_siurec.inference.runs.changed_cells import CellChange
 from recbole_siurec.live.connection import StoreConnection
 from recbole_siurec.live.event_writing import insert_events
 from recbole_siurec.live.forgetting import delete_person, find_forgotten, predates_forgetting
@@ -15,7 +16,6 @@ from recbole_siurec.live.location import store_url
 from recbole_siurec.live.records import (
     NewEvent,
     ServedList,
-    StoredCell,
     StoredEvent,
     StoreState,
     stored_id,
@@ -57,7 +57,7 @@ class Changes(NamedTuple):
     """
 
     forgotten: dict[str, float]
-    cells: list[StoredCell]
+    cells: list[CellChange]
 
 
 class EventStore:
@@ -117,13 +117,13 @@ class EventStore:
     def read_changes(self, after: int = 0) -> Changes:
         """Return who was forgotten and which cells were changed since the revision `after`."""
         people = select(FORGOTTEN.c.digest, FORGOTTEN.c.time).where(FORGOTTEN.c.revision > after)
-        cells = select(*(CELLS.c[name] for name in StoredCell._fields))
+        cells = select(*(CELLS.c[name] for name in CellChange._fields))
         cells = cells.where(CELLS.c.revision > after).order_by(CELLS.c.revision)
         with self.database.reading() as connection:
             return Changes(
                 forgotten={row.digest: row.time for row in connection.execute(people)},
                 cells=[
-                    StoredCell(item_id, column, json.loads(value), when)
+                    CellChange(item_id, column, json.loads(value), when)
                     for item_id, column, value, when in connection.execute(cells)
                 ],
             )

@@ -6,29 +6,26 @@ always arrive as lists and mappings, so that none is taken for a path on the ser
 
 import inspect
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     ConfigDict,
     Field,
     StrictBool,
     StrictFloat,
     StrictInt,
-    StrictStr,
     model_validator,
 )
 from starlette.datastructures import QueryParams
 from typing_extensions import override
 
-from recbole_siurec.errors import InputError
 from recbole_siurec.inference.requests.query import (
     DEFAULT_CANDIDATES,
     DEFAULT_TOP,
-    MAX_BOOST,
     Query,
     parse_boost,
     parse_exclude,
@@ -36,107 +33,37 @@ from recbole_siurec.inference.requests.query import (
     parse_pin,
     parse_where,
 )
+from recbole_siurec.server.body_types import (
+    MAX_COLUMNS,
+    MAX_ITEMS,
+    MAX_PINS,
+    MAX_USERS,
+    Conditions,
+    Factors,
+    Id,
+    ItemIds,
+    ListLength,
+    Names,
+    SessionEvents,
+    UserCells,
+    UserIds,
+    limit_entries,
+    refuse_complex_json,
+)
 from recbole_siurec.server.served_run import SHORT_LIST_LENGTH, ServedRun
 
-MAX_USERS = 1000
-MAX_ITEMS = 10_000  # in one list of ids, and in all of a request's histories together
-MAX_TOP = 1000
 MAX_ROWS = 100_000
 MAX_DIVERSE_TOP = 100  # the cost of diversity grows with the square of `top`
 MAX_DIVERSE_ROWS_TIMES_CANDIDATES = 1_000_000
-_MAX_ID_LENGTH = 1000
-_MAX_COLUMNS = 100  # in one rule
-_MAX_VALUES_PER_COLUMN = 100
-_MAX_PINS = 100
-_MAX_EVENT_KEYS = 10
-# In one body. They leave room for any one field at the limits above, but for `attributes`.
-_MAX_JSON_VALUES = 60_000
-_MAX_JSON_CONTAINERS = 2000
+URL_LIST_KEYS = ("only", "block", "where", "where_not", "max_per", "boost", "pin")  # which repeat
 # In all the rules of a cheap request. Each column and value may cost a pass over the catalogue.
 _MAX_CHEAP_COLUMNS = 4
 _MAX_CHEAP_VALUES = 20
 _MAX_CHEAP_BOOSTED_ITEMS = 10_000  # that are sorted for a list, which its boosts decide
 
 
-def _looks_too_complex(content: bytes) -> bool:
-    n_containers = content.count(b"[") + content.count(b"{")
-    return n_containers > _MAX_JSON_CONTAINERS or content.count(b",") > _MAX_JSON_VALUES
-
-
-def _strip_json_strings(content: bytes) -> bytes:
-    """Return JSON without its strings, in which a comma or a bracket means nothing."""
-    unescaped = content.replace(b"\\\\", b"").replace(b'\\"', b"")
-    max_quotes = 4 * _MAX_JSON_VALUES  # a key and a value have two each
-    return b"".join(unescaped.split(b'"', max_quotes)[::2])
-
-
-def _refuse_complex_json(content: bytes) -> None:
-    """Refuse a body of very many values before it is parsed.
-
-    Parsing holds the interpreter's lock, and half a million empty lists fit into a body.
-    """
-    if _looks_too_complex(content) and _looks_too_complex(_strip_json_strings(content)):
-        raise InputError(
-            f"body: it may hold at most {_MAX_JSON_VALUES:,} values, and "
-            f"{_MAX_JSON_CONTAINERS:,} lists and objects."
-        )
-
-
-def _limit_entries(max_entries: int) -> BeforeValidator:
-    """Return a check of a mapping's size. It precedes the entries, which may each add an error."""
-
-    def check(value: object) -> object:
-        if isinstance(value, dict) and len(value) > max_entries:
-            raise ValueError(f"it may have at most {max_entries:,} entries")
-        return value
-
-    return BeforeValidator(check)
-
-
-def _int_to_text(value: object) -> object:
-    return str(value) if type(value) is int else value  # `isinstance` would let a boolean pass
-
-
-def _wrap_single_value(value: object) -> object:
-    return value if isinstance(value, list | dict) else [value]
-
-
-def _wrap_item(value: object) -> object:
-    return value if isinstance(value, dict) else {"item_id": value}
-
-
-def _split_at_commas(value: object) -> object:
-    return value.split(",", _MAX_COLUMNS) if isinstance(value, str) else value
-
-
-Id = Annotated[StrictStr, Field(max_length=_MAX_ID_LENGTH), BeforeValidator(_int_to_text)]
-UserIds = Annotated[list[Id], Field(max_length=MAX_USERS), BeforeValidator(_wrap_single_value)]
-ItemIds = Annotated[
-    list[Id], Field(max_length=MAX_ITEMS, fail_fast=True), BeforeValidator(_wrap_single_value)
-]
-ListLength = Annotated[StrictInt, Field(ge=1, le=MAX_TOP)]
-CellValues = Annotated[
-    list[StrictBool | Id | StrictFloat],
-    Field(max_length=_MAX_VALUES_PER_COLUMN, fail_fast=True),
-    BeforeValidator(_wrap_single_value),
-]
-Conditions = Annotated[dict[Id, CellValues], _limit_entries(_MAX_COLUMNS)]
-Factor = Annotated[StrictFloat, Field(ge=1 / MAX_BOOST, le=MAX_BOOST)]
-Factors = Annotated[dict[Id, Factor], _limit_entries(_MAX_VALUES_PER_COLUMN)]
-UserCells = Annotated[dict[Id, CellValues | None], _limit_entries(_MAX_COLUMNS)]
-SessionEvent = Annotated[
-    dict[Id, Id | StrictFloat | None], _limit_entries(_MAX_EVENT_KEYS), BeforeValidator(_wrap_item)
-]
-SessionEvents = Annotated[
-    list[SessionEvent],
-    Field(max_length=MAX_ITEMS, fail_fast=True),
-    BeforeValidator(_wrap_single_value),
-]
-Names = Annotated[list[Id], Field(max_length=_MAX_COLUMNS), BeforeValidator(_split_at_commas)]
-
-
 @cache
-def _accepted_keys(body_cls: type["Body"]) -> frozenset[str]:
+def accepted_keys(body_cls: type["Body"]) -> frozenset[str]:
     """Return the fields that this class or another `Body` above it declares, and their aliases.
 
     A field that only `Query` declares has no limits, and may name a file. No client may set it.
@@ -160,9 +87,9 @@ class Body(Query):
     block: ItemIds | None = None
     where: Conditions | None = None
     where_not: Conditions | None = None
-    max_per: Annotated[dict[Id, ListLength], _limit_entries(_MAX_COLUMNS)] | None = None
-    boost: Annotated[dict[Id, Factors], _limit_entries(_MAX_COLUMNS)] | None = None
-    pin: Annotated[dict[Id, ListLength], _limit_entries(_MAX_PINS)] | None = None
+    max_per: Annotated[dict[Id, ListLength], limit_entries(MAX_COLUMNS)] | None = None
+    boost: Annotated[dict[Id, Factors], limit_entries(MAX_COLUMNS)] | None = None
+    pin: Annotated[dict[Id, ListLength], limit_entries(MAX_PINS)] | None = None
     with_: Names | None = Field(default=None, alias="with")
     diversity: Annotated[StrictFloat, Field(ge=0, le=1)] = 0.0
     candidates: ListLength = DEFAULT_CANDIDATES
@@ -170,7 +97,7 @@ class Body(Query):
     @classmethod
     def from_json(cls, content: bytes) -> Self:
         """Return the request that the content of a POST holds."""
-        _refuse_complex_json(content)
+        refuse_complex_json(content)
         return cls.model_validate_json(content)
 
     @classmethod
@@ -186,8 +113,13 @@ class Body(Query):
         """The most rows that the answer can have."""
         return self.top
 
-    def is_cheap(self, served: ServedRun) -> bool:
-        """Return whether the served run can answer on the event loop, and so spare a thread."""
+    def is_cheap(self, served: ServedRun, n_live_events: int = 0) -> bool:
+        """Return whether the served run can answer on the event loop, and so spare a thread.
+
+        Args:
+            served: The run.
+            n_live_events: How many events the store adds to the request.
+        """
         by_column = [
             values
             for rule in (self.where, self.where_not, self.boost)
@@ -210,7 +142,7 @@ class Body(Query):
     def _refuse_unknown_field(cls, fields: object) -> object:
         """Stop at the first unknown field, where pydantic would make an error for each."""
         if isinstance(fields, dict):
-            accepted = _accepted_keys(cls)
+            accepted = accepted_keys(cls)
             for key in fields:
                 if key not in accepted:
                     raise ValueError(f"{key[:80]}: there is no such field")
@@ -255,14 +187,30 @@ def _parse_url_value(key: str, parameters: QueryParams) -> object:
 class PersonalBody(Body):
     """What the routes that serve people take beside the rules."""
 
-    history: Annotated[dict[Id, ItemIds], _limit_entries(MAX_USERS)] | None = None
-    session: Annotated[dict[Id, SessionEvents], _limit_entries(MAX_USERS)] | None = None
-    attributes: Annotated[dict[Id, UserCells], _limit_entries(MAX_USERS)] | None = None
+    history: Annotated[dict[Id, ItemIds], limit_entries(MAX_USERS)] | None = None
+    session: Annotated[dict[Id, SessionEvents], limit_entries(MAX_USERS)] | None = None
+    attributes: Annotated[dict[Id, UserCells], limit_entries(MAX_USERS)] | None = None
     explain: StrictBool = False
 
     @property
     def people(self) -> list[str]:
         """The ids of those who get a list."""
+        raise NotImplementedError
+
+    @property
+    def session_ids(self) -> list[str]:
+        """Those of `people` that are the ids of posted sessions, and not of users."""
+        raise NotImplementedError
+
+    def with_sessions(self, sessions: Mapping[str, list[Any]]) -> Self:
+        """Return the request with these events in front of its own `session`."""
+        joined = dict(sessions)
+        for person, events in (self.session or {}).items():
+            joined[person.strip()] = [*sessions.get(person.strip(), ()), *events]
+        return self.model_copy(update={"session": joined or self.session, **self._name_people()})
+
+    def _name_people(self) -> dict[str, object]:
+        """Return the fields of `Query` that say whom to serve, with the sessions among them."""
         raise NotImplementedError
 
     @property
@@ -272,11 +220,11 @@ class PersonalBody(Body):
         return sum(map(len, (self.history or {}).values())) + n_in_sessions
 
     @override
-    def is_cheap(self, served: ServedRun) -> bool:
+    def is_cheap(self, served: ServedRun, n_live_events: int = 0) -> bool:
         if len(self.people) != 1 or self.explain or not super().is_cheap(served):
             return False
         n_events = served.count_events(self.people[0].strip()) + self.n_history_items
-        return n_events <= served.max_cheap_events
+        return n_events + n_live_events <= served.max_cheap_events
 
     @model_validator(mode="after")
     def _limit_history_size(self) -> Self:
@@ -291,14 +239,32 @@ class RecommendBody(PersonalBody):
     """A request to `/recommend`. Unlike Python's `recommend`, it never serves everyone."""
 
     users: UserIds | None = None
+    sessions: UserIds | None = Field(
+        default=None, description="These sessions are served too, from their posted events."
+    )
     exclude: Annotated[Names, AfterValidator(parse_exclude)] | None = None
+
+    @property
+    def _user_ids(self) -> list[str]:
+        if self.users is not None:
+            return self.users
+        described = {**(self.history or {}), **(self.session or {}), **(self.attributes or {})}
+        session_ids = set(self.session_ids)
+        return [person for person in described if person.strip() not in session_ids]
+
+    @property
+    @override
+    def session_ids(self) -> list[str]:
+        return [session_id.strip() for session_id in self.sessions or ()]
 
     @property
     @override
     def people(self) -> list[str]:
-        if self.users is not None:
-            return self.users
-        return list({**(self.history or {}), **(self.session or {}), **(self.attributes or {})})
+        return self._user_ids + self.session_ids
+
+    @override
+    def _name_people(self) -> dict[str, object]:
+        return {} if self.sessions is None else {"users": self.people}
 
     @property
     @override
@@ -307,8 +273,14 @@ class RecommendBody(PersonalBody):
 
     @model_validator(mode="after")
     def _require_people(self) -> Self:
-        if self.users is None and self.history is None and not (self.session or self.attributes):
-            raise ValueError("users: name at least one, or give a history or a session")
+        names_nobody = self.users is None and self.sessions is None and self.history is None
+        if names_nobody and not (self.session or self.attributes):
+            raise ValueError("users: name at least one, or give sessions, a history or a session")
+        if both := set(self.session_ids).intersection(map(str.strip, self.users or ())):
+            raise ValueError(
+                f"sessions: {min(both)[:80]!r} is also in users, so the answer could not tell "
+                "their lists apart. Ask for them one after the other"
+            )
         return self
 
 
@@ -316,13 +288,31 @@ class RankBody(PersonalBody):
     """A request to `/rank`."""
 
     top: Annotated[StrictInt, Field(ge=1, le=MAX_ITEMS)] = DEFAULT_TOP
-    user: Id
+    user: Id | None = None
+    session_id: Id | None = Field(
+        default=None, description="The items are ordered for this posted session, and no user."
+    )
     items: ItemIds
 
     @property
     @override
     def people(self) -> list[str]:
-        return [self.user]
+        return self.session_ids if self.user is None else [self.user]
+
+    @property
+    @override
+    def session_ids(self) -> list[str]:
+        return [] if self.session_id is None else [self.session_id.strip()]
+
+    @override
+    def _name_people(self) -> dict[str, object]:
+        return {"user": self.people[0]}
+
+    @model_validator(mode="after")
+    def _require_one_person(self) -> Self:
+        if (self.user is None) == (self.session_id is None):
+            raise ValueError("user: name either a user or a session_id")
+        return self
 
     @model_validator(mode="before")
     @classmethod

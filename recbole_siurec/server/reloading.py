@@ -6,7 +6,7 @@ import math
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -41,6 +41,7 @@ class RunReloader(ABC, Generic[State]):
         self._tried_state = self._served_state
         self._retry_at = 0.0
         self._failure: str | None = None
+        self._preparations: list[Callable[[ServedRun], None]] = []
         self.served = self._open(self._served_state)
 
     @abstractmethod
@@ -56,6 +57,14 @@ class RunReloader(ABC, Generic[State]):
         """Why the newest run is not the served one, or None if it is."""
         return self._failure
 
+    def prepare_with(self, prepare: Callable[[ServedRun], None]) -> None:
+        """Call a function on the served run, and on each later one before it takes over.
+
+        If it raises for a later run, that run is refused. Call this before `watching`.
+        """
+        prepare(self.served)
+        self._preparations.append(prepare)
+
     def poll(self) -> None:
         """Switch to a new run, or try one that failed again if its pause is over."""
         state = self._read_state()
@@ -67,10 +76,13 @@ class RunReloader(ABC, Generic[State]):
             return
         self._tried_state = state
         try:
-            self.served = self._open(state)
+            served = self._open(state)
+            for prepare in self._preparations:
+                prepare(served)
         except Exception as error:  # whatever is wrong with the new run, the old one goes on
             self._record_failure(error, seconds_tried=time.monotonic() - started)
         else:
+            self.served = served
             self._served_state = state
             self._failure = None
             logger.info("Now serving %s.", self.served.run.folder)

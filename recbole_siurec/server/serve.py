@@ -11,12 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from recbole_siurec.errors import InputError
-from recbole_siurec.inference.requests.query import check_count
+from recbole_siurec.inference.requests.query import Names, check_count, split_names
+from recbole_siurec.live.location import default_store
+from recbole_siurec.live.store import EventStore
+from recbole_siurec.server.options import ServerOptions
 from recbole_siurec.server.reloading import PathReloader
 from recbole_siurec.server.run_copy import remove_abandoned_folders
 
 logger = logging.getLogger(__name__)
 TOKEN_VARIABLE = "RECBOLE_SIUREC_TOKEN"
+STORE_VARIABLE = "RECBOLE_SIUREC_STORE"
 _MAX_HEADER_BYTES = 64 << 10  # including the URL
 _MAX_WAITING_CONNECTIONS = 2048
 _SECONDS_TO_SHUT_DOWN = 8  # Docker kills a process after ten
@@ -30,6 +34,9 @@ def serve(
     workers: int = 1,
     no_token: bool = False,
     model: str | None = None,
+    store: str | os.PathLike[str] | None = None,
+    log_lists: bool = False,
+    allowed_hosts: Names = (),
 ) -> None:
     """Answer requests over HTTP until the process is interrupted.
 
@@ -42,30 +49,49 @@ def serve(
         workers: How many processes answer. They share one copy of the run.
         no_token: Whether anyone who reaches `host` may ask, although no token is set.
         model: The code of a custom model, as `FILE.py:Class`.
+        store: Where live events are kept: a URL of PostgreSQL, or an SQLite file. The default is
+            the environment variable RECBOLE_SIUREC_STORE, or else `RUN.events.sqlite`.
+        log_lists: Whether to write each list of `/recommend` to the store, for `evaluate`.
+        allowed_hosts: The domain names under which a server without a token may be asked, and
+            whose web pages may ask it.
 
     Raises:
-        InputError: A token or the extra `serve` is missing, or the run or the port cannot be
-            opened.
+        InputError: A token or the extra `serve` is missing, or the run, the port or a file that
+            is named as the store cannot be opened.
     """
-    if not (_is_loopback(host) or read_token() or no_token):
+    token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
+    if not (_is_loopback(host) or token or no_token):
         raise InputError(
             f"host: others could reach {host or 'every address'}. Set a bearer token in "
             f"{TOKEN_VARIABLE}, or pass --no_token to let anyone ask."
         )
-    if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise InputError("serve needs FastAPI and uvicorn: pip install '.[serve]'")
+    if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
+        raise InputError(
+            "serve needs FastAPI, uvicorn and prometheus-client: pip install '.[serve]'"
+        )
     path = Path(run).absolute()
     workers = check_count(workers, "workers")
+    named_store = store or os.environ.get(STORE_VARIABLE)
+    options = ServerOptions(
+        store=os.fspath(named_store or default_store(path)),
+        token=token,
+        allowed_hosts=(host, *split_names(allowed_hosts)),
+        log_lists=log_lists,
+    )
+    if named_store:
+        _check_store(options.store)
     remove_abandoned_folders()
     if workers == 1:
-        _serve_in_this_process(path, model, host, port)
+        _serve_in_this_process(path, model, host, port, options)
     else:
-        _serve_in_workers(path, model, host, port, workers)
+        _serve_in_workers(path, model, host, port, workers, options)
 
 
-def read_token() -> str | None:
-    """Return the bearer token that the environment sets, or None if it sets none."""
-    return os.environ.get(TOKEN_VARIABLE, "").strip() or None
+def _check_store(location: str) -> None:
+    """Refuse a wrong URL, or a file that cannot be a store. A database server may come up later."""
+    with closing(EventStore(location, creates=True)) as store:
+        if store.database.file:
+            store.read_state()
 
 
 def _is_loopback(host: str) -> bool:
@@ -78,30 +104,34 @@ def _is_loopback(host: str) -> bool:
 # FastAPI and uvicorn are optional, so the functions below import what needs them.
 
 
-def _serve_in_this_process(path: Path, model: str | None, host: str, port: int) -> None:
+def _serve_in_this_process(
+    path: Path, model: str | None, host: str, port: int, options: ServerOptions
+) -> None:
     import uvicorn
 
     from recbole_siurec.server.app import create_app
 
     reloader = PathReloader(path, model)
-    with listening(host, port, reloader.served.run.folder) as options:
+    with listening(host, port, reloader.served.run.folder) as listener:
         # Unless it is told the number of workers, uvicorn reads WEB_CONCURRENCY.
-        uvicorn.run(create_app(reloader, read_token()), workers=1, **options)
+        uvicorn.run(create_app(reloader, options), workers=1, **listener)
 
 
-def _serve_in_workers(path: Path, model: str | None, host: str, port: int, workers: int) -> None:
+def _serve_in_workers(
+    path: Path, model: str | None, host: str, port: int, workers: int, options: ServerOptions
+) -> None:
     import uvicorn
 
     from recbole_siurec.server.workers import RunPublisher
 
     with (
         closing(RunPublisher(path, model)) as publisher,
-        listening(host, port, publisher.served.run.folder) as options,
+        listening(host, port, publisher.served.run.folder) as listener,
         publisher.watching(),
     ):
-        publisher.prepare_environment()
+        publisher.prepare_environment(options)
         factory = "recbole_siurec.server.workers:create_worker_app"
-        uvicorn.run(factory, factory=True, workers=workers, **options)
+        uvicorn.run(factory, factory=True, workers=workers, **listener)
 
 
 @contextmanager

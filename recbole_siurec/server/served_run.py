@@ -97,8 +97,9 @@ def _time_short_lists(run: OpenRun, history_length: int) -> float:
     # Best sellers have the most links, and `only` makes every scorer score the whole catalogue.
     best_sellers = 1 + np.argsort(-run.serving_arrays.popularity[1:])[:history_length]
     item_ids = run.vocabulary.items.take_list(best_sellers.tolist())
+    views = [{"item_id": item_id, "time": 0, "event": "view"} for item_id in item_ids]
     from_history = Query(top=SHORT_LIST_LENGTH, history={"": item_ids}, only=item_ids[:1])
-    from_session = Query(top=SHORT_LIST_LENGTH, session={"": item_ids}, only=item_ids[:1])
+    from_session = Query(top=SHORT_LIST_LENGTH, session={"": views}, only=item_ids[:1])
     like_item = Query(top=SHORT_LIST_LENGTH, item=item_ids[0])
     return max(
         _time_answer(run, from_history, RequestHandler.recommend),

@@ -18,14 +18,16 @@ from pydantic import BaseModel
 from typing_extensions import override
 
 from recbole_siurec.server.app import create_app
+from recbole_siurec.server.metrics import SHARED_FOLDER_VARIABLE
+from recbole_siurec.server.options import ServerOptions
 from recbole_siurec.server.reloading import PathReloader, RunReloader
 from recbole_siurec.server.run_copy import FolderState, copy_run, make_private_folder, remove_copy
-from recbole_siurec.server.serve import read_token
 from recbole_siurec.server.served_run import ServedRun
 from recbole_siurec.storage.atomic import write_json
 
 logger = logging.getLogger(__name__)
 _NOTICE_VARIABLE = "RECBOLE_SIUREC_SERVED"  # in which workers find the notice's path
+_OPTIONS_VARIABLE = "RECBOLE_SIUREC_SERVER_OPTIONS"  # they may hold a password, so no file has them
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _OWNER_ONLY = 0o700
 
@@ -61,9 +63,11 @@ class RunPublisher(PathReloader):
         self.notice_path = make_private_folder() / "notice.json"
         self._publish()
 
-    def prepare_environment(self) -> None:
+    def prepare_environment(self, options: ServerOptions) -> None:
         """Make the workers that start later follow this publisher, with one thread each."""
         os.environ[_NOTICE_VARIABLE] = str(self.notice_path)
+        os.environ[_OPTIONS_VARIABLE] = options.model_dump_json()
+        os.environ[SHARED_FOLDER_VARIABLE] = str(self.notice_path.parent)
         for name in _THREAD_VARIABLES:
             os.environ.setdefault(name, "1")
 
@@ -148,7 +152,7 @@ def create_worker_app() -> FastAPI:
     reloader = NoticeReloader(Path(os.environ[_NOTICE_VARIABLE]))
     threading.Thread(target=_end_with_parent, args=[reloader], daemon=True).start()
     logger.info("Worker %d is ready.", os.getpid())
-    return create_app(reloader, read_token())
+    return create_app(reloader, ServerOptions.model_validate_json(os.environ[_OPTIONS_VARIABLE]))
 
 
 def _end_with_parent(reloader: NoticeReloader) -> None:

@@ -75,7 +75,9 @@ def test_a_command_takes_its_fields_and_explains_each_option(name):
 )
 def test_a_route_takes_its_fields_and_no_others(name, body_cls):
     # No client may name a file on the server.
-    assert bodies._accepted_keys(body_cls) == RULES - {"rules"} | SUBJECTS[name] | {"with"}
+    expected = RULES - {"rules"} | SUBJECTS[name] | {"with"}
+    of_the_store = {"recommend": {"sessions"}, "rank": {"session_id"}}
+    assert bodies.accepted_keys(body_cls) == expected | of_the_store.get(name, set())
 
 
 def test_the_command_lines_texts_mean_what_pythons_values_do():

@@ -10,6 +10,7 @@ import threading
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -18,8 +19,9 @@ import uvicorn
 from recbole_siurec.inference.requests.columns import join_blocks
 from recbole_siurec.inference.requests.handler import RequestHandler
 from recbole_siurec.inference.requests.query import Query
-from recbole_siurec.server import connections
+from recbole_siurec.server import connections, follower
 from recbole_siurec.server.app import create_app
+from recbole_siurec.server.options import ServerOptions
 from recbole_siurec.server.serve import listening
 from tests.helpers import ROOT, WITHOUT_TORCH, wait_for
 
@@ -84,9 +86,9 @@ def serve_in_process(run, *flags, **variables):
 
 
 class ThreadServer(Server):
-    def __init__(self, reloader, options):
+    def __init__(self, reloader, app_options, options):
         self.reloader = reloader
-        config = uvicorn.Config(create_app(reloader), log_config=None, **options)
+        config = uvicorn.Config(create_app(reloader, app_options), log_config=None, **options)
         self.uvicorn = uvicorn.Server(config)
         self.thread = threading.Thread(target=self.uvicorn.run)
         self.thread.start()
@@ -106,14 +108,20 @@ class ThreadServer(Server):
 
 
 @contextmanager
-def serve_in_thread(reloader):
-    """Run a server that tests can patch, whose time-outs are a twentieth of the real ones."""
+def serve_in_thread(reloader, **app_options):
+    """Run a server that tests can patch, whose time-outs are a twentieth of the real ones.
+
+    Unless the options name a store, it has an empty one of its own.
+    """
     with (
+        TemporaryDirectory() as folder,
+        patch.object(follower, "SECONDS_BETWEEN_ROUNDS", 0.05),
         patch.object(connections, "SECONDS_BETWEEN_CHECKS", 0.05),
         patch("gc.freeze"),
         listening("127.0.0.1", 0, reloader.served.run.folder) as options,
     ):
-        server = ThreadServer(reloader, options)
+        app_options.setdefault("store", str(Path(folder, "events.sqlite")))
+        server = ThreadServer(reloader, ServerOptions(**app_options), options)
         try:
             yield server
         finally:

@@ -9,7 +9,7 @@ import threading
 import time
 from contextlib import ExitStack, closing, suppress
 
-from recbole_siurec.server import app, connections
+from recbole_siurec.server import answering, connections
 from recbole_siurec.server.log_filter import quieten_log
 from recbole_siurec.server.middleware import ShutdownMiddleware
 from recbole_siurec.server.replies import reply_with_lists
@@ -52,7 +52,7 @@ def test_a_steady_upload_and_a_slow_answer_outlast_the_time_out(thread_server, m
         return reply_with_lists(*arguments)
 
     upload_done = threading.Event()
-    monkeypatch.setattr(app, "reply_with_lists", reply_after_upload)
+    monkeypatch.setattr(answering, "reply_with_lists", reply_after_upload)
     costly_body = b'{"users": ["u1", "u2"]}'  # so a thread waits, and not the event loop
     chunks = [b'{"users": "u1"', *[b" " * 30_000] * 30, b"}"]
     with thread_server.connect() as waiting, thread_server.connect() as uploading:

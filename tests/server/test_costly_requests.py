@@ -16,7 +16,7 @@ from recbole_siurec.inference.requests import columns
 from recbole_siurec.inference.requests.handler import RequestHandler
 from recbole_siurec.inference.requests.query import Query
 from recbole_siurec.inference.runs.id_map import PackedStrings
-from recbole_siurec.server import app, replies, served_run
+from recbole_siurec.server import answering, replies, served_run
 from recbole_siurec.server.bodies import RecommendBody
 from recbole_siurec.server.reloading import PathReloader
 
@@ -43,7 +43,7 @@ def test_only_cheap_requests_run_on_the_event_loop(
 
     threads = []
     reloader = thread_server.reloader
-    monkeypatch.setattr(app, "reply_with_lists", note_thread)
+    monkeypatch.setattr(answering, "reply_with_lists", note_thread)
     served = replace(reloader.served, max_cheap_events=max_cheap_events)
     monkeypatch.setattr(reloader, "served", served)
     assert thread_server.ask(route, body)[0] == 200

@@ -1,6 +1,6 @@
 """A run's answers to `recommend`, `rank` and `similar`, as blocks of plain columns."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -45,7 +45,12 @@ class RequestHandler:
     """
 
     def __init__(
-        self, run: OpenRun, query: Query, warn: Warn, shop_rules: ShopRules | None = None
+        self,
+        run: OpenRun,
+        query: Query,
+        warn: Warn,
+        shop_rules: ShopRules | None = None,
+        strangers: Collection[str] = (),
     ) -> None:
         """Look up the query's rules in the run.
 
@@ -54,11 +59,13 @@ class RequestHandler:
             query: The request.
             warn: Receives the warnings. Some come only once the last block has been made.
             shop_rules: Those of a rules file for this run, which hold beside the query's.
+            strangers: The ids of people who are not to be taken for any of the run's users.
         """
         self._run = run
         self._vocabulary = run.vocabulary
         self._query = query
         self._warn = warn
+        self._strangers = strangers
         self._rules = resolve_rules(query, run.vocabulary, warn)
         self._shop_rules = shop_rules
         if shop_rules:
@@ -69,7 +76,7 @@ class RequestHandler:
         """Return each user's best items: user_id, item_id, rank, score and source."""
         query = self._query
         excluded_splits = None if query.exclude is None else split_mask(query.exclude)
-        people = RequestPeople(self._run, query, self._warn)
+        people = RequestPeople(self._run, query, self._warn, self._strangers)
         as_tested = (
             people.history is None
             and excluded_splits == self._run.serving_arrays.test_excluded_splits
@@ -98,7 +105,7 @@ class RequestHandler:
         """
         item_ids = read_distinct_ids(self._query.items, "item", self._vocabulary)
         items = self._vocabulary.items.indices_of(item_ids)
-        people = RequestPeople(self._run, self._query, self._warn)
+        people = RequestPeople(self._run, self._query, self._warn, self._strangers)
 
         def make_recommender(group: UserGroup) -> BatchRecommender:
             liked, _ = people.match_history(group)

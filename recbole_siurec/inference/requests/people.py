@@ -1,7 +1,7 @@
 """Whom a request serves, and all that it says of them: histories, sessions and attributes."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
@@ -62,18 +62,22 @@ class RequestPeople:
         history: All the events that the query brings: its history, and then its sessions.
     """
 
-    def __init__(self, run: OpenRun, query: Query, warn: Warn) -> None:
+    def __init__(
+        self, run: OpenRun, query: Query, warn: Warn, strangers: Collection[str] = ()
+    ) -> None:
         """Read the query's attributes, sessions and history.
 
         Args:
             run: The run that answers.
             query: The request.
             warn: Receives the warnings.
+            strangers: The ids of people who are not to be taken for any of the run's users.
         """
         self._run = run
         self._vocabulary = run.vocabulary
         self._query = query
         self._warn = warn
+        self._strangers = strangers
         self._given_cells = None
         if query.attributes is not None:
             self._given_cells = read_given_cells(query.attributes, run.vocabulary, warn)
@@ -126,6 +130,8 @@ class RequestPeople:
 
     def _is_anonymous(self, user_id: str) -> bool:
         """Return whether this id is that of a visit, and only happens to be a user's too."""
+        if user_id in self._strangers:
+            return True
         if user_id not in self._sessions:
             return False
         # The run's users may all be visits that are over. Only naming one brings it back.
@@ -175,7 +181,7 @@ class RequestPeople:
         else:
             return self._find_everyone()
         indices = id_map.indices_of(user_ids)
-        if self._sessions:
+        if self._sessions or self._strangers:
             indices[list(map(self._is_anonymous, user_ids))] = 0
         if history and self._run.is_basket_run:
             # Line 1 of a new file is not basket 1 of the run's file, though both have the id 1.
@@ -201,7 +207,8 @@ class RequestPeople:
         index = self._vocabulary.user_index
         if not index or user_ids is None:
             return None
-        stored = find_stored_attributes(user_ids, users, self._run.serving_arrays, self._vocabulary)
+        own_ids = ["" if self._is_anonymous(user_id) else user_id for user_id in user_ids]
+        stored = find_stored_attributes(own_ids, users, self._run.serving_arrays, self._vocabulary)
         if not self._given_cells:
             return stored
         if not self._run.scorer.reads_attributes:
@@ -219,7 +226,7 @@ class RequestPeople:
             return []
         ids = vocabulary.users.all_texts[group.users] if group.user_ids is None else group.user_ids
         indices = vocabulary.filtered_users.indices_of(ids)
-        if self._sessions:
+        if self._sessions or self._strangers:
             indices[list(map(self._is_anonymous, ids))] = 0
         return [RequestHistories(vocabulary.rejected, indices)]
 

@@ -98,13 +98,14 @@ def _list_unless_path(ids: Ids) -> Ids:
     return ids if isinstance(ids, str | os.PathLike) else as_list(ids)
 
 
-def _split_names(names: Names) -> list[str]:
+def split_names(names: Names) -> list[str]:
+    """Return the names as a list. One text has commas between them."""
     return names.split(",") if isinstance(names, str) else list(names)
 
 
 def parse_exclude(exclude: Names) -> list[str]:
     """Return the splits that `exclude` names. `none` names no split."""
-    words = [word.strip() for word in _split_names(exclude)]
+    words = [word.strip() for word in split_names(exclude)]
     splits = [word for word in words if word not in ("", "none")]
     for split in splits:
         if split not in SPLIT_NAMES:
@@ -283,7 +284,7 @@ class Query(BaseModel):
     rules: Annotated[RulesPath, PlainValidator(_check_rules_path)] | None = Field(
         default=None, description="The rules in this YAML file hold beside those of the request."
     )
-    with_: Annotated[Sequence[str], PlainValidator(_split_names)] | None = Field(
+    with_: Annotated[Sequence[str], PlainValidator(split_names)] | None = Field(
         default=None, description="These catalogue columns are added to the answer."
     )
     diversity: Annotated[float, PlainValidator(_check_diversity)] = Field(

@@ -136,19 +136,26 @@ def _count_last_visit(seconds: NDArray[np.float64]) -> int:
 
 def _read_times(times: list[object]) -> NDArray[np.float64] | None:
     """Return one session's times in seconds, or None unless every event has one."""
-    seconds = [_to_seconds(time) for time in times if time is not None]
+    try:
+        seconds = [to_seconds(time) for time in times if time is not None]
+    except ValueError as error:
+        raise InputError(f"session: {error}.") from None
     return np.array(seconds) if times and len(seconds) == len(times) else None
 
 
-def _to_seconds(time: object) -> float:
-    """Return a date, a text in ISO 8601 or a Unix time as seconds. No zone means UTC."""
+def to_seconds(time: object) -> float:
+    """Return a date, a text in ISO 8601 or a Unix time as seconds. No zone means UTC.
+
+    Raises:
+        ValueError: It is none of these. The caller adds the field's name to the message.
+    """
     try:
         date = _DATE.validate_python(str(time) if isinstance(time, np.generic) else time)
         return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
     except (ValidationError, ValueError):
-        raise InputError(
-            f"session: {str(time)[:_MAX_QUOTED_LENGTH]!r} is no time. Write it as in "
-            "2024-03-01T14:05:00Z, or in seconds or milliseconds since 1970."
+        raise ValueError(
+            f"{str(time)[:_MAX_QUOTED_LENGTH]!r} is no time. Write it as in "
+            "2024-03-01T14:05:00Z, or in seconds or milliseconds since 1970"
         ) from None
 
 

@@ -1,0 +1,187 @@
+"""Replay clicks over HTTP: post each as an event, and then ask for its session's list.
+
+A third of the way in, the link is moved to another run. After two thirds, every process of the
+server is killed, and it is started again. A request that fails is sent again, as a shop would.
+In the end the store must hold each acknowledged event exactly once.
+"""
+
+import argparse
+import asyncio
+import json
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import psutil
+
+from benchmarks.http_load import PROGRAM, answers, exchange, free_port
+from recbole_siurec.live.store import EventStore
+
+Event = dict[str, Any]
+
+
+class Server:
+    """`serve` in processes of its own, which can be killed and started again on the same port."""
+
+    def __init__(self, link: Path, flags: list[str]) -> None:
+        self.port = free_port()
+        self._words = [sys.executable, PROGRAM, "serve", link, f"--port={self.port}", *flags]
+        self.start()
+
+    def start(self) -> None:
+        self._process = subprocess.Popen(self._words, stderr=subprocess.DEVNULL)
+        while not answers(self.port):
+            if self._process.poll() is not None:
+                sys.exit("The server did not start.")
+            time.sleep(0.05)
+
+    def processes(self) -> list[psutil.Process]:
+        parent = psutil.Process(self._process.pid)
+        return [parent, *parent.children()]
+
+    def megabytes(self) -> float:
+        """Return the memory of all processes, with what they share counted once."""
+        return sum(process.memory_full_info().pss for process in self.processes()) / 1e6
+
+    def kill(self) -> None:
+        for process in self.processes():
+            process.kill()
+        self._process.wait()
+
+    def stop(self) -> None:
+        self._process.terminate()
+        self._process.wait()
+
+
+@dataclass
+class Replay:
+    """The clicks that are still to be sent, and what became of the others."""
+
+    clicks: Iterator[Event]
+    port: int
+    acknowledged: list[Event] = field(default_factory=list)
+    pair_seconds: list[float] = field(default_factory=list)
+    request_seconds: list[float] = field(default_factory=list)
+    n_retried: int = 0
+    sources: Counter[str] = field(default_factory=Counter)
+    is_over: bool = False
+
+    async def send_pairs(self, seconds_apart: float) -> None:
+        """Send pairs on one connection, each when it is due and the last one is answered."""
+        streams = None
+        due = time.perf_counter()
+        while not self.is_over and (click := next(self.clicks, None)):
+            await asyncio.sleep(max(0, due - time.perf_counter()))
+            due = max(due + seconds_apart, time.perf_counter() - 1)
+            while True:
+                with suppress(OSError, EOFError):
+                    streams = streams or await asyncio.open_connection("127.0.0.1", self.port)
+                    await self._send_pair(streams, click)
+                    break
+                streams = None
+                self.n_retried += 1
+                await asyncio.sleep(0.05)
+        if streams:
+            streams[1].close()
+
+    async def _send_pair(self, streams: Any, click: Event) -> None:
+        started = time.perf_counter()
+        await _post(streams, "/events", {"events": [click]})
+        stored = time.perf_counter()
+        answer = await _post(streams, "/recommend", {"sessions": [click["session_id"]], "top": 20})
+        ended = time.perf_counter()
+        self.acknowledged.append(click)
+        self.sources[json.loads(answer)["items"][0]["source"]] += 1
+        self.pair_seconds.append(ended - started)
+        self.request_seconds += [stored - started, ended - stored]
+
+
+async def _post(streams: Any, route: str, body: object) -> bytes:
+    status, content = await exchange(*streams, route, json.dumps(body).encode())
+    if status != 200:
+        raise OSError(content)
+    return content
+
+
+async def replay_all(replay: Replay, server: Server, switch: Any, options: Any) -> None:
+    """Replay in three phases, and print the figures of each."""
+
+    async def phase(name: str) -> None:
+        first = len(replay.pair_seconds)
+        started = time.perf_counter()
+        await asyncio.sleep(options.seconds / 3)
+        rate = (len(replay.pair_seconds) - first) / (time.perf_counter() - started)
+        median, high = 1000 * np.quantile(replay.pair_seconds[first:], [0.5, 0.99])
+        high_request = 1000 * np.quantile(replay.request_seconds[2 * first :], 0.99)
+        print(
+            f"{name:17} {rate:4.0f} pairs a second; a pair's median {median:.1f} ms and 99th "
+            f"percentile {high:.1f} ms; a request's {high_request:.1f} ms; "
+            f"{server.megabytes():.0f} MB"
+        )
+
+    seconds_apart = options.connections / options.rate if options.rate else 0
+    senders = asyncio.gather(
+        *(replay.send_pairs(seconds_apart) for _ in range(options.connections))
+    )
+    await phase("at first")
+    switch()
+    await phase("across the switch")
+    server.kill()
+    await asyncio.to_thread(server.start)
+    await phase("after the kill")
+    replay.is_over = True
+    await senders
+
+
+def count_faults(store: str, acknowledged: list[Event]) -> tuple[int, int]:
+    """Return how many acknowledged events the store lacks, and how many it has twice."""
+    with closing(EventStore(store)) as opened:
+        events = opened.read_events(after=0, limit=sys.maxsize)
+    stored = Counter((event.session_id, event.item_id, event.time) for event in events)
+    sent = {(click["session_id"], click["item_id"], click["time"]) for click in acknowledged}
+    return len(sent - stored.keys()), stored.total() - len(stored)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("next", type=Path, help="the run to switch to, such as a copy")
+    parser.add_argument("clicks", type=Path, help="Parquet with session_id, item_id and time")
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--connections", type=int, default=4)
+    parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--rate", type=float, help="pairs a second; the default is no limit")
+    parser.add_argument("--store", help="an empty one; the default is a temporary file")
+    options = parser.parse_args()
+    clicks = pd.read_parquet(options.clicks, columns=["session_id", "item_id", "time"])
+    clicks = clicks.astype({"session_id": str, "item_id": str, "time": float})
+    with TemporaryDirectory() as folder:
+        link = Path(folder, "current")
+        link.symlink_to(options.run.resolve())
+        newer = Path(folder, "newer")
+        newer.symlink_to(options.next.resolve())
+        store = options.store or str(Path(folder, "events.sqlite"))
+        server = Server(link, [f"--workers={options.workers}", f"--store={store}"])
+        replay = Replay(iter(clicks.to_dict("records")), server.port)
+        try:
+            asyncio.run(replay_all(replay, server, lambda: newer.replace(link), options))
+        finally:
+            server.stop()
+        n_lost, n_twice = count_faults(store, replay.acknowledged)
+    print(
+        f"{len(replay.acknowledged):,} events acknowledged, with {replay.n_retried} retries: "
+        f"{n_lost} lost, {n_twice} stored twice. Lists by source: {dict(replay.sources)}"
+    )
+
+
+if __name__ == "__main__":
+    main()
