@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from recbole_siurec.commands.fit import require_top_lists
 from recbole_siurec.commands.later_events import JoinedLog, join_later_events
 from recbole_siurec.commands.later_scores import score_future_events, score_lists
-from recbole_siurec.commands.live_inputs import MARKS, StoreLike, as_store, refuse_reader_flags
+from recbole_siurec.commands.live_inputs import StoreLike, as_store, refuse_reader_flags
 from recbole_siurec.config.data_settings import READER_KEYS
 from recbole_siurec.config.log_settings import SECONDS_PER_UNIT
 from recbole_siurec.config.registry import Model
@@ -32,6 +32,7 @@ from recbole_siurec.io.datasets.source import DataSource, locate
 from recbole_siurec.live.bulk import StoreEvents, read_store_events
 from recbole_siurec.live.hit_rate import measure_hit_rate
 from recbole_siurec.live.store import EventStore
+from recbole_siurec.storage.run_folder import MARKS
 from recbole_siurec.wording import pluralise
 
 logger = logging.getLogger(__name__)

@@ -75,7 +75,7 @@ def join_later_events(
     Raises:
         InputError: If the file's ids or times show that it does not belong to the run.
     """
-    forgotten = forgotten or ForgottenPeople(run, {})
+    forgotten = forgotten or ForgottenPeople(run.data.forgotten, {}, run.reading)
     report = ReadReport()
     log = replace(_restore_log(run, settings), reading=run.reading)
     is_forgotten = forgotten.find_in_run(log)

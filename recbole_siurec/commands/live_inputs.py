@@ -25,13 +25,12 @@ from recbole_siurec.live.location import DEFAULT_SUFFIX, default_store, store_ur
 from recbole_siurec.live.records import digest_of, stored_id
 from recbole_siurec.live.store import EventStore
 from recbole_siurec.storage.folder import JobFolder
-from recbole_siurec.storage.run_folder import CHECKPOINT, DATA, REPORT, SETTINGS, WEIGHTS
+from recbole_siurec.storage.run_folder import CHECKPOINT, DATA, MARKS, REPORT, SETTINGS, WEIGHTS
 from recbole_siurec.wording import pluralise, preview
 
 logger = logging.getLogger(__name__)
 
 StoreLike = str | os.PathLike[str]
-MARKS = "live_events"  # the key, in a result and a manifest, of each store's last event in the run
 _LAST_FORGOTTEN = "last_forgotten"  # the manifest's key for the time of the latest request
 
 
@@ -60,7 +59,8 @@ class LiveInputs:
     @cached
     def forgotten(self) -> ForgottenPeople:
         """The people who stay out of the new run. Call `follow_store` first."""
-        return ForgottenPeople(self._run.arrays, self._requests)
+        arrays = self._run.arrays
+        return ForgottenPeople(arrays.data.forgotten, self._requests, arrays.reading)
 
     def follow_store(self, location: StoreLike) -> None:
         """Remove the people to forget from a store, and learn whom else it has forgotten."""
@@ -111,12 +111,12 @@ class LiveInputs:
             )
 
     def result_entries(self) -> dict[str, Any]:
-        """Return what the new run's result says of the stores, and of the forgotten people."""
-        n_removed = self.forgotten.count_new_requests(self._run.arrays.user_ids[1:])
-        return {"removed": {"users": n_removed}} | ({MARKS: self._marks} if self._marks else {})
+        """Return the result's `removed`: how many of the old run's users were forgotten."""
+        n_users = self.forgotten.count_new_requests(self._run.arrays.user_ids[1:])
+        return {"removed": {"users": n_users}}
 
     def manifest_entries(self) -> dict[str, Any]:
-        """Return what a resumed update must know of how far this one has read."""
+        """Return how far the stores have been read. The result gets the marks from there."""
         first_read = self._resumed.get(_LAST_FORGOTTEN, self._last_forgotten)
         return {MARKS: self._marks, _LAST_FORGOTTEN: first_read}
 

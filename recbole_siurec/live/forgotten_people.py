@@ -11,9 +11,9 @@ from recbole_siurec.data.array_types import Floats, Mask, TextIds
 from recbole_siurec.data.events import GUEST_PREFIX
 from recbole_siurec.data.logs.log import Log
 from recbole_siurec.data.logs.visits import has_sessions_as_users
+from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.time_units import HOUR
 from recbole_siurec.data.users.table import UserTable
-from recbole_siurec.inference.runs.run_arrays import RunArrays
 from recbole_siurec.live.records import digest_of
 
 _MAX_ZONE_AHEAD = 14 * HOUR  # of UTC, for a local time that does not say its zone
@@ -28,16 +28,23 @@ class ForgottenPeople:
         found: The digests of those whom any rows have been seen of so far.
     """
 
-    def __init__(self, run: RunArrays, requests: Mapping[str, float]) -> None:
-        """Add `requests`, which are times by digests, to those that the `run` has followed."""
-        stored = run.data.forgotten
+    def __init__(
+        self, stored: Mapping[str, Any], requests: Mapping[str, float], reading: Reading
+    ) -> None:
+        """Add requests to those that a run has followed.
+
+        Args:
+            stored: What `to_stored` gave for that run. It is empty if nobody was forgotten.
+            requests: When people asked to be forgotten, by the digests of their ids.
+            reading: The run's reading, which says whether its users are sessions.
+        """
         earlier = dict(zip(stored.get("digests", ()), stored.get("times", ()), strict=True))
         self.new_times = {
             digest: when for digest, when in requests.items() if when > earlier.get(digest, 0)
         }
         self.times = earlier | self.new_times
         self.found: set[str] = set()
-        self._are_sessions = has_sessions_as_users(run.reading)
+        self._are_sessions = has_sessions_as_users(reading)
 
     def to_stored(self) -> dict[str, Any]:
         """Return arrays, under the keys that run folders hold. Those keys never change."""

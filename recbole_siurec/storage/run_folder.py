@@ -22,6 +22,7 @@ WEIGHTS = "weights.safetensors"
 CURVE = "curve.png"
 REPORT = "report.html"
 
+MARKS = "live_events"  # the key, in a manifest and a result, of each store's last event in the run
 RUN = FolderFormat(MANIFEST, FORMAT_VERSION)
 
 _DIGEST_LENGTH = 32

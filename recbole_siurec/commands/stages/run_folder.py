@@ -88,6 +88,8 @@ def train_into(
             run_stages = stages(training, inputs, **stage_options)
             with process_group(settings):
                 result = run_stages.train()
+            if marks := getattr(manifest, run_folder.MARKS, None):
+                result[run_folder.MARKS] = marks
 
             _save_weights(folder.path, run_stages, run_folder.make_weights_stamp(manifest, result))
             board.log_result(result)
