@@ -11,13 +11,10 @@ from recbole_siurec.commands.stages.checkpoints import Result
 from recbole_siurec.data.array_types import Mask
 from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.data.logs.log import Log
-from recbole_siurec.data.logs.pauses import close_pauses
-from recbole_siurec.data.logs.selection import select_events
 from recbole_siurec.data.logs.visits import OrderedLog, has_order, users_are_sessions
 from recbole_siurec.errors import InputError
 from recbole_siurec.evaluation.list_metrics import ListMetrics
 from recbole_siurec.inference.runs.run_arrays import RunArrays
-from recbole_siurec.io.report import ReadReport
 from recbole_siurec.models.auto.next_item import folds
 from recbole_siurec.models.auto.next_item.predictor import NextItemPredictor
 from recbole_siurec.models.auto.next_item.scorer import pack_next_item
@@ -30,16 +27,6 @@ logger = logging.getLogger(__name__)
 # Of the events that follow another one. From here on, the ranker decides when a repeat is listed.
 _MIN_REPEAT_SHARE = 0.02
 _MOST_TIED_SHARE = 0.5
-
-
-def read_events(run: RunArrays) -> Log:
-    """Return the rows of the log in `run` that it learned from, with their own times."""
-    log = Log.from_stored(run.data.log, run.settings.data)
-    is_event = select_events(log, ReadReport()).is_event
-    if log.times is not None:
-        log.frame[log.settings.TIME_FIELD] = close_pauses(log, is_event)
-    log = log[is_event]
-    return log[log.has_ids_among(run.user_ids, run.item_ids)]  # RecBole's filters may drop some
 
 
 class NextItemStage:
@@ -65,7 +52,7 @@ class NextItemStage:
         settings = run.settings.data
         if not run.settings.model.abilities.has_ranker or settings.predict == "next_period":
             return None
-        log = read_events(run)
+        log = run.read_logged_events()
         if not has_order(log):
             return None
         stage = cls(run, log)

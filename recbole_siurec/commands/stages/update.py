@@ -6,7 +6,7 @@ from typing_extensions import override
 
 from recbole_siurec.commands.stages.checkpoints import Result
 from recbole_siurec.commands.stages.fit import FitStages
-from recbole_siurec.commands.stages.next_item import NextItemStage, read_events
+from recbole_siurec.commands.stages.next_item import NextItemStage
 from recbole_siurec.commands.stages.train import RunInputs, Stages, plan_repetition
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.inference.runs.run_arrays import RunArrays
@@ -43,7 +43,7 @@ class UpdateStage(Stages):
             checkpoints.fit(self.training, plan_repetition(result, carried_over))
         if earlier := self._old_run.next_item_arrays:
             run = RunArrays(self.settings, self.inputs.data)
-            self.next_item = NextItemStage(run, read_events(run)).update(earlier)
+            self.next_item = NextItemStage(run, run.read_logged_events()).update(earlier)
         result |= self._changes
         return result | {
             "refit": True,

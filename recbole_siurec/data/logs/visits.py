@@ -37,6 +37,14 @@ def has_sessions_as_users(reading: Reading) -> bool:
     return user_column == reading.columns.get("session") or names_session(str(user_column))
 
 
+def are_positions(times: Floats, is_first: Mask) -> bool:
+    """Return whether `times` that are plain numbers start anew at most events that are first.
+
+    They are then positions, whatever their column is called.
+    """
+    return bool((times[is_first] == times.min()).mean() > _MIN_SHARE_STARTING_ANEW)
+
+
 def require_sequences(events: Log) -> None:
     """Refuse a log of these selected `events` if no next item can be learned from it."""
     if not has_order(events):
@@ -137,13 +145,9 @@ class OrderedLog:
         )
 
     def _shared_times(self) -> Floats | None:
-        """Return the times of `rows`, unless they are no clock that all users share.
-
-        Plain numbers that start anew for most users are positions, whatever their column is called.
-        """
+        """Return the times of `rows`, unless they are no clock that all users share."""
         log = self._log
         if log.times is None:
             return None
         times = log.times[self.rows].astype(np.float64)
-        starts_anew = (times[self.opens_visit] == times.min()).mean() > _MIN_SHARE_STARTING_ANEW
-        return None if starts_anew and not log.calendar else times
+        return None if not log.calendar and are_positions(times, self.opens_visit) else times

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from recbole_siurec.cached import cached
 from recbole_siurec.errors import InputError
+from recbole_siurec.inference.pages.baskets import Baskets
+from recbole_siurec.inference.pages.visits import Visits
 from recbole_siurec.inference.runs.serving_arrays import RunVocabulary, ServingArrays
 from recbole_siurec.inference.scorers import find_scorer_class
 from recbole_siurec.inference.scorers.base import Scorer
@@ -185,6 +187,35 @@ class OpenRun:
             return self.scorer
         with corrupt_file_errors(self.weights.path):
             return find_scorer_class(pack.next_item)(pack.serving_next_item(pack.next_item))
+
+    @cached
+    def baskets(self) -> Baskets:
+        """What was taken together, as `similar` and `complete` read it."""
+        values = self._page_values
+        with corrupt_file_errors(self.weights.path):
+            return Baskets.from_stored(values["baskets"])
+
+    @cached
+    def visits(self) -> Visits:
+        """The events by order or visit, as `audience` reads them."""
+        values = self._page_values
+        with corrupt_file_errors(self.weights.path):
+            return Visits.from_stored(values["visits"])
+
+    @cached
+    def _page_values(self) -> dict[str, Any]:
+        """The stored visits and baskets or, for an older run that has none, new ones."""
+        if stored := self.weights.value(key="pages"):
+            return stored
+        if not find_spec("recbole"):
+            raise InputError(
+                f"{self.folder} was stored without its orders. Ask it where the whole package is "
+                "installed, or train or update it there."
+            )
+
+        from recbole_siurec.inference.pages.grouping import make_page_values
+
+        return make_page_values(self.arrays)
 
     @cached
     def model_scorer(self) -> Scorer:

@@ -12,10 +12,14 @@ from recbole_siurec.cached import cached
 from recbole_siurec.config.settings import Settings, trained_splits
 from recbole_siurec.data.catalog.table import Catalog
 from recbole_siurec.data.events import WEIGHT, Events
+from recbole_siurec.data.logs.log import Log
+from recbole_siurec.data.logs.pauses import close_pauses
+from recbole_siurec.data.logs.selection import select_events
 from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.roles.placeholders import ZEROS
 from recbole_siurec.data.splits.timeline import Timeline
 from recbole_siurec.data.users.table import UserTable
+from recbole_siurec.io.report import ReadReport
 from recbole_siurec.storage.run_data import SPLITS, RunData
 
 VectorTables = tuple[NDArray[np.float32], NDArray[np.float32]]  # the users' and the items'
@@ -77,6 +81,16 @@ class RunArrays:
             events = Events.concatenate(*map(self.split_events, splits))
             self._events_by_splits[splits] = events.sort_by_user()
         return self._events_by_splits[splits]
+
+    def read_logged_events(self) -> Log:
+        """Return the rows of the stored log that the run learned from, with their own times."""
+        log = Log.from_stored(self.data.log, self.settings.data)
+        is_event = select_events(log, ReadReport()).is_event
+        if log.times is not None:
+            log.frame[log.settings.TIME_FIELD] = close_pauses(log, is_event)
+        log = log[is_event]
+        # RecBole's filters may have dropped some ids.
+        return log[log.has_ids_among(self.user_ids, self.item_ids)]
 
     def pairs(self, splits: tuple[str, ...]) -> sp.csr_array:
         """Return the pairs of `splits` as a 0/1 matrix, shaped (n_users, n_items). It is kept."""
