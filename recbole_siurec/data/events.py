@@ -69,9 +69,10 @@ class Events:
             times: Each event's time, or None for zeros.
             weights: Each event's weight, or None for ones.
         """
-        n_events = len(np.asarray(users))
+        users = np.asarray(users, np.int32)
+        n_events = len(users)
         return cls(
-            np.asarray(users, np.int32),
+            users,
             np.asarray(items, np.int32),
             np.zeros(n_events) if times is None else np.asarray(times, np.float64),
             np.ones(n_events, np.float32) if weights is None else np.asarray(weights, np.float32),
@@ -103,7 +104,7 @@ class Events:
     @classmethod
     def concatenate(cls, *pieces: "Events") -> "Events":
         """Return the events of all the `pieces`, end to end."""
-        pieces = (cls.from_arrays(), *pieces)  # so that no pieces at all give no events
+        pieces = pieces or (cls.from_arrays(),)
         return cls(
             np.concatenate([piece.users for piece in pieces]),
             np.concatenate([piece.items for piece in pieces]),

@@ -155,26 +155,33 @@ class BatchRecommender:
         users_per_block = max(1, _ROWS_PER_BLOCK // rules.pool_size)
         for start in range(0, len(self.user_indices), users_per_block):
             rows = slice(start, start + users_per_block)
-            sources = self.source_codes(rows)
+            added = self._added_pairs(rows)
+            sources = self._find_sources(rows, added)
             if len(sources) == 1:  # the usual request, which is spared the cost of grouping
-                picks = self._pick(self._user_batch(sources[0], rows), rules, explain)
+                picks = self._pick(self._user_batch(sources.item(), rows, added), rules, explain)
             else:
                 picks = self._pick_in_groups(start, sources, rules, explain)
             yield ListBlock(rows, self._name_sources(sources, rows), *picks)
 
-    def source_codes(self, rows: slice = _ALL_USERS) -> NDArray[np.int64]:
-        """Return for each user in these rows what their list comes from, as in `LIST_SOURCES`.
+    def source_codes(self) -> NDArray[np.int64]:
+        """Return for each user what their list comes from, as in `LIST_SOURCES`.
 
         The model serves a user whom it was trained on, unless the request adds to their history.
         Anyone else is served from their items, if the model knows any of them.
         """
+        return self._find_sources(_ALL_USERS, self._added_pairs(_ALL_USERS))
+
+    def _find_sources(self, rows: slice, added: Pairs) -> NDArray[np.int64]:
+        """Return the `source_codes` of the users in these rows, with their `added` items."""
         arrays = self._arrays
         users = self.user_indices[rows]
-        added = self._added_pairs(rows)
+        if len(users) == 1:  # the usual requests, which need fewer NumPy calls
+            if not len(added.items) and arrays.is_trained_user.item(users.item()):
+                return np.array([_MODEL])
+            if np.count_nonzero(arrays.is_known_item.take(added.items)):
+                return np.array([_HISTORY])
         by_model = arrays.is_trained_user[users]
         by_model[added.rows] = False
-        if by_model.all():
-            return np.zeros(len(users), np.int64)  # `_MODEL` for all, and faster than `np.full`
         other_users = np.where(by_model, 0, users)  # index 0 has no items to look up
         pairs = arrays.histories.pairs(other_users, self._visible_splits).followed_by(added)
         sources = np.where(by_model, _MODEL, _POPULAR)
@@ -194,25 +201,28 @@ class BatchRecommender:
         assert self._arrays.user_attributes is not None
         return self._arrays.user_attributes[self.user_indices[rows]]
 
-    def excluded_pairs(self, rows: UserRows = _ALL_USERS) -> Pairs:
-        """Return the items that the lists of the users in these rows leave out."""
+    def excluded_pairs(self) -> Pairs:
+        """Return the items that the users' lists leave out."""
+        return self._find_excluded(_ALL_USERS, self._added_pairs(_ALL_USERS))
+
+    def _find_excluded(self, rows: UserRows, added: Pairs) -> Pairs:
         excluded = self._arrays.histories.pairs(self.user_indices[rows], self._excluded_splits)
         for rejected in self._rejected:
             excluded = excluded.followed_by(rejected.pairs(rows))
         if self._excludes_history:
-            excluded = excluded.followed_by(self._added_pairs(rows))
+            excluded = excluded.followed_by(added)
         return excluded
 
     def _added_pairs(self, rows: UserRows) -> Pairs:
         """Return the items that the request's history adds for the users in these rows."""
         return self._history.pairs(rows) if self._history else Pairs()
 
-    def _user_batch(self, source: int, rows: UserRows) -> UserBatch:
+    def _user_batch(self, source: int, rows: UserRows, added: Pairs) -> UserBatch:
         """Return what the scorer needs to know of the users in these rows, who share a source."""
         arrays = self._arrays
         users = self.user_indices[rows]
         splits = self._splits_of_trained_users if source == _MODEL else self._visible_splits
-        seen = arrays.histories.pairs(users, splits).followed_by(self._added_pairs(rows))
+        seen = arrays.histories.pairs(users, splits).followed_by(added)
         events = None
         if arrays.event_histories:
             events = (
@@ -222,7 +232,7 @@ class BatchRecommender:
             )
             if self._history and source == _HISTORY:
                 events = Events.concatenate(events, self._history.events(rows)).sort_by_user()
-        excluded = self.excluded_pairs(rows)
+        excluded = self._find_excluded(rows, added)
         attributes = self._attributes_of(rows) if self._scorer.reads_attributes else None
         batch = UserBatch(
             LIST_SOURCES[source], users, arrays.n_items, seen, excluded, events, attributes
@@ -255,7 +265,9 @@ class BatchRecommender:
         """Return the picks of the users from row `start` on, for each of whom there is a source."""
 
         def pick(group: NDArray[np.int64]) -> _Picks:
-            return self._pick(self._user_batch(sources[group[0]], start + group), rules, explain)
+            rows = start + group
+            batch = self._user_batch(sources[group[0]], rows, self._added_pairs(rows))
+            return self._pick(batch, rules, explain)
 
         groups = self._group_users(start, sources)
         has_many_users = len(sources) > self._scorer.users_per_block

@@ -504,6 +504,6 @@ class Recommender:
 
 
 def _as_frame(columns: Columns) -> "pd.DataFrame":
-    import pandas as pd  # late, since it takes longer than all the rest of loading a run
+    from recbole_siurec.inference.frames import to_frame  # late, since it imports pandas
 
-    return pd.DataFrame(columns, copy=False)
+    return to_frame(columns)

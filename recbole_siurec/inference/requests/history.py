@@ -72,7 +72,7 @@ def parse_history_mapping(
     ids_by_person = [as_id_texts(items, vocabulary.items) for items in history.values()]
     item_ids = [item_id for ids in ids_by_person for item_id in ids]
     items = look_up_items(item_ids, vocabulary.items, "history", warn)
-    person_of_item = np.repeat(np.arange(len(people)), list(map(len, ids_by_person)))
+    person_of_item = np.arange(len(people)).repeat(list(map(len, ids_by_person)))
     is_known = items > 0
     events = Events.from_arrays(person_of_item[is_known], items[is_known])
     events = date_after(events, vocabulary.latest_time)

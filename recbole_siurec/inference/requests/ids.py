@@ -88,7 +88,7 @@ def look_up_items(
         warn: Receives one warning for all unknown items together.
     """
     indices = id_map.indices_of(item_ids)
-    if not indices.all():
+    if np.count_nonzero(indices) < len(indices):
         unknown_rows = np.flatnonzero(indices == 0).tolist()
         unknown = list(dict.fromkeys(item_ids[row] for row in unknown_rows))
         warn(

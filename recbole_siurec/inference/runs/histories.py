@@ -37,6 +37,8 @@ class Pairs(NamedTuple):
         """Return these pairs followed by the `later` ones."""
         if not len(later.rows):
             return self
+        if not len(self.rows):
+            return later
         rows = np.concatenate((self.rows, later.rows))
         items = np.concatenate((self.items, later.items))
         return Pairs(rows, items)
@@ -81,7 +83,7 @@ class UserHistories:
             times: The time of each event.
             weights: The weight of each event.
         """
-        starts = np.searchsorted(users, np.arange(n_users + 1))
+        starts = users.searchsorted(np.arange(n_users + 1))
         return cls(starts, np.asarray(items, np.int32), splits, times, weights)
 
     def _locate(

@@ -17,6 +17,7 @@ Indices = NDArray[np.int64]
 Strings = NDArray[np.object_]
 
 _MAX_CACHED_BYTES = 8 << 20  # up to this size, all texts may be decoded once and kept
+_MAX_REMEMBERED_IDS = 20_000  # about 2 MB
 
 
 def _encode(text: str) -> bytes:
@@ -119,6 +120,11 @@ class IdMap(PackedStrings):
     def _hash_views(self) -> tuple[memoryview, memoryview]:
         return self.hashes.data, self.order.data
 
+    @cached
+    def _found(self) -> dict[str, int]:
+        """The indices of ids that have been looked up, which a dictionary gives far sooner."""
+        return {}
+
     def _find_exactly(self, text: str) -> int:
         content, offsets = self._text_views
         hashes, order = self._hash_views
@@ -137,7 +143,11 @@ class IdMap(PackedStrings):
 
         `101.0` finds `101`, and an id is found in either Unicode spelling of its accents.
         """
+        if index := self._found.get(text):
+            return index
         if index := self._find_exactly(text):
+            if len(self._found) < _MAX_REMEMBERED_IDS:
+                self._found[text] = index
             return index
         for spelling in other_spellings(text):
             if index := self._find_exactly(spelling):
