@@ -10,7 +10,9 @@ from recbole_siurec.cli.printing import print_comparison, print_metrics, print_t
 
 LaterEvents = Annotated[
     str | None,
-    typer.Option(help="Score the run's lists against this file of later events, or this store."),
+    typer.Option(
+        help="Score the run's lists against the later events in this file, database or store."
+    ),
 ]
 Within = Annotated[
     str | None,

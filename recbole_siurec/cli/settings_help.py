@@ -8,7 +8,7 @@ from typer.core import TyperCommand
 from typing_extensions import override
 
 from recbole_siurec.config.data_settings import READER_KEYS, DataSettings
-from recbole_siurec.config.database_settings import TABLE_KEYS
+from recbole_siurec.config.database_settings import TABLE_KEYS, DatabaseSettings
 from recbole_siurec.config.descriptions import (
     SettingDescription,
     SettingGroup,
@@ -48,11 +48,13 @@ def _inspect_settings(_: str | None) -> list[SettingGroup]:
 
 
 def _update_settings(_: str | None) -> list[SettingGroup]:
-    return describe_settings(common_keys={*READER_KEYS, *MachineSettings.model_fields})
+    keys = {*READER_KEYS, *DatabaseSettings.model_fields, *MachineSettings.model_fields}
+    return describe_settings(common_keys=keys)
 
 
 def _evaluate_settings(_: str | None) -> list[SettingGroup]:
-    return describe_settings(common_keys={*READER_KEYS, *MetricSettings.model_fields, "seed"})
+    keys = {*READER_KEYS, *TABLE_KEYS["events"], *MetricSettings.model_fields, "seed"}
+    return describe_settings(common_keys=keys)
 
 
 def _recommend_settings(_: str | None) -> list[SettingGroup]:
@@ -62,7 +64,16 @@ def _recommend_settings(_: str | None) -> list[SettingGroup]:
         for key, field in DataSettings.model_fields.items()
         if key in READER_KEYS
     ]
-    return [SettingGroup("Reading --history, by default as the run's data was read", settings)]
+    tables = [SettingDescription("query", "", "This SQL query is read from the first input URL.")]
+    for argument in ("history", "session", "attributes"):
+        tables += [
+            SettingDescription(key, "", f"This {noun} is read from the URL in --{argument}.")
+            for key, noun in zip(TABLE_KEYS[argument], ("table", "SQL query"), strict=True)
+        ]
+    return [
+        SettingGroup("Reading --history, by default as the run's data was read", settings),
+        SettingGroup("Reading databases", tables),
+    ]
 
 
 def _nas_settings(_: str | None) -> list[SettingGroup]:

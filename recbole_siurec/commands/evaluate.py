@@ -28,6 +28,7 @@ from recbole_siurec.data.time_units import MINUTE
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.evaluation.holdout_lists import MODEL_KEY, HoldoutLists
 from recbole_siurec.inference.runs.open_run import OpenRun
+from recbole_siurec.io.databases.urls import take_tables
 from recbole_siurec.io.datasets.source import DataSource, locate
 from recbole_siurec.live.bulk import StoreEvents, read_store_events
 from recbole_siurec.live.hit_rate import measure_hit_rate
@@ -55,9 +56,9 @@ def evaluate(
 
     Args:
         run: The run's folder.
-        events: Events that came after the run, as a file, a DataFrame or a store of live events.
-            The lists that the run serves are scored against them. Without them, the run's test is
-            scored again.
+        events: Events that came after the run, as a file, a DataFrame, a store of live events, or a
+            database's URL with the setting `table` or `query`. The lists that the run serves are
+            scored against them. Without them, the run's test is scored again.
         within: How soon after a served list an event must come to count for the live hit rate, such
             as `90s` or `2h`. The default is `30m`.
         model: The class of your own model, or its `FILE.py:Class`, if the run needs its code.
@@ -74,6 +75,7 @@ def evaluate(
     Raises:
         InputError: If a setting is unknown, or there is nothing that the run has not learned from.
     """
+    (events,) = take_tables({"events": events}, settings)
     flags = _flatten_settings(settings)
     open_run = OpenRun(Path(run), model=model, for_serving=False)
     arrays = open_run.arrays

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from recbole_siurec.arrays.topk import Floats
+from recbole_siurec.database_urls import is_database_url
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.runs.id_map import IdMap
 from recbole_siurec.inference.runs.open_run import OpenRun
@@ -22,6 +23,8 @@ def export_vectors(run: OpenRun, folder: Path) -> dict[str, Any]:
         run: The run. If its scorer has no vectors, they come from its rebuilt model.
         folder: A new or empty folder. It appears whole or not at all.
     """
+    if is_database_url(str(folder)):
+        raise InputError(f"output: {folder} is a database, and export writes a folder.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists and is not an empty folder. Choose another --output.")
     vectors = run.scorer.vectors() or run.model_scorer.vectors()
