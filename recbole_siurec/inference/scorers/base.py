@@ -22,6 +22,7 @@ from recbole_siurec.data.users.labels import Attributes
 from recbole_siurec.inference.runs.histories import Pairs
 from recbole_siurec.inference.runs.serving_arrays import ServingArrays
 from recbole_siurec.inference.scorers.reasons import strongest_reasons
+from recbole_siurec.inference.scorers.trends import PopularityFollower, TrendFollower
 
 # The scores and the items of each user's list, best first. Both are shaped (users, length).
 # A list that is too short is filled with the score minus infinity and the item 0.
@@ -119,7 +120,8 @@ class Scorer:
     returns that `kind` and the arrays from `scoring_arrays()`.
 
     Threads share a scorer, and it must survive a fork. So it keeps no state between calls, apart
-    from tables that it derives once, and it never writes to its arrays.
+    from tables that it derives once and those that its `TrendFollower` replaces whole, and it never
+    writes to its arrays.
 
     Attributes:
         reads_events: Whether it needs `UserBatch.events`, which the run then stores.
@@ -136,6 +138,7 @@ class Scorer:
         tells_newcomers_apart: Whether they also do for a batch whose source is `popular`.
         serving_arrays: The run's serving arrays.
         arrays: Those of them that the model stored for this scorer.
+        popularity: For each item, its score for a user of whom nothing is known.
         users_per_block: The largest batch that callers should pass, which bounds the memory.
         uses_all_cores: Whether callers may score several batches at once, on threads.
     """
@@ -153,6 +156,7 @@ class Scorer:
         """Take the scorer's arrays from `serving_arrays`, which may be memory-mapped."""
         self.serving_arrays = serving_arrays
         self.arrays: dict[str, Any] = serving_arrays.scorer_arrays or {}
+        self.popularity = serving_arrays.popularity
         self.users_per_block = dense_block_size(serving_arrays.n_items)
         # Without arrays torch gives the scores, and it has its own threads.
         self.uses_all_cores = bool(serving_arrays.scorer_arrays)
@@ -180,6 +184,10 @@ class Scorer:
         self.users_per_block = max(1, _SCORES_PER_SMALL_BLOCK // self.serving_arrays.n_items)
         self.uses_all_cores = False
 
+    def follow_trends(self) -> TrendFollower:
+        """Return what keeps this scorer up to date with live events. By default, `popularity`."""
+        return PopularityFollower(self)
+
     def scores(self, batch: UserBatch) -> Floats:
         """Score every item for each user of `batch`.
 
@@ -188,7 +196,7 @@ class Scorer:
             Nothing is masked.
         """
         if batch.source == "popular":
-            return np.tile(self.serving_arrays.popularity, (len(batch.users), 1))
+            return np.tile(self.popularity, (len(batch.users), 1))
         return self.personal_scores(batch)
 
     def personal_scores(self, batch: UserBatch) -> Floats:

@@ -13,6 +13,7 @@ from recbole_siurec.cached import cached
 from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.inference.runs.serving_arrays import ServingArrays
 from recbole_siurec.inference.scorers.base import BlockedItems, ScoredLists, Scorer, UserBatch
+from recbole_siurec.models.auto.live_trends import AutoFollower
 from recbole_siurec.models.auto.pipeline import KNOWN_USERS, NEW_USERS, Pipeline, users_per_block
 
 # With little memory. Each user's candidates bring their features, and all their catalogue tokens.
@@ -23,7 +24,7 @@ class AutoScorer(Scorer):
     """Answers requests from the run's `Pipeline`.
 
     Attributes:
-        pipeline: The stored sources and ranker.
+        pipeline: The sources and the ranker, with the trends that were last published.
     """
 
     reads_events = True
@@ -56,6 +57,10 @@ class AutoScorer(Scorer):
     def use_little_memory(self) -> None:
         super().use_little_memory()
         self.users_per_block = min(self.users_per_block, _FEW_USERS)
+
+    @override
+    def follow_trends(self) -> AutoFollower:
+        return AutoFollower(self)
 
     @override
     def scores(self, batch: UserBatch) -> Floats:

@@ -98,6 +98,14 @@ class SourceState:
         """Return each item's value of the feature with this full `name`."""
         return self.item_features[:, self.item_feature_names.index(name)]
 
+    def with_trends(
+        self, item_features: NDArray[np.float32], item_orders: dict[str, NDArray[np.int32]]
+    ) -> "SourceState":
+        """Return this state with other `item_features` and `item_orders`."""
+        state = replace(self, item_features=item_features, item_orders=item_orders)
+        vars(state)["embeddings"] = self.embeddings  # which take long to derive
+        return state
+
     def with_sources(self, names: Collection[str]) -> "SourceState":
         """Return this state without the arrays of any chosen source that is not among `names`."""
         dropped = [

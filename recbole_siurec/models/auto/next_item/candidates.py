@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recbole_siurec.arrays.item_lists import are_among
-from recbole_siurec.arrays.sparse_rows import SparseRows, ranges
+from recbole_siurec.arrays.sparse_rows import SparseRows
 from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.cached import cached
 from recbole_siurec.data.ordered_events import Prefix
-from recbole_siurec.models.auto.next_item.links import LINKS_PER_ITEM
+from recbole_siurec.models.auto.next_item.links import LINKS_PER_ITEM, LiveLinks
 from recbole_siurec.models.auto.next_item.state import NextItemState
 
 MOST_STEPS = 32  # so many of a visitor's last events are followed along their links
@@ -80,15 +80,32 @@ class Candidates:
         self._step_weights = _WEIGHTING_MIX @ self._weightings
 
         # These have an entry for each link that is followed.
-        starts = state.links.starts[self.recent_items]
-        n_links = state.links.starts[self.recent_items + 1] - starts
-        n_links = np.minimum(n_links, _LINKS_BY_STEP[:n_steps])
-        self._links = ranges(starts, n_links)
+        self._links, n_links = state.links.find_strongest(
+            self.recent_items, _LINKS_BY_STEP[:n_steps]
+        )
         self._link_steps = _STEPS_BACK[:n_steps].repeat(n_links)
         self._linked_items = state.links.items[self._links]
         self._link_scores = state.links.strengths[self._links] * self._step_weights.repeat(n_links)
+        if state.live_links:
+            self._live_links = self._follow_live_links(state.live_links)
 
         self.items, self.mix, self._link_candidates = self._choose()
+        self._rows = state.rows_of(self.items)
+        self._recent_rows = state.rows_of(self.recent_items)
+
+    def _follow_live_links(self, live: LiveLinks) -> NDArray[np.int64]:
+        """Follow the `live` links too, after the stored ones, and return their indices."""
+        recent_items = self.recent_items
+        links, n_links = live.added.find_strongest(
+            recent_items, _LINKS_BY_STEP[: len(recent_items)]
+        )
+        steps = _STEPS_BACK[: len(recent_items)].repeat(n_links)
+        stored_scores = self._link_scores * live.kept_strengths[recent_items][self._link_steps]
+        live_scores = live.added.strengths[links] * self._step_weights[steps]
+        self._link_steps = np.concatenate([self._link_steps, steps])
+        self._linked_items = np.concatenate([self._linked_items, live.added.items[links]])
+        self._link_scores = np.concatenate([stored_scores, live_scores])
+        return links
 
     def _weigh_steps(self) -> Floats:
         """Return the weight of each recent event in each weighting, shaped (weightings, steps)."""
@@ -128,7 +145,7 @@ class Candidates:
         chosen = chosen[np.lexsort((proposed[chosen], -totals[chosen]))]
         candidate_of_proposal = np.full(len(proposed), -1)
         candidate_of_proposal[chosen] = np.arange(len(chosen))
-        link_candidates = candidate_of_proposal[proposals[: len(self._links)]]
+        link_candidates = candidate_of_proposal[proposals[: len(self._linked_items)]]
         return proposed[chosen], totals[chosen].astype(np.float32), link_candidates
 
     def features(self) -> tuple[list[str], Floats]:
@@ -156,9 +173,15 @@ class Candidates:
         links = self._state.links
         shape = (len(self.recent_items), len(links.names), len(self.items))
         values = np.zeros(shape, np.float32)
-        (used,) = (self._link_candidates >= 0).nonzero()
+        n_stored = len(self._links)
+        (used,) = (self._link_candidates[:n_stored] >= 0).nonzero()
         cells = self._link_steps[used], slice(None), self._link_candidates[used]
         values[cells] = links.values.take(self._links[used], axis=0)
+        if live := self._state.live_links:
+            values *= live.kept[self.recent_items, :, None]
+            used = n_stored + (self._link_candidates[n_stored:] >= 0).nonzero()[0]
+            cells = self._link_steps[used], slice(None), self._link_candidates[used]
+            values[cells] += live.added.values.take(self._live_links[used - n_stored], axis=0)
         return values
 
     def _link_features(self) -> list[_Features]:
@@ -187,7 +210,7 @@ class Candidates:
             tables = tables | {"catalog_vectors": content.vectors}
         groups = []
         for name, table in tables.items():
-            cosines = table.take(self.recent_items, axis=0) @ table.take(self.items, axis=0).T
+            cosines = table.take(self._recent_rows, axis=0) @ table.take(self._rows, axis=0).T
             values = np.vstack([self._weightings[_COMPARED] @ cosines, cosines.max(0)])
             groups.append(_Features(_join_names((name,), ("last", "quick", "slow", "max")), values))
         return groups
@@ -197,13 +220,13 @@ class Candidates:
         content = self._state.content
         if not content or not len(content.shares) or not len(self.items):
             return []
-        n_items = self._state.setup.n_items
-        distinct, step_items = np.unique(self.recent_items, return_inverse=True)
+        n_items = len(content.listed)
+        distinct, step_items = np.unique(self._recent_rows, return_inverse=True)
         histories = [
             SparseRows.one_row(np.bincount(step_items, weights), distinct, n_items)
             for weights in self._weightings[_COMPARED]
         ]
-        affinities = content.affinities(histories, self.items[None])
+        affinities = content.affinities(histories, self._rows[None])
         columns = tuple(f"column_{group}" for group in range(len(content.shares)))
         names = _join_names(("catalog.last", "catalog.quick", "catalog.slow"), columns)
         return [_Features(names, np.vstack([by_column[0].T for by_column in affinities]))]
@@ -212,8 +235,8 @@ class Candidates:
         encoder = self._state.encoder
         if not encoder:
             return []
-        known_items = self.recent_items[self.recent_items > 0]
-        cosines = encoder.item_vectors[self.items] @ encoder.encode(known_items[::-1])
+        known_items = self._recent_rows[self._recent_rows > 0]
+        cosines = encoder.item_vectors[self._rows] @ encoder.encode(known_items[::-1])
         values = np.array([cosines, cosines - cosines.max()])
         return [_Features(("sasrec.cosine", "sasrec.below_best"), values)]
 
@@ -249,7 +272,7 @@ class Candidates:
     def _visitor_features(self) -> _Features:
         """Describe the visitor, so that the ranker knows which of the other features to trust."""
         n_steps = len(self.recent_items)
-        latest = self._state.vectors["walk"][self.recent_items[:4]]
+        latest = self._state.vectors["walk"][self._recent_rows[:4]]
         values = {
             "visitor.steps": np.log(n_steps),
             "visitor.visit_steps": np.log1p(min(self._visit_length, n_steps)),

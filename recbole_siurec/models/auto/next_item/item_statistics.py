@@ -12,14 +12,20 @@ POPULARITY = "popularity"  # the name of each statistic that is a log share of t
 DEGREE_STATISTICS = (POPULARITY, "rarity")
 
 # In events of the whole log.
-_HALF_LIVES = (256, 1024, 4096, 32768, 262144)
-_LATER_STEP_HALF_LIVES = (1024, 8192)
-_PRIOR_EVENTS = 3  # that a rate is smoothed with
+HALF_LIVES = (256, 1024, 4096, 32768, 262144)
+LATER_STEP_HALF_LIVES = (1024, 8192)
+PRIOR_EVENTS = 3  # that a rate is smoothed with
 _FLOOR_EVENTS = 0.1  # that an item without events is taken to have
 
 
-def _log_share(counts: NDArray[np.float64]) -> NDArray[np.float64]:
+def log_share(counts: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the logarithm of each count's share of all `counts`, which is finite for 0 too."""
     return np.log((counts + _FLOOR_EVENTS) / max(1, counts.sum()))
+
+
+def recover_counts(log_shares: NDArray[np.floating]) -> NDArray[np.float64]:
+    """Return the counts that `log_share` made these `log_shares` of. The padding's was 0."""
+    return _FLOOR_EVENTS * np.expm1(log_shares.astype(np.float64) - log_shares[0])
 
 
 def measure_items(past: OrderedEvents, n_items: int, has_purchases: bool) -> Statistics:
@@ -35,12 +41,12 @@ def measure_items(past: OrderedEvents, n_items: int, has_purchases: bool) -> Sta
         return np.bincount(past.items, weights, n_items).astype(np.float64)
 
     def rate(weights: NDArray[np.generic]) -> NDArray[np.float64]:
-        return (count(weights) + _PRIOR_EVENTS * weights.mean()) / (counts + _PRIOR_EVENTS)
+        return (count(weights) + PRIOR_EVENTS * weights.mean()) / (counts + PRIOR_EVENTS)
 
     counts = count(None)
     is_later_step = past.steps_in_visit > 0
     statistics = {
-        POPULARITY: _log_share(counts),
+        POPULARITY: log_share(counts),
         "rarity": 1 / (1 + counts),
         "repeat_rate": rate(past.is_repeat),
         "later_step_rate": rate(is_later_step),
@@ -51,12 +57,12 @@ def measure_items(past: OrderedEvents, n_items: int, has_purchases: bool) -> Sta
     if past.times is None:
         return statistics
 
-    for half_life in _HALF_LIVES:
+    for half_life in HALF_LIVES:
         fading = np.exp2(-past.ages / half_life)
-        statistics[f"{POPULARITY}_{half_life}"] = _log_share(count(fading))
-    for half_life in _LATER_STEP_HALF_LIVES:
+        statistics[f"{POPULARITY}_{half_life}"] = log_share(count(fading))
+    for half_life in LATER_STEP_HALF_LIVES:
         fading = np.exp2(-past.ages / half_life) * is_later_step
-        statistics[f"{POPULARITY}_later_steps_{half_life}"] = _log_share(count(fading))
+        statistics[f"{POPULARITY}_later_steps_{half_life}"] = log_share(count(fading))
     first_ages = np.zeros(n_items, np.int64)
     np.maximum.at(first_ages, past.items, past.ages)
     return statistics | {"age": np.log1p(first_ages)}

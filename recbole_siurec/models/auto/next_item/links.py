@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from recbole_siurec.arrays.blocks import dense_block_size
 from recbole_siurec.arrays.matrices import degree_scaled, pair_matrix, prune_rows, pruned_product
-from recbole_siurec.arrays.sparse_rows import coordinates
+from recbole_siurec.arrays.sparse_rows import coordinates, ranges
 from recbole_siurec.arrays.topk import Floats, top_k
 from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.data.ordered_events import OrderedEvents, run_starts
@@ -22,9 +22,10 @@ LINKS_PER_ITEM = 200
 FOLLOWED = "followed"  # the name of each measure of what came right after an item starts so
 
 # In events of the whole log. On a news site the first is some minutes, and the last some hours.
-_HALF_LIVES = (1024, 4096, 32768)
+HALF_LIVES = (1024, 4096, 32768)
 _HALF_LIVES_COUNTED = 8
 _LONGEST_GAP = 8  # in steps, between an item and one that counts as coming after it
+AFTER_POWERS = (0.6, 0.3)  # of the two items' counts, by which `after` and `before` are divided
 _OTHER_VISIT_WEIGHT = 0.2
 _PIECE_LENGTH = 50  # a long sequence is cut into pieces, so that its pairs grow only linearly
 _LINKS_PER_STEP = 24  # of a walk of two steps
@@ -33,9 +34,9 @@ _CONTENT_LINKS = 50
 _ITEMS_PER_TOKEN = 500  # through which a word or a label links items
 _MOST_COMPARED_VECTORS = 32_768
 # How much each measure counts in the choice of candidates. One that is not named counts 1.
-_MIX_WEIGHTS = {
+MIX_WEIGHTS = {
     FOLLOWED: 0.5,
-    f"{FOLLOWED}_{_HALF_LIVES[0]}": 0.5,
+    f"{FOLLOWED}_{HALF_LIVES[0]}": 0.5,
     "before": 0.5,
     "together": 0.5,
     "two_steps": 0.3,
@@ -66,7 +67,7 @@ class Links:
         """Keep each item's strongest links in `measures`, each shaped (n_items, n_items)."""
         # The measures of what followed are chances already, and say so where they know little.
         mix = sum(
-            _MIX_WEIGHTS.get(name, 1) * (matrix if name.startswith(FOLLOWED) else as_shares(matrix))
+            MIX_WEIGHTS.get(name, 1) * (matrix if name.startswith(FOLLOWED) else as_shares(matrix))
             for name, matrix in measures.items()
         )
         kept = prune_rows(mix, LINKS_PER_ITEM)
@@ -84,6 +85,19 @@ class Links:
             names=list(measures),
             values=values,
         )
+
+    def find_strongest(
+        self, items: NDArray[np.int32], most: NDArray[np.int64]
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Return the indices of the `most` strongest links of each of `items`, and their number."""
+        starts = self.starts[items]
+        n_links = np.minimum(self.starts[items + 1] - starts, most)
+        return ranges(starts, n_links), n_links
+
+    def read_row(self, item: int, measure: int) -> tuple[NDArray[np.int32], Floats]:
+        """Return the items that an `item` links to, and their values by the `measure`."""
+        row = slice(self.starts[item], self.starts[item + 1])
+        return self.items[row], self.values[row, measure].astype(np.float32)
 
     def to_stored(self) -> dict[str, Any]:
         """Return the values under the keys that run folders hold. Those keys never change."""
@@ -105,6 +119,20 @@ class Links:
             names=stored["names"],
             values=stored["values"],
         )
+
+
+class LiveLinks(NamedTuple):
+    """What live visits change: a link's value is the part that is kept of it, plus what is added.
+
+    Attributes:
+        added: The links of the live visits.
+        kept: How much is left of each item's stored values, shaped (n_items, measures).
+        kept_strengths: How much is left of each item's stored strengths.
+    """
+
+    added: Links
+    kept: Floats
+    kept_strengths: Floats
 
 
 class _Steps(NamedTuple):
@@ -150,7 +178,7 @@ def _count_followed(past: OrderedEvents, n_items: int) -> dict[str, sp.csr_array
     counts = {FOLLOWED: _count(past, steps, np.ones(len(steps.later)), n_items)}
     if past.times is not None:
         ages = past.ages[steps.later]
-        for half_life in _HALF_LIVES:
+        for half_life in HALF_LIVES:
             is_recent = ages < _HALF_LIVES_COUNTED * half_life
             recent = _Steps(steps.earlier[is_recent], steps.later[is_recent])
             fading = np.exp2(-ages[is_recent] / half_life)
@@ -187,8 +215,9 @@ def measure_links(past: OrderedEvents, pieces: sp.csr_array) -> dict[str, sp.csr
     n_items = pieces.shape[1]
     counts = np.bincount(past.items, minlength=n_items).clip(1)
     raw_after = _count_after(past, n_items)
-    after = _scale(raw_after, counts**-0.6, counts**-0.3)
-    before = _scale(raw_after.T, counts**-0.6, counts**-0.3)
+    by_row, by_column = (counts**-power for power in AFTER_POWERS)
+    after = _scale(raw_after, by_row, by_column)
+    before = _scale(raw_after.T, by_row, by_column)
     weighted_pieces = degree_scaled(pieces, 0.25, 0.5)
     one_step = as_shares(prune_rows(after + before, _LINKS_PER_STEP))
     return _count_followed(past, n_items) | {

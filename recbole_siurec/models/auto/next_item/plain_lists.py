@@ -52,7 +52,11 @@ class PlainLists:
 
     def _followed(self, name: str, item: int) -> NDArray[np.int32]:
         links = self._state.links
-        row = slice(links.starts[item], links.starts[item + 1])
-        chances = links.values[row, links.names.index(name)].astype(np.float32)
-        order = np.argsort(-chances, kind="stable")[: np.count_nonzero(chances)]
-        return links.items[row][order]
+        measure = links.names.index(name)
+        items, chances = links.read_row(item, measure)
+        if live := self._state.live_links:
+            live_items, live_chances = live.added.read_row(item, measure)
+            items, entries = np.unique(np.append(items, live_items), return_inverse=True)
+            all_chances = np.append(chances * live.kept[item, measure], live_chances)
+            chances = np.bincount(entries, all_chances).astype(np.float32)
+        return items[np.argsort(-chances, kind="stable")[: np.count_nonzero(chances)]]

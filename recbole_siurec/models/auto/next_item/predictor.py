@@ -110,7 +110,8 @@ class NextItemPredictor:
         if len(prefix.items):
             mix += Candidates(state, prefix).link_scores()
             if state.content:
-                mix += _CONTENT_WEIGHT * state.content.similarity(prefix.items[-1:])[0].clip(0)
+                likeness = state.content.similarity(state.rows_of(prefix.items[-1:]))[0]
+                mix[: len(likeness)] += _CONTENT_WEIGHT * likeness.clip(0)
         scores = np.full(len(mix), _NOT_ON_OFFER_SCORE, np.float32)
         np.log(mix, out=scores, where=state.is_on_offer)
         scores += candidate_scores.min(initial=0) - scores.max() - 1

@@ -19,6 +19,7 @@ from recbole_siurec.inference.scorers.base import (
     UserBatch,
 )
 from recbole_siurec.models.auto.next_item.candidates import MOST_STEPS
+from recbole_siurec.models.auto.next_item.live_trends import NextItemFollower
 from recbole_siurec.models.auto.next_item.predictor import NextItemPredictor
 
 _CONTENT_WEIGHT = 0.5  # in a similarity, for an item that has links too
@@ -61,6 +62,7 @@ class NextItemScorer(Scorer):
 
     Attributes:
         predictor: The stored model.
+        live_predictor: The same with the trends that were last published. It makes the lists.
     """
 
     reads_prefixes = True
@@ -69,12 +71,17 @@ class NextItemScorer(Scorer):
     def __init__(self, serving_arrays: ServingArrays) -> None:
         super().__init__(serving_arrays)
         self.predictor = NextItemPredictor.from_stored(self.arrays["predictor"])
+        self.live_predictor = self.predictor
         self.uses_all_cores = False  # its many small steps would only wait for one another
 
     @classmethod
     @override
     def find_items_known_by_content(cls, arrays: Mapping[str, Any]) -> NDArray[np.int64]:
         return np.flatnonzero(arrays["predictor"]["state"]["is_on_offer"])
+
+    @override
+    def follow_trends(self) -> NextItemFollower:
+        return NextItemFollower(self)
 
     def _prefix(self, batch: UserBatch, row: int) -> Prefix:
         """Return all that is known of the user in this `row` of the batch."""
@@ -95,17 +102,22 @@ class NextItemScorer(Scorer):
 
     @override
     def scores(self, batch: UserBatch) -> Floats:
-        rows = range(len(batch.users))
-        return np.array([self.predictor.all_scores(self._prefix(batch, row)) for row in rows])
+        predictor = self.live_predictor
+        prefixes = (self._prefix(batch, row) for row in range(len(batch.users)))
+        return np.array([predictor.all_scores(prefix)[: batch.n_items] for prefix in prefixes])
 
     @override
     def top(self, batch: UserBatch, count: int, blocked: BlockedItems) -> ScoredLists:
         scores = np.empty((len(batch.users), count), np.float32)
         items = np.empty(scores.shape, np.int64)
+        predictor = self.live_predictor
+        if n_new := predictor.state.setup.n_items - batch.n_items:
+            blocked = np.zeros(batch.n_items, bool) if blocked is None else blocked
+            blocked = np.append(blocked, np.ones(n_new, bool))
         for row in range(len(batch.users)):
             excluded = batch.excluded.items[batch.excluded.rows == row]
             prefix = self._prefix(batch, row)
-            scores[row], items[row] = self.predictor.top(prefix, count, excluded, blocked)
+            scores[row], items[row] = predictor.top(prefix, count, excluded, blocked)
         return scores, items
 
     @override
@@ -115,9 +127,8 @@ class NextItemScorer(Scorer):
         together = links.names.index("together")
         similarities = np.zeros((len(items), state.setup.n_items), np.float32)
         for row, item in enumerate(items):
-            of_item = slice(links.starts[item], links.starts[item + 1])
-            strengths = links.values[of_item, together].astype(np.float32)
-            similarities[row, links.items[of_item]] = strengths / strengths.max(initial=1e-9)
+            linked_items, strengths = links.read_row(item, together)
+            similarities[row, linked_items] = strengths / strengths.max(initial=1e-9)
         if state.content:
             weights = np.where(similarities.any(1, keepdims=True), _CONTENT_WEIGHT, 1)
             similarities = (1 - weights) * similarities + weights * state.content.similarity(items)
@@ -130,4 +141,4 @@ class NextItemScorer(Scorer):
 
     @override
     def reasons(self, batch: UserBatch, row: int, picks: NDArray[np.integer]) -> NDArray[np.int64]:
-        return self.predictor.explain(self._prefix(batch, row), picks)
+        return self.live_predictor.explain(self._prefix(batch, row), picks)

@@ -15,7 +15,12 @@ from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.data.ordered_events import OrderedEvents
 from recbole_siurec.models.auto.next_item.item_statistics import POPULARITY, measure_items
 from recbole_siurec.models.auto.next_item.item_vectors import taste_vectors, walk_vectors
-from recbole_siurec.models.auto.next_item.links import Links, cut_into_pieces, measure_links
+from recbole_siurec.models.auto.next_item.links import (
+    Links,
+    LiveLinks,
+    cut_into_pieces,
+    measure_links,
+)
 from recbole_siurec.models.sequential.encoder import SequenceEncoder
 
 _TRENDING = f"{POPULARITY}_4096"  # the statistic by which popular items become candidates
@@ -75,6 +80,8 @@ class NextItemState:
         is_on_offer: Whether each item has an event, or a row in the catalogue.
         content: The catalogue, if there is one.
         encoder: A sequential model of the same events, if one was asked for.
+        live_links: What live visits change of the `links`, if there have been any.
+        live_shares: What takes the place of the `shares` of all time, once live events have come.
     """
 
     setup: NextItemSetup
@@ -85,6 +92,8 @@ class NextItemState:
     is_on_offer: NDArray[np.bool_]
     content: Content | None
     encoder: SequenceEncoder | None = None
+    live_links: LiveLinks | None = None
+    live_shares: Floats | None = None
 
     @classmethod
     def fit(
@@ -128,12 +137,24 @@ class NextItemState:
         """Return each item's value of the statistic with this `name`."""
         return self.statistics[:, self.statistic_names.index(name)]
 
+    def rows_of(self, items: NDArray[np.int32]) -> NDArray[np.int32]:
+        """Return the rows of `items` in `vectors`, `content` and `encoder`: 0 for a new one."""
+        n_rows = len(self.vectors["walk"])
+        return items if n_rows == self.setup.n_items else items * (items < n_rows)
+
+    @property
+    def has_times(self) -> bool:
+        """Whether the log has times, and so the statistics tell what is popular of late."""
+        return _TRENDING in self.statistic_names
+
     @cached
     def shares(self) -> Floats:
         """Each item's share of the events: of the recent ones, if the log has times."""
         shares = np.exp(self.statistic(POPULARITY))
-        if _TRENDING in self.statistic_names:
+        if self.has_times:
             shares = np.exp(self.statistic(_TRENDING)) + shares / 100
+        elif self.live_shares is not None:
+            shares = self.live_shares
         return shares * self.is_on_offer
 
     @cached

@@ -15,7 +15,7 @@ from recbole_siurec.data.events import Events
 from recbole_siurec.data.profiles import Columns
 from recbole_siurec.inference.scorers.fold_in import FoldIn
 from recbole_siurec.models.auto.context import LogTraits
-from recbole_siurec.models.auto.sources.inputs import Past, SourceBatch
+from recbole_siurec.models.auto.sources.inputs import LiveSales, Past, SourceBatch
 
 if TYPE_CHECKING:
     from recbole_siurec.models.auto.state import SourceState
@@ -94,6 +94,8 @@ class CandidateSource:
         feature_position: The ranker's columns are in ascending order of this. Its first weights
             are drawn by column, so seeded results depend on it.
         degree_features: Its features that the setting `degree_features: false` leaves out.
+        half_lives: In periods. A source that follows live events stores under `counts_key` a table
+            with a row for each of these: the weight of each item's events, so faded.
     """
 
     name: str = ""
@@ -106,6 +108,12 @@ class CandidateSource:
     reads_content: bool = False
     feature_position: int = LAST_POSITION
     degree_features: tuple[str, ...] = ()
+    half_lives: tuple[float, ...] = ()
+
+    @property
+    def counts_key(self) -> str:
+        """The key of the table of counts that live events are added to."""
+        return f"{self.name}.live_counts"
 
     def applies(self, log: LogTraits) -> bool:
         """Return whether such a `log` has what the source needs. If not, it is left out."""
@@ -133,6 +141,10 @@ class CandidateSource:
 
     def fit(self, past: Past) -> SourceArrays:
         """Return what follows from the `past`. Under a split by date it is called each period."""
+        return SourceArrays()
+
+    def follow(self, state: "SourceState", live: LiveSales) -> SourceArrays:
+        """Return the `item_features` and `item_scores` of `state` that the `live` sales change."""
         return SourceArrays()
 
     def candidates(self, batch: SourceBatch) -> list[CandidateList]:

@@ -1,5 +1,7 @@
 """What every `Auto` has, whatever its setting `sources`: the baselines and the user's activity."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from typing_extensions import override
 
@@ -9,7 +11,10 @@ from recbole_siurec.data.popularity import best_sellers, log_share
 from recbole_siurec.data.profiles import BUY_AGAIN_PERIODS, Columns
 from recbole_siurec.models.auto.context import LogContext
 from recbole_siurec.models.auto.sources.base import CandidateList, CandidateSource, SourceArrays
-from recbole_siurec.models.auto.sources.inputs import Past, SourceBatch
+from recbole_siurec.models.auto.sources.inputs import LiveSales, Past, SourceBatch
+
+if TYPE_CHECKING:
+    from recbole_siurec.models.auto.state import SourceState
 
 # The baselines' lists.
 POPULARITY = "popularity"
@@ -41,6 +46,7 @@ class Popularity(CandidateSource):
     forecasts_sales = True
     feature_position = 40
     degree_features = ("unsold", "buyers", "events", "buyers_activity", "unusual")
+    half_lives = (np.inf,)
 
     @override
     def fit(self, past: Past) -> SourceArrays:
@@ -62,7 +68,20 @@ class Popularity(CandidateSource):
             "events": log_share(event_weights),
             "buyers_activity": mean_activity - typical_activity,
         }
-        return SourceArrays(item_features=item_features, item_scores=item_scores)
+        tables = {self.counts_key: np.array([event_weights], np.float32)}
+        return SourceArrays(item_features=item_features, item_scores=item_scores, tables=tables)
+
+    @override
+    def follow(self, state: "SourceState", live: LiveSales) -> SourceArrays:
+        (event_weights,) = live.counts
+        events = log_share(event_weights)
+        growth = events - state.item_feature(f"{POPULARITY}.events")
+        item_features = {
+            "unsold": state.item_feature(IS_UNSOLD) * np.isinf(live.last_ages),
+            "buyers": state.item_feature(f"{POPULARITY}.buyers") + growth,
+            "events": events,
+        }
+        return SourceArrays(item_features=item_features)
 
     @override
     def candidates(self, batch: SourceBatch) -> list[CandidateList]:

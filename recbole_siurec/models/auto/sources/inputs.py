@@ -1,7 +1,7 @@
 """What a source is given: the `Past` to fit to, and a `SourceBatch` of users to answer for."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -108,6 +108,22 @@ class Past:
         activity = np.bincount(self.events.items, fading, self.context.n_items)
         busiest = np.argsort(-activity, kind="stable")[: self.model.settings.active_items or count]
         return np.sort(busiest[activity[busiest] > 0]).astype(np.int32)
+
+
+class LiveSales(NamedTuple):
+    """A source's counts once live events have been added. Each array has a value for each item.
+
+    Attributes:
+        counts: The faded weight of the events, under each of the source's `half_lives`.
+        periods: How many periods' worth of live events there have been.
+        first_ages: How many periods ago the first live event was, or minus infinity.
+        last_ages: How many periods ago the last one was, or infinity.
+    """
+
+    counts: list[NDArray[np.float64]]
+    periods: float
+    first_ages: NDArray[np.float64]
+    last_ages: NDArray[np.float64]
 
 
 class SourceBatch:

@@ -1,19 +1,27 @@
 """The source `trends`: how well each item sells at present, and which way that is going."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import override
 
 from recbole_siurec.data.popularity import log_share
+from recbole_siurec.data.profiles import Columns
 from recbole_siurec.models.auto.context import LogTraits
 from recbole_siurec.models.auto.sources.base import CandidateList, CandidateSource, SourceArrays
-from recbole_siurec.models.auto.sources.fixed import shared_list
-from recbole_siurec.models.auto.sources.inputs import Past, SourceBatch
+from recbole_siurec.models.auto.sources.fixed import IS_UNSOLD, shared_list
+from recbole_siurec.models.auto.sources.inputs import LiveSales, Past, SourceBatch
+
+if TYPE_CHECKING:
+    from recbole_siurec.models.auto.state import SourceState
 
 _HALF_LIVES = (4, 1, 1 / 4, 1 / 16)  # in periods
 _PRIOR_DIVISOR = 32  # a short memory is noisy, and leans by so little on the next longer one
 _PRIOR_NEWCOMERS = 100  # who are taken to choose as everyone does
 _OLD_AGE = 8  # periods; all older items are alike, whenever the log began
+_AGE_STEPS = 4  # to a period, in the feature `age`
+_QUIET_STEPS = 8  # likewise in `quiet`
 
 
 class TrendsSource(CandidateSource):
@@ -22,6 +30,7 @@ class TrendsSource(CandidateSource):
     name = "trends"
     description = "what is rising and fading"
     forecasts_sales = True
+    half_lives = _HALF_LIVES
 
     @override
     def applies(self, log: LogTraits) -> bool:
@@ -32,8 +41,9 @@ class TrendsSource(CandidateSource):
         n_items = past.context.n_items
         profiles = past.profiles
         events = profiles.events
-        shares = _log_shares(past)
-        expected_sales = np.exp(shares[1])
+        counts = [count_faded_events(past, half_life) for half_life in _HALF_LIVES]
+        features = _describe_shares(counts)
+        expected_sales = np.exp(features["share_1"])
 
         is_first_visit = profiles.visits_ago == profiles.n_visits[events.users] - 1
         newcomers = np.bincount(events.items, is_first_visit * np.exp2(-profiles.ages), n_items)
@@ -42,16 +52,31 @@ class TrendsSource(CandidateSource):
         last_seen = np.full(n_items, float(_OLD_AGE))
         np.minimum.at(last_seen, events.items, profiles.ages)
 
-        features = {f"share_{half_life:g}": share for half_life, share in shares.items()}
-        features |= {
-            "rise": shares[1 / 4] - shares[1],
-            "slow_rise": shares[1] - shares[4],
-            "newcomers": log_share(newcomers, expected_sales * _PRIOR_NEWCOMERS),
-            "age": np.log1p(4 * first_seen.clip(max=_OLD_AGE)),
-            "quiet": np.log1p(8 * last_seen),
-        }
-        item_scores = {self.name: expected_sales * (past.sales > 0)}
-        return SourceArrays(item_features=features, item_scores=item_scores)
+        features["newcomers"] = log_share(newcomers, expected_sales * _PRIOR_NEWCOMERS)
+        return SourceArrays(
+            item_features=features | _describe_ages(first_seen, last_seen),
+            item_scores={self.name: expected_sales * (past.sales > 0)},
+            tables={self.counts_key: np.array(counts, np.float32)},
+        )
+
+    @override
+    def follow(self, state: "SourceState", live: LiveSales) -> SourceArrays:
+        def stored(name: str) -> NDArray[np.float32]:
+            return state.item_feature(f"{self.name}.{name}")
+
+        features = _describe_shares(live.counts)
+        # Live events do not tell who is new, so newcomers are taken to shift as everyone does.
+        features["newcomers"] = stored("newcomers") + features["share_1"] - stored("share_1")
+        was_sold = state.item_feature(IS_UNSOLD) == 0
+        first_seen = np.expm1(stored("age")) / _AGE_STEPS + live.periods
+        first_seen = np.where(was_sold, first_seen, live.first_ages.clip(0))
+        last_seen = np.expm1(stored("quiet")) / _QUIET_STEPS + live.periods
+        last_seen = np.minimum(last_seen, live.last_ages).clip(max=_OLD_AGE)
+        is_sold = was_sold | np.isfinite(live.last_ages)
+        return SourceArrays(
+            item_features=features | _describe_ages(first_seen, last_seen),
+            item_scores={self.name: np.exp(features["share_1"]) * is_sold},
+        )
 
     @override
     def candidates(self, batch: SourceBatch) -> list[CandidateList]:
@@ -68,12 +93,20 @@ def count_faded_events(past: Past, half_life: float) -> NDArray[np.float64]:
     return counts.astype(np.float64, copy=False)
 
 
-def _log_shares(past: Past) -> dict[float, NDArray[np.float64]]:
-    """Return each item's log share of the faded events, by the half-life of the fading."""
+def _describe_shares(faded_counts: list[NDArray[np.float64]]) -> Columns:
+    """Return each item's log share of the `faded_counts` under each half-life, and its rises."""
     shares = {}
-    prior = np.zeros(past.context.n_items)
-    for half_life in _HALF_LIVES:
-        counts = count_faded_events(past, half_life)
+    prior = np.zeros_like(faded_counts[0])
+    for half_life, counts in zip(_HALF_LIVES, faded_counts, strict=True):
         shares[half_life] = log_share(counts, prior)
         prior = counts / _PRIOR_DIVISOR
-    return shares
+    features = {f"share_{half_life:g}": share for half_life, share in shares.items()}
+    return features | {"rise": shares[1 / 4] - shares[1], "slow_rise": shares[1] - shares[4]}
+
+
+def _describe_ages(first_seen: NDArray[np.float64], last_seen: NDArray[np.float64]) -> Columns:
+    """Return the features of how many periods ago each item's first and last events were."""
+    return {
+        "age": np.log1p(_AGE_STEPS * first_seen.clip(max=_OLD_AGE)),
+        "quiet": np.log1p(_QUIET_STEPS * last_seen),
+    }
