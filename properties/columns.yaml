@@ -151,3 +151,18 @@ layouts:
   own_cells: >
     variant option1value option2value option3value sku barcode gtin price compareatprice saleprice
     datesaleprice costperitem image inventory stock instock
+
+# A catalogue's columns of stock or availability. Rules read them, and no model learns from them.
+stock:
+  # Whole names.
+  names: qty quantity variantqty variantquantity unitsleft itemsleft qtyleft quantityleft
+  # One word of a name, or two in a row, as in `In stock?` and `Variant Inventory Qty`.
+  words: >
+    stock stocks instock outofstock stocked stocklevel stockcount stockqty stockquantity stockstatus
+    inventory inventoryqty inventoryquantity availability available isavailable unavailable soldout
+    onhand qtyonhand backorder backorders backordered bestand lagerbestand verfügbarkeit lieferbar
+    disponible disponibilité disponibilidad existencias voorraad estoque giacenza
+  # With one of these the name means something else, as in StockCode and available_sizes.
+  unless: >
+    code id sku keeping name title description category group type class photo image size sizes
+    color colors colour colours language languages format formats date since first

@@ -29,6 +29,7 @@ event_weights: ~
 order_column: ~
 session_column: ~
 catalog: ~
+filter_only: auto
 user_table: ~
 
 # Databases. docs/databases.md explains these.

@@ -30,6 +30,14 @@ Predict = Annotated[
         "both are learned where the log has order within visits."
     ),
 ]
+FilterOnly = Annotated[
+    str | None,
+    typer.Option(
+        "--filter_only",
+        help="Keep these catalogue columns for rules, and let no score depend on them, as in "
+        "price,margin. Columns of stock always are kept so, unless the list holds none.",
+    ),
+]
 Backtest = Annotated[
     int | None,
     typer.Option(
@@ -52,6 +60,7 @@ def fit(
     predict: Predict = None,
     horizon: Horizon = None,
     repeats: Repeats = None,
+    filter_only: FilterOnly = None,
     backtest: Backtest = None,
     model: Model = None,
     config_files: options.ConfigFiles = None,
@@ -73,6 +82,8 @@ def fit(
         settings["horizon"] = horizon
     if repeats:
         settings["repeats"] = repeats
+    if filter_only:
+        settings["filter_only"] = filter_only
     from recbole_siurec.commands.fit import fit as run_fit
 
     result = run_fit(

@@ -62,5 +62,9 @@ def update(
         say(
             f"Removed {pluralise(n_removed, 'user')}. Delete the older runs, which still have them."
         )
+    if not result["trained"]:
+        seconds = result["seconds"]["total"]
+        say(f"Changed the cells without training in {seconds:.0f} s. Saved in {result['output']}")
+        return
     added = "{events:,} events, {users:,} users and {items:,} items".format(**result["added"])
     say(f"Added {added} in {result['seconds']['total']:.0f} s. Saved in {result['output']}")

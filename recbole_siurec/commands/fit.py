@@ -72,6 +72,7 @@ def fit(
             `14d`; `split_dates`; `repeats`, which is `allow`, `never` or `auto`; and
             `weight_column`, `event_column` and `event_weights`, which give events their strength.
             `predict` is `next_period`, `next_item` or both, and `session_column` names the visits.
+            `filter_only` names columns of the catalogue that serve rules and affect no score.
 
     Returns:
         The content of `result.json`, with the run folder's path added as `output`. `test` holds the

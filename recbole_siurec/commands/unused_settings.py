@@ -198,6 +198,8 @@ def _unused_by_log(settings: Settings, splits: Splits) -> Iterator[_Unused]:
         has_event_signal = any(meaning == "event" for _, meaning in reading.signals)
         if not (settings.data.event_weights or has_event_signal):
             yield _Unused(["event_column"], "no kind of event is read from it")
+    if not splits.train.catalog:
+        yield _Unused(["filter_only"], "there is no catalogue")
     if settings.data.predicts_next_item_only:
         yield _Unused(_NEXT_PERIOD_KEYS, "it is for the lists of the next period")
     model = settings.model

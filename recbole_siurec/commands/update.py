@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from recbole_siurec.commands.catalog_update import CatalogUpdate
 from recbole_siurec.commands.later_events import JoinedLog, join_later_events
 from recbole_siurec.commands.live_inputs import (
     LiveInputs,
@@ -29,7 +29,7 @@ from recbole_siurec.config.data_settings import READER_KEYS, DataSettings
 from recbole_siurec.config.registry import Model
 from recbole_siurec.config.schema import MachineSettings
 from recbole_siurec.config.settings import Settings, require_one_process
-from recbole_siurec.data.catalog.table import Catalog, read_catalog, warn_of_gaps
+from recbole_siurec.data.catalog.table import warn_of_gaps
 from recbole_siurec.data.events import WEIGHT
 from recbole_siurec.data.loading import (
     LoadedData,
@@ -85,14 +85,15 @@ def update(
     """Train on a run's events and on later ones, into a new folder. The run stays as it is.
 
     The settings that the run chose are kept, and so are its test's figures. Only when the log has
-    outgrown the ranker of a run of `fit` is everything chosen and tested again.
+    outgrown the ranker of a run of `fit` is everything chosen and tested again. A catalogue
+    alone that changes only numbers and filter-only columns is taken without any training.
 
     Args:
         run: The run's folder.
         events: The later events, as a file, a DataFrame or a store of live events. Those that the
             run already has are not counted again.
-        catalog: Rows that replace those of the run's catalogue or join them, as a file or a
-            DataFrame.
+        catalog: Cells that replace those of the run's catalogue, and rows that join it, as a file
+            or a DataFrame. A column that it lacks keeps its cells.
         user_table: Rows that replace those of the run's user table or join them, likewise.
         forget: The users to remove from the store, from the new run and from all later ones: an id,
             ids with commas between them, a list, or a file.
@@ -106,7 +107,8 @@ def update(
 
     Returns:
         The content of the new `result.json`, with the folder added as `output`. Its `added` counts
-        the new events, users and items, and `removed` the users who were forgotten.
+        the new events, users and items, and `removed` the users who were forgotten. `trained` is
+        false if the run's scores were kept.
 
     Raises:
         InputError: If the run cannot be updated, or the events do not belong to it.
@@ -136,12 +138,18 @@ def update(
         live.follow_store(location)
     if events_store:
         source = live.take_events(events_store)
+    changes = {"updates": old_run.result.get("updates", 0) + 1} | live.result_entries()
+    kept_choices = {"fitted_again": False, "fitted_on": _describe_last_fit(old_run)}
+    catalog_update = CatalogUpdate(old_run, new_catalog) if new_catalog is not None else None
+    has_only_cells = source is None and new_users is None and not live.forgotten.new_times
+    if catalog_update and has_only_cells and not catalog_update.needs_training():
+        return catalog_update.store_without_training(folder, changes | kept_choices, started)
+
     loaded, added = _load_all(
-        old_arrays, resolved.data, source, new_catalog, new_users, reader_flags, live.forgotten
+        old_arrays, resolved.data, source, catalog_update, new_users, reader_flags, live.forgotten
     )
     live.warn_of_unmatched()
-    changes = {"added": added, "updates": old_run.result.get("updates", 0) + 1}
-    changes |= live.result_entries()
+    changes |= {"added": added, "trained": True}
     new_fit = None
     if _has_outgrown_ranker(old_run, resolved, loaded):
         new_fit = _prepare_new_fit(old_run, resolved, loaded)
@@ -159,7 +167,7 @@ def update(
         stage_options = {"stages": FitAgainStages, "changes": changes}
     else:
         resolved = resolved.with_layer(run_folder.chosen_settings(old_run.result), "update")
-        changes |= {"fitted_again": False, "fitted_on": _describe_last_fit(old_run)}
+        changes |= kept_choices
         stage_options = {"stages": UpdateStage, "changes": changes, "old_run": old_run}
     splits = Splits.read(build_config(resolved), loaded)
     live.start_anew_if_outdated(splits.fingerprint)
@@ -223,14 +231,13 @@ def _load_all(
     run: RunArrays,
     settings: DataSettings,
     source: DataSource | StoreEvents | None,
-    new_catalog: Path | pd.DataFrame | None,
+    catalog_update: CatalogUpdate | None,
     new_users: Path | pd.DataFrame | None,
     reader_flags: dict[str, Any],
     forgotten: ForgottenPeople,
 ) -> tuple[LoadedData, dict[str, int]]:
     """Return the old and the new events with their tables, and the counts of what is new."""
-    if new_catalog is not None and not run.catalog and run.settings.model.abilities.has_ranker:
-        raise InputError("catalog: this run's ranker was taught without one. Use fit to add it.")
+    new_catalog = catalog_update.source if catalog_update else None
     if new_users is not None and not run.user_table:
         raise InputError("user_table: this run was made without one. Use fit to add it.")
     new_items = None
@@ -240,7 +247,7 @@ def _load_all(
     loaded = _to_training_events(joined)
 
     items_with_events = loaded.interactions.frame[settings.ITEM_ID_FIELD].unique()
-    catalog = _update_catalog(run, new_catalog, items_with_events, joined.report)
+    catalog = catalog_update.read(items_with_events) if catalog_update else run.catalog
     if catalog:
         warn_of_gaps(catalog, items_with_events, joined.report)
     event_files = source.splits.values() if isinstance(source, DataSource) else ()
@@ -272,24 +279,6 @@ def _to_training_events(joined: JoinedLog) -> LoadedData:
     if WEIGHT in frame and (frame[WEIGHT] == 1).all():  # as for a file without weights
         del frame[WEIGHT]
     return loaded
-
-
-def _update_catalog(
-    run: RunArrays,
-    new_catalog: Path | pd.DataFrame | None,
-    items_with_events: NDArray[np.object_],
-    report: ReadReport,
-) -> Catalog | None:
-    """Return the run's catalogue, with the new one's rows in place of its own or added to them."""
-    if new_catalog is None:
-        return run.catalog
-    settings = run.settings.data
-    if not run.catalog:
-        return read_catalog(new_catalog, items_with_events, settings, report)
-    known_items = pd.unique(np.append(items_with_events, run.catalog.id_list))
-    widths = run.catalog.vector_widths
-    rows = read_catalog(new_catalog, known_items, settings, report, adds=True, vector_widths=widths)
-    return run.catalog.updated(rows)
 
 
 def _update_user_table(

@@ -47,6 +47,14 @@ def _check_predict(value: object) -> str:
     return ",".join(sorted(kinds, reverse=True))
 
 
+def _join_names(value: object) -> str:
+    """Return the names in a text or a list with commas between them, and `none` for no name."""
+    if value is None:
+        return "auto"
+    elements = value if isinstance(value, list | tuple) else str(value).split(",")
+    return ",".join(filter(None, (str(element).strip() for element in elements))) or "none"
+
+
 def _parse_event_weights(value: object) -> dict[str, object]:
     """Return the weights by kind of event, from a dictionary or a text such as `view:1,cart:3`."""
     if isinstance(value, dict):
@@ -119,6 +127,12 @@ class LogSettings(Section):
     )
     catalog: str | None = Field(
         description="This file is a table of items, with their text, categories and numbers."
+    )
+    filter_only: Annotated[str, BeforeValidator(_join_names)] = Field(
+        "auto",
+        description="These columns of the catalogue serve only rules, and affect no score. So do "
+        "those that are named like stock or availability, unless the list holds none.",
+        json_schema_extra={"before_it_existed": "none"},
     )
     user_table: str | None = Field(
         description="This file is a table of users, with attributes such as a country or an age."

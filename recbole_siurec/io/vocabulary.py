@@ -28,6 +28,7 @@ class Vocabulary:
     yes_words: list[str]
     no_words: list[str]
     layouts: dict[str, tuple[str, ...]]
+    stock: dict[str, set[str]]
 
 
 @cache
@@ -48,6 +49,7 @@ def vocabulary() -> Vocabulary:
         yes_words=table["yes_words"],
         no_words=table["no_words"],
         layouts={name: tuple(text.split()) for name, text in table["layouts"].items()},
+        stock={name: set(text.split()) for name, text in table["stock"].items()},
     )
 
 

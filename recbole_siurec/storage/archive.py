@@ -7,7 +7,7 @@ version, the checksum, and the memory map.
 import json
 import mmap
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +19,15 @@ from safetensors.numpy import load as deserialise
 
 from recbole_siurec.errors import InputError
 from recbole_siurec.storage.atomic import atomic_path, check_version
-from recbole_siurec.storage.packed_values import TREE, Arrays, Builders, Describe, pack, unpack
+from recbole_siurec.storage.packed_values import (
+    TREE,
+    Arrays,
+    Builders,
+    Describe,
+    pack,
+    replace_entry,
+    unpack,
+)
 
 FORMAT_VERSION = 3
 Stamp = dict[str, str]  # the metadata that ties a file to its run
@@ -144,16 +152,15 @@ def to_bytes(
         stamp: Further metadata.
         describe: Gives the tag and the content of a value of any other type.
     """
-    return b"".join(_file_pieces(value, stamp, describe))
+    return b"".join(_file_pieces(*pack(value, describe), stamp))
 
 
-def _file_pieces(value: object, stamp: Stamp | None, describe: Describe) -> list[memoryview]:
+def _file_pieces(tree: Any, arrays: Arrays, stamp: Stamp | None) -> list[memoryview]:
     """Return the file's header, and then its arrays, which are not copied.
 
     safetensors' writer to bytes would double a checkpoint's memory. Its writer to a file hides the
     cause of a failure, and makes a file that only its owner can read.
     """
-    tree, arrays = pack(value, describe)
     arrays[TREE] = np.frombuffer(json.dumps(tree).encode(), np.uint8)
     metadata = {"format_version": str(FORMAT_VERSION), "crc32": _checksum_arrays(arrays)}
     layout: dict[str, Any] = {"__metadata__": metadata | (stamp or {})}
@@ -192,7 +199,28 @@ def save(
         stamp: Further metadata.
         describe: Gives the tag and the content of a value of any other type.
     """
-    pieces = _file_pieces(value, stamp, describe)
+    _write_pieces(path, _file_pieces(*pack(value, describe), stamp))
+
+
+def save_changed(
+    path: Path, source: Archive, keys: Sequence[str], value: object, stamp: Stamp
+) -> None:
+    """Write a copy of a file in which one entry has another value.
+
+    Args:
+        path: The new file, which appears whole or not at all.
+        source: The file to copy. Its format version is the present one.
+        keys: The keys that lead to the entry, from the outermost dictionary.
+        value: The entry's new value.
+        stamp: The copy's further metadata.
+    """
+    source.require_unchanged()
+    tree = json.loads(source.arrays[TREE].tobytes())
+    arrays = replace_entry(tree, source.arrays, keys, value)
+    _write_pieces(path, _file_pieces(tree, arrays, stamp))
+
+
+def _write_pieces(path: Path, pieces: list[memoryview]) -> None:
     with atomic_path(path) as temporary, temporary.open("wb") as file:
         file.writelines(pieces)
 

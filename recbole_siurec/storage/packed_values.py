@@ -5,7 +5,7 @@ tree, which is plain JSON. In the tree every object is a tagged value, `{tag: co
 builder for that tag makes the value from the content.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -105,6 +105,37 @@ def pack(value: object, describe: Describe) -> tuple[Any, Arrays]:
     packer = _Packer(describe)
     tree = packer.pack(value, "")
     return tree, packer.arrays
+
+
+def replace_entry(tree: Any, arrays: Arrays, keys: Sequence[str], value: object) -> Arrays:
+    """Put another value into a tree, without building the rest, which may need torch.
+
+    Args:
+        tree: The tree of nested dictionaries. It is changed in place.
+        arrays: Its arrays by name.
+        keys: The keys that lead to the entry, from the outermost.
+        value: The entry's new value, of the types that need no `Describe`.
+
+    Returns:
+        The arrays of the changed tree.
+    """
+    pair = [None, tree]
+    for key in keys:
+        pair = next(inner for inner in pair[1]["dict"] if inner[0] == key)
+    pair[1] = None
+    packer = _Packer(lambda _: None)
+    packer.arrays = {name: arrays[name] for name in _array_names(tree)}
+    pair[1] = packer.pack(value, "/" + "/".join(keys))
+    return packer.arrays
+
+
+def _array_names(tree: Any) -> Iterator[str]:
+    if isinstance(tree, list):
+        for entry in tree:
+            yield from _array_names(entry)
+    elif isinstance(tree, dict):
+        ((tag, content),) = tree.items()
+        yield from [content] if tag in ("array", "matrix") else _array_names(content)
 
 
 def unpack(tree: Any, arrays: Arrays, builders: Builders) -> Any:

@@ -148,6 +148,7 @@ CHANGED = {
     "active_items": 20,
     "split_dates": "auto",
     "horizon": "3",
+    "filter_only": "price",
     "repeats": "allow",
     "catalog": "items.csv",
     "user_table": "users.csv",

@@ -24,7 +24,7 @@ _MIN_NUMBER_SHARE = 0.8  # of the filled cells, in a column of numbers
 
 
 def infer_column_type(
-    table: Table, index: int, written_cells: pa.Array, report: ReadReport
+    table: Table, index: int, written_cells: pa.Array, report: ReadReport, may_change: bool = False
 ) -> tuple[ColumnType, Floats | None]:
     """Return what a column holds, and its values if they are numbers.
 
@@ -34,12 +34,13 @@ def infer_column_type(
         written_cells: Its cells as the file has them. Those that variants repeat would make any
             text look like a label.
         report: Is warned of numbers that cannot be read.
+        may_change: Whether it is kept for rules, so that it is of use even if all cells are alike.
     """
     name = table.name_of(index)
     cells = text_cells(table.column(index))
     filled = filled_cells(cells)
     n_distinct = len(filled.unique())
-    is_constant = n_distinct == 1 and len(filled) == len(cells) > 1
+    is_constant = n_distinct == 1 and len(filled) == len(cells) > 1 and not may_change
     if not n_distinct or is_constant or match_texts(filled, _LINK).mean() > 0.5:
         return "unused", None
     if CODE_NAME.search(name):  # a code says something only if items share it

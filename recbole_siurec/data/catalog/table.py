@@ -1,5 +1,6 @@
 """The catalogue: any table of items, with text, categories, numbers and vectors."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,12 +10,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from recbole_siurec.config.data_settings import DataSettings
 from recbole_siurec.data.array_types import Floats, Integers, TextIds
 from recbole_siurec.data.catalog.amounts import read_added_amounts
-from recbole_siurec.data.catalog.cells import filled_cells, text_cells
+from recbole_siurec.data.catalog.cells import text_cells
 from recbole_siurec.data.catalog.column_types import ColumnType, infer_column_type
+from recbole_siurec.data.catalog.filter_only import choose_filter_only
 from recbole_siurec.data.catalog.ids import locate_ids, read_row_ids
 from recbole_siurec.data.catalog.labels import TITLE_NAMES
 from recbole_siurec.data.catalog.trimming import (
@@ -26,9 +29,7 @@ from recbole_siurec.data.catalog.variants import find_product_rows, share_produc
 from recbole_siurec.data.catalog.vectors import Vectors, look_up_vectors, take_out_vectors
 from recbole_siurec.data.roles.table import read_table
 from recbole_siurec.data.table_helpers import side_file_dialect
-from recbole_siurec.errors import InputError
 from recbole_siurec.io.column_names import Role
-from recbole_siurec.io.nested.flattening import is_nested_name
 from recbole_siurec.io.report import ReadReport
 from recbole_siurec.io.table import Table
 from recbole_siurec.io.vocabulary import name_key
@@ -47,6 +48,9 @@ class Catalog:
         column_types: What each column holds.
         numbers: The values of each column that holds numbers, with NaN for a blank cell.
         vectors: The values of each column that holds vectors. Those are not among `columns`.
+        filter_only: The columns that only rules and `with` read.
+        read_at: For each of `columns`, when each cell was read, in Unix seconds; or 0 if it never
+            was. An older run has none.
     """
 
     ids: pa.Array
@@ -54,6 +58,8 @@ class Catalog:
     column_types: dict[str, ColumnType]
     numbers: dict[str, Floats]
     vectors: dict[str, Vectors] = field(default_factory=dict)
+    filter_only: list[str] = field(default_factory=list)
+    read_at: dict[str, Floats] = field(default_factory=dict)
 
     @property
     def id_list(self) -> TextIds:
@@ -63,7 +69,16 @@ class Catalog:
     @property
     def used_columns(self) -> list[str]:
         """The names of the columns whose words, labels or numbers say which items are alike."""
-        return [name for name in self.columns if self.column_types[name] != "unused"]
+        return [
+            name
+            for name in self.columns
+            if self.column_types[name] != "unused" and name not in self.filter_only
+        ]
+
+    @property
+    def descriptive_columns(self) -> list[str]:
+        """The names of those `used_columns` that hold words or labels, and of those of vectors."""
+        return [name for name in self.used_columns if name not in self.numbers] + list(self.vectors)
 
     @property
     def vector_widths(self) -> dict[str, int]:
@@ -82,6 +97,7 @@ class Catalog:
             columns={name: cells.take(rows) for name, cells in self.columns.items()},
             numbers={name: values[rows] for name, values in self.numbers.items()},
             vectors={name: values[rows] for name, values in self.vectors.items()},
+            read_at={name: times[rows] for name, times in self.read_at.items()},
         )
 
     def titles(self, ids: TextIds) -> list[str]:
@@ -104,46 +120,59 @@ class Catalog:
         ]
         return worded[:_MAX_TITLE_COLUMNS]
 
-    def updated(self, newer: "Catalog") -> "Catalog":
-        """Return a catalogue with these columns, in which the rows of `newer` replace or join."""
-        new_columns = self._matching_columns(newer)
-        is_kept = newer.find_rows(self.id_list) < 0
-        ids = pa.concat_arrays([self.ids.filter(is_kept), newer.ids])
-        columns = {
-            name: pa.concat_arrays([cells.filter(is_kept), new_columns[name]])
-            for name, cells in self.columns.items()
+    def match_columns(self, newer: "Catalog") -> dict[str, str]:
+        """Return the name that `newer` has for each of these columns, if it has the column."""
+        by_key = {name_key(name): name for name in newer.column_types}
+        return {
+            name: by_key[name_key(name)] for name in self.column_types if name_key(name) in by_key
         }
-        new_table = Table.from_arrow("catalog", pa.table(new_columns))
+
+    def updated(self, newer: "Catalog") -> "Catalog":
+        """Return a catalogue with these columns, with the cells of `newer` in place of its own.
+
+        A column that `newer` lacks keeps its cells, and is blank for the items that join.
+        """
+        joining = newer.ids.filter(self.find_rows(newer.id_list) < 0)
+        ids = pa.concat_arrays([self.ids, joining])
+        newer_rows = newer.find_rows(ids.to_numpy(zero_copy_only=False))
+        is_given = newer_rows >= 0
+        newer_names = self.match_columns(newer)
+
+        def overlay(old: NDArray[Any], new: NDArray[Any] | None, blank: float) -> NDArray[Any]:
+            blanks = np.full((len(joining), *old.shape[1:]), blank, old.dtype)
+            values = np.concatenate([old, blanks])
+            if new is not None:
+                values[is_given] = new[newer_rows[is_given]]
+            return values
+
+        columns = {}
         numbers = {}
-        for name, values in self.numbers.items():
-            new_values = read_added_amounts(new_table, new_table.names.index(name), "catalogue")
-            numbers[name] = np.append(values[is_kept], new_values)
-        new_vectors = {name_key(name): rows for name, rows in newer.vectors.items()}
+        read_at = {}
+        for name, cells in self.columns.items():
+            newer_name = newer_names.get(name, "")
+            new_cells = newer.columns.get(newer_name)
+            columns[name] = pa.concat_arrays([cells, pa.array([""] * len(joining), cells.type)])
+            new_numbers = None
+            if new_cells is not None:
+                columns[name] = pc.if_else(
+                    is_given, new_cells.take(newer_rows.clip(0)), columns[name]
+                )
+                if name in self.numbers:
+                    table = Table.from_arrow("catalog", pa.table({name: new_cells}))
+                    new_numbers = read_added_amounts(table, 0, "catalogue")
+            if name in self.numbers:
+                numbers[name] = overlay(self.numbers[name], new_numbers, np.nan)
+            times = self.read_at.get(name, np.zeros(len(cells)))
+            read_at[name] = overlay(times, newer.read_at.get(newer_name), 0)
         vectors = {
-            name: np.vstack([rows[is_kept], new_vectors[name_key(name)]])
+            name: overlay(rows, newer.vectors.get(newer_names.get(name, "")), 0)
             for name, rows in self.vectors.items()
         }
-        return _sort_by_id(Catalog(ids, columns, self.column_types, numbers, vectors))
-
-    def _matching_columns(self, newer: "Catalog") -> dict[str, pa.Array]:
-        """Return the newer catalogue's cells for each of these columns. Stop if one is missing."""
-        cells_by_key = {name_key(name): cells for name, cells in newer.columns.items()}
-        # A few items need not have every nested key, nor a column that has always been blank.
-        missing = [
-            name
-            for name, cells in self.columns.items()
-            if name_key(name) not in cells_by_key
-            and not is_nested_name(name)
-            and filled_cells(cells)
-        ]
-        vector_keys = set(map(name_key, newer.vectors))
-        missing += [name for name in self.vectors if name_key(name) not in vector_keys]
-        if missing:
-            raise InputError(
-                f"catalog: it lacks {preview(missing)}, which the run's catalogue has."
+        return _sort_by_id(
+            replace(
+                self, ids=ids, columns=columns, numbers=numbers, vectors=vectors, read_at=read_at
             )
-        blank_cells = pa.array([""] * len(newer.ids), pa.large_string())
-        return {name: cells_by_key.get(name_key(name), blank_cells) for name in self.columns}
+        )
 
     def to_stored(self) -> dict[str, Any]:
         """Return the values under the keys that run folders hold. Those keys never change."""
@@ -153,6 +182,8 @@ class Catalog:
             "kinds": self.column_types,
             "numbers": self.numbers,
             "vectors": self.vectors,
+            "filter_only": self.filter_only,
+            "read_at": self.read_at,
         }
 
     @classmethod
@@ -164,6 +195,8 @@ class Catalog:
             column_types=stored["kinds"],
             numbers=stored["numbers"],
             vectors=stored.get("vectors", {}),
+            filter_only=stored.get("filter_only", []),
+            read_at=stored.get("read_at", {}),
         )
 
 
@@ -190,6 +223,7 @@ def read_catalog(
         adds: Whether it will update a run's catalogue. It may then have none of the known items.
         vector_widths: Those of that catalogue. By default the cells show which columns are vectors.
     """
+    started = time.time()
     flagged_name = settings.item_column if isinstance(settings.item_column, str) else None
     role = Role("item", flagged_name or settings.ITEM_ID_FIELD, required=False)
     as_written = open_catalog(source, role, settings, report)
@@ -203,6 +237,9 @@ def read_catalog(
     if adds:  # the types stay those of the run's catalogue, so nothing is said of these
         report = ReadReport()
 
+    names = [table.name_of(index) for index in range(len(table.names)) if index != id_index]
+    names = [name for name in dict.fromkeys(names) if name and name not in vectors_by_row]
+    filter_only = [] if adds else choose_filter_only(names, settings.filter_only, table.source)
     columns: dict[str, pa.Array] = {}
     column_types: dict[str, ColumnType] = {}
     numbers: dict[str, Floats] = {}
@@ -217,24 +254,38 @@ def read_catalog(
             column_types[name] = "vector"
             continue
         written_cells = text_cells(as_written.column(index))
-        column_types[name], values = infer_column_type(table, index, written_cells, report)
+        column_types[name], values = infer_column_type(
+            table, index, written_cells, report, may_change=name in filter_only
+        )
         cells = text_cells(table.column(index))
         columns[name] = merge_cells_by_id(cells, ids, is_first, column_types[name] == "category")
         if values is not None:
             first_value_of_id = pd.Series(values).groupby(ids, sort=False).first()
             numbers[name] = first_value_of_id[ids[is_first]].to_numpy()
-    _report_types(table, id_index, column_types, report)
+    _report_types(table, id_index, column_types, filter_only, report)
     item_ids = pa.array(ids[is_first], pa.large_string())
-    return _sort_by_id(Catalog(item_ids, columns, column_types, numbers, vectors))
+    read_at = dict.fromkeys(columns, np.full(len(item_ids), started))
+    return _sort_by_id(
+        Catalog(item_ids, columns, column_types, numbers, vectors, filter_only, read_at)
+    )
 
 
 def _report_types(
-    table: Table, id_index: int, column_types: dict[str, ColumnType], report: ReadReport
+    table: Table,
+    id_index: int,
+    column_types: dict[str, ColumnType],
+    filter_only: list[str],
+    report: ReadReport,
 ) -> None:
     choices = [f"item = {table.name_of(id_index) or 'the index'}"]
     choices += [f"{name} = {column_type}" for name, column_type in column_types.items()]
     report.decisions.append(f"{table.label}: {', '.join(choices)}")
-    if set(column_types.values()) <= {"unused"}:
+    if filter_only:
+        report.decisions.append(
+            f"{table.label}: only rules read {', '.join(filter_only)}, and no score depends on "
+            "that. --filter_only changes this."
+        )
+    if all(column_types[name] == "unused" for name in column_types.keys() - filter_only):
         report.warnings.append(f"{table.label}: no column tells which items are alike.")
 
 

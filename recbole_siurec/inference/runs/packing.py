@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from recbole_siurec.config.settings import Settings, resolve, trained_splits
 from recbole_siurec.data.catalog.content import Content
+from recbole_siurec.data.catalog.table import Catalog
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.popularity import best_sellers
 from recbole_siurec.inference.runs.catalog_index import CatalogColumn
@@ -196,7 +197,7 @@ def _make_vocabulary(run: RunArrays) -> RunVocabulary:
         items=IdMap.from_texts(run.item_ids),
         filtered_users=IdMap.from_texts(["", *filtered_users]),  # index 0 is the padding
         rejected=UserHistories.from_sorted(rows + 1, len(filtered_users) + 1, items),
-        catalog=_make_catalog_columns(run),
+        catalog=make_catalog_columns(run.catalog, run.item_ids) if run.catalog else {},
         history_settings=_make_history_settings(run) | {"reading": run.data.reading},
         family=run.settings.model.family,
         latest_time=run.latest_time,
@@ -216,13 +217,10 @@ def _make_user_index(run: RunArrays) -> UserIndex | None:
     return UserIndex(table.labels, IdMap.from_texts(newcomers), table.attributes_of(newcomers))
 
 
-def _make_catalog_columns(run: RunArrays) -> dict[str, Any]:
-    """Return the stored arrays of each column, with the rows in the order of the run's items."""
-    catalog = run.catalog
-    if not catalog:
-        return {}
+def make_catalog_columns(catalog: Catalog, item_ids: NDArray[np.object_]) -> dict[str, Any]:
+    """Return the stored arrays of each column of `catalog`, with a row for each of `item_ids`."""
     # An item that the catalogue lacks has the row -1, and so gets the blank that is appended.
-    rows = catalog.find_rows(run.item_ids)
+    rows = catalog.find_rows(item_ids)
     columns = {}
     for name, column in catalog.columns.items():
         cells = np.array([*column.to_pylist(), ""], object)[rows]
@@ -231,6 +229,8 @@ def _make_catalog_columns(run: RunArrays) -> dict[str, Any]:
             numbers = np.append(catalog.numbers[name], np.nan)[rows]
         is_text = catalog.column_types[name] in ("text", "number")
         columns[name] = CatalogColumn.make_stored(cells.tolist(), numbers, is_text)
+        if name in catalog.read_at:
+            columns[name]["read_at"] = np.append(catalog.read_at[name], 0)[rows]
     return columns
 
 

@@ -80,8 +80,8 @@ def test_later_rows_replace_vectors_and_must_have_their_width():
     np.testing.assert_allclose(updated, [UNITS[5], 0 * UNITS[1], *UNITS[2:]], atol=1e-3)
     with pytest.raises(InputError, match=r"row 1: .* where the run's catalogue has 20"):
         read(VECTORS[:, :8], **later)
-    with pytest.raises(InputError, match="it lacks clip"):
-        catalog.updated(read(VECTORS, name="other", **later))
+    kept = catalog.updated(read(VECTORS[::-1], name="other", **later))
+    np.testing.assert_array_equal(kept.vectors["clip"], catalog.vectors["clip"])
 
 
 def test_wide_vectors_in_a_narrow_cone_are_reduced_and_spread():
