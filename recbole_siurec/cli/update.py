@@ -10,7 +10,9 @@ from recbole_siurec.wording import pluralise
 
 NewEvents = Annotated[
     str | None,
-    typer.Option(help="Add the events that came after the run's, from this file or this store."),
+    typer.Option(
+        help="Add the events that came after the run's, from this file, database or store."
+    ),
 ]
 Forget = Annotated[
     str | None,

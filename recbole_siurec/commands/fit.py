@@ -55,8 +55,8 @@ def fit(
         >>> print(result["comparison"]["sentence"])
 
     Args:
-        events: The path of a file or folder, or a DataFrame, with a user, an item and a time in
-            each row. It may be left out only with `resume`.
+        events: The path of a file or folder, a database's URL, or a DataFrame, with a user, an item
+            and a time in each row. It may be left out only with `resume`.
         catalog: A path or a DataFrame with a row for each item: its text, categories and numbers.
         user_table: A path or a DataFrame with a row for each user: attributes such as a country or
             an age, by which Auto tells newcomers apart.
@@ -72,6 +72,8 @@ def fit(
             `14d`; `split_dates`; `repeats`, which is `allow`, `never` or `auto`; and
             `weight_column`, `event_column` and `event_weights`, which give events their strength.
             `predict` is `next_period`, `next_item` or both, and `session_column` names the visits.
+            `table` or `query` says what is read from a URL, as `catalog_table`, `catalog_query`,
+            `user_table_name` and `user_table_query` do for the other two tables.
             `filter_only` names columns of the catalogue that serve rules and affect no score.
 
     Returns:

@@ -4,12 +4,13 @@ Whatever needs torch is imported only once the input has been read, so that a mi
 once.
 """
 
+import logging
 import os
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -45,14 +46,21 @@ from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.inference.requests.query import Ids
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.inference.runs.run_arrays import RunArrays
+from recbole_siurec.io.databases.urls import DatabaseTable, take_tables
 from recbole_siurec.io.datasets.source import DataSource, locate
 from recbole_siurec.io.report import ReadReport
+from recbole_siurec.io.table import Table
 from recbole_siurec.live.bulk import StoreEvents
 from recbole_siurec.live.forgotten_people import ForgottenPeople
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import JobFolder, Output
 from recbole_siurec.storage.run_data import SPLITS
 from recbole_siurec.wording import pluralise
+
+if TYPE_CHECKING:
+    from recbole_siurec.recbole_adapter.splits import Splits
+
+logger = logging.getLogger(__name__)
 
 # A log has outgrown its ranker when it has this many times the events that the ranker was fitted
 # to, or when this many periods have passed since.
@@ -103,7 +111,9 @@ def update(
         sources: The code of your own sources of `Auto`, if the run has any.
         output: The new folder. By default it is made under `saved/`.
         resume: Whether to go on with an unfinished update in `output`.
-        **settings: The reader's settings for `events`, and the machine's, such as `use_gpu`.
+        **settings: The reader's settings for `events`, and the machine's, such as `use_gpu`. Where
+            `events`, `catalog` or `user_table` is a database's URL, `table`, `query`,
+            `catalog_table` and the like say what is read.
 
     Returns:
         The content of the new `result.json`, with the folder added as `output`. Its `added` counts
@@ -114,6 +124,8 @@ def update(
         InputError: If the run cannot be updated, or the events do not belong to it.
     """
     started = time.perf_counter()
+    tables = {"events": events, "catalog": catalog, "user_table": user_table}
+    events, catalog, user_table = take_tables(tables, settings)
     if all(given is None for given in (events, catalog, user_table, forget, store)):
         raise InputError("update needs --events, --catalog, --user_table, --forget or --store.")
     reader_flags, machine_flags = _sort_flags(settings)
@@ -171,8 +183,26 @@ def update(
         stage_options = {"stages": UpdateStage, "changes": changes, "old_run": old_run}
     splits = Splits.read(build_config(resolved), loaded)
     live.start_anew_if_outdated(splits.fingerprint)
+    if isinstance(events, DatabaseTable) and forget is None:
+        splits = _keep_stored_order(folder, resolved, splits)
     stage_options["job_entries"] = live.manifest_entries()
     return train_into(folder, TrainingSetup(resolved, splits), splits, started, **stage_options)
+
+
+def _keep_stored_order(folder: JobFolder, settings: Settings, splits: "Splits") -> "Splits":
+    """Return a resumed run's stored splits, if as many rows were read again from a database.
+
+    A database gives its rows in no fixed order, so they would otherwise count as other data.
+    """
+    from recbole_siurec.commands.stages.run_folder import read_stored_splits
+
+    if not folder.resumed_manifest or not (folder.path / run_folder.DATA).is_file():
+        return splits
+    stored = read_stored_splits(folder, settings)
+    if stored.counts() != splits.counts():
+        return splits
+    logger.info("Resuming with the rows that %s read from the database.", folder.path)
+    return stored
 
 
 def _sort_flags(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -232,7 +262,7 @@ def _load_all(
     settings: DataSettings,
     source: DataSource | StoreEvents | None,
     catalog_update: CatalogUpdate | None,
-    new_users: Path | pd.DataFrame | None,
+    new_users: Path | pd.DataFrame | Table | None,
     reader_flags: dict[str, Any],
     forgotten: ForgottenPeople,
 ) -> tuple[LoadedData, dict[str, int]]:
@@ -282,7 +312,10 @@ def _to_training_events(joined: JoinedLog) -> LoadedData:
 
 
 def _update_user_table(
-    run: RunArrays, new_users: Path | pd.DataFrame | None, loaded: LoadedData, report: ReadReport
+    run: RunArrays,
+    new_users: Path | pd.DataFrame | Table | None,
+    loaded: LoadedData,
+    report: ReadReport,
 ) -> UserTable | None:
     """Return the run's user table, with the new one's rows in place of its own or added to them."""
     table = run.user_table

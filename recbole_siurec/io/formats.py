@@ -101,6 +101,10 @@ def _open_one_file(
         report.warnings.append(f"sheet has no effect: {path.name} is not a workbook.")
     if file_format in _ARROW_READERS:
         return _read_arrow(path, raw, file_format)
+    if file_format == FileFormat.DATABASE:
+        raise InputError(
+            f"{path} is a database. Give it as sqlite:///{path}, with --table or --query."
+        )
     if file_format not in (FileFormat.TEXT, FileFormat.JSON):
         raise InputError(f"{path} is {file_format}. Save the table as CSV or Parquet.")
 

@@ -206,7 +206,7 @@ def _sort_by_id(catalog: Catalog) -> Catalog:
 
 
 def read_catalog(
-    source: Path | pd.DataFrame,
+    source: Path | pd.DataFrame | Table,
     known: TextIds,
     settings: DataSettings,
     report: ReadReport,
@@ -216,7 +216,7 @@ def read_catalog(
     """Read a table of items: find its ids, join its variants, and tell its columns' types.
 
     Args:
-        source: A file, a folder of shards, or a DataFrame.
+        source: A file, a folder of shards, a DataFrame, or the rows of a database.
         known: The distinct items of the events. They show which column holds the ids.
         settings: The item's field, the encoding and the separator.
         report: Is told the columns' types, and of dropped rows.
@@ -300,12 +300,12 @@ def warn_of_gaps(catalog: Catalog, known: TextIds, report: ReadReport) -> None:
 
 
 def open_catalog(
-    source: Path | pd.DataFrame, role: Role, settings: DataSettings, report: ReadReport
+    source: Path | pd.DataFrame | Table, role: Role, settings: DataSettings, report: ReadReport
 ) -> Table:
     """Return a catalogue's columns as they are written.
 
     Args:
-        source: A file, a folder of shards, or a DataFrame.
+        source: A file, a folder of shards, a DataFrame, or the rows of a database.
         role: The item's role, which helps to find the header.
         settings: The encoding and the separator.
         report: Takes the warnings. The choice of the id column is told later, by its contents.
