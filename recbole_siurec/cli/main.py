@@ -14,6 +14,7 @@ from typing_extensions import override
 
 from recbole_siurec.allocator import keep_freed_pages
 from recbole_siurec.cli import (
+    audience,
     baskets,
     benchmark,
     evaluate,
@@ -51,6 +52,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "recommend": recommend.recommend,
     "rank": rank.rank,
     "similar": similar.similar,
+    "audience": audience.audience,
     "serve": serve.serve,
     "export": export.export,
     "tune": tune.tune,

@@ -21,6 +21,13 @@ def similar(
         str | None, typer.Argument(help="List the items most like the one with this id.")
     ] = None,
     top: Annotated[int, typer.Option(min=1, help="List so many similar items.")] = DEFAULT_TOP,
+    by: Annotated[
+        str | None,
+        typer.Option(
+            metavar="together|content",
+            help="Go by what is bought together, or by the catalogue alone, and not by the model.",
+        ),
+    ] = None,
     for_all: Annotated[
         bool, typer.Option("--all", help="Make a list for each item, and write them to --output.")
     ] = False,

@@ -12,9 +12,9 @@ from recbole_siurec.inference.requests.columns import Columns, join_blocks
 from recbole_siurec.inference.requests.handler import RequestHandler
 from recbole_siurec.inference.requests.query import (
     ALL_ITEMS,
+    DEFAULT_AUDIENCE,
     DEFAULT_CANDIDATES,
     DEFAULT_TOP,
-    SPLIT_NAMES,
     Boost,
     History,
     Ids,
@@ -24,6 +24,7 @@ from recbole_siurec.inference.requests.query import (
     Query,
     RulesPath,
     Sessions,
+    SimilarBy,
     UserValues,
     Where,
     build_query,
@@ -300,6 +301,8 @@ class Recommender:
     ) -> "pd.DataFrame":
         """Return the best items to add to one basket.
 
+        A run of `fit` goes by its orders or visits, if it has any. Any other asks its model.
+
         Args:
             basket: The ids of the items in it. They are never listed, even if the run allows
                 repeats.
@@ -321,11 +324,8 @@ class Recommender:
         Returns:
             A row for each pick, with item_id, rank and score.
         """
-        query = build_query(locals(), aliases, history={"": basket}, exclude=SPLIT_NAMES)
-        columns = join_blocks(self._handler(query).recommend())
-        del columns["user_id"]
-        del columns["source"]
-        return _as_frame(columns)
+        query = build_query(locals(), aliases, items=basket)
+        return _as_frame(join_blocks(self._handler(query).complete()))
 
     def similar(
         self,
@@ -333,6 +333,7 @@ class Recommender:
         top: int = DEFAULT_TOP,
         *,
         all: bool = False,
+        by: SimilarBy | None = None,
         only: Ids | None = None,
         block: Ids | None = None,
         where: Where | None = None,
@@ -352,6 +353,8 @@ class Recommender:
             item: The item's id. Leave it out with `all`.
             top: How many similar items to list for an item.
             all: Whether to make a list for each item of the run.
+            by: `together` for what is taken in the same order or visit, or `content` for what the
+                catalogue alone says. By default the run's model compares the items.
             only: The only items that may be listed.
             block: Items that are never listed.
             where: The values that a listed item must have in the catalogue.
@@ -373,6 +376,22 @@ class Recommender:
         if all == (item is not None):
             raise InputError("similar takes one item, or --all.")
         return _as_frame(join_blocks(self._handler(query).similar()))
+
+    def audience(self, item: object, top: int = DEFAULT_AUDIENCE) -> "pd.DataFrame":
+        """Return the users who are likeliest to take an item next.
+
+        Guests are never listed, nor those who rejected the item. Those who have it are listed only
+        if the run allows repeats. The first call takes up to a few seconds.
+
+        Args:
+            item: The item's id.
+            top: How many users to list.
+
+        Returns:
+            A row for each user, with user_id, rank and score. The score is the user's expected
+            share of the item's next buyers, among all who could be listed.
+        """
+        return _as_frame(join_blocks(self._handler(build_query(locals(), {})).audience()))
 
     def write_recommendations(
         self,
@@ -435,6 +454,7 @@ class Recommender:
         item: object = None,
         top: int = DEFAULT_TOP,
         *,
+        by: SimilarBy | None = None,
         only: Ids | None = None,
         block: Ids | None = None,
         where: Where | None = None,
@@ -454,6 +474,7 @@ class Recommender:
             output: A file, a pipe or `-`, as in `write_recommendations`.
             item: The item's id. By default each item of the run gets a list.
             top: How many similar items to list for an item.
+            by: `together` or `content`, as in `similar`.
             only: The only items that may be listed.
             block: Items that are never listed.
             where: The values that a listed item must have in the catalogue.
@@ -472,6 +493,21 @@ class Recommender:
         """
         query = build_query(locals(), aliases)
         return self._write(Path(output), query, RequestHandler.similar)
+
+    def write_audience(
+        self, output: str | os.PathLike[str], item: object, top: int = DEFAULT_AUDIENCE
+    ) -> int:
+        """Write the rows of `audience`.
+
+        Args:
+            output: A file, a pipe or `-`, as in `write_recommendations`.
+            item: The item's id.
+            top: How many users to list.
+
+        Returns:
+            The number of rows written.
+        """
+        return self._write(Path(output), build_query(locals(), {}), RequestHandler.audience)
 
     def export(self, output: str | os.PathLike[str]) -> dict[str, Any]:
         """Write the user and item vectors with their ids, for a nearest-neighbour index.

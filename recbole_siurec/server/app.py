@@ -17,7 +17,7 @@ from recbole_siurec.inference.requests.query import input_error_in
 from recbole_siurec.live.connection import StoreDownError
 from recbole_siurec.live.store import EventStore
 from recbole_siurec.server.answering import Answerer, ListRoute
-from recbole_siurec.server.bodies import RankBody, RecommendBody, SimilarBody
+from recbole_siurec.server.bodies import CompleteBody, RankBody, RecommendBody, SimilarBody
 from recbole_siurec.server.connections import accept_few_at_once
 from recbole_siurec.server.follower import StoreFollower
 from recbole_siurec.server.log_filter import quieten_log
@@ -72,6 +72,7 @@ def create_app(reloader: RunReloader[Any], options: ServerOptions) -> FastAPI:
     add_list_route("/recommend", recommend)
     add_list_route("/rank", ListRoute(RankBody, RequestHandler.rank))
     add_list_route("/similar", ListRoute(SimilarBody, RequestHandler.similar), ("GET", "POST"))
+    add_list_route("/complete", ListRoute(CompleteBody, RequestHandler.complete))
     app.add_route("/events", writer.add_events, ["POST"])
     app.add_route("/items", writer.change_items, ["POST"])
     app.add_route("/users/{user_id:path}", writer.forget_user, ["DELETE"])

@@ -27,6 +27,7 @@ from recbole_siurec.inference.requests.query import (
     DEFAULT_CANDIDATES,
     DEFAULT_TOP,
     Query,
+    SimilarBy,
     parse_boost,
     parse_exclude,
     parse_max_per,
@@ -327,3 +328,19 @@ class SimilarBody(Body):
     """A request to `/similar`."""
 
     item: Id
+    by: SimilarBy | None = None
+
+    @override
+    def is_cheap(self, served: ServedRun, n_live_events: int = 0) -> bool:
+        return self.by is None and super().is_cheap(served, n_live_events)
+
+
+class CompleteBody(Body):
+    """A request to `/complete`."""
+
+    items: ItemIds
+    explain: StrictBool = False
+
+    @override
+    def is_cheap(self, served: ServedRun, n_live_events: int = 0) -> bool:
+        return False  # the first request has the run's baskets read, or even made

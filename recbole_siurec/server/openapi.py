@@ -15,6 +15,7 @@ from recbole_siurec.inference.requests.query import Query
 from recbole_siurec.server.bodies import (
     URL_LIST_KEYS,
     Body,
+    CompleteBody,
     RankBody,
     RecommendBody,
     SimilarBody,
@@ -100,6 +101,7 @@ _OPERATIONS = (
     _Operation("post", "/rank", "Put some items in one person's order.", RankBody, Lists),
     _Operation("post", "/similar", "List the items most like one item.", SimilarBody, Lists),
     _Operation("get", "/similar", "List the items most like one item.", SimilarBody, Lists),
+    _Operation("post", "/complete", "List the items to add to a cart.", CompleteBody, Lists),
     _Operation("post", "/events", "Store views, carts and purchases.", EventsBody, StoredEvents),
     _Operation("post", "/items", "Change cells that rules read.", ItemsBody, ChangedCells),
     _Operation("delete", "/users/{user_id}", "Forget a user.", None, DeletedEvents),

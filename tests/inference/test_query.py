@@ -15,7 +15,7 @@ from recbole_siurec.server import bodies
 SUBJECTS = {
     "recommend": {"users", "history", "session", "attributes", "exclude", "explain"},
     "rank": {"user", "items", "history", "session", "attributes", "explain"},
-    "similar": {"item"},
+    "similar": {"item", "by"},
 }
 # Any other field counts as a rule, so a new one fails these tests until it is offered everywhere.
 RULES = set(Query.model_fields).difference({"reader"}, *SUBJECTS.values())
@@ -71,11 +71,12 @@ def test_a_command_takes_its_fields_and_explains_each_option(name):
         ("recommend", bodies.RecommendBody),
         ("rank", bodies.RankBody),
         ("similar", bodies.SimilarBody),
+        ("complete", bodies.CompleteBody),
     ],
 )
 def test_a_route_takes_its_fields_and_no_others(name, body_cls):
     # No client may name a file on the server.
-    expected = RULES - {"rules"} | SUBJECTS[name] | {"with"}
+    expected = RULES - {"rules"} | SUBJECTS.get(name, {"items", "explain"}) | {"with"}
     of_the_store = {"recommend": {"sessions"}, "rank": {"session_id"}}
     assert bodies.accepted_keys(body_cls) == expected | of_the_store.get(name, set())
 

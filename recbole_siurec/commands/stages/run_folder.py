@@ -9,6 +9,7 @@ from recbole_siurec.commands.stages.assessment import make_run_arrays, warn_if_b
 from recbole_siurec.commands.stages.checkpoints import Checkpoints, Result
 from recbole_siurec.commands.stages.train import RunInputs, Stages
 from recbole_siurec.config.settings import FREE_ON_RESUME, Settings
+from recbole_siurec.inference.pages.grouping import make_page_values
 from recbole_siurec.inference.runs.packing import make_serving_values
 from recbole_siurec.inference.runs.run_arrays import VectorTables
 from recbole_siurec.inference.torch_adapter.vectors import find_exact_vectors
@@ -110,6 +111,7 @@ def _save_weights(folder: Path, stages: Stages, stamp: archive.Stamp) -> None:
     run.next_item = stages.next_item
     vectors = {"users": run.vectors[0], "items": run.vectors[1]} if run.vectors else None
     weights = training.trainer.weights() | {"vectors": vectors} | stages.extra_weights
+    weights["pages"] = make_page_values(run)
     weights["serving"] = Shared(make_serving_values(run, training.model))
     written = datetime.now(UTC).isoformat("T", "seconds")
     archive.save(

@@ -79,10 +79,17 @@ class AudienceModel:
         if choices := _join(periods):
             self._weights = fit_softmax(choices, self._weights)
 
-    def score(self, item: int) -> tuple[Integers, Floats]:
-        """Return the users who may be listed for an `item`, and each one's share of its buyers."""
+    def score(self, item: int, barred: Integers) -> tuple[Integers, Floats]:
+        """Return the users who may be listed, and each one's expected share of the item's buyers.
+
+        Args:
+            item: The item's index.
+            barred: Further users who may not be listed.
+        """
         items = np.array([item])
-        (users,) = self._find_eligible(self._pasts, items, self._is_person)[:, 0].nonzero()
+        is_eligible = self._find_eligible(self._pasts, items, self._is_person)[:, 0]
+        is_eligible[barred] = False
+        (users,) = is_eligible.nonzero()
         if not len(users):
             return users, np.zeros(0)
         features = self._pasts.describe(items, users, np.zeros_like(users))

@@ -1,4 +1,4 @@
-"""A run's answers to `recommend`, `rank` and `similar`, as blocks of plain columns."""
+"""A run's answers to each kind of request, as blocks of plain columns."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
@@ -10,7 +10,17 @@ from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.inference.batch_recommender import BatchRecommender, ListBlock
 from recbole_siurec.inference.picking import pick_lists
 from recbole_siurec.inference.requests.columns import Columns, add_catalog_cells
-from recbole_siurec.inference.requests.ids import Warn, as_id_texts, read_distinct_ids
+from recbole_siurec.inference.requests.ids import (
+    Warn,
+    as_id_texts,
+    look_up_items,
+    read_distinct_ids,
+)
+from recbole_siurec.inference.requests.pages import (
+    choose_similarity,
+    list_audience,
+    make_cart_recommender,
+)
 from recbole_siurec.inference.requests.people import RequestPeople, UserGroup
 from recbole_siurec.inference.requests.query import Query
 from recbole_siurec.inference.requests.rule_lookup import (
@@ -40,8 +50,8 @@ _EMPTY_BLOCK = ListBlock(
 class RequestHandler:
     """Answers one query from one run.
 
-    `recommend`, `rank` and `similar` each give at least one block. A mistake in the query raises
-    `InputError` before the first block, so that no caller has written half an answer by then.
+    Each answer has at least one block. A mistake in the query raises `InputError` before the first
+    block, so that no caller has written half an answer by then.
     """
 
     def __init__(
@@ -128,6 +138,20 @@ class RequestHandler:
             self._warn(f"items: the run does not know {preview(unknown_ids)}.")
             yield self._list_unknown_items(unknown_ids, n_ranked, column_names=block)
 
+    def complete(self) -> Iterator[Columns]:
+        """Yield the best items to add to the query's: item_id, rank and score."""
+        id_map = self._vocabulary.items
+        cart = look_up_items(as_id_texts(self._query.items, id_map), id_map, "items", self._warn)
+        recommender = make_cart_recommender(self._run, cart[cart > 0])
+        (lists,) = recommender.iter_blocks(self._rules, self._query.explain)
+        for block in self._to_rows(np.array([""], object), lists):
+            yield {name: block[name] for name in block if name not in ("user_id", "source")}
+
+    def audience(self) -> Iterator[Columns]:
+        """Yield the best users for the query's item: user_id, rank and score."""
+        (item,) = self._find_item(self._query.item)
+        yield list_audience(self._run, item, self._query.top)
+
     def similar(self) -> Iterator[Columns]:
         """Yield the items most like the query's item: item_id, rank and score.
 
@@ -135,6 +159,7 @@ class RequestHandler:
         """
         id_map = self._vocabulary.items
         scorer = self._run.scorer
+        measure, lack = choose_similarity(self._run, self._query.by)
         is_for_all = self._query.item is None
         subjects = np.arange(1, len(id_map)) if is_for_all else self._find_item(self._query.item)
         isolated_ids: list[str] = []
@@ -142,7 +167,7 @@ class RequestHandler:
         for start in range(0, len(subjects), step):
             batch = subjects[start : start + step]
             themselves = Pairs(np.arange(len(batch)), batch)
-            similarity = mask_scores(scorer.similarity(batch), themselves, None)
+            similarity = mask_scores(measure(batch), themselves, None)
             isolated_ids += id_map.take_list(batch[similarity.max(1) == -np.inf].tolist())
             scores, items = pick_lists(self._rules, similarity, themselves, scorer.diversity_rows)
 
@@ -157,10 +182,7 @@ class RequestHandler:
             block["score"] = scores[rows, positions].astype(np.float64)
             yield from add_catalog_cells(block, picks, self._added_columns)
         if isolated_ids:
-            self._warn(
-                f"Nothing is known of {preview(isolated_ids)}: no training event and no row of a "
-                "catalogue gives a link to another item."
-            )
+            self._warn(f"Nothing is known of {preview(isolated_ids)}: {lack}.")
 
     def _list_items(
         self,

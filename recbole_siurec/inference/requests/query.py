@@ -12,13 +12,14 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, SkipValidation, ValidationError
 
 from recbole_siurec.errors import InputError, suggestion
 
 DEFAULT_TOP = 10
+DEFAULT_AUDIENCE = 100
 DEFAULT_CANDIDATES = 100
 ALL_ITEMS = 2**31  # a `top` that no catalogue reaches
 MAX_BOOST = 1e6  # and its inverse is the least
@@ -35,6 +36,7 @@ Boost: TypeAlias = Mapping[str, Mapping[Any, float]] | str | Iterable[str]
 # A mapping from items to their ranks, or texts as the command line has them.
 Pins: TypeAlias = Mapping[Any, int] | str | Iterable[str]
 RulesPath: TypeAlias = str | os.PathLike[str]
+SimilarBy: TypeAlias = Literal["together", "content"]
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -91,6 +93,14 @@ def _check_diversity(diversity: object) -> float:
     if isinstance(diversity, float | Real) and 0 <= float(diversity) <= 1:
         return float(diversity)
     raise InputError(f"diversity: expected a number from 0 to 1, not {diversity!r}.")
+
+
+def _check_by(by: object) -> object:
+    ways = get_args(SimilarBy)
+    if not isinstance(by, str) or by not in ways:
+        hint = suggestion(str(by)[:80], ways)
+        raise InputError(f"by: expected together or content, not {repr(by)[:80]}.{hint}")
+    return by
 
 
 def _list_unless_path(ids: Ids) -> Ids:
@@ -240,7 +250,7 @@ def _check_max_per(max_per: MaxPer) -> dict[str, int]:
 
 
 class Query(BaseModel):
-    """A checked request for `recommend`, `rank` or `similar`, each of which reads its fields.
+    """A checked request for any kind of list, each of which reads its fields.
 
     Building one checks all that can be checked without a run. Whether the run has these ids and
     columns shows when a `RequestHandler` looks them up.
@@ -327,11 +337,17 @@ class Query(BaseModel):
     )
     user: object = Field(default=None, description="`rank` orders the items for this user.")
     items: SkipValidation[Ids | None] = Field(
-        default=None, description="`rank` orders these items."
+        default=None, description="`rank` orders these items, and `complete` adds to them."
     )
     item: object = Field(
         default=None,
-        description="`similar` lists the items most like this one; else like each item.",
+        description="`similar` lists the items most like this one; else like each item. "
+        "`audience` lists its users.",
+    )
+    by: Annotated[SimilarBy, PlainValidator(_check_by)] | None = Field(
+        default=None,
+        description="`similar` goes by what is taken `together`, or by the catalogue's `content` "
+        "alone; else by the model.",
     )
 
 

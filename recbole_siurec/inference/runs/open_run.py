@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from recbole_siurec.cached import cached
+from recbole_siurec.data.catalog.content import Content
+from recbole_siurec.data.events import GUEST_PREFIX
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.pages.baskets import Baskets
 from recbole_siurec.inference.pages.visits import Visits
@@ -24,6 +26,7 @@ from recbole_siurec.storage.folder import read_manifest
 from recbole_siurec.storage.run_folder import DATA, MANIFEST, RESULT, RUN, WEIGHTS
 
 if TYPE_CHECKING:
+    from recbole_siurec.inference.pages.audience import AudienceModel
     from recbole_siurec.inference.runs.run_arrays import RunArrays, VectorTables
     from recbole_siurec.inference.torch_adapter.model import TorchModel
 
@@ -189,6 +192,16 @@ class OpenRun:
             return find_scorer_class(pack.next_item)(pack.serving_next_item(pack.next_item))
 
     @cached
+    def content(self) -> Content | None:
+        """What the catalogue says of each item, if the run has one."""
+        content = self.serving_arrays.content
+        if content or not self.vocabulary.catalog:
+            return content
+        arrays = self.arrays
+        assert arrays.catalog is not None
+        return Content.from_catalog(arrays.catalog, arrays.item_ids)
+
+    @cached
     def baskets(self) -> Baskets:
         """What was taken together, as `similar` and `complete` read it."""
         values = self._page_values
@@ -196,11 +209,16 @@ class OpenRun:
             return Baskets.from_stored(values["baskets"])
 
     @cached
-    def visits(self) -> Visits:
-        """The events by order or visit, as `audience` reads them."""
+    def audience_model(self) -> "AudienceModel":
+        """What compares the users for an item. It is fitted here, and never stored."""
+        from recbole_siurec.inference.pages.audience import AudienceModel  # SciPy's optimisers
+
         values = self._page_values
         with corrupt_file_errors(self.weights.path):
-            return Visits.from_stored(values["visits"])
+            visits = Visits.from_stored(values["visits"])
+        is_person = ~self.vocabulary.users.start_with(GUEST_PREFIX)
+        allows_repeats = self.serving_arrays.allows_repeats
+        return AudienceModel(visits, is_person, allows_repeats, self.content)
 
     @cached
     def _page_values(self) -> dict[str, Any]:

@@ -1,0 +1,86 @@
+"""What a run answers a product page, a cart and a campaign from."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from recbole_siurec.arrays.topk import Floats
+from recbole_siurec.data.array_types import Integers
+from recbole_siurec.data.events import Events
+from recbole_siurec.errors import InputError
+from recbole_siurec.inference.batch_recommender import BatchRecommender, RequestHistories
+from recbole_siurec.inference.pages.cart_scorer import CartScorer
+from recbole_siurec.inference.requests.columns import Columns
+from recbole_siurec.inference.requests.history import date_after, group_by_person
+from recbole_siurec.inference.requests.query import SimilarBy
+from recbole_siurec.inference.runs.histories import ALL_SPLITS
+from recbole_siurec.inference.runs.open_run import OpenRun
+
+
+class Similarity(NamedTuple):
+    """One way to compare items.
+
+    Attributes:
+        measure: It has the form of `Scorer.similarity`.
+        lack: Why an item may have no similar ones, as the end of a sentence.
+    """
+
+    measure: Callable[[Integers], Floats]
+    lack: str
+
+
+def choose_similarity(run: OpenRun, by: SimilarBy | None) -> Similarity:
+    """Return the way to compare a `run`'s items that `by` names, or else its model's."""
+    if by is None:
+        lack = "no training event and no row of a catalogue gives a link to another item"
+        return Similarity(run.scorer.similarity, lack)
+    if by == "together":
+        return Similarity(run.baskets.together, "no other item was taken together with it")
+    content = run.content
+    if not content:
+        raise InputError(
+            "by: content compares items by the catalogue, and this run has none to compare by. "
+            "Make a run with --catalog=FILE."
+        )
+
+    def measure(items: Integers) -> Floats:
+        cosines = content.similarity(items)
+        return np.where(cosines > 0, cosines, -np.inf)
+
+    return Similarity(measure, "the catalogue gives no link to another item")
+
+
+def make_cart_recommender(run: OpenRun, cart: Integers) -> BatchRecommender:
+    """Return what makes the one list for a `cart` of the `run`'s items, the latest last."""
+    scorer = run.scorer
+    if _learns_carts_from_orders(run) and len(run.baskets.find_linked(cart)):
+        scorer = CartScorer(run.baskets, scorer)
+    events = date_after(Events.from_arrays(np.zeros_like(cart), cart), run.vocabulary.latest_time)
+    history = RequestHistories(group_by_person(events, 1), indices=np.ones(1, np.int64))
+    return BatchRecommender(scorer, np.zeros(1, np.int64), ALL_SPLITS, history)
+
+
+def _learns_carts_from_orders(run: OpenRun) -> bool:
+    """Return whether the run has kept every event, as `fit` does, and these share their visits."""
+    return bool(run.settings.get("split_dates")) and not run.baskets.are_histories
+
+
+def list_audience(run: OpenRun, item: int, top: int) -> Columns:
+    """Return the `top` users of the `run` for the index `item`: user_id, rank and score."""
+    vocabulary = run.vocabulary
+    if run.is_basket_run or vocabulary.users_are_sessions:
+        kind = "baskets" if run.is_basket_run else "anonymous sessions"
+        raise InputError(
+            f"audience lists users, and this run has only {kind}. Fit a log with a column of users."
+        )
+    rejected = vocabulary.rejected
+    rejecters = rejected.starts.searchsorted(np.flatnonzero(rejected.items == item), "right") - 1
+    barred = vocabulary.users.indices_of(vocabulary.filtered_users.take(rejecters))
+    users, scores = run.audience_model.score(item, barred)
+    best = np.argsort(-scores, kind="stable")[:top]
+    return {
+        "user_id": vocabulary.users.take(users[best]),
+        "rank": np.arange(1, len(best) + 1),
+        "score": scores[best],
+    }
