@@ -30,6 +30,10 @@ def serve(
             "is RECBOLE_SIUREC_STORE, or else RUN.events.sqlite."
         ),
     ] = None,
+    rules: Annotated[
+        str | None,
+        typer.Option(help="Make every list under the rules in this YAML file, as it changes."),
+    ] = None,
     log_lists: Annotated[
         bool, typer.Option("--log_lists", help="Write the served lists to the store, for evaluate.")
     ] = False,
@@ -52,6 +56,7 @@ def serve(
         no_token=no_token,
         model=model,
         store=store,
+        rules=rules,
         log_lists=log_lists,
         allowed_hosts=allowed_hosts,
     )

@@ -84,7 +84,9 @@ class Answerer:
                 people, lookup.events_by_person, served.run, self.follower.changes
             )
             query = body.with_sessions(live.sessions) if isinstance(body, PersonalBody) else body
-            handler = RequestHandler(served.run, query, warnings.append, strangers=live.strangers)
+            handler = RequestHandler(
+                served.run, query, warnings.append, served.rules, live.strangers
+            )
             blocks = route.make_blocks(handler)
             if isinstance(body, PersonalBody):
                 blocks = self._count_lists(blocks)

@@ -137,6 +137,7 @@ def _describe_health(reloader: RunReloader[Any], follower: StoreFollower) -> dic
         "users": len(run.vocabulary.users) - 1,  # without the padding
         "items": len(run.vocabulary.items) - 1,
         "refused": reloader.refusal,
+        "rules_refused": reloader.rules_refusal,
         "store_error": follower.failure,
     }
 

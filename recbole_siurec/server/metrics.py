@@ -110,6 +110,11 @@ def _make_gauges(
         ("newest_event_age_seconds", event_age, "The time since an event was last stored."),
         ("run_age_seconds", now - trained_at, "The time since the served run was trained."),
         ("run_refused", health["refused"] is not None, "1 if a newer run cannot be served."),
+        (
+            "rules_refused",
+            health["rules_refused"] is not None,
+            "1 if the rules file is not in force.",
+        ),
         ("store_up", health["store_error"] is None, "1 if the store answers."),
     ):
         yield GaugeMetricFamily(f"{_PREFIX}_{name}", description, value=float(value))

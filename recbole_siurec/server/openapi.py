@@ -77,6 +77,7 @@ class Health(BaseModel):
     users: int
     items: int
     refused: str | None = Field(description="Why the newest run is not the served one.")
+    rules_refused: str | None = Field(description="Why the rules file is not in force.")
     store_error: str | None = Field(description="Why the store cannot be used.")
 
 

@@ -8,11 +8,13 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from typing_extensions import override
 
+from recbole_siurec.server.rules_reloading import RulesReloader
 from recbole_siurec.server.run_copy import FolderState, copy_run, read_folder_state, remove_copy
 from recbole_siurec.server.served_run import ServedRun
 
@@ -35,8 +37,13 @@ class RunReloader(ABC, Generic[State]):
         served: The run that answers requests.
     """
 
-    def __init__(self) -> None:
-        """Open the first run. If that fails there is nothing to serve, and the error is raised."""
+    def __init__(self, rules: RulesReloader | None) -> None:
+        """Open the first run. If that fails there is nothing to serve, and the error is raised.
+
+        Args:
+            rules: Follows the rules file, if the server has one.
+        """
+        self._rules = rules
         self._served_state = self._read_state()
         self._tried_state = self._served_state
         self._retry_at = 0.0
@@ -57,6 +64,11 @@ class RunReloader(ABC, Generic[State]):
         """Why the newest run is not the served one, or None if it is."""
         return self._failure
 
+    @property
+    def rules_refusal(self) -> str | None:
+        """Why the rules file is not in force, or None if it is or there is none."""
+        return self._rules.refusal if self._rules else None
+
     def prepare_with(self, prepare: Callable[[ServedRun], None]) -> None:
         """Call a function on the served run, and on each later one before it takes over.
 
@@ -66,6 +78,13 @@ class RunReloader(ABC, Generic[State]):
         self._preparations.append(prepare)
 
     def poll(self) -> None:
+        """Follow the run, and then the rules file."""
+        self._poll_run()
+        served = self.served
+        if self._rules and served.rules:
+            self.served = replace(served, rules=self._rules.poll(served.run, served.rules))
+
+    def _poll_run(self) -> None:
         """Switch to a new run, or try one that failed again if its pause is over."""
         state = self._read_state()
         started = time.monotonic()
@@ -130,18 +149,19 @@ class RunReloader(ABC, Generic[State]):
 class PathReloader(RunReloader[FolderState]):
     """Serves the run at a path, as its files are replaced or its link is moved."""
 
-    def __init__(self, path: Path, model: str | None = None) -> None:
+    def __init__(self, path: Path, model: str | None = None, rules: Path | None = None) -> None:
         """Open the run that the path leads to.
 
         Args:
             path: A run's folder, or a link to one.
             model: The code of a custom model, as `FILE.py:Class`.
+            rules: A rules file.
         """
         self._path = path
         self._model = model
         self._last_state = read_folder_state(path)
         self._settled_state = self._last_state
-        super().__init__()
+        super().__init__(RulesReloader.of_file(rules) if rules else None)
 
     @override
     def _read_state(self) -> FolderState:
@@ -157,6 +177,6 @@ class PathReloader(RunReloader[FolderState]):
     def _open(self, state: FolderState) -> ServedRun:
         copy = copy_run(state)
         try:
-            return ServedRun.open(copy, state.folder, self._model)
+            return ServedRun.open(copy, state.folder, self._model, self._rules)
         finally:
             remove_copy(copy)  # its mapped files stay readable

@@ -35,6 +35,7 @@ def serve(
     no_token: bool = False,
     model: str | None = None,
     store: str | os.PathLike[str] | None = None,
+    rules: str | os.PathLike[str] | None = None,
     log_lists: bool = False,
     allowed_hosts: Names = (),
 ) -> None:
@@ -51,13 +52,14 @@ def serve(
         model: The code of a custom model, as `FILE.py:Class`.
         store: Where live events are kept: a URL of PostgreSQL, or an SQLite file. The default is
             the environment variable RECBOLE_SIUREC_STORE, or else `RUN.events.sqlite`.
+        rules: A YAML file of rules for every list. It is read again whenever it changes.
         log_lists: Whether to write each list of `/recommend` to the store, for `evaluate`.
         allowed_hosts: The domain names under which a server without a token may be asked, and
             whose web pages may ask it.
 
     Raises:
-        InputError: A token or the extra `serve` is missing, or the run, the port or a file that
-            is named as the store cannot be opened.
+        InputError: A token or the extra `serve` is missing, or the run, the rules, the port or
+            a file that is named as the store cannot be opened.
     """
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     if not (_is_loopback(host) or token or no_token):
@@ -80,11 +82,12 @@ def serve(
     )
     if named_store:
         _check_store(options.store)
+    rules_path = None if rules is None else Path(rules).expanduser().absolute()
     remove_abandoned_folders()
     if workers == 1:
-        _serve_in_this_process(path, model, host, port, options)
+        _serve_in_this_process(path, model, rules_path, host, port, options)
     else:
-        _serve_in_workers(path, model, host, port, workers, options)
+        _serve_in_workers(path, model, rules_path, host, port, workers, options)
 
 
 def _check_store(location: str) -> None:
@@ -105,27 +108,33 @@ def _is_loopback(host: str) -> bool:
 
 
 def _serve_in_this_process(
-    path: Path, model: str | None, host: str, port: int, options: ServerOptions
+    path: Path, model: str | None, rules: Path | None, host: str, port: int, options: ServerOptions
 ) -> None:
     import uvicorn
 
     from recbole_siurec.server.app import create_app
 
-    reloader = PathReloader(path, model)
+    reloader = PathReloader(path, model, rules)
     with listening(host, port, reloader.served.run.folder) as listener:
         # Unless it is told the number of workers, uvicorn reads WEB_CONCURRENCY.
         uvicorn.run(create_app(reloader, options), workers=1, **listener)
 
 
 def _serve_in_workers(
-    path: Path, model: str | None, host: str, port: int, workers: int, options: ServerOptions
+    path: Path,
+    model: str | None,
+    rules: Path | None,
+    host: str,
+    port: int,
+    workers: int,
+    options: ServerOptions,
 ) -> None:
     import uvicorn
 
     from recbole_siurec.server.workers import RunPublisher
 
     with (
-        closing(RunPublisher(path, model)) as publisher,
+        closing(RunPublisher(path, model, rules)) as publisher,
         listening(host, port, publisher.served.run.folder) as listener,
         publisher.watching(),
     ):

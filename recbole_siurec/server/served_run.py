@@ -13,6 +13,8 @@ from recbole_siurec.inference.requests.columns import Columns
 from recbole_siurec.inference.requests.handler import RequestHandler
 from recbole_siurec.inference.requests.query import Query
 from recbole_siurec.inference.runs.open_run import OpenRun
+from recbole_siurec.inference.shop_rules.resolved import ShopRules
+from recbole_siurec.server.rules_reloading import RulesReloader
 from recbole_siurec.server.run_copy import ITEM_VECTORS
 
 SHORT_LIST_LENGTH = 100  # a longer list is never made on the event loop
@@ -28,30 +30,34 @@ class ServedRun:
         run: The run.
         max_cheap_events: For a person with up to so many events, a short list takes only
             milliseconds. It is 0 if no request is that cheap.
+        rules: Those of the server's rules file, if it has one.
     """
 
     run: OpenRun
     max_cheap_events: int
+    rules: ShopRules | None = None
 
     @classmethod
-    def open(cls, copy: Path, folder: Path, model: str | None) -> Self:
+    def open(cls, copy: Path, folder: Path, model: str | None, rules: RulesReloader | None) -> Self:
         """Open a run, build whatever a first request would have to, and time it.
 
         Args:
             copy: The server's private copy of the run, which is read.
             folder: The folder that it was copied from. Messages name this, which the user knows.
             model: The code of a custom model, as `FILE.py:Class`.
+            rules: The server's rules file, if it has one. A run that cannot satisfy it is refused.
         """
         try:
             run = OpenRun(copy, "cpu", model)
         except InputError as error:
             raise InputError(str(error).replace(str(copy), str(folder))) from None
         run.folder = folder
+        shop_rules = rules.resolve_in_new_run(run) if rules else None
         run.scorer.use_little_memory()
         run.session_scorer.use_little_memory()
         _share_item_vectors(run, copy / ITEM_VECTORS)
         _warm_up(run)
-        return cls(run, _measure_max_cheap_events(run))
+        return cls(run, _measure_max_cheap_events(run), shop_rules)
 
     def count_events(self, user_id: str) -> int:
         """Return how many stored events the scorer reads for this user. An unknown one has none."""

@@ -21,6 +21,7 @@ from recbole_siurec.server.app import create_app
 from recbole_siurec.server.metrics import SHARED_FOLDER_VARIABLE
 from recbole_siurec.server.options import ServerOptions
 from recbole_siurec.server.reloading import PathReloader, RunReloader
+from recbole_siurec.server.rules_reloading import RulesReloader
 from recbole_siurec.server.run_copy import FolderState, copy_run, make_private_folder, remove_copy
 from recbole_siurec.server.served_run import ServedRun
 from recbole_siurec.storage.atomic import write_json
@@ -40,12 +41,18 @@ class Notice(BaseModel):
         folder: The folder that it was copied from, which messages name.
         model: The code of a custom model, as `FILE.py:Class`.
         refusal: Why the newest run at the user's path is not this one, or None if it is.
+        rules_path: The rules file, if there is one.
+        rules_text: The text of the rules in force, which the file may no longer have.
+        rules_refusal: Why the file is not in force, or None if it is.
     """
 
     run_copy: Path
     folder: Path
     model: str | None
     refusal: str | None
+    rules_path: Path | None
+    rules_text: str
+    rules_refusal: str | None
 
 
 class RunPublisher(PathReloader):
@@ -56,10 +63,10 @@ class RunPublisher(PathReloader):
     """
 
     @override
-    def __init__(self, path: Path, model: str | None = None) -> None:
+    def __init__(self, path: Path, model: str | None = None, rules: Path | None = None) -> None:
         self._copies: list[Path] = []  # the last is the served one
         self._published: Notice | None = None
-        super().__init__(path, model)
+        super().__init__(path, model, rules)
         self.notice_path = make_private_folder() / "notice.json"
         self._publish()
 
@@ -87,7 +94,7 @@ class RunPublisher(PathReloader):
     def _open(self, state: FolderState) -> ServedRun:
         copy = copy_run(state)
         try:
-            served = ServedRun.open(copy, state.folder, self._model)
+            served = ServedRun.open(copy, state.folder, self._model, self._rules)
         except BaseException:
             remove_copy(copy)
             raise
@@ -96,11 +103,15 @@ class RunPublisher(PathReloader):
 
     def _publish(self) -> None:
         """Write the notice if it has changed, and then remove the copies that it does not name."""
+        rules = self.served.rules
         notice = Notice(
             run_copy=self._copies[-1],
             folder=self.served.run.folder,
             model=self._model,
             refusal=self.refusal,
+            rules_path=rules.file.path if rules else None,
+            rules_text=rules.file.text if rules else "",
+            rules_refusal=self.rules_refusal,
         )
         if notice != self._published:
             # The system may have cleared the folder away, as it does with old temporary files.
@@ -118,12 +129,18 @@ class NoticeReloader(RunReloader[Path]):
         """Open the run that the notice at this path names."""
         self._notice_path = notice_path
         self._notice = self._read_notice()
-        super().__init__()
+        path = self._notice.rules_path
+        super().__init__(RulesReloader(path, lambda: self._notice.rules_text) if path else None)
 
     @property
     @override
     def refusal(self) -> str | None:
         return super().refusal or self._notice.refusal
+
+    @property
+    @override
+    def rules_refusal(self) -> str | None:
+        return self._notice.rules_refusal or super().rules_refusal
 
     def remove_published_files(self) -> None:
         """Remove the copy and the notice, on behalf of a parent that was killed."""
@@ -141,7 +158,7 @@ class NoticeReloader(RunReloader[Path]):
 
     @override
     def _open(self, state: Path) -> ServedRun:
-        return ServedRun.open(state, self._notice.folder, self._notice.model)
+        return ServedRun.open(state, self._notice.folder, self._notice.model, self._rules)
 
 
 def create_worker_app() -> FastAPI:

@@ -41,7 +41,8 @@ def point_link(target):
 
 def served_list(reloader):
     """Return the items that the reloader's run recommends to u1."""
-    handler = RequestHandler(reloader.served.run, Query(users=["u1"]), print)
+    served = reloader.served
+    handler = RequestHandler(served.run, Query(users=["u1"]), print, served.rules)
     return join_blocks(handler.recommend())["item_id"].tolist()
 
 
