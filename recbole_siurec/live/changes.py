@@ -54,6 +54,12 @@ class KnownChanges:
             apply_cells(run, self._cells.values())
             self._runs.add(run)
 
-    def forgotten_at(self, user_id: str) -> float | None:
-        """Return when a user was forgotten, or None if they never were."""
-        return self._forgotten.get(digest_of(user_id)) if self._forgotten else None
+    def must_forget(self, user_id: str, run: OpenRun) -> bool:
+        """Return whether a user asked to be forgotten, and the run has not followed that yet.
+
+        Once it has, all that it knows under their id is from after the request.
+        """
+        if not self._forgotten:
+            return False
+        digest = digest_of(user_id)
+        return digest in self._forgotten and self._forgotten[digest] > run.forgotten.get(digest, 0)

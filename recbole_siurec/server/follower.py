@@ -12,6 +12,7 @@ from recbole_siurec.live.changes import KnownChanges
 from recbole_siurec.live.records import ServedList
 from recbole_siurec.live.store import EventStore
 from recbole_siurec.server.reloading import RunReloader
+from recbole_siurec.server.trend_feed import TrendFeed
 
 logger = logging.getLogger(__name__)
 SECONDS_BETWEEN_ROUNDS = 1.0
@@ -40,6 +41,7 @@ class StoreFollower:
         self._store = store
         self._reloader = reloader
         self._has_looked = threading.Event()
+        self._trend_feed: TrendFeed | None = None
         reloader.prepare_with(lambda served: self.changes.add_run(served.run))
 
     @contextmanager
@@ -83,6 +85,10 @@ class StoreFollower:
         self.changes.catch_up(state)
         self.last_arrival = self._store.read_last_arrival()
         self._write_served_lists()
+        run = self._reloader.served.run
+        if self._trend_feed is None or self._trend_feed.run is not run:
+            self._trend_feed = TrendFeed(run)
+        self._trend_feed.follow(self._store, state)
 
     def _write_served_lists(self) -> None:
         """Write the waiting lists in short transactions, between which events get their turn."""

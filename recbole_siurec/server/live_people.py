@@ -53,7 +53,7 @@ def describe_people(
     sessions = {}
     strangers = set()
     for (role, person), events in zip(people, events_by_person, strict=True):
-        if role == "session_id" or changes.forgotten_at(person) is not None:
+        if role == "session_id" or changes.must_forget(person, run):
             strangers.add(person)
         elif events:
             events = _drop_known_events(events, person, run, changes.store_id)
@@ -69,7 +69,7 @@ def _drop_known_events(
     events: list[StoredEvent], user_id: str, run: OpenRun, store_id: str
 ) -> list[StoredEvent]:
     """Return a user's events without those that the run has, from the store or from an export."""
-    last_taken = run.result.get("live_events", {}).get(store_id, 0)
+    last_taken = run.last_live_events.get(store_id, 0)
     events = [event for event in events if event.number > last_taken]
     made = datetime.fromisoformat(run.trained_at).timestamp()
     end_of_log = run.vocabulary.latest_time or made

@@ -13,13 +13,19 @@ import pytest
 
 import recbole_siurec
 from recbole_siurec.live.store import EventStore
-from recbole_siurec.server import store_client
+from recbole_siurec.server import store_client, trend_feed
 from recbole_siurec.server.reloading import PathReloader
 from tests.live.test_store import served_rows
 from tests.postgres import PASSWORD
 from tests.server.servers import point_link, serve_in_process, serve_in_thread, wait_until
 
 STORE = "events.sqlite"
+
+
+@pytest.fixture(autouse=True)
+def no_trends(monkeypatch):
+    """A list is then exactly what Python gives for the same session."""
+    monkeypatch.setattr(trend_feed, "_BATCHES_PER_ROUND", 0)
 
 
 @pytest.fixture
@@ -279,3 +285,33 @@ def test_no_list_is_logged_unless_that_is_asked_for(served):
         listed(server, users="u1")
     with closing(EventStore(STORE)) as store:
         assert served_rows(store) == []
+
+
+def test_everyones_fallback_list_follows_the_trends_also_after_a_switch(served, run, monkeypatch):
+    monkeypatch.setattr(trend_feed, "_EVENTS_PER_BATCH", 70)
+    monkeypatch.setattr(trend_feed, "_BATCHES_PER_ROUND", 2)
+    rare = run.top("new", 100)[0][-1]
+    point_link(served("dense"))
+    with serve_in_thread(PathReloader(Path("current"))) as server:
+        post(server, "i1", session_id="first")
+        crowd = [{"session_id": number, "item_id": rare} for number in range(600)]
+        server.ask("/events", {"events": crowd})
+        wait_until(lambda: listed(server, users="new")[0] == rare)
+        point_link(served("vectors"))
+        wait_until(lambda: server.ask("/health")[1]["model"] == "LightGCN")
+        wait_until(lambda: listed(server, users="new")[0] == rare)
+
+
+def test_after_an_update_a_forgotten_user_is_known_only_by_what_they_did_since(served):
+    point_link(served("dense"))
+    with serve_in_thread(PathReloader(Path("current")), store="current.events.sqlite") as server:
+        forget(server, "u1")
+        post(server, "i70", "i71", user_id="u1", event="purchase")
+        recbole_siurec.update("current", "current.events.sqlite", output="later")
+        point_link("later")
+        wait_until(lambda: server.ask("/health")[1]["run"] == "later")
+        _, answer = server.ask("/recommend", {"users": "u1", "top": 1000})
+    assert answer["items"][0]["source"] == "model"
+    assert set(recbole_siurec.load("later").item_ids) - {
+        row["item_id"] for row in answer["items"]
+    } == {"i70", "i71"}

@@ -141,6 +141,17 @@ class OpenRun:
         with corrupt_file_errors(self.weights.path):
             return RunVocabulary.from_stored(values["names"])
 
+    @property
+    def last_live_events(self) -> dict[str, int]:
+        """The number of the last event that the run has taken in, by the id of each store."""
+        return self.result.get(run_folder.MARKS, {})
+
+    @cached
+    def forgotten(self) -> dict[str, float]:
+        """When each person who is kept out of the run asked for it, by the digest of their id."""
+        stored = self._data_file.value(key="forgotten") or {}
+        return dict(zip(stored.get("digests", ()), stored.get("times", ()), strict=True))
+
     @cached
     def _stored_serving_values(self) -> dict[str, Any] | None:
         return self.weights.value(key="serving")
