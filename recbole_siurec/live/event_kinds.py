@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from recbole_siurec.data.array_types import Floats, Integers, TextIds
-from recbole_siurec.data.events import POSITION, SESSION, SIGNAL, WEIGHT
+from recbole_siurec.data.events import SIGNAL, WEIGHT
 from recbole_siurec.data.interactions.filters import meets_condition
 from recbole_siurec.data.logs.likes import Signal
 from recbole_siurec.data.logs.log import FILE, Log
@@ -17,6 +17,22 @@ from recbole_siurec.io.report import ReadReport
 from recbole_siurec.wording import pluralise, preview
 
 _MEANINGS_OF_SALES = {"quantity", "total", "status", "undone"}
+
+
+def _columns_speak_of_sales(log: Log) -> bool | None:
+    """Return whether the columns of a log without kinds are of sales or of clicks, if they say."""
+    columns = {role: str(name) for role, name in log.reading.columns.items()}
+    named_signals = set(map(parse_signal, columns.values()))
+    if Signal.LOOK in named_signals:  # as in click_time
+        return False
+    has_orders = "order" in columns and not names_session(columns["order"])
+    if has_orders or _MEANINGS_OF_SALES & {meaning for _, meaning in log.reading.signals}:
+        return True
+    if columns.keys() & {"session", "position"} or any(map(names_session, columns.values())):
+        return False
+    if Signal.LIKE in named_signals and "rating" not in columns:  # as in purchase_date
+        return True
+    return None
 
 
 class EventKinds:
@@ -49,20 +65,9 @@ class EventKinds:
             return bool((log.column(FILE) >= 0).all())
         if self._settings.event_column is not None:
             return False
-
-        names = [str(name) for name in log.reading.columns.values()]
-        named_signals = set(map(parse_signal, names))
-        if Signal.LOOK in named_signals or POSITION in log.frame:  # as in click_time
-            return False
-        order_column = log.reading.columns.get("order")
-        has_orders = order_column is not None and not names_session(str(order_column))
-        if has_orders or _MEANINGS_OF_SALES & {meaning for _, meaning in log.reading.signals}:
-            return True
-        if SESSION in log.frame or any(map(names_session, names)):
-            return False
-        if Signal.LIKE in named_signals and "rating" not in log.reading.columns:
-            return True
-        # The columns say nothing. On a site that has nothing but looks, the rows are looks too.
+        if (are_sales := _columns_speak_of_sales(log)) is not None:
+            return are_sales
+        # On a site that has nothing but looks, the rows are looks too.
         if Signal.LIKE not in map(parse_signal, store_kinds):
             return False
         return not (log.calendar and OrderedLog(log).has_order_within_visits)
