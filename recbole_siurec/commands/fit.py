@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from recbole_siurec.commands.live_inputs import as_store
 from recbole_siurec.commands.train import (
     DatasetLike,
     find_data,
@@ -27,6 +28,7 @@ from recbole_siurec.data.loading import TableLike, load_source
 from recbole_siurec.data.splits.backtest import plan_backtest
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.requests.query import check_count
+from recbole_siurec.live.first_log import FirstLog
 from recbole_siurec.storage import run_folder
 from recbole_siurec.storage.folder import JobFolder, Output
 
@@ -56,7 +58,7 @@ def fit(
 
     Args:
         events: The path of a file or folder, a database's URL, or a DataFrame, with a user, an item
-            and a time in each row. It may be left out only with `resume`.
+            and a time in each row; or a store of live events. It may be left out only with `resume`.
         catalog: A path or a DataFrame with a row for each item: its text, categories and numbers.
         user_table: A path or a DataFrame with a row for each user: attributes such as a country or
             an age, by which Auto tells newcomers apart.
@@ -111,11 +113,20 @@ def fit(
     run_settings = settings_for_fit(run_settings)
     folder.check()
     source = None
-    if not uses_stored_data(folder, events):
+    job_entries: dict[str, object] = {"backtest": n_periods}
+    store = None if run_settings.data.table or run_settings.data.query else as_store(events)
+    # A store keeps growing, so a resumed run goes on with the events that it has read.
+    if not uses_stored_data(folder, None if store else events):
         # Reading needs no torch, so a mistake in the log is told before that slow import.
-        source = load_source(find_data(run_settings, events), run_settings.data, **frames)
+        first_log = FirstLog.read(store) if store else None
+        data = find_data(run_settings, first_log.frame if first_log else events)
+        source = load_source(data, run_settings.data, **frames)
+        if first_log:
+            source = first_log.complete(source)
+            job_entries[run_folder.MARKS] = first_log.marks
         if n_periods:
             plan_backtest(source.interactions, n_periods)
+        del first_log, data
 
     from recbole_siurec.commands.stages.backtest import BacktestStages
     from recbole_siurec.commands.stages.fit import FitStages
@@ -128,7 +139,7 @@ def fit(
     )
     del source  # it holds the whole log, whose memory the training needs
     warn_of_unused(find_unused_settings(run_settings, splits))
-    options: dict[str, Any] = {"stages": FitStages, "job_entries": {"backtest": n_periods}}
+    options: dict[str, Any] = {"stages": FitStages, "job_entries": job_entries}
     if n_periods:
         options |= {"stages": BacktestStages, "n_periods": n_periods}
     return train_into(folder, TrainingSetup(run_settings, splits), splits, started, **options)

@@ -9,7 +9,9 @@ import pandas as pd
 
 from recbole_siurec.data.events import ORIGIN
 from recbole_siurec.data.loading import LoadedData
+from recbole_siurec.data.logs.likes import Signal
 from recbole_siurec.data.logs.log import Origin
+from recbole_siurec.data.roles.event_types import parse_event_type
 from recbole_siurec.errors import InputError
 from recbole_siurec.live.bulk import read_store_events
 from recbole_siurec.live.forgotten_people import ForgottenPeople
@@ -31,19 +33,21 @@ class FirstLog:
     forgotten: dict[str, float]
 
     @classmethod
-    def read(cls, location: str | os.PathLike[str], marks: dict[str, int]) -> "FirstLog":
-        """Read a store up to its end, or up to its entry in the `marks` of a resumed run."""
+    def read(cls, location: str | os.PathLike[str]) -> "FirstLog":
+        """Read the whole store at this `location`."""
         with closing(EventStore(location)) as store:
             store_id, last_event, _ = store.read_state()
-            until = marks.get(store_id, last_event)
-            events = read_store_events(store, 0, until).frame
+            events = read_store_events(store, 0, last_event).frame
             if events.empty:
                 raise InputError(f"The store {store.database.name} has no events yet.")
             forgotten = store.read_changes().forgotten
+        kinds = filter(None, events["event"].unique())
+        if any(parse_event_type(kind, {}) == Signal.LOOK for kind in kinds):
+            events["event"] = events["event"].replace("", "view")  # a blank would be a purchase
         texts = events[["user_id", "session_id", "item_id", "event"]]
         frame = texts.loc[:, (texts != "").any()]
         frame = frame.assign(timestamp=np.minimum(events["time"], events["received"]))
-        return cls(frame, {store_id: until}, forgotten)
+        return cls(frame, {store_id: last_event}, forgotten)
 
     def complete(self, loaded: LoadedData) -> LoadedData:
         """Return what was `loaded` from the frame, with what a later update must know of it."""

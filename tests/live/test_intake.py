@@ -207,6 +207,20 @@ def test_postgresql_is_read_alike_and_its_password_is_kept_out(sales_run, postgr
     assert PASSWORD.encode() not in written + "".join([*printed, *refusal]).encode()
 
 
+def test_a_first_run_can_be_fitted_on_a_store():
+    post(*as_posted(EVENTS), ("i1", None, "s1", END), ("i1", "anna", None, END))
+    with closing(EventStore(STORE)) as store:
+        store.forget(["anna"])
+    result = recbole_siurec.fit(STORE, model="RP3beta", output="run")
+    assert items_of(result, "(guest) s1") == ["i1"]
+    post(("i2", "bert"))
+    assert recbole_siurec.fit(STORE, output="run", resume=True) == result
+    assert update("run", STORE)["added"]["events"] == 1
+    export = pd.concat([BARE[-9:], BARE[-1:].assign(user_id="anna")])
+    export["time"] += pd.Timedelta(seconds=5)
+    assert update("run", export)["added"]["events"] == 0
+
+
 def test_mistakes_are_told(sales_run):
     with pytest.raises(InputError, match="There is no store of live events"):
         update(sales_run, "typo.events.sqlite")
