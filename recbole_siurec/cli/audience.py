@@ -1,12 +1,12 @@
 """The `audience` command."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from recbole_siurec.cli import options
 from recbole_siurec.cli.printing import print_frame, say_written
+from recbole_siurec.errors import InputError
 from recbole_siurec.inference.requests.query import DEFAULT_AUDIENCE
 
 
@@ -14,14 +14,19 @@ def audience(
     run: options.Run,
     item: Annotated[str, typer.Argument(help="List the users for the item with this id.")],
     top: Annotated[int, typer.Option(min=1, help="List so many users.")] = DEFAULT_AUDIENCE,
-    output: Annotated[Path | None, options.LIST_FILE] = None,
+    output: Annotated[str | None, options.LIST_FILE] = None,
+    table: options.ListTable = None,
     model: options.CustomModel = None,
 ) -> None:
     """Print or write the users who are likeliest to take one item next."""
+    if table and not output:
+        raise InputError("table: give its database's URL as --output.")
     from recbole_siurec.inference.recommender import load
 
     recommender = load(run, model=model)
     if output:
-        say_written(recommender.write_audience(output, item, top), "users", output)
+        say_written(
+            recommender.write_audience(output, item, top, table=table), "users", output, table
+        )
     else:
         print_frame(recommender.audience(item, top))

@@ -24,7 +24,8 @@ Dataset = Annotated[
     typer.Option(
         "--dataset",
         "-d",
-        help="Read the data set with this name, or this file or folder. The default is ml-100k.",
+        help="Read the data set with this name, or this file, folder or URL. The default is "
+        "ml-100k.",
     ),
 ]
 Recipe = Annotated[
@@ -42,12 +43,12 @@ RunFolder = Annotated[
 ]
 Catalog = Annotated[
     str | None,
-    typer.Option(help="Read the items' text, categories and numbers from this table."),
+    typer.Option(help="Read the items' text, categories and numbers from this file or URL."),
 ]
 UserTable = Annotated[
     str | None,
     typer.Option(
-        "--user_table", help="Read the users' attributes, such as a country, from this table."
+        "--user_table", help="Read the users' attributes, such as a country, from this file or URL."
     ),
 ]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue the work in --output.")]
@@ -67,10 +68,13 @@ CustomModel = Annotated[
 
 # Of the commands that make lists. Each fills the field of `Query` that its parameter is named like.
 LIST_FILE = typer.Option(
-    readable=False,
-    help="Write to this .csv, .tsv, .parquet or .jsonl file, with or without .gz, or to - for "
-    "standard output.",
+    metavar="PATH|URL",
+    help="Write to this .csv, .tsv, .parquet or .jsonl file, with or without .gz, to - for "
+    "standard output, or to the database with this URL.",
 )
+ListTable = Annotated[
+    str | None, typer.Option(help="Replace the rows of this table, if --output is a database.")
+]
 Only = Annotated[str | None, typer.Option(help="List only the items in this file.")]
 Block = Annotated[str | None, typer.Option(help="Never list the items in this file.")]
 Where = Annotated[

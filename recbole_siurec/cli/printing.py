@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from recbole_siurec.config.settings import sampled_label
+from recbole_siurec.database_urls import hide_password, is_database_url
 from recbole_siurec.errors import escape_controls
 from recbole_siurec.reports.baseline_table import (
     baseline_table,
@@ -32,17 +33,21 @@ def say(text: str) -> None:
     print(escape_controls(text))
 
 
-def say_written(n_rows: int, noun: str, output: Path) -> None:
+def say_written(n_rows: int, noun: str, output: str, table: str | None) -> None:
     """Say how many rows were written, on standard error if they went to a stream.
 
     Args:
         n_rows: The number of rows.
         noun: What the rows are, in the plural.
         output: Where they went.
+        table: Their table, if that is a database.
     """
     from recbole_siurec.inference.writers import is_stream  # it imports pandas
 
-    file = sys.stderr if is_stream(output) else sys.stdout
+    if is_database_url(output):
+        say(f"Wrote {n_rows:,} {noun} to {hide_password(output)}, table {table}")
+        return
+    file = sys.stderr if is_stream(Path(output)) else sys.stdout
     print(escape_controls(f"Wrote {n_rows:,} {noun} to {output}"), file=file)
 
 

@@ -1,6 +1,5 @@
 """The `recommend` command."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -8,6 +7,7 @@ import typer
 from recbole_siurec.cli import options
 from recbole_siurec.cli.printing import say_written
 from recbole_siurec.config.data_settings import READER_KEYS
+from recbole_siurec.config.database_settings import ALL_TABLE_KEYS
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.inference.requests.query import (
     DEFAULT_CANDIDATES,
@@ -19,7 +19,8 @@ from recbole_siurec.inference.requests.query import (
 def recommend(
     context: typer.Context,
     run: options.Run,
-    output: Annotated[Path, options.LIST_FILE],
+    output: Annotated[str, options.LIST_FILE],
+    table: options.ListTable = None,
     top: Annotated[int, typer.Option(min=1, help="Give each user so many items.")] = DEFAULT_TOP,
     users: Annotated[
         str | None,
@@ -28,8 +29,10 @@ def recommend(
         ),
     ] = None,
     history: Annotated[
-        Path | None,
-        typer.Option(help="Serve the people in this file of interactions from their items."),
+        str | None,
+        typer.Option(
+            help="Serve the people in this file or database of interactions from their items."
+        ),
     ] = None,
     exclude: Annotated[
         str | None,
@@ -38,7 +41,12 @@ def recommend(
             "train,valid,test, unless the run allows repeats."
         ),
     ] = None,
-    session: options.Session = None,
+    session: Annotated[
+        str | None,
+        typer.Option(
+            help="Serve the visitors in this file or database by what they are doing now."
+        ),
+    ] = None,
     attributes: options.Attributes = None,
     only: options.Only = None,
     block: options.Block = None,
@@ -59,15 +67,15 @@ def recommend(
     reader = _parse_reader_flags(context)
     from recbole_siurec.inference.recommender import load
 
-    n_rows = load(run, model=model).write_recommendations(output, **fields, **reader)
-    say_written(n_rows, "recommendations", output)
+    n_rows = load(run, model=model).write_recommendations(output, table=table, **fields, **reader)
+    say_written(n_rows, "recommendations", output, table)
 
 
 def _parse_reader_flags(context: typer.Context) -> dict[str, Any]:
     """Return the flags that the command does not declare, which must all be the reader's."""
     reader = options.parse_setting_flags(context)
     for key in reader:
-        if key not in READER_KEYS:
-            hint = suggestion(key, [*READER_KEYS, *context.params])
+        if key not in READER_KEYS | ALL_TABLE_KEYS:
+            hint = suggestion(key, [*READER_KEYS, *ALL_TABLE_KEYS, *context.params])
             raise InputError(f"recommend has no --{key}.{hint}")
     return reader

@@ -1,6 +1,5 @@
 """The `similar` command."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -31,7 +30,8 @@ def similar(
     for_all: Annotated[
         bool, typer.Option("--all", help="Make a list for each item, and write them to --output.")
     ] = False,
-    output: Annotated[Path | None, options.LIST_FILE] = None,
+    output: Annotated[str | None, options.LIST_FILE] = None,
+    table: options.ListTable = None,
     only: options.Only = None,
     block: options.Block = None,
     where: options.Where = None,
@@ -54,6 +54,7 @@ def similar(
 
     recommender = load(run, model=model)
     if output:
-        say_written(recommender.write_similar(output, **fields), "similar items", output)
+        n_rows = recommender.write_similar(output, table=table, **fields)
+        say_written(n_rows, "similar items", output, table)
     else:
-        print_frame(recommender.similar(**fields))
+        print_frame(recommender.similar(table=table, **fields))

@@ -31,6 +31,7 @@ from recbole_siurec.inference.requests.query import (
 )
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.inference.shop_rules.resolved import RulesFileCache
+from recbole_siurec.io.databases.urls import DatabaseTable, take_destination
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -421,7 +422,8 @@ class Recommender:
 
         Args:
             output: A .csv, .tsv, .parquet or .jsonl file, with or without .gz. A pipe gets CSV,
-                and so does `-`, which is standard output.
+                and so does `-`, which is standard output. A database's URL needs the keyword
+                `table`, which names the table whose rows are replaced.
             users: One id, several ids, or a file of ids. The default is everyone.
             top: How many items each user gets.
             history: Interactions that count beside the run's, as in `recommend`.
@@ -445,8 +447,9 @@ class Recommender:
         Returns:
             The number of rows written.
         """
+        destination = take_destination(output, reader)
         query = build_query(locals(), reader)
-        return self._write(Path(output), query, RequestHandler.recommend)
+        return self._write(destination, query, RequestHandler.recommend)
 
     def write_similar(
         self,
@@ -471,7 +474,7 @@ class Recommender:
         """Write the rows of `similar` block by block, so that memory does not limit them.
 
         Args:
-            output: A file, a pipe or `-`, as in `write_recommendations`.
+            output: A file, a pipe, `-` or a database, as in `write_recommendations`.
             item: The item's id. By default each item of the run gets a list.
             top: How many similar items to list for an item.
             by: `together` or `content`, as in `similar`.
@@ -491,23 +494,32 @@ class Recommender:
         Returns:
             The number of rows written.
         """
+        destination = take_destination(output, aliases)
         query = build_query(locals(), aliases)
-        return self._write(Path(output), query, RequestHandler.similar)
+        return self._write(destination, query, RequestHandler.similar)
 
     def write_audience(
-        self, output: str | os.PathLike[str], item: object, top: int = DEFAULT_AUDIENCE
+        self,
+        output: str | os.PathLike[str],
+        item: object,
+        top: int = DEFAULT_AUDIENCE,
+        *,
+        table: str | None = None,
     ) -> int:
         """Write the rows of `audience`.
 
         Args:
-            output: A file, a pipe or `-`, as in `write_recommendations`.
+            output: A file, a pipe, `-` or a database, as in `write_recommendations`.
             item: The item's id.
             top: How many users to list.
+            table: The table whose rows are replaced, if `output` is a database's URL.
 
         Returns:
             The number of rows written.
         """
-        return self._write(Path(output), build_query(locals(), {}), RequestHandler.audience)
+        keywords = {"table": table}
+        destination = take_destination(output, keywords)
+        return self._write(destination, build_query(locals(), keywords), RequestHandler.audience)
 
     def export(self, output: str | os.PathLike[str]) -> dict[str, Any]:
         """Write the user and item vectors with their ids, for a nearest-neighbour index.
@@ -528,14 +540,18 @@ class Recommender:
         return RequestHandler(run, query, logger.warning, shop_rules)
 
     def _write(
-        self, output: Path, query: Query, answer: Callable[[RequestHandler], Iterable[Columns]]
+        self,
+        output: Path | DatabaseTable,
+        query: Query,
+        answer: Callable[[RequestHandler], Iterable[Columns]],
     ) -> int:
         """Write the blocks that `answer` gives for the query, and return the number of rows."""
         # Imported late, so that `load` and `top` need neither pandas nor pyarrow.
         from recbole_siurec.inference.overwriting import refuse_to_overwrite_inputs
         from recbole_siurec.inference.writers import write_lists
 
-        refuse_to_overwrite_inputs(output, query, self._run)
+        if isinstance(output, Path):
+            refuse_to_overwrite_inputs(output, query, self._run)
         return write_lists(output, map(_as_frame, answer(self._handler(query))))
 
 

@@ -11,6 +11,7 @@ from recbole_siurec.data.users.table import open_user_rows
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.requests.ids import Warn
 from recbole_siurec.inference.runs.serving_arrays import RunVocabulary
+from recbole_siurec.io.databases.urls import DatabaseTable
 from recbole_siurec.io.report import ReadReport
 
 
@@ -20,11 +21,11 @@ def read_attribute_table(
     """Return the ids of a table's users, and their cells by the columns' names.
 
     Args:
-        given: A file, a folder of shards, or a DataFrame.
+        given: A file, a folder of shards, a DataFrame, or a database's table.
         vocabulary: The run's ids and user table, and the settings under which its data was read.
         warn: Receives the reader's warnings.
     """
-    if not isinstance(given, str | os.PathLike | pd.DataFrame):
+    if not isinstance(given, str | os.PathLike | pd.DataFrame | DatabaseTable):
         raise InputError(
             'attributes: expected a mapping such as {"anna": {"country": "FR"}}, a file or a '
             f"DataFrame, not {type(given).__name__}."

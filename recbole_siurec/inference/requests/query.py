@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, SkipValidation, ValidationError
 
+from recbole_siurec.database_urls import is_database_url
 from recbole_siurec.errors import InputError, suggestion
 
 DEFAULT_TOP = 10
@@ -236,7 +237,7 @@ def _parse_attributes(attributes: UserValues) -> UserValues | None:
     texts = as_list(attributes)
     if len(texts) == 1 and isinstance(texts[0], str):
         exists = os.path.exists(texts[0])  # noqa: PTH110 (`Path.exists` raises for a long text)
-        if exists or "=" not in texts[0]:
+        if exists or "=" not in texts[0] or is_database_url(texts[0]):
             return texts[0]
     values: dict[str, list[str]] = {}
     expected = "a column and a value, such as country=FR"
@@ -366,8 +367,8 @@ def build_query(
 
     Args:
         arguments: The call's `locals()`. Those that are named like a field of `Query` fill it.
-        keywords: What the call's `**` caught. They may be the reader's settings, and `with`, which
-            is how JSON and the command line spell `with_`.
+        keywords: What the call's `**` caught. They may be the reader's settings, the tables and
+            queries of databases, and `with`, which is how JSON and the command line spell `with_`.
         **overrides: Fields that differ from the argument of their name, or that have none.
 
     Raises:
@@ -377,6 +378,7 @@ def build_query(
     if keywords:
         reader = dict(keywords)
         fields["with_"] = reader.pop("with", None) or fields.get("with_")
+        fields |= _take_database_tables(fields, reader)
         _require_reader_settings(reader, fields)
         fields["reader"] = reader
     fields.update(overrides)
@@ -384,6 +386,16 @@ def build_query(
         return Query.model_validate(fields)
     except ValidationError as error:
         raise input_error_in(error.errors()[0]) or error from None
+
+
+def _take_database_tables(fields: Mapping[str, Any], keywords: dict[str, object]) -> dict[str, Any]:
+    """Return the fields that may be tables, with each URL bound to the keyword that names one."""
+    from recbole_siurec.io.databases.urls import take_tables
+
+    given = {name: fields[name] for name in ("history", "session", "attributes") if name in fields}
+    if "attributes" in given:  # the command line has its URL in a list
+        given["attributes"] = _parse_attributes(given["attributes"])
+    return dict(zip(given, take_tables(given, keywords), strict=True))
 
 
 def _require_reader_settings(keys: Iterable[str], parameters: Iterable[str]) -> None:

@@ -1,7 +1,9 @@
 """Pair the arguments that are URLs of databases with the tables or queries that flags name."""
 
+import os
 from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from recbole_siurec.config.database_settings import TABLE_KEYS
@@ -79,10 +81,12 @@ def require_table(value: object, argument: str) -> None:
         raise unnamed_table_error(value, argument)
 
 
-def take_destination(output: Any, keywords: MutableMapping[str, Any]) -> DatabaseTable | None:
-    """Return the table that lists go to, if `output` is a URL. It takes `table` from `keywords`."""
+def take_destination(
+    output: str | os.PathLike[str], keywords: MutableMapping[str, Any]
+) -> Path | DatabaseTable:
+    """Return where lists are written. An `output` that is a URL takes `table` out of `keywords`."""
     if not is_database_url(output):
-        return None
+        return Path(output)
     table = keywords.pop("table", None)
     if not table:
         raise InputError(f"output: {hide_password(output)} is a database. Add --table=NAME.")
