@@ -7,13 +7,14 @@ imported on first use.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from recbole_siurec.errors import ContractError, InputError, TrainingError
+from recbole_siurec.errors import ContractError, HeldBackError, InputError, TrainingError
 
 if TYPE_CHECKING:
     from recbole_siurec.commands.baskets import baskets
     from recbole_siurec.commands.evaluate import evaluate
     from recbole_siurec.commands.fit import fit
     from recbole_siurec.commands.nas import nas
+    from recbole_siurec.commands.publish import publish
     from recbole_siurec.commands.train import run
     from recbole_siurec.commands.tune import tune
     from recbole_siurec.commands.update import update
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "ContractError",
+    "HeldBackError",
     "InputError",
     "TrainingError",
     "baskets",
@@ -35,6 +37,7 @@ __all__ = [
     "fit",
     "load",
     "nas",
+    "publish",
     "register",
     "run",
     "serve",
@@ -51,6 +54,7 @@ _MODULES = {
     "fit": "commands.fit",
     "load": "inference.recommender",
     "nas": "commands.nas",
+    "publish": "commands.publish",
     "register": "plugin.register",
     "run": "commands.train",
     "serve": "server.serve",

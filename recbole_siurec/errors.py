@@ -4,6 +4,7 @@ import difflib
 import heapq
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from recbole_siurec.database_urls import hide_passwords_in
 
@@ -25,6 +26,19 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """Training could not go on, such as after a non-finite loss. The command exits with 1."""
+
+
+class HeldBackError(RuntimeError):
+    """A run is finished and kept, but was not published. The command exits with status 3.
+
+    Attributes:
+        result: The run's result, with its folder as `output` and the checks under `publish`.
+    """
+
+    def __init__(self, message: str, result: dict[str, Any] | None = None) -> None:
+        """Tell the reason in `message`, and keep the run's `result`."""
+        super().__init__(message)
+        self.result = result or {}
 
 
 class ContractError(AssertionError):

@@ -23,6 +23,7 @@ from recbole_siurec.cli import (
     fit,
     inspect,
     nas,
+    publish,
     rank,
     recommend,
     serve,
@@ -33,10 +34,17 @@ from recbole_siurec.cli import (
 )
 from recbole_siurec.cli.settings_help import SETTINGS_OF_COMMANDS, CommandWithSettings
 from recbole_siurec.database_urls import hide_passwords_in
-from recbole_siurec.errors import InputError, TrainingError, escape_controls, suggestion
+from recbole_siurec.errors import (
+    HeldBackError,
+    InputError,
+    TrainingError,
+    escape_controls,
+    suggestion,
+)
 
 _FAILURE = 1
 _MISTAKE = 2
+_HELD_BACK = 3
 _HELP_FLAGS = ("-h", "--help")
 _SHORT_OPTIONS = ("-m", "-d")
 # torch has no class of its own for an allocation that fails on the CPU.
@@ -46,6 +54,7 @@ _TRAINING_COMMANDS = ("train", "fit", "update", "tune", "benchmark", "baskets", 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "fit": fit.fit,
     "update": update.update,
+    "publish": publish.publish,
     "evaluate": evaluate.evaluate,
     "train": train.train,
     "inspect": inspect.inspect,
@@ -163,6 +172,8 @@ def _run_app(arguments: list[str]) -> int:
         return stop.code or 0
     except InputError as error:
         return _report(str(error), _MISTAKE)
+    except HeldBackError as error:
+        return _report(str(error), _HELD_BACK)
     except TrainingError as error:
         return _report(str(error), _FAILURE)
     return 0
@@ -198,7 +209,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         argv: The arguments after the program's name. `None` takes the process's.
 
     Returns:
-        The exit status: 0 for success, 2 for a mistake in the input, and 1 for another failure.
+        The exit status: 0 for success, 2 for a mistake in the input, 3 for a run that was held
+        back, and 1 for another failure.
     """
     arguments = list(sys.argv[1:] if argv is None else argv)
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in _HELP_FLAGS):

@@ -1,11 +1,12 @@
 """The command `update`: its options, and what it prints."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from recbole_siurec.cli import options
-from recbole_siurec.cli.printing import print_comparison, say
+from recbole_siurec.cli.printing import print_comparison, print_concentration, say
+from recbole_siurec.cli.publish import Limits, print_published, printing_failed_checks
 from recbole_siurec.wording import pluralise
 
 NewEvents = Annotated[
@@ -19,6 +20,12 @@ Forget = Annotated[
     typer.Option(
         help="Remove these users from the store, from the new run and from all later ones: an id, "
         "ids with commas, or a file of ids."
+    ),
+]
+Publish = Annotated[
+    str | None,
+    typer.Option(
+        metavar="LINK", help="Point this link at the new run, if its lists pass the checks."
     ),
 ]
 Store = Annotated[
@@ -41,25 +48,37 @@ def update(
     output: options.RunFolder = None,
     model: options.CustomModel = None,
     resume: options.Resume = False,
+    publish: Publish = None,
+    limits: Limits = None,
 ) -> None:
     """Add events and items to a run, with the settings it chose, into a new folder."""
     settings = options.parse_setting_flags(context)
     from recbole_siurec.commands.update import update as run_update
 
-    result = run_update(
-        run,
-        events,
-        catalog=catalog,
-        user_table=user_table,
-        forget=forget,
-        store=store,
-        model=model,
-        output=output,
-        resume=resume,
-        **settings,
-    )
+    with printing_failed_checks():
+        result = run_update(
+            run,
+            events,
+            catalog=catalog,
+            user_table=user_table,
+            forget=forget,
+            store=store,
+            model=model,
+            output=output,
+            resume=resume,
+            publish=publish,
+            limits=limits,
+            **settings,
+        )
+    _print_result(result)
+    if publish is not None:
+        print_published(result)
+
+
+def _print_result(result: dict[str, Any]) -> None:
     if result["fitted_again"]:
         print_comparison(result)
+        print_concentration(result)
     if n_removed := result.get("removed", {}).get("users"):
         say(
             f"Removed {pluralise(n_removed, 'user')}. Delete the older runs, which still have them."

@@ -24,6 +24,8 @@ from recbole_siurec.commands.live_inputs import (
     find_stores,
     refuse_reader_flags,
 )
+from recbole_siurec.commands.publish import RESULT_KEY, update_and_publish
+from recbole_siurec.commands.publishing.limits import LimitsLike
 from recbole_siurec.commands.stored_knowledge import restore_knowledge_graph
 from recbole_siurec.commands.train import require_command
 from recbole_siurec.config.data_settings import READER_KEYS, DataSettings
@@ -88,6 +90,8 @@ def update(
     sources: Model | Sequence[Model] | None = None,
     output: Output = None,
     resume: bool = False,
+    publish: str | os.PathLike[str] | None = None,
+    limits: LimitsLike = None,
     **settings: Any,
 ) -> dict[str, Any]:
     """Train on a run's events and on later ones, into a new folder. The run stays as it is.
@@ -111,6 +115,9 @@ def update(
         sources: The code of your own sources of `Auto`, if the run has any.
         output: The new folder. By default it is made under `saved/`.
         resume: Whether to go on with an unfinished update in `output`.
+        publish: A symbolic link, which is moved to the new run if that passes the checks against
+            the run that the link serves. It is made if it does not exist.
+        limits: Other limits for some of those checks, such as `{"change": 0.8}`.
         **settings: The reader's settings for `events`, and the machine's, such as `use_gpu`. Where
             `events`, `catalog` or `user_table` is a database's URL, `table`, `query`,
             `catalog_table` and the like say what is read.
@@ -118,11 +125,16 @@ def update(
     Returns:
         The content of the new `result.json`, with the folder added as `output`. Its `added` counts
         the new events, users and items, and `removed` the users who were forgotten. `trained` is
-        false if the run's scores were kept.
+        false if the run's scores were kept. `publish` holds the checks, if there were any.
 
     Raises:
         InputError: If the run cannot be updated, or the events do not belong to it.
+        HeldBackError: If a check failed. The new run is kept, and the link is as it was.
     """
+    if publish is not None:
+        return update_and_publish(update, dict(locals()))
+    if limits is not None:
+        raise InputError("limits: they are those of the checks of --publish, which is not given.")
     started = time.perf_counter()
     tables = {"events": events, "catalog": catalog, "user_table": user_table}
     events, catalog, user_table = take_tables(tables, settings)
@@ -132,6 +144,7 @@ def update(
     folder = _check_output(run, output, resume)
     old_run = OpenRun(Path(run), model=model, for_serving=False)
     _require_updatable(old_run)
+    old_run.result.pop(RESULT_KEY, None)  # the new run has not passed those checks
     old_arrays = old_run.arrays
     resolved = _attach_source_code(old_arrays.settings, sources).for_later_events()
     resolved = resolved.with_layer(_UPDATE_SETTINGS | machine_flags, "update")

@@ -15,6 +15,7 @@ from recbole_siurec.storage.run_data import SPLITS
 LIST_LENGTH = 10
 _MOST_USERS = 1000  # a share of their lists is then right to about three points
 _SHOWN_ITEMS = 10
+_LONGEST_TITLE = 60  # characters
 _RECENT_SHARE = 0.05  # of the events, in a run without periods
 # Concentration is high when an item is in so many lists, and that is this many times both its
 # share of the buyers and the share that it would have if all items were listed alike.
@@ -32,6 +33,12 @@ def sample_users(user_ids: NDArray[np.object_]) -> NDArray[np.int64]:
     if not len(users):
         users = np.arange(1, len(user_ids))
     return np.sort(np.random.default_rng(0).permutation(users)[:_MOST_USERS])
+
+
+def name_item(run: RunArrays, item_id: str) -> str:
+    """Return an item's title in the catalogue of `run` with its `item_id`, or else that alone."""
+    title = run.catalog.titles(np.array([item_id], object))[0] if run.catalog else ""
+    return f"{title[:_LONGEST_TITLE]} ({item_id})" if title else item_id
 
 
 def measure_concentration(run: RunArrays, scorer: Scorer) -> dict[str, Any]:
@@ -71,10 +78,7 @@ def measure_concentration(run: RunArrays, scorer: Scorer) -> dict[str, Any]:
         "coverage": n_listed / n_items,
         "buyers": n_buyers,
         "items": items,
-        "warning": _warn_if_high(
-            items,
-            length / n_items,
-        ),
+        "warning": _warn_if_high(run, items, length / n_items),
     }
 
 
@@ -88,11 +92,11 @@ def _find_recent_events(run: RunArrays) -> Events:
     return events[events.times >= np.quantile(events.times, 1 - _RECENT_SHARE)]
 
 
-def _warn_if_high(items: list[dict[str, Any]], even_share: float) -> str | None:
+def _warn_if_high(run: RunArrays, items: list[dict[str, Any]], even_share: float) -> str | None:
     for item in items:
         expected_share = max(item["share_of_buyers"], even_share)
         if item["share_of_lists"] >= max(_HIGH_SHARE, _HIGH_RATIO * expected_share):
-            name = f"{item['title'][:60]} ({item['item_id']})" if item["title"] else item["item_id"]
+            name = name_item(run, item["item_id"])
             boost = f"--boost=item_id={item['item_id']}:0.5"
             return (
                 f"The lists are concentrated: {name} is in {item['share_of_lists']:.0%} of them, "
