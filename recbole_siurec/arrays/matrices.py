@@ -40,8 +40,11 @@ def pair_rows(rows: ArrayLike, columns: ArrayLike, shape: tuple[int, int]) -> An
         shape: The numbers of rows and columns.
     """
     if shape[0] == 1:
-        distinct = np.unique(columns)
-        return SparseRows.one_row(np.ones(len(distinct), bool), distinct, shape[1])
+        # `np.unique` takes several times as long for a few values.
+        is_set = np.zeros(shape[1], bool)
+        is_set.put(np.asarray(columns, np.int64), True)
+        (distinct,) = is_set.nonzero()
+        return SparseRows.one_row(is_set.take(distinct), distinct, shape[1])
     rows = np.asarray(rows)
     ones = np.ones(len(rows), dtype=bool)
     return sp.coo_array((ones, (rows, np.asarray(columns))), shape=shape).tocsr()

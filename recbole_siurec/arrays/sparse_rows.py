@@ -12,14 +12,16 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-# One row's product gathers the entries that it needs, up to so many. Above that SciPy is faster,
-# and needs no memory for them.
-_MOST_SPARSE_ENTRIES_GATHERED = 50_000
+from recbole_siurec.arrays.scipy_loops import RowSum
+from recbole_siurec.cached import cached
+
+# One row's product with a dense table gathers the entries that it needs, up to so many. Above that
+# SciPy is faster, and needs no memory for them.
 _MOST_DENSE_ENTRIES_GATHERED = 1 << 18
 _SMALLEST_NORM = 1e-12
 
 
-@dataclass(slots=True)
+@dataclass
 class SparseRows:
     """The three arrays of a CSR matrix, unchecked. The attributes are named as in SciPy.
 
@@ -46,6 +48,18 @@ class SparseRows:
         """Return rows of this `shape` without any entry."""
         indptr = np.zeros(shape[0] + 1, np.int32)
         return cls(np.zeros(0, np.float32), np.zeros(0, np.int32), indptr, shape)
+
+    @cached
+    def as_row_sum(self) -> RowSum:
+        """For a single row: the sum of another matrix's rows that its product with it is."""
+        return RowSum(self.indices, self.data)
+
+    @cached
+    def is_absent(self) -> NDArray[np.bool_]:
+        """For a single row: whether each column lacks an entry."""
+        is_present = np.zeros(self.shape[1], bool)
+        is_present.put(self.indices, True)
+        return ~is_present
 
     def tocsr(self) -> sp.csr_array:
         """Return SciPy's matrix over the same arrays."""
@@ -94,7 +108,7 @@ def with_data(matrix: AnyRows, data: NDArray[Any]) -> SparseRows:
 def row_sums(matrix: AnyRows) -> NDArray[np.floating]:
     """Return the sum of each row of `matrix`."""
     if matrix.shape[0] == 1:
-        return matrix.data.sum(keepdims=True)
+        return np.add.reduce(matrix.data, keepdims=True)
     return matrix.tocsr().sum(1)
 
 
@@ -116,8 +130,11 @@ def values_at(matrix: AnyRows, columns: NDArray[np.integer]) -> NDArray[np.float
     Returns:
         The values, shaped like `columns`, with 0 where the matrix has no entry.
     """
-    values = np.zeros(columns.shape, np.float32)
     dense_row = np.zeros(matrix.shape[1], np.float32)
+    if matrix.shape[0] == 1:
+        dense_row.put(matrix.indices, matrix.data)
+        return dense_row.take(columns)
+    values = np.zeros(columns.shape, np.float32)
     bounds = matrix.indptr.tolist()
     for row in range(matrix.shape[0]):
         start = bounds[row]
@@ -132,16 +149,9 @@ def values_at(matrix: AnyRows, columns: NDArray[np.integer]) -> NDArray[np.float
 
 def dense_product(left: AnyRows, right: sp.csr_array) -> NDArray[np.float32]:
     """Return the product of the sparse matrices `left` and `right` as a dense array."""
-    if left.shape[0] != 1:
-        return (left.tocsr() @ right).toarray()
-    starts = right.indptr[left.indices]
-    sizes = right.indptr[left.indices + 1] - starts
-    if sizes.sum() > _MOST_SPARSE_ENTRIES_GATHERED:
-        return (left.tocsr() @ right).toarray().astype(np.float32, copy=False)
-    entries = ranges(starts, sizes)
-    terms = right.data.take(entries) * left.data.repeat(sizes)
-    sums = np.bincount(right.indices.take(entries), terms, right.shape[1])
-    return sums.astype(np.float32)[None]
+    if left.shape[0] == 1 and isinstance(left, SparseRows):
+        return left.as_row_sum.of(right)
+    return (left.tocsr() @ right).toarray()
 
 
 def product(left: AnyRows, right: sp.csr_array) -> SparseRows:
@@ -149,6 +159,6 @@ def product(left: AnyRows, right: sp.csr_array) -> SparseRows:
     if left.shape[0] != 1:
         result = left.tocsr() @ right
         return SparseRows(result.data, result.indices, result.indptr, result.shape)
-    (row,) = dense_product(left, right)
+    row = dense_product(left, right)[0]
     (filled,) = (row != 0).nonzero()
-    return SparseRows.one_row(row[filled], filled, len(row))
+    return SparseRows.one_row(row.take(filled), filled, len(row))

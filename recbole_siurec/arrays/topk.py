@@ -40,10 +40,11 @@ def top_k(
 
 def _top_of_candidates(scores: Floats, count: int, items: ItemLists) -> tuple[Floats, ItemLists]:
     """Sort whole rows, which is fastest when they are short."""
-    columns = np.argsort(-scores, axis=1, kind="stable")[:, :count]
-    rows = np.arange(len(columns))[:, None]
-    top_scores = scores[rows, columns]
-    return top_scores, np.where(np.isfinite(top_scores), items[rows, columns], 0)
+    cells = (-scores).argsort(axis=1, kind="stable")[:, :count]
+    if len(scores) > 1:
+        cells = cells + scores.shape[1] * np.arange(len(scores))[:, None]
+    top_scores = scores.take(cells)
+    return top_scores, items.take(cells) * np.isfinite(top_scores)
 
 
 def _empty_result(n_rows: int, count: int) -> tuple[Floats, NDArray[np.int64]]:

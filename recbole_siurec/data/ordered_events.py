@@ -15,8 +15,9 @@ VISIT_GAP = 30 * 60  # in seconds; a longer pause ends a visit
 
 def run_starts(values: NDArray[np.generic]) -> Mask:
     """Return whether each of the `values` differs from the one before it. The first always does."""
-    starts = np.ones(len(values), bool)
-    starts[1:] = values[1:] != values[:-1]
+    starts = np.empty(len(values), bool)
+    starts[:1] = True
+    np.not_equal(values[1:], values[:-1], out=starts[1:])
     return starts
 
 

@@ -31,11 +31,8 @@ class Profiles:
         pair_users: The user of each pair. Pairs are sorted by user, and then by item.
         pair_items: The item of each pair.
         first_events: For each pair, the index of its first event.
-        last_events: For each pair, the index of its last event.
         n_distinct_items: For each user, the number of their pairs.
         n_visits: For each user, the number of their visits.
-        visits: For each event, its visit. Visits are numbered through all users.
-        visits_ago: For each event, the number of its user's later visits.
         ages: For each event, how many periods ago it was.
         idle: For each user, the age of their last event.
         tenure: For each user, the age of their first event.
@@ -52,42 +49,75 @@ class Profiles:
             now: The time from which ages are counted back.
             period: The unit of ages. Without one they are counted in the user's own visits.
         """
-        n_users, n_items = shape
         self.events = events
         self.shape = shape
-
-        pair_keys = events.users.astype(np.int64) * n_items + events.items
-        self._by_pair = np.argsort(pair_keys, kind="stable")
-        self._pair_starts = run_starts(pair_keys[self._by_pair]).nonzero()[0]
-        pair_stops = np.append(self._pair_starts, len(events))[1:]
-        self.first_events = self._by_pair[self._pair_starts]
-        self.last_events = self._by_pair[pair_stops - 1]
-        self.pair_users = events.users[self.first_events]
-        self.pair_items = events.items[self.first_events]
-        self.n_distinct_items = np.bincount(self.pair_users, minlength=n_users)
-        self._indptr = np.append(0, self.n_distinct_items.cumsum()).astype(np.int32)
-
-        opens_visit = run_starts(events.users) | run_starts(events.times)
-        self.visits = opens_visit.cumsum() - 1
-        self.n_visits = np.bincount(events.users[opens_visit], minlength=n_users)
-        last_visits = self.n_visits.cumsum() - 1
-        self.visits_ago = last_visits[events.users] - self.visits
-
+        if shape[0] == 1 and len(events):
+            self._group_one_user()
+        else:
+            self._group_users()
         if period:
-            self.ages = (now - events.times).clip(0) / period
+            self.ages = np.maximum(now - events.times, 0.0) / period
         else:
             self.ages = self.visits_ago / _VISITS_PER_PERIOD
+        self.idle, self.tenure = self._find_last_and_first_ages()
+
+    def _group_users(self) -> None:
+        n_users, n_items = self.shape
+        events = self.events
+        self._group_pairs(events.users.astype(np.int64) * n_items + events.items)
+        self.n_distinct_items = np.bincount(self.pair_users, minlength=n_users)
+        self._indptr = np.append(0, self.n_distinct_items.cumsum()).astype(np.int32)
+        self._opens_visit = run_starts(events.users) | run_starts(events.times)
+        self.n_visits = np.bincount(events.users[self._opens_visit], minlength=n_users)
+
+    def _group_one_user(self) -> None:
+        """Do what `_group_users` does, with the fewer steps that a single user needs."""
+        self._group_pairs(self.events.items)
+        self._indptr = np.array([0, len(self.pair_items)], np.int32)
+        self.n_distinct_items = np.array([len(self.pair_items)])
+        self._opens_visit = run_starts(self.events.times)
+        self.n_visits = np.array([np.count_nonzero(self._opens_visit)])
+
+    def _group_pairs(self, pair_keys: NDArray[np.integer]) -> None:
+        self._by_pair = pair_keys.argsort(kind="stable")
+        self._pair_starts = run_starts(pair_keys.take(self._by_pair)).nonzero()[0]
+        self.first_events = self._by_pair.take(self._pair_starts)
+        self.pair_users = self.events.users.take(self.first_events)
+        self.pair_items = self.events.items.take(self.first_events)
+
+    def _find_last_and_first_ages(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        users = self.events.users
+        if self.shape[0] == 1 and len(users):
+            return self.ages[-1:], self.ages[:1]
         # Of several values that are written for one user, the last stays.
-        self.idle = np.zeros(n_users)
-        self.idle[events.users] = self.ages
-        self.tenure = np.zeros(n_users)
-        self.tenure[events.users[::-1]] = self.ages[::-1]
+        last_ages = np.zeros(self.shape[0])
+        last_ages[users] = self.ages
+        first_ages = np.zeros(self.shape[0])
+        first_ages[users[::-1]] = self.ages[::-1]
+        return last_ages, first_ages
+
+    @cached
+    def last_events(self) -> NDArray[np.int64]:
+        """For each pair, the index of its last event."""
+        pair_stops = np.append(self._pair_starts, len(self.events))[1:]
+        return self._by_pair[pair_stops - 1]
+
+    @cached
+    def visits(self) -> NDArray[np.int64]:
+        """For each event, its visit. Visits are numbered through all users."""
+        return self._opens_visit.cumsum() - 1
+
+    @cached
+    def visits_ago(self) -> NDArray[np.int64]:
+        """For each event, the number of its user's later visits."""
+        last_visits = self.n_visits.cumsum() - 1
+        return last_visits.take(self.events.users) - self.visits
 
     def sum_by_pair(self, by_event: NDArray[Any]) -> NDArray[Any]:
         """Return each pair's sum of `by_event`, which holds a value for each event."""
         if not len(self._pair_starts):
             return by_event
-        return np.add.reduceat(by_event[self._by_pair], self._pair_starts)
+        return np.add.reduceat(by_event.take(self._by_pair), self._pair_starts)
 
     def matrix(self, by_pair: NDArray[Any], least: float = 0.0) -> SparseRows:
         """Lay out a value for each pair as rows of users and columns of items.
@@ -101,11 +131,10 @@ class Profiles:
             return SparseRows(data, self.pair_items, self._indptr, self.shape)
         (kept,) = (data >= least).nonzero()
         indptr = kept.searchsorted(self._indptr).astype(np.int32)
-        return SparseRows(data[kept], self.pair_items[kept], indptr, self.shape)
+        return SparseRows(data.take(kept), self.pair_items.take(kept), indptr, self.shape)
 
-    def _weighted_history(self, fading: NDArray[np.float64] | int, least: float) -> SparseRows:
-        weights = self.sum_by_pair(self.events.weights * fading)
-        return self.matrix(np.log2(1 + weights), least)
+    def _weighted_history(self, weights: NDArray[np.floating], least: float) -> SparseRows:
+        return self.matrix(np.log2(1.0 + self.sum_by_pair(weights)), least)
 
     @cached
     def owned(self) -> SparseRows:
@@ -115,7 +144,7 @@ class Profiles:
     @cached
     def liked(self) -> SparseRows:
         """Each user's items, with a weight that grows slowly with that of their events."""
-        return self._weighted_history(1, 0)
+        return self._weighted_history(self.events.weights, 0)
 
     @cached
     def recent(self) -> SparseRows:
@@ -123,30 +152,30 @@ class Profiles:
 
         They fade from the user's own last event, so that a row does not run empty with time.
         """
-        fading = np.exp2(self.idle[self.events.users] - self.ages)
-        return self._weighted_history(fading, _LIGHTEST_WEIGHT)
+        fading = np.exp2(self.idle.take(self.events.users) - self.ages)
+        return self._weighted_history(self.events.weights * fading, _LIGHTEST_WEIGHT)
 
     @cached
     def latest(self) -> SparseRows:
         """The same as `liked` for the last few visits, each of which counts half of the next."""
         fading = np.exp2(-self.visits_ago) * (self.visits_ago < _LATEST_VISITS)
-        return self._weighted_history(fading, _LIGHTEST_WEIGHT)
+        return self._weighted_history(self.events.weights * fading, _LIGHTEST_WEIGHT)
 
     @cached
     def _once_per_visit(self) -> NDArray[np.float64]:
         """For each event 1, or 0 if its visit has had its item. Without times, every row counts."""
-        continues_visit = ~run_starts(self.visits) & (self.events.times != 0)
-        return 1.0 - (continues_visit & ~run_starts(self.events.items))
+        is_counted = self._opens_visit | run_starts(self.events.items) | (self.events.times == 0)
+        return is_counted.astype(np.float64)
 
     @cached
     def times_taken(self) -> NDArray[np.float64]:
         """For each pair, the number of visits at which the user took the item."""
-        return self.count_visits(1)
+        return self.sum_by_pair(self._once_per_visit)
 
-    def count_visits(self, weights: NDArray[np.float64] | int) -> NDArray[np.float64]:
+    def count_visits(self, weights: NDArray[np.float64]) -> NDArray[np.float64]:
         """Return `times_taken`, with each visit counted by the `weights` of its event."""
         return self.sum_by_pair(self._once_per_visit * weights)
 
     def faded_counts(self, half_life: float) -> NDArray[np.float64]:
         """Return `times_taken`, with visits that fade by half in `half_life` periods."""
-        return self.count_visits(np.exp2(-(self.ages / half_life).clip(max=_MOST_HALF_LIVES)))
+        return self.count_visits(np.exp2(-np.minimum(self.ages / half_life, _MOST_HALF_LIVES)))

@@ -17,7 +17,6 @@ def random_matrix(shape, seed):
 @pytest.mark.parametrize("gathers", [True, False])
 def test_sparse_rows_compute_what_dense_arrays_do(n_rows, gathers, monkeypatch):
     if not gathers:
-        monkeypatch.setattr(sparse_rows, "_MOST_SPARSE_ENTRIES_GATHERED", 0)
         monkeypatch.setattr(sparse_rows, "_MOST_DENSE_ENTRIES_GATHERED", 0)
     left = random_matrix((n_rows, 9), 0)
     right = random_matrix((9, 7), 1)

@@ -5,6 +5,8 @@ import pytest
 import scipy.sparse as sp
 
 from recbole_siurec.arrays.item_lists import best_first, first_k_allowed, first_k_distinct
+from recbole_siurec.arrays.item_scores import OneUserScores
+from recbole_siurec.arrays.sparse_rows import SparseRows
 from recbole_siurec.arrays.topk import top_k, top_k_sparse
 
 
@@ -53,6 +55,27 @@ def test_lists_with_exclusions_are_those_of_a_full_sort(count):
         assert personal[row].tolist() == padded(by_score, count)
         assert shared[row].tolist() == padded(by_order, count)
         assert joined[row].tolist() == padded(dict.fromkeys(by_score + by_order), count)
+
+
+@pytest.mark.parametrize("count", [1, 3, 7, 12])
+def test_one_users_lists_are_those_of_a_block(count):
+    rng = np.random.default_rng(count)
+    scores = rng.integers(-2, 4, (30, 10)).astype(np.float32)  # with ties
+    scores[:, 0] = 0
+    is_excluded = rng.random(scores.shape) < 0.3
+    order = 1 + rng.permutation(9).astype(np.int32)
+    shared = first_k_allowed(order, sp.csr_array(is_excluded), count)
+    with_repeats = rng.integers(6, size=(30, 9)).astype(np.int32)
+    distinct = first_k_distinct(with_repeats, count)
+    for row, row_scores in enumerate(scores):
+        (columns,) = is_excluded[row].nonzero()
+        excluded = SparseRows.one_row(np.ones(len(columns)), columns, 10)
+        is_listed = (row_scores > 0) & ~is_excluded[row]
+        by_score = [item for item in np.argsort(-row_scores, kind="stable") if is_listed[item]]
+        personal = OneUserScores(row_scores).top(excluded, count)
+        assert personal.tolist() == [padded(by_score[:count], count)]
+        assert first_k_allowed(order, excluded, count).tolist() == [shared[row].tolist()]
+        assert first_k_distinct(with_repeats[[row]], count).tolist() == [distinct[row].tolist()]
 
 
 def test_best_first_leaves_out_the_padding():

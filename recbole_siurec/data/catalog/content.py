@@ -8,9 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from recbole_siurec.arrays.scipy_loops import dot_rows
 from recbole_siurec.arrays.sparse_rows import (
     AnyRows,
     SparseRows,
+    coordinates,
     dense_product,
     product,
     ranges,
@@ -95,7 +97,7 @@ class Content:
     @cached
     def item_rows(self) -> sp.csr_array:
         """A row of tokens for each item, such that inner products are the items' cosines."""
-        return self._weigh_groups(self.tokens).tocsr()
+        return unit_rows(self._weigh_groups(self.tokens)).tocsr()
 
     @cached
     def has_token(self) -> sp.csr_array:
@@ -108,9 +110,35 @@ class Content:
         has_tokens = np.diff(self.tokens.indptr) > 0
         return has_tokens if self.vectors is None else has_tokens | self.vectors.any(1)
 
+    @cached
+    def _token_weights(self) -> NDArray[np.float32]:
+        return np.sqrt(self.shares)[self.groups]
+
+    @cached
+    def _group_bounds(self) -> NDArray[np.integer]:
+        """Where each item's entries of each group start and end, shaped (n_items, groups + 1).
+
+        A row of `tokens` holds its groups one after another, as the columns were joined.
+        """
+        items, tokens = coordinates(self.tokens)
+        shape = (self.tokens.shape[0], len(self.shares) + 1)
+        cells = items * shape[1] + self.groups[tokens] + 1
+        counts = np.bincount(cells, minlength=shape[0] * shape[1])
+        return counts.cumsum(dtype=self.tokens.indptr.dtype).reshape(shape)
+
+    @cached
+    def _row_bounds(self) -> NDArray[np.integer]:
+        return np.column_stack([self.tokens.indptr[:-1], self.tokens.indptr[1:]])
+
+    def dot_item_rows(
+        self, items: NDArray[np.integer], by_token: NDArray[np.float32]
+    ) -> NDArray[np.float32]:
+        """Return `item_rows[items] @ by_token`, shaped (1, items)."""
+        return dot_rows(self.item_rows, self._row_bounds.take(items, axis=0), [by_token])[..., 0]
+
     def _weigh_groups(self, token_rows: AnyRows) -> SparseRows:
-        data = token_rows.data * np.sqrt(self.shares)[self.groups[token_rows.indices]]
-        return unit_rows(with_data(token_rows, data))
+        data = token_rows.data * self._token_weights.take(token_rows.indices)
+        return with_data(token_rows, data)
 
     def similarity(self, items: NDArray[np.integer]) -> NDArray[np.float32]:
         """Return the cosines of these `items` with every item, shaped (items, n_items)."""
@@ -120,12 +148,12 @@ class Content:
         return _mix_cosines(by_tokens, self.vectors[items] @ self.vectors.T)
 
     def history_rows(self, histories: AnyRows) -> SparseRows:
-        """Return a row like those of `item_rows` for each of the weighted `histories`."""
+        """Return for each of the weighted `histories` a row as in `item_rows`, of any length."""
         return self._weigh_groups(product(histories, self.tokens))
 
     def history_cosines(self, histories: AnyRows) -> NDArray[np.float32]:
         """Return the cosines of the `histories` with every item, shaped (users, n_items)."""
-        by_tokens = (self.item_rows @ self.history_rows(histories).toarray().T).T
+        by_tokens = (self.item_rows @ unit_rows(self.history_rows(histories)).toarray().T).T
         if self.vectors is None:
             return by_tokens
         return _mix_cosines(by_tokens, scale_to_unit(histories @ self.vectors) @ self.vectors.T)
@@ -144,6 +172,11 @@ class Content:
             For each weighting the mean cosine of the history's items with the item, shaped
             (users, count, groups).
         """
+        all_tastes = [self._mean_tokens(histories) for histories in weightings]
+        if len(items) == 1:
+            bounds = self._group_bounds.take(items[0], axis=0)
+            return list(dot_rows(self.tokens, bounds, all_tastes)[:, None])
+
         n_groups = len(self.shares)
         flat_items = items.ravel()
         starts = self.tokens.indptr[flat_items]
@@ -157,13 +190,17 @@ class Content:
         result_cells = flat_indices * n_groups + self.groups[tokens]
 
         affinities = []
-        for histories in weightings:
-            tastes = dense_product(histories, self.tokens)
-            tastes /= np.maximum(row_sums(histories), _SMALLEST_WEIGHT)[:, None]
+        for tastes in all_tastes:
             terms = tastes.take(taste_cells) * values
             sums = np.bincount(result_cells, terms, len(flat_items) * n_groups)
             affinities.append(sums.reshape(*items.shape, n_groups).astype(np.float32))
         return affinities
+
+    def _mean_tokens(self, histories: SparseRows) -> NDArray[np.float32]:
+        """Return the weighted mean of each history's rows of `tokens`, as (users, n_tokens)."""
+        sums = dense_product(histories, self.tokens)
+        sums /= np.maximum(row_sums(histories), _SMALLEST_WEIGHT)[:, None]
+        return sums
 
     def to_stored(self) -> dict[str, Any]:
         """Return the values under the keys that run folders hold. Those keys never change."""

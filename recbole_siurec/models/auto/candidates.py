@@ -1,5 +1,6 @@
 """Some users' candidates from all sources, and the features that the ranker orders them by."""
 
+from functools import cache
 from operator import attrgetter
 
 import numpy as np
@@ -8,12 +9,27 @@ from numpy.typing import NDArray
 from recbole_siurec.arrays.item_lists import ItemLists, first_k_distinct
 from recbole_siurec.cached import cached
 from recbole_siurec.data.events import Events
-from recbole_siurec.data.profiles import Columns
 from recbole_siurec.data.users.labels import Attributes
 from recbole_siurec.models.auto.sources.base import CandidateList
 from recbole_siurec.models.auto.sources.fixed import popular_list_name
 from recbole_siurec.models.auto.sources.inputs import SourceBatch
 from recbole_siurec.models.auto.state import SourceState
+
+
+@cache
+def _order_turns(widths_and_turns: tuple[tuple[int, int], ...]) -> NDArray[np.int64]:
+    """Return the columns of lists that stand side by side, in the order in which they take turns.
+
+    Args:
+        widths_and_turns: For each list its length, and how many items it adds in each round.
+    """
+    rounds = [np.arange(width) // turns for width, turns in widths_and_turns]
+    return np.concatenate(rounds).argsort(kind="stable")
+
+
+@cache
+def _full_names(source: str, *features: str) -> tuple[str, ...]:
+    return tuple(f"{source}.{feature}" for feature in features)
 
 
 class Candidates:
@@ -61,17 +77,10 @@ class Candidates:
 
     def gather(self) -> ItemLists:
         """Return each user's candidates. The lists take turns to add their next items."""
-        n_users = self.batch.n_users
-        count = self.batch.context.n_candidates
-        turns_per_round = sum(candidate_list.turns for candidate_list in self.lists.values())
-        rounds = np.zeros((n_users, count, turns_per_round), np.int32)
-        column = 0
-        for candidate_list in self.lists.values():
-            for turn in range(candidate_list.turns):
-                items = candidate_list.items[:, turn :: candidate_list.turns]
-                rounds[:, : items.shape[1], column] = items
-                column += 1
-        return first_k_distinct(rounds.reshape(n_users, -1), count)
+        lists = self.lists.values()
+        order = _order_turns(tuple([(listed.items.shape[1], listed.turns) for listed in lists]))
+        side_by_side = np.concatenate([listed.items for listed in lists], axis=1)
+        return first_k_distinct(side_by_side.take(order, axis=1), self.batch.context.n_candidates)
 
     def features(self, items: ItemLists) -> tuple[list[str], NDArray[np.float32]]:
         """Compute what the ranker reads.
@@ -83,17 +92,19 @@ class Candidates:
             The features' full names, and their values, shaped (users, count, features).
         """
         state = self.batch.state
-        columns: Columns = {}
+        names = list(state.item_feature_names)
+        columns: list[NDArray[np.generic]] = []
         for source in sorted(state.sources, key=attrgetter("feature_position")):
-            for name, column in source.features(self.batch, items).items():
-                columns[f"{source.name}.{name}"] = column
+            if own_columns := source.features(self.batch, items):
+                names += _full_names(source.name, *own_columns)
+                columns += own_columns.values()
 
-        # Filling whole planes and turning them once is faster than writing strided columns.
-        planes = np.empty((len(columns), *items.shape), np.float32)
-        for index, column in enumerate(columns.values()):
-            planes[index] = column
+        # Filling whole planes is faster than writing strided columns.
+        planes = np.empty((len(names), *items.shape), np.float32)
         n_item_features = len(state.item_feature_names)
-        table = np.empty((*items.shape, n_item_features + len(columns)), np.float32)
-        table[..., :n_item_features] = state.item_features[items]
-        table[..., n_item_features:] = planes.transpose(1, 2, 0)
-        return [*state.item_feature_names, *columns], table
+        planes[:n_item_features] = state.item_features.take(items, axis=0).transpose(2, 0, 1)
+        for index, column in enumerate(columns, n_item_features):
+            planes[index] = column
+        table = planes.transpose(1, 2, 0)
+        # The ranker is trained on rows of blocks. For one user the copy would not pay.
+        return names, table if len(items) == 1 else np.ascontiguousarray(table)

@@ -78,24 +78,27 @@ class Pipeline:
 
     def _score_candidates(self, candidates: Candidates) -> tuple[Floats, ItemLists]:
         """Return the scores and the items of each user's candidates, in no order."""
-        count = self.state.context.n_candidates
         is_new = candidates.batch.is_new
-        list_names = np.where(is_new, self.ranked_by[NEW_USERS], self.ranked_by[KNOWN_USERS])
-        scores = np.zeros((len(is_new), count), np.float32)
-        items = np.zeros(scores.shape, np.int32)
-        for name in set(self.ranked_by.values()):
-            rows = list_names == name
-            if not rows.any():
-                continue
-            if name == RANKER and self.ranker:
-                listed = candidates.gather()
-                listed_scores = self.ranker.score(*candidates.features(listed), listed)
-            else:
-                listed = candidates.standalone_list(name, count)
-                listed_scores = np.where(listed > 0, -np.arange(count), -np.inf)
-            scores[rows] = listed_scores[rows]
-            items[rows] = listed[rows]
+        for_new = self.ranked_by[NEW_USERS]
+        for_known = self.ranked_by[KNOWN_USERS]
+        n_new = np.count_nonzero(is_new)
+        if n_new == len(is_new) or for_new == for_known:
+            return self._score_by(for_new, candidates)
+        scores, items = self._score_by(for_known, candidates)
+        if n_new:
+            new_scores, new_items = self._score_by(for_new, candidates)
+            scores[is_new] = new_scores[is_new]
+            items[is_new] = new_items[is_new]
         return scores, items
+
+    def _score_by(self, name: str, candidates: Candidates) -> tuple[Floats, ItemLists]:
+        """Return what `_score_candidates` does if everyone gets the order with this `name`."""
+        if name == RANKER and self.ranker:
+            items = candidates.gather()
+            return self.ranker.score(*candidates.features(items), items), items
+        count = self.state.context.n_candidates
+        items = candidates.standalone_list(name, count)
+        return np.where(items > 0, np.arange(0, -count, -1, np.float32), -np.inf), items
 
     def top_candidates(self, candidates: Candidates, count: int) -> ItemLists:
         """Return the best `count` of each user's `candidates`, and no other item."""
@@ -152,12 +155,15 @@ class Pipeline:
         candidate_scores[values_at(excluded, candidates) > 0] = -np.inf
         if blocked is not None:
             candidate_scores[blocked[candidates]] = -np.inf
-        scores = np.full((n_users, count), -np.inf, np.float32)
-        items = np.zeros((n_users, count), np.int32)
-        width = min(count, candidates.shape[1])
-        scores[:, :width], items[:, :width] = top_k(candidate_scores, count, candidates)
+        if count <= candidates.shape[1]:
+            scores, items = top_k(candidate_scores, count, candidates)
+        else:
+            scores = np.zeros((n_users, count), np.float32)
+            items = np.zeros((n_users, count), np.int32)
 
-        short_rows = np.flatnonzero(items[:, -1] == 0)
+        (short_rows,) = (items[:, -1] == 0).nonzero()
+        if not len(short_rows):
+            return scores, items
         for rows in split_into_blocks(short_rows, users_per_block(n_items)):
             all_scores = self.all_scores(
                 events.select_users(rows), len(rows), select_users(attributes, rows)

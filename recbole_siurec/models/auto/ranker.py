@@ -61,21 +61,26 @@ class Ranker:
         rows = features.reshape(-1, len(names)).astype(np.float32, copy=False)
         sums = rows @ weights
         sums += offsets
-        scores = sums[:, 0] + np.maximum(sums[:, 1:], 0) @ self.outputs
-        return np.where(items > 0, scores.reshape(items.shape), -np.inf)
+        scores = sums[:, 0].copy()
+        np.maximum(sums, 0.0, out=sums)
+        scores += sums[:, 1:] @ self.outputs
+        scores = scores.reshape(items.shape)
+        scores[items == 0] = -np.inf
+        return scores
 
     @cached
-    def _folded(self) -> dict[tuple[str, ...], tuple[Floats, NDArray[np.floating]]]:
+    def _folded(self) -> dict[tuple[str, ...], tuple[Floats, Floats]]:
         """What `_fold_for` has given so far. A served ranker always gets the same names."""
         return {}
 
-    def _fold_for(self, names: tuple[str, ...]) -> tuple[Floats, NDArray[np.floating]]:
+    def _fold_for(self, names: tuple[str, ...]) -> tuple[Floats, Floats]:
         """Return the first layer's weights and offsets for raw features with these names."""
         if names not in self._folded:
             scaled = np.column_stack([self.linear, self.hidden]) / self.spreads[:, None]
             weights = np.zeros((len(names), scaled.shape[1]), np.float32)
             weights[list(map(names.index, self.names))] = scaled
-            self._folded[names] = weights, np.append(0, self.biases) - self.centres @ scaled
+            offsets = np.append(0, self.biases) - self.centres @ scaled
+            self._folded[names] = weights, offsets.astype(np.float32)
         return self._folded[names]
 
     def with_features(self, names: Sequence[str]) -> "Ranker":

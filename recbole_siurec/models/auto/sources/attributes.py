@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from typing_extensions import override
 
 from recbole_siurec.arrays.item_lists import ItemLists, best_first
+from recbole_siurec.arrays.item_scores import score_by_links
 from recbole_siurec.arrays.matrices import prune_rows
-from recbole_siurec.arrays.sparse_rows import coordinates, product, values_at, with_data
-from recbole_siurec.arrays.topk import top_k_sparse
+from recbole_siurec.arrays.sparse_rows import coordinates, with_data
 from recbole_siurec.data.popularity import best_sellers
 from recbole_siurec.data.profiles import Columns
 from recbole_siurec.models.auto.context import LogTraits
@@ -73,8 +73,8 @@ class AttributesSource(CandidateSource):
     @override
     def candidates(self, batch: SourceBatch) -> list[CandidateList]:
         sales = batch.state.links[self.name]
-        scores = product(batch.attributes_in(sales.shape[0]), sales)
-        items = top_k_sparse(scores, batch.excluded, batch.context.n_candidates)
+        scores = score_by_links(batch.attributes_in(sales.shape[0]), sales)
+        items = scores.top(batch.excluded, batch.context.n_candidates)
         return [CandidateList(self.name, items, position=5)]
 
     @override
@@ -83,8 +83,8 @@ class AttributesSource(CandidateSource):
         columns = {}
         for key, lifts in batch.state.links.items():
             if key.startswith(prefix):
-                scores = product(batch.attributes_in(lifts.shape[0]), lifts)
-                columns[key.removeprefix(prefix)] = values_at(scores, items)
+                scores = score_by_links(batch.attributes_in(lifts.shape[0]), lifts)
+                columns[key.removeprefix(prefix)] = scores.at(items)
         return columns
 
 

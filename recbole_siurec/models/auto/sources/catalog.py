@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from typing_extensions import override
 
 from recbole_siurec.arrays.item_lists import ItemLists
+from recbole_siurec.arrays.item_scores import score_by_links
 from recbole_siurec.arrays.matrices import prune_rows
-from recbole_siurec.arrays.sparse_rows import product
-from recbole_siurec.arrays.topk import Floats, top_k_sparse
+from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.data.popularity import log_share
 from recbole_siurec.data.profiles import Columns
@@ -72,16 +72,14 @@ class CatalogSource(CandidateSource):
     def candidates(self, batch: SourceBatch) -> list[CandidateList]:
         count = batch.context.n_candidates
         tastes = _content_of(batch.state).history_rows(batch.profiles.liked)
-        sold = top_k_sparse(product(tastes, batch.state.links[_SOLD]), batch.excluded, count)
-        unsold = top_k_sparse(
-            product(tastes, batch.state.links[_UNSOLD]),
-            batch.excluded,
-            min(count, _MOST_UNSOLD_CANDIDATES),
-        )
-        return [
-            CandidateList(f"{self.name}.{_UNSOLD}", unsold, position=10, can_stand_alone=False),
-            CandidateList(self.name, sold, position=50),
-        ]
+        sold = score_by_links(tastes, batch.state.links[_SOLD]).top(batch.excluded, count)
+        lists = [CandidateList(self.name, sold, position=50)]
+        if len(batch.state.links[_UNSOLD].data):
+            scores = score_by_links(tastes, batch.state.links[_UNSOLD])
+            unsold = scores.top(batch.excluded, min(count, _MOST_UNSOLD_CANDIDATES))
+            name = f"{self.name}.{_UNSOLD}"
+            lists.append(CandidateList(name, unsold, position=10, can_stand_alone=False))
+        return lists
 
     @override
     def features(self, batch: SourceBatch, items: ItemLists) -> Columns:

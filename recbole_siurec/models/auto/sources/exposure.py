@@ -41,7 +41,7 @@ class ExposureSource(CandidateSource):
     @override
     def features(self, batch: SourceBatch, items: ItemLists) -> Columns:
         activity = _count_by_span(batch.profiles, batch.profiles.pair_users, batch.n_users)
-        expected = np.einsum("us,ucs->uc", activity, batch.state.tables[self.name][items])
+        expected = np.vecdot(batch.state.tables[self.name].take(items, axis=0), activity[:, None])
         return {
             "log": np.log(expected + _FAINTEST) * ~batch.is_new[:, None],
             "times": np.log1p(4 * expected),
@@ -52,6 +52,6 @@ def _count_by_span(
     profiles: Profiles, rows: NDArray[np.integer], n_rows: int
 ) -> NDArray[np.float32]:
     """Count the pairs by their `rows` and by the span of their first event, as (rows, spans)."""
-    spans = _AGE_BOUNDS.searchsorted(profiles.ages[profiles.first_events], "right")
+    spans = _AGE_BOUNDS.searchsorted(profiles.ages.take(profiles.first_events), "right")
     counts = np.bincount(rows * _N_SPANS + spans, minlength=n_rows * _N_SPANS)
     return counts.reshape(n_rows, _N_SPANS).astype(np.float32)

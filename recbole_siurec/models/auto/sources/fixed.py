@@ -95,7 +95,7 @@ class Popularity(CandidateSource):
         profiles = batch.profiles
         popularity = batch.state.item_feature(f"{POPULARITY}.buyers")
         sums = np.bincount(profiles.pair_users, popularity[profiles.pair_items], batch.n_users)
-        usual = (sums / profiles.n_distinct_items.clip(1))[:, None]
+        usual = (sums / np.maximum(profiles.n_distinct_items, 1))[:, None]
         # A log share is below 0, so this leaves out the users without a history.
         return {"unusual": (popularity[items] - usual) * (usual < 0)}
 
@@ -116,7 +116,7 @@ class UserActivity(CandidateSource):
             "items": np.log1p(profiles.n_distinct_items),
             "moments": np.log1p(profiles.n_visits),
             "idle": np.log1p(4 * profiles.idle),
-            "tenure": np.log1p(profiles.tenure.clip(max=_LONGEST_TENURE)),
+            "tenure": np.log1p(np.minimum(profiles.tenure, _LONGEST_TENURE)),
             "repeat_share": 1 - (profiles.n_distinct_items + 1) / (times_taken + 1),
         }
         return {name: values[:, None] for name, values in by_user.items()}

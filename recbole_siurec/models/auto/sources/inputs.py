@@ -7,7 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from recbole_siurec.arrays.sparse_rows import AnyRows, SparseRows, lengths, product, row_sums
+from recbole_siurec.arrays.item_scores import ItemScores, score_by_links
+from recbole_siurec.arrays.sparse_rows import AnyRows, SparseRows, row_sums
 from recbole_siurec.cached import cached
 from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.data.events import Events
@@ -158,7 +159,7 @@ class SourceBatch:
         self.profiles = state.context.make_profiles(events, n_users, state.now)
         self.is_new = self.profiles.n_distinct_items == 0
         self._attributes = attributes
-        self._link_scores: dict[tuple[str, str], SparseRows] = {}
+        self._link_scores: dict[tuple[str, str], ItemScores] = {}
 
     @cached
     def excluded(self) -> SparseRows:
@@ -182,7 +183,7 @@ class SourceBatch:
             return SparseRows.empty((self.n_users, n_labels))
         return self._attributes
 
-    def link_scores(self, links: str, history: str) -> SparseRows:
+    def link_scores(self, links: str, history: str) -> ItemScores:
         """Score items by their mean link from each user's items. It is computed once.
 
         Args:
@@ -194,7 +195,7 @@ class SourceBatch:
         """
         if (links, history) not in self._link_scores:
             weights: SparseRows = getattr(self.profiles, history)
-            scores = product(weights, self.state.links[links])
-            scores.data /= row_sums(weights).repeat(lengths(scores))
+            scores = score_by_links(weights, self.state.links[links])
+            scores.divide(row_sums(weights))
             self._link_scores[links, history] = scores
         return self._link_scores[links, history]

@@ -7,9 +7,10 @@ import scipy.sparse as sp
 from typing_extensions import override
 
 from recbole_siurec.arrays.item_lists import ItemLists
+from recbole_siurec.arrays.item_scores import ItemScores
 from recbole_siurec.arrays.matrices import prune_rows
-from recbole_siurec.arrays.sparse_rows import SparseRows, coordinates, values_at
-from recbole_siurec.arrays.topk import Floats, top_k_sparse
+from recbole_siurec.arrays.sparse_rows import coordinates
+from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.data.profiles import Columns
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.scorers.reasons import strongest_reasons
@@ -70,7 +71,7 @@ class NeighbourSource(CandidateSource):
         links = prune_rows(links, past.model.settings.item_neighbours)
         return SourceArrays(links={self.name: links})
 
-    def scores(self, batch: SourceBatch) -> dict[str, SparseRows]:
+    def scores(self, batch: SourceBatch) -> dict[str, ItemScores]:
         """Score the items for the users of `batch`, in one or more variants.
 
         Returns:
@@ -86,7 +87,7 @@ class NeighbourSource(CandidateSource):
     def candidates(self, batch: SourceBatch) -> list[CandidateList]:
         lists = []
         for variant, scores in self.scores(batch).items():
-            items = top_k_sparse(scores, batch.excluded, batch.context.n_candidates)
+            items = scores.top(batch.excluded, batch.context.n_candidates)
             if variant:
                 lists.append(CandidateList(f"{self.name}.{variant}", items, self.list_position))
             else:
@@ -96,12 +97,13 @@ class NeighbourSource(CandidateSource):
     @override
     def features(self, batch: SourceBatch, items: ItemLists) -> Columns:
         columns = {}
-        for variant, sparse_scores in self.scores(batch).items():
-            scores = values_at(sparse_scores, items)
-            shares = scores / np.abs(scores).max(1, keepdims=True).clip(1e-12)
+        for variant, all_scores in self.scores(batch).items():
+            scores = all_scores.at(items)
+            sizes = np.abs(scores)
+            sizes /= np.maximum.reduce(sizes, axis=1, keepdims=True, initial=1e-12)
             prefix = f"{variant}." if variant else ""
             columns[f"{prefix}score"] = np.arcsinh(_SCORE_SCALE * scores)
-            columns[f"{prefix}relative"] = np.copysign(np.sqrt(np.abs(shares)), shares)
+            columns[f"{prefix}relative"] = np.copysign(np.sqrt(sizes), scores)
         return columns
 
     @override

@@ -7,8 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 from typing_extensions import override
 
+from recbole_siurec.arrays.item_scores import ItemScores
 from recbole_siurec.arrays.matrices import prune_rows, pruned_product
-from recbole_siurec.arrays.sparse_rows import SparseRows, lengths, with_data
+from recbole_siurec.arrays.sparse_rows import lengths, with_data
 from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.data.profiles import Profiles
 from recbole_siurec.models.auto.context import LogTraits
@@ -58,7 +59,7 @@ class TransitionsSource(NeighbourSource):
         return SourceArrays(links=links)
 
     @override
-    def scores(self, batch: SourceBatch) -> dict[str, SparseRows]:
+    def scores(self, batch: SourceBatch) -> dict[str, ItemScores]:
         return {
             _TOGETHER: batch.link_scores(_TOGETHER, "recent"),
             _NEXT: batch.link_scores(_NEXT, "latest"),
