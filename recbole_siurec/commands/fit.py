@@ -58,7 +58,7 @@ def fit(
 
     Args:
         events: The path of a file or folder, a database's URL, or a DataFrame, with a user, an item
-            and a time in each row; or a store of live events. It may be left out only with `resume`.
+            and a time in each row; or a store of live events. Only `resume` needs none.
         catalog: A path or a DataFrame with a row for each item: its text, categories and numbers.
         user_table: A path or a DataFrame with a row for each user: attributes such as a country or
             an age, by which Auto tells newcomers apart.

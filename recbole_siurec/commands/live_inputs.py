@@ -5,15 +5,19 @@ import os
 import time
 from collections.abc import Callable, Collection
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from recbole_siurec.cached import cached
 from recbole_siurec.data.events import GUEST_PREFIX
 from recbole_siurec.data.logs.visits import has_sessions_as_users
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.requests.damaged_ids import check_not_damaged
-from recbole_siurec.inference.requests.ids import is_known_id, names_file, read_distinct_ids
+from recbole_siurec.inference.requests.id_files import read_ids_file
+from recbole_siurec.inference.requests.ids import as_id_texts, is_known_id, names_file
 from recbole_siurec.inference.requests.query import Ids
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.io.databases.urls import is_database_url
@@ -43,16 +47,18 @@ class LiveInputs:
         self._folder = folder
         self._resumed = folder.resumed_manifest.model_extra or {} if folder.resumed_manifest else {}
         self._ids = [] if forget is None else _read_ids_to_forget(forget, run)
-        are_sessions = has_sessions_as_users(run.arrays.reading)
-        # An id that is no user's may be that of a guest's session or order.
+        earlier_digests = set(run.arrays.data.forgotten.get("digests", ()))
+        self._new_ids = [text for text in self._ids if digest_of(text) not in earlier_digests]
+        # An id that never was a user's may be that of a guest's session or order.
         self._session_ids = [
-            text
-            for text in self._ids
-            if are_sessions or not is_known_id(text, run.vocabulary.users)
+            text for text in self._new_ids if not run.vocabulary.users.index_of(text)
         ]
+        if has_sessions_as_users(run.arrays.reading):
+            self._session_ids = self._ids
         names = [*self._ids, *(GUEST_PREFIX + text for text in self._session_ids)]
         self._requests = dict.fromkeys(map(digest_of, names), time.time())
         self._ids_in_stores: set[str] = set()
+        self._knows_store = False
         self._last_forgotten = 0.0
         self._marks: dict[str, int] = dict(run.result.get(MARKS, {}))
 
@@ -64,6 +70,7 @@ class LiveInputs:
 
     def follow_store(self, location: StoreLike) -> None:
         """Remove the people to forget from a store, and learn whom else it has forgotten."""
+        self._knows_store = True
         with closing(EventStore(location)) as store:
             if self._ids:
                 self._ids_in_stores |= find_stored_people(store, set(map(stored_id, self._ids)))
@@ -95,13 +102,15 @@ class LiveInputs:
             return read_store_events(store, after, until)
 
     def warn_of_unmatched(self) -> None:
-        """Warn of the ids to forget that were found nowhere. Call it once all has been read."""
-        matched = self.forgotten.found.union(self._run.arrays.data.forgotten.get("digests", ()))
+        """Warn of ids to forget that were not reached, or found nowhere, once all has been read."""
+        if self._ids and self._marks and not self._knows_store:
+            logger.warning("forget: the store still has their events. Name it with --store.")
+        found = self.forgotten.found
         unmatched = [
             text
-            for text in self._ids
+            for text in self._new_ids
             if stored_id(text) not in self._ids_in_stores
-            and matched.isdisjoint({digest_of(text), digest_of(GUEST_PREFIX + text)})
+            and found.isdisjoint({digest_of(text), digest_of(GUEST_PREFIX + text)})
         ]
         if unmatched:
             logger.warning(
@@ -171,12 +180,22 @@ def find_stores(
 def _read_ids_to_forget(forget: Ids, run: OpenRun) -> list[str]:
     """Return the ids that `--forget` names: one, several with commas, a list, or a file's."""
     users = run.vocabulary.users
-    if isinstance(forget, str) and not (names_file(forget, users) or is_known_id(forget, users)):
-        forget = forget.split(",")
-    ids = list(filter(None, read_distinct_ids(forget, "user", run.vocabulary)))
-    if not ids:
-        raise InputError("forget: it names nobody.")
-    check_not_damaged(
-        "forget", (text for text in ids if not users.index_of(text)), "user", users.index_of
-    )
+    if names_file(forget, users):  # on most nights, nobody is in it
+        column = run.arrays.settings.data.USER_ID_FIELD
+        is_known = partial(is_known_id, id_map=users)
+        ids = read_ids_file(Path(str(forget)), "user", column, is_known, may_be_empty=True)
+    else:
+        if isinstance(forget, str) and not is_known_id(forget, users):
+            if not forget.strip(", "):
+                raise InputError("forget: it names nobody.")
+            forget = forget.split(",")
+        ids = list(dict.fromkeys(filter(None, as_id_texts(forget, users))))
+        unknown_ids = (text for text in ids if not users.index_of(text))
+        check_not_damaged("forget", unknown_ids, "user", users.index_of)
+
+    # What is deleted from a store cannot be brought back, so the wrong file is refused first.
+    others = np.delete(run.arrays.user_ids, [0, *map(users.index_of, ids)])
+    has_only_guests = all(user_id.startswith(GUEST_PREFIX) for user_id in others)
+    if has_only_guests and any(map(users.index_of, ids)):
+        raise InputError("forget: it names every user of the run.")
     return ids

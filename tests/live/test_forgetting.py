@@ -90,9 +90,26 @@ def test_a_store_beside_the_run_is_followed_and_is_told(sales_run):
 
 @pytest.mark.parametrize(
     ("forget", "cause"),
-    [("leavers.txt", "leavers.txt"), ("U7", "it has 'u7'"), ("", "names nobody")],
+    [
+        ("leavers.txt", "leavers.txt"),
+        ("U7", "it has 'u7'"),
+        ("", "names nobody"),
+        (EVENTS["user_id"], "every user"),
+    ],
 )
 def test_a_mistaken_request_is_refused_before_anything_is_deleted(sales_run, forget, cause):
+    post(("i1", "u7"))
     with pytest.raises(InputError, match=cause):
-        update(sales_run, forget=forget, output="next")
-    assert not Path("next").exists()
+        update(sales_run, STORE, forget=forget)
+    with closing(EventStore(STORE)) as store:
+        assert len(store.read_events(0, 9)) == 1
+
+
+def test_an_empty_file_is_fine_and_a_store_that_was_not_reached_is_told(sales_run, caplog):
+    post(("i1", "u7"))
+    Path("leavers.txt").touch()
+    taken = update(sales_run, STORE, forget="leavers.txt")
+    assert taken["removed"] == {"users": 0}
+    forgotten = update(taken["output"], forget="u7")
+    assert "the store still has their events" in caplog.text
+    assert items_of(update(forgotten["output"], STORE), "u7") == []

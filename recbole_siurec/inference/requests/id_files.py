@@ -34,7 +34,9 @@ _ID_HEADER = re.compile(r"(?i)([a-z]+[ _.-])*(id|sku|asin|e-?mail|handle)s?")
 _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*+)"')
 
 
-def read_ids_file(path: Path, role: str, column: str, is_known: IsKnown) -> list[str]:
+def read_ids_file(
+    path: Path, role: str, column: str, is_known: IsKnown, may_be_empty: bool = False
+) -> list[str]:
     """Return the distinct ids in a file, in their order.
 
     Args:
@@ -42,6 +44,7 @@ def read_ids_file(path: Path, role: str, column: str, is_known: IsKnown) -> list
         role: `user` or `item`.
         column: The name of the role's column in the run's data.
         is_known: Says whether the run has an id.
+        may_be_empty: Whether a file of users may be empty too.
 
     Raises:
         InputError: No column holds ids, an id is damaged, or a file of users lists nobody.
@@ -59,7 +62,7 @@ def read_ids_file(path: Path, role: str, column: str, is_known: IsKnown) -> list
     except EmptyFileError:  # as when nothing is sold out
         texts = []
     ids = list(dict.fromkeys(restore(text) for text in texts if text))
-    if not ids and role == "user":
+    if not ids and role == "user" and not may_be_empty:
         raise InputError(f"{path} lists no user.")
     unknown_ids = (text for text in ids if not is_known(text))
     check_not_damaged(str(path), unknown_ids, role, is_known)
