@@ -76,7 +76,8 @@ class Content:
         n_rows = len(catalog.ids)
         tokens = sp.hstack([sp.csr_array((n_rows, 0), dtype=np.float32), *blocks], format="csr")
         tokens.resize((n_rows + 1, tokens.shape[1]))
-        number_columns = list(catalog.numbers.values())[:_MOST_NUMBER_COLUMNS]
+        number_names = [name for name in numbers_last if name in catalog.numbers]
+        number_columns = [catalog.numbers[name] for name in number_names[:_MOST_NUMBER_COLUMNS]]
         numbers = np.zeros((n_rows + 1, len(number_columns)), np.float32)
         for column, values in enumerate(number_columns):
             numbers[:-1, column] = np.nan_to_num(quantiles(values) - 0.5)
