@@ -24,6 +24,8 @@ _PASSWORD_AFTER_USER = re.compile(
 )
 # A word that may be a URL, without the punctuation after it. `Path` makes one slash of two.
 _URL_IN_TEXT = re.compile(r"""(?<![\w+])[\w+]{2,40}:/\S*[^\s.,:;'")]""")
+# As in libpq's and ODBC's own notations, which a query may hold too.
+_PASSWORD_KEYWORD = re.compile(r"(?i)(?<![?&\w])(password|pwd) ?= ?('[^']*'|[^\s';]+)")
 
 
 def is_database_url(value: object) -> TypeGuard[str]:
@@ -48,13 +50,20 @@ def find_passwords(url: str) -> list[str]:
 
 
 def hide_passwords_in(text: str) -> str:
-    """Return a message with the password of each database URL in it hidden."""
+    """Return a message or a query with the password of each database in it hidden."""
 
     def hide(match: re.Match[str]) -> str:
         url = match[0]
         return hide_password(url) if is_database_url(re.sub(":/+", "://", url, count=1)) else url
 
-    return _URL_IN_TEXT.sub(hide, text)
+    return _PASSWORD_KEYWORD.sub(rf"\1={HIDDEN}", _URL_IN_TEXT.sub(hide, text))
+
+
+def hide_passwords_in_argument(argument: str) -> str:
+    """Return a value, or `--flag=VALUE`, with its passwords hidden. A URL may hold spaces here."""
+    flag = argument[: argument.find("=") + 1] if argument.startswith("-") else ""
+    value = argument.removeprefix(flag)
+    return flag + (hide_password(value) if is_database_url(value) else hide_passwords_in(value))
 
 
 def database_name(url: str) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import pandas as pd
 import scipy.sparse as sp
 
+from recbole_siurec.config.database_settings import ALL_TABLE_KEYS
 from recbole_siurec.config.registry import Model
 from recbole_siurec.config.settings import ConfigFiles, Settings, resolve
 from recbole_siurec.database_urls import is_database_url
@@ -146,11 +147,9 @@ def find_data(settings: Settings, dataset: DatasetLike | None) -> DataSource:
     """
     if dataset is None:
         dataset = settings.dataset
-    arguments: dict[str, object] = {"events": dataset}
-    for key in ("catalog", "user_table"):
-        stored = settings.values.get(key)
-        arguments[key] = settings.passwords.get(stored, stored) if stored else None
-    events, catalog, user_table = take_tables(arguments, dict(settings.values))
+    side_tables = {key: settings.as_given(key) for key in ("catalog", "user_table")}
+    names = {key: settings.as_given(key) for key in ALL_TABLE_KEYS}
+    events, catalog, user_table = take_tables({"events": dataset, **side_tables}, names)
     source = locate(events, settings.data.data_path, settings.data.benchmark_filename)
     return replace(source, side_tables={"catalog": catalog, "user_table": user_table})
 

@@ -18,6 +18,7 @@ from pydantic import Field
 from recbole_siurec import __version__
 from recbole_siurec.config import consistency
 from recbole_siurec.config.data_settings import PERTURBATIONS, DataSettings
+from recbole_siurec.config.database_settings import ALL_TABLE_KEYS
 from recbole_siurec.config.fields import Count, Section, check_values, values_before_keys_existed
 from recbole_siurec.config.large_steps import large_step_defaults, undo_large_steps
 from recbole_siurec.config.named_code import NamedCode, import_named_code, require_named_code
@@ -32,7 +33,7 @@ from recbole_siurec.config.schema import (
 )
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.config.unknown_keys import UndeclaredKey
-from recbole_siurec.database_urls import database_name, hide_password, is_database_url
+from recbole_siurec.database_urls import database_name, hide_passwords_in_argument, is_database_url
 from recbole_siurec.errors import InputError
 from recbole_siurec.paths import PROPERTIES
 from recbole_siurec.storage.folder import Manifest
@@ -72,7 +73,7 @@ class Settings:
         undeclared: The chosen keys that a custom model does not declare, but may read. They are
             judged when the model is built.
         named_code: The user's classes that flags have named, such as sources of `Auto`.
-        passwords: Each database's URL as it was given, by the same URL with its password hidden.
+        passwords: Each URL or query that has a password, by the same text with that hidden.
             `values` hold only the latter, so nothing that is stored or logged has a password.
     """
 
@@ -108,11 +109,15 @@ class Settings:
         """The settings of the training that every model has."""
         return TrainingSettings.from_values(self.values)
 
-    def with_password(self, url: object) -> "Settings":
-        """Return these settings with the password of `url` remembered, if it is a database's."""
-        if not is_database_url(url) or url == hide_password(url):
-            return self
-        return replace(self, passwords={**self.passwords, hide_password(url): url})
+    def with_password(self, text: str) -> "Settings":
+        """Return these settings with the password in a URL or a query remembered, if it has one."""
+        hidden = hide_passwords_in_argument(text)
+        return self if hidden == text else replace(self, passwords={**self.passwords, hidden: text})
+
+    def as_given(self, key: str) -> str | None:
+        """Return the URL or the query under `key` as it was given."""
+        value = self.values.get(key)
+        return self.passwords.get(value, value) if value else value
 
     def known_keys(self) -> set[str]:
         """Return the common keys, and those that the model declares."""
@@ -148,9 +153,9 @@ class Settings:
                 continue
             if key not in known_keys:
                 undeclared[key] = UndeclaredKey(key, origin, shared)
-            if is_database_url(value):
+            if is_database_url(value) or (key in ALL_TABLE_KEYS and isinstance(value, str)):
                 settings = settings.with_password(value)
-                value = hide_password(value)
+                value = hide_passwords_in_argument(value)
             value = _set_inner_value(values.get(key), inner_keys, value)
             value = self._check_value(key, value, origin)
             if key in _MERGED_KEYS and value and values.get(key):
@@ -472,7 +477,8 @@ def resolve(
         dataset = names.get("dataset")
 
     settings = _starting_settings(model or names.get("model"), dataset, stored, defaults or {})
-    settings = settings.with_password(dataset)
+    if is_database_url(dataset):
+        settings = settings.with_password(dataset)
     if recipe:
         for file in recipe_files(recipe, settings.model, settings.dataset):
             settings = settings.with_layer(read_yaml(file), f"recipe {recipe}")

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from recbole_siurec.config.settings import Settings
+from recbole_siurec.database_urls import hide_passwords_in_argument
 from recbole_siurec.errors import InputError
 from recbole_siurec.training.interfaces import EpochRecord
 
@@ -90,13 +92,27 @@ def open_wandb_run(settings: Settings, name: RunName) -> Iterator[WandbRun]:
 
     callers_run = wandb.run
     in_sweep = callers_run is not None and callers_run.sweep_id
-    with nullcontext(callers_run) if in_sweep else _start_run(settings, name) as run:
+    with (
+        _passwords_hidden_in_arguments(),
+        nullcontext(callers_run) if in_sweep else _start_run(settings, name) as run,
+    ):
         assert run is not None
         for phase in ("train", "valid"):
             run.define_metric(f"{phase}_step", summary="none")
         run.define_metric("train/*", step_metric="train_step", summary="none")
         run.define_metric("valid/*", step_metric="valid_step")
         yield WandbRun(run)
+
+
+@contextmanager
+def _passwords_hidden_in_arguments() -> Iterator[None]:
+    """Hide the databases' passwords in `sys.argv` for a while, since W&B uploads it."""
+    arguments = sys.argv
+    sys.argv = list(map(hide_passwords_in_argument, arguments))
+    try:
+        yield
+    finally:
+        sys.argv = arguments
 
 
 def _start_run(settings: Settings, name: RunName) -> "wandb.Run":

@@ -189,3 +189,14 @@ def test_a_missing_client_is_told_before_training(planted, monkeypatch):
         with pytest.raises(InputError, match="pip install wandb"):
             recbole_siurec.run("BPR", planted, output="run", **QUICK)
     assert not Path("run").exists()
+
+
+def test_a_password_on_the_command_line_is_hidden_from_the_client(planted, monkeypatch):
+    arguments = ["siurec", "--catalog=postgresql://shop:top secret@127.0.0.1/shop"]
+    monkeypatch.setattr(sys, "argv", arguments)
+    init = wandb.init
+    seen = []
+    monkeypatch.setattr(wandb, "init", lambda **options: seen.extend(sys.argv) or init(**options))
+    recbole_siurec.run("Pop", planted, log_wandb=True)
+    assert seen == ["siurec", "--catalog=postgresql://shop:***@127.0.0.1/shop"]
+    assert sys.argv is arguments

@@ -58,9 +58,11 @@ def assert_no_password(*texts):
 
 
 def test_tables_give_the_run_of_their_files_and_leave_no_password(shop_url, files, command):
+    # A query that reaches another server holds a password too.
+    query = f"SELECT * FROM items WHERE 'host=db password={PASSWORD}' LIKE '%{PASSWORD[-3:]}'"
     status, *printed = command(
         *("fit", shop_url, "--table=events", "--model=Cooccurrence", "--tensorboard=boards"),
-        *(f"--catalog={shop_url}", "--catalog_query=SELECT * FROM items WHERE title LIKE '%'"),
+        *(f"--catalog={shop_url}", f"--catalog_query={query}"),
         "--user_table_name=users",
     )
     assert status == 0, printed
@@ -174,6 +176,7 @@ def test_a_request_reads_its_people_from_a_table(field, table, shop_url, files):
         "fit URL --table=events --output=URL",
         "fit URL --table=events --epochs=URL",
         "fit URL URL",
+        "fit Server=db;Pwd=PASSWORD",
         "fit --config_files=URL",
         "update URL --events=URL",
         "update RUN --catalog=URL",
@@ -189,7 +192,8 @@ def test_a_request_reads_its_people_from_a_table(field, table, shop_url, files):
     ],
 )
 def test_a_mistake_is_told_without_the_password(arguments, shop_url, files, command):
-    words = arguments.replace("URL", shop_url).replace("RUN", str(files / "run")).split()
+    arguments = arguments.replace("URL", shop_url).replace("RUN", str(files / "run"))
+    words = arguments.replace("PASSWORD", PASSWORD).split()
     status, *printed = command(*words)
     assert status == 2
     assert_no_password(*printed)
