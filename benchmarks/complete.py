@@ -36,9 +36,9 @@ Completer = Callable[[list[str]], Sequence[str]]
 def read_with_guests(folder: Path) -> pd.DataFrame:
     if not (folder / "raw.csv.gz").exists():
         return read_log(folder)
-    raw = pd.read_csv(folder / "raw.csv.gz", dtype=str, parse_dates=["InvoiceDate"])
+    raw = pd.read_csv(folder / "raw.csv.gz", dtype=str)
     log = raw[list(_RAW_COLUMNS)].rename(columns=_RAW_COLUMNS)
-    return log.astype({"quantity": float})
+    return log.astype({"quantity": float, "time": "datetime64[ns]"})
 
 
 def find_baskets(log: pd.DataFrame) -> pd.DataFrame:
