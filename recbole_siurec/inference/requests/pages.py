@@ -1,12 +1,14 @@
 """What a run answers a product page, a cart and a campaign from."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.data.array_types import Integers
+from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.data.events import Events
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.batch_recommender import BatchRecommender, RequestHistories
@@ -16,6 +18,8 @@ from recbole_siurec.inference.requests.history import date_after, group_by_perso
 from recbole_siurec.inference.requests.query import SimilarBy
 from recbole_siurec.inference.runs.histories import ALL_SPLITS
 from recbole_siurec.inference.runs.open_run import OpenRun
+
+_SHORTEST_ROW = 1e-6
 
 
 class Similarity(NamedTuple):
@@ -43,22 +47,32 @@ def choose_similarity(run: OpenRun, by: SimilarBy | None) -> Similarity:
             "by: content compares items by the catalogue, and this run has none to compare by. "
             "Make a run with --catalog=FILE."
         )
+    lack = "the catalogue gives no link to another item"
+    return Similarity(partial(_compare_by_content, content), lack)
 
-    def measure(items: Integers) -> Floats:
-        cosines = content.similarity(items)
-        return np.where(cosines > 0, cosines, -np.inf)
 
-    return Similarity(measure, "the catalogue gives no link to another item")
+def _compare_by_content(content: Content, items: Integers) -> Floats:
+    """Return the cosines, lowered for an item of which the catalogue says less than of the subject.
+
+    An item with only a price would otherwise be very like all others at that price.
+    """
+    cosines = content.similarity(items)
+    if content.vectors is None:
+        lengths = np.sqrt(content.tokens.power(2) @ content.shares[content.groups])
+        cosines *= np.minimum(1, lengths / lengths[items, None].clip(_SHORTEST_ROW))
+    return np.where(cosines > 0, cosines, -np.inf)
 
 
 def make_cart_recommender(run: OpenRun, cart: Integers) -> BatchRecommender:
     """Return what makes the one list for a `cart` of the `run`'s items, the latest last."""
-    scorer = run.scorer
-    if _learns_carts_from_orders(run) and len(run.baskets.find_linked(cart)):
-        scorer = CartScorer(run.baskets, scorer)
     events = date_after(Events.from_arrays(np.zeros_like(cart), cart), run.vocabulary.latest_time)
     history = RequestHistories(group_by_person(events, 1), indices=np.ones(1, np.int64))
-    return BatchRecommender(scorer, np.zeros(1, np.int64), ALL_SPLITS, history)
+    someone_new = np.zeros(1, np.int64)
+    by_model = BatchRecommender(run.scorer, someone_new, ALL_SPLITS, history)
+    if not _learns_carts_from_orders(run) or not len(run.baskets.find_linked(cart)):
+        return by_model
+    scorer = CartScorer(run.baskets, run.scorer, by_model.top_items)
+    return BatchRecommender(scorer, someone_new, ALL_SPLITS, history)
 
 
 def _learns_carts_from_orders(run: OpenRun) -> bool:
