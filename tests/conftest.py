@@ -28,6 +28,7 @@ from recbole_siurec.io.datasets import download
 from recbole_siurec.recbole_adapter import import_quietly
 from recbole_siurec.reports import curve
 from tests.helpers import QUICK_AUTO, planted_shop, write_planted
+from tests.models.auto.next_item.runs import both, by_position  # noqa: F401
 from tests.postgres import postgres_server, postgres_url  # noqa: F401
 
 # A test that scans RecBole's models would turn on anomaly checks for all that follow it.

@@ -178,15 +178,22 @@ class BatchRecommender:
         if len(users) == 1:  # the usual requests, which need fewer NumPy calls
             if not len(added.items) and arrays.is_trained_user.item(users.item()):
                 return np.array([_MODEL])
-            if np.count_nonzero(arrays.is_known_item.take(added.items)):
+            if np.count_nonzero(self._are_known(added.items)):
                 return np.array([_HISTORY])
         by_model = arrays.is_trained_user[users]
         by_model[added.rows] = False
         other_users = np.where(by_model, 0, users)  # index 0 has no items to look up
         pairs = arrays.histories.pairs(other_users, self._visible_splits).followed_by(added)
         sources = np.where(by_model, _MODEL, _POPULAR)
-        sources[pairs.rows[arrays.is_known_item[pairs.items]]] = _HISTORY
+        sources[pairs.rows[self._are_known(pairs.items)]] = _HISTORY
         return sources
+
+    def _are_known(self, items: NDArray[np.integer]) -> NDArray[np.bool_]:
+        """Return whether the scorer knows anything of each of `items`, as of every live one."""
+        is_known = self._arrays.is_known_item
+        if not self._scorer.live_items:
+            return is_known.take(items)
+        return is_known.take(items, mode="clip") | (items >= len(is_known))
 
     def _name_sources(self, sources: NDArray[np.int64], rows: slice) -> NDArray[np.object_]:
         names = LIST_SOURCES[sources]
@@ -244,6 +251,8 @@ class BatchRecommender:
 
     def _pick(self, batch: UserBatch, rules: Rules, explain: bool) -> _Picks:
         scorer = self._scorer
+        if rules.blocked is not None:
+            batch.n_items = len(rules.blocked)  # with the live items, if the rules cover those
         if rules.needs_all_scores:
             all_scores = scorer.scores(batch)
             scores, items = pick_lists(rules, all_scores, batch.excluded, scorer.diversity_rows)

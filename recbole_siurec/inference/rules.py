@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from recbole_siurec.cached import cached
 from recbole_siurec.inference.requests.query import MAX_BOOST
 from recbole_siurec.inference.runs.catalog_index import CatalogColumn
+from recbole_siurec.inference.runs.live_items import LiveItems
 
 
 class Cap(NamedTuple):
@@ -77,6 +78,9 @@ class Rules:
         boosts: What moves items up or down, if anything does.
         pins: The items at fixed ranks. Of two that cannot both hold, the earlier one does.
         slots: The ranks that are kept for new items, if any are.
+        only_unknown: The only ids that may be listed of those that the run lacks, or None for any.
+        blocked_unknown: The ids that the run lacks and that may never be listed.
+        filters_by_cells: Whether `blocked` follows from any cells of the catalogue.
     """
 
     top: int = 0
@@ -87,6 +91,9 @@ class Rules:
     boosts: Boosts | None = None
     pins: tuple[Pin, ...] = ()
     slots: Slots | None = None
+    only_unknown: frozenset[str] | None = None
+    blocked_unknown: frozenset[str] = frozenset()
+    filters_by_cells: bool = False
 
     @property
     def pool_size(self) -> int:
@@ -109,6 +116,9 @@ class Rules:
         boosts = self.boosts or stronger.boosts
         if self.boosts and stronger.boosts:
             boosts = Boosts(self.boosts.factors * stronger.boosts.factors)
+        only_unknown = stronger.only_unknown if self.only_unknown is None else self.only_unknown
+        if self.only_unknown is not None and stronger.only_unknown is not None:
+            only_unknown = self.only_unknown & stronger.only_unknown
         return replace(
             self,
             blocked=blocked,
@@ -116,4 +126,26 @@ class Rules:
             boosts=boosts,
             pins=stronger.pins + self.pins,
             slots=stronger.slots or self.slots,
+            only_unknown=only_unknown,
+            blocked_unknown=self.blocked_unknown | stronger.blocked_unknown,
+            filters_by_cells=self.filters_by_cells or stronger.filters_by_cells,
         )
+
+    def allows_unknown(self, item_id: str) -> bool:
+        """Return whether an item that the run lacks may be listed."""
+        is_wanted = self.only_unknown is None or item_id in self.only_unknown
+        return is_wanted and item_id not in self.blocked_unknown
+
+    def over_live_items(self, live_items: LiveItems, n_items: int) -> "Rules":
+        """Return these rules for the run's `n_items` followed by the `live_items`.
+
+        Those have neither cells nor vectors, so any rule that reads such leaves them out.
+        """
+        is_blocked = live_items.mark(self.blocked_unknown)
+        if self.filters_by_cells or self.caps or self.diversity:
+            is_blocked[:] = True
+        elif self.only_unknown is not None:
+            is_blocked |= ~live_items.mark(self.only_unknown)
+        blocked = np.zeros(n_items, bool) if self.blocked is None else self.blocked
+        boosts = self.boosts and Boosts(np.append(self.boosts.factors, np.ones(len(live_items))))
+        return replace(self, blocked=np.append(blocked, is_blocked), boosts=boosts)

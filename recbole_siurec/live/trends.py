@@ -9,16 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from recbole_siurec.data.ordered_events import VISIT_GAP
+from recbole_siurec.inference.runs.live_items import MOST_LIVE_ITEMS, LiveItems
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.inference.runs.serving_arrays import RunVocabulary
-from recbole_siurec.inference.scorers.trends import MOST_NEW_ITEMS, REMEMBERED_STEPS, TrendEvents
+from recbole_siurec.inference.scorers.trends import REMEMBERED_STEPS, TrendEvents
+from recbole_siurec.io.vocabulary import vocabulary as known_words
 from recbole_siurec.live.records import StoredEvent
 
 _REMEMBERED_EVENTS = 32_768  # among which a repeat is noticed
 _MOST_EVENTS_OF_VISITOR = 100  # among those; more are a crawler's
 _REMEMBERED_VISITS = 16_384
 _REMEMBERED_KINDS = 256
-_EVENTS_OF_NEW_ITEM = 3  # before it gets an index, which a mistyped id should not
+_EVENTS_OF_LIVE_ITEM = 3  # make an unknown id a live item, which a mistyped one should not become
 
 
 class _Vote(NamedTuple):
@@ -88,6 +90,14 @@ class _RecentVisits:
         return earlier
 
 
+def _find_usual_weight(run: OpenRun) -> float:
+    """Return what stands in for the log's `weight_column`, which live events lack."""
+    events = run.serving_arrays.event_histories
+    if not events or events.weights is None or run.vocabulary.history_settings.get("event_weights"):
+        return 1
+    return float(events.weights.mean())
+
+
 def _weigh_kind(vocabulary: RunVocabulary, kind: str | None) -> float:
     """Return the weight of a `kind` of event in the run, or 0 if it does not speak for its item."""
     if not kind:
@@ -110,8 +120,12 @@ class LiveTrends:
         """Start from the trends with which the `run` was made."""
         vocabulary = run.vocabulary
         self._items = vocabulary.items
-        self._new_items: dict[str, int] = {}
+        self._live_indices: dict[str, int] = {}
+        self._live_items = LiveItems(len(self._items))
+        # An item that such a run lacks may have been left out on purpose.
+        self._most_live_items = 0 if run.settings.get("val_interval") else MOST_LIVE_ITEMS
         self._weigh = lru_cache(_REMEMBERED_KINDS)(partial(_weigh_kind, vocabulary))
+        self._usual_weight = _find_usual_weight(run)
         self._votes = _RecentVotes()
         self._visits = _RecentVisits()
         self._followers = [scorer.follow_trends() for scorer in {run.scorer, run.session_scorer}]
@@ -140,24 +154,32 @@ class LiveTrends:
                 counted.append((item, weight, bool(earlier), earlier + padding))
         if not counted:
             return
+        if len(self._live_items) < len(self._live_indices):
+            self._live_items = LiveItems(len(self._items), self._live_indices)
         items, weights, is_later_step, earlier_items = zip(*counted, strict=True)
         batch = TrendEvents(
             np.array(items, np.int32),
-            np.array(weights, np.float32),
+            self._usual_weight * np.array(weights, np.float32),
             np.array(is_later_step),
             np.array(earlier_items, np.int32),
+            self._live_items,
         )
         for follower in self._followers:
             follower.add(batch)
         self._has_news = True
 
     def _find_item(self, item_id: str, vote: _Vote) -> int:
-        """Return an item's index. A new item gets one when a few events have named it."""
-        item = self._new_items.get(item_id) or self._items.index_of(item_id)
-        has_room = len(self._new_items) < MOST_NEW_ITEMS
-        if not item and has_room and self._votes.count_alike(vote) >= _EVENTS_OF_NEW_ITEM:
-            item = len(self._items) + len(self._new_items)
-            self._new_items[item_id] = item
+        """Return an item's index, or 0. An unknown id gets one once a few events have named it."""
+        if item := self._live_indices.get(item_id) or self._items.index_of(item_id):
+            return item
+        if (
+            self._votes.count_alike(vote) < _EVENTS_OF_LIVE_ITEM
+            or len(self._live_indices) >= self._most_live_items
+            or item_id in known_words().placeholders
+        ):
+            return 0
+        item = len(self._items) + len(self._live_indices)
+        self._live_indices[item_id] = item
         return item
 
     def publish(self) -> None:

@@ -24,7 +24,6 @@ from recbole_siurec.inference.requests.pages import (
 from recbole_siurec.inference.requests.people import RequestPeople, UserGroup
 from recbole_siurec.inference.requests.query import Query
 from recbole_siurec.inference.requests.rule_lookup import (
-    keep_allowed_unknown_items,
     resolve_added_columns,
     resolve_rules,
 )
@@ -76,8 +75,8 @@ class RequestHandler:
         self._query = query
         self._warn = warn
         self._strangers = strangers
-        self._rules = resolve_rules(query, run.vocabulary, warn)
-        self._shop_rules = shop_rules
+        self._live_items = run.session_scorer.live_items  # the same ones for the whole answer
+        self._rules = resolve_rules(query, run.vocabulary, warn, self._live_items.indices)
         if shop_rules:
             self._rules = self._rules.under(shop_rules.rules)
         self._added_columns = resolve_added_columns(query, run.vocabulary)
@@ -86,7 +85,7 @@ class RequestHandler:
         """Return each user's best items: user_id, item_id, rank, score and source."""
         query = self._query
         excluded_splits = None if query.exclude is None else split_mask(query.exclude)
-        people = RequestPeople(self._run, query, self._warn, self._strangers)
+        people = RequestPeople(self._run, query, self._live_items, self._warn, self._strangers)
         as_tested = (
             people.history is None
             and excluded_splits == self._run.serving_arrays.test_excluded_splits
@@ -115,7 +114,9 @@ class RequestHandler:
         """
         item_ids = read_distinct_ids(self._query.items, "item", self._vocabulary)
         items = self._vocabulary.items.indices_of(item_ids)
-        people = RequestPeople(self._run, self._query, self._warn, self._strangers)
+        people = RequestPeople(
+            self._run, self._query, self._live_items, self._warn, self._strangers
+        )
 
         def make_recommender(group: UserGroup) -> BatchRecommender:
             liked, _ = people.match_history(group)
@@ -129,14 +130,15 @@ class RequestHandler:
             )
 
         groups = people.group_users([self._query.user])
-        n_ranked = 0
-        for block in self._list_items(groups, make_recommender, self._restrict_rules_to(items)):
-            n_ranked += len(block["rank"])
-            yield block
         unknown_ids = [item_ids[row] for row in np.flatnonzero(items == 0)]
-        if unknown_ids:
+        rules = self._restrict_rules_to(items, unknown_ids)
+        ranked_ids: set[str] = set()
+        for block in self._list_items(groups, make_recommender, rules):
+            ranked_ids.update(block["item_id"])
+            yield block
+        if unknown_ids := [item_id for item_id in unknown_ids if item_id not in ranked_ids]:
             self._warn(f"items: the run does not know {preview(unknown_ids)}.")
-            yield self._list_unknown_items(unknown_ids, n_ranked, column_names=block)
+            yield self._list_unknown_items(unknown_ids, len(ranked_ids), column_names=block)
 
     def complete(self) -> Iterator[Columns]:
         """Yield the best items to add to the query's: item_id, rank and score."""
@@ -196,7 +198,11 @@ class RequestHandler:
         for group in groups:
             recommender = make_recommender(group)
             has_users = len(group.users) > 0
-            for lists in recommender.iter_blocks(rules, explain) if has_users else [_EMPTY_BLOCK]:
+            group_rules = rules
+            if self._live_items and group.scorer is self._run.session_scorer:
+                group_rules = rules.over_live_items(self._live_items, len(self._vocabulary.items))
+            blocks = recommender.iter_blocks(group_rules, explain) if has_users else [_EMPTY_BLOCK]
+            for lists in blocks:
                 if group.user_ids is None:
                     ids = self._vocabulary.users.take(group.users[lists.users])
                 else:
@@ -214,36 +220,36 @@ class RequestHandler:
     def _to_rows(self, user_ids: NDArray[np.object_], lists: ListBlock) -> Iterator[Columns]:
         """Yield the lists of the users with these ids, with a row for each pick."""
         item_map = self._vocabulary.items
+        live_items = self._live_items
         rows, positions = lists.items.nonzero()
         picks = lists.items[rows, positions]
         block: Columns = {
             "user_id": user_ids[rows],
-            "item_id": item_map.take(picks),
+            "item_id": live_items.name_items(picks, item_map),
             "rank": positions + 1,
             "score": lists.scores[rows, positions].astype(np.float64),
             "source": lists.sources[rows],
         }
         if self._query.explain and lists.reasons is not None:
             reasons = lists.reasons[rows, positions]
-            block["because"] = np.where(reasons > 0, item_map.take(reasons), "")
-        yield from add_catalog_cells(block, picks, self._added_columns)
+            block["because"] = np.where(reasons > 0, live_items.name_items(reasons, item_map), "")
+        yield from add_catalog_cells(block, live_items.without_live(picks), self._added_columns)
 
-    def _restrict_rules_to(self, items: NDArray[np.int64]) -> Rules:
+    def _restrict_rules_to(self, items: NDArray[np.int64], unknown_ids: list[str]) -> Rules:
         """Return the query's rules, with every item but these blocked as well."""
         rules = self._rules
         blocked = np.ones(len(self._vocabulary.items), bool)
         blocked[items] = False if rules.blocked is None else rules.blocked[items]
-        return replace(rules, blocked=blocked, top=max(1, min(rules.top, len(items))))
+        only_unknown = frozenset(filter(rules.allows_unknown, unknown_ids))
+        top = max(1, min(rules.top, len(items)))
+        return replace(rules, blocked=blocked, only_unknown=only_unknown, top=top)
 
     def _list_unknown_items(
         self, item_ids: list[str], n_ranked: int, column_names: Iterable[str]
     ) -> Columns:
         """Return the rows without a score that follow the `n_ranked` known items of `rank`."""
         query = self._query
-        item_ids = keep_allowed_unknown_items(query, item_ids, self._vocabulary)
-        if self._shop_rules:
-            item_ids = self._shop_rules.keep_allowed_unknown_items(item_ids)
-        item_ids = item_ids[: query.top - n_ranked]
+        item_ids = list(filter(self._rules.allows_unknown, item_ids))[: query.top - n_ranked]
 
         n_rows = len(item_ids)
         block: Columns = {name: np.full(n_rows, "", object) for name in column_names}

@@ -1,7 +1,7 @@
 """The users and items that a request names, as text and as indices."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -77,7 +77,11 @@ def read_distinct_ids(
 
 
 def look_up_items(
-    item_ids: Sequence[str] | NDArray[np.object_], id_map: IdMap, field: str, warn: Warn
+    item_ids: Sequence[str] | NDArray[np.object_],
+    id_map: IdMap,
+    field: str,
+    warn: Warn,
+    live_indices: Mapping[str, int] | None = None,
 ) -> NDArray[np.int64]:
     """Return each item's index, or 0 for an item that the run lacks.
 
@@ -86,8 +90,12 @@ def look_up_items(
         id_map: The run's items.
         field: The request's field that names them, with which the warning starts.
         warn: Receives one warning for all unknown items together.
+        live_indices: The indices of the live items, which count as known.
     """
     indices = id_map.indices_of(item_ids)
+    if live_indices:
+        for row in (indices == 0).nonzero()[0].tolist():
+            indices[row] = live_indices.get(item_ids[row], 0)
     if np.count_nonzero(indices) < len(indices):
         unknown_rows = np.flatnonzero(indices == 0).tolist()
         unknown = list(dict.fromkeys(item_ids[row] for row in unknown_rows))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from recbole_siurec.inference.requests.session import (
     append_sessions,
     parse_session_mapping,
 )
+from recbole_siurec.inference.runs.live_items import LiveItems
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.inference.scorers.base import Scorer
 from recbole_siurec.wording import preview
@@ -63,13 +65,19 @@ class RequestPeople:
     """
 
     def __init__(
-        self, run: OpenRun, query: Query, warn: Warn, strangers: Collection[str] = ()
+        self,
+        run: OpenRun,
+        query: Query,
+        live_items: LiveItems,
+        warn: Warn,
+        strangers: Collection[str] = (),
     ) -> None:
         """Read the query's attributes, sessions and history.
 
         Args:
             run: The run that answers.
             query: The request.
+            live_items: The items that the scorer of sessions knows beside the run's.
             warn: Receives the warnings.
             strangers: The ids of people who are not to be taken for any of the run's users.
         """
@@ -78,6 +86,7 @@ class RequestPeople:
         self._query = query
         self._warn = warn
         self._strangers = strangers
+        self._live_items = live_items
         self._given_cells = None
         if query.attributes is not None:
             self._given_cells = read_given_cells(query.attributes, run.vocabulary, warn)
@@ -115,7 +124,7 @@ class RequestPeople:
             return read_session_table(session, self._vocabulary, query.reader, self._warn)
         if not isinstance(session, Mapping):
             session = {self._name_only_person(): session}
-        return parse_session_mapping(session, self._vocabulary, self._warn)
+        return parse_session_mapping(session, self._vocabulary, self._live_items, self._warn)
 
     def _name_only_person(self) -> object:
         """Return the id of the person whose session is given as a plain list."""
@@ -243,4 +252,7 @@ class RequestPeople:
         liked = RequestHistories(history.liked, indices, history.prefixes)
         if history.rejected is None:
             return liked, []
-        return liked, [RequestHistories(history.rejected, indices)]
+        rejected = history.rejected
+        if group.scorer is not self._run.session_scorer:
+            rejected = replace(rejected, items=self._live_items.without_live(rejected.items))
+        return liked, [RequestHistories(rejected, indices)]

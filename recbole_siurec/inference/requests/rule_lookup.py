@@ -1,6 +1,8 @@
 """From a query's rules, which name ids and columns, to `Rules` on a run's item indices."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,13 +28,16 @@ _MAX_IDS_CHECKED = 200  # for damage, since one unknown id takes some twenty loo
 _ID_COLUMN = "item_id"  # by which `boost` names single items
 
 
-def resolve_rules(query: Query, vocabulary: RunVocabulary, warn: Warn) -> Rules:
+def resolve_rules(
+    query: Query, vocabulary: RunVocabulary, warn: Warn, live_ids: Container[str] = ()
+) -> Rules:
     """Return the rules that a query itself gives, without those of a rules file.
 
     Args:
         query: The request.
         vocabulary: The run's ids and catalogue.
         warn: Is told of ids and values that match no item.
+        live_ids: Those of the live items, which are not warned of.
 
     Raises:
         InputError: The catalogue lacks a column, a file cannot be read, or an id is damaged.
@@ -41,15 +46,17 @@ def resolve_rules(query: Query, vocabulary: RunVocabulary, warn: Warn) -> Rules:
     caps = []
     for name, max_items in (query.max_per or {}).items():
         caps.append(Cap(vocabulary.catalog_index.column(name, "max_per"), max_items))
-    return Rules(
+    rules = Rules(
         top=min(query.top, n_items),
-        blocked=_find_blocked_items(query, vocabulary, warn),
         caps=tuple(caps),
         diversity=query.diversity,
         candidates=min(query.candidates, n_items),
         boosts=_resolve_boosts(query.boost, vocabulary, warn) if query.boost else None,
         pins=_resolve_pins(query.pin, vocabulary, warn) if query.pin else (),
     )
+    if query.only is None and query.block is None and not query.where and not query.where_not:
+        return rules
+    return _add_filters(rules, query, vocabulary, warn, live_ids)
 
 
 def resolve_added_columns(query: Query, vocabulary: RunVocabulary) -> list[CatalogColumn]:
@@ -61,50 +68,46 @@ def resolve_added_columns(query: Query, vocabulary: RunVocabulary) -> list[Catal
     )
 
 
-def keep_allowed_unknown_items(
-    query: Query, item_ids: list[str], vocabulary: RunVocabulary
-) -> list[str]:
-    """Return those of the ids, which the run lacks, that the query's rules do not rule out."""
-    if query.where:  # an unknown item has no cells that could match
-        return []
-    if query.only is not None:
-        allowed = set(read_distinct_ids(query.only, "item", vocabulary))
-        item_ids = [item_id for item_id in item_ids if item_id in allowed]
-    if query.block is not None:
-        blocked = set(read_distinct_ids(query.block, "item", vocabulary))
-        item_ids = [item_id for item_id in item_ids if item_id not in blocked]
-    return item_ids
-
-
-def _find_blocked_items(
-    query: Query, vocabulary: RunVocabulary, warn: Warn
-) -> NDArray[np.bool_] | None:
-    """Return for each item whether `only`, `block`, `where` or `where_not` rules it out.
-
-    Without any of those it is None.
-    """
-    if query.only is None and query.block is None and not query.where and not query.where_not:
-        return None
+def _add_filters(
+    rules: Rules, query: Query, vocabulary: RunVocabulary, warn: Warn, live_ids: Container[str]
+) -> Rules:
+    """Return the `rules` with what the query's `only`, `block`, `where` and `where_not` forbid."""
     blocked = np.full(len(vocabulary.items), query.only is not None)
+    only_unknown = None
+    blocked_unknown: frozenset[str] = frozenset()
     if query.only is not None:
-        blocked[_find_named_items(query.only, "only", vocabulary, warn)] = False
+        items, only_unknown = _find_named_items(query.only, "only", vocabulary, warn, live_ids)
+        blocked[items] = False
     if query.block is not None:
-        blocked[_find_named_items(query.block, "block", vocabulary, warn)] = True
+        items, blocked_unknown = _find_named_items(query.block, "block", vocabulary, warn, live_ids)
+        blocked[items] = True
     for has_value in _match_columns(query.where or {}, "where", vocabulary, warn):
         blocked |= ~has_value
+        only_unknown = frozenset()  # an unknown item has no cells that could match
     for has_value in _match_columns(query.where_not or {}, "where_not", vocabulary, warn):
         blocked |= has_value
-    return blocked
+    return replace(
+        rules,
+        blocked=blocked,
+        only_unknown=only_unknown,
+        blocked_unknown=blocked_unknown,
+        filters_by_cells=bool(query.where or query.where_not),
+    )
 
 
 def _find_named_items(
-    ids: Ids, field: str, vocabulary: RunVocabulary, warn: Warn
-) -> NDArray[np.int64]:
-    """Return the indices of the items in `only` or `block`, with 0 for each unknown one."""
+    ids: Ids, field: str, vocabulary: RunVocabulary, warn: Warn, live_ids: Container[str]
+) -> tuple[NDArray[np.int64], frozenset[str]]:
+    """Return the indices of the items in `only` or `block`, and the ids that the run lacks."""
     id_map = vocabulary.items
+    if isinstance(ids, str) and ids in live_ids:
+        ids = [ids]
     if isinstance(ids, str) and not names_file(ids, id_map) and not is_known_id(ids, id_map):
         raise InputError(f"{field}: {ids[:80]!r} is neither a file nor an item of the run.")
-    return _look_up_undamaged(read_distinct_ids(ids, "item", vocabulary), field, id_map, warn)
+    item_ids = read_distinct_ids(ids, "item", vocabulary)
+    other_ids = [item_id for item_id in item_ids if item_id not in live_ids]
+    items = _look_up_undamaged(other_ids, field, id_map, warn)
+    return items, frozenset(item_ids).difference(compress(other_ids, items.tolist()))
 
 
 def _look_up_undamaged(

@@ -17,6 +17,7 @@ from recbole_siurec.inference.requests.history import ParsedHistory, date_after,
 from recbole_siurec.inference.requests.ids import Warn, as_id_texts, look_up_items
 from recbole_siurec.inference.requests.query import as_list
 from recbole_siurec.inference.runs.histories import UserHistories
+from recbole_siurec.inference.runs.live_items import LiveItems
 from recbole_siurec.inference.runs.serving_arrays import RunVocabulary
 from recbole_siurec.wording import preview
 
@@ -46,7 +47,7 @@ class Session(NamedTuple):
 
 
 def parse_session_mapping(
-    session: Mapping[Any, object], vocabulary: RunVocabulary, warn: Warn
+    session: Mapping[Any, object], vocabulary: RunVocabulary, live_items: LiveItems, warn: Warn
 ) -> dict[str, Session]:
     """Return each person's session, by their id.
 
@@ -54,15 +55,15 @@ def parse_session_mapping(
         session: Each person's events, oldest first. An event is an item's id, or a mapping with its
             `item_id` and perhaps its `time` and its kind of `event`.
         vocabulary: The run's ids, and the settings under which its data was read.
+        live_items: The items that the scorer of sessions knows beside the run's.
         warn: Is told of items that the run lacks, and of kinds that it gives no weight.
     """
     events_by_person = {
         str(person).strip(): _as_events(person, events) for person, events in session.items()
     }
     item_ids = [event["item_id"] for events in events_by_person.values() for event in events]
-    items = look_up_items(
-        as_id_texts(item_ids, vocabulary.items), vocabulary.items, "session", warn
-    )
+    id_texts = as_id_texts(item_ids, vocabulary.items)
+    items = look_up_items(id_texts, vocabulary.items, "session", warn, live_items.indices)
     sessions = {}
     start = 0
     for person, events in events_by_person.items():

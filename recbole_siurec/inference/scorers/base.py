@@ -20,6 +20,7 @@ from recbole_siurec.data.events import Events
 from recbole_siurec.data.ordered_events import Prefix
 from recbole_siurec.data.users.labels import Attributes
 from recbole_siurec.inference.runs.histories import Pairs
+from recbole_siurec.inference.runs.live_items import LiveItems
 from recbole_siurec.inference.runs.serving_arrays import ServingArrays
 from recbole_siurec.inference.scorers.reasons import strongest_reasons
 from recbole_siurec.inference.scorers.trends import PopularityFollower, TrendFollower
@@ -42,7 +43,7 @@ class UserBatch:
         source: How they are scored. `model` means as the users that the model was trained on,
             `history` from their items alone, and `popular` that none of their items is known.
         users: Each user's index in the run, or 0 for someone new.
-        n_items: The number of the run's items, the padding included.
+        n_items: The number of the run's items with the padding, and of any live ones to score.
         seen: The items that speak of each user's taste, oldest first.
         excluded: The items that each user's list leaves out.
         events: The same as `seen`, with repeats, times and weights. It is None unless the scorer
@@ -139,6 +140,8 @@ class Scorer:
         serving_arrays: The run's serving arrays.
         arrays: Those of them that the model stored for this scorer.
         popularity: For each item, its score for a user of whom nothing is known.
+        live_items: The items that it scores beside the run's own, if it follows such. It lists
+            them only where `blocked` and the batch's `n_items` reach so far.
         users_per_block: The largest batch that callers should pass, which bounds the memory.
         uses_all_cores: Whether callers may score several batches at once, on threads.
     """
@@ -157,6 +160,7 @@ class Scorer:
         self.serving_arrays = serving_arrays
         self.arrays: dict[str, Any] = serving_arrays.scorer_arrays or {}
         self.popularity = serving_arrays.popularity
+        self.live_items = LiveItems(serving_arrays.n_items)
         self.users_per_block = dense_block_size(serving_arrays.n_items)
         # Without arrays torch gives the scores, and it has its own threads.
         self.uses_all_cores = bool(serving_arrays.scorer_arrays)

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from recbole_siurec.arrays.topk import Floats
+from recbole_siurec.inference.runs.live_items import LiveItems
 
 if TYPE_CHECKING:
     from recbole_siurec.inference.scorers.base import Scorer
 
-MOST_NEW_ITEMS = 8192  # that the run has never seen, and that get an index after its own
 REMEMBERED_STEPS = 4  # of a visit, before each of its events
 
 # The best sellers remember so many events that the last item of a usual list has about 50. That is
@@ -28,18 +28,19 @@ class TrendEvents(NamedTuple):
     """Live events that count for the trends, in the order in which they were stored.
 
     Attributes:
-        items: Each event's item. New items have the indices from the run's `n_items` on, and one
-            that has no index yet has 0.
+        items: Each event's item: one of the run's, a live item, or 0 for one that has no index.
         weights: How strong a sign each event is.
         is_later_step: Whether each event came after another of its visit.
         earlier_items: The items before each event in its visit, the latest first, shaped
             (events, REMEMBERED_STEPS). 0 fills a row.
+        live_items: All live items so far.
     """
 
     items: NDArray[np.int32]
     weights: Floats
     is_later_step: NDArray[np.bool_]
     earlier_items: NDArray[np.int32]
+    live_items: LiveItems
 
     def known_items(self, n_items: int) -> NDArray[np.int32]:
         """Return `items` with 0 for each that is not among the run's `n_items`."""

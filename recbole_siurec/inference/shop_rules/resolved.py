@@ -11,7 +11,7 @@ from recbole_siurec.config.text import read_small_text
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.requests.damaged_ids import check_not_damaged
 from recbole_siurec.inference.requests.ids import Warn, read_distinct_ids
-from recbole_siurec.inference.requests.rule_lookup import keep_allowed_unknown_items, resolve_rules
+from recbole_siurec.inference.requests.rule_lookup import resolve_rules
 from recbole_siurec.inference.rules import Rules, Slots
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.inference.shop_rules.new_items import find_new_items
@@ -61,12 +61,6 @@ class ShopRules:
             rules = self._resolve_cells(warn=lambda _: None)
             self._resolved = current_version, rules
         return rules
-
-    def keep_allowed_unknown_items(self, item_ids: list[str]) -> list[str]:
-        """Return those of the ids, which the run lacks, that the file does not rule out."""
-        for rule in self.file.rules:
-            item_ids = keep_allowed_unknown_items(rule.query, item_ids, self._vocabulary)
-        return item_ids
 
     def _resolve_cells(self, warn: Warn) -> Rules:
         """Return all the rules, with those that read the catalogue as its cells now are."""

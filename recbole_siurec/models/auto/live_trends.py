@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recbole_siurec.arrays.item_lists import best_first
+from recbole_siurec.data.profiles import Columns
 from recbole_siurec.inference.scorers.trends import FadingCounts, LiveBestSellers, TrendEvents
 from recbole_siurec.models.auto.sources.fixed import POPULARITY, popular_list_name
 from recbole_siurec.models.auto.sources.inputs import LiveSales
@@ -71,7 +72,7 @@ class AutoFollower:
         """Give the scorer a pipeline with the features and the best sellers of the moment."""
         state = self._pipeline.state
         features = state.item_features.copy()
-        scores = {name: sellers.scores() for name, sellers in self._best_sellers.items()}
+        scores: Columns = {name: sellers.scores() for name, sellers in self._best_sellers.items()}
         for source, memories in self._counts.items():
             arrays = source.follow(state, self._sum_up(memories))
             for name, column in arrays.item_features.items():

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recbole_siurec.arrays.topk import Floats
-from recbole_siurec.inference.scorers.trends import MOST_NEW_ITEMS, FadingCounts, TrendEvents
+from recbole_siurec.inference.runs.live_items import MOST_LIVE_ITEMS
+from recbole_siurec.inference.scorers.trends import FadingCounts, TrendEvents
 from recbole_siurec.models.auto.next_item.item_statistics import (
     HALF_LIVES,
     LATER_STEP_HALF_LIVES,
@@ -22,14 +23,14 @@ _LATER_STEP_HALF_LIVES = {
 
 
 class LiveStatistics:
-    """The counts behind a state's statistics, for the run's items and for new ones after them."""
+    """The counts behind a state's statistics, for the run's items and for live ones after them."""
 
     def __init__(self, state: NextItemState) -> None:
         """Work out the counts that the statistics of `state` were made from."""
         self._state = state
         self._memories = {
             name: FadingCounts(
-                np.pad(recover_counts(state.statistic(name)), (0, MOST_NEW_ITEMS)), life
+                np.pad(recover_counts(state.statistic(name)), (0, MOST_LIVE_ITEMS)), life
             )
             for name, life in (_HALF_LIVES | _LATER_STEP_HALF_LIVES).items()
             if name in state.statistic_names

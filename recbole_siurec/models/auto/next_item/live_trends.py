@@ -16,7 +16,7 @@ _FLOOR_SHARE = 1e-9  # keeps the logarithm finite for an item that nobody takes
 
 
 class NextItemFollower:
-    """Follows the items' statistics and links. New items get the indices after the run's own."""
+    """Follows the items' statistics and links. It does so for live items too."""
 
     def __init__(self, scorer: "NextItemScorer") -> None:
         """Start from the counts with which the `scorer` was stored."""
@@ -24,7 +24,7 @@ class NextItemFollower:
         state = scorer.predictor.state
         self._statistics = LiveStatistics(state)
         self._steps = LiveSteps(state)
-        self._n_items = state.setup.n_items
+        self._live_items = scorer.live_items
         # Without times the statistics are of all time, and would hardly move.
         self._best_sellers = None
         if not state.has_times:
@@ -36,15 +36,14 @@ class NextItemFollower:
         self._steps.add(events)
         if self._best_sellers:
             self._best_sellers.add(events)
-        highest = max(events.items.max(), events.earlier_items.max())
-        self._n_items = max(self._n_items, 1 + int(highest))
+        self._live_items = events.live_items
 
     def publish(self) -> None:
         """Give the scorer a predictor with the statistics and the links of the moment."""
         predictor = self._scorer.predictor
         stored = predictor.state
-        n_items = self._n_items
-        for_new_items = (0, n_items - stored.setup.n_items)
+        n_items = stored.setup.n_items + len(self._live_items)
+        for_new_items = (0, len(self._live_items))
         counts = self._statistics.counts[:n_items]
         is_on_offer = np.pad(stored.is_on_offer, for_new_items) | (counts > 0)
         is_on_offer[0] = False
@@ -63,3 +62,5 @@ class NextItemFollower:
         )
         _ = state.popular_items  # so that no request has to wait for them
         self._scorer.live_predictor = replace(predictor, state=state)
+        # Only now may a request name them, or it could meet a predictor that lacks them.
+        self._scorer.live_items = self._live_items

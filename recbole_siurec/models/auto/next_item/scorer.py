@@ -111,9 +111,9 @@ class NextItemScorer(Scorer):
         scores = np.empty((len(batch.users), count), np.float32)
         items = np.empty(scores.shape, np.int64)
         predictor = self.live_predictor
-        if n_new := predictor.state.setup.n_items - batch.n_items:
+        if n_unlisted := predictor.state.setup.n_items - batch.n_items:
             blocked = np.zeros(batch.n_items, bool) if blocked is None else blocked
-            blocked = np.append(blocked, np.ones(n_new, bool))
+            blocked = np.append(blocked, np.ones(n_unlisted, bool))
         for row in range(len(batch.users)):
             excluded = batch.excluded.items[batch.excluded.rows == row]
             prefix = self._prefix(batch, row)

@@ -76,7 +76,7 @@ class Popularity(CandidateSource):
         (event_weights,) = live.counts
         events = log_share(event_weights)
         growth = events - state.item_feature(f"{POPULARITY}.events")
-        item_features = {
+        item_features: Columns = {
             "unsold": state.item_feature(IS_UNSOLD) * np.isinf(live.last_ages),
             "buyers": state.item_feature(f"{POPULARITY}.buyers") + growth,
             "events": events,

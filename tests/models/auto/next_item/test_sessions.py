@@ -12,33 +12,10 @@ import recbole_siurec
 from recbole_siurec.data.ordered_events import Prefix
 from recbole_siurec.errors import InputError
 from recbole_siurec.models.auto.next_item.candidates import Candidates
-from tests.helpers import QUICK_AUTO, python
-from tests.models.auto.next_item.walks import N_ITEMS, planted_catalog, planted_visits
+from tests.helpers import python
+from tests.models.auto.next_item.runs import EVENTS, IS_PAST
+from tests.models.auto.next_item.walks import N_ITEMS, planted_visits
 from tests.server.servers import serve_in_process
-
-EVENTS = planted_visits(800).drop(columns="position")
-IS_PAST = EVENTS["time"] < "2024-04-28"
-KINDS = ["view", "view", "cart", "view", "purchase"]
-
-
-@pytest.fixture(scope="module")
-def both(tmp_path_factory):
-    """A run under the default `predict`, which has both kinds of list."""
-    folder = tmp_path_factory.mktemp("next_item") / "both"
-    events = EVENTS[IS_PAST].assign(event=lambda rows: [KINDS[n % 5] for n in rows.index])
-    settings = QUICK_AUTO | {"sources": "item_item,trends"}
-    recbole_siurec.fit(events, catalog=planted_catalog(), output=folder, **settings)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def by_position(tmp_path_factory):
-    """A run of the next item alone, from users whose events only have positions."""
-    folder = tmp_path_factory.mktemp("next_item") / "by_position"
-    events = planted_visits(300).drop(columns=["user_id", "time"])
-    events = events.rename(columns={"session_id": "user_id"})
-    recbole_siurec.fit(events, predict="next_item", repeats="never", output=folder, n_candidates=16)
-    return folder
 
 
 def items_of(lists):
