@@ -83,7 +83,7 @@ def _print_result(result: dict[str, Any]) -> None:
         say(
             f"Removed {pluralise(n_removed, 'user')}. Delete the older runs, which still have them."
         )
-    if not result["trained"]:
+    if result.get("trained") is False:
         seconds = result["seconds"]["total"]
         say(f"Changed the cells without training in {seconds:.0f} s. Saved in {result['output']}")
         return

@@ -16,12 +16,12 @@ import pandas as pd
 from recbole_siurec.config.settings import FREE_ON_RESUME
 from recbole_siurec.data.array_types import TextIds
 from recbole_siurec.data.catalog.table import Catalog, read_catalog
-from recbole_siurec.data.loading import digest_file_heads
+from recbole_siurec.data.loading import TableLike, digest_file_heads, resolve_table
 from recbole_siurec.errors import InputError, suggestion
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.inference.runs.packing import make_catalog_columns
+from recbole_siurec.io.databases.urls import DatabaseTable
 from recbole_siurec.io.report import ReadReport
-from recbole_siurec.io.table import Table
 from recbole_siurec.storage import archive, run_folder
 from recbole_siurec.storage.atomic import write_text
 from recbole_siurec.storage.folder import JobFolder
@@ -35,17 +35,20 @@ class CatalogUpdate:
     """A newer catalogue for a run. It may have only some of the rows and some of the columns.
 
     Attributes:
-        source: The newer catalogue, as it was given.
+        source: The newer catalogue, as a path that exists or in memory.
     """
 
-    def __init__(self, run: OpenRun, source: Path | pd.DataFrame | Table) -> None:
+    def __init__(self, run: OpenRun, source: TableLike | DatabaseTable) -> None:
         """Prepare to update the catalogue of `run` from `source`."""
         self._old = run.arrays.catalog
         if not self._old and run.arrays.settings.model.abilities.has_ranker:
             raise InputError(
                 "catalog: this run's ranker was taught without one. Use fit to add it."
             )
-        self.source = source
+        self._read_at = time.time()
+        table = resolve_table(source, "catalog")
+        assert table is not None
+        self.source = table
         self._run = run
         self._updated: Catalog | None = None
 
@@ -64,7 +67,9 @@ class CatalogUpdate:
                 self._updated = self._read_onto(self._old, known_items, report)
             else:
                 settings = self._run.arrays.settings.data
-                self._updated = read_catalog(self.source, known_items, settings, report)
+                self._updated = read_catalog(
+                    self.source, known_items, settings, report, started=self._read_at
+                )
             for decision in report.decisions:
                 logger.info(decision)
             for warning in report.warnings:
@@ -75,7 +80,13 @@ class CatalogUpdate:
         known = pd.unique(np.append(known_items, old.id_list))
         settings = self._run.arrays.settings.data
         newer = read_catalog(
-            self.source, known, settings, report, adds=True, vector_widths=old.vector_widths
+            self.source,
+            known,
+            settings,
+            report,
+            adds=True,
+            vector_widths=old.vector_widths,
+            started=self._read_at,
         )
         newer_names = old.match_columns(newer)
         _check_columns(old, newer, list(newer_names.values()), report)

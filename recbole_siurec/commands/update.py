@@ -156,7 +156,7 @@ def update(
         refuse_reader_flags(reader_flags)
     elif events is not None:
         source = locate(events, resolved.data.data_path)
-    new_catalog = resolve_table(catalog, "catalog")
+    catalog_update = None if catalog is None else CatalogUpdate(old_run, catalog)
     new_users = resolve_table(user_table, "user_table")
     live = LiveInputs(old_run, folder, forget)
     for location in find_stores(run, store, events_store):
@@ -165,7 +165,6 @@ def update(
         source = live.take_events(events_store)
     changes = {"updates": old_run.result.get("updates", 0) + 1} | live.result_entries()
     kept_choices = {"fitted_again": False, "fitted_on": _describe_last_fit(old_run)}
-    catalog_update = CatalogUpdate(old_run, new_catalog) if new_catalog is not None else None
     has_only_cells = source is None and new_users is None and not live.forgotten.new_times
     if catalog_update and has_only_cells and not catalog_update.needs_training():
         return catalog_update.store_without_training(folder, changes | kept_choices, started)

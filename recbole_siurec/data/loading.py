@@ -1,6 +1,7 @@
 """A source's events, catalogue and user table, read and checked before torch is imported."""
 
 import os
+import time
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -96,6 +97,7 @@ def load_source(
             "one file of all events, or use train without --split_dates."
         )
     named = {"catalog": settings.catalog, "user_table": settings.user_table, **source.side_tables}
+    started = time.time()
     item_table = resolve_table(named["catalog"] if catalog is None else catalog, "catalog")
     user_rows = resolve_table(
         named["user_table"] if user_table is None else user_table, "user_table"
@@ -110,7 +112,7 @@ def load_source(
         loaded = select_and_plan(log, log.report)
     if item_table is not None:
         known_items = pd.unique(loaded.interactions.items)
-        item_catalog = read_catalog(item_table, known_items, settings, log.report)
+        item_catalog = read_catalog(item_table, known_items, settings, log.report, started=started)
         warn_of_gaps(item_catalog, known_items, log.report)
         loaded = replace(loaded, catalog=item_catalog)
     if user_rows is not None:

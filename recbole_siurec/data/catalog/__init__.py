@@ -2,5 +2,5 @@
 
 `table.py` reads it, with the help of `ids.py`, `variants.py`, `vectors.py` and `column_types.py`.
 `tokens.py`, `projection.py`, `content.py` and `graph.py` turn it into the features and the graph
-that models use.
+that models use. They leave out the columns that `filter_only.py` keeps for rules.
 """

@@ -1,6 +1,5 @@
 """The catalogue: any table of items, with text, categories, numbers and vectors."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -212,6 +211,7 @@ def read_catalog(
     report: ReadReport,
     adds: bool = False,
     vector_widths: Mapping[str, int] | None = None,
+    started: float = 0.0,
 ) -> Catalog:
     """Read a table of items: find its ids, join its variants, and tell its columns' types.
 
@@ -222,8 +222,8 @@ def read_catalog(
         report: Is told the columns' types, and of dropped rows.
         adds: Whether it will update a run's catalogue. It may then have none of the known items.
         vector_widths: Those of that catalogue. By default the cells show which columns are vectors.
+        started: The Unix time before the source was first opened, which is its cells' `read_at`.
     """
-    started = time.time()
     flagged_name = settings.item_column if isinstance(settings.item_column, str) else None
     role = Role("item", flagged_name or settings.ITEM_ID_FIELD, required=False)
     as_written = open_catalog(source, role, settings, report)
