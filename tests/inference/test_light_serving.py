@@ -33,6 +33,10 @@ def ask_everything(run):
         run.rank("u2", ["i1", "i2"]),
         run.similar("i1"),
         run.similar("i127"),
+        run.similar("i1", by="together"),
+        run.similar("i1", by="content"),
+        run.complete(["i1", "i5"]),
+        run.audience("i1").rename(columns={"user_id": "item_id"}),
     ]
     return [frame["item_id"].tolist() for frame in frames]
 

@@ -44,6 +44,13 @@ def test_the_routes_give_pythons_answers(server, fitted):
         (f"/similar?item=i5&{url_rules}", None, run.similar("i5", **rules)),
         (f"/similar?item=i5&{url_rules}&max_per=price:3", None, run.similar("i5", **rules)),
         ("/similar", {"item": "i5"} | rules, run.similar("i5", **rules)),
+        (
+            f"/similar?item=i5&by=content&{url_rules}",
+            None,
+            run.similar("i5", by="content", **rules),
+        ),
+        ("/similar", {"item": "i5", "by": "together"}, run.similar("i5", by="together")),
+        ("/complete", {"items": ["i5", "i9"]} | rules, run.complete(["i5", "i9"], **rules)),
     ):
         status, answer = server.ask(route, body)
         assert status == 200

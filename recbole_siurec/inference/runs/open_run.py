@@ -205,12 +205,10 @@ class OpenRun:
     @cached
     def content(self) -> Content | None:
         """What the catalogue says of each item, if the run has one."""
-        content = self.serving_arrays.content
-        if content or not self.vocabulary.catalog:
-            return content
-        arrays = self.arrays
-        assert arrays.catalog is not None
-        return Content.from_catalog(arrays.catalog, arrays.item_ids)
+        pack = self.serving_arrays
+        if pack.content or not pack.scorer_arrays:
+            return pack.content
+        return find_scorer_class(pack.scorer_arrays).find_content(pack.scorer_arrays)
 
     @cached
     def baskets(self) -> Baskets:

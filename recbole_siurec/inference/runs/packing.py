@@ -61,7 +61,7 @@ def make_serving_arrays(run: RunArrays, model: "AbstractRecommender | None") -> 
     if scorer_arrays:
         is_known_item[scorer_cls.find_items_known_by_content(scorer_arrays)] = True
     content = None
-    if run.catalog and not scorer_cls.reads_catalog:
+    if run.catalog and not scorer_cls.find_content(scorer_arrays or {}):
         content = Content.from_catalog(run.catalog, run.item_ids)
     arrays = ServingArrays(
         histories=_make_item_histories(run),

@@ -16,6 +16,7 @@ from recbole_siurec.arrays.matrices import history_rows
 from recbole_siurec.arrays.sparse_rows import SparseRows
 from recbole_siurec.arrays.topk import Floats, top_k
 from recbole_siurec.cached import cached
+from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.ordered_events import Prefix
 from recbole_siurec.data.users.labels import Attributes
@@ -129,8 +130,6 @@ class Scorer:
         reads_order: Whether it scores everyone from the order of `UserBatch.seen`, which then also
             holds a trained user's items from after the training.
         reads_prefixes: Whether it needs `UserBatch.prefixes`.
-        reads_catalog: Whether its arrays hold what it needs of the catalogue. If not, the run
-            stores the catalogue's content, by which `similarity` compares unknown items.
         ranks_by_vectors: Whether its scores are the inner products of `vectors()`, so that a GPU
             can rank them.
         derives_item_vectors: Whether `item_vectors` is computed, and not read from the run. A
@@ -149,7 +148,6 @@ class Scorer:
     reads_events: ClassVar[bool] = False
     reads_order: ClassVar[bool] = False
     reads_prefixes: ClassVar[bool] = False
-    reads_catalog: ClassVar[bool] = False
     ranks_by_vectors: ClassVar[bool] = False
     derives_item_vectors: ClassVar[bool] = False
     reads_attributes = False
@@ -173,6 +171,11 @@ class Scorer:
         served from its stored weights without the model being rebuilt.
         """
         raise NotImplementedError
+
+    @classmethod
+    def find_content(cls, arrays: Mapping[str, Any]) -> Content | None:
+        """Return the catalogue's content if these `arrays` hold it. If not, the run stores it."""
+        return None
 
     @classmethod
     def find_items_known_by_content(cls, arrays: Mapping[str, Any]) -> NDArray[np.int64]:

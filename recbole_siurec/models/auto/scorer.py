@@ -28,7 +28,6 @@ class AutoScorer(Scorer):
     """
 
     reads_events = True
-    reads_catalog = True
     derives_item_vectors = True
 
     def __init__(self, pack: ServingArrays) -> None:
@@ -47,11 +46,17 @@ class AutoScorer(Scorer):
 
     @classmethod
     @override
+    def find_content(cls, arrays: Mapping[str, Any]) -> Content | None:
+        stored = arrays["engine"]["snapshot"]["content"]
+        return Content.from_stored(stored) if stored else None
+
+    @classmethod
+    @override
     def find_items_known_by_content(cls, arrays: Mapping[str, Any]) -> NDArray[np.int64]:
-        content = arrays["engine"]["snapshot"]["content"]
+        content = cls.find_content(arrays)
         if not content:
             return super().find_items_known_by_content(arrays)
-        return np.flatnonzero(Content.from_stored(content).is_described)
+        return np.flatnonzero(content.is_described)
 
     @override
     def use_little_memory(self) -> None:

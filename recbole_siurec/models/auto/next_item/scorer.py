@@ -9,6 +9,7 @@ from typing_extensions import override
 
 from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.cached import cached
+from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.data.ordered_events import OrderedEvents, Prefix, run_starts
 from recbole_siurec.inference.runs.serving_arrays import ServingArrays
 from recbole_siurec.inference.scorers import NEXT_ITEM_KIND
@@ -66,13 +67,18 @@ class NextItemScorer(Scorer):
     """
 
     reads_prefixes = True
-    reads_catalog = True
 
     def __init__(self, serving_arrays: ServingArrays) -> None:
         super().__init__(serving_arrays)
         self.predictor = NextItemPredictor.from_stored(self.arrays["predictor"])
         self.live_predictor = self.predictor
         self.uses_all_cores = False  # its many small steps would only wait for one another
+
+    @classmethod
+    @override
+    def find_content(cls, arrays: Mapping[str, Any]) -> Content | None:
+        stored = arrays["predictor"]["state"]["content"]
+        return Content.from_stored(stored) if stored else None
 
     @classmethod
     @override
