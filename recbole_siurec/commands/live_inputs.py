@@ -14,13 +14,13 @@ import numpy as np
 from recbole_siurec.cached import cached
 from recbole_siurec.data.events import GUEST_PREFIX
 from recbole_siurec.data.logs.visits import has_sessions_as_users
+from recbole_siurec.database_urls import is_database_url
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.requests.damaged_ids import check_not_damaged
 from recbole_siurec.inference.requests.id_files import read_ids_file
 from recbole_siurec.inference.requests.ids import as_id_texts, is_known_id, names_file
 from recbole_siurec.inference.requests.query import Ids
 from recbole_siurec.inference.runs.open_run import OpenRun
-from recbole_siurec.io.databases.urls import is_database_url
 from recbole_siurec.io.files import FileFormat, peek_format
 from recbole_siurec.live.bulk import StoreEvents, find_stored_people, read_store_events
 from recbole_siurec.live.connection import NoStoreError

@@ -11,13 +11,13 @@ from typing import Any
 from sqlalchemy import Connection, Engine, event, func, insert, inspect, select
 from sqlalchemy.exc import SQLAlchemyError
 
+from recbole_siurec.database_urls import hide_password
 from recbole_siurec.errors import InputError
 from recbole_siurec.io.databases.engines import (
     create_engine_for,
     describe_database_error,
     parse_url,
 )
-from recbole_siurec.io.databases.urls import hide_password
 from recbole_siurec.live.tables import METADATA, STATE, VERSION
 
 _OWNER_ONLY = 0o600

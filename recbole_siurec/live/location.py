@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from recbole_siurec.io.databases.urls import is_database_url
+from recbole_siurec.database_urls import is_database_url
 
 DEFAULT_SUFFIX = ".events.sqlite"
 

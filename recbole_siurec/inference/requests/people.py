@@ -29,6 +29,7 @@ from recbole_siurec.inference.requests.session import (
 from recbole_siurec.inference.runs.live_items import LiveItems
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.inference.scorers.base import Scorer
+from recbole_siurec.io.databases.urls import DatabaseTable
 from recbole_siurec.wording import preview
 
 _ANONYMOUS_VISITOR = GUEST_PREFIX.strip()  # the id in the answer to a session that names nobody
@@ -53,8 +54,8 @@ class UserGroup(NamedTuple):
 
 
 def _is_table(events: object) -> bool:
-    """Return whether a request's `history` or `session` is a file or a DataFrame."""
-    return isinstance(events, str | os.PathLike) or hasattr(events, "columns")
+    """Return whether a request's `history` or `session` is a file or any other table."""
+    return isinstance(events, str | os.PathLike | DatabaseTable) or hasattr(events, "columns")
 
 
 class RequestPeople:

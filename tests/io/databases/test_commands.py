@@ -156,7 +156,9 @@ def test_lists_go_to_a_table_as_to_a_file(shop_url, files, command):
         recommender.write_recommendations(shop_url, table="events")
 
 
-@pytest.mark.parametrize(("field", "table"), [("history", "later"), ("attributes", "users")])
+@pytest.mark.parametrize(
+    ("field", "table"), [("history", "later"), ("session", "later"), ("attributes", "users")]
+)
 def test_a_request_reads_its_people_from_a_table(field, table, shop_url, files):
     recommender = recbole_siurec.load(files / "run")
     pd.testing.assert_frame_equal(
