@@ -1,5 +1,6 @@
 """Finding the orders and visits among a run's events."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,9 @@ def find_visits(run: RunArrays) -> Visits:
 
     has_dates = run.reading.calendar
     if has_dates is None:  # only a split by date says
-        has_dates = to_seconds(events.times)[1] is not None
+        seconds, unit = to_seconds(events.times)
+        events = replace(events, times=seconds)
+        has_dates = unit is not None
     opens_user = run_starts(events.users)
     has_times = np.ptp(events.times) > 0
     if has_times and not has_dates:
@@ -85,8 +88,4 @@ def _read_log(run: RunArrays) -> tuple[Events, Integers, Mask]:
 def _read_splits(run: RunArrays) -> tuple[Events, Integers, Mask]:
     """Return what `_read_log` does, for a run that has kept no log."""
     events = Events.concatenate(*map(run.split_events, SPLITS))
-    tables = [run.data.splits[split] for split in SPLITS]
-    orders = np.full(len(events), _NO_GROUP)
-    if ORDER in tables[0] and not run.data.events:
-        orders = np.concatenate([table[ORDER] for table in tables]).astype(np.int64)
-    return events, orders, np.zeros(len(events), bool)
+    return events, np.full(len(events), _NO_GROUP), np.zeros(len(events), bool)

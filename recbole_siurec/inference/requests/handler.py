@@ -161,7 +161,7 @@ class RequestHandler:
         """
         id_map = self._vocabulary.items
         scorer = self._run.scorer
-        measure, lack = choose_similarity(self._run, self._query.by)
+        measure, lack = choose_similarity(self._run, self._query.by, self._warn)
         is_for_all = self._query.item is None
         subjects = np.arange(1, len(id_map)) if is_for_all else self._find_item(self._query.item)
         isolated_ids: list[str] = []

@@ -10,14 +10,17 @@ from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.data.array_types import Integers
 from recbole_siurec.data.catalog.content import Content
 from recbole_siurec.data.events import Events
+from recbole_siurec.data.reading import Reading
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.batch_recommender import BatchRecommender, RequestHistories
 from recbole_siurec.inference.pages.cart_scorer import CartScorer
 from recbole_siurec.inference.requests.columns import Columns
 from recbole_siurec.inference.requests.history import date_after, group_by_person
+from recbole_siurec.inference.requests.ids import Warn
 from recbole_siurec.inference.requests.query import SimilarBy
 from recbole_siurec.inference.runs.histories import ALL_SPLITS
 from recbole_siurec.inference.runs.open_run import OpenRun
+from recbole_siurec.inference.runs.serving_arrays import RunVocabulary
 
 _SHORTEST_ROW = 1e-6
 
@@ -34,12 +37,14 @@ class Similarity(NamedTuple):
     lack: str
 
 
-def choose_similarity(run: OpenRun, by: SimilarBy | None) -> Similarity:
+def choose_similarity(run: OpenRun, by: SimilarBy | None, warn: Warn) -> Similarity:
     """Return the way to compare a `run`'s items that `by` names, or else its model's."""
     if by is None:
         lack = "no training event and no row of a catalogue gives a link to another item"
         return Similarity(run.scorer.similarity, lack)
     if by == "together":
+        if run.baskets.are_histories and not (_keeps_orders(run) or run.is_basket_run):
+            warn("by: together here means by the same user, as only a run of fit keeps orders.")
         return Similarity(run.baskets.together, "no other item was taken together with it")
     content = run.content
     if not content:
@@ -69,21 +74,34 @@ def make_cart_recommender(run: OpenRun, cart: Integers) -> BatchRecommender:
     history = RequestHistories(group_by_person(events, 1), indices=np.ones(1, np.int64))
     someone_new = np.zeros(1, np.int64)
     by_model = BatchRecommender(run.scorer, someone_new, ALL_SPLITS, history)
-    if not _learns_carts_from_orders(run) or not len(run.baskets.find_linked(cart)):
+    if (
+        not _keeps_orders(run)
+        or run.baskets.are_histories
+        or not len(run.baskets.find_linked(cart))
+    ):
         return by_model
     scorer = CartScorer(run.baskets, run.scorer, by_model.top_items)
     return BatchRecommender(scorer, someone_new, ALL_SPLITS, history)
 
 
-def _learns_carts_from_orders(run: OpenRun) -> bool:
-    """Return whether the run has kept every event, as `fit` does, and these share their visits."""
-    return bool(run.settings.get("split_dates")) and not run.baskets.are_histories
+def _keeps_orders(run: OpenRun) -> bool:
+    """Return whether the run has every event with its order, and not only each pair once."""
+    return bool(run.settings.get("split_dates"))
+
+
+def _has_only_sessions(vocabulary: RunVocabulary) -> bool:
+    """Return whether the users are sessions, also in a run that never looked for sessions."""
+    from recbole_siurec.io.column_names import names_session  # late, as `load` reads no table
+
+    reading = Reading.from_stored(vocabulary.history_settings.get("reading"))
+    column = reading.columns.get("user", "") if reading else ""
+    return vocabulary.users_are_sessions or names_session(str(column))
 
 
 def list_audience(run: OpenRun, item: int, top: int) -> Columns:
     """Return the `top` users of the `run` for the index `item`: user_id, rank and score."""
     vocabulary = run.vocabulary
-    if run.is_basket_run or vocabulary.users_are_sessions:
+    if run.is_basket_run or _has_only_sessions(vocabulary):
         kind = "baskets" if run.is_basket_run else "anonymous sessions"
         raise InputError(
             f"audience lists users, and this run has only {kind}. Fit a log with a column of users."
