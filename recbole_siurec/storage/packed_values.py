@@ -119,7 +119,7 @@ def replace_entry(tree: Any, arrays: Arrays, keys: Sequence[str], value: object)
     Returns:
         The arrays of the changed tree.
     """
-    pair = [None, tree]
+    pair: list[Any] = [None, tree]  # a key and its value, as a tree holds them
     for key in keys:
         pair = next(inner for inner in pair[1]["dict"] if inner[0] == key)
     pair[1] = None

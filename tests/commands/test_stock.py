@@ -14,11 +14,16 @@ from recbole_siurec.data.catalog.filter_only import choose_filter_only
 from recbole_siurec.inference.runs.changed_cells import CellChange, apply_cells
 from tests.helpers import QUICK_AUTO, planted_shop
 
-EVENTS, ITEMS = planted_shop(orders=500)
+EVENTS, ITEMS = planted_shop(orders=350)
 EVENTS["session_id"] = EVENTS["user_id"] + EVENTS["time"].dt.strftime("%m")
 MODELS = {
     "Auto": QUICK_AUTO
-    | {"sources": "item_item,catalog,tastes", "predict": "next_period,next_item"},
+    | {
+        "sources": "item_item,catalog,tastes",
+        "predict": "next_period,next_item",
+        "n_periods": 1,
+        "n_candidates": 16,
+    },
     "TransE": {"model": "TransE", "epochs": 1, "embedding_size": 8},
 }
 

@@ -204,8 +204,9 @@ def parse_boost(boost: Boost) -> dict[str, dict[str, object]]:
 
 
 def _check_factor(factor: object) -> float:
-    if isinstance(factor, float | Real) and 1 / MAX_BOOST <= factor <= MAX_BOOST:
-        return float(factor)
+    with suppress(OverflowError):  # JSON and YAML can spell a whole number of any size
+        if isinstance(factor, float | Real) and 1 / MAX_BOOST <= float(factor) <= MAX_BOOST:
+            return float(factor)
     raise InputError(
         f"boost: expected a factor from {1 / MAX_BOOST:f} to {MAX_BOOST:,.0f}, not "
         f"{repr(factor)[:80]}. One below 1 moves items down, and where_not leaves them out."

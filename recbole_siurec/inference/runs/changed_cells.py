@@ -185,7 +185,7 @@ class _ChangedColumn(CatalogColumn):
     def items_with(self, value: object, rule: str = "where") -> NDArray[np.integer]:
         # The stored column alone says whether a value suits, so no change makes a rule fail.
         stored_items = self._original.items_with(value, rule)
-        codes = np.zeros(0, np.int64)
+        codes: NDArray[np.integer] = np.zeros(0, np.int64)
         with suppress(InputError):
             codes = self._new_cells.items_with(value)
         return self._merge(stored_items, codes)
