@@ -88,7 +88,7 @@ def plus() -> Iterator[Row]:
         yield Row(f"{model}{suffix}, no recency", model, "ml-1m", own | BY_TIME | {"half_life": 0})
         yield Row(f"{model}{suffix}, recency", model, "ml-1m", own | BY_TIME)
     for solver in ("iterative", "dense"):
-        settings = unmasked | BEAUTY_ITEMS | {"item_solver": solver}
+        settings = unmasked | BEAUTY_ITEMS | {"item_solver": solver, "item_neighbours": None}
         yield Row(f"NormEASE, {solver}", "NormEASE", "beauty-paper", settings)
 
 

@@ -16,8 +16,8 @@ METRIC = "ndcg@10"
 def row(file: Path, seed: int) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         ease, own = (
-            recbole_siurec.run(model, file, seed=seed, output=Path(folder, model))
-            for model in ("NormEASE", "SIURec")
+            recbole_siurec.run(model, file, seed=seed, output=Path(folder, model), **settings)
+            for model, settings in (("NormEASE", {"item_neighbours": None}), ("SIURec", {}))
         )
     scores = [x[METRIC] for x in (own["baselines"]["popularity"], ease["test"], own["test"])]
     chosen = (own["chosen"][key] for key in ("reg_weight", "reach_weight", "alpha_factor"))

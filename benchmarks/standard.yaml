@@ -14,7 +14,7 @@ models:
   Auto: {graph_sweeps: 0}
   Auto, no degree features: {model: Auto, degree_features: false, graph_sweeps: 0}
   SIURecPlus:
-  NormEASE:
+  NormEASE: {item_neighbours: ~}
   ChebyCF:
   RP3beta:
     yelp2018-lightgcn: {item_neighbours: 350, walk_power: 0.76817, popularity_power: 0.41814}

@@ -5,7 +5,7 @@ item_dropout: ~
 item_power: ~
 half_life: ~
 item_solver: auto
-item_neighbours: ~           # empty: exact
+item_neighbours: auto        # empty: exact
 item_trials: 16
 search_users: 4096
 

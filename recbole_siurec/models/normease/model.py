@@ -21,7 +21,7 @@ from recbole_siurec.models.normease.solver import (
     solves_densely,
     weight_by_recency,
 )
-from recbole_siurec.models.normease.sparse_solver import compute_sparse_weights
+from recbole_siurec.models.normease.sparse_solver import compute_sparse_weights, count_neighbours
 from recbole_siurec.nn.spectrum import BLOCK_WIDTH
 
 # Where an empty setting starts. That of item_l2 follows from the data.
@@ -70,11 +70,11 @@ class NormEASE(HistoryRecommender):
     @override
     def memory(cls, config: Config, dataset: Dataset, batch_size: int) -> int:
         n_items = dataset.item_num
-        if solves_densely(config["item_solver"], dataset.user_num, n_items, len(dataset)):
-            n_floats = 3 * n_items * n_items  # the matrix, its factor and its inverse
-        else:
-            n_floats = 8 * n_items * BLOCK_WIDTH
-        n_kept_weights = n_items * min(n_items, config["item_neighbours"] or 0)
+        is_dense = solves_densely(config["item_solver"], dataset.user_num, n_items, len(dataset))
+        # A dense solve holds the matrix, its factor and its inverse.
+        n_floats = 3 * n_items * n_items if is_dense else 8 * n_items * BLOCK_WIDTH
+        n_neighbours = count_neighbours(config["item_neighbours"], is_dense, n_items)
+        n_kept_weights = n_items * min(n_items, n_neighbours or 0)
         return (
             BYTES_PER_INTERACTION * len(dataset)
             + _BYTES_PER_KEPT_WEIGHT * n_kept_weights
@@ -111,7 +111,9 @@ class NormEASE(HistoryRecommender):
     @override
     def fit(self) -> dict[str, Any]:
         device = self.place.device
-        n_neighbours = self.settings.item_neighbours
+        n_neighbours = count_neighbours(
+            self.settings.item_neighbours, self.solver.is_dense, self.n_items
+        )
         if not n_neighbours or self.is_trial:
             return self.solver.fit(self.kernels, device, self.item_settings)
         weights = compute_sparse_weights(

@@ -36,10 +36,11 @@ class NormEASESettings(ModelSettings):
         description="Whether the inverse is held as a `dense` matrix, or applied as a polynomial "
         "in little memory (`iterative`). `auto` takes the faster way that fits."
     )
-    item_neighbours: Count | None = Field(
+    item_neighbours: Count | Literal["auto"] | None = Field(
         None,
-        description="How many of each item's largest weights are kept, which makes a run small and "
-        "its lists quick. If it is empty, all are kept.",
+        description="How many of each item's largest weights are kept, which makes lists quick. If "
+        "it is empty, all are kept. `auto` keeps 1,024 in place of the polynomial, up to 50,000 "
+        "items, and otherwise all.",
     )
     item_trials: Whole = Field(
         description="The most trials in which the empty item-item settings are chosen."

@@ -1,6 +1,7 @@
 """Normalised EASE, solved once for every item and cut down to each item's largest weights."""
 
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,6 +12,25 @@ from recbole_siurec.models.normease.solver import EaseSolver, ItemSettings
 from recbole_siurec.nn.spectrum import BLOCK_WIDTH
 
 _ITEMS_PER_BLOCK = 4 * BLOCK_WIDTH
+_USUAL_NEIGHBOURS = 1024
+_MOST_ITEMS_SOLVED = 50_000  # solving for each item takes time that grows with their square
+
+
+def count_neighbours(
+    setting: int | Literal["auto"] | None, is_dense: bool, n_items: int
+) -> int | None:
+    """Return how many weights each item keeps, or None if the model stays exact.
+
+    Args:
+        setting: The setting `item_neighbours`. `auto` replaces the polynomial, which reads all
+            training pairs several times for each list.
+        is_dense: Whether the inverse is held whole, so that a list only reads its history's rows.
+        n_items: The number of items.
+    """
+    if setting != "auto":
+        return setting
+    is_cut = not is_dense and _USUAL_NEIGHBOURS < n_items <= _MOST_ITEMS_SOLVED
+    return _USUAL_NEIGHBOURS if is_cut else None
 
 
 def compute_sparse_weights(

@@ -2,11 +2,13 @@
 
 from dataclasses import asdict
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import recbole_siurec
-from tests.helpers import SMALL, prepare
+from recbole_siurec.models.normease import sparse_solver
+from tests.helpers import SMALL, assemble, prepare
 
 QUICK_PLUS = SMALL | {"epochs": 6, "train_batch_size": 256, "probe_epochs": 1}
 QUICK_PLUS |= {"window_steps": 2, "graph_trials": 2}
@@ -53,3 +55,23 @@ def test_a_refit_keeps_the_choices_and_is_tested(planted, name, settings):
     held_out = pd.DataFrame({f: splits.test.id2token(f, splits.test.inter_feat[f]) for f in fields})
     hits = loaded.recommend(exclude="train,valid").merge(held_out)
     assert hits["user_id"].nunique() / 120 == pytest.approx(result["test"]["hit@10"], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("settings", "most_items", "is_cut"),
+    [
+        ({"item_solver": "iterative"}, 81, True),
+        ({"item_solver": "iterative"}, 80, False),
+        ({"item_solver": "iterative", "item_neighbours": None}, 81, False),
+        ({"item_solver": "dense"}, 81, False),
+    ],
+)
+def test_the_largest_weights_are_served_in_place_of_the_polynomial(
+    planted, monkeypatch, settings, most_items, is_cut
+):
+    monkeypatch.setattr(sparse_solver, "_USUAL_NEIGHBOURS", 7)
+    monkeypatch.setattr(sparse_solver, "_MOST_ITEMS_SOLVED", most_items)
+    arrays = assemble("NormEASE", planted, item_trials=0, **settings).model.scoring_arrays()
+    assert ("factors" in arrays) == is_cut
+    if is_cut:
+        assert np.diff(arrays["factors"][0].indptr).max() == 7
