@@ -64,16 +64,14 @@ class OneUserScores:
 
     def top(self, excluded: SparseRows, count: int) -> ItemLists:
         """Return the `count` best items above zero that are not `excluded`, shaped (1, count)."""
-        # The bits of positive floats sort as the floats do, and integers are selected faster.
-        bits = self.row.view(np.int32).copy()
-        bits.put(excluded.indices, 0)
-        least = 1
-        if count < np.count_nonzero(bits):
-            ordered = bits.copy()
-            ordered.partition(-count)
-            least = max(least, ordered.item(-count))
-        (items,) = (bits >= least).nonzero()
-        keys = items - (bits.take(items).astype(np.int64) << _ITEM_BITS)
+        (items,) = ((self.row > 0.0) & excluded.is_absent).nonzero()
+        # The bits of positive floats sort as the floats do, so one key holds a score and its item.
+        keys = self.row.take(items).view(np.int32).astype(np.int64)
+        keys <<= _ITEM_BITS
+        np.subtract(items, keys, out=keys)
+        if len(keys) > count:
+            keys.partition(count)
+            keys = keys[:count]
         keys.sort()
         return as_one_list(keys.astype(np.int32), count)  # their lower halves are the items
 

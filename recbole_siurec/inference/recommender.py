@@ -10,6 +10,11 @@ from recbole_siurec.errors import InputError
 from recbole_siurec.inference.export import export_vectors
 from recbole_siurec.inference.requests.columns import Columns, join_blocks
 from recbole_siurec.inference.requests.handler import RequestHandler
+from recbole_siurec.inference.requests.plain import (
+    list_for_only_person,
+    make_plain_list,
+    sets_no_option,
+)
 from recbole_siurec.inference.requests.query import (
     ALL_ITEMS,
     DEFAULT_AUDIENCE,
@@ -173,7 +178,11 @@ class Recommender:
             of whom no item is known. Such a person's is `attributes` if those made their list.
             It is `session` for someone whose list follows their session.
         """
-        query = build_query(locals(), reader)
+        arguments = locals()
+        is_plain = not reader and sets_no_option(arguments)
+        if is_plain and (plain := list_for_only_person(self._run, users, top, history)):
+            return _as_frame(plain.to_columns())
+        query = build_query(arguments, reader)
         return _as_frame(join_blocks(self._handler(query).recommend()))
 
     def top(
@@ -223,8 +232,12 @@ class Recommender:
         Returns:
             The items' ids and their scores.
         """
+        arguments = locals()
+        is_plain = not aliases and sets_no_option(arguments)
+        if is_plain and (plain := make_plain_list(self._run, user, top, history)):
+            return plain.item_ids, plain.scores
         history_by_user = None if history is None else {user: history}
-        query = build_query(locals(), aliases, users=[user], history=history_by_user)
+        query = build_query(arguments, aliases, users=[user], history=history_by_user)
         columns = join_blocks(self._handler(query).recommend())
         return columns["item_id"].tolist(), columns["score"].tolist()
 
