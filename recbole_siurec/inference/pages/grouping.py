@@ -22,8 +22,10 @@ _PERIODS_WITHOUT_HORIZON = 16  # into which a run is cut that was not split by d
 _NO_GROUP = -1
 
 
-def make_page_values(run: RunArrays) -> dict[str, Any]:
-    """Return what the weights' file holds under `pages`."""
+def make_page_values(run: RunArrays) -> dict[str, Any] | None:
+    """Return what the weights' file holds under `pages`: nothing if the run has only pairs."""
+    if not run.data.events and not run.latest_time:
+        return None
     visits = find_visits(run)
     baskets = Baskets.from_visits(visits, len(run.user_ids))
     return {"visits": visits.to_stored(), "baskets": baskets.to_stored()}

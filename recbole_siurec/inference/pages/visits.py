@@ -8,7 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from recbole_siurec.arrays.matrices import pair_matrix
 from recbole_siurec.data.array_types import Mask
+from recbole_siurec.inference.runs.histories import UserHistories
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,18 @@ class Visits:
     ages: NDArray[np.float32]
     is_look: Mask
     items: sp.csr_array
+
+    @classmethod
+    def from_histories(cls, histories: UserHistories, n_items: int) -> "Visits":
+        """Return each event of the `histories` as a visit of its own, without a time."""
+        users, items = histories.pairs(np.arange(len(histories.starts) - 1))
+        n_events = len(items)
+        return cls(
+            users=users.astype(np.int32),
+            ages=np.zeros(n_events, np.float32),
+            is_look=np.zeros(n_events, bool),
+            items=pair_matrix(np.arange(n_events), items, (n_events, n_items)),
+        )
 
     def __getitem__(self, rows: Mask) -> "Visits":
         return Visits(self.users[rows], self.ages[rows], self.is_look[rows], self.items[rows])

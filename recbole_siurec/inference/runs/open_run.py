@@ -213,36 +213,40 @@ class OpenRun:
     @cached
     def baskets(self) -> Baskets:
         """What was taken together, as `similar` and `complete` read it."""
-        values = self._page_values
+        if not self._stored_page_values:
+            return Baskets.from_visits(self._read_visits(), len(self.vocabulary.users))
         with corrupt_file_errors(self.weights.path):
-            return Baskets.from_stored(values["baskets"])
+            return Baskets.from_stored(self._stored_page_values["baskets"])
 
     @cached
     def audience_model(self) -> "AudienceModel":
         """What compares the users for an item. It is fitted here, and never stored."""
         from recbole_siurec.inference.pages.audience import AudienceModel  # SciPy's optimisers
 
-        values = self._page_values
-        with corrupt_file_errors(self.weights.path):
-            visits = Visits.from_stored(values["visits"])
         is_person = ~self.vocabulary.users.start_with(GUEST_PREFIX)
         allows_repeats = self.serving_arrays.allows_repeats
-        return AudienceModel(visits, is_person, allows_repeats, self.content)
+        return AudienceModel(self._read_visits(), is_person, allows_repeats, self.content)
 
     @cached
-    def _page_values(self) -> dict[str, Any]:
-        """The stored visits and baskets or, for an older run that has none, new ones."""
-        if stored := self.weights.value(key="pages"):
-            return stored
+    def _stored_page_values(self) -> dict[str, Any] | None:
+        return self.weights.value(key="pages")
+
+    def _read_visits(self) -> Visits:
+        """Return the stored visits or, for a run that has stored none, those of its events."""
+        if self._stored_page_values:
+            with corrupt_file_errors(self.weights.path):
+                return Visits.from_stored(self._stored_page_values["visits"])
+        if not self.settings.get("split_dates") and not self.vocabulary.latest_time:
+            return Visits.from_histories(self.serving_arrays.histories, len(self.vocabulary.items))
         if not find_spec("recbole"):
             raise InputError(
                 f"{self.folder} was stored without its orders. Ask it where the whole package is "
-                "installed, or train or update it there."
+                "installed, or update it there."
             )
 
-        from recbole_siurec.inference.pages.grouping import make_page_values
+        from recbole_siurec.inference.pages.grouping import find_visits
 
-        return make_page_values(self.arrays)
+        return find_visits(self.arrays)
 
     @cached
     def model_scorer(self) -> Scorer:
