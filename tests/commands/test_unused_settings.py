@@ -11,6 +11,7 @@ import pytest
 import recbole_siurec
 from recbole_siurec import InputError
 from recbole_siurec.commands.unused_settings import find_unused_settings, warn_of_unused
+from recbole_siurec.config.database_settings import DatabaseSettings
 from recbole_siurec.config.registry import builtin_models
 from recbole_siurec.config.schema import CommonSettings
 from recbole_siurec.config.settings import resolve
@@ -178,6 +179,7 @@ CHANGED = {
     "least_graph_gain": 0.9,
     "train_noise": 0.2,
     "gate_high": 1.5,
+    **dict.fromkeys(DatabaseSettings.model_fields, "x"),
 }
 # The changed value of these does not fit the planted data. The error must hold this text.
 REFUSED = {
@@ -203,6 +205,7 @@ REFUSED = {
     "time_format": "--time_format",
     "transform": "is for sequences",
     "unload_col": "unload_col",
+    **dict.fromkeys(DatabaseSettings.model_fields, "URL"),
 }
 # What a key needs beside it to have any effect.
 PRECONDITIONS = {

@@ -36,10 +36,10 @@ def read_database_table(source: DatabaseTable) -> Table:
     """
     with _connect_to_read(source.url) as connection:
         if connection.dialect.driver == "psycopg":
-            _read_times_as_text(connection)
-        # Without parameters, the driver leaves `%` and `:` in a query alone.
-        options = {"stream_results": True, "no_parameters": True}
+            _prepare_postgres(connection)
         if source.query:
+            # Without parameters, the driver leaves `%` and `:` in the query alone.
+            options = {"stream_results": True, "no_parameters": True}
             result = connection.exec_driver_sql(source.query, execution_options=options)
         else:
             select = _select_all(connection, source)
@@ -89,10 +89,12 @@ def _connect_to_read(url: str) -> Iterator[sqlalchemy.Connection]:
         yield connection
 
 
-def _read_times_as_text(connection: sqlalchemy.Connection) -> None:
+def _prepare_postgres(connection: sqlalchemy.Connection) -> None:
+    """Have times come as ISO text, and an unchanged table's rows in the same order each time."""
     from psycopg.types.string import TextLoader  # it is an optional dependency
 
     connection.exec_driver_sql("SET LOCAL DateStyle = ISO")
+    connection.exec_driver_sql("SET LOCAL synchronize_seqscans = off")
     driver_connection: Any = connection.connection.driver_connection
     for type_name in _READ_AS_TEXT:
         driver_connection.adapters.register_loader(type_name, TextLoader)

@@ -53,7 +53,7 @@ def take_tables(arguments: Mapping[str, Any], keywords: MutableMapping[str, Any]
     Raises:
         InputError: A key has no URL to belong to, or a URL has both a table and a query.
     """
-    first_url = next(filter(is_database_url, arguments.values()), None)
+    first_url = next(filter(is_database_url, arguments.values()), "")
     unclaimed = _take_names("events", keywords)
     values = []
     for argument, value in arguments.items():
