@@ -32,7 +32,7 @@ Store = Annotated[
     str | None,
     typer.Option(
         help="Remove the users whom this store of live events has deleted. The default is "
-        "RUN.events.sqlite, if it exists."
+        "RECBOLE_SIUREC_STORE, and RUN.events.sqlite if it exists."
     ),
 ]
 

@@ -25,7 +25,7 @@ from recbole_siurec.io.files import FileFormat, peek_format
 from recbole_siurec.live.bulk import StoreEvents, find_stored_people, read_store_events
 from recbole_siurec.live.connection import NoStoreError
 from recbole_siurec.live.forgotten_people import ForgottenPeople
-from recbole_siurec.live.location import DEFAULT_SUFFIX, default_store, store_url
+from recbole_siurec.live.location import DEFAULT_SUFFIX, default_store, named_store, store_url
 from recbole_siurec.live.records import digest_of, stored_id
 from recbole_siurec.live.store import EventStore
 from recbole_siurec.storage.folder import JobFolder
@@ -173,7 +173,7 @@ def find_stores(
 ) -> list[StoreLike]:
     """Return the stores that an update knows: those that it was given, and the one beside `run`."""
     beside = default_store(run)
-    stores = [events_store, store, beside if beside.exists() else None]
+    stores = [events_store, named_store(store), beside if beside.exists() else None]
     return list({store_url(known): known for known in stores if known is not None}.values())
 
 

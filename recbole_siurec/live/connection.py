@@ -22,6 +22,13 @@ from recbole_siurec.live.tables import METADATA, STATE, VERSION
 
 _OWNER_ONLY = 0o600
 _CREATION_LOCK = 0x5349_5552  # any number that all servers agree on
+# With these, libpq gives up on a host that has vanished after seconds, and not after hours.
+_DEAD_HOST_PROBES = {
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 10_000,
+}
 _SQLITE_SETTINGS = (
     "synchronous=FULL",  # a commit is on the disk, so it outlasts a loss of power too
     "secure_delete=ON",  # deleted rows are overwritten
@@ -153,8 +160,12 @@ def _find_file(url: str) -> Path | None:
 
 def _create_engine(url: str, *, is_file: bool) -> Engine:
     if not is_file:
-        # The ping replaces a connection that a restart of the database has closed.
-        return create_engine_for(url, pool_pre_ping=True, isolation_level="READ COMMITTED")
+        return create_engine_for(
+            url,
+            pool_pre_ping=True,  # it replaces a connection that a restart has closed
+            isolation_level="READ COMMITTED",
+            connect_args=_DEAD_HOST_PROBES,
+        )
     engine = create_engine_for(url, max_overflow=-1)  # so that no reader waits for a connection
     event.listen(engine, "connect", _configure_sqlite)
     return engine

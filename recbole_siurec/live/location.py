@@ -6,6 +6,12 @@ from pathlib import Path
 from recbole_siurec.database_urls import is_database_url
 
 DEFAULT_SUFFIX = ".events.sqlite"
+STORE_VARIABLE = "RECBOLE_SIUREC_STORE"
+
+
+def named_store(store: str | os.PathLike[str] | None) -> str | os.PathLike[str] | None:
+    """Return the `store` that a command was given, or else the environment's, if there is one."""
+    return store or os.environ.get(STORE_VARIABLE) or None
 
 
 def default_store(run: str | os.PathLike[str]) -> Path:

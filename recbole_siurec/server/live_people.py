@@ -1,9 +1,11 @@
 """Joining what the store knows of people to a request for their lists."""
 
+import time
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from recbole_siurec.data.ordered_events import VISIT_GAP
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.live.changes import KnownChanges
 from recbole_siurec.live.records import StoredEvent
@@ -68,17 +70,24 @@ def describe_people(
 def _drop_known_events(
     events: list[StoredEvent], user_id: str, run: OpenRun, store_id: str
 ) -> list[StoredEvent]:
-    """Return a user's events without those that the run has, from the store or from an export."""
-    last_taken = run.last_live_events.get(store_id, 0)
-    events = [event for event in events if event.number > last_taken]
+    """Return a user's events without those that the run has, from the store or from an export.
+
+    A run of purchases takes no views in. Those still count for as long as their visit may last.
+    """
     made = datetime.fromisoformat(run.trained_at).timestamp()
-    end_of_log = run.vocabulary.latest_time or made
-    earlier = [event for event in events if event.received < made and event.time <= end_of_log]
-    if not earlier:
+    last_taken = run.last_live_events.get(store_id, 0)
+    if all(event.received >= made and event.number > last_taken for event in events):
         return events
-    user = run.vocabulary.users.index_of(user_id)
-    own_items = set(run.serving_arrays.histories.prefix_of(user).items.tolist())
-    exported = {
-        event for event in earlier if run.vocabulary.items.index_of(event.item_id) in own_items
-    }
-    return [event for event in events if event not in exported]
+    vocabulary = run.vocabulary
+    history = run.serving_arrays.histories.prefix_of(vocabulary.users.index_of(user_id))
+    own_items = set(history.items.tolist())
+    end_of_log = vocabulary.latest_time or made
+    visit_start = time.time() - VISIT_GAP
+
+    def is_known(event: StoredEvent) -> bool:
+        has_item = vocabulary.items.index_of(event.item_id) in own_items
+        if event.number <= last_taken:
+            return has_item or event.received < visit_start
+        return has_item and event.received < made and event.time <= end_of_log
+
+    return [event for event in events if not is_known(event)]

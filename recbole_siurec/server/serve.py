@@ -12,7 +12,7 @@ from typing import Any
 
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.requests.query import Names, check_count, split_names
-from recbole_siurec.live.location import default_store
+from recbole_siurec.live.location import default_store, named_store
 from recbole_siurec.live.store import EventStore
 from recbole_siurec.server.options import ServerOptions
 from recbole_siurec.server.reloading import PathReloader
@@ -20,7 +20,6 @@ from recbole_siurec.server.run_copy import remove_abandoned_folders
 
 logger = logging.getLogger(__name__)
 TOKEN_VARIABLE = "RECBOLE_SIUREC_TOKEN"
-STORE_VARIABLE = "RECBOLE_SIUREC_STORE"
 _MAX_HEADER_BYTES = 64 << 10  # including the URL
 _MAX_WAITING_CONNECTIONS = 2048
 _SECONDS_TO_SHUT_DOWN = 8  # Docker kills a process after ten
@@ -73,14 +72,14 @@ def serve(
         )
     path = Path(run).absolute()
     workers = check_count(workers, "workers")
-    named_store = store or os.environ.get(STORE_VARIABLE)
+    store = named_store(store)
     options = ServerOptions(
-        store=os.fspath(named_store or default_store(path)),
+        store=os.fspath(store or default_store(path)),
         token=token,
         allowed_hosts=(host, *split_names(allowed_hosts)),
         log_lists=log_lists,
     )
-    if named_store:
+    if store:
         _check_store(options.store)
     rules_path = None if rules is None else Path(rules).expanduser().absolute()
     remove_abandoned_folders()

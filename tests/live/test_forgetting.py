@@ -71,7 +71,7 @@ def test_what_they_do_afterwards_is_a_new_persons(sales_run):
     assert items_of(update(returned["output"], STORE), "u7") == ["c", "e"]
 
 
-def test_a_store_beside_the_run_is_followed_and_is_told(sales_run):
+def test_a_store_beside_the_run_is_followed_and_is_told(sales_run, monkeypatch):
     shutil.copytree(sales_run, "current")
     beside = "current.events.sqlite"
     post(("i1", None, "s1"), ("i2", "u4"), ("i3", "u3"), store=beside)
@@ -86,6 +86,8 @@ def test_a_store_beside_the_run_is_followed_and_is_told(sales_run):
     assert result["removed"] == {"users": 3}
     assert not {"u7", "u4", "(guest) s1"} & set(arrays_of(result).user_ids)
     assert update(sales_run, store=beside)["removed"] == {"users": 2}
+    monkeypatch.setenv("RECBOLE_SIUREC_STORE", beside)
+    assert update(sales_run, EVENTS[-5:])["removed"] == {"users": 2}
 
 
 @pytest.mark.parametrize(

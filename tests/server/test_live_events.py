@@ -164,7 +164,7 @@ def test_events_cells_and_forgetting_outlast_a_switch_of_run(served):
         assert listed(server, users="new", where={"price": 777}) == ["i9"]
 
 
-def test_an_event_that_the_run_has_is_not_counted_again(server, run):
+def test_an_event_that_the_run_has_is_not_counted_again(server, run, monkeypatch):
     own_item = (set(run.item_ids) - set(run.top("u1", len(run.item_ids))[0])).pop()
     post(server, own_item, user_id="u1", time=1)
     assert server.ask("/recommend", {"users": "u1"})[1]["items"][0]["source"] == "session"
@@ -175,6 +175,8 @@ def test_an_event_that_the_run_has_is_not_counted_again(server, run):
     with closing(EventStore(STORE)) as store:
         state = store.read_state()
     server.reloader.served.run.result["live_events"] = {state.store_id: state.last_event}
+    assert listed(server, users="u1") == run.top("u1", session=["i70"])[0]  # the run left it out
+    monkeypatch.setattr("recbole_siurec.server.live_people.VISIT_GAP", 0)
     assert listed(server, users="u1") == run.top("u1")[0]
     assert listed(server, sessions="visit") == run.top("new", session=["i70"])[0]
     post(server, "i5", user_id="u1")

@@ -19,7 +19,8 @@ def choose_filter_only(names: Sequence[str], setting: str, source: str) -> list[
         InputError: The setting names a column that the catalogue lacks.
     """
     wanted = {name_key(word): word for word in setting.split(",")}
-    for key in wanted.keys() - {"auto", "none", *map(name_key, names)}:
+    if missing_keys := wanted.keys() - {"auto", "none", *map(name_key, names)}:
+        key = min(missing_keys)
         raise InputError(
             f"filter_only: {source} has no column of cells named {wanted[key]!r}."
             f"{suggestion(wanted[key], names)} It has {', '.join(names)}."

@@ -61,7 +61,7 @@ def create_engine_for(url: str, **options: Any) -> sqlalchemy.Engine:
         ) from None
     except ImportError as error:
         if parts.drivername == _POSTGRES_DRIVER:
-            advice = "PostgreSQL's driver is missing. Run: pip install 'recbole-siurec[postgres]'"
+            advice = "PostgreSQL's driver is missing. In a clone, run: pip install '.[postgres]'"
         else:
             advice = f"its driver is missing. Install the package that has {error.name!r}."
         raise InputError(f"{shown}: {advice}") from None
