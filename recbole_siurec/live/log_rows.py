@@ -54,7 +54,7 @@ def to_log_rows(
     """
     frame = events.frame
     if len(frame):
-        frame = name_people(frame, log.reading, report)
+        frame = _name_people(frame, log.reading, report)
         frame = frame[~(frame["time"] <= forgotten.request_times(frame["person"].to_numpy()))]
     if not len(frame):
         return None
@@ -85,7 +85,7 @@ def to_log_rows(
     return replace(log, frame=rows.reset_index(drop=True))
 
 
-def name_people(events: pd.DataFrame, reading: Reading, report: ReadReport) -> pd.DataFrame:
+def _name_people(events: pd.DataFrame, reading: Reading, report: ReadReport) -> pd.DataFrame:
     """Return the events that name an item and someone, with the id of that `person` in a run.
 
     An event without a user is of whoever signs in next in its session, or else did so last. If
