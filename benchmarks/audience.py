@@ -2,7 +2,7 @@
 
 python -m benchmarks.audience --data=DIR --output=runs
 
-The features were chosen on the weeks 6 to 9 from the end. The run's model plays no part in an
+The features were chosen on the weeks 5 to 8 from the end. The run's model plays no part in an
 audience, so the runs are of a quick one.
 """
 

@@ -114,10 +114,9 @@ def _log(folder: Path, events: pd.DataFrame, items: pd.DataFrame) -> None:
 def retail(read: Reader, folder: Path) -> None:
     days = [x for x in read("data/retail-data/by-day").decode().split() if x.endswith(".csv")]
     files = (io.BytesIO(read(f"data/retail-data/by-day/{day}")) for day in days)
-    rows = pd.concat(
-        pd.read_csv(file, dtype={"InvoiceNo": str, "StockCode": str}) for file in files
-    )
-    rows.columns = ["order_id", "item_id", "title", "quantity", "time", "price", "user_id", "land"]
+    raw = pd.concat(pd.read_csv(file, dtype={"InvoiceNo": str, "StockCode": str}) for file in files)
+    names = ["order_id", "item_id", "title", "quantity", "time", "price", "user_id", "land"]
+    rows = raw.set_axis(names, axis=1)
     rows = rows[rows.user_id.notna() & (rows.quantity > 0)]
     rows = rows.assign(user_id=rows.user_id.astype(int).astype(str), time=pd.to_datetime(rows.time))
     rows["item_id"] = rows.item_id.str.replace(" ", "_")
@@ -125,6 +124,7 @@ def retail(read: Reader, folder: Path) -> None:
         title=("title", lambda titles: titles.mode()[0].strip()), price=("price", "median")
     )
     _log(folder, rows[["user_id", "item_id", "order_id", "quantity", "time"]], items)
+    raw.to_csv(folder / "raw.csv.gz", index=False)
 
 
 def tweetings(read: Reader, folder: Path) -> None:

@@ -20,7 +20,6 @@ from recbole_siurec.inference.requests.ids import Warn
 from recbole_siurec.inference.requests.query import SimilarBy
 from recbole_siurec.inference.runs.histories import ALL_SPLITS
 from recbole_siurec.inference.runs.open_run import OpenRun
-from recbole_siurec.inference.runs.serving_arrays import RunVocabulary
 
 _SHORTEST_ROW = 1e-6
 
@@ -89,23 +88,24 @@ def _keeps_orders(run: OpenRun) -> bool:
     return bool(run.settings.get("split_dates"))
 
 
-def _has_only_sessions(vocabulary: RunVocabulary) -> bool:
-    """Return whether the users are sessions, also in a run that never looked for sessions."""
-    from recbole_siurec.io.column_names import names_session  # late, as `load` reads no table
+def _has_no_people(run: OpenRun) -> bool:
+    """Return whether the run's users are baskets, or come from a column of orders or sessions."""
+    from recbole_siurec.io.column_names import Role, rank_name  # late, as `load` reads no table
 
-    reading = Reading.from_stored(vocabulary.history_settings.get("reading"))
-    column = reading.columns.get("user", "") if reading else ""
-    return vocabulary.users_are_sessions or names_session(str(column))
+    reading = Reading.from_stored(run.vocabulary.history_settings.get("reading"))
+    column = str(reading.columns.get("user", "")) if reading else ""
+    is_of_visits = rank_name(Role("basket"), column) is not None
+    return run.is_basket_run or run.vocabulary.users_are_sessions or is_of_visits
 
 
 def list_audience(run: OpenRun, item: int, top: int) -> Columns:
     """Return the `top` users of the `run` for the index `item`: user_id, rank and score."""
-    vocabulary = run.vocabulary
-    if run.is_basket_run or _has_only_sessions(vocabulary):
-        kind = "baskets" if run.is_basket_run else "anonymous sessions"
+    if _has_no_people(run):
         raise InputError(
-            f"audience lists users, and this run has only {kind}. Fit a log with a column of users."
+            "audience lists users, and this run has only baskets or anonymous sessions. Fit a log "
+            "with a column of users."
         )
+    vocabulary = run.vocabulary
     rejected = vocabulary.rejected
     rejecters = rejected.starts.searchsorted(np.flatnonzero(rejected.items == item), "right") - 1
     barred = vocabulary.users.indices_of(vocabulary.filtered_users.take(rejecters))

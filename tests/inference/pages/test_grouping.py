@@ -42,5 +42,5 @@ def test_plain_training_keeps_no_orders_and_its_sessions_are_no_audience(caplog)
     run = recbole_siurec.load("run")
     assert set(run.similar("a", by="together")["item_id"]) == {"b", "c"}
     assert "together here means by the same user" in caplog.text
-    with pytest.raises(InputError, match="this run has only anonymous sessions"):
+    with pytest.raises(InputError, match="this run has only baskets or anonymous sessions"):
         run.audience("a")
