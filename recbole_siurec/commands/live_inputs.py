@@ -91,8 +91,8 @@ class LiveInputs:
             if last_event < after:
                 logger.warning(
                     "The run has taken in %s up to event %d, and it now ends at %d, as if it was "
-                    "restored from a backup. Events are missed until it gets there again, so give "
-                    "the server a new store.",
+                    "restored from a backup. Any events that it has got since are missed. Serve "
+                    "this run from it, and it will number the next ones after the run's.",
                     store.database.name,
                     after,
                     last_event,

@@ -13,6 +13,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from recbole_siurec.database_urls import hide_password
 from recbole_siurec.errors import InputError
+from recbole_siurec.io.databases.connections import sqlite_file
 from recbole_siurec.io.databases.engines import (
     create_engine_for,
     describe_database_error,
@@ -147,15 +148,12 @@ class StoreConnection:
 
 def _find_file(url: str) -> Path | None:
     """Return the file that a URL of SQLite names, or None for a URL of PostgreSQL."""
-    parts = parse_url(url)
-    backend = parts.get_backend_name()
-    if backend == "postgresql":
-        return None
-    if backend != "sqlite" or parts.database in (None, "", ":memory:"):
+    if parse_url(url).get_backend_name() not in ("sqlite", "postgresql"):
         raise NoStoreError(
             f"store: expected a file, sqlite:///FILE or postgresql://…, not {hide_password(url)}."
         )
-    return Path(str(parts.database)).absolute()
+    file = sqlite_file(url)
+    return file.absolute() if file else None
 
 
 def _create_engine(url: str, *, is_file: bool) -> Engine:

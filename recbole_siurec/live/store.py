@@ -137,6 +137,11 @@ class EventStore:
             state = _take_turn(connection, n_events=len(events))
             return insert_events(connection, events, state)
 
+    def skip_numbers(self, count: int) -> None:
+        """Leave the next `count` numbers of events unused."""
+        with self.database.writing() as connection:
+            _take_turn(connection, n_events=count)
+
     def add_lists(self, lists: Sequence[ServedList]) -> None:
         """Add to the log of served lists, except those of people who were forgotten since."""
         with self.database.writing() as connection:

@@ -9,11 +9,10 @@ from sqlalchemy import (
     Column,
     Connection,
     Double,
+    Executable,
     Index,
     Integer,
     MetaData,
-    Row,
-    Select,
     Table,
     Text,
     text,
@@ -27,8 +26,8 @@ _VALUES_PER_STATEMENT = 500
 
 
 def select_in_parts(
-    connection: Connection, statement: Select[Any], values: Collection[object]
-) -> Iterator[Row[Any]]:
+    connection: Connection, statement: Executable, values: Collection[object]
+) -> Iterator[Any]:
     """Yield the rows of a `statement` that has `IN :values`. A database takes only so many."""
     listed = list(values)
     for start in range(0, len(listed), _VALUES_PER_STATEMENT):

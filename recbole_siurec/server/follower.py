@@ -83,9 +83,13 @@ class StoreFollower:
     def _do_round(self) -> None:
         state = self._store.read_state()
         self.changes.catch_up(state)
+        run = self._reloader.served.run
+        # A store that was restored from a backup would reuse numbers that the run has seen.
+        n_reused = run.last_live_events.get(state.store_id, 0) - state.last_event
+        if n_reused > 0:
+            self._store.skip_numbers(n_reused)
         self.last_arrival = self._store.read_last_arrival()
         self._write_served_lists()
-        run = self._reloader.served.run
         if self._trend_feed is None or self._trend_feed.run is not run:
             self._trend_feed = TrendFeed(run)
         self._trend_feed.follow(self._store, state)

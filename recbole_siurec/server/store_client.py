@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from anyio import CapacityLimiter, to_thread
 
@@ -27,7 +27,7 @@ class _Lane:
 
     def __init__(self, n_threads: int) -> None:
         self._limiter = CapacityLimiter(n_threads)
-        self._overdue: set[asyncio.Future[object]] = set()
+        self._overdue: set[asyncio.Future[Any]] = set()
 
     async def call(self, function: Callable[[], Result], seconds: float) -> Result:
         """Return what the function does in a thread, or raise `StoreDownError` after `seconds`."""

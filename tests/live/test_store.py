@@ -178,7 +178,7 @@ def test_a_reader_makes_no_store_and_leaves_another_database_as_it_is():
 
 @pytest.mark.parametrize("url", ["sqlite://", "sqlite:///:memory:", "mysql://a:secret@host/shop"])
 def test_a_url_that_can_hold_no_store_is_refused(url):
-    with pytest.raises(InputError, match=r"^store: expected a file") as refusal:
+    with pytest.raises(InputError, match=r"^store: expected a file|names no file") as refusal:
         EventStore(url)
     assert "secret" not in str(refusal.value)
 

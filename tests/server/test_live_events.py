@@ -317,3 +317,11 @@ def test_after_an_update_a_forgotten_user_is_known_only_by_what_they_did_since(s
     assert set(recbole_siurec.load("later").item_ids) - {
         row["item_id"] for row in answer["items"]
     } == {"i70", "i71"}
+
+
+def test_a_store_from_a_backup_reuses_no_number_that_the_run_has_seen(server):
+    with closing(EventStore(STORE)) as store:
+        server.reloader.served.run.result["live_events"] = {store.read_state().store_id: 500}
+        wait_until(lambda: store.read_state().last_event == 500)
+        post(server, "i5", user_id="u1")
+        assert [event.item_id for event in store.read_events(after=500, limit=9)] == ["i5"]
