@@ -99,8 +99,8 @@ class Profiles:
     @cached
     def last_events(self) -> NDArray[np.int64]:
         """For each pair, the index of its last event."""
-        pair_stops = np.append(self._pair_starts, len(self.events))[1:]
-        return self._by_pair[pair_stops - 1]
+        pair_stops = np.concatenate([self._pair_starts, [len(self.events)]])[1:]
+        return self._by_pair.take(pair_stops - 1)
 
     @cached
     def visits(self) -> NDArray[np.int64]:
@@ -133,8 +133,14 @@ class Profiles:
         indptr = kept.searchsorted(self._indptr).astype(np.int32)
         return SparseRows(data.take(kept), self.pair_items.take(kept), indptr, self.shape)
 
-    def _weighted_history(self, weights: NDArray[np.floating], least: float) -> SparseRows:
-        return self.matrix(np.log2(1.0 + self.sum_by_pair(weights)), least)
+    def _faded_history(self, fading: NDArray[np.float64]) -> SparseRows:
+        weights = self.sum_by_pair(self.events.weights * fading)
+        return self.matrix(np.log2(1.0 + weights), _LIGHTEST_WEIGHT)
+
+    @cached
+    def pair_weights(self) -> NDArray[np.float32]:
+        """For each pair, the sum of its events' weights."""
+        return self.sum_by_pair(self.events.weights)
 
     @cached
     def owned(self) -> SparseRows:
@@ -144,7 +150,7 @@ class Profiles:
     @cached
     def liked(self) -> SparseRows:
         """Each user's items, with a weight that grows slowly with that of their events."""
-        return self._weighted_history(self.events.weights, 0)
+        return self.matrix(np.log2(1.0 + self.pair_weights))
 
     @cached
     def recent(self) -> SparseRows:
@@ -153,13 +159,13 @@ class Profiles:
         They fade from the user's own last event, so that a row does not run empty with time.
         """
         fading = np.exp2(self.idle.take(self.events.users) - self.ages)
-        return self._weighted_history(self.events.weights * fading, _LIGHTEST_WEIGHT)
+        return self._faded_history(fading)
 
     @cached
     def latest(self) -> SparseRows:
         """The same as `liked` for the last few visits, each of which counts half of the next."""
         fading = np.exp2(-self.visits_ago) * (self.visits_ago < _LATEST_VISITS)
-        return self._weighted_history(self.events.weights * fading, _LIGHTEST_WEIGHT)
+        return self._faded_history(fading)
 
     @cached
     def _once_per_visit(self) -> NDArray[np.float64]:
@@ -172,10 +178,15 @@ class Profiles:
         """For each pair, the number of visits at which the user took the item."""
         return self.sum_by_pair(self._once_per_visit)
 
+    @cached
+    def buy_again_counts(self) -> NDArray[np.float64]:
+        """The `faded_counts` by which the baseline "buy again" orders."""
+        return self.faded_counts(BUY_AGAIN_PERIODS)
+
     def count_visits(self, weights: NDArray[np.float64]) -> NDArray[np.float64]:
         """Return `times_taken`, with each visit counted by the `weights` of its event."""
         return self.sum_by_pair(self._once_per_visit * weights)
 
     def faded_counts(self, half_life: float) -> NDArray[np.float64]:
         """Return `times_taken`, with visits that fade by half in `half_life` periods."""
-        return self.count_visits(np.exp2(-np.minimum(self.ages / half_life, _MOST_HALF_LIVES)))
+        return self.count_visits(np.exp2(np.maximum(self.ages / -half_life, -_MOST_HALF_LIVES)))

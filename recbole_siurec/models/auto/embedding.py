@@ -35,6 +35,10 @@ class Embedding:
         return np.linalg.norm(self.fold_in.items, axis=1)
 
     @cached
+    def _untrained_items(self) -> NDArray[np.int64]:
+        return np.flatnonzero(self.norms == 0)
+
+    @cached
     def unit_vectors(self) -> NDArray[np.float32]:
         """The item vectors, scaled to length 1."""
         return unit_rows(self.fold_in.items)
@@ -57,7 +61,7 @@ class Embedding:
         """
         user_vectors = self.fold_in(histories)
         scores = user_vectors @ self.fold_in.items.T
-        scores[:, np.flatnonzero(self.norms == 0)] = -np.inf
+        scores[:, self._untrained_items] = -np.inf
         scores[coordinates(excluded)] = -np.inf
         scores[lengths(histories) == 0] = -np.inf
         n_users, n_items = scores.shape
@@ -80,7 +84,7 @@ class Embedding:
             largest among the user's candidates. Both are shaped like `items`.
         """
         user_vectors = unit_rows(self.fold_in(histories))
-        cosines = (self.unit_vectors[items] @ user_vectors[..., None])[..., 0]
+        cosines = (self.unit_vectors.take(items, axis=0) @ user_vectors[..., None])[..., 0]
         cosines[np.abs(cosines).max(1) < _ROUNDING_ERROR] = 0
         scores = cosines * self.norms[items]
         largest = np.abs(scores).max(1, keepdims=True).clip(1e-12)

@@ -152,7 +152,8 @@ class Pipeline:
         candidate_scores, candidates = self._score_candidates(
             Candidates(self.state, events, n_users, attributes)
         )
-        candidate_scores[values_at(excluded, candidates) > 0] = -np.inf
+        if len(excluded.indices):
+            candidate_scores[values_at(excluded, candidates) > 0] = -np.inf
         if blocked is not None:
             candidate_scores[blocked[candidates]] = -np.inf
         if count <= candidates.shape[1]:

@@ -8,7 +8,7 @@ from typing_extensions import override
 from recbole_siurec.arrays.item_lists import ItemLists, first_k_allowed
 from recbole_siurec.arrays.topk import top_k_sparse
 from recbole_siurec.data.popularity import best_sellers, log_share
-from recbole_siurec.data.profiles import BUY_AGAIN_PERIODS, Columns
+from recbole_siurec.data.profiles import Columns
 from recbole_siurec.models.auto.context import LogContext
 from recbole_siurec.models.auto.sources.base import CandidateList, CandidateSource, SourceArrays
 from recbole_siurec.models.auto.sources.inputs import LiveSales, Past, SourceBatch
@@ -131,6 +131,6 @@ class BuyAgain(CandidateSource):
     def candidates(self, batch: SourceBatch) -> list[CandidateList]:
         if not batch.context.lists_repeats:
             return []
-        counts = batch.profiles.matrix(batch.profiles.faded_counts(BUY_AGAIN_PERIODS))
+        counts = batch.profiles.matrix(batch.profiles.buy_again_counts)
         items = top_k_sparse(counts, batch.excluded, batch.context.n_candidates)
         return [CandidateList(BUY_AGAIN, items, position=40, turns=3)]

@@ -96,14 +96,17 @@ class NeighbourSource(CandidateSource):
 
     @override
     def features(self, batch: SourceBatch, items: ItemLists) -> Columns:
+        by_variant = self.scores(batch)
+        scores = np.array([all_scores.at(items) for all_scores in by_variant.values()])
+        sizes = np.abs(scores)
+        sizes /= np.maximum.reduce(sizes, axis=2, keepdims=True, initial=1e-12)
+        relative_scores = np.copysign(np.sqrt(sizes), scores)
+        damped_scores = np.arcsinh(_SCORE_SCALE * scores)
         columns = {}
-        for variant, all_scores in self.scores(batch).items():
-            scores = all_scores.at(items)
-            sizes = np.abs(scores)
-            sizes /= np.maximum.reduce(sizes, axis=1, keepdims=True, initial=1e-12)
+        for index, variant in enumerate(by_variant):
             prefix = f"{variant}." if variant else ""
-            columns[f"{prefix}score"] = np.arcsinh(_SCORE_SCALE * scores)
-            columns[f"{prefix}relative"] = np.copysign(np.sqrt(sizes), scores)
+            columns[f"{prefix}score"] = damped_scores[index]
+            columns[f"{prefix}relative"] = relative_scores[index]
         return columns
 
     @override

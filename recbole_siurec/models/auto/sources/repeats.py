@@ -48,31 +48,33 @@ class RepeatsSource(CandidateSource):
             return {}
         profiles = batch.profiles
         # Pairs are counted from 1, so that a candidate which its user has not had gets the 0.
-        pair_numbers = profiles.matrix(np.arange(len(profiles.pair_items)) + 1)
-        pairs = values_at(pair_numbers, items).astype(np.int64)
-        return {
-            name: np.append(0, by_pair)[pairs] for name, by_pair in pair_features(profiles).items()
-        }
+        n_pairs = len(profiles.pair_items)
+        pairs = values_at(profiles.matrix(np.arange(1, n_pairs + 1)), items).astype(np.int64)
+        features = pair_features(profiles)
+        table = np.zeros((len(features), n_pairs + 1), np.float32)
+        table[:, 1:] = list(features.values())
+        return dict(zip(features, table.take(pairs, axis=1), strict=True))
 
 
 def pair_features(profiles: Profiles) -> Columns:
     """Return what says whether an item is due again, with a value for each pair of `profiles`."""
     times_taken = profiles.times_taken
-    since = profiles.ages[profiles.last_events]
-    mean_gap = (profiles.ages[profiles.first_events] - since) / (times_taken - 1).clip(1)
-    visits_since_first = profiles.visits_ago[profiles.first_events] + 1
-    faded_by_visits = profiles.count_visits(np.exp2(-profiles.visits_ago / _VISITS_HALF_LIFE))
+    since = profiles.ages.take(profiles.last_events)
+    span = profiles.ages.take(profiles.first_events) - since
+    mean_gap = span / np.maximum(times_taken - 1.0, 1.0)
+    visits_since_first = profiles.visits_ago.take(profiles.first_events) + 1
+    faded_by_visits = profiles.count_visits(np.exp2(profiles.visits_ago / -_VISITS_HALF_LIFE))
     overdue = np.log((since + _PRIOR_GAP) / (mean_gap + _PRIOR_GAP))
     return {
         "owned": np.ones(len(times_taken)),
         "times": np.log1p(times_taken),
-        "strength": np.log1p(profiles.sum_by_pair(profiles.events.weights) / times_taken),
-        "faded_1": np.log1p(4 * profiles.faded_counts(1)),
-        f"faded_{BUY_AGAIN_PERIODS}": np.log1p(4 * profiles.faded_counts(BUY_AGAIN_PERIODS)),
-        "faded_by_moments": np.log1p(4 * faded_by_visits),
-        "since": np.log1p(8 * since),
-        "moments_since": np.log1p(profiles.visits_ago[profiles.last_events]),
+        "strength": np.log1p(profiles.pair_weights / times_taken),
+        "faded_1": np.log1p(4.0 * profiles.faded_counts(1)),
+        f"faded_{BUY_AGAIN_PERIODS}": np.log1p(4.0 * profiles.buy_again_counts),
+        "faded_by_moments": np.log1p(4.0 * faded_by_visits),
+        "since": np.log1p(8.0 * since),
+        "moments_since": np.log1p(profiles.visits_ago.take(profiles.last_events)),
         "share_of_moments": np.sqrt(times_taken / (visits_since_first + _PRIOR_VISITS)),
-        "gap": np.log1p(4 * mean_gap),
-        "due": np.where(mean_gap > 0, overdue, 0),
+        "gap": np.log1p(4.0 * mean_gap),
+        "due": overdue * (mean_gap > 0.0),
     }
