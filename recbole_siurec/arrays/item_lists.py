@@ -8,6 +8,7 @@ from recbole_siurec.arrays.sparse_rows import AnyRows, SparseRows, lengths
 ItemLists = NDArray[np.int32]  # a row of items for each user; 0 fills a row that is short
 
 _COLUMN_BITS = 32  # of a sort key that holds an item above its column
+_MOST_COMPARED_IN_PAIRS = 32
 
 
 def best_first(scores: NDArray[np.floating]) -> NDArray[np.int32]:
@@ -79,5 +80,7 @@ def _first_k_distinct_of_one_row(row: NDArray[np.int32], count: int) -> ItemList
 
 def are_among(items: NDArray[np.integer], others: NDArray[np.integer]) -> NDArray[np.bool_]:
     """Return which `items` are among the `others`. For short arrays `np.isin` is much slower."""
+    if len(others) <= _MOST_COMPARED_IN_PAIRS:
+        return np.logical_or.reduce(np.equal.outer(others, items))
     ordered = np.sort(others)
     return ordered.searchsorted(items, "left") < ordered.searchsorted(items, "right")

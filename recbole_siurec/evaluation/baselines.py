@@ -17,7 +17,7 @@ from recbole_siurec.arrays.item_lists import (
 from recbole_siurec.arrays.topk import top_k_sparse
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.popularity import best_sellers
-from recbole_siurec.data.profiles import BUY_AGAIN_PERIODS, Profiles
+from recbole_siurec.data.profiles import Profiles
 from recbole_siurec.data.splits.timeline import Timeline
 from recbole_siurec.recbole_adapter.dataset import extract_events
 
@@ -53,7 +53,7 @@ def make_baseline_lists(
     recently_popular = list_best_sellers(recent_window)
 
     profiles = Profiles(past.select_users(users), hidden.shape, past.times.max(), period)
-    faded_counts = profiles.matrix(profiles.faded_counts(BUY_AGAIN_PERIODS))
+    faded_counts = profiles.matrix(profiles.buy_again_counts)
     taken_before = top_k_sparse(faded_counts, hidden, length)
     # The recent best sellers fill up the list of a user who has taken few items.
     buy_again = first_k_distinct(np.hstack([taken_before, recently_popular]), length)

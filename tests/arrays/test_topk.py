@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from recbole_siurec.arrays.item_lists import best_first, first_k_allowed, first_k_distinct
+from recbole_siurec.arrays.item_lists import (
+    are_among,
+    best_first,
+    first_k_allowed,
+    first_k_distinct,
+)
 from recbole_siurec.arrays.item_scores import OneUserScores
 from recbole_siurec.arrays.sparse_rows import SparseRows
 from recbole_siurec.arrays.topk import top_k, top_k_sparse
@@ -76,6 +81,12 @@ def test_one_users_lists_are_those_of_a_block(count):
         assert personal.tolist() == [padded(by_score[:count], count)]
         assert first_k_allowed(order, excluded, count).tolist() == [shared[row].tolist()]
         assert first_k_distinct(with_repeats[[row]], count).tolist() == [distinct[row].tolist()]
+
+
+@pytest.mark.parametrize("n_others", [0, 3, 40])
+def test_are_among_is_isin(n_others):
+    others = np.random.default_rng(0).integers(60, size=n_others)
+    np.testing.assert_array_equal(are_among(np.arange(60), others), np.isin(np.arange(60), others))
 
 
 def test_best_first_leaves_out_the_padding():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from itertools import chain
+from itertools import chain, compress
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -24,6 +24,8 @@ from recbole_siurec.wording import preview
 _EVENT_KEYS = ("item_id", "time", "event")
 _NO_ITEMS = np.zeros(0, np.int32)
 _DATE = TypeAdapter(datetime)
+_LATEST_SECONDS = 2e10  # pydantic takes a larger number for milliseconds
+_NO_PREFIX = Prefix.from_items(_NO_ITEMS)
 _MAX_QUOTED_LENGTH = 80  # of a user's text in a message
 
 
@@ -109,9 +111,12 @@ def _make_session(
     items: NDArray[np.int32], events: list[Mapping[str, Any]], vocabulary: RunVocabulary
 ) -> Session:
     times = _read_times([event.get("time") for event in events])
-    order = np.arange(len(items)) if times is None else np.argsort(times, kind="stable")
-    items = items[order]
-    kinds = [events[index].get("event") for index in order]
+    kinds = [event.get("event") for event in events]
+    if times and times != sorted(times):
+        order = sorted(range(len(times)), key=times.__getitem__)
+        items = items[order]
+        kinds = [kinds[index] for index in order]
+        times.sort()
     if any(kinds):
         # Imported late, so that a session of plain items needs no pandas.
         from recbole_siurec.inference.requests.session_kinds import read_kinds
@@ -122,26 +127,28 @@ def _make_session(
         weights = np.ones(len(items), np.float32)
         is_purchase = ~is_liked
         rejected = _NO_ITEMS
-    visit_length = int(is_liked.sum())
-    if times is not None and vocabulary.calendar:
-        visit_length = _count_last_visit(times[order][is_liked])
-    prefix = Prefix(items[is_liked], weights[is_liked], is_purchase[is_liked], visit_length)
-    return Session(prefix, rejected)
+    items = items[is_liked]
+    visit_length = len(items)
+    if times and vocabulary.calendar:
+        visit_length = _count_last_visit(list(compress(times, is_liked.tolist())))
+    return Session(Prefix(items, weights[is_liked], is_purchase[is_liked], visit_length), rejected)
 
 
-def _count_last_visit(seconds: NDArray[np.float64]) -> int:
+def _count_last_visit(seconds: list[float]) -> int:
     """Return how many of the events at these ascending times came after the last long pause."""
-    pauses = np.flatnonzero(np.diff(seconds) > VISIT_GAP)
-    return len(seconds) - (int(pauses[-1]) + 1 if len(pauses) else 0)
+    for start in range(len(seconds) - 1, 0, -1):
+        if seconds[start] - seconds[start - 1] > VISIT_GAP:
+            return len(seconds) - start
+    return len(seconds)
 
 
-def _read_times(times: list[object]) -> NDArray[np.float64] | None:
+def _read_times(times: list[object]) -> list[float] | None:
     """Return one session's times in seconds, or None unless every event has one."""
     try:
         seconds = [to_seconds(time) for time in times if time is not None]
     except ValueError as error:
         raise InputError(f"session: {error}.") from None
-    return np.array(seconds) if times and len(seconds) == len(times) else None
+    return seconds if len(seconds) == len(times) else None
 
 
 def to_seconds(time: object) -> float:
@@ -150,6 +157,8 @@ def to_seconds(time: object) -> float:
     Raises:
         ValueError: It is none of these. The caller adds the field's name to the message.
     """
+    if type(time) is float and 0 <= time < _LATEST_SECONDS:  # as the store of live events has it
+        return time
     try:
         date = _DATE.validate_python(str(time) if isinstance(time, np.generic) else time)
         return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
@@ -171,29 +180,29 @@ def append_sessions(
         latest_time: The time of the run's last event, or 0 if it has no times.
     """
     people = list(dict.fromkeys([*(history.people if history else ()), *sessions]))
-    no_session = Session(Prefix.from_items(_NO_ITEMS))
-    own_sessions = [sessions.get(person, no_session) for person in people]
+    own_sessions = [sessions.get(person, Session(_NO_PREFIX)) for person in people]
     prefixes = [session.prefix for session in own_sessions]
     weights = [prefix.weights for prefix in prefixes]
     liked = _to_events([prefix.items for prefix in prefixes], weights)
-    rejected = _to_events([session.rejected for session in own_sessions])
-    earlier_likes = Events.from_arrays()
+    rejections = []
+    if any(len(session.rejected) for session in own_sessions):
+        rejections.append(_to_events([session.rejected for session in own_sessions]))
+    likes = []
     if history:
         indices = np.arange(1, len(history.people) + 1)
         for row, index in enumerate(indices.tolist()):
             prefixes[row] = history.liked.prefix_of(index).followed_by(prefixes[row])
-        earlier_likes = history.liked.events(indices)
+        likes.append(history.liked.events(indices))
+        if latest_time:
+            latest_time = likes[0].times.max(initial=latest_time)
         if history.rejected:
-            earlier_rejections = Events.from_arrays(*history.rejected.pairs(indices))
-            rejected = Events.concatenate(earlier_rejections, rejected)
-    if latest_time:
-        latest_time = earlier_likes.times.max(initial=latest_time)
-    liked = Events.concatenate(earlier_likes, date_after(liked, latest_time))
+            rejections.insert(0, Events.from_arrays(*history.rejected.pairs(indices)))
+    likes.append(date_after(liked, latest_time))
     return ParsedHistory(
         people=people,
-        liked=_group(liked, len(people)),
-        rejected=_group(rejected, len(people)) if len(rejected) else None,
-        prefixes=[no_session.prefix, *prefixes],
+        liked=_group(likes, len(people)),
+        rejected=_group(rejections, len(people)) if any(map(len, rejections)) else None,
+        prefixes=[_NO_PREFIX, *prefixes],
     )
 
 
@@ -204,8 +213,12 @@ def _to_events(
     people = np.arange(len(items)).repeat([len(own_items) for own_items in items])
     all_weights = None if weights is None else np.concatenate([_NO_ITEMS, *weights])
     events = Events.from_arrays(people, np.concatenate([_NO_ITEMS, *items]), None, all_weights)
-    return events[events.items > 0]
+    return events if np.count_nonzero(events.items) == len(events) else events[events.items > 0]
 
 
-def _group(events: Events, n_people: int) -> UserHistories:
+def _group(pieces: list[Events], n_people: int) -> UserHistories:
+    """Return each person's events of all `pieces` in turn. Each piece is sorted by person."""
+    if len(pieces) == 1:
+        return group_by_person(pieces[0], n_people)
+    events = Events.concatenate(*pieces)
     return group_by_person(events[np.argsort(events.users, kind="stable")], n_people)

@@ -1,7 +1,7 @@
 """What the kinds of event in a request's `session` mean, by the rules of the run's log."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,19 +38,24 @@ def read_kinds(
         kinds: The kind of each event, such as `view`. One without a kind is a look.
         vocabulary: It has the settings under which the run's data was read.
     """
-    settings = vocabulary.history_settings
-    event_weights = settings.get("event_weights") or {}
-    signals = np.full(len(items), Signal.LOOK, np.int8)
-    weights = np.ones(len(items), np.float32)
-    for index, kind in enumerate(kinds):
-        if not kind:
-            continue
-        text = str(kind).strip().casefold()
-        if settings.get("dislikes") == "drop":
-            signals[index] = parse_event_type(str(kind).strip(), event_weights)
-        if event_weights:
-            weights[index] = max(0, event_weights.get(text, 0))
-    signals[(weights == 0) & (signals < Signal.NOTHING)] = Signal.NOTHING
+    texts = [str(kind).strip() if kind else None for kind in kinds]
+    meanings = {text: _read_kind(text, vocabulary.history_settings) for text in set(texts)}
+    signals = np.array([meanings[text][0] for text in texts], np.int8)
+    weights = np.array([meanings[text][1] for text in texts], np.float32)
+    is_purchase = signals == Signal.LIKE.value
+    if all(signal < Signal.REMOVAL for signal, _ in meanings.values()):  # nothing is taken back
+        return EventKinds(signals <= Signal.LOOK.value, weights, is_purchase, items[:0])
     is_liked = standing_likes(items, signals, np.arange(len(items)))
     rejected = items[rejected_rows(items, signals >= Signal.REMOVAL, is_liked)]
-    return EventKinds(is_liked, weights, signals == Signal.LIKE, rejected)
+    return EventKinds(is_liked, weights, is_purchase, rejected)
+
+
+def _read_kind(text: str | None, settings: Mapping[str, Any]) -> tuple[Signal, float]:
+    """Return the signal and the weight of one kind of event, under the run's `settings`."""
+    if text is None:
+        return Signal.LOOK, 1
+    event_weights = settings.get("event_weights") or {}
+    reads_signals = settings.get("dislikes") == "drop"
+    signal = parse_event_type(text, event_weights) if reads_signals else Signal.LOOK
+    weight = max(0, event_weights.get(text.casefold(), 0)) if event_weights else 1
+    return signal if weight else max(signal, Signal.NOTHING), weight

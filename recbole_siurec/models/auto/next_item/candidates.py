@@ -1,6 +1,8 @@
 """One visitor's candidates for the next item, and the features that the ranker orders them by."""
 
+import math
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +28,7 @@ _STEP_WEIGHTS = np.array(
     np.float32,
 )
 _WEIGHTING_MIX = np.array([0, 0, 0.5, 0.35, 0.15], np.float32)  # for the choice of candidates
-_COMPARED = [_LAST, _QUICK, _SLOW]  # the weightings under which items are compared by content
+_COMPARED = np.array([_LAST, _QUICK, _SLOW])  # the weightings under which items are compared
 # An older event is followed along its strongest links only.
 _LINKS_BY_STEP = (LINKS_PER_ITEM * 0.85**_STEPS_BACK).clip(64).astype(np.int64)
 _POPULAR_WEIGHT = 0.5
@@ -73,7 +75,7 @@ class Candidates:
         # A ranker that has never met a purchase would make nonsense of one.
         self._is_purchase = prefix.is_purchase & state.setup.has_purchases
         recent_items = prefix.items[: -MOST_STEPS - 1 : -1]
-        self.recent_items = recent_items * state.is_on_offer[recent_items]
+        self.recent_items = recent_items * state.is_on_offer.take(recent_items)
         n_steps = len(recent_items)
         self._visit_length = prefix.visit_length if state.setup.has_visits else n_steps
         self._weightings = self._weigh_steps()
@@ -113,7 +115,7 @@ class Candidates:
         weightings = _STEP_WEIGHTS[:, :n_steps].copy()
         weightings[_VISIT] = np.log2(1 + self._prefix.weights[: -n_steps - 1 : -1])
         weightings[_VISIT, self._visit_length :] = 0
-        return weightings / weightings.sum(1, keepdims=True).clip(_TINY)
+        return weightings / np.maximum(np.add.reduce(weightings, axis=1, keepdims=True), _TINY)
 
     def _choose(self) -> tuple[NDArray[np.int32], Floats, NDArray[np.int64]]:
         """Return the candidates, their scores, and the candidate that each link leads to, or -1."""
@@ -125,7 +127,7 @@ class Candidates:
         scores = np.concatenate(
             [
                 self._link_scores,
-                _POPULAR_WEIGHT * state.shares[popular],
+                _POPULAR_WEIGHT * state.shares.take(popular),
                 _OWN_ITEM_WEIGHT * self._step_weights * (self.recent_items > 0),
             ]
         )
@@ -134,7 +136,7 @@ class Candidates:
         proposal_of_item = np.empty(setup.n_items, np.int32)
         proposal_of_item[own_items] = len(proposed)
         proposal_of_item[proposed] = np.arange(len(proposed))
-        proposals = proposal_of_item[proposed]
+        proposals = proposal_of_item.take(proposed)
         totals = np.bincount(proposals, scores, len(proposed) + 1)
         if not setup.lists_repeats:
             totals[proposal_of_item[own_items]] = 0
@@ -159,7 +161,7 @@ class Candidates:
             *self._item_features(),
             self._visitor_features(),
         ]
-        names = [name for group in groups for name in group.names]
+        names = list(chain.from_iterable([group.names for group in groups]))
         table = np.empty((len(names), len(self.items)), np.float32)
         start = 0
         for group in groups:
@@ -190,7 +192,7 @@ class Candidates:
         sums = self._weightings @ values.reshape(len(values), -1)
         sums = sums.reshape(len(_WEIGHTINGS) * len(names), len(self.items))
         from_last = values[0]
-        best_from_last = from_last.max(1, keepdims=True, initial=_TINY)
+        best_from_last = np.maximum.reduce(from_last, axis=1, keepdims=True, initial=_TINY)
         overall = [
             np.log(self.mix),
             np.log1p(np.arange(len(self.items))),
@@ -198,7 +200,9 @@ class Candidates:
         ]
         return [
             _Features(_join_names(_WEIGHTINGS, names), np.log(sums + _LINK_FLOOR)),
-            _Features(_join_names(("strongest",), names), np.log(values.max(0) + _LINK_FLOOR)),
+            _Features(
+                _join_names(("strongest",), names), np.log(np.maximum.reduce(values) + _LINK_FLOOR)
+            ),
             _Features(_join_names(("share_of_best",), names), np.sqrt(from_last / best_from_last)),
             _Features(("mix", "mix_rank", "linked_share"), np.array(overall)),
         ]
@@ -208,12 +212,14 @@ class Candidates:
         content = self._state.content
         if content and content.vectors is not None:
             tables = tables | {"catalog_vectors": content.vectors}
-        groups = []
-        for name, table in tables.items():
-            cosines = table.take(self._recent_rows, axis=0) @ table.take(self._rows, axis=0).T
-            values = np.vstack([self._weightings[_COMPARED] @ cosines, cosines.max(0)])
-            groups.append(_Features(_join_names((name,), ("last", "quick", "slow", "max")), values))
-        return groups
+        cosines = np.empty((len(tables), len(self.recent_items), len(self.items)), np.float32)
+        for index, table in enumerate(tables.values()):
+            recent_vectors = table.take(self._recent_rows, axis=0)
+            cosines[index] = recent_vectors @ table.take(self._rows, axis=0).T
+        means = self._weightings.take(_COMPARED, axis=0) @ cosines
+        values = np.concatenate([means, np.maximum.reduce(cosines, axis=1, keepdims=True)], axis=1)
+        names = _join_names(tuple(tables), ("last", "quick", "slow", "max"))
+        return [_Features(names, values.reshape(len(names), len(self.items)))]
 
     def _content_features(self) -> list[_Features]:
         """Say for each column of the catalogue how much of the recent items is like a candidate."""
@@ -272,10 +278,10 @@ class Candidates:
     def _visitor_features(self) -> _Features:
         """Describe the visitor, so that the ranker knows which of the other features to trust."""
         n_steps = len(self.recent_items)
-        latest = self._state.vectors["walk"][self._recent_rows[:4]]
+        latest = self._state.vectors["walk"].take(self._recent_rows[:4], axis=0)
         values = {
-            "visitor.steps": np.log(n_steps),
-            "visitor.visit_steps": np.log1p(min(self._visit_length, n_steps)),
+            "visitor.steps": math.log(n_steps),
+            "visitor.visit_steps": math.log1p(min(self._visit_length, n_steps)),
             "visitor.just_came": self._visit_length == 1,
             "visitor.between_visits": self._visit_length == 0,
             "visitor.distinct_share": len(set(self.recent_items.tolist())) / n_steps,

@@ -90,8 +90,8 @@ class Links:
         self, items: NDArray[np.int32], most: NDArray[np.int64]
     ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Return the indices of the `most` strongest links of each of `items`, and their number."""
-        starts = self.starts[items]
-        n_links = np.minimum(self.starts[items + 1] - starts, most)
+        starts = self.starts.take(items)
+        n_links = np.minimum(self.starts[1:].take(items) - starts, most)
         return ranges(starts, n_links), n_links
 
     def read_row(self, item: int, measure: int) -> tuple[NDArray[np.int32], Floats]:
