@@ -18,7 +18,7 @@ from scipy.special import softmax
 from recbole_siurec.arrays.sparse_rows import lengths
 from recbole_siurec.data.array_types import Floats, Integers, Mask
 from recbole_siurec.data.catalog.content import Content
-from recbole_siurec.inference.pages.audience_features import Features, UserPasts
+from recbole_siurec.inference.pages.audience_features import UserPasts
 from recbole_siurec.inference.pages.visits import Visits
 
 _N_PERIODS = 6
@@ -27,6 +27,7 @@ _HELD_OUT_SHARE = 0.1  # of the visits, which stand in for a period in a log wit
 _MOST_USERS = 50_000
 _MOST_EVENTS = 2_000_000
 _ITEMS_OF_A_PERIOD = 100
+_MOST_COSINES = 20_000_000  # so a huge catalogue has fewer items drawn
 _USERS_OF_A_KIND = 100  # for each item: its buyers, its past takers, and the others
 # The weights for a log that is too short to say otherwise. Those of other features are 0.
 _PRIOR_WEIGHTS = {"visits_16": 0.5, "taste_1": 0.5, "taste_3": 0.5, "bought": 1.0, "looks": 1.0}
@@ -110,7 +111,8 @@ class AudienceModel:
         n_buyers = purchases.sum(0)
         if not n_buyers.any():
             return None
-        n_items = min(_ITEMS_OF_A_PERIOD, np.count_nonzero(n_buyers))
+        n_bought = int(np.count_nonzero(n_buyers))
+        n_items = min(_ITEMS_OF_A_PERIOD, n_bought, 1 + _MOST_COSINES // len(n_buyers))
         items = rng.choice(len(n_buyers), n_items, replace=False, p=n_buyers / n_buyers.sum())
 
         is_eligible = self._find_eligible(pasts, items, is_person)
@@ -124,12 +126,8 @@ class AudienceModel:
         columns, users = (rng.random(rates.shape) < rates).T.nonzero()
         if not len(users):
             return None
-        features = _as_table(pasts.describe(items, users, columns))
+        features = np.column_stack(list(pasts.describe(items, users, columns).values()))
         return Choices(features, columns, 1 / rates[users, columns], has_bought[users, columns])
-
-
-def _as_table(features: Features) -> Floats:
-    return np.column_stack(list(features.values())).astype(np.float64)
 
 
 def _thin_out(visits: Visits, is_person: Mask, rng: np.random.Generator) -> tuple[Visits, Mask]:
@@ -171,6 +169,7 @@ def _join(periods: list[Choices | None]) -> Choices | None:
 def fit_softmax(choices: Choices, prior: Floats) -> Floats:
     """Return the weights under which the buyers are likeliest, with a ridge towards the `prior`."""
     features, cases, n_users, has_bought = choices
+    features = features.astype(np.float64)
     by_case = sp.csr_array((np.ones(len(cases)), (cases, np.arange(len(cases)))))
     n_buyers = by_case @ has_bought
     starts = by_case.indptr[:-1]

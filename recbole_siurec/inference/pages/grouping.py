@@ -49,7 +49,7 @@ def find_visits(run: RunArrays) -> Visits:
         events = replace(events, times=seconds)
         has_dates = unit is not None
     opens_user = run_starts(events.users)
-    has_times = np.ptp(events.times) > 0
+    has_times = bool(np.ptp(events.times))
     if has_times and not has_dates:
         has_times = not are_positions(events.times, opens_user)
     pauses = np.diff(events.times, prepend=0) if has_times else np.full(len(events), np.inf)
