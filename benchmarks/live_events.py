@@ -155,7 +155,7 @@ def replay(
                     made["co-visits", minutes] = lists.co_visits(visit)
                 who = "in a visit" if visit else "returning" if own or user in users else "unknown"
                 rows += [
-                    (*name, who, event.item_id not in items, find_rank(event.item_id, listed))
+                    (*name, user, who, event.item_id not in items, find_rank(event.item_id, listed))
                     for name, listed in made.items()
                     for event in moment
                 ]
@@ -166,7 +166,8 @@ def replay(
         trends.publish()
         seconds.append(time.process_time() - started)
     print(f"Adding and publishing a minute's events took {1000 * np.median(seconds):.0f} ms.")
-    return pd.DataFrame(rows, columns=["list", "minutes", "visitor", "is_new_item", "rank"])
+    columns = ["list", "minutes", "user", "visitor", "is_new_item", "rank"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def find_rank(item: str, listed: list[str]) -> float:
@@ -178,7 +179,8 @@ def print_figures(ranks: pd.DataFrame) -> None:
     """Print each list's hit rate and MRR. A simple list gets its best memory in each column."""
     ranks = ranks.assign(hit=np.isfinite(ranks["rank"]), reciprocal=1 / ranks["rank"])
     groups = {"all": ranks, **dict(list(ranks.groupby("visitor")))}
-    groups["new items"] = ranks[ranks["is_new_item"]]
+    if ranks["is_new_item"].any():
+        groups["new items"] = ranks[ranks["is_new_item"]]
     header = ["hit@20 / MRR@20"]
     cells = defaultdict(list)
     for title, group in groups.items():
@@ -187,6 +189,13 @@ def print_figures(ranks: pd.DataFrame) -> None:
             best = of_list.groupby("minutes")[["hit", "reciprocal"]].mean().max()
             cells[name].append(f"{best['hit']:.3f} / {best['reciprocal']:.3f}")
     print_markdown(header, [[name, *row] for name, row in cells.items()])
+
+    by_user = ranks.pivot_table("hit", "user", "list", aggfunc=["sum", "count"])
+    gains = by_user["sum", "+ trends"] - by_user["sum", "+ own events"]
+    sizes = by_user["count", "+ trends"]
+    gain = gains.sum() / sizes.sum()
+    margin = 1.96 * np.linalg.norm(gains - gain * sizes) / sizes.sum()
+    print(f"Trends add {gain:+.4f} ± {margin:.4f} to hit@20 (95%, each user one observation).")
 
 
 def measure(data: Path, plan: Replay, folder: Path) -> None:
