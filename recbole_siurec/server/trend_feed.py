@@ -11,6 +11,9 @@ _MAX_BACKLOG = 200_000  # after a start or a switch, only so many of the newest 
 _EVENTS_PER_BATCH = 200
 _BATCHES_PER_ROUND = 100
 _SECONDS_BETWEEN_BATCHES = 0.005  # in which requests have the interpreter to themselves
+# Publishing sorts all items. In a large catalogue it waits, so as to take a twentieth of a core.
+_PAUSE_PER_SECOND_OF_PUBLISHING = 20
+_LONGEST_PAUSE = 30  # in seconds
 
 
 class TrendFeed:
@@ -25,6 +28,7 @@ class TrendFeed:
         self.run = run
         self._trends = LiveTrends(run)
         self._last_read: dict[str, int] = dict(run.last_live_events)
+        self._end_of_pause = 0.0
 
     def follow(self, store: EventStore, state: StoreState) -> None:
         """Let the trends follow the store's new events. A long backlog takes several calls."""
@@ -39,4 +43,8 @@ class TrendFeed:
             if last_read >= state.last_event:
                 break
             time.sleep(_SECONDS_BETWEEN_BATCHES)
-        self._trends.publish()
+        if time.monotonic() >= self._end_of_pause:
+            started = time.thread_time()
+            self._trends.publish()
+            pause = _PAUSE_PER_SECOND_OF_PUBLISHING * (time.thread_time() - started)
+            self._end_of_pause = time.monotonic() + min(pause, _LONGEST_PAUSE)
