@@ -40,30 +40,37 @@ class RowSum:
         return sums.astype(np.float32, copy=False)
 
 
-def dot_rows(
-    matrix: sp.csr_array, bounds: NDArray[np.integer], vectors: Sequence[NDArray[np.float32]]
-) -> NDArray[np.float32]:
-    """Multiply some rows of a matrix, or the parts that they are cut into, by some vectors.
+class RowParts:
+    """Some rows, each cut into parts, laid out once for any matrices with the same entries."""
 
-    Args:
-        matrix: A matrix of float32.
-        bounds: For each of the rows, in any order, where its parts' entries start and where the
-            last one's stop, shaped (rows, parts + 1). They are of the type of `matrix.indptr`.
-        vectors: Each has a value for every column of the matrix.
+    def __init__(self, bounds: NDArray[np.integer]) -> None:
+        """Sort the rows.
 
-    Returns:
-        The inner products, shaped (vectors, rows, parts).
-    """
-    width = matrix.shape[1]
-    order = bounds[:, 0].argsort()[::-1]
-    falling = bounds.take(order, axis=0)
-    sums = np.zeros((len(vectors), *bounds.shape), np.float32)
-    for index, vector in enumerate(vectors):
-        if vector.size != width:  # the loop would read past its end
-            raise ValueError(f"A vector has {vector.size} values, for {width} columns.")
-        _sparsetools.csr_matvec(
-            bounds.size - 1, width, falling, matrix.indices, matrix.data, vector, sums[index]
-        )
-    positions = np.empty(len(order), np.int64)
-    positions[order] = np.arange(len(order))
-    return sums.take(positions, axis=1)[..., :-1]
+        Args:
+            bounds: For each row, in any order, where its parts' entries start and where the last
+                one's stop, shaped (rows, parts + 1). They have the type of a matrix's `indptr`.
+        """
+        order = bounds[:, 0].argsort()[::-1]
+        self._bounds = bounds.take(order, axis=0)
+        self._positions = np.empty(len(order), np.int64)
+        self._positions[order] = np.arange(len(order))
+
+    def dot(
+        self, matrix: sp.csr_array, vectors: Sequence[NDArray[np.float32]]
+    ) -> NDArray[np.float32]:
+        """Return the parts' inner products with `vectors`, shaped (vectors, parts, rows).
+
+        Args:
+            matrix: The matrix that has the rows, in float32.
+            vectors: Each has a value for every column of the matrix.
+        """
+        bounds = self._bounds
+        width = matrix.shape[1]
+        sums = np.zeros((len(vectors), *bounds.shape), np.float32)
+        for index, vector in enumerate(vectors):
+            if vector.size != width:  # the loop would read past its end
+                raise ValueError(f"A vector has {vector.size} values, for {width} columns.")
+            _sparsetools.csr_matvec(
+                bounds.size - 1, width, bounds, matrix.indices, matrix.data, vector, sums[index]
+            )
+        return sums.transpose(0, 2, 1)[:, :-1].take(self._positions, axis=2)

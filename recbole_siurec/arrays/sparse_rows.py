@@ -57,9 +57,10 @@ class SparseRows:
     @cached
     def is_absent(self) -> NDArray[np.bool_]:
         """For a single row: whether each column lacks an entry."""
-        is_present = np.zeros(self.shape[1], bool)
-        is_present.put(self.indices, True)
-        return ~is_present
+        is_absent = np.empty(self.shape[1], bool)
+        is_absent.fill(True)
+        is_absent.put(self.indices, False)
+        return is_absent
 
     def tocsr(self) -> sp.csr_array:
         """Return SciPy's matrix over the same arrays."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from recbole_siurec.arrays.scipy_loops import RowSum, dot_rows
+from recbole_siurec.arrays.scipy_loops import RowParts, RowSum
 
 
 def make_matrix(index_type, value_type=np.float32):
@@ -35,8 +35,8 @@ def test_products_with_the_parts_of_rows_are_the_dense_ones(index_type):
     middles = matrix.indptr[:-1] + np.count_nonzero(dense[:, :2], axis=1).astype(index_type)
     bounds = np.column_stack([matrix.indptr[:-1], middles, matrix.indptr[1:]])[rows]
     vectors = np.arange(12, dtype=np.float32).reshape(2, 6)
-    products = dot_rows(matrix, bounds, list(vectors))
-    np.testing.assert_array_equal(products[..., 0], vectors[:, :2] @ dense[rows, :2].T)
-    np.testing.assert_array_equal(products[..., 1], vectors[:, 2:] @ dense[rows, 2:].T)
+    products = RowParts(bounds).dot(matrix, list(vectors))
+    np.testing.assert_array_equal(products[:, 0], vectors[:, :2] @ dense[rows, :2].T)
+    np.testing.assert_array_equal(products[:, 1], vectors[:, 2:] @ dense[rows, 2:].T)
     with pytest.raises(ValueError, match="5 values, for 6 columns"):
-        dot_rows(matrix, bounds, [vectors[0, :5]])
+        RowParts(bounds).dot(matrix, [vectors[0, :5]])

@@ -8,15 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from recbole_siurec.arrays.scipy_loops import dot_rows
 from recbole_siurec.arrays.sparse_rows import (
     AnyRows,
     SparseRows,
     coordinates,
-    dense_product,
     product,
-    ranges,
-    row_sums,
     unit_rows,
     with_data,
 )
@@ -29,7 +25,6 @@ if TYPE_CHECKING:
 _MOST_NUMBER_COLUMNS = 4
 _NUMBERS_SHARE = 0.25  # a similar price says less than a shared word
 _MOST_GROUPS = 6  # Auto's ranker weighs so many columns apart; the last group takes all the rest
-_SMALLEST_WEIGHT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -116,7 +111,7 @@ class Content:
         return np.sqrt(self.shares)[self.groups]
 
     @cached
-    def _group_bounds(self) -> NDArray[np.integer]:
+    def group_bounds(self) -> NDArray[np.integer]:
         """Where each item's entries of each group start and end, shaped (n_items, groups + 1).
 
         A row of `tokens` holds its groups one after another, as the columns were joined.
@@ -126,16 +121,6 @@ class Content:
         cells = items * shape[1] + self.groups[tokens] + 1
         counts = np.bincount(cells, minlength=shape[0] * shape[1])
         return counts.cumsum(dtype=self.tokens.indptr.dtype).reshape(shape)
-
-    @cached
-    def _row_bounds(self) -> NDArray[np.integer]:
-        return np.column_stack([self.tokens.indptr[:-1], self.tokens.indptr[1:]])
-
-    def dot_item_rows(
-        self, items: NDArray[np.integer], by_token: NDArray[np.float32]
-    ) -> NDArray[np.float32]:
-        """Return `item_rows[items] @ by_token`, shaped (1, items)."""
-        return dot_rows(self.item_rows, self._row_bounds.take(items, axis=0), [by_token])[..., 0]
 
     def _weigh_groups(self, token_rows: AnyRows) -> SparseRows:
         data = token_rows.data * self._token_weights.take(token_rows.indices)
@@ -158,50 +143,6 @@ class Content:
         if self.vectors is None:
             return by_tokens
         return _mix_cosines(by_tokens, scale_to_unit(histories @ self.vectors) @ self.vectors.T)
-
-    def affinities(
-        self, weightings: list[SparseRows], items: NDArray[np.integer]
-    ) -> list[NDArray[np.float32]]:
-        """Measure how much of a user's history is like each of some items, group by group.
-
-        Args:
-            weightings: The same users' histories under several weightings, each shaped
-                (users, n_items). They share the work of looking up the items' tokens.
-            items: Each user's items to compare with, shaped (users, count).
-
-        Returns:
-            For each weighting the mean cosine of the history's items with the item, shaped
-            (users, count, groups).
-        """
-        all_tastes = [self._mean_tokens(histories) for histories in weightings]
-        if len(items) == 1:
-            bounds = self._group_bounds.take(items[0], axis=0)
-            return list(dot_rows(self.tokens, bounds, all_tastes)[:, None])
-
-        n_groups = len(self.shares)
-        flat_items = items.ravel()
-        starts = self.tokens.indptr[flat_items]
-        n_tokens = self.tokens.indptr[flat_items + 1] - starts
-        # These have a value for each token of each of the items.
-        entries = ranges(starts, n_tokens)
-        tokens = self.tokens.indices[entries]
-        values = self.tokens.data[entries]
-        flat_indices = np.arange(len(flat_items)).repeat(n_tokens)
-        taste_cells = flat_indices // items.shape[1] * self.tokens.shape[1] + tokens
-        result_cells = flat_indices * n_groups + self.groups[tokens]
-
-        affinities = []
-        for tastes in all_tastes:
-            terms = tastes.take(taste_cells) * values
-            sums = np.bincount(result_cells, terms, len(flat_items) * n_groups)
-            affinities.append(sums.reshape(*items.shape, n_groups).astype(np.float32))
-        return affinities
-
-    def _mean_tokens(self, histories: SparseRows) -> NDArray[np.float32]:
-        """Return the weighted mean of each history's rows of `tokens`, as (users, n_tokens)."""
-        sums = dense_product(histories, self.tokens)
-        sums /= np.maximum(row_sums(histories), _SMALLEST_WEIGHT)[:, None]
-        return sums
 
     def to_stored(self) -> dict[str, Any]:
         """Return the values under the keys that run folders hold. Those keys never change."""

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 import torch
 
 import recbole_siurec
+from recbole_siurec.data.catalog.item_tokens import look_up_tokens
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.profiles import Profiles
 from recbole_siurec.inference.scorers.fold_in import FoldIn
@@ -119,12 +120,14 @@ def test_the_catalogues_affinities_are_the_dense_ones(fitted):
     rng = np.random.default_rng(0)
     histories = rng.random((3, 129)) < 0.1
     items = rng.integers(129, size=(3, 5))
-    (affinities,) = content.affinities([sp.csr_array(histories.astype(np.float32))], items)
+    (affinities,) = look_up_tokens(content, items).affinities(
+        [sp.csr_array(histories.astype(np.float32))]
+    )
     for group in range(3):
         tokens = content.tokens.toarray()[:, content.groups == group]
         means = histories @ tokens @ tokens.T / histories.sum(1, keepdims=True)
         expected = np.take_along_axis(means, items, 1)
-        np.testing.assert_allclose(affinities[..., group], expected, atol=1e-6)
+        np.testing.assert_allclose(affinities[group], expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("solver", ["dense", "iterative"])

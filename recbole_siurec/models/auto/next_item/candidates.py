@@ -12,6 +12,7 @@ from recbole_siurec.arrays.item_lists import are_among
 from recbole_siurec.arrays.sparse_rows import SparseRows
 from recbole_siurec.arrays.topk import Floats
 from recbole_siurec.cached import cached
+from recbole_siurec.data.catalog.item_tokens import look_up_tokens
 from recbole_siurec.data.ordered_events import Prefix
 from recbole_siurec.models.auto.next_item.links import LINKS_PER_ITEM, LiveLinks
 from recbole_siurec.models.auto.next_item.state import NextItemState
@@ -232,10 +233,10 @@ class Candidates:
             SparseRows.one_row(np.bincount(step_items, weights), distinct, n_items)
             for weights in self._weightings[_COMPARED]
         ]
-        affinities = content.affinities(histories, self._rows[None])
+        affinities = look_up_tokens(content, self._rows[None]).affinities(histories)
         columns = tuple(f"column_{group}" for group in range(len(content.shares)))
         names = _join_names(("catalog.last", "catalog.quick", "catalog.slow"), columns)
-        return [_Features(names, np.vstack([by_column[0].T for by_column in affinities]))]
+        return [_Features(names, affinities.reshape(len(names), len(self.items)))]
 
     def _encoder_features(self) -> list[_Features]:
         encoder = self._state.encoder

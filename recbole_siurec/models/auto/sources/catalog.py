@@ -86,13 +86,12 @@ class CatalogSource(CandidateSource):
         histories = {"liked": batch.profiles.liked}
         if batch.context.is_ordered:
             histories["recent"] = batch.profiles.recent
-        all_affinities = _content_of(batch.state).affinities(list(histories.values()), items)
-        columns = {}
-        for weighting, affinities in zip(histories, all_affinities, strict=True):
-            roots = np.sqrt(affinities)
-            for group in range(roots.shape[2]):
-                columns[f"{weighting}_{group}"] = roots[..., group]
-        return columns
+        roots = np.sqrt(batch.tokens_of(items).affinities(list(histories.values())))
+        return {
+            f"{weighting}_{group}": roots[index, group]
+            for index, weighting in enumerate(histories)
+            for group in range(roots.shape[1])
+        }
 
     @override
     def fallback_scores(self, batch: SourceBatch) -> Floats:

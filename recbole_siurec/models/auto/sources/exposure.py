@@ -41,11 +41,10 @@ class ExposureSource(CandidateSource):
     @override
     def features(self, batch: SourceBatch, items: ItemLists) -> Columns:
         activity = _count_by_span(batch.profiles, batch.profiles.pair_users, batch.n_users)
-        expected = np.vecdot(batch.state.tables[self.name].take(items, axis=0), activity[:, None])
-        return {
-            "log": np.log(expected + _FAINTEST) * ~batch.is_new[:, None],
-            "times": np.log1p(4 * expected),
-        }
+        expected = (batch.state.tables[self.name].take(items, axis=0) @ activity[..., None])[..., 0]
+        logs = np.log(expected + _FAINTEST)
+        logs[batch.is_new] = 0.0
+        return {"log": logs, "times": np.log1p(4.0 * expected)}
 
 
 def _count_by_span(

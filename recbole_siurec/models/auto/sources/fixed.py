@@ -95,9 +95,10 @@ class Popularity(CandidateSource):
         profiles = batch.profiles
         popularity = batch.state.item_feature(f"{POPULARITY}.buyers")
         sums = np.bincount(profiles.pair_users, popularity[profiles.pair_items], batch.n_users)
-        usual = (sums / np.maximum(profiles.n_distinct_items, 1))[:, None]
-        # A log share is below 0, so this leaves out the users without a history.
-        return {"unusual": (popularity[items] - usual) * (usual < 0)}
+        usual = sums / np.maximum(profiles.n_distinct_items, 1)
+        unusual = popularity[items] - usual[:, None]
+        unusual[usual >= 0.0] = 0.0  # a log share is below 0, so these users have no history
+        return {"unusual": unusual}
 
 
 class UserActivity(CandidateSource):

@@ -7,10 +7,12 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from recbole_siurec.arrays.item_lists import ItemLists
 from recbole_siurec.arrays.item_scores import ItemScores, score_by_links
 from recbole_siurec.arrays.sparse_rows import AnyRows, SparseRows, row_sums
 from recbole_siurec.cached import cached
 from recbole_siurec.data.catalog.content import Content
+from recbole_siurec.data.catalog.item_tokens import ItemTokens, look_up_tokens
 from recbole_siurec.data.events import Events
 from recbole_siurec.data.popularity import best_sellers
 from recbole_siurec.data.profiles import Profiles
@@ -160,6 +162,7 @@ class SourceBatch:
         self.is_new = self.profiles.n_distinct_items == 0
         self._attributes = attributes
         self._link_scores: dict[tuple[str, str], ItemScores] = {}
+        self._tokens: tuple[ItemLists, ItemTokens] | None = None
 
     @cached
     def excluded(self) -> SparseRows:
@@ -182,6 +185,13 @@ class SourceBatch:
         if self._attributes is None:
             return SparseRows.empty((self.n_users, n_labels))
         return self._attributes
+
+    def tokens_of(self, items: ItemLists) -> ItemTokens:
+        """Return the catalogue's tokens of the users' candidates. They are looked up once."""
+        if not self._tokens or self._tokens[0] is not items:
+            assert self.state.content is not None
+            self._tokens = items, look_up_tokens(self.state.content, items)
+        return self._tokens[1]
 
     def link_scores(self, links: str, history: str) -> ItemScores:
         """Score items by their mean link from each user's items. It is computed once.
