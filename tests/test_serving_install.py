@@ -37,7 +37,8 @@ def libraries_imported_in(*patterns):
 
 
 def test_it_requires_all_that_serving_imports_and_no_torch():
-    requirements = arguments_of_setup(ROOT / "serving")["install_requires"]
+    arguments = arguments_of_setup(ROOT / "serving")
+    requirements = arguments["install_requires"] + arguments["extras_require"]["postgres"]
     always = libraries_imported_in("server/**/*", "live/**/*", "models/**/scorer")
     shared_folders = ("arrays", "cli", "config", "data", "inference", "io", "storage")
     shared = libraries_imported_in("*", *(f"{folder}/**/*" for folder in shared_folders))

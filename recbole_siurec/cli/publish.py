@@ -15,7 +15,7 @@ Limits = Annotated[
     str | None,
     typer.Option(
         help="Change the limits of the checks before publishing, as in change:0.8,coverage:0.2. "
-        "The checks are change, revival, ids, concentration, flood, coverage and catalog."
+        "The checks are change, ids, concentration, flood, coverage and catalog."
     ),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Move the link even if a check fails.")]

@@ -101,6 +101,6 @@ def _warn_if_high(run: RunArrays, items: list[dict[str, Any]], even_share: float
             return (
                 f"The lists are concentrated: {name} is in {item['share_of_lists']:.0%} of them, "
                 f"though {item['share_of_buyers']:.0%} of recent users took it. To list it less, "
-                f"give recommend {shlex.quote(boost)}, or put that in a rules file."
+                f"pass {shlex.quote(boost)} to recommend, or put that boost in a rules file."
             )
     return None

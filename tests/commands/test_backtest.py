@@ -21,7 +21,12 @@ EVENTS, ITEMS = planted_shop(orders=500)
 WEEK = pd.Timedelta(days=7)
 END = EVENTS["time"].max()
 QUICK = {"model": "RP3beta", "horizon": "7d"}
-AUTO = QUICK_AUTO | {"sources": "item_item,trends,catalog", "horizon": "7d", "catalog": ITEMS}
+AUTO = QUICK_AUTO | {
+    "sources": "trends,catalog",
+    "ranker_steps": 5,
+    "horizon": "7d",
+    "catalog": ITEMS,
+}
 
 
 def first_periods_lists(events):

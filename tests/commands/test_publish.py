@@ -1,6 +1,5 @@
 """`update --publish` and `publish`: the checks, the link, and updates that race."""
 
-import json
 import shutil
 import threading
 from pathlib import Path
@@ -13,6 +12,7 @@ import pytest
 import recbole_siurec
 from recbole_siurec import HeldBackError, InputError
 from recbole_siurec.commands import publish
+from recbole_siurec.storage.atomic import read_json, write_json
 from tests.helpers import planted_shop
 
 DAY = pd.Timedelta(days=1)
@@ -68,7 +68,7 @@ def test_ordinary_nights_move_the_link_and_record_their_checks(command):
     )
     assert (status, CURRENT.readlink()) == (0, Path("runs/monday"))
     assert "current now serves runs/monday" in printed
-    record = json.loads(Path("current/result.json").read_text())["publish"]
+    record = read_json(CURRENT / "result.json")["publish"]
     assert (record["passed"], record["compared_with"]) == (True, str(Path("first").resolve()))
 
     before, after = (recbole_siurec.load(run) for run in ("first", CURRENT))
@@ -118,9 +118,13 @@ def test_lists_that_collapse_on_a_few_items_are_held_back():
         recbole_siurec.publish("popular", CURRENT)
     for name in ("change", "concentration", "coverage", "catalog"):
         assert f"The check {name} gave" in str(held.value)
-    recbole_siurec.publish("popular", "other")
-    with pytest.raises(HeldBackError, match="The check revival gave"):
-        recbole_siurec.publish("first", "other")
+
+    # The same lists pass if validation has chosen them over the ranker.
+    for run, choice in (("first", "ranker"), ("popular", "popularity")):
+        path = Path(run, "result.json")
+        write_json(path, read_json(path) | {"ranked_by": {"known_users": choice}})
+    checks = recbole_siurec.publish("popular", CURRENT, limits="catalog:0")["publish"]["checks"]
+    assert "validation chose popularity in place of ranker" in checks[0]["finding"]
 
 
 def test_a_missing_link_is_made_after_checks_against_the_updated_run():

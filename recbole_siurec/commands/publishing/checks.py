@@ -4,8 +4,10 @@ Ordinary nights move lists a long way: a new film is in nearly every list within
 site's lists turn over daily. So the checks look for the changes that real demand does not make.
 """
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,21 +22,33 @@ from recbole_siurec.inference.requests.handler import RequestHandler
 from recbole_siurec.inference.requests.query import Query
 from recbole_siurec.inference.runs.open_run import OpenRun
 from recbole_siurec.inference.runs.run_arrays import RunArrays
+from recbole_siurec.reports.baseline_table import has_next_period
 from recbole_siurec.reports.concentration import LIST_LENGTH, name_item, sample_users
 from recbole_siurec.storage.run_data import SPLITS
 from recbole_siurec.wording import pluralise
 
+logger = logging.getLogger(__name__)
+
+_USERS_LISTS = "lists"
+_NEWCOMERS_LISTS = "newcomers' lists"
+_SESSIONS_LISTS = "lists of the next item"
 _FLOORS = ("ids", "coverage", "catalog")  # the checks whose figure must not be below its limit
 _NEW_SPAN = 0.1  # an item is new if it was first taken in this last share of the served log's time
 _SESSION_LENGTH = 3
-_NEWCOMER = "someone whom no run knows"
 _MOST_LISTED = 10
 # An item is flooded if known users are a smaller part of its new takers than a quarter of what is
 # usual, by more than chance would give once in a thousand times.
 _FLOOD_RATIO = 0.25
 _FLOOD_CHANCE = 1e-3
 
-_Finding = tuple[str, float, str]  # a check's name, its figure, and that figure in words
+
+class _Finding(NamedTuple):
+    """A check's name, its figure, that figure in words, and whether the limit applies to it."""
+
+    name: str
+    value: float
+    words: str
+    is_binding: bool = True
 
 
 @dataclass(frozen=True)
@@ -45,7 +59,7 @@ class Check:
         name: Its name among the `Limits`.
         value: Its figure.
         limit: The most that it allows or, for `ids`, `coverage` and `catalog`, the least.
-        passed: Whether the figure is within the limit.
+        passed: Whether the figure is within the limit, or the limit does not apply to it.
         finding: The figure in words.
     """
 
@@ -68,21 +82,23 @@ def compare_runs(served: OpenRun, new: OpenRun, limits: Limits) -> list[Check]:
         One outcome for each check. Of several kinds of list, it is that of the worst.
     """
     logs = _LogComparison(served.arrays, new.arrays)
-    findings = [logs.measure_catalog(), ("ids", *measure_ids(served.arrays, new.arrays))]
+    findings = [logs.measure_catalog(), _Finding("ids", *measure_ids(served.arrays, new.arrays))]
     for noun, query in _make_queries(served).items():
         picks = (_list_picks(served, query), _list_picks(new, query))
-        findings += [*_measure_lists(*picks, logs, noun), _measure_flood(*picks, logs, noun)]
-    # Newcomers get the best sellers, which a flood takes over even where no other list moves.
-    query = Query(users=[_NEWCOMER], top=LIST_LENGTH)
-    picks = (_list_picks(served, query), _list_picks(new, query))
-    findings.append(_measure_flood(*picks, logs, "newcomers' lists"))
+        findings.append(_measure_flood(*picks, logs, noun))
+        if noun != _NEWCOMERS_LISTS:  # they are all one list, whose ten picks prove little
+            measured = list(_measure_lists(*picks, logs, noun))
+            findings += _excuse_new_choice(measured, served, new, noun)
 
     checks = []
     for name, limit in limits:
         sign = -1 if name in _FLOORS else 1
-        own = (finding for finding in findings if finding[0] == name)
-        _, value, words = max(own, key=lambda finding: sign * finding[1])
-        checks.append(Check(name, float(value), limit, bool(sign * value <= sign * limit), words))
+        _, value, words, is_binding = max(
+            (finding for finding in findings if finding.name == name),
+            key=lambda finding: (finding.is_binding, sign * finding.value),
+        )
+        passed = bool(sign * value <= sign * limit) or not is_binding
+        checks.append(Check(name, float(value), limit, passed, words))
     return checks
 
 
@@ -90,15 +106,45 @@ def _make_queries(served: OpenRun) -> dict[str, Query]:
     """Return a request for each kind of list that the run has, by what those lists are called."""
     run = served.arrays
     users = sample_users(run.user_ids)
-    queries = {"lists": Query(users=run.user_ids[users].tolist(), top=LIST_LENGTH)}
+    queries = {
+        _USERS_LISTS: Query(users=run.user_ids[users].tolist(), top=LIST_LENGTH),
+        # A flood takes over the best sellers even where no user's list moves.
+        _NEWCOMERS_LISTS: Query(users=["someone whom no run knows"], top=LIST_LENGTH),
+    }
     if served.serving_arrays.next_item:
         histories = served.serving_arrays.histories
         sessions = {
             f"session {user}": run.item_ids[histories.prefix_of(user).items[-_SESSION_LENGTH:]]
             for user in users
         }
-        queries["lists of the next item"] = Query(session=sessions, top=LIST_LENGTH)
+        queries[_SESSIONS_LISTS] = Query(session=sessions, top=LIST_LENGTH)
     return queries
+
+
+def _excuse_new_choice(
+    findings: list[_Finding], served: OpenRun, new: OpenRun, noun: str
+) -> list[_Finding]:
+    """Lift the limits on some lists if validation has chosen another way to make them.
+
+    On a small log, a new fit may well go from the ranker to the best sellers, or back.
+    """
+    before, after = (_find_choice(run, noun) for run in (served, new))
+    if not (before and after) or before == after:
+        return findings
+    choice = f"validation chose {after} in place of {before}"
+    logger.warning("For the %s, %s, so they may differ in any way.", noun, choice)
+    return [
+        finding._replace(words=f"{finding.words}, as {choice}", is_binding=False)
+        for finding in findings
+    ]
+
+
+def _find_choice(run: OpenRun, noun: str) -> str | None:
+    """Return the name of what makes some of a run's lists, if validation has chosen that."""
+    result = run.result
+    if noun == _SESSIONS_LISTS or not has_next_period(result):
+        return result.get("next_item", {}).get("lists", {}).get("model")
+    return result.get("ranked_by", {}).get("known_users")
 
 
 def _list_picks(run: OpenRun, query: Query) -> pd.DataFrame:
@@ -148,7 +194,7 @@ class _LogComparison:
             if 2 * len(described) >= len(item_ids):
                 kept = described.isin(_find_described(self.new, column)).mean()
                 findings.append((kept, f"{kept:.0%} of the items still have their {column}"))
-        return "catalog", *min(findings, key=lambda finding: finding[0])
+        return _Finding("catalog", *min(findings, key=lambda finding: finding[0]))
 
 
 def _find_described(run: RunArrays, column: str) -> pd.Index:
@@ -170,27 +216,22 @@ def _measure_lists(
 
     is_kept = pd.MultiIndex.from_frame(after).isin(pd.MultiIndex.from_frame(before))
     change = (is_old_item & ~is_kept).sum() / n_picks
-    yield "change", change, f"{change:.0%} of the picks in the {noun} changed, new items aside"
-
-    revived = after["item"][is_old_item & ~after["item"].isin(counts_before.index)]
-    revival = len(revived) / n_picks
-    words = f"{revival:.0%} of the picks are old items that none of the {noun} held"
-    if len(revived):
-        words += f", above all {name_item(logs.new, revived.mode()[0])}"
-    yield "revival", revival, words
+    yield _Finding(
+        "change", change, f"{change:.0%} of the picks in the {noun} changed, new items aside"
+    )
 
     top_before = counts_before[:_MOST_LISTED].sum() / max(len(before), 1)
     top_after = counts_after[:_MOST_LISTED].sum() / n_picks
     words = (
         f"the ten most listed items fill {top_after:.0%} of the {noun}, and filled {top_before:.0%}"
     )
-    yield "concentration", top_after - top_before, words
+    yield _Finding("concentration", top_after - top_before, words)
 
     words = (
         f"the {noun} hold {pluralise(len(counts_after), 'different item')}, and held "
         f"{len(counts_before):,}"
     )
-    yield "coverage", len(counts_after) / max(len(counts_before), 1), words
+    yield _Finding("coverage", len(counts_after) / max(len(counts_before), 1), words)
 
 
 def _measure_flood(
@@ -203,7 +244,7 @@ def _measure_flood(
     shares_after = after["item"].value_counts().reindex(items, fill_value=0) / n_lists
     rises = shares_after - shares_before
     if not (rises > 0).any():
-        return "flood", 0.0, "no item rose on new accounts alone"
+        return _Finding("flood", 0.0, "no item rose on new accounts alone")
     item = rises.idxmax()
     takers, known = logs.flooded_items.loc[item]
     words = (
@@ -211,4 +252,4 @@ def _measure_flood(
         f"{shares_after[item]:.0%} of the {noun}, and {takers - known:,} of the {takers:,} users "
         "who newly took it are new accounts"
     )
-    return "flood", rises[item], words
+    return _Finding("flood", rises[item], words)

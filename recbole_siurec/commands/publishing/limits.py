@@ -20,9 +20,6 @@ class Limits(BaseModel):
     change: Share = Field(
         0.7, description="At most this share of the picks is new to its list, new items aside."
     )
-    revival: Share = Field(
-        0.1, description="At most this share of the picks goes to old items that no list held."
-    )
     ids: Share = Field(
         0.5,
         description="The new events follow the past by at least this share of the usual strength.",
@@ -36,7 +33,7 @@ class Limits(BaseModel):
         "took rises by at most this.",
     )
     coverage: Share = Field(
-        0.3, description="The number of different listed items keeps at least this share."
+        0.4, description="The number of different listed items keeps at least this share."
     )
     catalog: Share = Field(
         0.7, description="At least this share of the items stays, with its cell in each column."

@@ -51,13 +51,14 @@ def measure_ids(served: RunArrays, new: RunArrays) -> tuple[float, str]:
 
     Args:
         served: The run that is in service.
-        new: A run with later events. Without any, or without times, the share is 1.
+        new: A run with later events. With those of few users, or without times, the share is 1.
     """
     weakest = (1.0, "nothing suggests that the new events' ids are mixed up")
     past = served.events(SPLITS)
     later = new.events(SPLITS)
     later = later[later.times > served.latest_time]
-    if not (served.latest_time and len(later)):
+    # One customer's large order can hold any items.
+    if not served.latest_time or len(np.unique(later.users)) < _MIN_OBSERVATIONS:
         return weakest
     users = pd.Index(served.user_ids).get_indexer(new.user_ids).clip(0)[later.users]
     items = pd.Index(served.item_ids).get_indexer(new.item_ids).clip(0)[later.items]
