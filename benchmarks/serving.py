@@ -26,6 +26,7 @@ _RUNS = {
     "item-item": ["--model=NormEASE", "--item_trials=0"],
     "sparse item-item": ["--model=NormEASE", "--item_trials=0", "--item_neighbours=384"],
     "Auto": ["fit", "--repeats=never", "--predict=next_period"],
+    "Auto with repeats": ["fit", "--repeats=allow", "--predict=next_period"],
     "next item": ["fit", "--repeats=never", "--predict=next_item"],
 }
 _ALS = """

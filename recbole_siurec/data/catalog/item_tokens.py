@@ -53,7 +53,7 @@ class BlockTokens:
             affinities[index] = np.bincount(result_cells, terms, affinities.shape[1])
         return affinities.reshape(len(weightings), n_groups, n_users, count)
 
-    def sum_lifts(self, histories: SparseRows, shares: Floats) -> NDArray[np.floating]:
+    def sum_lifts(self, histories: SparseRows, shares: Floats) -> Floats:
         """Sum up over each item's tokens how much more often a history has them than is usual.
 
         Args:
@@ -67,7 +67,8 @@ class BlockTokens:
         lifts = _log_lifts(counts, row_sums(histories)[self._users] * shares[self._tokens])
         terms = self._content.item_rows.data[self._entries] * lifts
         n_users, count = self._shape
-        return np.bincount(self._flat_indices, terms, n_users * count).reshape(self._shape)
+        sums = np.bincount(self._flat_indices, terms, n_users * count)
+        return sums.astype(np.float32).reshape(self._shape)
 
 
 class OneUserTokens:
@@ -88,7 +89,7 @@ class OneUserTokens:
             all_tastes.append(tastes)
         return self._rows.dot(tokens, all_tastes)[:, :, None]
 
-    def sum_lifts(self, histories: SparseRows, shares: Floats) -> NDArray[np.floating]:
+    def sum_lifts(self, histories: SparseRows, shares: Floats) -> Floats:
         """Return what `BlockTokens.sum_lifts` does."""
         counts = dense_product(histories, self._content.has_token)[0]
         lifts = _log_lifts(counts, row_sums(histories).item() * shares)

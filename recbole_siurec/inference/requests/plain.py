@@ -120,7 +120,7 @@ def _make_batch(run: OpenRun, user_id: str, history: object) -> UserBatch | None
         splits = ALL_SPLITS if run.scorer.reads_order else arrays.trained_splits
         source = "model"
         seen = own_items if splits == ALL_SPLITS else arrays.histories.pairs(users, splits)
-        events = arrays.event_histories and arrays.event_histories.events(users, splits)
+        events = arrays.event_histories.events(users, splits) if arrays.event_histories else None
     else:
         added = _find_known_items(run, history)
         if added is None:

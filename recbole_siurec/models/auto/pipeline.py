@@ -98,7 +98,7 @@ class Pipeline:
             return self.ranker.score(*candidates.features(items), items), items
         count = self.state.context.n_candidates
         items = candidates.standalone_list(name, count)
-        return np.where(items > 0, np.arange(0, -count, -1, np.float32), -np.inf), items
+        return np.where(items > 0, np.arange(0, -count, -1, dtype=np.float32), -np.inf), items
 
     def top_candidates(self, candidates: Candidates, count: int) -> ItemLists:
         """Return the best `count` of each user's `candidates`, and no other item."""

@@ -116,7 +116,8 @@ class Candidates:
         weightings = _STEP_WEIGHTS[:, :n_steps].copy()
         weightings[_VISIT] = np.log2(1 + self._prefix.weights[: -n_steps - 1 : -1])
         weightings[_VISIT, self._visit_length :] = 0
-        return weightings / np.maximum(np.add.reduce(weightings, axis=1, keepdims=True), _TINY)
+        weightings /= np.maximum(np.add.reduce(weightings, axis=1, keepdims=True), _TINY)
+        return weightings
 
     def _choose(self) -> tuple[NDArray[np.int32], Floats, NDArray[np.int64]]:
         """Return the candidates, their scores, and the candidate that each link leads to, or -1."""
