@@ -134,7 +134,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of the data sets")
     parser.add_argument("--output", type=Path, default=Path("runs"))
-    parser.add_argument("--datasets", nargs="+", default=["online-retail", "movietweetings-100k"])
+    parser.add_argument(
+        "--datasets",
+        nargs="+",
+        default=["online-retail", "complete-journey", "movietweetings-100k"],
+    )
     parser.add_argument("--periods", nargs="+", default=["test"], choices=list(_PERIODS))
     parser.add_argument("--model", default="Auto")
     parser.add_argument("--orders", type=int, default=2000, help="the most orders of a period")
