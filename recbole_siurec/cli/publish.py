@@ -56,7 +56,7 @@ def _print_checks(result: dict[str, Any]) -> None:
     rows = [
         [
             check["name"],
-            f"{check['value']:.2f}",
+            f"{check['value']:z.2f}",
             f"{check['limit']:g}",
             "ok" if check["passed"] else "FAILED",
             check["finding"],

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from recbole_siurec.evaluation.holdout_lists import CONFIDENCE, find_interval
+from recbole_siurec.evaluation.list_metrics import Floats
 from recbole_siurec.wording import pluralise
 
 
@@ -31,11 +32,26 @@ def summarise_periods(periods: Sequence[Mapping[str, Any]]) -> dict[str, Any] | 
         "model": np.mean([comparison["model"] for comparison in comparisons]),
         "baseline": np.mean([comparison["baseline"] for comparison in comparisons]),
         "difference": leads.mean(),
-        "interval": find_interval(leads, np.arange(len(leads))),
+        "interval": _find_overall_interval(comparisons, leads),
         "periods": len(leads),
         "won": int((leads > 0).sum()),
     }
     return summary | {"sentence": _describe(summary)}
+
+
+def _find_overall_interval(
+    comparisons: Sequence[Mapping[str, Any]], leads: Floats
+) -> list[float] | None:
+    """Return the t-interval over the periods, widened to what their users alone leave open.
+
+    A few periods may agree far more closely than their own intervals give reason to expect.
+    """
+    interval = find_interval(leads, np.arange(len(leads)))
+    if not interval:
+        return None
+    own_widths = [np.ptp(comparison["interval"] or [0]) for comparison in comparisons]
+    margin = max(np.ptp(interval), np.linalg.norm(own_widths) / len(leads)) / 2
+    return [float(leads.mean() - margin), float(leads.mean() + margin)]
 
 
 def _describe(summary: Mapping[str, Any]) -> str:

@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 from unittest.mock import patch
 
-import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
@@ -114,16 +113,23 @@ def test_an_impossible_backtest_is_refused_before_any_work(events, n_periods, ca
     assert not Path("run").exists()
 
 
-def test_the_overall_interval_is_over_the_periods():
-    leads = np.array([0.03, -0.01, 0.05, 0.02])
-    periods = [
-        {"comparison": {"metric": "m", "model": 0.1 + lead, "baseline": 0.1, "difference": lead}}
+def summarise(leads):
+    """Summarise periods whose own intervals reach 0.01 to each side, and one without users."""
+    comparisons = [
+        {"metric": "m", "model": lead, "baseline": 0, "difference": lead}
+        | {"interval": [lead - 0.01, lead + 0.01]}
         for lead in leads
     ]
-    summary = summarise_periods([*periods, {"users": 0}])
+    return summarise_periods([{"users": 0}, *({"comparison": entry} for entry in comparisons)])
+
+
+def test_the_overall_interval_is_over_the_periods_but_no_narrower_than_their_users_allow():
+    leads = [0.03, -0.01, 0.05, 0.02]
+    summary = summarise(leads)
     assert summary["interval"] == pytest.approx(stats.ttest_1samp(leads, 0).confidence_interval())
     assert "in 3 of 4 periods" in summary["sentence"]
     assert "may be chance" in summary["sentence"]
+    assert summarise([0.0301, 0.0299] * 2)["interval"] == pytest.approx([0.025, 0.035])
 
 
 def test_concentration_is_that_of_the_served_lists(fitted):
