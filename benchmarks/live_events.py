@@ -198,15 +198,21 @@ def print_figures(ranks: pd.DataFrame) -> None:
     print(f"Trends add {gain:+.4f} ± {margin:.4f} to hit@20 (95%, each user one observation).")
 
 
-def measure(data: Path, plan: Replay, folder: Path) -> None:
-    """Replay the set in `data` against the run in `folder`, which is fitted if it is not there."""
+def prepare(data: Path, plan: Replay, folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Fit the run in `folder` unless it is there, and return its events and those to replay."""
     log = read_log(data)
     past = log[log["time"] < plan.cut]
     if not folder.exists():
         catalog = data / "items.csv" if (data / "items.csv").exists() else None
         recbole_siurec.fit(past, catalog=catalog, output=folder, predict=plan.predict)
+    end = plan.cut + pd.Timedelta(days=plan.days)
+    return past, log[log["time"].between(plan.cut, end, "left")]
+
+
+def measure(data: Path, plan: Replay, folder: Path) -> None:
+    """Replay the set in `data` against the run in `folder`, which is fitted if it is not there."""
+    past, later = prepare(data, plan, folder)
     earlier = past[past["time"] >= plan.cut - pd.Timedelta(minutes=max(plan.windows))]
-    later = log[log["time"].between(plan.cut, plan.cut + pd.Timedelta(days=plan.days), "left")]
     print(f"\n{data.name}: {len(later):,} events from {plan.cut} on.")
     print_figures(replay(folder, as_stored_events(earlier), as_stored_events(later), plan.windows))
 

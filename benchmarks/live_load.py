@@ -1,13 +1,16 @@
-"""Replay clicks over HTTP: post each as an event, and then ask for its session's list.
+"""Replay `globo-clicks` over HTTP: post each click, and then ask for its session's list.
 
-A third of the way in, the link is moved to another run. After two thirds, every process of the
-server is killed, and it is started again. A request that fails is sent again, as a shop would.
-In the end the store must hold each acknowledged event exactly once.
+    python -m benchmarks.live_load --data=DIR [--runs=DIR] [--rate=300] [--workers=N] [--store=URL]
+
+A third of the way in, the link is moved to a copy of the run. After two thirds, every process
+of the server is killed, and it is started again. A request that fails is sent again, as a shop
+would. In the end the store must hold each acknowledged event exactly once.
 """
 
 import argparse
 import asyncio
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -20,13 +23,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import psutil
 
 from benchmarks.http_load import PROGRAM, answers, exchange, free_port
+from benchmarks.live_events import SETS, as_stored_events, prepare
 from recbole_siurec.live.store import EventStore
 
 Event = dict[str, Any]
+DATA_SET = "globo-clicks"
 
 
 class Server:
@@ -151,27 +155,35 @@ def count_faults(store: str, acknowledged: list[Event]) -> tuple[int, int]:
     return len(sent - stored.keys()), stored.total() - len(stored)
 
 
+def prepare_clicks(data: Path, run: Path) -> list[Event]:
+    """Fit the run unless it is there, and return the clicks of the day after its log."""
+    _, later = prepare(data / DATA_SET, SETS[DATA_SET], run)
+    return [
+        {"session_id": event.session_id, "item_id": str(event.item_id), "time": event.time}
+        for event in as_stored_events(later)
+    ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=Path)
-    parser.add_argument("next", type=Path, help="the run to switch to, such as a copy")
-    parser.add_argument("clicks", type=Path, help="Parquet with session_id, item_id and time")
+    parser.add_argument("--data", type=Path, required=True, help="the folder of the data sets")
+    parser.add_argument("--runs", type=Path, help="a folder in which the run is kept and reused")
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--connections", type=int, default=4)
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--rate", type=float, help="pairs a second; the default is no limit")
     parser.add_argument("--store", help="an empty one; the default is a temporary file")
     options = parser.parse_args()
-    clicks = pd.read_parquet(options.clicks, columns=["session_id", "item_id", "time"])
-    clicks = clicks.astype({"session_id": str, "item_id": str, "time": float})
     with TemporaryDirectory() as folder:
+        run = Path(options.runs or folder, DATA_SET).resolve()
+        clicks = prepare_clicks(options.data, run)
         link = Path(folder, "current")
-        link.symlink_to(options.run.resolve())
+        link.symlink_to(run)
         newer = Path(folder, "newer")
-        newer.symlink_to(options.next.resolve())
+        newer.symlink_to(shutil.copytree(run, Path(folder, "copy")))
         store = options.store or str(Path(folder, "events.sqlite"))
         server = Server(link, [f"--workers={options.workers}", f"--store={store}"])
-        replay = Replay(iter(clicks.to_dict("records")), server.port)
+        replay = Replay(iter(clicks), server.port)
         try:
             asyncio.run(replay_all(replay, server, lambda: newer.replace(link), options))
         finally:

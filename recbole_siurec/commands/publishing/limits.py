@@ -42,6 +42,7 @@ class Limits(BaseModel):
 
 def parse_limits(limits: LimitsLike) -> Limits:
     """Return the default limits, with those that the user gave in `limits` in their place."""
+    pairs: list[tuple[str, float | str]]
     if isinstance(limits, Mapping):
         pairs = list(limits.items())
     else:

@@ -42,7 +42,7 @@ def test_a_path_is_no_url(value):
         ("postgresql://anna@127.0.0.1:1/shop?password=sec@ret", "%40"),
         ("postgresql://anna:secret/shop", "not a database URL"),
         ("postgress://anna:secret@127.0.0.1/shop", "knows no database 'postgress'"),
-        ("postgres://anna:secret@127.0.0.1/shop", r"recbole-siurec\[postgres\]"),
+        ("postgres://anna:secret@127.0.0.1/shop", r"install .\.\[postgres\]"),
         ("sqlite://anna:secret@shop.db", "Invalid SQLite URL"),
     ],
 )
