@@ -1,6 +1,6 @@
 """Replay `globo-clicks` over HTTP: post each click, and then ask for its session's list.
 
-    python -m benchmarks.live_load --data=DIR [--runs=DIR] [--rate=300] [--workers=N] [--store=URL]
+    python -m benchmarks.live_load --data=DIR [--runs=DIR] [--workers=N] [--store=URL]
 
 A third of the way in, the link is moved to a copy of the run. After two thirds, every process
 of the server is killed, and it is started again. A request that fails is sent again, as a shop
@@ -79,13 +79,10 @@ class Replay:
     sources: Counter[str] = field(default_factory=Counter)
     is_over: bool = False
 
-    async def send_pairs(self, seconds_apart: float) -> None:
-        """Send pairs on one connection, each when it is due and the last one is answered."""
+    async def send_pairs(self) -> None:
+        """Send pairs on one connection, each as soon as the last one is answered."""
         streams = None
-        due = time.perf_counter()
         while not self.is_over and (click := next(self.clicks, None)):
-            await asyncio.sleep(max(0, due - time.perf_counter()))
-            due = max(due + seconds_apart, time.perf_counter() - 1)
             while True:
                 with suppress(OSError, EOFError):
                     streams = streams or await asyncio.open_connection("127.0.0.1", self.port)
@@ -132,10 +129,7 @@ async def replay_all(replay: Replay, server: Server, switch: Any, options: Any) 
             f"{server.megabytes():.0f} MB"
         )
 
-    seconds_apart = options.connections / options.rate if options.rate else 0
-    senders = asyncio.gather(
-        *(replay.send_pairs(seconds_apart) for _ in range(options.connections))
-    )
+    senders = asyncio.gather(*(replay.send_pairs() for _ in range(options.connections)))
     await phase("at first")
     switch()
     await phase("across the switch")
@@ -171,7 +165,6 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--connections", type=int, default=4)
     parser.add_argument("--workers", type=int, default=1)
-    parser.add_argument("--rate", type=float, help="pairs a second; the default is no limit")
     parser.add_argument("--store", help="an empty one; the default is a temporary file")
     options = parser.parse_args()
     with TemporaryDirectory() as folder:
@@ -189,6 +182,9 @@ def main() -> None:
         finally:
             server.stop()
         n_lost, n_twice = count_faults(store, replay.acknowledged)
+        if not options.store:
+            n_bytes = Path(store).stat().st_size / len(replay.acknowledged)
+            print(f"The store takes {n_bytes:.0f} bytes an event.")
     print(
         f"{len(replay.acknowledged):,} events acknowledged, with {replay.n_retried} retries: "
         f"{n_lost} lost, {n_twice} stored twice. Lists by source: {dict(replay.sources)}"

@@ -111,7 +111,10 @@ class StoreConnection:
             self._is_checked = True
 
     def _read_inode(self) -> int | None:
-        return self.file.stat().st_ino if self.file and self.file.exists() else None
+        try:
+            return self.file.stat().st_ino if self.file else None
+        except FileNotFoundError:
+            return None
 
     def _open_file(self, file: Path) -> None:
         """Follow the file's name. What is written to a deleted file would be lost."""
