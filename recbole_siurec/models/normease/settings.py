@@ -39,7 +39,7 @@ class NormEASESettings(ModelSettings):
     item_neighbours: Count | Literal["auto"] | None = Field(
         None,
         description="How many of each item's largest weights are kept, which makes lists quick. If "
-        "it is empty, all are kept. `auto` keeps 1,024 in place of the polynomial, up to 50,000 "
+        "it is empty, all are kept. `auto` keeps 512 in place of the polynomial, up to 50,000 "
         "items, and otherwise all.",
     )
     item_trials: Whole = Field(

@@ -12,7 +12,7 @@ from recbole_siurec.models.normease.solver import EaseSolver, ItemSettings
 from recbole_siurec.nn.spectrum import BLOCK_WIDTH
 
 _ITEMS_PER_BLOCK = 4 * BLOCK_WIDTH
-_USUAL_NEIGHBOURS = 1024
+_USUAL_NEIGHBOURS = 512
 _MOST_ITEMS_SOLVED = 50_000  # solving for each item takes time that grows with their square
 
 
