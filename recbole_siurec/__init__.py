@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from recbole_siurec.commands.train import run
     from recbole_siurec.commands.tune import tune
     from recbole_siurec.commands.update import update
-    from recbole_siurec.inference.recommender import load
+    from recbole_siurec.live.loading import load
     from recbole_siurec.plugin.check_model import check_model
     from recbole_siurec.plugin.register import register
     from recbole_siurec.server.serve import serve
@@ -52,7 +52,7 @@ _MODULES = {
     "check_model": "plugin.check_model",
     "evaluate": "commands.evaluate",
     "fit": "commands.fit",
-    "load": "inference.recommender",
+    "load": "live.loading",
     "nas": "commands.nas",
     "publish": "commands.publish",
     "register": "plugin.register",

@@ -21,7 +21,7 @@ def audience(
     """Print or write the users who are likeliest to take one item next."""
     if table and not output:
         raise InputError("table: give its database's URL as --output.")
-    from recbole_siurec.inference.recommender import load
+    from recbole_siurec.live.loading import load
 
     recommender = load(run, model=model)
     if output:

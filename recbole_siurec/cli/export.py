@@ -15,7 +15,7 @@ def export(
     model: options.CustomModel = None,
 ) -> None:
     """Write user and item vectors with their ids, for a nearest-neighbour index."""
-    from recbole_siurec.inference.recommender import load
+    from recbole_siurec.live.loading import load
 
     manifest = load(run, model=model).export(output)
     say(

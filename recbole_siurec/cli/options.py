@@ -113,6 +113,13 @@ Pin = Annotated[
 Rules = Annotated[
     str | None, typer.Option(help="Make every list under the rules in this YAML file.")
 ]
+CellStore = Annotated[
+    str | None,
+    typer.Option(
+        help="Let the rules see the stock and prices that were posted to this store. The default "
+        "is RECBOLE_SIUREC_STORE, or else RUN.events.sqlite if it exists."
+    ),
+]
 With = Annotated[
     str | None, typer.Option("--with", help="Add these catalogue columns, as in title,price.")
 ]

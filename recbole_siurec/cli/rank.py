@@ -36,6 +36,7 @@ def rank(
     boost: options.Boost = None,
     pin: options.Pin = None,
     rules: options.Rules = None,
+    store: options.CellStore = None,
     with_: options.With = None,
     explain: options.Explain = False,
     diversity: options.Diversity = 0.0,
@@ -46,6 +47,6 @@ def rank(
     fields = select_query_fields(locals())
     if len(items) == 1:
         fields["items"] = items[0]  # only a text on its own can be a file's name
-    from recbole_siurec.inference.recommender import load
+    from recbole_siurec.live.loading import load
 
-    print_frame(load(run, model=model).rank(**fields))
+    print_frame(load(run, model=model, store=store).rank(**fields))

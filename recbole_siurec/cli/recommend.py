@@ -56,6 +56,7 @@ def recommend(
     boost: options.Boost = None,
     pin: options.Pin = None,
     rules: options.Rules = None,
+    store: options.CellStore = None,
     with_: options.With = None,
     explain: options.Explain = False,
     diversity: options.Diversity = 0.0,
@@ -65,9 +66,10 @@ def recommend(
     """Write each user's top items. The reader's flags apply to --history and --session."""
     fields = select_query_fields(locals())
     reader = _parse_reader_flags(context)
-    from recbole_siurec.inference.recommender import load
+    from recbole_siurec.live.loading import load
 
-    n_rows = load(run, model=model).write_recommendations(output, table=table, **fields, **reader)
+    recommender = load(run, model=model, store=store)
+    n_rows = recommender.write_recommendations(output, table=table, **fields, **reader)
     say_written(n_rows, "recommendations", output, table)
 
 

@@ -40,6 +40,7 @@ def similar(
     boost: options.Boost = None,
     pin: options.Pin = None,
     rules: options.Rules = None,
+    store: options.CellStore = None,
     with_: options.With = None,
     diversity: options.Diversity = 0.0,
     candidates: options.Candidates = DEFAULT_CANDIDATES,
@@ -50,9 +51,9 @@ def similar(
     has_item = item is not None
     if for_all == has_item or (for_all and not output):
         raise InputError("similar takes one item, or --all with --output.")
-    from recbole_siurec.inference.recommender import load
+    from recbole_siurec.live.loading import load
 
-    recommender = load(run, model=model)
+    recommender = load(run, model=model, store=store)
     if output:
         n_rows = recommender.write_similar(output, table=table, **fields)
         say_written(n_rows, "similar items", output, table)

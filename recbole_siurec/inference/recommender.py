@@ -1,4 +1,4 @@
-"""`load` and the `Recommender` that it returns: Python's way to ask a finished run."""
+"""The `Recommender` that `load` returns: Python's way to ask a finished run."""
 
 import logging
 import os
@@ -45,23 +45,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-def load(
-    run: str | os.PathLike[str], device: str | None = None, *, model: str | type | None = None
-) -> "Recommender":
-    """Open a finished run for recommending. The data that it was trained on is not needed.
-
-    Args:
-        run: The run's folder, or a link to it.
-        device: A torch device to score on, such as `cuda`. The default is the CPU.
-        model: The code of a custom model, as a class, `FILE.py:Class` or `package.module:Class`.
-            Without it, such a run serves from its stored vectors.
-
-    Raises:
-        InputError: The folder holds no finished run, or a damaged one.
-    """
-    return Recommender(Path(run), device or "cpu", model)
-
-
 class Recommender:
     """A finished run that gives lists in the ids of its data.
 
@@ -74,15 +57,9 @@ class Recommender:
         settings: The settings that the run was trained with.
     """
 
-    def __init__(self, folder: Path, device: str, model: str | type | None = None) -> None:
-        """Open a run, as `load` does.
-
-        Args:
-            folder: The run's folder.
-            device: The torch device to score on.
-            model: The code of a custom model.
-        """
-        self._open_run = OpenRun(folder, device, model)
+    def __init__(self, run: OpenRun) -> None:
+        """Answer from a run that `load` has opened."""
+        self._open_run = run
         self._rules_files = RulesFileCache(self._open_run)
         self.result: dict[str, Any] = self._run.result
         self.settings: dict[str, Any] = self._run.settings

@@ -20,8 +20,8 @@ from recbole_siurec.config.settings import resolve
 from recbole_siurec.errors import ContractError, InputError
 from recbole_siurec.evaluation.full_ranking import gather_pairs
 from recbole_siurec.evaluation.ranking import all_scores
-from recbole_siurec.inference.recommender import load
 from recbole_siurec.kernels.functional import top_unseen
+from recbole_siurec.live.loading import load
 from recbole_siurec.recbole_adapter.checkpoint import TORCH_BUILDERS, encode_torch_value
 from recbole_siurec.recbole_adapter.model_builder import model_class
 from recbole_siurec.search.space import adapt_space, parse_space
