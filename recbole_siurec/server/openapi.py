@@ -3,7 +3,6 @@
 The routes parse their bodies themselves, so FastAPI cannot derive it.
 """
 
-from copy import copy
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -151,9 +150,9 @@ def _public_model(model: type[BaseModel]) -> type[BaseModel]:
     fields: dict[str, Any] = {}
     for name, declared in model.model_fields.items():
         if name in accepted_keys(model):
-            field = copy(declared)
-            field.description = declared.description or Query.model_fields[name].description
-            fields[name] = (field.annotation, field)
+            description = declared.description or Query.model_fields[name].description
+            attributes = declared.asdict()["attributes"] | {"description": description}
+            fields[name] = (declared.rebuild_annotation(), Field(**attributes))
     return create_model(model.__name__, __config__=ConfigDict(extra="forbid"), **fields)
 
 
