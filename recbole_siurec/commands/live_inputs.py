@@ -13,7 +13,6 @@ import numpy as np
 
 from recbole_siurec.cached import cached
 from recbole_siurec.data.events import GUEST_PREFIX
-from recbole_siurec.data.logs.visits import has_sessions_as_users
 from recbole_siurec.database_urls import is_database_url
 from recbole_siurec.errors import InputError
 from recbole_siurec.inference.requests.damaged_ids import check_not_damaged
@@ -53,7 +52,7 @@ class LiveInputs:
         self._session_ids = [
             text for text in self._new_ids if not run.vocabulary.users.index_of(text)
         ]
-        if has_sessions_as_users(run.arrays.reading):
+        if run.arrays.reading.users_are_sessions:
             self._session_ids = self._ids
         names = [*self._ids, *(GUEST_PREFIX + text for text in self._session_ids)]
         self._requests = dict.fromkeys(map(digest_of, names), time.time())

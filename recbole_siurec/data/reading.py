@@ -60,6 +60,14 @@ class Reading:
     calendar: bool | None = None
     repeats: Repeats | None = None
 
+    @property
+    def users_are_sessions(self) -> bool:
+        """Whether the file named sessions and no users, so that each visit stands in for one."""
+        from recbole_siurec.io.column_names import names_session  # late, to keep `load` quick
+
+        user_column = self.columns.get("user", "")
+        return user_column == self.columns.get("session") or names_session(str(user_column))
+
     def to_stored(self) -> dict[str, Any]:
         """Return plain values, under the keys that run folders hold. Those keys never change."""
         ratings = None

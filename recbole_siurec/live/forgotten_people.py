@@ -10,7 +10,6 @@ import pandas as pd
 from recbole_siurec.data.array_types import Floats, Mask, TextIds
 from recbole_siurec.data.events import GUEST_PREFIX
 from recbole_siurec.data.logs.log import Log
-from recbole_siurec.data.logs.visits import has_sessions_as_users
 from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.time_units import HOUR
 from recbole_siurec.data.users.table import UserTable
@@ -44,7 +43,7 @@ class ForgottenPeople:
         }
         self.times = earlier | self.new_times
         self.found: set[str] = set()
-        self._are_sessions = has_sessions_as_users(reading)
+        self._are_sessions = reading.users_are_sessions
 
     def to_stored(self) -> dict[str, Any]:
         """Return arrays, under the keys that run folders hold. Those keys never change."""

@@ -19,7 +19,7 @@ from recbole_siurec.data.events import (
 from recbole_siurec.data.logs.likes import Signal
 from recbole_siurec.data.logs.log import Log, Origin
 from recbole_siurec.data.logs.orders import hash_orders
-from recbole_siurec.data.logs.visits import has_order, has_sessions_as_users
+from recbole_siurec.data.logs.visits import has_order
 from recbole_siurec.data.ordered_events import run_starts
 from recbole_siurec.data.reading import Reading
 from recbole_siurec.data.roles.placeholders import ZEROS, blank_out, find_placeholders
@@ -103,7 +103,7 @@ def _name_people(events: pd.DataFrame, reading: Reading, report: ReadReport) -> 
     signed_in = pd.Series(pd.Categorical(users)).where(users != "")[has_session]
     session_codes = pd.factorize(sessions[has_session])[0]
     signed_in = signed_in.groupby(session_codes).bfill().groupby(session_codes).ffill()
-    guests = ("" if has_sessions_as_users(reading) else GUEST_PREFIX) + sessions[has_session]
+    guests = ("" if reading.users_are_sessions else GUEST_PREFIX) + sessions[has_session]
     users[has_session] = np.where(signed_in.isna(), guests, signed_in)
 
     is_named = (users != "") & (items != "")

@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from http.client import HTTPException
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import recbole_siurec
@@ -317,6 +318,17 @@ def test_after_an_update_a_forgotten_user_is_known_only_by_what_they_did_since(s
     assert set(recbole_siurec.load("later").item_ids) - {
         row["item_id"] for row in answer["items"]
     } == {"i70", "i71"}
+
+
+def test_where_the_runs_users_are_sessions_a_session_can_be_forgotten(shop):
+    events = pd.read_csv(shop / "events.csv").rename(columns={"user_id": "session_id"})
+    recbole_siurec.run("NormEASE", events, item_trials=0, output="visits")
+    with serve_in_thread(PathReloader(Path("visits")), store=STORE) as server:
+        post(server, "i70", session_id="u1")
+        forget(server, "u1")
+    with closing(EventStore(STORE)) as store:
+        assert store.read_state().last_event == 1
+        assert store.read_events(after=0, limit=9) == []
 
 
 def test_a_store_from_a_backup_reuses_no_number_that_the_run_has_seen(server):

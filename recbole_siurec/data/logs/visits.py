@@ -9,9 +9,7 @@ from recbole_siurec.data.events import ORDER, POSITION, SESSION, SIGNAL, USER_IS
 from recbole_siurec.data.logs.likes import Signal
 from recbole_siurec.data.logs.log import FILE, Log
 from recbole_siurec.data.ordered_events import VISIT_GAP, OrderedEvents, run_starts
-from recbole_siurec.data.reading import Reading
 from recbole_siurec.errors import InputError
-from recbole_siurec.io.column_names import names_session
 from recbole_siurec.wording import pluralise
 
 _FEWEST_STEPS = 100  # from one event of a user to their next; fewer cannot be learned and tested on
@@ -29,12 +27,6 @@ def has_order(log: Log) -> bool:
 def users_are_sessions(log: Log) -> bool:
     """Return whether the `log` has no users, so that the id of each visit stands in for one."""
     return bool((log.column(SESSION) == USER_IS_SESSION).all())
-
-
-def has_sessions_as_users(reading: Reading) -> bool:
-    """Return whether a run's first file, which had this `reading`, named sessions and no users."""
-    user_column = reading.columns.get("user", "")
-    return user_column == reading.columns.get("session") or names_session(str(user_column))
 
 
 def are_positions(times: Floats, is_first: Mask) -> bool:

@@ -145,8 +145,7 @@ class RunVocabulary:
     def users_are_sessions(self) -> bool:
         """Whether the run's log had no users, so that the id of each visit stands in for one."""
         reading = Reading.from_stored(self.history_settings.get("reading"))
-        columns = reading.columns if reading else {}
-        return "session" in columns and columns["session"] == columns["user"]
+        return reading is not None and reading.users_are_sessions
 
     @cached
     def catalog_index(self) -> CatalogIndex:
