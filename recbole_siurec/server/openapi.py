@@ -151,7 +151,8 @@ def _public_model(model: type[BaseModel]) -> type[BaseModel]:
     for name, declared in model.model_fields.items():
         if name in accepted_keys(model):
             description = declared.description or Query.model_fields[name].description
-            attributes = declared.asdict()["attributes"] | {"description": description}
+            attributes = declared.asdict()["attributes"]
+            attributes["description"] = description
             fields[name] = (declared.rebuild_annotation(), Field(**attributes))
     return create_model(model.__name__, __config__=ConfigDict(extra="forbid"), **fields)
 
