@@ -16,6 +16,7 @@ import pandas as pd
 import recbole_siurec
 from benchmarks.shop import days_before_the_end, read_log
 from benchmarks.tables import print_markdown
+from benchmarks.timing import data_parser
 
 _TOP = 100
 _WEEK = 7
@@ -83,8 +84,7 @@ def measure_week(folder: Path, week: int, options: argparse.Namespace) -> pd.Dat
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of the data sets")
+    parser = data_parser(__doc__)
     parser.add_argument("--output", type=Path, default=Path("runs"))
     parser.add_argument(
         "--datasets",

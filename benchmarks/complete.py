@@ -5,7 +5,6 @@ python -m benchmarks.complete --data=DIR --output=runs
 The settings were chosen on the validation period, which is the two weeks before the last two.
 """
 
-import argparse
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -16,6 +15,7 @@ import pandas as pd
 import recbole_siurec
 from benchmarks.shop import TOP, days_before_the_end, read_log
 from benchmarks.tables import print_markdown
+from benchmarks.timing import data_parser
 
 _DAYS = 14
 _PERIODS = {"validation": 2 * _DAYS, "test": _DAYS}  # the days from its start to the log's end
@@ -131,8 +131,7 @@ def measure(run_folder: Path, past: pd.DataFrame, cases: list[Case]) -> dict[str
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of the data sets")
+    parser = data_parser(__doc__)
     parser.add_argument("--output", type=Path, default=Path("runs"))
     parser.add_argument(
         "--datasets",

@@ -5,7 +5,6 @@
 The runs stay in FOLDER, and are not trained again. docs/nightly.md gives the figures.
 """
 
-import argparse
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,6 +16,7 @@ import pandas as pd
 
 import recbole_siurec
 from benchmarks.shop import read_log
+from benchmarks.timing import data_parser
 from recbole_siurec.commands.publishing.checks import compare_runs
 from recbole_siurec.commands.publishing.limits import Limits
 from recbole_siurec.inference.runs.open_run import OpenRun
@@ -133,8 +133,7 @@ def train_nights(shop: Shop, data: Path, runs: Path) -> Iterator[Night]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
+    parser = data_parser(__doc__)
     parser.add_argument("--runs", type=Path, required=True)
     parser.add_argument("--shops", default=",".join(SHOPS))
     options = parser.parse_args()
