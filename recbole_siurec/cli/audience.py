@@ -1,5 +1,6 @@
 """The `audience` command."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -21,9 +22,10 @@ def audience(
     """Print or write the users who are likeliest to take one item next."""
     if table and not output:
         raise InputError("table: give its database's URL as --output.")
-    from recbole_siurec.live.loading import load
+    from recbole_siurec.inference.recommender import Recommender
+    from recbole_siurec.inference.runs.open_run import OpenRun
 
-    recommender = load(run, model=model)
+    recommender = Recommender(OpenRun(Path(run), model=model))
     if output:
         say_written(
             recommender.write_audience(output, item, top, table=table), "users", output, table

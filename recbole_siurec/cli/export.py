@@ -15,9 +15,10 @@ def export(
     model: options.CustomModel = None,
 ) -> None:
     """Write user and item vectors with their ids, for a nearest-neighbour index."""
-    from recbole_siurec.live.loading import load
+    from recbole_siurec.inference.recommender import Recommender
+    from recbole_siurec.inference.runs.open_run import OpenRun
 
-    manifest = load(run, model=model).export(output)
+    manifest = Recommender(OpenRun(Path(run), model=model)).export(output)
     say(
         f"Wrote {manifest['users']:,} user and {manifest['items']:,} item vectors of width "
         f"{manifest['width']} to {output}"

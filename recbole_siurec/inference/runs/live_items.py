@@ -44,8 +44,7 @@ class LiveItems:
 
     def mark(self, item_ids: Iterable[str]) -> NDArray[np.bool_]:
         """Return for each live item whether it is among these `item_ids`."""
+        items = [self.indices[item_id] for item_id in self.indices.keys() & item_ids]
         is_named = np.zeros(len(self), bool)
-        is_named[[self.indices[id_] - self._n_items for id_ in self.indices.keys() & item_ids]] = (
-            True
-        )
+        is_named[[item - self._n_items for item in items]] = True
         return is_named
