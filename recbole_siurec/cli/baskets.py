@@ -26,6 +26,7 @@ def baskets(
     output: options.RunFolder = None,
     config_files: options.ConfigFiles = None,
     resume: options.Resume = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Learn to complete baskets. The DPP's settings and the reader's are flags too."""
     settings = options.parse_setting_flags(context)

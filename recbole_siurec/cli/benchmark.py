@@ -54,6 +54,7 @@ def benchmark(
     recipe: options.Recipe = None,
     config_files: options.ConfigFiles = None,
     resume: options.Resume = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Compare models over seeds, on one or several data sets. Any setting is a flag too."""
     settings = options.parse_setting_flags(context)

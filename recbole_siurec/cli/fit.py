@@ -66,6 +66,7 @@ def fit(
     config_files: options.ConfigFiles = None,
     output: options.RunFolder = None,
     resume: options.Resume = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """From a log to lists: choose on its past, test on its end, train on all of it.
 

@@ -16,6 +16,7 @@ def nas(
     output: options.RunFolder = None,
     config_files: options.ConfigFiles = None,
     resume: options.Resume = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Search a graph network for node classification. Its settings are flags: --seed, ..."""
     settings = options.parse_setting_flags(context)

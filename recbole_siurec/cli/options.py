@@ -9,7 +9,23 @@ import typer
 from recbole_siurec.config.flags import parse_flags
 from recbole_siurec.errors import InputError
 
+_PACKAGE_LOGGER = logging.getLogger("recbole_siurec")
+
+
+def _show_details(verbose: bool) -> bool:
+    _PACKAGE_LOGGER.setLevel(logging.DEBUG if verbose else logging.NOTSET)
+    return verbose
+
+
 # Of the commands that train.
+Verbose = Annotated[
+    bool,
+    typer.Option(
+        "--verbose",
+        callback=_show_details,
+        help="Also show how each file is read, each step of the work, and the settings tried.",
+    ),
+]
 Model = Annotated[
     str | None,
     typer.Option(
@@ -29,7 +45,8 @@ Dataset = Annotated[
     ),
 ]
 Recipe = Annotated[
-    str | None, typer.Option(help="Start from a named set of settings: paper, table2 or slides.")
+    str | None,
+    typer.Option(help="Start from a named set of settings: paper, authors, table2 or slides."),
 ]
 ConfigFiles = Annotated[
     str | None,

@@ -19,6 +19,7 @@ def train(
     config_files: options.ConfigFiles = None,
     output: options.RunFolder = None,
     resume: options.Resume = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Train and test a model. Any setting is a flag: --data_path=DIR, --epochs=20, ...
 
@@ -38,21 +39,21 @@ def train(
         **settings,
     )
     if result:
-        _print_result(result)
+        _print_result(result, verbose)
     else:
         say("Done. The machine with group_offset 0 has the run.")
 
 
-def _print_result(result: dict[str, Any]) -> None:
+def _print_result(result: dict[str, Any], verbose: bool) -> None:
     facts = [f"{result['seconds']['total']:.0f} s", f"backend {result['backend']}"]
     if result["epochs_run"]:
         facts.insert(0, f"best epoch {result['best_epoch']} of {result['epochs_run']}")
     say(f"{result['model']} on {result['dataset']}: {', '.join(facts)}")
     print_metrics(result)
-    if "chosen" in result:
+    if verbose and "chosen" in result:
         rows = [(key, _format_setting(value)) for key, value in result["chosen"].items()]
         print_table(["setting", "chosen"], rows)
-    if result.get("parts"):
+    if verbose and result.get("parts"):
         print_table(["part", f"valid {result['valid_metric']}"], result["parts"].items())
     say(f"Saved in {result['output']}{_REFIT_NOTES.get(result['refit'], '')}")
 

@@ -61,6 +61,7 @@ def tune(
     recipe: options.Recipe = None,
     config_files: options.ConfigFiles = None,
     resume: options.Resume = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Search settings on validation, then test the winner. Any setting is a flag too."""
     settings = options.parse_setting_flags(context)

@@ -50,6 +50,7 @@ def update(
     resume: options.Resume = False,
     publish: Publish = None,
     limits: Limits = None,
+    verbose: options.Verbose = False,
 ) -> None:
     """Add events and items to a run, with the settings it chose, into a new folder."""
     settings = options.parse_setting_flags(context)

@@ -70,8 +70,7 @@ class CatalogUpdate:
                 self._updated = read_catalog(
                     self.source, known_items, settings, report, started=self._read_at
                 )
-            for decision in report.decisions:
-                logger.info(decision)
+            report.log_choices()
             for warning in report.warnings:
                 logger.warning(warning)
         return self._updated

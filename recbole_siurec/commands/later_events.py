@@ -163,7 +163,7 @@ def _read_later_file(
     except EmptyFileError as error:
         report.warnings.append(f"{error} There are no new events.")
         return None
-    report.decisions += interactions.report.decisions
+    report.add_choices_of(interactions.report)
     report.warnings += interactions.report.warnings
 
     file_name = getattr(source.splits["all"], "name", "events")  # a DataFrame has no name
@@ -173,7 +173,7 @@ def _read_later_file(
     is_forgotten = forgotten.find_in_file(later, has_zone)
     if is_forgotten.any():
         n_rows = pluralise(is_forgotten.sum(), "row")
-        report.decisions.append(f"Left out {n_rows} of people who asked to be forgotten.")
+        report.notices.append(f"Left out {n_rows} of people who asked to be forgotten.")
         later = later[~is_forgotten]
     if not later.n_rows:
         return None

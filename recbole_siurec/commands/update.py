@@ -388,7 +388,7 @@ def _prepare_new_fit(
     if "repeats" not in settings.chosen:
         settings = settings.with_layer({"repeats": "auto"}, "update")
     log = replace(loaded.log, settings=settings.data)
-    # The first selection has given the warnings, so only this one's decisions are kept.
+    # The first selection has given the warnings, so only this one's choices are kept.
     selection_report = ReadReport()
     try:
         planned = select_and_plan(log, selection_report)
@@ -397,8 +397,8 @@ def _prepare_new_fit(
         return None
     events = planned.interactions
     fitted_events = pluralise(int(_describe_last_fit(run)["events"]), "event")
-    events.report.decisions += selection_report.decisions
-    events.report.decisions.append(
+    events.report.add_choices_of(selection_report)
+    events.report.notices.append(
         f"The ranker was fitted to {fitted_events}, and the log has outgrown it, so everything is "
         "chosen and tested again."
     )

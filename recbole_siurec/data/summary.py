@@ -75,7 +75,7 @@ def summarise(source: DataSource, settings: DataSettings) -> dict[str, Any]:
         knowledge = read_knowledge(source, item_ids, settings, report)
         summary["triples"] = len(knowledge.triples)
         summary["linked_items"] = len(knowledge.links)
-    summary["decisions"] = report.decisions
+    summary["decisions"] = report.decisions + report.notices
     summary["warnings"] = report.warnings
     return summary
 

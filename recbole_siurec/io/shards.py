@@ -218,7 +218,7 @@ def _merge_reports(path: Path, reports: dict[Path, ReadReport], report: ReadRepo
     """Tell how the first shard was read, and the first few warnings of all."""
     folder = shard_folder(path)
     report.decisions.append(f"{path.name}: one table in {pluralise(len(reports), 'file')}")
-    report.decisions += next(iter(reports.values())).decisions
+    report.add_choices_of(next(iter(reports.values())))
     warnings = [
         warning.replace(file.name, str(file.relative_to(folder)), 1)
         for file, file_report in reports.items()

@@ -1,6 +1,7 @@
 """What the trainers share that choose settings by trials on the validation data."""
 
 import copy
+import logging
 import math
 from collections.abc import Mapping
 
@@ -9,6 +10,8 @@ from recbole_siurec.evaluation.list_metrics import Metrics
 from recbole_siurec.training.batches import Batches
 from recbole_siurec.training.interfaces import BatchSource, EvalData
 from recbole_siurec.training.loop import LoopTrainer
+
+logger = logging.getLogger(__name__)
 
 _STEPS_PER_PROBE_EPOCH = 20
 
@@ -43,7 +46,7 @@ class ValidationSample:
         """Return the objective of the model as it stands, and log it as a trial of `settings`."""
         trainer = self.trainer
         score, metrics = trainer._valid_epoch(self.data)
-        trainer.logger.info(f"tried {format_settings(settings)}: {trainer.valid_metric} {score}")
+        logger.debug(f"tried {format_settings(settings)}: {trainer.valid_metric} {score}")
         return self.objective(metrics)
 
 

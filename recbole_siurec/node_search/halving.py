@@ -34,7 +34,7 @@ def search_by_halving(task: NodeTask, settings: NasSettings) -> SearchResult:
             trials[names] = ArchitectureTrial(
                 architecture=list(names), valid_accuracy=accuracy, epochs=training.epoch
             )
-            logger.info("%s after %d epochs: %.2f%%", ", ".join(names), training.epoch, accuracy)
+            logger.debug("%s after %d epochs: %.2f%%", ", ".join(names), training.epoch, accuracy)
         best_first = sorted(racing, key=lambda names: -trials[names]["valid_accuracy"])
         if len(racing) <= 2 or epochs >= settings.epochs:
             return SearchResult(best_first[0], mixtures, list(trials.values()))

@@ -48,8 +48,7 @@ class Splits:
             shuffle: False keeps the rows in the file's order, even under RecBole's order RO.
         """
         dataset = dataset_class(config)(config, source)
-        for decision in dataset.report.decisions:
-            dataset.logger.info(decision)
+        dataset.report.log_choices()
         torch.manual_seed(config["split_seed"])
         if not shuffle:
             dataset.shuffle = lambda: None

@@ -1,5 +1,6 @@
 """The trainer of a model that is fitted, and has nothing to learn by gradients."""
 
+import logging
 import time
 
 from typing_extensions import override
@@ -8,6 +9,8 @@ from recbole_siurec.base.plugin import PluginRecommender
 from recbole_siurec.evaluation.list_metrics import Metrics
 from recbole_siurec.training.interfaces import EvalData, TrainData, TrainerState, ValidationCallback
 from recbole_siurec.training.loop import LoopTrainer, repeatable
+
+logger = logging.getLogger(__name__)
 
 
 class FitTrainer(LoopTrainer):
@@ -34,7 +37,7 @@ class FitTrainer(LoopTrainer):
         self._choose_settings(valid_data)
         self.model.fit_once()
         if verbose:
-            self.logger.info(f"Fitted in {time.perf_counter() - started:.1f} s")
+            logger.debug(f"Fitted in {time.perf_counter() - started:.1f} s")
         return self._finish_without_epochs(valid_data, saved, callback_fn)
 
     def _choose_settings(self, valid_data: EvalData | None) -> None:

@@ -258,7 +258,7 @@ def observe_training(settings, splits, caplog):
     valid = training.fit(verbose=False)
     records = [*training.trainer.history, training.summary()]
     return {
-        "data": (splits.train.report.decisions, splits.fingerprint()),
+        "data": (splits.train.report, splits.fingerprint()),
         "trials": [message for message in caplog.messages if message.startswith("tried")],
         "records": [
             {key: value for key, value in record.items() if "seconds" not in key}

@@ -39,7 +39,7 @@ def test_a_fit_that_stopped_after_its_test_keeps_the_test():
 
 
 def test_a_fit_that_stopped_among_its_periods_goes_on_from_there(caplog):
-    caplog.set_level("INFO")
+    caplog.set_level("DEBUG", "recbole_siurec")
     result = recbole_siurec.fit(output="early", resume=True)
     assert "Period 1 of" not in caplog.text
     assert "Period 2 of" in caplog.text

@@ -100,7 +100,7 @@ class NextItemStage:
         sequences = self._sequences
         setup = self._setup
         verb = "may hold" if setup.lists_repeats else "leave out"
-        logger.info("Lists of the next item %s the visitor's own items.", verb)
+        logger.info("Learning lists of the next item, which %s the visitor's own items.", verb)
         counts = np.bincount(sequences.items, minlength=setup.n_items)
         metrics = ListMetrics(self._settings, counts)
         length = min(max(metrics.length, length), setup.n_items - 1)

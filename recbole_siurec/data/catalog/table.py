@@ -281,7 +281,7 @@ def _report_types(
     choices += [f"{name} = {column_type}" for name, column_type in column_types.items()]
     report.decisions.append(f"{table.label}: {', '.join(choices)}")
     if filter_only:
-        report.decisions.append(
+        report.notices.append(
             f"{table.label}: only rules read {', '.join(filter_only)}, and no score depends on "
             "that. --filter_only changes this."
         )

@@ -209,7 +209,7 @@ def _choose_repeats(
     taken = taken[~taken.duplicated() | (taken["moment"] == -1)]
     share = taken["pair"].duplicated().mean() if len(taken) else 0.0
     repeats: Repeats = "allow" if share >= _MIN_REPEAT_SHARE else "never"
-    report.decisions.append(
+    report.notices.append(
         f"{share:.0%} of the events are of an item that the user already had, so lists "
         f"{'may hold' if repeats == 'allow' else 'leave out'} such items (--repeats={repeats})."
     )

@@ -34,7 +34,7 @@ def plan_split_by_date(data: Log, settings: DataSettings) -> Timeline | None:
         )
     times = data.times
     if times is None and data.reading and "position" in data.reading.columns:
-        data.report.decisions.append(
+        data.report.notices.append(
             "The log has an order but no times, so each user's last event is the test, and the one "
             "before it is validation."
         )

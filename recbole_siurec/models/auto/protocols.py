@@ -214,7 +214,7 @@ class ByPeriods(RankerProtocol):
             is_past = events.times < just_after(start)
             later = events[~is_past & (events.times < just_after(start + period))]
             if start - first_time >= _SHORTEST_PAST * period and len(later):
-                logger.info("Period %d of %d", index + 1, n_periods)
+                logger.debug("Period %d of %d", index + 1, n_periods)
                 past = events[is_past]
                 self._add_fold(self.model.fit_sources(past), past, later)
             self.periods_done = index + 1

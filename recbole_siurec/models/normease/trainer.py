@@ -1,5 +1,6 @@
 """The trainer that chooses NormEASE's settings on validation."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import asdict
 
@@ -12,6 +13,8 @@ from recbole_siurec.models.trials import ValidationSample, format_settings
 from recbole_siurec.training.coordinate_search import Point, search_coordinates
 from recbole_siurec.training.fitting import FitTrainer
 from recbole_siurec.training.interfaces import EvalData
+
+logger = logging.getLogger(__name__)
 
 # The values that trials may take. Those of item_l2 are multiples of its typical value.
 _CANDIDATES: dict[str, Sequence[float]] = {
@@ -33,7 +36,7 @@ class NormEASETrainer(FitTrainer):
         if valid_data:
             validation = ValidationSample(self, valid_data, self.model.settings.search_users)
             choose_item_settings(self.model, validation)
-        self.logger.info(f"Item-item settings: {format_settings(asdict(self.model.item_settings))}")
+        logger.debug(f"Item-item settings: {format_settings(asdict(self.model.item_settings))}")
 
 
 def choose_item_settings(model: NormEASE, validation: ValidationSample) -> None:

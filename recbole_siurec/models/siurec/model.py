@@ -1,5 +1,6 @@
 """SIURec: uniformity on each layer's sub-interests, weighted in one shot."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -29,6 +30,8 @@ from recbole_siurec.models.siurec.penalties import (
 from recbole_siurec.models.siurec.settings import SIURecSettings
 from recbole_siurec.models.siurec.start import als_vectors, as_table, usual_settings
 from recbole_siurec.nn.propagation import layer_sum, linear_layers
+
+logger = logging.getLogger(__name__)
 
 _NEGLIGIBLE_OMEGA = 1e-3
 # The ranges of BPR and of the uniformity. The code's second is that of one layer.
@@ -263,7 +266,7 @@ class SIURec(GraphRecommender):
         batch size, and the optimiser gets its rates back afterwards.
         """
         settings = self.settings
-        self.logger.info(f"Solving the loss weights in {settings.window_steps} steps")
+        logger.debug(f"Solving the loss weights in {settings.window_steps} steps")
         rates = [group["lr"] for group in optimizer.param_groups]
         for group in optimizer.param_groups:
             group["lr"] = settings.window_learning_rate
@@ -318,8 +321,12 @@ class SIURec(GraphRecommender):
             self.alpha_u = factor * window.alpha(*self._loss_ranges())
         if settings.solves_omega:
             self.omega = window.omega()
+        logger.debug("Solved weights: %s", self.describe_weights())
+
+    def describe_weights(self) -> str:
+        """Return α_U and ω as a message shows them."""
         omega = ", ".join(f"{weight:.3g}" for weight in self.omega)
-        self.logger.info(f"Solved weights: alpha_u = {self.alpha_u:.4g}, omega = ({omega})")
+        return f"alpha_u = {self.alpha_u:.4g}, omega = ({omega})"
 
     def _loss_ranges(self) -> tuple[float, float]:
         if self.settings.loss_ranges == "paper":

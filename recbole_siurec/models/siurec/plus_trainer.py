@@ -1,5 +1,6 @@
 """The trainer that chooses SIURecPlus's settings on validation."""
 
+import logging
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,6 +20,8 @@ from recbole_siurec.recbole_adapter.checkpoint import load_checkpoint, save_chec
 from recbole_siurec.training.distributed import ranks
 from recbole_siurec.training.interfaces import BatchSource, EvalData, TrainData
 from recbole_siurec.training.loop import repeatable
+
+logger = logging.getLogger(__name__)
 
 _GRAPH_ALONE = 0.0
 _ITEMS_ALONE = 1.0
@@ -57,7 +60,7 @@ class SIURecPlusTrainer(SIURecTrainer):
         if self.best:
             self.load_weights(self.best)
         self._choose_blend(valid_data)
-        self.logger.info(f"Chosen: {format_settings(self.model.summary()['chosen'])}")
+        logger.debug(f"Chosen: {format_settings(self.model.summary()['chosen'])}")
         if self.model.blend != _GRAPH_ALONE:
             self.model.item_part.fit_once()
         if self.best:
@@ -161,7 +164,7 @@ class SIURecPlusTrainer(SIURecTrainer):
             "blend": self.best_valid_score,
         }
         scores = ", ".join(f"{name} {score:.4f}" for name, score in model.part_scores.items())
-        self.logger.info(f"Validation {self.valid_metric}: {scores}")
+        logger.debug(f"Validation {self.valid_metric}: {scores}")
 
     def _candidate_blends(self) -> Sequence[float]:
         """Return the blends to validate. Both parts alone are always among them."""

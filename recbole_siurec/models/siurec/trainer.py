@@ -1,5 +1,6 @@
 """The trainer that gives SIURec its one-shot weighting, and chooses its penalties on validation."""
 
+import logging
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -24,9 +25,11 @@ from recbole_siurec.training import random_state
 from recbole_siurec.training.batches import Batches
 from recbole_siurec.training.coordinate_search import Point
 from recbole_siurec.training.gradient import GradientTrainer
-from recbole_siurec.training.interfaces import BatchSource, EvalData, TrainData
+from recbole_siurec.training.interfaces import BatchSource, EpochRecord, EvalData, TrainData
 from recbole_siurec.training.loop import LossFunction
 from recbole_siurec.training.schedule import Schedule
+
+logger = logging.getLogger(__name__)
 
 _PROBE_USERS = 8192
 # SIURec stays near chance for about 2 / rate steps, and early stopping waits for this / rate.
@@ -90,6 +93,12 @@ class SIURecTrainer(GradientTrainer):
             self.siurec.graph.pool = BufferPool()  # Ranking all users needs the steps' memory.
         return record
 
+    @override
+    def _log(self, record: EpochRecord, verbose: bool) -> None:
+        if verbose and record["epoch"] == 1:
+            self.logger.info(f"Loss weights: {self.siurec.describe_weights()}")
+        super()._log(record, verbose)
+
     def _choose_short_schedule(self, train_data: BatchSource) -> None:
         """Choose the rate and the length that suit a start from ALS, unless the user gave them."""
         model = self.siurec
@@ -137,7 +146,7 @@ class SIURecTrainer(GradientTrainer):
             model.chosen |= {"learning_rate": rate, "rate_batch_size": None}
             self._use_chosen_schedule()
             self.rate = rate
-        self.logger.info(f"Probes chose {format_settings(best)}; the rate is {self.rate:.3g}")
+        logger.debug(f"Probes chose {format_settings(best)}; the rate is {self.rate:.3g}")
 
     def _use_chosen_batches(self, train_data: BatchSource) -> None:
         max_batches = self.siurec.chosen.get("max_batches")
@@ -196,7 +205,7 @@ class SIURecTrainer(GradientTrainer):
         usual_score = validation.score({key: usual[key] for key in gentle})
         if gentle_score <= usual_score + start.MIN_GENTLE_GAIN * abs(usual_score):
             return totals
-        self.logger.info(f"The first epoch chose {format_settings(gentle)}")
+        logger.debug(f"The first epoch chose {format_settings(gentle)}")
         return train_with(gentle)  # Keeping its first result would have taken three more tables.
 
     @override

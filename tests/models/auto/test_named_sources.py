@@ -121,7 +121,7 @@ def test_a_stopped_fit_resumes_with_its_classes(shop, monkeypatch, caplog):
         patch.setattr(ByPeriods, "train", stop)
         with pytest.raises(KeyboardInterrupt):
             recbole_siurec.fit(shop / "events.csv", output="stopped", **flags)
-    caplog.set_level("INFO")
+    caplog.set_level("DEBUG", "recbole_siurec")
     caplog.clear()
     resumed = recbole_siurec.fit(output="stopped", resume=True, sources=[SAME_ORDER, Residues])
     assert "Period 1 of" not in caplog.text

@@ -76,7 +76,7 @@ def test_the_blend_is_never_worse_than_a_part(planted, mode):
 def test_given_settings_are_kept_and_the_budget_is_obeyed(planted, command):
     fixed = {"blend": 0.4, "item_l2": 3.0, "reg_weight": 1e-5}
     flags = [f"--{key}={value}" for key, value in (QUICK | fixed).items()]
-    flags += ["--graph_trials=2", "--item_trials=3", "--output=run"]
+    flags += ["--graph_trials=2", "--item_trials=3", "--output=run", "--verbose"]
     status, printed, logged = command("--model=SIURecPlus", f"--dataset={planted}", *flags)
     assert status == 0
     assert (logged.count("tried alpha_factor"), logged.count("tried item_l2 = 3,")) == (2, 3)

@@ -160,10 +160,10 @@ class NextItemTrainer:
         item_counts = np.bincount(sequences.items, minlength=self._setup.n_items)
         n_folds = int(folds.max())
         for fold in range(n_folds - 1, VALIDATION, -1):
-            logger.info("Next item: fold %d of %d", n_folds - fold, n_folds)
+            logger.debug("Next item: fold %d of %d", n_folds - fold, n_folds)
             self._learn_from(self.fit_state(sequences[folds > fold]), is_case & (folds == fold))
 
-        logger.info("Next item: validation")
+        logger.debug("Next item: validation")
         state = self.fit_state(sequences[folds > VALIDATION])
         cases = self._draw_cases(is_scored & (folds == VALIDATION))
         plain = PlainLists(state)
@@ -185,7 +185,7 @@ class NextItemTrainer:
             {key: lists[name] for key, name in served.items()}, item_counts
         )
 
-        logger.info("Next item: test")
+        logger.debug("Next item: test")
         state = self.fit_state(sequences[folds > TEST])
         cases = self._draw_cases(is_scored & (folds == TEST))
         plain = PlainLists(state)

@@ -78,7 +78,7 @@ class VectorSource(CandidateSource):
         # Training anew for each period would take too long. Vectors of the oldest past know
         # nothing of any period that the ranker learns from.
         if self.name not in past.memory.vectors:
-            logger.info("Making the source %s", self.name)
+            logger.debug("Making the source %s", self.name)
             past.memory.vectors |= self.fit_tables(past)
         tables = {key: table for key, table in past.memory.vectors.items() if self.owns(key)}
         return SourceArrays(vectors=tables)
