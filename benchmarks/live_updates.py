@@ -1,4 +1,7 @@
-"""What an update from the store is worth beside one from a file, and what the hit rate costs."""
+"""What an update from the store is worth beside one from a file, and what the hit rate costs.
+
+The lists are scored on the last tenth of the log, with repeats.
+"""
 
 import argparse
 import resource

@@ -2,7 +2,23 @@
 
     python -m benchmarks.next_item --data=DIR [--sets=NAME,...] [--variants=NAME,...]
 
-docs/next-item.md gives the protocols and the figures. Every set gets the same defaults.
+Every set gets `predict=next_item` and the same defaults, which were chosen on these sets' events
+before the tests. All items are ranked. The tests are:
+
+- beauty-order and lastfm-order: each user's last item, from all before it, without seen items.
+- diginetica-sessions: SR-GNN's, which is every prefix of the last week's sessions, with repeats.
+- globo-clicks: every click but the first of the sessions that start in the hour after `GLOBO_END`.
+  An article that is new in that hour is a miss.
+
+The variants are:
+
+- papers, which is the one to compare with published figures. Like those models, it has no
+  catalogue, and reads each user's validation item without learning from it.
+- no_catalog, which only leaves the catalogue out.
+- no_artefacts, which sets `degree_features=False`, since in a set that was cut to items with five
+  events a low count betrays a held-out one. If Beauty has a days.parquet, each day's events are
+  shuffled too, as their order in the set is that of Amazon's product codes.
+- sasrec, which adds FastSASRec as a source; and both_lists, which learns the next period too.
 """
 
 import argparse

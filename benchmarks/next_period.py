@@ -1,6 +1,10 @@
 """The next-period test, from outside: `fit` on the first nine tenths of a log, then `recommend`.
 
 Each log is a folder with events.parquet and items.csv. `pip install implicit` adds its ALS.
+
+`fit` gets the past and the catalogue, with the same defaults on every log, and `recommend` serves
+everyone with a later event. Every later event is a hit, low ratings too. The rivals are tuned by
+the same test within the past, where the defaults of `fit` were chosen too (`--inner`).
 """
 
 import argparse

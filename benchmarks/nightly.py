@@ -2,7 +2,9 @@
 
     python -m benchmarks.nightly --data=DIR --runs=FOLDER [--shops=NAME,...]
 
-The runs stay in FOLDER, and are not trained again. docs/nightly.md gives the figures.
+The end of each log is replayed in short and in long updates, and then fitted again. The first
+update is also made from broken input. The checks and their limits were chosen on these same nights.
+The runs stay in FOLDER, and are not trained again.
 """
 
 import logging

@@ -1,4 +1,4 @@
-# What columns and cells are called in real files. docs/data.md says how the reader uses this.
+# What columns and cells are called in real files. recbole_siurec/data/roles/ applies these.
 # Names are compared by their letters and digits, in any case.
 
 # The usual exports of shops and analytics. A file that has all the `marks` of one is read by that

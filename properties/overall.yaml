@@ -16,7 +16,7 @@ time_column: ~
 time_format: ~
 keep_unlinked_items: true
 
-# A real log. docs/fit.md explains these.
+# A real log
 predict: auto
 split_dates: ~
 horizon: ~
@@ -32,7 +32,7 @@ catalog: ~
 filter_only: auto
 user_table: ~
 
-# Databases. docs/databases.md explains these.
+# Databases
 table: ~
 query: ~
 catalog_table: ~

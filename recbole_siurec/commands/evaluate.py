@@ -54,6 +54,16 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a finished run beside the baselines. Nothing is written.
 
+    Events that are no later than the run's own are left out. A run of `fit` keeps 50 items of each
+    tested list, which bounds `topk` when its test is scored again.
+
+    If the server has logged its lists to the store, the live hit rate is given too, overall and by
+    source and run. `lists` counts them all, `followed` those after which the same user or session
+    acted in time, and `hits` those where that next action was on a listed item. `hit_rate` is hits
+    divided by lists. An action is the events that were stored together, such as an order's lines;
+    an impression, a removal, a return or a dislike is none. The rate does not say that a list
+    caused the action, and since sources serve different people, it does not rank them.
+
     Args:
         run: The run's folder.
         events: Events that came after the run, as a file, a DataFrame, a store of live events, or a

@@ -52,6 +52,29 @@ def fit(
     It trains three times. All choices are made on the period before the last, the last period tests
     them, and the stored model learns from all the events. A log without times is split at random.
 
+    The test scores the lists that would have been served to everyone who came in the last period,
+    new users included. Three baselines stand beside them:
+
+    - `popularity` lists the items with most events.
+    - `recent_popularity` counts only a recent window, such as the last day. It takes the window
+      that did best on validation and the three periods before it, and the run keeps that one.
+    - `buy_again` lists the user's own items by a count that halves in four periods, and then the
+      recent best sellers. If lists hold no repeats, only the latter are left.
+
+    The lead over the best baseline has a paired 95% t-interval over users. It speaks of other users
+    in the same period; `backtest` tests other periods.
+
+    Only likes are learned from and tested on; the settings `dislikes` and `outliers` say what is
+    left out. Likes are settled over the whole log, so a purchase that is returned during the test
+    is missing from the training too.
+
+    Lists of the next item (see the setting `predict`) have a test of their own. It holds out the
+    last 10,000 events, or the last sixteenth if that is less. Without times it holds out each
+    user's last event, or several if the users are few; a log of sessions alone gives whole sessions
+    at random. Each event but the first of a visit is predicted from those before it. The baselines
+    are `recent_popularity` and `followed`, which lists what most often came right after the last
+    item.
+
     Example:
         >>> result = fit("events.csv", catalog="items.csv", output="run")
         >>> print(result["comparison"]["sentence"])
@@ -60,12 +83,18 @@ def fit(
         events: The path of a file or folder, a database's URL, or a DataFrame, with a user, an item
             and a time in each row; or a store of live events. Only `resume` needs none.
         catalog: A path or a DataFrame with a row for each item: its text, categories and numbers.
+            Columns of embeddings are used too. An item without events can be recommended.
         user_table: A path or a DataFrame with a row for each user: attributes such as a country or
-            an age, by which Auto tells newcomers apart.
+            an age, by which Auto tells newcomers apart. Columns that look personal, hold dates, or
+            are named like totals are left out. Remove any other that follows from later events,
+            such as a loyalty tier: it flatters the test. The test gives new users their rows, so
+            its figure holds only if you send a newcomer's `attributes` when you serve them.
         model: Any general, knowledge-graph or sequential model, as a name, a class or
             `FILE.py:Class`. By default it is the one that `config_files` name, or else Auto.
         backtest: How many of the last periods are also tested, each by a `fit` of its own on the
-            rows before it. Each takes about as long as the run itself.
+            rows before it. Each takes about as long as the run itself. Only the period's length,
+            the way in which files are read, and the cells of the catalogue and the user table are
+            today's.
         config_files: YAML files of settings: one path, several, or a text with spaces between them.
         output: The run folder, which must be new or empty unless `resume` is set. By default it is
             a new folder under the setting `checkpoint_dir`.

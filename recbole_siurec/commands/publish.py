@@ -35,6 +35,33 @@ def publish(
 ) -> Result:
     """Point a link at a finished run, if its lists pass the checks against the served run's.
 
+    Both runs make the top ten of the same 1,000 users, without any rules. If the served run has
+    lists of the next item, those are made too, and the worse figure counts. The checks are:
+
+    - `change`, at most 0.7: the share of the picks that the user's list did not hold. Items that
+      were first taken in the last tenth of the served log's time, or later, do not count.
+    - `ids`, at least 0.5: how strongly the new events follow the past, as a share of what is usual
+      in this log. It is the weakest of three patterns: popular items sell, active users come, and
+      users repeat their items. It needs times and the events of ten users.
+    - `concentration`, at most 0.3: the rise in the ten most listed items' share of the picks.
+    - `flood`, at most 0.1: the rise in the share of lists that hold an item which hardly any but
+      new accounts took. A newcomer's list is checked too.
+    - `coverage`, at least 0.4: the number of different listed items, as a share of that before.
+    - `catalog`, at least 0.7: the share of the items that are still there and, for each column that
+      half of them filled, that still have their cell.
+
+    A limit of 1 turns an "at most" off, and 0 an "at least". If validation has chosen another kind
+    of list, such as the best sellers in place of the ranker's order, there is a warning, and
+    `change`, `concentration` and `coverage` do not bind those lists.
+
+    The limits were chosen on a few public logs, so your shop may need others. The checks can miss a
+    fault in only a few rows, and a shuffled column of items where users do not repeat items, as
+    with films and news. `flood` notices nothing in a shop without returning users.
+
+    While a run is held back, the served one lacks all that it added, and still has the people whom
+    it forgot. A store gives its events again to the next update; a file's rows must be given again.
+    Old runs are never deleted.
+
     Example:
         >>> publish("runs/tuesday", "current", force=True)
 

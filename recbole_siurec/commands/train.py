@@ -43,6 +43,26 @@ def run(
 
     Settings are layered, weakest first: the defaults, `recipe`, `config_files`, the keywords.
 
+    Every command reads data alike, and knows a file's kind from its first bytes:
+
+    - It reads RecBole's atomic files, delimited text, workbooks, JSON, JSON Lines, Parquet, Feather
+      and Arrow, also compressed or in a zip or tar archive. `shop.zip/2024/orders.csv` names one
+      file in an archive. Pickles are never opened.
+    - Nested records become columns such as `details.Brand`, of which the 200 commonest are kept. An
+      event that lists its `items` or `line_items` gives a row for each.
+    - A folder of shards is one table, and a subfolder such as `store=007` adds a column. A folder
+      whose files or subfolders are named for `train`, `valid` and `test` is already split.
+    - Ids are text, so `007` is not `7`. Placeholders such as `NULL` are missing values, and so is a
+      0 or -1 that stands apart from the other ids. To keep such ids, give the column RecBole's type
+      in the header, as in `user_id:token`.
+    - A line may have 16 MB, an id 1,000 characters, and an unpacked file or a database's table an
+      eighth of the free memory.
+
+    A resumed run ends as an unbroken one would, on the same machine and number of threads. `resume`
+    also starts a run that does not exist yet, so a job script can always pass it. It refuses
+    changed data, even in the order of its rows, and changed settings other than the devices, the
+    processes, the logging and the paths of the data. A database is not read again.
+
     Example:
         >>> result = run("LightGCN", "ratings.csv", epochs=20, output="run")
         >>> result["test"]["ndcg@10"]

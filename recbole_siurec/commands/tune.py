@@ -68,6 +68,16 @@ def tune(
     The data is read and split once. The trials are ranked by the setting `valid_metric`, and never
     see the test split. A trial that fails is recorded, and the others go on.
 
+    Each line of a search file reads `key distribution values`, and is never evaluated as Python.
+    Settings that change the data, the split or the metrics cannot be searched.
+
+    - `reg_weight choice [2e-6, 8e-6]` lists the values.
+    - `alpha_factor uniform 0.1,2` gives a range, and `n_layers quniform 1,4,1` one with a step.
+    - `learning_rate loguniform -5,-2` gives natural logarithms, as in RecBole: 0.007 to 0.14.
+
+    The folder gets `best.yaml`, which holds the winner's settings for `config_files`; the winner's
+    run folder `trial-N`; and the trials in `trials.csv` and `trials.png`.
+
     Example:
         >>> result = tune("LightGCN", "ratings.csv", max_evals=10, output="search")
         >>> result["best"]["params"]
@@ -84,9 +94,11 @@ def tune(
         max_evals: The number of trials of `random` and `bayes`, by default 20. A larger one extends
             a resumed search.
         ray_address: The `HOST:PORT` of a Ray cluster to join. Without it, Ray starts on this
-            machine.
-        cpus_per_trial: On Ray, the cores for each trial.
-        prune_after: On Ray, the validations before a poor trial may be stopped. 0 stops none.
+            machine. A cluster's workers need this package, but get the data through Ray.
+        cpus_per_trial: On Ray, the cores for each trial. With GPUs, each trial takes one.
+        prune_after: On Ray, the validations before a poor trial may be stopped. 0 stops none. ASHA
+            stops the worse half then, and again after twice and four times as many, so raise it for
+            settings that start slowly.
         recipe: A named set of settings: `paper`, `table2` or `slides`.
         config_files: YAML files of settings: one path, several, or a text with spaces between them.
         output: The search's folder, which must be new or empty unless `resume` is set. By default

@@ -97,8 +97,44 @@ def update(
     """Train on a run's events and on later ones, into a new folder. The run stays as it is.
 
     The settings that the run chose are kept, and so are its test's figures. Only when the log has
-    outgrown the ranker of a run of `fit` is everything chosen and tested again. A catalogue
-    alone that changes only numbers and filter-only columns is taken without any training.
+    grown by half since `fit` made a run of `Auto`, or eight periods have passed, is everything
+    chosen and tested again, which takes as long as `fit`. A catalogue alone that changes only
+    numbers and filter-only columns is taken without any training.
+
+    A file of events is read as the run's first file was:
+
+    - An empty file, as on a day without sales, is no error.
+    - A row with the user, item and time of one that the run has counts once. Without times, the
+      position or the order tells rows apart; without those, a repeat is taken for an overlap.
+    - Returns, dislikes, robots and wrong dates are treated as in `fit`. A run of `fit` keeps every
+      row, so a return finds its purchase in any earlier file.
+    - A file is refused if it has hardly any known item, users of another form, swapped columns, ids
+      that lost their leading zeros, or only dates far from the run's. So is one whose times lack
+      the zone offsets that the run's had, or the reverse.
+
+    From a store of live events, those after the run's mark, `live_events` in its result, are taken.
+    The server may go on writing meanwhile.
+
+    - An event without a user belongs to whoever signs in during its session, or else to a guest.
+    - A kind of event counts as in the run's log, and an event without a kind always counts. Views,
+      clicks and carts are left out, with a warning, if the log has only purchases. If the log does
+      not show what its rows are, they are left out if the store has purchases too, unless the log
+      has order within visits. To learn from views, `fit` on a log that has them.
+    - Live events have no quantity, so under `weight_column` alone they get the median weight.
+    - The store and exports may be mixed in any order. A live event and an export's row are one
+      event if they have the same user and item and lie within a minute, or on one day if the export
+      has only days. An export's local time is allowed for. An event counts twice if the times are
+      plain numbers, or if the export knows a guest by another id than the session's.
+    - An event that is dated after its arrival, or before the log began, counts as of its arrival. A
+      pause of over 14 days before live events counts as one hour, so that a run from an old export
+      does not learn its trends from the first few clicks alone.
+
+    Someone who is forgotten leaves the new run's log, ids and user table. Older runs, exports,
+    written lists and backups still hold them, and you must delete those. `fit` on a file knows of
+    no earlier request, so follow it with an update that is given the `store`. The run keeps the
+    time of the request and a hash of the id, from which a short id can be guessed. Later events
+    under that id are a new person's if they are dated after the request, by 14 hours in a file
+    whose times have no zone. Any other row with that id stays out, also in a user table.
 
     Args:
         run: The run's folder.
@@ -106,17 +142,21 @@ def update(
             run already has are not counted again.
         catalog: Cells that replace those of the run's catalogue, and rows that join it, as a file
             or a DataFrame. A column that it lacks keeps its cells.
-        user_table: Rows that replace those of the run's user table or join them, likewise.
+        user_table: Rows that replace those of the run's user table or join them, likewise. It must
+            have the columns that the run uses.
         forget: The users to remove from the store, from the new run and from all later ones: an id,
-            ids with commas between them, a list, or a file.
+            ids with commas between them, a list, or a file. An id that is no user's may be that of
+            a guest's session.
         store: The store of live events, whose deleted users are removed too. It need not be given
             if it is `events`, or lies beside `run` under its default name.
         model: The class of your own model, or its `FILE.py:Class`, if the run is of one.
         sources: The code of your own sources of `Auto`, if the run has any.
         output: The new folder. By default it is made under `saved/`.
-        resume: Whether to go on with an unfinished update in `output`.
+        resume: Whether to go on with an unfinished update in `output`. From a store it takes the
+            events that it began with, and it starts anew if someone in them was deleted since.
         publish: A symbolic link, which is moved to the new run if that passes the checks against
-            the run that the link serves. It is made if it does not exist.
+            the run that the link serves. It is made if it does not exist. The function `publish`
+            describes the checks. Of two updates at once, the second waits, and then opens `run`.
         limits: Other limits for some of those checks, such as `{"change": 0.8}`.
         **settings: The reader's settings for `events`, and the machine's, such as `use_gpu`. Where
             `events`, `catalog` or `user_table` is a database's URL, `table`, `query`,

@@ -121,8 +121,9 @@ class ReaderSettings(Section):
 
     data_path: str = Field(description="A data set's name is looked up in this folder.")
     format: Format = Field(
-        description="The file's layout is auto, table, adjacency, baskets, item_blocks or "
-        "user_blocks."
+        description="The file's layout is auto, table, adjacency (a user and their items on each "
+        "line), baskets (only items on each line), or item_blocks or user_blocks (a line such as "
+        "7: and then that id's rows)."
     )
     encoding: Annotated[str, AfterValidator(_check_encoding)] | None = Field(
         description="The text has this encoding, such as cp1250. Empty detects it."
@@ -155,10 +156,15 @@ class FilterSettings(Section):
     """Which rows are kept."""
 
     rm_dup_inter: Literal["first", "last"] | None = Field(
-        description="Of the rows of one user and item, the first or the last in time is kept."
+        description="Of the rows of one user and item, the first or the last in time is kept, and "
+        "val_interval then judges that row alone. Empty keeps the earliest that passes "
+        "val_interval, so that no pair leaks into the test; under repeatable or split_dates it "
+        "keeps all."
     )
     val_interval: dict[str, ValueFilter] | None = Field(
-        description="Only rows with these values are kept, as in --val_interval.rating='[4,inf)'."
+        description="Only rows with these values are kept, as in --val_interval.rating='[4,inf)'. "
+        "A square bracket includes its end, and a round one does not. For a column of text, list "
+        "the values. As in RecBole, it does not apply to data that came split."
     )
     filter_inter_by_user_or_item: bool = Field(
         description="Whether rows are dropped whose user or item is missing from a loaded .user or "
@@ -178,7 +184,8 @@ class SplitSettings(Section):
     eval_args: EvalArgs = Field(
         description="Its inner keys set the split (RS by ratio, LS leaving one out, TS by time), "
         "group_by (user or none), the order (RO at random, TO by time), and the mode of scoring "
-        "(full, uniN, popN or labeled)."
+        "(full, uniN, popN or labeled). TS tests on all that follows one moment, and implies the "
+        "order TO."
     )
     split_seed: Seed | None = Field(description="This seed drives the split. Empty takes seed.")
     benchmark_filename: Annotated[list[str], Field(min_length=2, max_length=3)] | None = Field(
@@ -190,10 +197,13 @@ class SplitSettings(Section):
         "as in RecBole."
     )
     train_fraction: Annotated[float, Number, Field(gt=0, le=1)] = Field(
-        description="Only this share of the training pairs is kept, for experiments."
+        description="Only this share of the training pairs is kept, for experiments. Each user "
+        "keeps at least one, and split_seed drives the draw."
     )
     train_noise: Annotated[float, Number, Field(ge=0, le=10)] = Field(
-        description="This share of false training pairs is added, for experiments."
+        description="This share of false training pairs is added, for experiments. Each joins the "
+        "user of a random pair to a random item that they have in no split, and split_seed drives "
+        "the draw."
     )
 
 

@@ -20,9 +20,16 @@ class DatabaseSettings(Section):
     """What is read from the arguments that are URLs of databases."""
 
     table: str | None = Field(
-        None, description="This table is read from the first database URL, as in shop.events."
+        None,
+        description="This table is read from the first database URL, as in shop.events. It may be "
+        "a view. Put a name that has a dot in double quotes.",
     )
-    query: str | None = Field(None, description="This SQL query is read in place of a table.")
+    query: str | None = Field(
+        None,
+        description="This SQL query is read in place of a table. It is one statement, and on "
+        "PostgreSQL, SQLite, MySQL and Oracle it cannot write. The order of rows settles ties, so "
+        "add ORDER BY to get the same lists each time.",
+    )
     catalog_table: str | None = Field(
         None,
         description="This table is the catalogue. It is in the database of --catalog, or else in "

@@ -80,53 +80,73 @@ class LogSettings(Section):
     predict: Annotated[str, BeforeValidator(_check_predict)] = Field(
         "auto",
         description="The lists that fit learns: next_period, next_item, or both. With auto, Auto "
-        "learns both where the log has order within visits.",
+        "learns both where the log has order within visits. It has that if a tenth of its events, "
+        "and at least 1,000, follow another of their visit, and most are not tied with it. "
+        "next_item alone is quicker, and needs no periods.",
         json_schema_extra={"before_it_existed": "next_period"},
     )
     split_dates: Annotated[str, BeforeValidator(_check_split_dates)] | None = Field(
-        description="The log is split at these dates: VALID_FROM,TEST_FROM, or auto, which is what "
-        "fit takes."
+        description="The log is split at these dates: VALID_FROM,TEST_FROM, or auto, which is "
+        "what fit takes. Dates are in UTC. The rows of one order all count at the time of its "
+        "first."
     )
     horizon: Annotated[str, BeforeValidator(_check_horizon)] | None = Field(
-        description="Lists are judged this far ahead, such as 14d, 2w or 12h. Empty chooses it "
-        "from the log."
+        description="Lists are judged this far ahead, such as 14d, 2w or 12h, which is the length "
+        "of a period. A log needs about four periods. Empty takes the one of 7, 14, 28, 56, 91, "
+        "182 and 364 days that comes nearest to holding a twentieth of the events, or 50,000 if "
+        "that is fewer, and fits eight times into the log. A log of under eight weeks gets 2 days "
+        "or 1. If the times are plain numbers, so is this."
     )
     repeats: Annotated[Literal["auto", "never", "allow"], BeforeValidator(to_lower_case)] = Field(
         "auto",
-        description="Whether lists may hold what the user has had: allow, never, or auto, which "
-        "decides from the log.",
+        description="Whether lists may hold what the user has had: allow, never, or auto. That "
+        "allows it where a fifth of the events are repeats, and for the next item where 2% are, "
+        "the item on view included.",
         json_schema_extra={"before_it_existed": "never"},
     )
     dislikes: Cleaning = Field(
         "drop",
-        description="With drop, low ratings and returns do not count as likes. With keep, every "
-        "row does.",
+        description="With drop, low ratings, returns, cancelled orders and removals from a cart "
+        "are no likes and take back earlier ones, and impressions count for nothing. Under a "
+        "split by date, ratings below 45% of the scale are low, such as 1 or 2 of five stars. "
+        "Without one, only those below 0 and the 0 of a yes or no are, and every row of RecBole's "
+        "atomic files counts. With keep, every row is a like, as where items are borrowed and "
+        "returned.",
         json_schema_extra={"before_it_existed": "keep"},
     )
     outliers: Cleaning = Field(
         "drop",
-        description="Under a split by date, drop leaves out robots and rows with a wrong date, and "
-        "keep does not.",
+        description="Under a split by date, drop leaves out robots and rows with a wrong date, "
+        "and keep does not. A robot has over 200 events, and five times as many as the busiest "
+        "ordinary account: in all, on one day or with one item. A date is wrong if it is one of a "
+        "few that lie far from all others.",
         json_schema_extra={"before_it_existed": "keep"},
     )
     weight_column: Column = Field(
-        description="This column, such as a quantity, gives each event its strength."
+        description="This column, such as a quantity, gives each event its strength. The weight "
+        "is log2(1 + value), and a row with 0 or less is no like. Only Auto learns from weights, "
+        "and the metrics count every like alike."
     )
     event_column: Column = Field(
         description="This column holds the kind of each event, such as view or purchase."
     )
     event_weights: Annotated[EventWeights, BeforeValidator(_parse_event_weights)] | None = Field(
         description="Each kind of event has this weight, as in view:1,cart:3,purchase:5. A "
-        "negative weight marks a dislike."
+        "negative weight marks a dislike. A kind that is not listed is no like."
     )
     order_column: Column = Field(
-        description="This column says which events belong to one order or basket."
+        description="This column says which events belong to one order or basket. Empty detects "
+        "it, and none reads no orders."
     )
     session_column: Column = Field(
-        None, description="This column says which events belong to one visit."
+        None,
+        description="This column says which events belong to one visit. Empty detects it, and "
+        "none reads no sessions. Without one, a pause of over 30 minutes ends a visit.",
     )
     catalog: str | None = Field(
-        description="This file is a table of items, with their text, categories and numbers."
+        description="This file is a table of items, with their text, categories and numbers. It "
+        "may have 100 columns. A column whose cells are lists of numbers of one width, such as "
+        "[0.1, 0.2], holds embeddings."
     )
     filter_only: Annotated[str, BeforeValidator(_join_names)] = Field(
         "auto",
@@ -135,7 +155,8 @@ class LogSettings(Section):
         json_schema_extra={"before_it_existed": "none"},
     )
     user_table: str | None = Field(
-        description="This file is a table of users, with attributes such as a country or an age."
+        description="This file is a table of users, with attributes such as a country or an age. "
+        "Only Auto uses it."
     )
 
     @property

@@ -48,6 +48,14 @@ _ITEMS_PER_USER = 12
 def check_model(model: Model, dataset: object = None, **settings: Any) -> dict[str, Any]:
     """Train a model a few times, and check that it does what every model must do.
 
+    It checks, where each applies, that:
+
+    - the search space holds valid settings, and every parameter gets a finite gradient;
+    - a step is the same on every backend, the seed decides the result, and training resumes
+      exactly;
+    - the model beats popularity on validation;
+    - `predict` agrees with the scores of all items, and the stored run scores the same when loaded.
+
     Args:
         model: A class, a name, `FILE.py:Class` or `package.module:Class`.
         dataset: A name, a path or data in memory. The default is made up: each of its users keeps

@@ -99,6 +99,44 @@ def register(*models: Model, replace: bool = False, trust_checkpoints: bool = Fa
     Call it before importing `recbole.quick_start`. It may be repeated. A name that RecBole already
     uses gets the prefix `Fast`, or `Custom` for one of `models`.
 
+    A module other than your script that imports `create_dataset` or `load_data_and_model` by name
+    must be imported afterwards, or it keeps RecBole's function. Your own worker processes, such as
+    Ray's, must call `register()` themselves; the ranks that RecBole spawns need not.
+
+    Data, splits and metrics stay RecBole's, except that TransE and CompGCN keep items without a
+    link unless `keep_unlinked_items` is false. Take trainers from `get_trainer`: a plain `Trainer`
+    lacks parts of some models' training, and the models that depend on those refuse it.
+
+    These repairs leave the results of RecBole's models unchanged, except where it would train on
+    the future or ignore a setting:
+
+    - The NumPy and SciPy names that RecBole uses are put back, and `ItemCoverage` and its like work
+      on RecBole 1.2.1. `recbole.quick_start` imports without Ray, and reports to a current one.
+    - Checkpoints are written atomically and hold no pickle; `torch.load` is unchanged for other
+      callers. Their names end in six random characters, so runs of one second keep their own.
+    - `load_data_and_model` refuses a checkpoint whose data has changed, even in the order of its
+      rows. An older checkpoint holds nothing to check this by.
+    - The split `TS` always has the order `TO`, since in any other it trains on the future.
+    - `--config_files` is read if the script gives `Config` no files, and a dotted key such as
+      `--eval_args.order=TO` is refused, where RecBole ignores both.
+    - `data_path` is obeyed for ml-100k too, if it holds a copy. `use_gpu=False` is obeyed, and the
+      CPU takes over from a GPU that does not work.
+    - Under `log_wandb` each trainer gets a run of its own, unless your script has opened one.
+    - Importing a sequential model no longer turns on torch's slow anomaly checks.
+    - Downloads are atomic, and ranks do not race to make folders. For this package's models,
+      `run(nproc=...)` also works on CPUs.
+    - `HyperTuning` visits every point of an exhaustive search, and reads its file without `eval`.
+    - The error for a model that lacks a package says what to install.
+
+    Otherwise `Config` is as it was: it reads `sys.argv`, sets `CUDA_VISIBLE_DEVICES`, evaluates
+    text values and ignores misspelt keys.
+
+    Opening a pickle can run any code. Without `trust_checkpoints`, a pickled checkpoint is refused,
+    as are a file named by `dataset_save_path` or `dataloaders_save_path` and an `item_emb.npy` of
+    LDiffRec's that holds objects. RecBole's cached data sets and loaders are skipped, though still
+    written. RecBole does not notice when the data behind a trusted cache changes, so delete the
+    cache then.
+
     Args:
         *models: Models of your own to add: classes, `FILE.py:Class` or `package.module:Class`.
         replace: Whether a model also takes over RecBole's model of the same name.

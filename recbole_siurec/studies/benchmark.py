@@ -52,6 +52,24 @@ def benchmark(
     Every entry is checked and every data set is read before the first training. A run that fails is
     recorded, and the others go on. An argument overrides the same key of the study file.
 
+    A model with a failed run is left out of the table and the tests, since a mean over the
+    surviving seeds would flatter it. The data, the split and the metrics cannot differ between
+    models. A file that a study names is also looked for beside the study.
+
+    Two tests compare each model with the reference, both two-sided at 5%:
+
+    - The mark `*` is a paired t-test over users, with each user's metric averaged over the seeds.
+    - The mark `†` is Welch's t-test over seeds. A model with one seed counts as a constant. A
+      metric without a value for one user, such as coverage, has only this test.
+
+    On each data set, Holm's method corrects the p-values over all pairs and metrics, and
+    Bonferroni's the 95% intervals. The row "Improv." is the reference's lead over the best other
+    model. Without a reference the table has no marks.
+
+    The folder gets `report.html`; the table as `table.md`, `table.csv` and `table.tex`, which needs
+    `booktabs`; `tests.md`, `sweeps.csv` and `figures/`; every test user's metrics in
+    `per_user.csv`; and a run folder for each run.
+
     Example:
         >>> result = benchmark("SIURec,BPR", "ratings.csv", seeds=3, output="comparison")
         >>> result["summary"]["BPR"]["ndcg@10"]["mean"]
@@ -69,7 +87,8 @@ def benchmark(
         columns: The table's metrics, such as `["recall@20", "ndcg@20"]`, or a text with commas
             between them. The runs measure whatever these need.
         max_evals: If it is given, each model is first tuned with this many trials.
-        tool: `Ray` runs the trials and the runs in parallel.
+        tool: `Ray` runs the trials and the runs in parallel. A kill then loses the runs in
+            progress.
         ray_address: The `HOST:PORT` of a Ray cluster to join. Without it, Ray starts on this
             machine.
         cpus_per_trial: On Ray, the cores for each training.

@@ -151,17 +151,21 @@ class StudyFile(Section):
     columns: Annotated[list[_Metric], BeforeValidator(as_list)] = Field(
         default=[],
         description="The table shows these metrics, such as recall@20. The runs measure whatever "
-        "they need.",
+        "they need. By default it shows Recall and NDCG at each cut-off, or every metric if there "
+        "is neither `datasets` nor `reference`.",
     )
     tune: dict[str, Any] | bool | None = Field(
         default=None,
         description="If this is true, or holds any of `max_evals`, `algo` and `prune_after`, each "
-        "model is tuned before its runs.",
+        "model is tuned before its runs. Trials have the first seed, and the first trial is the "
+        "point nearest to the model's settings. A default space leaves out the keys that the "
+        "model's entry, `settings` or a flag sets.",
     )
     sweeps: dict[str, RawSweep] = Field(
         default={},
         description="This maps a setting to the values at which models are rerun, or to an entry "
-        "with `values`, `model` and `seeds`.",
+        "with `values`, `model` and `seeds`. A sweep starts from the tuned settings and reports "
+        "test figures, so choose nothing by it.",
     )
 
     def parse_tuning(self) -> Tuning | None:

@@ -13,7 +13,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Limits(BaseModel):
-    """What each check allows. docs/nightly.md has the figures that the defaults come from."""
+    """What each check allows. The defaults were chosen on the nights of benchmarks/nightly.py."""
 
     model_config = ConfigDict(frozen=True)
 

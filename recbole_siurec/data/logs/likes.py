@@ -1,4 +1,11 @@
-"""Which events are likes, once each user's dislikes, removals and returns have been applied."""
+"""Which events are likes, once each user's dislikes, removals and returns have been applied.
+
+- A dislike takes back the user's earlier events with the item.
+- A return undoes the latest purchases before it, each only if it covers the whole quantity.
+- A removal takes back the views and carts before it, unless the item was bought.
+
+An item of which a user has no like left is never recommended to them.
+"""
 
 from enum import IntEnum
 

@@ -1,7 +1,13 @@
 """The few rows that would steer everyone's lists: a robot's events, and misdated ones.
 
 Every bound here is relative to the log itself, so that a small shop and a large site are treated
-alike. docs/fit.md gives the rules.
+alike.
+
+- A robot is one of a few accounts that each have several times the events of the busiest other.
+- Rows at the log's start are misdated if a gap of over a year follows them, which is also longer
+  than the log. Rows at its end are if they follow an unusual gap, unless a crowd of users shows
+  that the log goes on.
+- A thin trickle at the end is kept, and counts as of the last busy time.
 
 A *moment* is a distinct user and time. The lines of one order are one moment, so that a misdated
 order does not pass for a crowd.

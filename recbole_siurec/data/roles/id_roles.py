@@ -2,6 +2,9 @@
 
 A role is taken only when one column is clearly right for it. Otherwise the reader stops, and shows
 the candidates.
+
+The user is an id; failing that an e-mail address, a person's name, a session, and last an order.
+The item is an id and failing that a title, or the column that holds a catalogue's ids.
 """
 
 from collections.abc import Sequence

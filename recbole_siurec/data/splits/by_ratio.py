@@ -86,6 +86,9 @@ def _split_of_rows(sizes: Sizes) -> Integers:
 def tie_warnings(times: Numbers, sizes: Sizes) -> list[str]:
     """Return a warning if a split by time often cuts through equal times, or else none.
 
+    Among equal times the order of the rows decides, which leaks if the file is sorted by item or by
+    rating.
+
     Args:
         times: The rows' times, group after group.
         sizes: How the groups are cut.

@@ -2,6 +2,9 @@
 
 A pair is the number `user * n_items + item`. With one seed, a larger fraction or noise extends the
 draw of a smaller one, so that the levels of a study are nested.
+
+A test hides the items that the model was trained on. So a false pair's item is hidden from its
+user, and a dropped pair's is a candidate.
 """
 
 import numpy as np

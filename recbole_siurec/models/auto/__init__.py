@@ -1,6 +1,6 @@
 """Auto: candidates from several sources, in the order of a learned ranker.
 
-docs/auto.md gives the method. Serving needs NumPy and SciPy alone:
+The class `model.Auto` describes the method. Serving needs NumPy and SciPy alone:
 
 - `sources/` has a file for each source, and their interface in `sources/base.py`.
 - `context.py` holds what is fixed for a log, and `state.py` what the sources have learned from it.

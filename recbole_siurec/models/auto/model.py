@@ -43,6 +43,52 @@ _FOLDS_BEYOND_PERIODS = 2  # validation and the test
 class Auto(PluginRecommender, GeneralRecommender):
     """Gathers candidates from several sources, and orders them with a small learned ranker.
 
+    A source proposes items for a user, and describes any candidate to the ranker. The built-in
+    ones, by their names in the setting `sources`, are:
+
+    - `item_item`: NormEASE's largest weights, for the whole history and for its recent part.
+    - `graph`: SIURec's vectors.
+    - `softmax`, `als` and `spectrum`: the vectors of BSL, of iALS and of ChebyCF's ideal filter.
+      With a split by date they are used only if `sources` lists them.
+    - `trends` and `short_trends`: each item's share of the recent events and its rise, with
+      half-lives from four periods down to 1/256 of one. They need a split by date.
+    - `exposure`: how well an item sold while the user was active and passed it over. It needs a
+      split by date.
+    - `repeats`: how often and how lately the user took an item, and whether it is due again. It
+      needs a split by date, or that repeats are allowed.
+    - `transitions`: what an item's users took next, and what they have taken lately. It needs a
+      split by time or date.
+    - `catalog`: how much of the history is like an item, column by column, and how well like items
+      sell. It needs a catalogue.
+    - `tastes`: how much more or less often than everyone the user takes items with the same words
+      and labels. It needs a catalogue, and is a default only with a split by date.
+    - `catalog_vectors`: the cosines of an item's embedding with the history's. It needs a catalogue
+      with a column of embeddings.
+    - `attributes`: what people with the same values take. It needs a user table.
+
+    A model in `sources` learns from the distinct pairs of users and items, under its own defaults;
+    for other settings, name a subclass with other `defaults`. One with vectors is trained once. One
+    that only scores histories is trained for each period, and its scores for histories of one item
+    are stored, which is exact only for a model that is linear in the history. RecBole's own models
+    and knowledge-graph models are refused.
+
+    The sources and popularity take turns to fill a user's candidates. All other items follow in the
+    order of a plain mix of popularity and the sources' scores, so a list of any length is full.
+
+    The ranker is a linear score plus one hidden layer, under a softmax over each user's candidates,
+    and reads no ids. With a split by date it learns from the last `n_periods` periods before
+    validation, each with sources that know only earlier events. With any other split it learns from
+    validation. Validation is then scored in five folds of users, each by a ranker that did not
+    learn from it. Those are not stored, so score a loaded model on the test only.
+
+    Validation makes two choices, which the result holds under `sources` and `ranked_by`:
+
+    - The ranker is tried without each source. `item_item`, `trends`, `repeats`, `catalog` and any
+      that `sources` lists always stay. `graph` stays if it adds 1% to the metric and lowers the
+      loss, and any other if it raises the metric or lowers the loss.
+    - Known and new users each get the ranker's order, unless one source or baseline alone does
+      better for them. So where promotions decide what sells, the lists may be recent popularity.
+
     It has no torch parameters. `AutoTrainer` fits a `Pipeline`, which is stored as `fitted`.
 
     Attributes:

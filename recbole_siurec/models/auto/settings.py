@@ -31,7 +31,8 @@ class AutoSettings(ModelSettings):
     sources: Annotated[_SourceList | None, NamesCode(_check_class)] = Field(
         description="The sources of candidates, all of which are kept: built-in ones, models with "
         "vectors or history scores, and your own classes as FILE.py:Class. If it is empty, the "
-        "built-in ones that suit the data are tried."
+        "built-in ones that suit the data are tried. Leaving out graph and softmax saves the most "
+        "time."
     )
     n_candidates: Annotated[Count, Field(le=1024)] = Field(
         description="The ranker orders this many candidates for each user."
@@ -53,7 +54,8 @@ class AutoSettings(ModelSettings):
     )
     active_items: Count | None = Field(
         description="The source item_item, and any model with history scores, covers this many of "
-        "the busiest items. If it is empty, the number grows with the log."
+        "the busiest items. If it is empty, that is from 1,024 to 8,192 with a split by date, "
+        "growing with the log, and else 50,000."
     )
     item_trials: Whole = Field(
         description="Without a split by date, this many settings are tried for item_item."
@@ -74,5 +76,8 @@ class AutoSettings(ModelSettings):
         "for this many epochs before each fold. With 0 there is none.",
     )
     degree_features: bool = Field(
-        True, description="The ranker reads how many pairs a user or an item has."
+        True,
+        description="The ranker reads how many pairs a user or an item has. Turn it off for a set "
+        "that was cut to a minimum count, where a low count betrays a held-out pair. The sources "
+        "themselves still depend on counts.",
     )

@@ -1,6 +1,15 @@
 """Auto's lists of the next item: what a visitor will take now, given what they have just done.
 
-docs/next-item.md gives the method. Serving needs NumPy and SciPy alone:
+Each item keeps its strongest links to other items, with several measures of each. A visitor's
+candidates are the best of a fixed mix of the links from their last events, the popular items and
+their own. A ranker like that of the next period orders them, unless the mix or a plain list does
+better on validation. The user table is not used.
+
+All but the ranker is a sparse count, so time and memory grow linearly with the log. Half-lives are
+counted in events of the whole log, so that without any setting they are minutes on a busy news site
+and months in a small shop.
+
+Serving needs NumPy and SciPy alone:
 
 - `links.py`, `item_vectors.py` and `item_statistics.py` count what followed what, and what is
   popular. `state.py` holds all of that for one moment.

@@ -56,13 +56,16 @@ class Past:
     Users and items are indices, and index 0 is the padding of each.
 
     Attributes:
-        events: The events, in the order `sort_by_user`. There is at least one.
-        context: What holds at every moment.
+        events: The arrays `users`, `items`, `times` and `weights`, sorted by user and then by time.
+            There is at least one event.
+        context: What holds at every moment, such as `n_items` and the length `period`, which is
+            None without a split by date.
         shape: The numbers of users and items of the whole log.
         now: The time of the last event.
         memory: What earlier periods have left for this one.
         model: The `Auto` that is trained, for its settings, its catalogue and its device. Its own
-            `events` include later ones, and are not for a source to read.
+            `events` include later ones, and are not for a source to read. Its `item_ids` hold each
+            item's id, to join data of your own.
         sales: Each item's number of events.
         expected_sales: The best forecast of those that the sources fitted so far have made.
     """
@@ -84,7 +87,11 @@ class Past:
 
     @cached
     def profiles(self) -> Profiles:
-        """The events summed up by pair, visit and user, up to the last user who has any."""
+        """The events summed up by pair, visit and user, up to the last user who has any.
+
+        For each of its `events`, `visits` holds the number of the visit, which is all that one user
+        did at one time, and `ages` how many periods ago it was.
+        """
         n_users = int(self.events.users[-1]) + 1
         return self.context.make_profiles(self.events, n_users, self.now)
 

@@ -35,6 +35,17 @@ class NeighbourSource(CandidateSource):
     A subclass supplies `fit_links`. A user's score for an item is the mean of the links to it from
     their own items. Where the order of events counts, their recent items give a second score.
 
+    Name your class in the setting `sources`: as `FILE.py:Class`, as `package.module:Class`, or in
+    Python by itself. Its name must not be all lower case. It may also have a `description` for the
+    report, and a method `applies(log)` that leaves it out by returning false. `log` has the flags
+    `is_split_by_date`, `is_ordered`, `allows_repeats`, `has_catalog`, `has_item_vectors` and
+    `has_user_table`.
+
+    A run is served from the stored matrix without your code, so a class that overrides a serving
+    method is refused. `update` and resuming fit the sources again, so name the class there too:
+    code is never imported because a run folder names it. Your own sources work in `fit`, `run`,
+    `tune` and `update`, but not in `benchmark` or under `register()`.
+
     Attributes:
         list_position: The `CandidateList.position` of its lists.
         turns: The `CandidateList.turns` of its list for the whole history.
@@ -51,7 +62,8 @@ class NeighbourSource(CandidateSource):
 
         Returns:
             A sparse matrix shaped (n_items, n_items), whose row i holds what item i, in a history,
-            adds to the other items' scores. The `item_neighbours` largest of each row are kept.
+            adds to the other items' scores. The diagonal is dropped, and the `item_neighbours`
+            largest of each row are kept.
         """
         raise NotImplementedError
 

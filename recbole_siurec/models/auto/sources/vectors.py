@@ -35,6 +35,8 @@ class VectorSource(CandidateSource):
     A subclass supplies `fit_vectors`. Only the items' vectors are stored, with a linear map from a
     history to its user's vector, so the source serves users whom it has never seen.
 
+    It is named and served as a `NeighbourSource` is, and may have the same optional members.
+
     Attributes:
         list_position: The `CandidateList.position` of its list.
         compares_items: Whether its cosines serve for similar items, diversity and explanations.
