@@ -1,6 +1,10 @@
 """The accuracy tables of the docs. Run it again to resume; finished runs are only read.
 
 python -m benchmarks.accuracy paper --data=DIR --output=runs
+
+In `defaults` and `knowledge`, our settings are chosen on validation, while the stock models' are
+untuned. In `nac`, all rows of a set share one short schedule, which suits LightGCN and is too short
+for NAC's check against it.
 """
 
 import logging

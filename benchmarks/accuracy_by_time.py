@@ -1,10 +1,14 @@
 """SIURec's defaults and our iALS against `implicit`'s ALS, by validation NDCG@10 and by time.
 
-python -m benchmarks.accuracy_by_time --data=DIR --picture=docs/accuracy-by-time.png
+python -m benchmarks.accuracy_by_time --data=DIR --picture=docs/pictures/accuracy-by-time.png
 
 All have width 64. Clocks start with the data loaded and the kernels compiled. SIURec's runs on
 through its window, its start, any probes and its validations. The others' stand still while they
 are tuned and scored. Finished parts are kept in `--output`, so a second call resumes.
+
+`implicit` has the best of five settings and four numbers of sweeps, chosen on this validation data.
+Our iALS takes over those settings, and is not tuned itself. The curves are scored on at most 10,000
+validation users. Globo is split at random within each user.
 """
 
 import json

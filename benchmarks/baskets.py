@@ -1,6 +1,9 @@
 """Basket completion on the seven baby registries. Run it again to resume.
 
 python -m benchmarks.baskets --data=DIR --output=runs
+
+Each run has its own split. The defaults were chosen on the validation baskets of three categories.
+The DPP paper does not say which category its table shows, so it is compared with their mean.
 """
 
 from pathlib import Path

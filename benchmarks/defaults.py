@@ -3,6 +3,9 @@
 python -m benchmarks.defaults --data=DIR --output=runs
 
 Run it again to resume; finished runs are only read. It fails if a model is not above popularity.
+
+The default schedules and the rules that scale the weights were chosen on the validation data of
+these three sets, of Gowalla and of a small planted set, and from studies/table2.yaml.
 """
 
 import logging

@@ -1,6 +1,6 @@
 """Accuracy against diversity for a finished run: greedy MAP beside maximal marginal relevance.
 
-python -m benchmarks.diversity RUN --plot=docs/diversity.png
+python -m benchmarks.diversity RUN [--plot=FILE.png]
 """
 
 import argparse

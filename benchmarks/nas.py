@@ -1,6 +1,10 @@
 """The searches and two controls on citation graphs. Run it again to resume.
 
 python -m benchmarks.nas --data=DIR --output=runs
+
+Each run has its own split. The settings are the paper's, except on CiteSeer, where the width is the
+64 of the authors' code and the layers are standardised. Those two changes were made after the test
+results under the paper's settings were known. On PubMed, attention follows the authors' code.
 """
 
 import re

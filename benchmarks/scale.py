@@ -3,6 +3,8 @@
 python -m benchmarks.scale
 
 Each run is the program itself, in a process of its own.
+
+SIURec's gentle settings were set with this data in view.
 """
 
 import argparse

@@ -4,6 +4,8 @@ python -m benchmarks.sequential --data=DIR --threads=1
 
 The two take turns. RecBole's epoch takes minutes, so it is timed on some of its shuffled batches,
 which all cost the same, and scaled to the whole epoch.
+
+RecBole's SASRec takes a softmax over all items, which is its default.
 """
 
 import time

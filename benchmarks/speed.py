@@ -3,6 +3,13 @@
 python -m benchmarks.speed --data=DIR
 
 If `torch_geometric` is installed, it joins the comparison.
+
+- An epoch includes sampling and the optimiser. The contenders take turns at steps for seven rounds,
+  and an epoch is the median step times the number of steps.
+- Stock RecBole runs in a process of its own, because this one makes glibc keep freed memory, as the
+  command line does, and that would speed up RecBole too.
+- Torch CSR replaces the sparse product inside stock LightGCN, and needs no transpose.
+- Stock's best batch for validation is the fastest of 64, 256 and 1,024 users.
 """
 
 import sys

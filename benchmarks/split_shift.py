@@ -3,6 +3,9 @@
 python -m benchmarks.split_shift --data=DIR
 
 The dispersion of the items' held-out counts is 1 for a random draw. The files' ids are numbers.
+
+If the test is no such draw, it may favour other items than validation does, and the two can then
+rank models differently.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-# The runs of docs/models.md. A model's keys hold for every set, unless it names the set.
+# The runs of standard.py. A model's keys hold for every set, unless it names the set.
 protocol: {valid_metric: NDCG@20, topk: [20], metrics: [Recall, NDCG], test_masks_valid: false}
 datasets:
   ml-1m-paper:

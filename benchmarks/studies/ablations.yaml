@@ -1,4 +1,5 @@
 # The SIURec paper's Tables 3 and 4, and its Figures 5 to 7.
+# Every row keeps the settings that were tuned for the full model with two layers, which favours it.
 dataset: beauty-paper
 recipe: table2
 models:

@@ -1,5 +1,8 @@
 # The SIURec paper's Table 2. Every model has four trials on each set, in a space of six points.
 # `python -m benchmarks.recipe` writes the winners into --recipe=table2.
+# The budget is equal but small, and nearly every winner lies at an edge of its space. The spaces
+# and schedules were chosen with earlier test results known. On ML-1M, those of BOD, DirectAU and
+# AUPlus were moved once, after half or more of their trials had collapsed for want of uniformity.
 datasets:
   beauty-paper: {seeds: 3}
   ml-1m-paper: {seeds: 1}

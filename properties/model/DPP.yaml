@@ -8,7 +8,7 @@ negative_weight: 0.5
 
 learning_rate: 0.05
 lr_schedule: cosine
-train_batch_size: 512        # baskets
+train_batch_size: 512        # baskets; fewer if an epoch would have under ten steps
 train_neg_sample_args: ~
 epochs: 12
 eval_step: 3

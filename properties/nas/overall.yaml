@@ -1,4 +1,4 @@
-# The defaults of `nas`. docs/architecture-search.md explains each key.
+# The defaults of `nas`. recbole_siurec/node_search/settings.py describes each key.
 seed: 2020
 use_gpu: true
 gpu_id: 0

@@ -45,6 +45,33 @@ class GraphRecommender(VectorRecommender, GeneralRecommender):
         sg(X)         X without its gradient
         λ, λ_cl       the settings `reg_weight` and `cl_weight`
 
+    A step costs the whole graph, however small its batch. So the built-in subclasses, except
+    SIURec, take large steps by default: most of them 20 epochs of at most 16 steps, on a cosine
+    from the rate 0.06. That is short for large sparse data, so raise `epochs` there before you cite
+    a figure. Setting `learning_rate`, `train_batch_size`, `max_batches` or `learner`, also in a
+    search space or in a subclass's `defaults`, switches off all that `properties/large_steps.yaml`
+    lists for the model. It then has the authors' constant rate, small batches and early stopping,
+    as it does under `register()`. On a few thousand pairs such an epoch is only a few steps, and
+    some models end below popularity. `--recipe=authors` adds the authors' weights.
+
+    Those weights were made for large sparse data, and on dense data they swamp the ranking loss. So
+    some settings are empty by default, and are scaled to the training pairs, without validation.
+    The result shows them as `chosen`, and a refit takes them over. They are no substitute for
+    `tune`.
+
+    - The density is the chance that the user of one random pair has taken the item of another. Data
+      is sparse up to 0.01, as Beauty, Gowalla and Yelp2018 are, and dense from 0.2, as ml-100k and
+      ML-1M are. In between, a weight is interpolated on logarithmic scales, and a count or a switch
+      takes the nearer side.
+    - The factor s = 1 − √(users / pairs) − √(items / pairs), which is at least 0.2, lowers a
+      uniformity's weight where more of the graph is noise.
+
+    The built-in baselines follow their authors' code where that differs from the paper. Each is
+    tested against a dense computation, but none is checked against its paper's full text or against
+    a run of the official code, so their notes on departures are incomplete. The small constants
+    inside the originals' logarithms are left out, and the padding stays out of every sum. Most
+    contrasts look only at a batch's first `contrast_rows` pairs.
+
     Attributes:
         table: The learned vectors, users above items, shaped (n_users + n_items, width).
         graph: Â, for `kernels.product` and the other kernels.

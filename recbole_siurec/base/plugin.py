@@ -35,11 +35,14 @@ class PluginRecommender(AbstractRecommender):
     """The base of every model that is built on this package.
 
     A model that learns by gradients supplies `loss_terms`, and one that is computed from the data
-    supplies `fit`. It may have both. docs/own-models.md has worked examples.
+    supplies `fit`. It may have both. docs/guides/own-models.md has worked examples.
+
+    A subclass of a built-in model keeps that model's settings, defaults, recipes and trainer.
 
     Attributes:
         Settings: The pydantic class with a field for each of the model's keys. It subclasses the
-            parent model's `Settings`.
+            parent model's `Settings`. Its `idle()` may return `{reason: "key key"}` for keys that
+            the others leave without effect, and a user who changes one is warned.
         settings: This run's values of those keys, already checked.
         defaults: Default values for any other setting, such as `learning_rate`. The built-in
             models keep theirs in `properties/model/NAME.yaml`.

@@ -77,7 +77,8 @@ class GraphSettings(VectorSettings):
     max_batches: Count | None = Field(
         400,
         description="The batch grows past train_batch_size so that an epoch has at most this many "
-        "steps. Setting train_batch_size switches this off, unless you set both.",
+        "steps. From 2 to 8 million pairs, that number falls to half. Setting train_batch_size "
+        "switches this off, unless you set both.",
     )
 
 
@@ -104,6 +105,7 @@ class TripleSettings(VectorSettings):
     add_linked_items: bool = Field(
         True,
         description="Whether an item that has a link but no interactions is ranked and served. It "
-        "gets the mean vector of the items that share its entities.",
+        "gets the mean vector of the items that share its entities, in which a rare entity counts "
+        "for more. RecBole and benchmark leave such items out.",
         json_schema_extra={"before_it_existed": False},
     )

@@ -40,6 +40,20 @@ class TripleRecommender(VectorRecommender, KnowledgeRecommender):
 
     Items are the first entities. The tables have no padding row, so RecBole's id n is row n - 1.
 
+    Each step takes a batch of interactions and a batch of triples, and the three terms are logged
+    as `kg`, `bpr` and `l2`.
+
+    The graph comes from two files beside the interactions: `NAME.kg` with head, relation and tail,
+    and `NAME.link` with item and entity. `--catalog` gives a graph too, alone or beside these.
+
+    - An item without a link keeps its interactions and gets an entity of its own, unless
+      `keep_unlinked_items` is false.
+    - A linked item without interactions is ranked and served, unless `add_linked_items` is false.
+    - A duplicate row, or one with a blank cell, is dropped with a warning. A self-loop is kept with
+      a warning.
+    - It is an error if a file is missing, if no link matches, or if the links of the items with
+      interactions are not one to one.
+
     Attributes:
         operator: The name of φ: `sub`, `add`, `mult` or `ccorr`.
         user_table: The learned user vectors, shaped (n_users - 1, width).

@@ -54,6 +54,23 @@ def baskets(
     Baskets of one item are left out. A fifth of the rest are the test, and a tenth of the others
     choose the epoch. Each item of a test basket is ranked, given the basket's other items.
 
+    Popularity and co-occurrence are always reported too. The metrics are:
+
+    - `mpr`: the item's mean percentile rank among all items outside the rest of its basket. Chance
+      is 50, and ties share their mean rank.
+    - `p@1`, `p@5`, `p@10` and `p@20`: how often the item is among the first k, in per cent. Like
+      `mpr`, they are averaged within a basket first.
+    - `auc`: the ROC area of the test baskets' scores against those of random sets of the same
+      sizes. It moves with the kernel's scale, even when no ranking does.
+    - `pair_wins`: how often a basket beats its own random set, which no scale changes.
+
+    The model `DPP` explains the methods. The negatives of `DYN`, `EXP`, `NCE` and `PROD`, and the
+    way in which `auc` and `p@k` are averaged, are a reconstruction of Mariet, Gartrell and Sra
+    (AISTATS 2019).
+
+    Beside a customer column, the order makes the basket. A table without a header needs
+    `format="table"`.
+
     Example:
         >>> baskets([["tea", "jam"], ["tea", "milk"], ["jam", "bread"]], "LR", output="run")
         >>> recbole_siurec.load("run").complete(["tea"], top=2)

@@ -124,19 +124,30 @@ class MachineSettings(Section):
     """Where a run computes, and what it logs. These may differ between a run and its resumption."""
 
     gpu_id: Annotated[str, BeforeValidator(_check_gpu_ids)] = Field(
-        description="This GPU is used, or these GPUs by several processes, as in 0,1."
+        description="This GPU is used, or these GPUs by several processes, as in 0,1. They are "
+        "counted among those that CUDA_VISIBLE_DEVICES leaves visible."
     )
-    use_gpu: bool = Field(description="Whether a GPU is used if there is one that works.")
-    nproc: Count = Field(description="This many processes on this machine share the training.")
+    use_gpu: bool = Field(
+        description="Whether a GPU is used if there is one that works. If it fails a small trial, "
+        "a warning gives the reason and the CPU takes over. A run resumes and loads on any device."
+    )
+    nproc: Count = Field(
+        description="This many processes on this machine share the training. Each holds the whole "
+        "graph and takes a share of every batch, so this pays only where the batch's work "
+        "dominates, as in SGL, and not for SIURec or LightGCN. To use more cores, raise "
+        "OMP_NUM_THREADS."
+    )
     world_size: Annotated[int, Number, Field(ge=-1)] = Field(
         description="This many processes on all machines share the training. -1 takes nproc."
     )
     group_offset: Whole = Field(
-        description="This machine's first process has this rank. The machine with 0 keeps the run."
+        description="This machine's first process has this rank. The machine with 0 keeps the run. "
+        "The others need no data, and write nothing."
     )
     ip: str = Field(description="Several machines meet at this address of the first one.")
     port: Annotated[int, Number, Field(ge=1, le=65535)] = Field(
-        description="Several machines meet at this port."
+        description="Several machines meet at this port. The processes trust one another, so keep "
+        "it on a private network."
     )
     worker: Whole = Field(description="RecBole's data loaders use this many worker processes.")
     state: Annotated[LogLevel, BeforeValidator(to_lower_case)] = Field(
@@ -145,7 +156,9 @@ class MachineSettings(Section):
     checkpoint_dir: str = Field(description="Without --output, the run gets a folder in this one.")
     show_progress: bool = Field(description="Whether a progress bar is shown.")
     check_memory: bool = Field(
-        description="Whether a run is refused if its estimate exceeds the free memory."
+        description="Whether a run is refused if its estimate exceeds the free memory. That is the "
+        "GPU's, or the machine's, or what the tightest container has left. For RecBole's own "
+        "models the estimate is only a lower bound."
     )
     eval_batch_size: Count = Field(
         description="RecBole's evaluation scores about this many user-item pairs at a time."
@@ -187,7 +200,8 @@ class TrainingSettings(Section):
     train_neg_sample_args: NegativeSampling | None = Field(
         description="Its inner keys say how negative items are drawn: distribution (uniform, or "
         "popularity to the power alpha), sample_num for each row, and dynamic, which takes the "
-        "best of candidate_num."
+        "best of candidate_num. That is 8 unless you set it. Popularity counts only the training "
+        "rows, where RecBole's own scripts count the held-out rows too."
     )
     eval_step: Whole = Field(
         description="The model is validated after every so many epochs. 0 never validates it."
@@ -196,7 +210,8 @@ class TrainingSettings(Section):
         description="Training stops after more than this many validations without a new best."
     )
     min_steps: Whole | None = Field(
-        description="Early stopping waits for this many steps. Empty leaves it to the trainer."
+        description="Early stopping waits for this many steps. Empty leaves it to the trainer: "
+        "SIURec stays near chance for long at a low rate, and waits 3 / learning_rate steps."
     )
     clip_grad_norm: Clipping | None = Field(
         description="Gradients are clipped to a norm, as in --clip_grad_norm.max_norm=5."
@@ -207,18 +222,22 @@ class TrainingSettings(Section):
     )
     enable_amp: bool = Field(
         description="Whether training uses mixed precision. On a CPU, this package's models then "
-        "gather their layers from bfloat16."
+        "gather their layers from bfloat16. Sums, parameters and scores stay in float32, and "
+        "resuming stays exact."
     )
     enable_scaler: bool = Field(
-        description="Whether RecBole's models scale their gradients under enable_amp on a GPU."
+        description="Whether RecBole's models scale their gradients under enable_amp on a GPU. It "
+        "has no effect on this package's models."
     )
     transform: str | None = Field(
-        description="This changes each batch of a sequential model: mask_itemseq, inverse_itemseq, "
-        "crop_itemseq or reorder_itemseq."
+        description="This adds fields to each batch of a sequential model. BERT4Rec needs "
+        "mask_itemseq and SHAN inverse_itemseq, while crop_itemseq and reorder_itemseq are for a "
+        "model of your own. FastSASRec takes none."
     )
     backend: Backend = Field(
-        description="The kernels are numba, triton, torch or reference. auto takes the fastest for "
-        "the device."
+        description="The kernels are numba, triton, torch or reference, which is the slow form "
+        "that the others are tested against. auto takes numba on a CPU, triton on an NVIDIA GPU, "
+        "and otherwise torch. Tables wider than 4,096, or than 256 under triton, take torch."
     )
     refit: bool | Literal["valid"] = Field(
         description="Whether the model is trained again on all the data, or with valid on train "
@@ -235,34 +254,40 @@ class ScheduleSettings(Section):
 
     lr_schedule: RateSchedule = Field(
         "constant",
-        description="The learning rate is constant, falls to zero along a cosine, or falls on each "
-        "plateau of the validation metric.",
+        description="The learning rate is `constant`, falls along a `cosine` that reaches zero at "
+        "epochs, or under `plateau` is multiplied by 0.3 after every two validations without a new "
+        "best, once min_steps are done.",
     )
     max_batches: Count | None = Field(
         None,
-        description="The batch grows so that an epoch has at most this many steps. Setting "
-        "train_batch_size switches this off.",
+        description="The batch grows past train_batch_size so that an epoch has at most this many "
+        "steps. From 2 to 8 million pairs, that number falls to half. Setting train_batch_size "
+        "switches this off, unless you set both.",
     )
     rate_batch_size: Count | None = Field(
         None,
-        description="The learning rate grows with a batch that is larger than this. Setting "
-        "learning_rate switches this off.",
+        description="The learning rate is multiplied by (batch / this)², from 1 to at most 12. "
+        "Setting learning_rate switches this off, unless you set both.",
     )
     draw_users: bool = Field(
         False,
         description="Whether each row of an epoch is a uniformly drawn user with one of their "
-        "items, in place of one pass over the pairs.",
+        "items, as in LightGCN's code, in place of one pass over the pairs, in which busy users "
+        "count more.",
         json_schema_extra={"before_it_existed": False},
     )
     min_gain: Fraction | None = Field(
         None,
         description="Under lr_schedule plateau, a validation that gains less than this share "
-        "counts as a miss.",
+        "counts as a miss, and the run ends when a lowered rate has brought no such gain. Below "
+        "500,000 training pairs the share shrinks in proportion. Setting learning_rate, "
+        "train_batch_size or stopping_step switches this off, unless you set both.",
         json_schema_extra={"before_it_existed": None},
     )
     valid_users: Count | None = Field(
         None,
-        description="Epochs are judged by this many validation users, and the best one by all.",
+        description="Epochs are judged by this many validation users, always the same, and the "
+        "result's history holds their figures. The best epoch is then scored on all users.",
         json_schema_extra={"before_it_existed": None},
     )
 

@@ -138,7 +138,7 @@ class _LogPartition(torch.autograd.Function):
 
 
 class _SimilarityMean(torch.autograd.Function):
-    """`Kernels.similarity_mean` for a guide of unit rows. See docs/performance.md."""
+    """`Kernels.similarity_mean` for a guide of unit rows. `cpu.interests` derives its passes."""
 
     @staticmethod
     @override

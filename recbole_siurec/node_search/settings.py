@@ -52,7 +52,8 @@ class NasSettings(Section):
     )
     softmax_over: Literal["receiver", "sender"] = Field(
         "receiver",
-        description="Whose edges the variants of GAT normalise their attention over.",
+        description="Whose edges the four variants of GAT normalise their attention over: the "
+        "`receiver`'s, as is usual, or the `sender`'s, as in the authors' code.",
         json_schema_extra={"before_it_existed": "receiver"},
     )
 
@@ -72,7 +73,8 @@ class NasSettings(Section):
     )
     search_on_valid: bool = Field(
         False,
-        description="Whether to fit the coefficients on validation nodes alone, without dropout.",
+        description="Whether to fit the coefficients on validation nodes alone, without dropout. "
+        "This is a second reading of the authors' code.",
     )
     shortlist: int = Field(12, ge=2, description="The number of architectures that halving races.")
     halving_epochs: Count = Field(25, description="The epochs of halving's first round.")

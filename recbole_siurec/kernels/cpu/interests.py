@@ -1,10 +1,22 @@
 """The passes of SIURec's layer, in the manner of `sparse`.
 
-docs/performance.md derives them. Its letters are used here, with d for a gradient:
+They use these letters, with d for a gradient:
 
     X  the layer's input          Z  the coarse part, Â X       N  the rows of Z at unit length
     s  an edge's similarity       D  a node's sum of s          F  the fine part, Σ s X_c / D
     H  dF / D                     q  H·F                        p  X_r·H_c - q_c, on an edge (r, c)
+
+With c running over the neighbours of r:
+
+    forward    s_rc = (1 + N_r·N_c) / 2      D_r = Σ s_rc      F_r = Σ s_rc X_c / D_r
+    backward   H_r = dF_r / D_r              q_r = H_r·F_r
+               p_rc = X_r·H_c - q_c          the loss's derivative in s_cr
+               dN_r = Σ (p_rc + p_cr) N_c / 2
+               dZ_r += (dN_r - (dN_r·N_r) N_r) / ‖Z_r‖
+               dX_r = Σ s_rc H_c + (Â dZ)_r
+
+s and p are stored as one number an edge, so that each backward pass gathers from a single table. A
+row with D or ‖Z‖ of zero gives zero.
 """
 
 import numpy as np

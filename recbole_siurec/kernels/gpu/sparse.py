@@ -1,7 +1,7 @@
 """Passes over a graph. A program walks a block of segments in step, a few edges of each at a time.
 
 Tables are contiguous float32. A program holds a tile of `block * stride` slots by `lanes` columns.
-docs/performance.md derives SIURec's passes, and explains the letters used here.
+`kernels.cpu.interests` derives SIURec's passes, and explains the letters used here.
 """
 
 from typing import TypeAlias

@@ -30,11 +30,21 @@ class AdaGCL(GraphRecommender):
 
         Z = enc(Ā)        V₁ = enc(G₁)        V₂ = enc(G₂)
 
-    `AdaGCLTrainer` takes three steps on each batch, where V′ is a view after the first step:
+    Its trainer takes three steps on each batch, where V′ is a view after the first step:
 
         1.  λ_cl DCL(V₁, V₂)
         2.  λ_ib (DCL(V₁′, sg(V₁)) + DCL(V₂′, sg(V₂)))
-        3.  BPR(Z) + λ SQ(E⁰), which is `loss_terms`, with `autoencoder_loss` and `denoiser_loss`
+        3.  BPR(Z) + λ SQ(E⁰), with the autoencoder's and the denoiser's own losses
+
+    A plain `Trainer` is refused. An empty `cl_weight` is scaled to the data, from 0.1 if it is
+    sparse to 0.005 if it is dense. An empty `reg_weight` is 2 divided by the number of training
+    pairs.
+
+    - As in the code, the denoiser trains on the table's start values, and so learns next to
+      nothing. `denoiser_table: trained` gives it the present ones.
+    - Unlike in the code, any number of layers works, and a drawn graph with no entry is replaced by
+      the whole one.
+    - That the paper has no second phase is unverified.
 
     Attributes:
         looped_graph: The entries of A + I.

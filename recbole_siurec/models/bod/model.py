@@ -38,6 +38,10 @@ class BOD(GraphRecommender):
     That is `pair_weights: intended`. The default follows the authors' code, where broadcasting
     makes every pair meet every weight, and where the outer WBPR takes w⁺ = g(z_u, z_u).
 
+    The two parts train in turns, so a plain `Trainer` is refused. An empty `uniformity_weight` is
+    scaled to the data, from 0.5 if it is sparse to 0.55·s if it is dense. `GraphRecommender`
+    defines s.
+
     Attributes:
         generator: g. It plays no part in the scores.
     """

@@ -29,10 +29,23 @@ class DPP(BasketRecommender):
         L = V Vᵀ        P(A) = det L_A / det(I + L)        s(j | A) = det L_{A + j} / det L_A
         loss = −mean log P(A⁺) + β mean log P(A⁻) + (α / 2) Σ_i ‖v_i‖² / c_i
 
-    A⁺ are the training baskets, c_i counts those with item i, and A⁻ are the sets of
-    `negative_sets`, which the methods LR and NDPP do without. NDPP adds U Wᵀ − W Uᵀ to L, so that
-    items can attract (after Gartrell et al., NeurIPS 2019). NCE puts a logistic loss in place of
-    the first two terms.
+    A⁺ are the training baskets, c_i counts those with item i, and A⁻ are negative sets. As an
+    ordinary recommender, the model takes each user's history as a basket. Training and scoring are
+    linear in the catalogue. The setting `method` is one of these:
+
+    - `LR` fits L by maximum likelihood, without negatives. Items can only repel.
+    - `NDPP` also adds U Wᵀ − W Uᵀ to L, so that items can attract. It is after Gartrell et al.
+      (NeurIPS 2019), and the form is this project's.
+    - `DYN` contrasts `LR` with baskets in which a popular item makes way for one that the model
+      favours.
+    - `EXP` does so with baskets in which, beside a popular item, another makes way for one that is
+      seldom seen with it.
+    - `PROD` does so with sets of independently drawn items.
+    - `NCE` takes those same sets, with a logistic loss in place of the first two terms.
+
+    The four kinds of negatives are a reconstruction. They rest only on the paper's abstract,
+    introduction and appendix. Those give the names and the ratio of negatives, but not the recipes
+    or the negatives' weight.
 
     Attributes:
         table: The learned rows of [V, U, W], before they are scaled by popularity.

@@ -1,4 +1,4 @@
-"""Sets that a DPP should find unlikely. The recipes are a reconstruction: see docs/baskets.md.
+"""Sets that a DPP should find unlikely. The recipes are a reconstruction, as `DPP` explains.
 
 Sets are a tensor with a row of item ids for each, filled up with the padding id 0. An item's share
 is the share of the training baskets that hold it.

@@ -28,6 +28,16 @@ class FastNCL(LightGCN):
     In the variant `selfrec`, P's softmax runs over the batch's c(E⁰[a]), and the L2 term is
     λ FRO(Z[u], Z[i], Z[j]) / B².
 
+    - The two contrasts are sums over `contrast_rows` pairs, so their weights hold for that number.
+      In a larger batch, S's positive term is averaged over all pairs, which keeps its size and
+      takes away its noise.
+    - k-means is Lloyd's, for 25 rounds on at most 256 rows a centre. It runs before each epoch
+      after the warm-up, so a plain `Trainer` is refused.
+    - Early stopping waits until `warm_up_epochs` are over.
+
+    RecBole's keys `ssl_temp`, `ssl_reg`, `alpha`, `proto_reg`, `num_clusters` and `warm_up_step`
+    work too. The name `NCL` gives RecBole's own model.
+
     Attributes:
         centres: The users' centres and the items' centres. During the warm-up there are none, and
             P is 0.

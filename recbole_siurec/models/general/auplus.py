@@ -24,6 +24,12 @@ class AUPlus(SimGCL):
 
         loss = AL(Z[u], Z[i]) + γ (UN(Z[u]) + UN(Z[i])) / 2
                + λ_cl NCE(Z′[U, I], Z″[U, I]) + λ FRO(Z[u], Z[i])
+
+    An empty `gamma` is scaled to the data, from 1 if it is sparse to 0.8·s if it is dense.
+    `GraphRecommender` defines s. An empty `cl_weight` goes likewise from 0.5 to 0.005.
+
+    The default has two layers, where the authors have three. Whether their paper and their code
+    agree is unverified.
     """
 
     Settings: TypeAlias = AUPlusSettings

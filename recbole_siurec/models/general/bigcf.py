@@ -29,8 +29,14 @@ class BIGCF(GraphRecommender):
         loss = BPR(Z̃) + λ_cl (NCE(Z̃[u], Z̃[i]) + W(Z̃) + W(T))
                + λ SQ(E⁰[u], E⁰[i], E⁰[j]) / 2B + λ_C SQ(C) / (2 · width)
 
-    NCE(Z̃[u], Z̃[i]) adds `probability_floor` to each probability inside its logarithm. Scores come
-    from H, whereas the authors' code keeps the noise at test time.
+    An empty `cl_weight` is scaled to the data, from 0.4 if it is sparse to 0.005 if it is dense.
+
+    - The later version trains whole epochs, and leaves the table out of H. `pools_table` puts it
+      back.
+    - NCE(Z̃[u], Z̃[i]) adds `probability_floor` to each probability inside its logarithm, as the
+      authors do. W leaves that constant out, since its probabilities are at least 1 /
+      `contrast_rows`.
+    - Scores come from H, whereas the authors' code keeps the noise at test time.
 
     Attributes:
         intents: The users' C and the items' C, shaped (2, width, n_intents).

@@ -25,8 +25,13 @@ class BSL(LightGCN):
     With ρ = 1 this is the plain softmax loss. Scores are inner products of Z, or its cosines under
     `cosine_scores`.
 
-    With `sampled_negatives`, b runs over that many uniformly drawn items. A group of pairs shares
-    one draw, which may hold items that its users have taken.
+    A batch of more than `contrast_rows` pairs is cut into several softmaxes, so that a large batch
+    keeps the loss's scale. With `sampled_negatives`, b runs over that many uniformly drawn items.
+    The pairs of a softmax share one draw, which may hold items that its users have taken, where the
+    authors draw 800 for each pair.
+
+    If they are empty, `sampled_negatives` and `cosine_scores` are scaled to the data: 0 and false
+    if it is sparse, and 256 and true if it is dense.
     """
 
     Settings: TypeAlias = BSLSettings

@@ -29,6 +29,13 @@ class ChebyCF(HistoryRecommender):
 
         D^β (Σ_{k ≤ K} c_k T_k(I − 2 R̃ᵀR̃) + α V Vᵀ) D^-β r
 
+    The c_k give a filter that falls from 1 to 0, with a plateau at ½ whose width is set by
+    `flatness`. V comes from subspace iteration. The model follows the authors' code, and is not
+    checked against the paper's full text.
+
+    Nothing is trained. The defaults are the authors', for large sparse sets, and are not scaled to
+    the data. On a small set, tune `svd_rank`.
+
     Attributes:
         matrix: R̃.
         series: Applies the polynomial.

@@ -39,6 +39,11 @@ class DCCF(GraphRecommender):
         loss = BPR(Z) + λ_cl Σ_l Σ_{V = T, P, Q} (NCE(Gˡ[U], Vˡ[U]) + NCE(Gˡ[I], Vˡ[I]))
                + λ SQ(E⁰[u], E⁰[i], E⁰[j]) + λ_C SQ(C)
 
+    An empty `cl_weight` is scaled to the data, from 0.01 if it is sparse to 0.002 if it is dense.
+    An empty `reg_weight` is 12 divided by the number of training pairs.
+
+    The default `temperature` is the 0.2 of the authors' library SSLRec, where their own code has 1.
+
     Attributes:
         intents: The users' C and the items' C, shaped (2, width, n_intents).
     """

@@ -22,6 +22,12 @@ class DirectAU(GraphRecommender):
 
     The loss sees the vectors at unit length, but the scores are their plain inner products. The
     only regulariser is the optimiser's `weight_decay`.
+
+    An empty `gamma` is scaled to the data, from 1 if it is sparse to 0.5·s if it is dense.
+    `GraphRecommender` defines s.
+
+    The uniformity spreads out popular items too, so on dense data this model, GraphAU, AUPlus and
+    BOD can fall well behind LightGCN. Which encoder the SIURec paper compared with is unknown.
     """
 
     Settings: TypeAlias = DirectAUSettings

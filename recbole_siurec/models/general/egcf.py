@@ -31,7 +31,13 @@ class EGCF(GraphRecommender):
         loss = BPR(Z) + λ_cl (NCE(Z[u], Z[i]) + NCE(Z[u], Z[u]) + NCE(Z[i], Z[i]))
                + λ SQ(V[i], V[j]) / 2B
 
-    NCE(Z[u], Z[i]) adds `probability_floor` to each probability inside its logarithm.
+    NCE(Z[u], Z[i]) adds `probability_floor` to each probability inside its logarithm, as the
+    authors do. The other two contrasts leave that constant out, since their probabilities are at
+    least 1 / `contrast_rows`.
+
+    An empty `cl_weight` is scaled to the data, from 0.1 if it is sparse to 0.005 if it is dense.
+    The published figure needs a low, constant rate. The contrast then settles first, and the
+    ranking collapses for about ten epochs before it recovers.
 
     Attributes:
         table: V, shaped (n_items, width).

@@ -20,6 +20,15 @@ class GraphAU(DirectAU):
 
         a_l  = (AL(E⁰[u], Eˡ[i]) + AL(Eˡ[u], E⁰[i])) / 2
         loss = Σ_{l = 0 … L} αˡ a_l / (L + 1) + γ (UN(E⁰[u]) + UN(E⁰[i])) / 2
+
+    An empty `gamma` is scaled to the data, from 0.8 if it is sparse to 0.62·s if it is dense.
+    `GraphRecommender` defines s.
+
+    - `n_layers` counts hops. The default is one, as in the authors' commands for Beauty and
+      Gowalla, where their code's default is three.
+    - Those commands never pass their α to the model, so the default `hop_weight` is the code's 1.4.
+    - Unlike in the code, all interactions count, and early stopping follows the ranking metric.
+    - That the paper does not average its terms is unverified.
     """
 
     Settings: TypeAlias = GraphAUSettings

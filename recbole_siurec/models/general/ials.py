@@ -23,8 +23,13 @@ class iALS(VectorRecommender, GeneralRecommender):  # noqa: N801
                + Σ_u λ_u ‖x_u‖² + Σ_i λ_i ‖y_i‖²
         λ_u  = λ (d_u + α₀ · items)^ν        λ_i = λ (d_i + α₀ · users)^ν
 
-    d is the degree. A sweep improves all users and then all items, each by a few steps of
-    conjugate gradients.
+    d is the degree. A sweep improves all users and then all items, each by `cg_steps` steps of
+    conjugate gradients, where the authors solve each exactly. The model is not checked against the
+    papers' full text.
+
+    An empty `reg_weight` is scaled to the data so that a typical row has a penalty of 8, which is
+    about the geometric mean of the authors' choices for four sets. Tune it together with
+    `unobserved_weight`.
 
     Attributes:
         interactions: The training pairs as a sparse 0/1 matrix, shaped (n_users, n_items).

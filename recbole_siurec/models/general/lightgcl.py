@@ -28,6 +28,11 @@ class LightGCL(GraphRecommender):
         loss = BPR(Z) + λ_cl (C(u) + C(i and j)) + λ SQ(E⁰)
 
     b runs over all users or over all items. Unlike NCE, C does not normalise the vectors.
+
+    An empty `cl_weight` is scaled to the data, from 0.02 if it is sparse to 0.005 if it is dense.
+
+    The submitted version, with LeakyReLU, is not offered. The SVD is randomised, and follows
+    `seed`.
     """
 
     Settings: TypeAlias = LightGCLSettings

@@ -25,6 +25,13 @@ class LightGCN(GraphRecommender):
 
     With `require_pow` false the L2 term is λ FRO(E⁰[u], E⁰[i], E⁰[j]) / B, as in RecBole's model.
 
+    With large steps `reg_weight` is empty, and is scaled to the data: from 0.0002 if it is sparse
+    to 0.001 if it is dense.
+
+    An epoch is a pass over the pairs, where the authors' code draws users uniformly, as
+    `draw_users` does. The table starts from N(0, 0.1²), as in that code. That the paper says Xavier
+    is unverified.
+
     Attributes:
         reads_require_pow: Whether the model obeys RecBole's key `require_pow`. A subclass whose
             paper fixes the L2 term sets this to false.

@@ -21,6 +21,12 @@ class LightGCNpp(LightGCN):
         Z    = γ E⁰ + (1 − γ) (E¹ + … + Eᴸ) / L
         loss = BPR(Z) + λ SQ(E⁰[u], E⁰[i], E⁰[j]) / 2B
 
+    It is also named `LightGCN++`. With large steps `reg_weight` is empty, and is scaled to the
+    data: from 0.0002 if it is sparse to 0.001 if it is dense.
+
+    An epoch is a pass over the pairs, where the authors' code draws users uniformly, as
+    `draw_users` does.
+
     Attributes:
         scales: D^(½ − α) and D^(½ − β), shaped (2, nodes, 1). D^-α A D^-β is Â between these two
             diagonals, so the kernels for a symmetric graph serve.

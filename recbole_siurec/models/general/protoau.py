@@ -24,15 +24,20 @@ class ProtoAU(XSimGCL):
     """ProtoAU (Ou et al., arXiv 2402.02079, 2024).
 
     Z̃ and V are XSimGCL's views, and the rows of C are the users' K prototypes. CE is the mean
-    cross-entropy of logits against targets, and SK is `sinkhorn`.
+    cross-entropy of logits against targets. SK is Sinkhorn's soft assignment of the rows to the
+    prototypes, which gives each prototype about the same share.
 
         S, S′  = Z̃[U] Cᵀ, V[U] Cᵀ
         P_user = (CE(S / τ, SK(S′)) + CE(S′ / τ, SK(S))) / 2
                  + AL(C[argmax S], C[argmax S′]) + UN(C)
         loss   = BPR(Z̃) + λ_p (P_user + P_item) + λ FRO(Z̃[u], Z̃[i])
 
-    P_item is alike, with the items' prototypes. The model is partly a reconstruction, since the
-    published code cannot run: taking UN on the prototypes is this project's reading.
+    P_item is alike, with the items' prototypes.
+
+    The model is partly a reconstruction, since the published code cannot run. Taking UN on the
+    prototypes is this project's reading, and they are rescaled in place so that they keep learning.
+    The default has two layers and a `noise` of 0.1, where the authors have three and 0.2. That the
+    paper weights its three terms separately is unverified.
 
     Attributes:
         prototypes: The users' C and the items' C, shaped (2, n_prototypes, width).

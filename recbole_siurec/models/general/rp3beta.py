@@ -19,6 +19,9 @@ class RP3beta(NeighbourRecommender):
 
     Each row keeps its k largest weights and is scaled to sum to 1. Then each column keeps its k
     largest.
+
+    Nothing is trained. The defaults are round values among those published for single sets. The
+    model is not checked against the paper's full text.
     """
 
     Settings: TypeAlias = RP3betaSettings

@@ -29,6 +29,13 @@ class SGL(LightGCN):
 
     Each softmax runs over the Z″ of all users or of all items, and not only the batch's.
 
+    An empty `cl_weight` is scaled to the data, from 0.1 if it is sparse to 0.005 if it is dense.
+    `reg_weight` is scaled as LightGCN's is. RecBole's keys `ssl_tau`, `ssl_weight` and `type` work
+    too.
+
+    This is the authors' version. That of the library SELFRec contrasts only the batch, and which of
+    the two the SIURec paper compared with is unknown.
+
     Attributes:
         views: This epoch's two views, each with a graph for every layer. It is empty until the
             epoch's first step.

@@ -22,7 +22,10 @@ class SimGCL(GraphRecommender):
         Z̃    = the same mean of Ẽˡ = noise(Â Ẽˡ⁻¹), drawn twice as Z′ and Z″
         loss = BPR(Z) + λ_cl (NCE(Z′[U], Z″[U]) + NCE(Z′[I], Z″[I])) + λ FRO(Z[u], Z[i]) / B
 
-    The L2 term is that of the authors' code.
+    An empty `cl_weight` is scaled to the data, from 0.5 if it is sparse to 0.005 if it is dense.
+
+    The L2 term is that of the authors' code: unsquared norms of propagated rows. That the paper
+    sums its losses is unverified. `temperature` is fixed in that code.
     """
 
     Settings: TypeAlias = SimGCLSettings

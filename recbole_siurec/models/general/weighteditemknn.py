@@ -22,6 +22,9 @@ class WeightedItemKNN(NeighbourRecommender):
         W_ij = x_i · x_j / (‖x_i‖ ‖x_j‖ + h)        for i ≠ j
 
     Each column of W keeps its k largest weights.
+
+    Nothing is trained. The defaults are round values among those published for single sets. They
+    suit large sparse data, and are not scaled. The name `ItemKNN` gives RecBole's own model.
     """
 
     Settings: TypeAlias = WeightedItemKNNSettings

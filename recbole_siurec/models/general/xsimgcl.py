@@ -21,6 +21,11 @@ class XSimGCL(SimGCL):
         loss = BPR(Z̃) + λ_cl (NCE(Z̃[U], V[U]) + NCE(Z̃[I], V[I])) + λ FRO(Z̃[u], Z̃[i]) / B
 
     Scores come from the output without noise.
+
+    An empty `cl_weight` is scaled to the data, from 0.2 if it is sparse to 0.005 if it is dense.
+
+    The L2 term is that of the authors' code: unsquared norms of propagated rows. That the paper
+    sums its losses is unverified.
     """
 
     Settings: TypeAlias = XSimGCLSettings

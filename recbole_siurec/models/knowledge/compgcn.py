@@ -40,6 +40,10 @@ class CompGCN(TripleRecommender):
 
     With `residual`, which is this project's addition, the last layer has no ReLU on x, and the
     entity's row of the table is added to it.
+
+    `TripleRecommender` describes the files that it needs. `interaction_layers` is an addition too,
+    and `--recipe=slides` has the settings of that loss's source. With `kg_weight: 0` the layers
+    still propagate over the triples.
     """
 
     Settings: TypeAlias = CompGCNSettings

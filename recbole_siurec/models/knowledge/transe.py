@@ -17,6 +17,9 @@ class TransE(TripleRecommender):
     A triple's distance is taken on the learned tables themselves:
 
         f(h, r, t) = ‖e_h + z_r − e_t‖
+
+    `TripleRecommender` describes the files that it needs. `interaction_layers` is this project's
+    addition, and `--recipe=slides` has the settings of that loss's source.
     """
 
     Settings: TypeAlias = TransESettings

@@ -23,11 +23,28 @@ class NAC(LightGCN):
     """LightGCN whose operators are searched without training a table.
 
     The search follows NAC (Xu et al., ICML 2023), which is for node classification. Its use for
-    recommendation is this project's. Each layer mixes all `Operators` o_k with coefficients α at
+    recommendation is this project's. Each layer mixes all operators o_k with coefficients α at
     unit length, which alone are learned, and then keeps its strongest operator o_l:
 
         search:     Hˡ = Σ_k α_lk o_k(Hˡ⁻¹)        minimise BPR(H⁰ + … + Hᴸ) + ρ Σ |α_lk|
         training:   Eˡ = o_l(Eˡ⁻¹)                 with LightGCN's output and loss
+
+    With A the adjacency and D its degrees, the operators on a table H are:
+
+        self     H                   gcn     sym on the graph with self-loops
+        sym      Â H                 two     Â² H
+        mean     D⁻¹ A H             high    H − Â H
+        spread   A D⁻¹ H             fine    SIURec's layer
+        sum      A H / ‖A‖₂
+
+    So `sym` in every layer is LightGCN, and `self` in every layer is matrix factorisation. The
+    search holds out a fifth of the training pairs. H⁰ is the SVD features of the rest, and BPR is
+    taken on the held-out pairs.
+
+    The architecture that is found is then checked against LightGCN's. Each trains for
+    `check_epochs` on a cosine from the rate 0.05, and the better on validation goes on. `checked`
+    in the result has both scores. There is no check without validation data, or in a run of at most
+    four times `check_epochs` epochs. `reg_weight` is scaled to the data as LightGCN's is.
 
     Attributes:
         operators: The candidates, on the graph of all training pairs.

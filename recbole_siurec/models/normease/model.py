@@ -38,7 +38,22 @@ class NormEASE(HistoryRecommender):
         P = (Rᵀ D_U^−b R + diag(λ + n_i p / (1 − p)))⁻¹
         W = D_I^a (I − P diag(1 / P_jj)) D_I^−a
 
-    A history r scores r W, where an item in r weighs 0.05 + 2^(−age / half_life).
+    A history r scores r W, where an item in r weighs 0.05 + 2^(−age / half_life), and its age
+    counts the user's later interactions.
+
+    Empty settings are chosen on validation, one at a time, and `half_life` only for a split by
+    time. Without validation data they keep typical values.
+
+    P is held densely for up to 16,384 items if that is the faster way, and solving then takes about
+    12 bytes × items². Otherwise it is applied as a Chebyshev polynomial, in memory that is linear
+    in the data, and its diagonal is estimated from 512 fixed probe vectors. Trials solve that
+    polynomial only roughly. The run stores the inverse or the diagonal, so loading computes neither
+    again.
+
+    A list from the polynomial reads all training pairs several times. So by default, for up to
+    50,000 items, the model solves once for every item and keeps the 512 largest weights of each.
+    That takes 4 kB an item, and time that grows with the items times the pairs. An item to which no
+    weight leads from a history then scores 0. `--item_neighbours='~'` keeps the exact model.
 
     Attributes:
         solver: Computes P and the scores.

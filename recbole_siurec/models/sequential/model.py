@@ -37,6 +37,15 @@ class FastSASRec(PluginRecommender, SequentialRecommender):
     N is a uniform draw of items, which all steps of a batch share. It may hold a step's own next
     item. An item's score is its cosine with the last state.
 
+    It is trained in another way than RecBole's `SASRec`, which makes a row of every prefix and
+    takes a softmax over all items. Here one causal pass over a sequence trains all of its steps, so
+    `train_batch_size` counts the items that a step predicts. Inside RecBole's own scripts it gets
+    RecBole's prefixes and protocol, and loses that gain.
+
+    It reads a user's last `MAX_ITEM_LIST_LENGTH` items, and is served without torch. The defaults
+    were chosen on the validation data of Amazon Beauty. On a small log whose order says little, it
+    can fall below popularity.
+
     Attributes:
         network: The transformer, with the item vectors.
         users_per_block: How many users are scored at once in an evaluation.

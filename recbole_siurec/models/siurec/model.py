@@ -56,7 +56,8 @@ def _record(window: GradientWindow, batch: Batch, of_bpr: Tensor, by_layer: list
 class SIURec(GraphRecommender):
     """SIURec (Ma, Lian and Song, "Sub-Interest-Aware Representation Uniformity").
 
-    Each layer adds a coarse sub-interest C and a fine one F. X⁰ is the table.
+    Each layer adds a coarse sub-interest C and a fine one F. X⁰ is the table, and the rest of the
+    notation is that of `GraphRecommender`.
 
         Cˡ   = Â Xˡ
         s_ab = (1 + cos(Cˡ_a, Cˡ_b)) / 2               on each edge
@@ -67,10 +68,63 @@ class SIURec(GraphRecommender):
         loss = BPR(Z) + α_U Σ_l ω_l U_l + λ SQ(X⁰)
 
     α_U and ω are solved once, from the gradients of a short window of steps at the start of
-    training: see `GradientWindow`.
+    training. ω is the mix of layers with the smallest gradient, and α_U balances the uniformity's
+    gradient against BPR's. Both are logged, and saved with the model.
 
-    This project adds a start from ALS, hard negatives, `hide_batch`, an L2 weighted by node, and
-    probes. docs/siurec.md explains them.
+    The published loss learns slowly from a random table, so after the window a default run departs
+    from the paper. `start_sweeps: 0` switches all of these steps off:
+
+    - The table is replaced by 8 sweeps of ALS, with every row scaled to the length 0.3.
+    - A pair's negative is the highest scored of n random items, since after such a start one random
+      item teaches almost nothing. There is one for every 500 items, and at most 64.
+    - Each batch is trained on the graph without its own pairs, as a held-out pair is not in the
+      graph either.
+    - Up to half of the L2 is spread over the users and items by their degrees, since an even L2
+      holds back the rare items of a large log.
+    - The solved α_U is cut to 0.2, and on large data to 0.07. More undoes the start.
+    - The training is a cosine from the rate 0.025, with at most 8 batches an epoch. It has 360
+      steps up to 500,000 pairs, and fewer on more data, down to 60.
+
+    Data is large from 700,000 pairs. Below that, the limit of n (down to 4), the share of the L2
+    and the cut of α_U move with the square of the size. These rules were chosen on the validation
+    data of ml-100k, Beauty, ML-1M, Gowalla, Globo and Yelp2018.
+
+    Hard negatives, the L2 by degree and the uniformity all work against popular items, which harms
+    some data. So the first epoch is also trained with gentle settings: one candidate for every
+    5,000 items but at least two, an even L2 and no uniformity. The run goes on with them if they
+    are more than 5% better on validation. Setting `graph_trials` leaves this out.
+
+    On small data (below 65,536 pairs) and on thin data (where many users or items have only a pair
+    or two), no one L2 or α_U suits all sets. There, and after a random start, probes choose
+    `reg_weight`, `alpha_factor`, `reach_weight` and `hide_batch` instead, one at a time. A probe is
+    a training of about 80 steps, scored on up to 8,192 validation users. Unless `start_sweeps` is
+    given, one last probe starts from ALS, and decides the start. After a random start the rate is
+    0.2 / √(λ × the table's entries), and at most 0.6. Neither probes nor gentle settings are tried
+    without validation data, under a plain `Trainer`, or in a run of at most four times
+    `probe_epochs` epochs.
+
+    A value that you give is kept. The others are `chosen` in `result.json`, and a refit takes them
+    over. With `reg_weight` and `start_sweeps: 0` the loss is the published one, and with
+    `graph_trials: 0` nothing is probed. `--recipe=paper` has the settings of the reproduction.
+
+    Even then, the model departs from the paper or from the authors' code in these ways:
+
+    - The epoch and the settings are chosen on validation, where the authors watched the test set.
+    - The recipe takes large batches at a high rate on a cosine, where they take batches of 1,024 at
+      1e-3. An epoch is a pass over the pairs, where theirs is 40 batches drawn by user.
+    - The recipe's L2 is tuned for each set. Theirs is 2.5e-5, on the tables in the paper and on the
+      batch in the code.
+    - The uniformity looks at a batch's first 1,024 pairs, which is their whole batch.
+    - s is taken on the edges, as in the code. Equation 8 reads as all pairs.
+    - The items' F follows the paper and the code's earlier revision. The latest revision pairs the
+      items' rows with the wrong edges' weights.
+    - Distances are squared and BPR is softplus(negative − positive), as in the code. Equations 6
+      and 12 print the distances unsquared, and equation 13 reverses the sign.
+    - The first α_U and the losses' ranges are the code's. The paper has 1, and the ranges 2 and 8.
+    - ω is solved exactly, where they approximate it.
+    - An undefined setting stops the published code. Here it equals the first α_U, and so cancels.
+    - On small data the solved α_U swamps BPR, so it is scaled down below `full_alpha_pairs`. The
+      paper's sets are too large for that to apply.
 
     Attributes:
         alpha_u: α_U. Until it is solved, it is `initial_alpha_u`.
@@ -84,8 +138,8 @@ class SIURec(GraphRecommender):
         reach_weight: The weight of `reach` in the L2 term, as given or probed.
         degree_share: The share of the L2 that follows `relative_degrees`, as given or chosen.
         hide_batch: Whether a batch trains on the graph without it, as given or chosen.
-        reach: The result of `compute_reach`, shaped (nodes,).
-        relative_degrees: The result of the function of that name, shaped (nodes,).
+        reach: Each node's Σ 1 / degree² over its neighbours, shaped (nodes,).
+        relative_degrees: Each node's degree over the mean degree of its side, shaped (nodes,).
         chosen: The values of the settings that were left empty, which a refit takes over.
     """
 

@@ -25,6 +25,19 @@ class SIURecPlus(Blend):
     Both scores are standardised over the user's unseen items. The contrast between users and items
     follows BIGCF (Zhang, Sang and Zhang, SIGIR 2024).
 
+    The graph part is SIURec from a random start. Empty settings are chosen on validation, in these
+    steps:
+
+    - Trials choose NormEASE's settings. Unlike NormEASE alone, it keeps all its weights by default.
+    - The graph part trains for `probe_epochs` epochs. If it adds less than `least_graph_gain` to
+      the item-item part, it stops there, and the better part serves alone. If you want its vectors,
+      set `epochs`, so that it always trains on.
+    - Otherwise it starts afresh, and is probed and trained as SIURec is.
+    - One pass over all validation users chooses `blend`. 0 and 1 are among the candidates, so the
+      result is never worse on validation than either part. Without validation data it is 0.5.
+
+    A run that is killed during its trials or probes repeats them when it is resumed.
+
     Attributes:
         part_scores: The validation score of each part and of the blend, once the trainer has them.
     """

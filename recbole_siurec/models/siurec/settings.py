@@ -33,11 +33,13 @@ class SIURecSettings(GraphSettings):
     )
     reg_form: Literal["table", "batch"] = Field(
         description="Whether the L2 term sums over the whole `table`, as in the paper, or over the "
-        "`batch`'s rows, as in the authors' code."
+        "`batch`'s rows, as in the authors' code. The latter is a sum, so lower reg_weight as the "
+        "batch grows."
     )
     reg_weight: Weight | None = Field(
         description="The weight of the L2 term (the paper's α_R). If it is empty, it is probed, or "
-        "else scaled to the size of the data."
+        "else scaled to the data: min(1e-4, 32 / (pairs · √d)), where d is the mean degree up to "
+        "32. With n > 8 negative candidates, that is multiplied by ∛(8 / n)."
     )
     degree_share: Share | None = Field(
         0,
@@ -61,9 +63,9 @@ class SIURecSettings(GraphSettings):
     )
     short_steps: Count | None = Field(
         None,
-        description="After a start from ALS, the training is a cosine of about this many steps, "
-        "or on large data down to a sixth of them. Setting epochs, lr_schedule, learning_rate or "
-        "the size of the batches switches this off.",
+        description="After a start from ALS, the training is a cosine of about this many steps, or "
+        "on large data down to a sixth of them. Setting epochs, lr_schedule, learning_rate or the "
+        "size of the batches switches this off, and lr_schedule and early stopping then hold.",
         json_schema_extra={"before_it_existed": None},
     )
     uniformity_rows: UniformityRows
@@ -92,12 +94,15 @@ class SIURecSettings(GraphSettings):
     window_batch_size: SeveralRows = Field(description="The number of pairs in a window's batch.")
     window_learning_rate: Positive = Field(description="The learning rate during the window.")
     keep_moments: bool = Field(
-        True, description="Whether training goes on with the optimiser's state from the window."
+        True,
+        description="Whether training goes on with the optimiser's state from the window. After "
+        "probes it does not, as the window's huge gradients would damp the next thousand steps.",
     )
     reach_weight: Weight | None = Field(
         None,
         description="The weight of a further L2 term on the users and items whose neighbours have "
-        "few others. If it is empty, it is probed, or else 0.",
+        "few others, since such a row can memorise all those pairs. If it is empty, it is probed, "
+        "or else 0.",
         json_schema_extra={"before_it_existed": 0},
     )
     hide_batch: bool | None = Field(
@@ -109,8 +114,9 @@ class SIURecSettings(GraphSettings):
     graph_trials: Whole | None = Field(
         0,
         description="The most probes, which are short trainings that choose the penalties on "
-        "validation. With 0 or 1 nothing is probed. If it is empty, it is 12 after a random "
-        "start and on small or thin data. Other data then tries two first epochs instead.",
+        "validation. With 0 or 1 nothing is probed. If it is empty, it is 12 after a random start "
+        "and on small or thin data. Other data then tries two first epochs instead. Above 400,000 "
+        "pairs the number falls with the square root of the size.",
         json_schema_extra={"before_it_existed": 0},
     )
     probe_epochs: Count = Field(4, description="The length of a probe, in epochs of 20 steps.")
@@ -191,7 +197,8 @@ class SIURecPlusSettings(ContrastSettings, SIURecSettings, NormEASESettings):
     least_graph_gain: Fraction | None = Field(
         None,
         description="The graph part stops after probe_epochs epochs unless it adds this share to "
-        "the item-item part's validation score. If it is empty, it always trains on.",
+        "the item-item part's validation score. If it is empty, it always trains on. Setting "
+        "epochs, graph_trials or blend switches this off.",
         json_schema_extra={"before_it_existed": None},
     )
 

@@ -1,3 +1,4 @@
+# Chosen on validation, after the test result of one earlier recipe had been seen.
 embedding_size: 32
 n_layers: 2
 reg_weight: 7e-5

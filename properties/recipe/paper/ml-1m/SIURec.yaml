@@ -1,3 +1,5 @@
+# Chosen on the validation set of benchmarks/gap_split.py, after the test result of one earlier
+# recipe had been seen.
 embedding_size: 32
 n_layers: 2
 reg_form: batch
