@@ -2,6 +2,11 @@
 
 python -m benchmarks.audience --data=DIR --output=runs
 
+A figure is the share of an item's buyers who are among its 100 users. It is the mean over 300
+items, drawn by their buyers, in each of the log's last four weeks. Buyers without an earlier event
+are left out. The lead, with its 95% interval, is over the simple order that is best on these same
+weeks.
+
 The features were chosen on the weeks 5 to 8 from the end. The run's model plays no part in an
 audience, so the runs are of a quick one.
 """

@@ -2,7 +2,13 @@
 
 python -m benchmarks.complete --data=DIR --output=runs
 
-The settings were chosen on the validation period, which is the two weeks before the last two.
+A figure is how often the held-out item is among the ten picks, for up to 2,000 orders of customers
+in the log's last two weeks. The run has all that came before, with the guests and returns of
+`online-retail`. In a log of ratings, an order is what someone rated 7 or more in one visit. The
+lead, with its 95% interval, is over the best of the other lists.
+
+The settings were chosen on the validation period, which is the two weeks before the last two. They
+are the same for all logs.
 """
 
 import time

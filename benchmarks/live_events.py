@@ -2,7 +2,12 @@
 
     python -m benchmarks.live_events --data=DIR [--sets=NAME,...] [--runs=DIR]
 
-docs/live-trends.md gives the protocol and the figures.
+A run is fitted up to a cut, and the later events are replayed in order. About 15,000 of them are
+foretold, each from the events before it, and an order as a whole. The trends and the simple lists
+hear the events at the end of each minute. `most taken` is what was taken most of late. `co-visits`
+is what most often followed the visit's last item, filled up with `most taken`. For each figure,
+both get the memory that was best in hindsight. The settings of the trends were chosen on earlier
+cuts.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""One user's list, the first answer and everyone's lists, beside `implicit`'s ALS on one log."""
+"""One user's list, the first answer and everyone's lists, beside `implicit`'s ALS on one log.
+
+The time of one list is the median of 1,500 calls for 300 users, without any rule. A history has 20
+items. It needs `pip install implicit`.
+"""
 
 import argparse
 import logging

@@ -48,9 +48,12 @@ logger = logging.getLogger(__name__)
 class Recommender:
     """A finished run that gives lists in the ids of its data.
 
-    Threads may share one, and it survives a fork. `recommend` describes the rules in full, and the
-    other methods take them in the same forms. A mistake in a call raises `InputError`. Ids and
-    values that match nothing are logged as warnings.
+    Threads may share one, it survives a fork, and it leaves the caller's random state alone. A
+    model that needs torch scores for one thread at a time.
+
+    `recommend` gives the forms of the rules, which the other methods take too, and `Query` says how
+    they work together. A mistake in a call raises `InputError`. Ids and values that match nothing
+    are logged as warnings.
 
     Attributes:
         result: What the run's `result.json` holds.
@@ -72,7 +75,7 @@ class Recommender:
 
     @property
     def model(self) -> "AbstractRecommender":
-        """The trained RecBole model, rebuilt from the folder."""
+        """The trained RecBole model, rebuilt from the folder. It needs torch and RecBole."""
         return self._run.torch_model.model
 
     @property
@@ -110,9 +113,44 @@ class Recommender:
     ) -> "pd.DataFrame":
         """Return each user's best items.
 
+        A list leaves out what the user has, unless the run allows repeats. It also leaves out what
+        they rejected: what they disliked or returned, and what `val_interval` removed. If `exclude`
+        names fewer than all three splits, the run's rejections are not hidden. `train,valid` gives
+        the lists behind the test's metrics; that is `train` if `test_masks_valid` was false, and
+        `none` if the run allows repeats. `none` still hides the items of `history`, unless the run
+        allows repeats.
+
+        Nothing is trained for a `history`. A model of vectors maps the person's items to a user
+        vector, by a ridge regression that was fitted to the run's own users. `Auto`, the DPP,
+        item-item models and sequential models score the items directly. A sequential model reads
+        all of a user's items in the run, the held-out ones too, then `history`, and then `session`.
+
+        A `session` is read in this way:
+
+        - A run with lists of the next item answers from those. Any other takes the session as the
+          latest part of the history.
+        - If every event has a time, they are sorted by it. A time without a zone is in UTC. In a
+          run with dates, what came before a pause of over 30 minutes is an earlier visit.
+        - A kind of event means what it does in the log. An impression counts for nothing, and an
+          item that is disliked, returned or taken out of the cart is not listed.
+        - A key that is a user's id brings in that user's history, so give anonymous visitors keys
+          that no user has. If the log had only sessions, a key is a new visit unless `users` names
+          it.
+        - A table gives a list for each user, and for each session without a user.
+
+        With `explain`, `because` is one of the user's items, or empty if none speaks for the pick:
+
+        - For an item-item model and SIURecPlus, it is the one that adds most to the item-item
+          score.
+        - For `Auto`, it is the pick itself if that is taken again, or else the item with the
+          strongest link to it. Lists for the next period fall back on the most similar one in the
+          catalogue.
+        - For any other model, it is the one whose vector is nearest to the pick's, by cosine.
+
         Args:
-            users: One id, several ids, or a file of ids. By default it is everyone in `history`,
-                `session` and `attributes`, or else everyone in the run and its user table.
+            users: One id, several ids, or a file of ids, which has one a line or is a table with a
+                column of users. By default it is everyone in `history`, `session` and `attributes`,
+                or else everyone in the run and its user table.
             top: How many items each user gets.
             history: Interactions that count beside the run's, also of people whom it has never
                 seen: `{person: [item, ...]}` with the latest item last, a file, or a DataFrame.
@@ -145,15 +183,18 @@ class Recommender:
             explain: Whether to add the column `because`, with the user's item that did most for
                 each pick.
             diversity: How much score is traded for items that differ from one another, from 0 to 1.
+                Each pick adds most to (1 - diversity) Σ y + diversity · log det S, where y is the
+                score, scaled from 0 to 1, and S holds the similarities of the picks.
             candidates: How many of the best items `diversity` picks from.
             **reader: Settings for reading a table in `history`, such as `encoding` or
                 `item_column`. By default it is read as the run's data was.
 
         Returns:
-            A row for each pick, with user_id, item_id, rank, score and source. The source is
-            `model`, `history` for someone who is served from their items, or `popular` for someone
-            of whom no item is known. Such a person's is `attributes` if those made their list.
-            It is `session` for someone whose list follows their session.
+            A row for each pick, with user_id, item_id, rank, score and source. Ranks count from 1,
+            and scores compare within one user only. The source is `model`, `history` for someone
+            who is served from their items, or `session` for someone whose list follows their
+            session. It is `popular` for someone of whom no item is known, who gets the best sellers
+            or `Auto`'s order for newcomers, or `attributes` if those made such a person's list.
         """
         arguments = locals()
         is_plain = not reader and sets_no_option(arguments)
@@ -292,7 +333,14 @@ class Recommender:
     ) -> "pd.DataFrame":
         """Return the best items to add to one basket.
 
-        A run of `fit` goes by its orders or visits, if it has any. Any other asks its model.
+        A run that was split by date, as one of `fit` is, goes by its orders or visits. Half of a
+        score comes from the strongest links of the basket's single items, and half from the past
+        baskets that are most like the whole. Items that sell better than they used to are raised.
+        The fewer past baskets hold these items, the more the run's model counts too, and best
+        sellers fill the rest. Of a very long basket, the last 100 items count.
+
+        The model alone answers in any other run, if the log has no orders or visits, and if no past
+        basket holds any of the items. Live events count only after the next `update`.
 
         Args:
             basket: The ids of the items in it. They are never listed, even if the run allows
@@ -340,6 +388,21 @@ class Recommender:
     ) -> "pd.DataFrame":
         """Return the items that are most like one item, or like each item.
 
+        By default the run's model compares the items:
+
+        - An item-item model goes by the item's weights on the others.
+        - `Auto` goes by its links between items, together with the catalogue.
+        - Any other model goes by the cosine of the vectors that `export` describes.
+        - An item without events is compared by the catalogue.
+
+        `by="together"` lists only items that shared a basket with this one, so its list may be
+        short or empty. A basket is an order, or else a session, or else a visit that ends at a
+        pause of 30 minutes. Views count only if few purchases share a basket. If few events do even
+        then, or the run has kept neither orders nor times, it means taken by the same user.
+
+        `by="content"` goes by the catalogue's words, labels, numbers and vectors, whatever has been
+        sold. It is an error in a run without a catalogue.
+
         Args:
             item: The item's id. Leave it out with `all`.
             top: How many similar items to list for an item.
@@ -372,7 +435,13 @@ class Recommender:
         """Return the users who are likeliest to take an item next.
 
         Guests are never listed, nor those who rejected the item. Those who have it are listed only
-        if the run allows repeats. The first call takes up to a few seconds.
+        if the run allows repeats. Someone who asked to be forgotten is listed until the next
+        `update`. A run whose users are sessions, orders or baskets has no audience.
+
+        The run's model plays no part. The order goes by how often and how lately a user came,
+        whether and when they bought or viewed the item, and how like it their other items are. The
+        weights of these are fitted to the log's last six periods at the first call. That takes up
+        to a few seconds, so ask one loaded run for many items.
 
         Args:
             item: The item's id.
@@ -409,6 +478,23 @@ class Recommender:
         **reader: object,
     ) -> int:
         """Write the rows of `recommend` block by block, so that memory does not limit them.
+
+        A file appears whole or not at all. It keeps its mode, and a link is followed. The run's
+        training data and the files that the call reads are never overwritten.
+
+        In CSV and TSV, a text that a spreadsheet would run as a formula gets a leading apostrophe:
+        `=1+1` is written `'=1+1`, and means the same id when it is given back. Parquet and JSON
+        Lines hold every id unchanged, so prefer them for other programs.
+
+        A database's table is created if it does not exist, with ids as text. Otherwise its rows are
+        replaced in one transaction:
+
+        - Readers see the old lists until all new ones are there, and a failure leaves the old ones.
+          Of two writers at once, the second waits, and its lists stay.
+        - The table keeps its indexes, grants, column types and views, so you may create it
+          yourself. The writer then needs the rights to `INSERT` and `DELETE`.
+        - Only a table with exactly the lists' columns is replaced, since any other may hold other
+          data. So alter or drop it when you change `with_` or `explain`.
 
         Args:
             output: A .csv, .tsv, .parquet or .jsonl file, with or without .gz. A pipe gets CSV,
@@ -513,6 +599,18 @@ class Recommender:
 
     def export(self, output: str | os.PathLike[str]) -> dict[str, Any]:
         """Write the user and item vectors with their ids, for a nearest-neighbour index.
+
+        The folder gets `user_vectors.npy` and `item_vectors.npy` in float32, `user_ids.json` and
+        `item_ids.json` with the id of each row, and `export.json`. A score is an inner product, so
+        build an inner-product index. `exact` in `export.json` says whether those are the model's
+        own scores:
+
+        - They are for a model that scores by vectors, such as LightGCN. For FastSASRec, a user's
+          vector is the one after their last event.
+        - SIURecPlus gives the vectors of its graph part, which are not exact.
+        - A model without such vectors, such as `Auto`, NormEASE, the DPP, EASE or NeuMF, gives a
+          rank-256 SVD of its scores, with a warning. That needs torch and RecBole. Such a model of
+          RecBole's also uses the SVD for `similar` and `history`.
 
         Args:
             output: A new or empty folder.

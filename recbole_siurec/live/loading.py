@@ -23,14 +23,23 @@ def load(
 ) -> Recommender:
     """Open a finished run for recommending. The data that it was trained on is not needed.
 
+    A file of 8 MiB or more is memory-mapped, so that processes share it. Once such a file is
+    overwritten, each call raises `InputError` until you load the run again. An overwrite in the
+    middle of a call can kill the process, so put each new run in a new folder.
+
+    Torch and RecBole are not needed for `Auto`, NormEASE, SIURecPlus, ChebyCF, RP3beta,
+    WeightedItemKNN, Cooccurrence, FastSASRec, or any model whose vectors give its scores, such as
+    BPR and LightGCN. They are needed for other models, and for a run of format version 1.
+
     Args:
         run: The run's folder, or a link to it.
         device: A torch device to score on, such as `cuda`. The default is the CPU.
         model: The code of a custom model, as a class, `FILE.py:Class` or `package.module:Class`.
             Without it, such a run serves from its stored vectors.
         store: The store of live events. The rules and `with` see the cells that `POST /items` has
-            changed there until now. The default is the environment variable
-            RECBOLE_SIUREC_STORE, or else `RUN.events.sqlite` if that exists.
+            changed there until now. Its events and its forgotten users are not read. The default is
+            the environment variable RECBOLE_SIUREC_STORE, or else `RUN.events.sqlite` if that
+            exists.
 
     Raises:
         InputError: The folder holds no finished run or a damaged one, or a store that was named

@@ -1,4 +1,4 @@
-"""The store of live events, in SQLite or PostgreSQL. docs/live.md describes what it promises."""
+"""The store of live events, in SQLite or PostgreSQL."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""The routes, which docs/serving.md describes, and the form of their errors."""
+"""The routes, which `descriptions` explains to clients, and the form of their errors."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -38,7 +38,7 @@ _MAX_NAMED_KEYS = 3  # of the place of a mistake, as in `events.0.time`
 def create_app(reloader: RunReloader[Any], options: ServerOptions) -> FastAPI:
     """Return the application that answers from the reloader's current run.
 
-    A new route also needs its entry in `openapi`.
+    A new route also needs its entries in `openapi` and `descriptions`.
 
     Args:
         reloader: Holds the run. It is polled for a newer one for as long as the application runs.

@@ -239,9 +239,15 @@ class PersonalBody(Body):
 class RecommendBody(PersonalBody):
     """A request to `/recommend`. Unlike Python's `recommend`, it never serves everyone."""
 
-    users: UserIds | None = None
+    users: UserIds | None = Field(
+        default=None,
+        description="These users are served. By default it is everyone in `history`, `session` and "
+        "`attributes`.",
+    )
     sessions: UserIds | None = Field(
-        default=None, description="These sessions are served too, from their posted events."
+        default=None,
+        description="These sessions are served too, from their posted events. A session is never "
+        "taken for a user with the same id, and no id may also be in `users`.",
     )
     exclude: Annotated[Names, AfterValidator(parse_exclude)] | None = None
 
@@ -285,15 +291,25 @@ class RecommendBody(PersonalBody):
         return self
 
 
+def _hide_default(schema: dict[str, Any]) -> None:
+    schema.pop("default", None)
+
+
 class RankBody(PersonalBody):
     """A request to `/rank`."""
 
-    top: Annotated[StrictInt, Field(ge=1, le=MAX_ITEMS)] = DEFAULT_TOP
-    user: Id | None = None
+    top: Annotated[StrictInt, Field(ge=1, le=MAX_ITEMS)] = Field(
+        default=DEFAULT_TOP,
+        description="The answer holds at most this many items. By default it holds all.",
+        json_schema_extra=_hide_default,  # `_rank_all_by_default` gives the real one
+    )
+    user: Id | None = Field(
+        default=None, description="The items are ordered for this user. Give this or `session_id`."
+    )
     session_id: Id | None = Field(
         default=None, description="The items are ordered for this posted session, and no user."
     )
-    items: ItemIds
+    items: ItemIds = Field(description="These items are ordered.")
 
     @property
     @override
@@ -327,7 +343,7 @@ class RankBody(PersonalBody):
 class SimilarBody(Body):
     """A request to `/similar`."""
 
-    item: Id
+    item: Id = Field(description="The list holds the items most like this one.")
     by: SimilarBy | None = None
 
     @override
@@ -338,8 +354,11 @@ class SimilarBody(Body):
 class CompleteBody(Body):
     """A request to `/complete`."""
 
-    items: ItemIds
-    explain: StrictBool = False
+    items: ItemIds = Field(description="These items are in the cart, with the latest last.")
+    explain: StrictBool = Field(
+        default=False,
+        description="The answer names under `because` the cart's item that did most for each pick.",
+    )
 
     @override
     def is_cheap(self, served: ServedRun, n_live_events: int = 0) -> bool:

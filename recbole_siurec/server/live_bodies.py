@@ -74,14 +74,24 @@ class Event(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    item_id: StoredId = Field(description="The item.")
-    user_id: OptionalId = Field(default=None, description="Who acted.")
+    item_id: StoredId = Field(
+        description="The item. One that the run lacks is stored too, with a warning."
+    )
+    user_id: OptionalId = Field(
+        default=None,
+        description="Who acted. Send it with `session_id` once a visitor has signed in, so that "
+        "the event counts for the lists of both.",
+    )
     session_id: OptionalId = Field(default=None, description="The visit in which they did.")
     time: Time | None = Field(
         default=None,
-        description="When, in ISO 8601 or in seconds or milliseconds since 1970, or else now.",
+        description="When, in ISO 8601 or in seconds or milliseconds since 1970. No zone means "
+        "UTC. Without a time, or with one more than a day ahead, the server's clock counts.",
     )
-    event: OptionalId = Field(default=None, description="Its kind, such as view, cart or purchase.")
+    event: OptionalId = Field(
+        default=None,
+        description="Its kind, such as `view`, `cart` or `purchase`, read as in the run's log.",
+    )
     event_id: OptionalId = Field(
         default=None, description="A name of your own, by which a retry is recognised."
     )
@@ -108,7 +118,7 @@ class EventsBody(WritingBody):
     """A request to `/events`."""
 
     events: list[Event] = Field(
-        max_length=MAX_EVENTS, fail_fast=True, description="They are stored all, or none."
+        max_length=MAX_EVENTS, fail_fast=True, description="The events. All are stored, or none."
     )
 
 
@@ -118,14 +128,18 @@ class ItemChange(BaseModel):
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Cell] = Field(init=False)
 
-    item_id: StoredId = Field(description="The item.")
+    item_id: StoredId = Field(
+        description="The item. The cells of one that the run lacks are stored too, with a warning."
+    )
 
 
 class ItemsBody(WritingBody):
     """A request to `/items`."""
 
     items: list[Annotated[ItemChange, limit_entries(_MAX_CELLS)]] = Field(
-        max_length=MAX_CHANGED_ITEMS, fail_fast=True, description="They are changed all, or none."
+        max_length=MAX_CHANGED_ITEMS,
+        fail_fast=True,
+        description="The items with their new cells. All are changed, or none.",
     )
 
     def to_cells(self) -> dict[tuple[str, str], object]:

@@ -33,17 +33,27 @@ class Metrics:
         self._registry = CollectorRegistry()
         self._latency = Histogram(
             f"{_PREFIX}_request_duration_seconds",
-            "The time from a request's headers to the end of its answer.",
+            "The time from a request's headers to the end of its answer, by route.",
             ["route"],
             buckets=_SECONDS_BUCKETS,
             registry=self._registry,
         )
-        self._requests = self._add_counter("requests", "Answered requests.", "route", "status")
-        self._errors = self._add_counter("errors", "Refused and failed requests.", "fault")
-        self.lists = self._add_counter("lists", "Lists that people were given.", "source")
-        self.events = self._add_counter("events", "Events that were posted.", "outcome")
+        self._requests = self._add_counter(
+            "requests", "The requests that were answered, by route and status.", "route", "status"
+        )
+        self._errors = self._add_counter(
+            "errors", "The failed requests, by fault: client for 4xx, and server for 5xx.", "fault"
+        )
+        self.lists = self._add_counter(
+            "lists", "The lists of /recommend and /rank, by their source.", "source"
+        )
+        self.events = self._add_counter(
+            "events", "The events that were posted, by outcome: stored or ignored.", "outcome"
+        )
         self.store_failures = self._add_counter(
-            "store_failures", "Requests for which the store failed.", "operation"
+            "store_failures",
+            "The requests for which the store failed, by operation: read or write.",
+            "operation",
         )
         # A series that is missing until its first count would hide that count from a rate.
         for counter, labels in (
@@ -106,8 +116,17 @@ def _make_gauges(
     trained_at = datetime.fromisoformat(str(health["trained_at"])).timestamp()
     event_age = float("nan") if last_arrival is None else max(0, now - last_arrival)
     for name, value, description in (
-        ("fallback_share", fallback_share, "The share of lists that were best sellers."),
-        ("newest_event_age_seconds", event_age, "The time since an event was last stored."),
+        (
+            "fallback_share",
+            fallback_share,
+            "The share of all lists so far whose source was popular. A rise often means that ids "
+            "no longer match.",
+        ),
+        (
+            "newest_event_age_seconds",
+            event_age,
+            "The time since an event was last stored, or NaN if the store has none.",
+        ),
         ("run_age_seconds", now - trained_at, "The time since the served run was trained."),
         ("run_refused", health["refused"] is not None, "1 if a newer run cannot be served."),
         (

@@ -4,13 +4,14 @@ The routes parse their bodies themselves, so FastAPI cannot derive it.
 """
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from recbole_siurec import __version__
 from recbole_siurec.inference.requests.query import Query
+from recbole_siurec.server import descriptions
 from recbole_siurec.server.bodies import (
     URL_LIST_KEYS,
     Body,
@@ -24,6 +25,10 @@ from recbole_siurec.server.live_bodies import EventsBody, ItemsBody
 
 Json = dict[str, Any]
 _REFERENCE = "#/components/schemas/{model}"
+Warnings = Annotated[
+    list[str],
+    Field(description="What was amiss, such as unknown ids. It is absent if nothing was."),
+]
 
 
 class Pick(BaseModel):
@@ -32,18 +37,25 @@ class Pick(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     user_id: str = Field(default="", description="The user or session, if the list is for one.")
-    item_id: str
-    rank: int = Field(description="It counts from 1.")
-    score: float | None = Field(description="It is null for an item that has none.")
-    source: str = Field(default="", description="What a person's list was made from.")
+    item_id: str = Field(description="The item.")
+    rank: int = Field(description="Its place in the list, from 1. Go by this, and not by `score`.")
+    score: float | None = Field(
+        description="Its score, which compares within one list only, or null if it has none."
+    )
+    source: str = Field(
+        default="",
+        description="What a person's list was made from: `model`, `history`, `session`, "
+        "`attributes`, or `popular` if none of their items is known. In `/rank`, it is `unknown` "
+        "for an item that the run lacks.",
+    )
     because: str = Field(default="", description="With `explain`, the item that did most for it.")
 
 
 class Lists(BaseModel):
     """The rows of all lists that were asked for."""
 
-    items: list[Pick]
-    warnings: list[str] = []
+    items: list[Pick] = Field(description="A row for each pick, one list after the other.")
+    warnings: Warnings = []
 
 
 class StoredEvents(BaseModel):
@@ -51,14 +63,14 @@ class StoredEvents(BaseModel):
 
     stored: int = Field(description="How many were new.")
     ignored: int = Field(description="How many were retries, or old events of a forgotten user.")
-    warnings: list[str] = []
+    warnings: Warnings = []
 
 
 class ChangedCells(BaseModel):
     """The cells are on the disk."""
 
-    changed: int
-    warnings: list[str] = []
+    changed: int = Field(description="How many cells were stored.")
+    warnings: Warnings = []
 
 
 class DeletedEvents(BaseModel):
@@ -70,20 +82,20 @@ class DeletedEvents(BaseModel):
 class Health(BaseModel):
     """What is served, and what is wrong."""
 
-    model: str
-    trained_at: str
-    run: str
-    users: int
-    items: int
-    refused: str | None = Field(description="Why the newest run is not the served one.")
-    rules_refused: str | None = Field(description="Why the rules file is not in force.")
-    store_error: str | None = Field(description="Why the store cannot be used.")
+    model: str = Field(description="The name of the served run's model.")
+    trained_at: str = Field(description="When the run was stored, in ISO 8601.")
+    run: str = Field(description="The name of the run's folder.")
+    users: int = Field(description="How many users the run has.")
+    items: int = Field(description="How many items the run has.")
+    refused: str | None = Field(description="Why the newest run is not the served one, or null.")
+    rules_refused: str | None = Field(description="Why the rules file is not in force, or null.")
+    store_error: str | None = Field(description="Why the store cannot be used, or null.")
 
 
 class Refusal(BaseModel):
     """Why a request was refused or failed."""
 
-    error: str
+    error: str = Field(description="The cause. For a wrong request it is `FIELD: cause`.")
 
 
 class _Operation(NamedTuple):
@@ -132,7 +144,11 @@ def build_schema(*, has_token: bool) -> Json:
         paths.setdefault(operation.path, {})[operation.method] = _describe(operation, schemas)
     return {
         "openapi": "3.1.0",
-        "info": {"title": "recbole-siurec", "version": __version__},
+        "info": {
+            "title": "recbole-siurec",
+            "version": __version__,
+            "description": descriptions.SERVER,
+        },
         "paths": paths,
         "components": {
             "schemas": schemas,
@@ -169,11 +185,12 @@ def _describe(operation: _Operation, schemas: Json) -> Json:
     description: Json = {
         "operationId": f"{operation.method}_{name}",
         "summary": operation.summary,
+        "description": descriptions.OPERATIONS[f"{operation.method.upper()} {operation.path}"],
         "responses": {"200": success, **refusals},
     }
     if operation.method == "delete":
         user_id = {"name": "user_id", "in": "path", "required": True, "schema": {"type": "string"}}
-        description["parameters"] = [user_id]
+        description["parameters"] = [user_id | {"description": "The user to forget."}]
     elif operation.request and operation.method == "get":
         description["parameters"] = _as_parameters(schemas[operation.request.__name__])
     elif operation.request:

@@ -40,19 +40,40 @@ def serve(
 ) -> None:
     """Answer requests over HTTP until the process is interrupted.
 
+    The server looks at `run` four times a second. It opens a new run beside the old one, and
+    switches once that has given an answer, so no request is dropped. If the new run is damaged or
+    unfinished, or lacks a column that the rules need, the old one stays, and `/health` says why. It
+    is tried again when its files change, and otherwise after 1 to 60 seconds. Runs are served from
+    private copies in the temporary folder, which `TMPDIR` sets and which needs room for two.
+
+    A mistake in the rules file keeps the server from starting. Later, the last good rules stay
+    while the file has a mistake, is empty or gone, or names a column that the run lacks. A new text
+    counts once it has stayed the same for a second. The first lines of a file can be valid by
+    themselves, so a program that may pause for longer should write another file and rename it.
+
+    The store is made if it is not there, with tables whose names start with `siurec_`. One store
+    serves one shop. An SQLite file must be on a local disk, and several machines need PostgreSQL.
+    Nothing leaves a store by itself: you may delete old rows of `siurec_events` and `siurec_served`
+    once `update` has taken them in. A store of a later format version than this release's is
+    refused.
+
     Args:
         run: A finished run's folder, or a link to one. When the link is moved or the files are
             replaced, the new run takes over without a pause.
         host: The address to listen on. Any but loopback needs a bearer token in the environment
             variable RECBOLE_SIUREC_TOKEN, or `no_token`.
         port: The port to listen on. 0 takes a free one, which is logged.
-        workers: How many processes answer. They share one copy of the run.
+        workers: How many processes answer. They share one copy of the run. One that dies is started
+            again, and all end with the first process. WEB_CONCURRENCY is ignored.
         no_token: Whether anyone who reaches `host` may ask, although no token is set.
         model: The code of a custom model, as `FILE.py:Class`.
         store: Where live events are kept: a URL of PostgreSQL, or an SQLite file. The default is
-            the environment variable RECBOLE_SIUREC_STORE, or else `RUN.events.sqlite`.
+            the environment variable RECBOLE_SIUREC_STORE, or else `RUN.events.sqlite`, which stays
+            the same when a link is moved. The variable keeps a password out of the process list.
         rules: A YAML file of rules for every list. It is read again whenever it changes.
-        log_lists: Whether to write each list of `/recommend` to the store, for `evaluate`.
+        log_lists: Whether to write each list of `/recommend` to the store, for `evaluate`. No
+            request waits for this log, so a kill can lose its last second, and it has nothing from
+            while the store is down.
         allowed_hosts: The domain names under which a server without a token may be asked, and
             whose web pages may ask it.
 

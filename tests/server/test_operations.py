@@ -129,7 +129,8 @@ def test_the_schema_is_valid_and_has_every_route_and_field(server):
     fields = models["RecommendBody"]["properties"]
     assert fields.keys() == bodies.accepted_keys(bodies.RecommendBody) - {"with_"}
     assert fields["top"]["maximum"] == body_types.MAX_TOP
-    assert all(field["description"] for field in fields.values())
+    for model in models.values():
+        assert all(field["description"] for field in model["properties"].values())
 
 
 def test_the_answers_have_the_fields_that_the_schema_names(server):

@@ -254,8 +254,51 @@ def _check_max_per(max_per: MaxPer) -> dict[str, int]:
 class Query(BaseModel):
     """A checked request for any kind of list, each of which reads its fields.
 
-    Building one checks all that can be checked without a run. Whether the run has these ids and
-    columns shows when a `RequestHandler` looks them up.
+    Building one checks all that can be checked without a run. A list then takes the best item
+    that the rules still allow, out of the whole catalogue, until it is full or none is left. No
+    rule changes a score, so go by `rank`, and do not sort by `score`.
+
+    A value or an id that matches no item gets a warning. An id that was plainly damaged is refused,
+    such as `7` where the run has `007`, `sku-1` where it has `SKU-1`, or `9.78E+12`.
+
+    `where`, `where_not`, `max_per` and `boost` go by the labels of a cell, in any letter case:
+
+    - `new, sale`, `new;sale`, `new|sale` and `["new", "sale"]` have the labels `new` and `sale`.
+      The value `new, sale` finds the items that have both. `Acme, Inc.` is one label.
+    - `Apparel > Tops > Tees` has a label for each level. The value `Apparel > Tops` finds it, and
+      does not find `Kids > Tops`. `max_per` counts every level, so to cap one level alone, give it
+      a column of its own.
+    - Free text is one label, unless `|` or brackets make it a list.
+    - A column of numbers takes a number, or an interval such as `[5,20)`.
+    - A blank cell has no label: `where` leaves its item out, and `where_not` and `max_per` do not.
+
+    A boost acts on an item's rank among the allowed items, so it means the same for every model.
+    With 2 the 20th item moves up to about the 10th, and with 0.5 the 5th moves down to there. The
+    factors of all the values that an item has are multiplied.
+
+    A pin gives way to the other rules:
+
+    - An item that a filter rules out, or that the list leaves out because the user has it, is not
+      listed. So a pin ends by itself when its item sells out.
+    - Pins count against a cap before all other items, and one that would exceed it is dropped.
+    - A pin whose rank is taken gets the next free one. A rank beyond `top` has no effect, and
+      pins move up if the other items run out.
+    - `rank` pins only the items that it was given.
+
+    A rules file is YAML of at most 1 MiB, with the keys `block`, `only`, `where`, `where_not`,
+    `max_per`, `boost`, `pin` and `new_items`. One without rules holds `{}`. Ids and values mean
+    what was typed, so `00123` and `no` stay texts. Put quotes around an interval. A request can
+    lift none of the file's rules: the filters and caps of both hold, boosts are multiplied, and the
+    file's pins get their ranks first.
+
+    `new_items`, which only a file has, keeps ranks for the best new items that the rules allow. If
+    none is left, such a rank is filled as any other. Its keys are:
+
+    - `ranks`: the ranks, such as `[3, 8]`. One that a pin has taken moves to the next free one.
+    - `days`: an item is new if it has no event, or had its first within so many days of the run's
+      last event. The default is a tenth of the log's length, and at most 30 days.
+    - `where`: a new item has these values, such as `{tags: new}`. Without `days`, they alone
+      decide.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -272,7 +315,8 @@ class Query(BaseModel):
     )
     where: Annotated[Mapping[str, Sequence[object]], PlainValidator(parse_where)] | None = Field(
         default=None,
-        description="A listed item has one of these values in each of these catalogue columns.",
+        description="A listed item has one of these values in each of these catalogue columns. A "
+        "column of numbers also takes an interval, such as `[5,20)`.",
     )
     where_not: (
         Annotated[Mapping[str, Sequence[object]], PlainValidator(_parse_where_not)] | None
@@ -287,7 +331,8 @@ class Query(BaseModel):
     boost: Annotated[Mapping[str, Mapping[str, float]], PlainValidator(_check_boost)] | None = (
         Field(
             default=None,
-            description="An item's rank is divided by the factors of the values that it has.",
+            description="An item's rank is divided by the factors of the values that it has, each "
+            "from a millionth to a million. The column `item_id` names single items.",
         )
     )
     pin: Annotated[Mapping[str, int], PlainValidator(_check_pin)] | None = Field(
@@ -297,7 +342,9 @@ class Query(BaseModel):
         default=None, description="The rules in this YAML file hold beside those of the request."
     )
     with_: Annotated[Sequence[str], PlainValidator(split_names)] | None = Field(
-        default=None, description="These catalogue columns are added to the answer."
+        default=None,
+        description="These catalogue columns are added to the answer, as text. A name that the "
+        "answer already has becomes `catalog_NAME`.",
     )
     diversity: Annotated[float, PlainValidator(_check_diversity)] = Field(
         default=0.0,
@@ -305,25 +352,34 @@ class Query(BaseModel):
     )
     candidates: Annotated[int, PlainValidator(_check_candidates)] = Field(
         default=DEFAULT_CANDIDATES,
-        description="`diversity` picks from this many of the best items.",
+        description="`diversity` picks from this many of the best items that the rules allow.",
     )
 
     # What `recommend` and `rank` know of the people.
     history: SkipValidation[History | None] = Field(
-        default=None, description="These interactions count beside those that the run has."
+        default=None,
+        description="These interactions count beside those that the run has, with the latest last. "
+        "Items that the run lacks are ignored with a warning.",
     )
     attributes: Annotated[UserValues, PlainValidator(_parse_attributes)] | None = Field(
-        default=None, description="These values count in place of those in the run's user table."
+        default=None,
+        description="These values count in place of those in the run's user table. A list gives "
+        "several labels, and null clears a cell. An unknown column is an error, and an unknown "
+        "value is ignored with a warning.",
     )
     session: SkipValidation[Sessions | None] = Field(
-        default=None, description="This is what each person is doing now, with the latest last."
+        default=None,
+        description="This is what each person is doing now, with the latest last. An entry is an "
+        "item's id, or an event with its `item_id` and perhaps its `time` and its kind of `event`. "
+        "A key that is a user's id brings in that user's history.",
     )
     reader: SkipValidation[Mapping[str, object]] = Field(
         default_factory=dict,
         description="A table in `history` or `session` is read with these settings, not the run's.",
     )
     explain: SkipValidation[bool] = Field(
-        default=False, description="The answer names the user's item that did most for each pick."
+        default=False,
+        description="The answer names under `because` the user's item that did most for each pick.",
     )
 
     # What the lists are for.
@@ -334,8 +390,9 @@ class Query(BaseModel):
     )
     exclude: Annotated[Sequence[str], PlainValidator(parse_exclude)] | None = Field(
         default=None,
-        description="`recommend` leaves out a user's items in these splits. By default it leaves "
-        "out all of their items, unless the run allows repeats.",
+        description="`recommend` leaves out a user's items in these splits: `train`, `valid`, "
+        "`test` or `none`. By default it leaves out all of their items, or, if the run allows "
+        "repeats, only those that they rejected.",
     )
     user: object = Field(default=None, description="`rank` orders the items for this user.")
     items: SkipValidation[Ids | None] = Field(

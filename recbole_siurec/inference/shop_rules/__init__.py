@@ -1,1 +1,1 @@
-"""The rules file, which docs/rules.md describes: `reading` parses it, and `resolved` applies it."""
+"""The rules file, which `Query` describes: `reading` parses it, and `resolved` applies it."""
