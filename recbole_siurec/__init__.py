@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from recbole_siurec.commands.fit import fit
     from recbole_siurec.commands.nas import nas
     from recbole_siurec.commands.publish import publish
+    from recbole_siurec.commands.sample import sample
     from recbole_siurec.commands.train import run
     from recbole_siurec.commands.tune import tune
     from recbole_siurec.commands.update import update
@@ -40,6 +41,7 @@ __all__ = [
     "publish",
     "register",
     "run",
+    "sample",
     "serve",
     "tune",
     "update",
@@ -57,6 +59,7 @@ _MODULES = {
     "publish": "commands.publish",
     "register": "plugin.register",
     "run": "commands.train",
+    "sample": "commands.sample",
     "serve": "server.serve",
     "tune": "commands.tune",
     "update": "commands.update",

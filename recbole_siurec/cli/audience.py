@@ -19,7 +19,7 @@ def audience(
     table: options.ListTable = None,
     model: options.CustomModel = None,
 ) -> None:
-    """Print or write the users who are likeliest to take one item next."""
+    """List the users who are likeliest to take an item."""
     if table and not output:
         raise InputError("table: give its database's URL as --output.")
     from recbole_siurec.inference.recommender import Recommender

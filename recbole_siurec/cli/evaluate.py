@@ -21,6 +21,7 @@ Within = Annotated[
         "2h. The default is 30m."
     ),
 ]
+Verbose = Annotated[bool, typer.Option("--verbose", help="Print every metric, and not only two.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 
 
@@ -31,8 +32,12 @@ def evaluate(
     within: Within = None,
     as_json: AsJson = False,
     model: options.CustomModel = None,
+    verbose: Verbose = False,
 ) -> None:
-    """Score a run on later events, or its test under --topk, --metrics or --eval_args.mode."""
+    """Score a run's lists on later events.
+
+    Without --events, it scores the run's own test under --topk, --metrics or --eval_args.mode.
+    """
     settings = options.parse_setting_flags(context)
     from recbole_siurec.commands.evaluate import evaluate as run_evaluate
 
@@ -44,7 +49,8 @@ def evaluate(
     if not tested:
         say("There is nothing to score: nobody takes an item there that the lists could hold.")
     elif "comparison" in result or "next_item" in result:
-        print_comparison(result, list(tested))
+        shows_all = verbose or "topk" in settings or "metrics" in settings
+        print_comparison(result, list(tested) if shows_all else None)
     else:
         print_metrics(result)
     if "live" in result:

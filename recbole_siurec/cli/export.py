@@ -14,7 +14,7 @@ def export(
     output: Annotated[Path, typer.Option(help="Write into this folder, which is new or empty.")],
     model: options.CustomModel = None,
 ) -> None:
-    """Write user and item vectors with their ids, for a nearest-neighbour index."""
+    """Write the vectors of users and items, with their ids."""
     from recbole_siurec.inference.recommender import Recommender
     from recbole_siurec.inference.runs.open_run import OpenRun
 

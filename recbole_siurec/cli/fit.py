@@ -68,8 +68,9 @@ def fit(
     resume: options.Resume = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """From a log to lists: choose on its past, test on its end, train on all of it.
+    """Learn lists from a log, and test them.
 
+    It chooses its settings on the log's past, tests on its end, and then trains on all of it.
     --weight_column=C, or --event_column=C --event_weights=view:1,cart:3,purchase:5, give events
     their strength. Any other setting is a flag too.
     """

@@ -6,12 +6,13 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 from typing_extensions import override
 
+from recbole_siurec import __version__
 from recbole_siurec.allocator import keep_freed_pages
 from recbole_siurec.cli import (
     audience,
@@ -22,10 +23,12 @@ from recbole_siurec.cli import (
     export,
     fit,
     inspect,
+    models,
     nas,
     publish,
     rank,
     recommend,
+    sample,
     serve,
     similar,
     train,
@@ -46,24 +49,27 @@ _FAILURE = 1
 _MISTAKE = 2
 _HELD_BACK = 3
 _HELP_FLAGS = ("-h", "--help")
+_PROGRAM_FLAGS = (*_HELP_FLAGS, "--version")  # any other flag comes from a command
 _SHORT_OPTIONS = ("-m", "-d")
 # torch has no class of its own for an allocation that fails on the CPU.
 _OUT_OF_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory")
 _NOT_ON_A_SERVING_HOST = ("torch", "recbole", "numba", "sklearn", "matplotlib", "filelock")
 _TRAINING_COMMANDS = ("train", "fit", "update", "tune", "benchmark", "baskets", "nas")
 _COMMANDS: dict[str, Callable[..., None]] = {
-    "fit": fit.fit,
-    "update": update.update,
-    "publish": publish.publish,
-    "evaluate": evaluate.evaluate,
-    "train": train.train,
+    "sample": sample.sample,
     "inspect": inspect.inspect,
+    "fit": fit.fit,
     "recommend": recommend.recommend,
     "rank": rank.rank,
     "similar": similar.similar,
     "audience": audience.audience,
-    "serve": serve.serve,
     "export": export.export,
+    "serve": serve.serve,
+    "evaluate": evaluate.evaluate,
+    "update": update.update,
+    "publish": publish.publish,
+    "models": models.models,
+    "train": train.train,
     "tune": tune.tune,
     "benchmark": benchmark.benchmark,
     "baskets": baskets.baskets,
@@ -85,18 +91,37 @@ class _Commands(TyperGroup):
             raise
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"recbole-siurec {__version__}")
+        raise typer.Exit
+
+
+def _program_options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Show the version and exit."
+        ),
+    ] = False,
+) -> None:
+    """Declare the options that come before any command."""
+
+
 def _build_app() -> typer.Typer:
     app = typer.Typer(
         cls=_Commands,
+        callback=_program_options,
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
         context_settings={"help_option_names": list(_HELP_FLAGS)},
-        help="SIURec and its peers on RecBole. From your own log:\n\n"
-        "recbole-siurec fit events.csv --catalog=items.csv --output=RUN\n\n"
-        "With no command it trains, under RecBole's protocol:\n\n"
-        "recbole-siurec --model=SIURec --dataset=my.csv --output=RUN\n\n"
-        "See `train --help` for its flags.",
+        help="Train, compare and serve recommenders.\n\n"
+        "\b\nFrom a shop's log to lists:\n"
+        "  recbole-siurec fit events.csv --catalog=items.csv --output=run\n\n"
+        "\b\nWithout a command, it trains and tests a model as RecBole does:\n"
+        "  recbole-siurec --model=SIURec --dataset=ml-100k\n\n"
+        "Each command has a --help of its own.",
     )
     any_flag = {"allow_extra_args": True, "ignore_unknown_options": True}
     for name, function in _COMMANDS.items():
@@ -133,6 +158,7 @@ def _show_messages() -> Iterator[None]:
         yield
     finally:
         root.removeHandler(handler)
+        logging.getLogger("recbole_siurec").setLevel(logging.NOTSET)  # --verbose lowers it
 
 
 def _find_script(arguments: list[str]) -> int:
@@ -213,10 +239,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         back, and 1 for another failure.
     """
     arguments = list(sys.argv[1:] if argv is None else argv)
-    if not arguments or (arguments[0].startswith("-") and arguments[0] not in _HELP_FLAGS):
+    if not arguments or (arguments[0].startswith("-") and arguments[0] not in _PROGRAM_FLAGS):
         arguments.insert(0, "train")
     command = arguments[0]
-    if command not in _COMMANDS and command not in _HELP_FLAGS:
+    if command not in _COMMANDS and command not in _PROGRAM_FLAGS:
         return _report(
             f"Unknown command {command!r}.{suggestion(command, _COMMANDS)} "
             f"The commands are {', '.join(_COMMANDS)}.",

@@ -9,11 +9,10 @@ import typer
 from recbole_siurec.config.flags import parse_flags
 from recbole_siurec.errors import InputError
 
-_PACKAGE_LOGGER = logging.getLogger("recbole_siurec")
-
 
 def _show_details(verbose: bool) -> bool:
-    _PACKAGE_LOGGER.setLevel(logging.DEBUG if verbose else logging.NOTSET)
+    if verbose:
+        logging.getLogger("recbole_siurec").setLevel(logging.DEBUG)
     return verbose
 
 

@@ -44,6 +44,8 @@ def say_written(n_rows: int, noun: str, output: str, table: str | None) -> None:
     """
     from recbole_siurec.inference.writers import is_stream  # it imports pandas
 
+    if output == "-":  # the rows are in plain sight
+        return
     if is_database_url(output):
         say(f"Wrote {n_rows:,} {noun} to {hide_password(output)}, table {table}")
         return

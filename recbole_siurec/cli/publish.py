@@ -28,7 +28,10 @@ def publish(
     force: Force = False,
     model: options.CustomModel = None,
 ) -> None:
-    """Point the link that a server follows at a run, if its lists pass the checks."""
+    """Check a run, and let it be served.
+
+    If its lists pass the checks, the link that a server follows is pointed at it.
+    """
     from recbole_siurec.commands.publish import publish as run_publish
 
     with printing_failed_checks():

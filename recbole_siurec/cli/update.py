@@ -52,7 +52,10 @@ def update(
     limits: Limits = None,
     verbose: options.Verbose = False,
 ) -> None:
-    """Add events and items to a run, with the settings it chose, into a new folder."""
+    """Add new events or items to a run.
+
+    It keeps the settings that the run chose, and writes a new folder.
+    """
     settings = options.parse_setting_flags(context)
     from recbole_siurec.commands.update import update as run_update
 

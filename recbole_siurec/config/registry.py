@@ -247,6 +247,11 @@ def _builtin_table() -> dict[str, Any]:
     return read_yaml(PROPERTIES / "models.yaml")
 
 
+def builtin_uses() -> dict[str, str]:
+    """Return for each of this package's models one line on what it suits."""
+    return {name: row["suits"] for name, row in _builtin_table().items()}
+
+
 @cache
 def builtin_models() -> dict[str, ModelEntry]:
     """Return this package's models by name, as `properties/models.yaml` lists them."""

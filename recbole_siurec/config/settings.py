@@ -235,10 +235,11 @@ class Settings:
             "given": sorted(self.chosen),
         }
 
-    def as_yaml(self) -> str:
-        """Return the text of a file for `--config_files` that holds these settings."""
+    def as_yaml(self, keys: Iterable[str] | None = None) -> str:
+        """Return a file for `--config_files` with the model and these `keys`, by default all."""
         name = self.model.reference if self.model.source == "outside" else self.model.label
-        return yaml.safe_dump({"model": name, **self.values}, allow_unicode=True)
+        values = {key: self.values[key] for key in sorted(self.values if keys is None else keys)}
+        return yaml.safe_dump({"model": name, **values}, allow_unicode=True, sort_keys=False)
 
     def complete(self) -> "Settings":
         """Check the settings against one another, and fill in those that follow from others.

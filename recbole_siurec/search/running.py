@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from recbole_siurec.config.schema import MachineSettings
 from recbole_siurec.config.settings import FREE_ON_RESUME, Settings
 from recbole_siurec.errors import InputError, TrainingError
 from recbole_siurec.search.space import Dimension
@@ -137,9 +138,9 @@ def finish_search(search: "Search", label: str) -> Winner:
     best_trial = max(scored_trials, key=search.score)
     params = best_trial["params"]
     settings = with_params(search.settings, params)
-    # A later training from this file must not log into the search's TensorBoard folder.
-    reusable_settings = settings.with_layer({"tensorboard": None}, "tune")
-    write_text(search.folder / "best.yaml", reusable_settings.as_yaml())
+    # What the user gave stands beside the tuned keys, since the winner was trained with it too.
+    keys = settings.chosen - MachineSettings.model_fields.keys()
+    write_text(search.folder / "best.yaml", settings.as_yaml(keys))
     draw_trials(search.folder / "trials.png", search, best_trial)
 
     at_edge = [
