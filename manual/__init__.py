@@ -1,0 +1,1 @@
+"""The code that generates the manual's reference pages, and MkDocs's hooks."""
