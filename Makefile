@@ -12,7 +12,7 @@ INSTALL := $(BIN)/pip install -q --no-compile
 # Python then compiles only the modules that are used, and each just once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run setup test test-locked test-other-recbole test-bounds lint lock gpu-check
+.PHONY: run setup test test-locked test-other-recbole test-bounds lint docs reference lock gpu-check
 
 run: $(if $(wildcard $(READY)),$(READY),$(RUNNABLE))
 	$(BIN)/python run_recbole_siurec.py --model=SIURec --dataset=ml-100k
@@ -42,6 +42,13 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/python -m manual.generate --check
+	$(BIN)/mkdocs build
+
+reference: $(READY)
+	$(BIN)/python -m manual.generate
 
 lock:
 	$(BIN)/pip freeze --all --exclude pip --exclude triton --exclude uv --exclude-editable \

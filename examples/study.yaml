@@ -1,4 +1,4 @@
-# A small study of the model in new_loss.py. docs/benchmark.md explains the keys.
+# A small study of the model in new_loss.py. docs/reference/settings.md explains the keys.
 datasets: [ml-100k]
 seeds: 3
 reference: Pulled

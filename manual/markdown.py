@@ -53,7 +53,10 @@ def prose(text: str) -> list[str]:
 
 
 def docstring(documented: object, *, only_prose: bool = False) -> list[str]:
-    """Return the blocks of an object's docstring, with a table for each list of entries."""
+    """Return the blocks of an object's docstring, with a table for each list of entries.
+
+    Examples are left out, since the guides have ones that the tests run.
+    """
     blocks = []
     text = inspect.getdoc(documented) or ""
     for section in griffe.Docstring(text).parse(
@@ -62,12 +65,10 @@ def docstring(documented: object, *, only_prose: bool = False) -> list[str]:
         kind = section.kind.value
         if kind == "text":
             blocks += prose(section.value)
-        elif only_prose:
+        elif only_prose or getattr(section, "title", None) == "Example":
             continue
         elif kind == "returns":
             blocks += prose(f"Returns: {section.value[0].description}")
-        elif kind == "admonition":  # any other title, such as `Note:`
-            blocks += prose(f"{section.title}:\n\n{section.value.description}")
         else:
             rows = [
                 (code(getattr(entry, "name", None) or str(entry.annotation)), entry.description)

@@ -21,7 +21,7 @@ def installed(tmp_path_factory):
     hidden = shutil.ignore_patterns(".*", "__pycache__")
 
     def left_out(parent, names):
-        outputs = {"saved", "runs", "dataset"} if Path(parent) == ROOT else set()
+        outputs = {"saved", "runs", "dataset", "site"} if Path(parent) == ROOT else set()
         return hidden(parent, names) | outputs
 
     source = shutil.copytree(ROOT, folder / "source", ignore=left_out)

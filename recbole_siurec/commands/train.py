@@ -74,7 +74,7 @@ def run(
         dataset: A data set's name, the path of a file or folder, a database's URL with the
             setting `table` or `query`, a DataFrame, or a sparse matrix with a row for each user. By
             default it is the one that `config_files` name, or else ml-100k.
-        recipe: A named set of settings: `paper`, `table2` or `slides`.
+        recipe: A named set of settings: `paper`, `authors`, `table2` or `slides`.
         config_files: YAML files of settings: one path, several, or a text with spaces between them.
         output: The run folder, which must be new or empty unless `resume` is set. By default it is
             a new folder under the setting `checkpoint_dir`.
@@ -197,8 +197,10 @@ def read_splits(settings: Settings, source: "DataSource | LoadedData") -> "Split
     splits = splits.perturb(
         settings.data.train_fraction, settings.data.train_noise, settings["split_seed"]
     )
+    # A split by date holds each pair once, so these counts are below those of the log's events.
+    noun = "distinct pairs" if settings.data.split_dates else "interactions"
     logger.info(
-        "{users:,} users, {items:,} items; {train:,} / {valid:,} / {test:,} interactions in "
-        "train / valid / test".format(**splits.counts())
+        "{users:,} users, {items:,} items; {train:,} / {valid:,} / {test:,} {noun} in "
+        "train / valid / test".format(noun=noun, **splits.counts())
     )
     return splits

@@ -75,8 +75,9 @@ def tune(
     - `alpha_factor uniform 0.1,2` gives a range, and `n_layers quniform 1,4,1` one with a step.
     - `learning_rate loguniform -5,-2` gives natural logarithms, as in RecBole: 0.007 to 0.14.
 
-    The folder gets `best.yaml`, which holds the winner's settings for `config_files`; the winner's
-    run folder `trial-N`; and the trials in `trials.csv` and `trials.png`.
+    The folder gets the winner's run folder `trial-N`, the trials in `trials.csv` and `trials.png`,
+    and `best.yaml` for `config_files`. That holds the model, the tuned keys and the settings that
+    you gave, except those of the devices and the logging.
 
     Example:
         >>> result = tune("LightGCN", "ratings.csv", max_evals=10, output="search")
@@ -99,7 +100,7 @@ def tune(
         prune_after: On Ray, the validations before a poor trial may be stopped. 0 stops none. ASHA
             stops the worse half then, and again after twice and four times as many, so raise it for
             settings that start slowly.
-        recipe: A named set of settings: `paper`, `table2` or `slides`.
+        recipe: A named set of settings: `paper`, `authors`, `table2` or `slides`.
         config_files: YAML files of settings: one path, several, or a text with spaces between them.
         output: The search's folder, which must be new or empty unless `resume` is set. By default
             it is a new folder under the setting `checkpoint_dir`.

@@ -165,9 +165,16 @@ class MachineSettings(Section):
     )
     loss_decimal_place: Whole = Field(description="Losses are logged with this many decimals.")
     tensorboard: str | None = Field(
-        description="Every loss term and metric is written into this folder, for TensorBoard."
+        description="Every loss term and metric is written into this folder, for TensorBoard. "
+        "Each run and trial gets a folder there, with keys under loss/, valid/, best_valid/ and "
+        "test/."
     )
-    log_wandb: bool = Field(description="Whether each training is logged to Weights & Biases.")
+    log_wandb: bool = Field(
+        description="Whether each training is logged to Weights & Biases, as a run named like "
+        "SIURec-ml-100k. It has the loss terms under train/, validation under valid/, and the test "
+        "under eval/. The runs of one search or benchmark form a group. Baselines, probes and "
+        "refits are not logged. A run that your program has open is left alone, except a sweep's."
+    )
     wandb_project: str = Field(description="Weights & Biases files the runs under this project.")
     save_dataset: bool = Field(
         description="This key of RecBole's has no effect, as its cached data set is a pickle."
@@ -241,7 +248,8 @@ class TrainingSettings(Section):
     )
     refit: bool | Literal["valid"] = Field(
         description="Whether the model is trained again on all the data, or with valid on train "
-        "and valid."
+        "and valid. The metrics stay those of the first training, except that with valid the test "
+        "is that of the second."
     )
 
 

@@ -28,6 +28,11 @@ td:first-child { min-width: 7em }
 .group { text-align: center }
 .part td { border-top: 2px solid #888 }
 img { max-width: 100% }
+@media (max-width: 600px) {
+  table, .main { font-size: 11px }
+  th, td { padding: .25em .35em }
+  td:first-child { min-width: 6em }
+}
 """
 _MAX_COLUMNS = 10  # a wider table goes on below
 _MAX_COLUMNS_ON_ONE_LINE = 6  # with more of them, a deviation stands under its mean

@@ -92,7 +92,7 @@ def benchmark(
         ray_address: The `HOST:PORT` of a Ray cluster to join. Without it, Ray starts on this
             machine.
         cpus_per_trial: On Ray, the cores for each training.
-        recipe: A named set of settings: `paper`, `table2` or `slides`.
+        recipe: A named set of settings: `paper`, `authors`, `table2` or `slides`.
         config_files: YAML files of settings: one path, several, or a text with spaces between them.
         output: The benchmark's folder, which must be new or empty unless `resume` is set. By
             default it is a new folder under the setting `checkpoint_dir`.

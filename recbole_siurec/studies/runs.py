@@ -100,7 +100,8 @@ def _try_training(
     started = time.perf_counter()  # EASE and ItemKNN do all their work while they are built
     try:
         folder = JobFolder(run_folder.RUN, path, resume=True)
-        train_into(folder, TrainingSetup(settings, splits), splits, started, wandb_name=wandb_name)
+        training = TrainingSetup(settings, splits)
+        train_into(folder, training, splits, started, wandb_name=wandb_name, is_one_of_many=True)
     except OSError:  # a full disk would fail every other run too
         raise
     except Exception as error:

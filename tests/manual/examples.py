@@ -7,8 +7,8 @@ A fenced block is an example by its language:
 - any language, if its first line is like `# rules.yaml`: it is saved as that file.
 - `bash`: it needs outside data, a server or an installation, and is not run.
 
-The shown lines must be printed in their order, and `...` stands for lines that are left out. Digits
-and the sample shop's products may differ, since they depend on the processor.
+The shown lines must be printed in their order, and `...` stands for lines that are left out.
+Digits, the sample shop's products and the working folder may differ between machines.
 """
 
 import io
@@ -65,6 +65,7 @@ def _shop_words():
 
 def _mask(line):
     """Return a line without what may differ between machines, or between runs."""
+    line = re.sub(r" /\S+/", " FOLDER/", line)
     line = _shop_words().sub("ITEM", line)
     line = re.sub(r"[-+]?\d[\d,.]*(e-\d+)?", "0", line)
     line = re.sub(r"\\textbf|\\underline|\$\^\{.*?\}\$|[{}*†─]", "", line)  # marks in tables

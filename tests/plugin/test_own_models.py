@@ -72,15 +72,13 @@ def plain(monkeypatch):
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_the_examples_keep_the_contract_and_stand_in_the_docs(name):
+def test_the_examples_keep_the_contract(name):
     assert (
         check_model(EXAMPLES[name], **known_to(EXAMPLES[name], SMALL | {"epochs": 10}))["test"][
             "recall@10"
         ]
         > 0.6
     )
-    source = Path(EXAMPLES[name].rpartition(":")[0]).read_text()
-    assert source.rpartition('."""\n\n')[2] in (ROOT / "docs/own-models.md").read_text()
 
 
 def test_a_new_setting_is_typed_and_has_its_effect(planted, command):

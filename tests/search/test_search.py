@@ -7,6 +7,7 @@ from unittest.mock import Mock
 
 import pandas as pd
 import pytest
+import yaml
 
 import recbole_siurec
 from recbole_siurec.commands import tune as tune_module
@@ -42,6 +43,8 @@ def test_a_search_writes_its_files_and_a_winner_that_trains_again(command, plant
     assert pd.read_csv("out/trials.csv")["status"].tolist() == column(result, "status")
     assert Path("out/trials.png").read_bytes().startswith(b"\x89PNG")
     assert result["best"]["valid"] == result["trials"][0]["valid"]
+    best = yaml.safe_load(Path("out/best.yaml").read_text())
+    assert best == {"model": "LightGCN", "learning_rate": 0.03} | QUICK
     again = recbole_siurec.run(dataset=planted, config_files="out/best.yaml")
     assert again["test"] == result["best"]["test"]
 

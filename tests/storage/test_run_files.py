@@ -18,6 +18,7 @@ from recbole_siurec.storage import archive
 from recbole_siurec.storage.run_data import RunData
 from recbole_siurec.training.loop import LoopTrainer
 from tests.helpers import ROOT, SMALL, planted_frame, planted_graph, prepare, python, write_atomic
+from tests.manual.examples import read_examples
 
 QUICK = SMALL | {"epochs": 2}
 FILES = ("run.json", "result.json", "data.safetensors", "weights.safetensors")
@@ -122,7 +123,8 @@ def test_a_folder_never_has_its_model_imported():
 
 def test_the_docs_read_a_run_with_numpy_alone(copied):
     page = (ROOT / "docs/run-folders.md").read_text()
-    snippet = page.partition("```python\n")[2].partition("```")[0]
+    *steps, last = (example.text for example in read_examples(page) if example.kind == "pycon")
+    snippet = "\n".join([*steps, f"print({last})"]).replace('("vectors/', '("run/')
     blocked = (
         "import sys; sys.modules.update(dict.fromkeys(['torch', 'recbole', 'recbole_siurec']))\n"
     )

@@ -38,7 +38,13 @@ class Checkpoints:
     """
 
     def __init__(
-        self, folder: Path, manifest: Manifest, started: float, board: Board, wandb_run: WandbRun
+        self,
+        folder: Path,
+        manifest: Manifest,
+        started: float,
+        board: Board,
+        wandb_run: WandbRun,
+        shows_epochs: bool,
     ) -> None:
         """Read the checkpoint, if the folder has one.
 
@@ -48,6 +54,7 @@ class Checkpoints:
             started: The `time.perf_counter()` at which this process began to work on the run.
             board: TensorBoard's writer, which gets the epochs of every training.
             wandb_run: The Weights & Biases run, which gets the epochs of the first training.
+            shows_epochs: Whether each epoch is also told in a message.
         """
         self.path = folder / run_folder.CHECKPOINT
         self.resumed_result: Result | None = None
@@ -56,6 +63,7 @@ class Checkpoints:
         self._stamp = run_folder.make_checkpoint_stamp(manifest)
         self._board = board
         self._wandb_run = wandb_run
+        self._shows_epochs = shows_epochs
         self._next_save = 0.0
         if self.path.exists():
             saved = run_folder.read_stamped(self.path, manifest, self._stamp).value(TORCH_BUILDERS)
@@ -89,7 +97,8 @@ class Checkpoints:
             else:
                 logger.info("Resuming.")
         send_to_followers(training, replace(plan, state=state))
-        training.fit(plan=replace(plan, after_epoch=lambda: self._end_epoch(trainer, result)))
+        plan = replace(plan, after_epoch=lambda: self._end_epoch(trainer, result))
+        training.fit(verbose=self._shows_epochs, plan=plan)
 
     def _end_epoch(self, trainer: LoopTrainer, result: Result | None) -> None:
         self._board.log_epochs(trainer.history, "refit_" if result else "")
