@@ -67,7 +67,7 @@ def _mask(line):
     """Return a line without what may differ between machines, or between runs."""
     line = re.sub(r" /\S+/", " FOLDER/", line)
     line = _shop_words().sub("ITEM", line)
-    line = re.sub(r"[-+]?\d[\d,.]*(e-\d+)?", "0", line)
+    line = re.sub(r"[-+]?\d+(,\d{3})*(\.\d+)?(e-\d+)?", "0", line)
     line = re.sub(r"\\textbf|\\underline|\$\^\{.*?\}\$|[{}*†─]", "", line)  # marks in tables
     return " ".join(line.split())
 
@@ -109,7 +109,8 @@ class Terminal:
                 break
             time.sleep(0.1)
             status, printed = self._run_command(example.text)
-        assert bool(status) == example.shown.startswith("error: "), f"{example.text}\n{printed}"
+        shows_error = any(line.startswith("error: ") for line in example.shown.splitlines())
+        assert bool(status) == shows_error, f"{example.text}\n{printed}"
         return printed
 
     def stop_server(self):

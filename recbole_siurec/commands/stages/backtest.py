@@ -155,7 +155,8 @@ class _Backtest:
         settings = settings.for_log(loaded.interactions.reading)
         splits = Splits.read(build_config(settings), loaded)
         job = JobFolder(run_folder.RUN, folder, resume=True)
-        train_into(job, TrainingSetup(settings, splits), splits, started, stages=_PeriodStages)
+        training = TrainingSetup(settings, splits)
+        train_into(job, training, splits, started, stages=_PeriodStages, is_one_of_many=True)
         custom_model = settings.model.model_cls if settings.model.source == "outside" else None
         return OpenRun(folder, model=custom_model, for_serving=False)
 

@@ -57,7 +57,8 @@ def train_into(
         stages: The class that says what is trained.
         wandb_name: The run's name in Weights & Biases. By default it is named as the folder is.
         job_entries: What the job is started with beside its settings, for the manifest.
-        is_one_of_many: Whether the run is part of a benchmark. Only `--verbose` then follows it.
+        is_one_of_many: Whether the run is part of a benchmark or a backtest. Its start and its
+            epochs are then told only under `--verbose`.
         **stage_options: Further arguments for `stages`.
 
     Returns:
@@ -77,14 +78,14 @@ def train_into(
         if finished_result := folder.result():
             logger.info("%s is already finished.", folder.path)
             return finished_result
-        is_followed = not is_one_of_many or logger.isEnabledFor(logging.DEBUG)
-        if is_followed:
+        shows_steps = not is_one_of_many or logger.isEnabledFor(logging.DEBUG)
+        if shows_steps:
             logger.info("Training %s into %s", settings.model.label, folder.path)
         with (
             open_board(machine.tensorboard, folder.path.resolve().name) as board,
             open_wandb_run(settings, wandb_name) as wandb_run,
         ):
-            checkpoints = Checkpoints(folder.path, manifest, started, board, wandb_run, is_followed)
+            checkpoints = Checkpoints(folder.path, manifest, started, board, wandb_run, shows_steps)
             write_text(folder.path / run_folder.SETTINGS, settings.as_yaml())
             data_stamp = run_folder.make_data_stamp(manifest)
             archive.save(folder.path / run_folder.DATA, data.to_stored(), data_stamp)

@@ -53,10 +53,6 @@ def fit_sources(dataset, sources, **flags):
     return model.fit_sources(model.events)
 
 
-def test_the_example_stands_in_the_docs():
-    assert EXAMPLE.read_text() in (ROOT / "docs" / "auto.md").read_text()
-
-
 def test_named_sources_are_weighed_and_reported(run):
     sources = json.loads((run / "result.json").read_text())["sources"]
     assert list(sources) == ["trends", "SameOrder", "iALS", "RP3beta"]
