@@ -11,8 +11,8 @@ short: &short {lr_schedule: cosine, train_batch_size: 1024, valid_users: 10000, 
 small: &small {epochs: 16, max_batches: 20, learning_rate: 0.02, eval_step: 2}  # untuned
 
 models:
-  Auto: {graph_sweeps: 0}
-  Auto, no degree features: {model: Auto, degree_features: false, graph_sweeps: 0}
+  Auto:
+  Auto, no degree features: {model: Auto, degree_features: false}
   SIURecPlus:
   NormEASE: {item_neighbours: ~}
   ChebyCF:

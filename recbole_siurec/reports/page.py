@@ -31,7 +31,7 @@ img { max-width: 100% }
 @media (max-width: 600px) {
   table, .main { font-size: 11px }
   th, td { padding: .25em .35em }
-  td:first-child { min-width: 6em }
+  td:first-child { min-width: 7.5em }
 }
 """
 _MAX_COLUMNS = 10  # a wider table goes on below
