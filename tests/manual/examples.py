@@ -66,6 +66,7 @@ def _shop_words():
 def _mask(line):
     """Return a line without what may differ between machines, or between runs."""
     line = re.sub(r" /\S+/", " FOLDER/", line)
+    line = line.replace("lists of the next item", "lists")  # a check names whichever did worse
     line = _shop_words().sub("ITEM", line)
     line = re.sub(r"[-+]?\d+(,\d{3})*(\.\d+)?(e-\d+)?", "0", line)
     line = re.sub(r"\\textbf|\\underline|\$\^\{.*?\}\$|[{}*†─]", "", line)  # marks in tables
