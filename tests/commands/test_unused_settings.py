@@ -271,7 +271,7 @@ def observe_training(settings, splits, caplog):
 
 def find_faults(model, dataset, keys, caplog):
     """What went wrong for each key that is ignored in silence, or is refused unexpectedly."""
-    caplog.set_level("INFO")
+    caplog.set_level("DEBUG", "recbole_siurec")  # the trials are told at this level
     quick = known_to(model, SMALL | BRIEF | {"epochs": 2, "backend": "torch"})
     defaults = resolve(model, "x", flags=quick)[0].values
 

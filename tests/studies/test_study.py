@@ -338,7 +338,7 @@ def test_a_mistake_in_a_study_stops_before_any_run(changes, message):
 def test_a_stored_study_goes_on_and_a_stored_auto_gives_its_lists(caplog):
     shutil.copytree(ROOT / "tests" / "stored" / "study-v1", ".", dirs_exist_ok=True)
     before = read_json("study/result.json")["datasets"]["tiny"]
-    caplog.set_level("INFO")
+    caplog.set_level("DEBUG", "recbole_siurec")  # a study tells its trainings at this level
     after = recbole_siurec.benchmark(study="study.yaml", output="study", resume=True)
     assert "Training" not in caplog.text
     for key in ("summary", "models", "sweeps"):
