@@ -17,8 +17,7 @@ import re
 import shlex
 import signal
 import subprocess
-import time
-from contextlib import redirect_stderr, redirect_stdout, suppress
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -27,11 +26,11 @@ from recbole_siurec.cli.main import main
 from recbole_siurec.config.text import read_yaml
 from recbole_siurec.paths import PROPERTIES
 from tests.forked import RUN_PROGRAM, Forked
+from tests.helpers import wait_for
 
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 _PROMPTS = {"console": "$ ", "pycon": ">>> "}
 _FILE_NAME = re.compile(r"# (\w+\.\w+)\n")
-_PROGRAMS = ("recbole-siurec ", "python run_recbole_siurec.py ")
 _ADDRESS = "localhost:8000"
 _PATIENCE = 60  # seconds, for a server to start or to switch runs
 
@@ -102,14 +101,9 @@ class Terminal:
         if example.kind == "pycon":
             statement = compile(example.text, "<example>", "single")
             return _capture(lambda: exec(statement, self._variables))[1]
+        if "/health" in example.text:  # a reader types slowly, so the server has switched by then
+            wait_for(lambda: self._prints_as_shown(example), self._server, _PATIENCE)
         status, printed = self._run_command(example.text)
-        # A reader types slowly, so the server has switched by the time that they ask.
-        deadline = time.monotonic() + _PATIENCE
-        while "/health" in example.text and find_missing_line(example.shown, printed):
-            if time.monotonic() > deadline:
-                break
-            time.sleep(0.1)
-            status, printed = self._run_command(example.text)
         shows_error = any(line.startswith("error: ") for line in example.shown.splitlines())
         assert bool(status) == shows_error, f"{example.text}\n{printed}"
         return printed
@@ -120,17 +114,20 @@ class Terminal:
             self._server.wait(_PATIENCE)
         self._server = self._address = None
 
+    def _prints_as_shown(self, example):
+        _, printed = self._run_command(example.text)
+        return find_missing_line(example.shown, printed) is None
+
     def _run_command(self, command):
         if command == "kill %1":
             assert self._server.poll() is None
             self.stop_server()
             return 0, ""
-        for program in _PROGRAMS:
-            if command.startswith(program):
-                arguments = shlex.split(command.removeprefix(program))
-                if arguments[-1] == "&":
-                    return 0, self._start_server(arguments[:-1])
-                return _capture(lambda arguments=arguments: main(arguments))
+        if command.startswith("recbole-siurec "):
+            arguments = shlex.split(command)[1:]
+            if arguments[-1] == "&":
+                return 0, self._start_server(arguments[:-1])
+            return _capture(lambda: main(arguments))
         if command.startswith("python "):
             code = f"import runpy; runpy.run_path({command.split()[1]!r}, run_name='__main__')"
             return 0, Forked(code).output()
@@ -147,15 +144,18 @@ class Terminal:
 
     def _start_server(self, arguments):
         self._server = Forked(RUN_PROGRAM, *arguments, "--port=0")
-        deadline = time.monotonic() + _PATIENCE
-        while self._server.poll() is None and time.monotonic() < deadline:
-            time.sleep(0.05)
-            with suppress(FileNotFoundError):
-                printed = self._server.read("stderr")
-                if address := re.search(r"http://(127\.0\.0\.1:\d+)\n", printed):
-                    self._address = address[1]
-                    return printed
-        raise AssertionError(f"The server did not start: {self._server.read('stderr')}")
+        wait_for(self._find_address, self._server, _PATIENCE)
+        self._address = self._find_address()
+        return self._server.read("stderr")
+
+    def _find_address(self):
+        """Return the address that the server has announced, or None."""
+        try:
+            messages = self._server.read("stderr")
+        except FileNotFoundError:  # the process has not opened its log yet
+            return None
+        address = re.search(r"http://(127\.0\.0\.1:\d+)\n", messages)
+        return address and address[1]
 
 
 def _capture(function):
