@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 import recbole_siurec
-from benchmarks.shop import days_before_the_end, read_log
+from benchmarks.shop import SHOP_LOGS, days_before_the_end, read_log
 from benchmarks.tables import print_markdown
 from benchmarks.timing import data_parser
 
@@ -91,11 +91,7 @@ def measure_week(folder: Path, week: int, options: argparse.Namespace) -> pd.Dat
 def main() -> None:
     parser = data_parser(__doc__)
     parser.add_argument("--output", type=Path, default=Path("runs"))
-    parser.add_argument(
-        "--datasets",
-        nargs="+",
-        default=["online-retail", "complete-journey", "movietweetings-100k"],
-    )
+    parser.add_argument("--datasets", nargs="+", default=SHOP_LOGS)
     parser.add_argument("--weeks", nargs="+", type=int, default=[4, 3, 2, 1], help="from the end")
     parser.add_argument("--items", type=int, default=300, help="drawn each week, by their buyers")
     parser.add_argument("--model", default="RP3beta")

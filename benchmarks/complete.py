@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 import recbole_siurec
-from benchmarks.shop import TOP, days_before_the_end, read_log
+from benchmarks.shop import SHOP_LOGS, TOP, days_before_the_end, read_log
 from benchmarks.tables import print_markdown
 from benchmarks.timing import data_parser
 
@@ -139,11 +139,7 @@ def measure(run_folder: Path, past: pd.DataFrame, cases: list[Case]) -> dict[str
 def main() -> None:
     parser = data_parser(__doc__)
     parser.add_argument("--output", type=Path, default=Path("runs"))
-    parser.add_argument(
-        "--datasets",
-        nargs="+",
-        default=["online-retail", "complete-journey", "movietweetings-100k"],
-    )
+    parser.add_argument("--datasets", nargs="+", default=SHOP_LOGS)
     parser.add_argument("--periods", nargs="+", default=["test"], choices=list(_PERIODS))
     parser.add_argument("--model", default="Auto")
     parser.add_argument("--orders", type=int, default=2000, help="the most orders of a period")

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 TOP = 10
+SHOP_LOGS = ["online-retail", "complete-journey", "movietweetings-100k"]
 Lists = Mapping[str, Sequence[str]]
 _GAINS = 1 / np.log2(np.arange(TOP) + 2)
 
